@@ -1,0 +1,174 @@
+#pragma once
+
+#include <lockstep/buffer.hpp>
+#include <lockstep/error.hpp>
+#include <lockstep/options.hpp>
+#include <lockstep/reduction.hpp>
+#include <lockstep/store.hpp>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <utility>
+
+namespace lockstep {
+
+namespace detail {
+class Group;
+class Operation;
+struct Access;
+}  // namespace detail
+
+/// An asynchronous call in flight. Its buffers must stay alive and untouched until it has finished.
+/// Destroying or overwriting it waits, and drops the error; the communicator's next call throws that.
+/// One thread at a time may use it, and it may outlive its communicator.
+class LOCKSTEP_API Request {
+ public:
+  /// One that has finished.
+  Request() = default;
+  Request(Request&& other) noexcept = default;
+  Request& operator=(Request&& other) noexcept;
+  ~Request();
+
+  /// Returns when the call has finished, or throws its Error.
+  void wait();
+  /// Whether wait() would return or throw at once.
+  [[nodiscard]] bool done() const noexcept;
+
+ private:
+  friend struct detail::Access;
+  std::shared_ptr<detail::Operation> operation_;
+};
+
+/// Memory that peers read and write in place, which spares an all_reduce its copies. A contiguous range,
+/// zeroed at first. It stays mapped while it lives, but after its communicator fails its contents are void.
+template <Element T>
+class SharedBuffer {
+ public:
+  SharedBuffer() = default;
+  SharedBuffer(SharedBuffer&& other) noexcept
+      : memory_(std::move(other.memory_)), size_(std::exchange(other.size_, 0)) {}
+  SharedBuffer& operator=(SharedBuffer&& other) noexcept {
+    memory_ = std::move(other.memory_);
+    size_ = std::exchange(other.size_, 0);
+    return *this;
+  }
+
+  [[nodiscard]] T* data() const noexcept { return static_cast<T*>(memory_.get()); }
+  [[nodiscard]] std::size_t size() const noexcept { return size_; }
+  [[nodiscard]] T* begin() const noexcept { return data(); }
+  [[nodiscard]] T* end() const noexcept { return data() + size_; }
+  T& operator[](std::size_t index) const noexcept { return data()[index]; }
+
+ private:
+  friend class Communicator;
+  SharedBuffer(std::shared_ptr<void> memory, std::size_t size) : memory_(std::move(memory)), size_(size) {}
+
+  std::shared_ptr<void> memory_;
+  std::size_t size_ = 0;
+};
+
+/// The calls that a Communicator makes: blocking where Result is void, and through async() where it is
+/// Request. All ranks make the same collective calls in the same order.
+///
+/// A block is one rank's share of a buffer; blocks lie in rank order. A call works in place when the
+/// smaller buffer is this rank's block of the larger, or both are the same. No other overlap is allowed.
+/// A buffer that only the root uses is ignored elsewhere, and may be {}.
+template <class Result>
+class LOCKSTEP_API Operations {
+ public:
+  using Counts = std::span<const std::size_t>;
+
+  /// Every rank gets the element-wise reduction of all inputs.
+  Result all_reduce(ConstBuffer in, Buffer out, Reduction reduction = {});
+  Result all_reduce(Buffer data, Reduction reduction = {}) { return all_reduce(data, data, reduction); }
+  /// Only the root gets it.
+  Result reduce(ConstBuffer in, Buffer out, int root, Reduction reduction = {});
+  Result reduce(Buffer data, int root, Reduction reduction = {}) { return reduce(data, data, root, reduction); }
+  /// Each rank gets its block of it.
+  Result reduce_scatter(ConstBuffer in, Buffer out, Reduction reduction = {});
+
+  /// Every rank gets the root's input.
+  Result broadcast(ConstBuffer in, Buffer out, int root);
+  Result broadcast(Buffer data, int root) { return broadcast(data, data, root); }
+  /// Block r of the output is rank r's input: on every rank, or on the root.
+  Result all_gather(ConstBuffer in, Buffer out);
+  Result gather(ConstBuffer in, Buffer out, int root);
+  /// Rank r gets block r of the root's input.
+  Result scatter(ConstBuffer in, Buffer out, int root);
+  /// Block r of the input goes to rank r, and block r of the output comes from it.
+  Result all_to_all(ConstBuffer in, Buffer out);
+  Result all_to_all(Buffer data) { return all_to_all(data, data); }
+
+  /// The same with blocks of different lengths, packed end to end. The counts are copied.
+  Result all_gather_v(ConstBuffer in, Buffer out, Counts counts);
+  Result all_to_all_v(ConstBuffer in, Counts in_counts, Buffer out, Counts out_counts);
+
+  /// Messages between two ranks arrive in order. A send may wait until its receive has begun.
+  Result send(ConstBuffer in, int to);
+  Result receive(Buffer out, int from);
+  /// Both at once, so that ranks can exchange or shift without waiting for each other.
+  Result send_receive(ConstBuffer in, int to, Buffer out, int from);
+
+  /// Finishes once every rank has called it.
+  Result barrier();
+
+ private:
+  friend class Communicator;
+  explicit Operations(detail::Group* group) noexcept : group_(group) {}
+  detail::Group* group_;
+};
+
+/// One rank's handle on a fixed group. One thread at a time may use it, except for abort().
+/// Any Error but `unsupported` poisons it: that call's outputs are unspecified, later calls throw the
+/// same Error, and peers fail too. Destroying it waits for its asynchronous calls.
+class LOCKSTEP_API Communicator : public Operations<void> {
+ public:
+  /// Joins the job that the launcher started, or makes a world of one if there is none.
+  static Communicator from_environment(Options options = {});
+
+  /// Joins `size` ranks that meet in `store`. A store serves any number of communicators, if all ranks
+  /// build them in the same order.
+  Communicator(int rank, int size, std::shared_ptr<Store> store, const Options& options = {});
+
+  /// Borrows a vendor's communicator, such as an MPI_Comm with method "mpi" or "mpich". The caller keeps
+  /// it alive for as long as this one, and frees it.
+  template <class Handle>
+  static Communicator borrow(Handle handle, const Options& options) {
+    return borrow_handle(&handle, sizeof(Handle), options);  // NOLINT(bugprone-sizeof-expression)
+  }
+
+  Communicator(Communicator&& other) noexcept;
+  Communicator& operator=(Communicator&& other) noexcept;
+  ~Communicator();
+
+  [[nodiscard]] int rank() const;
+  [[nodiscard]] int size() const;
+  /// The method in use, also when it was picked from the topology.
+  [[nodiscard]] const std::string& method() const;
+
+  /// The same calls, returning at once: `auto request = comm.async().all_reduce(data);`
+  /// A thread of the communicator's runs them, in the order in which they were made.
+  [[nodiscard]] Operations<Request> async() const noexcept { return Operations<Request>(group_); }
+
+  /// Collective. Ranks with the same colour form a new communicator, ordered by key and then by rank.
+  /// A rank that passes a negative colour gets none.
+  std::optional<Communicator> split(int color, int key = 0);
+
+  /// Collective, with the same count on every rank.
+  template <Element T>
+  SharedBuffer<T> allocate(std::size_t count) {
+    return SharedBuffer<T>(allocate_elements(count, sizeof(T)), count);
+  }
+
+  /// From any thread: poisons the communicator, so that waiting and later calls throw `aborted`.
+  void abort() noexcept;
+
+ private:
+  friend struct detail::Access;
+  explicit Communicator(std::unique_ptr<detail::Group> group);
+  static Communicator borrow_handle(const void* handle, std::size_t bytes, const Options& options);
+  std::shared_ptr<void> allocate_elements(std::size_t count, std::size_t element_size);
+};
+
+}  // namespace lockstep

@@ -1,0 +1,9 @@
+// Everything that a program needs. The manual is docs/api.md.
+#pragma once
+
+#include <lockstep/buffer.hpp>
+#include <lockstep/communicator.hpp>
+#include <lockstep/error.hpp>
+#include <lockstep/options.hpp>
+#include <lockstep/reduction.hpp>
+#include <lockstep/store.hpp>

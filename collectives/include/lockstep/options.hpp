@@ -1,0 +1,28 @@
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <string>
+
+namespace lockstep {
+
+/// How a Communicator is built; copied when it is. Communicator::from_environment() fills each field
+/// that is left empty from the variable named beside it.
+struct Options {
+  /// "engine[:algorithm]", the same on all ranks. Empty picks from the topology. LOCKSTEP_METHOD.
+  std::string method;
+  /// Bounds each wait, start-up included. 60 s by default. LOCKSTEP_TIMEOUT, in seconds.
+  std::optional<std::chrono::duration<double>> timeout;
+  /// The local IP address that peers connect to. Loopback by default. LOCKSTEP_ADDRESS.
+  std::string address;
+  /// The path of a plug-in of your own, whose engine becomes the default method. LOCKSTEP_PLUGIN.
+  std::string plugin;
+  /// Another build of the method's vendor library: its file, or its prefix. LOCKSTEP_LIBRARY.
+  std::string library;
+  /// Ranks on one machine with different labels act as if on different hosts. LOCKSTEP_HOST.
+  std::string host;
+  /// False promises that only one thread calls, and never through async(). MPI is faster for it.
+  bool threads = true;
+};
+
+}  // namespace lockstep

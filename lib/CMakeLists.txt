@@ -1,0 +1,15 @@
+find_package(fmt REQUIRED)
+find_package(hwy 1.0.3 REQUIRED)
+find_package(nlohmann_json 3.10 REQUIRED)
+pkg_check_modules(lockstep_sodium REQUIRED IMPORTED_TARGET libsodium)
+pkg_check_modules(lockstep_xxhash REQUIRED IMPORTED_TARGET libxxhash)
+
+lockstep_room(lib . kernels os results)
+target_link_libraries(lockstep_lib
+  PUBLIC fmt::fmt Threads::Threads
+  PRIVATE hwy::hwy nlohmann_json::nlohmann_json PkgConfig::lockstep_sodium PkgConfig::lockstep_xxhash
+          ${CMAKE_DL_LIBS})
+target_compile_definitions(lockstep_lib PUBLIC LOCKSTEP_VERSION="${PROJECT_VERSION}")
+# The kernels are optimised in every build type: some of their loops rely on the vectoriser.
+set_source_files_properties(kernels/simd.cpp PROPERTIES
+  COMPILE_OPTIONS "-O3;-fno-trapping-math" SKIP_UNITY_BUILD_INCLUSION ON)

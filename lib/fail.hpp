@@ -1,0 +1,34 @@
+// Throwing an Error with a formatted message.
+#pragma once
+
+#include <fmt/core.h>
+
+#include <lockstep/error.hpp>
+#include <string_view>
+
+namespace lockstep {
+
+[[noreturn]] void throw_error(ErrorCode code, int peer, fmt::string_view format, fmt::format_args args);
+
+template <class... Args>
+[[noreturn]] void fail(ErrorCode code, fmt::format_string<Args...> format, Args&&... args) {
+  throw_error(code, -1, format, fmt::make_format_args(args...));
+}
+
+template <class... Args>
+[[noreturn]] void blame(int peer, ErrorCode code, fmt::format_string<Args...> format, Args&&... args) {
+  throw_error(code, peer, format, fmt::make_format_args(args...));
+}
+
+/// Bad input. Commands exit 2 on it.
+template <class... Args>
+[[noreturn]] void refuse(fmt::format_string<Args...> format, Args&&... args) {
+  throw_error(ErrorCode::invalid_argument, -1, format, fmt::make_format_args(args...));
+}
+
+/// Throws `aborted` with "cannot <action>: <what errno says>".
+[[noreturn]] void fail_system(std::string_view action);
+
+std::string errno_text(int number);
+
+}  // namespace lockstep

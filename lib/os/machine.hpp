@@ -1,0 +1,36 @@
+// Facts about this machine and this process.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace lockstep {
+
+/// Nothing when the variable is unset or empty.
+std::optional<std::string> environment_variable(const char* name);
+
+std::string host_name();
+/// Equal for two processes only if they can open each other's memory and share a network.
+std::string host_identity();
+std::string cpu_model();
+std::string kernel_release();
+
+std::uint64_t total_memory();
+/// What could be allocated now, within the cgroup's limit.
+std::uint64_t available_memory();
+
+/// The CPUs in this thread's affinity mask.
+std::vector<int> allowed_cpus();
+/// Whole cores' worth of time that the cgroup grants; INT_MAX without a quota.
+int cpu_quota();
+int usable_cores();
+
+std::string executable_path();
+/// The shared object or program that holds this code or data.
+std::string module_path(const void* address);
+/// The file that a shell would run for `name`.
+std::optional<std::string> find_program(const std::string& name);
+
+}  // namespace lockstep

@@ -1,0 +1,91 @@
+#include "lib/results/results_file.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <ctime>
+#include <filesystem>
+
+#include "lib/fail.hpp"
+#include "lib/kernels/simd.hpp"
+#include "lib/os/machine.hpp"
+
+namespace lockstep {
+namespace {
+
+std::string utc_now(const char* format) {
+  const std::time_t now = std::time(nullptr);
+  std::tm parts{};
+  gmtime_r(&now, &parts);
+  std::array<char, 32> text{};
+  return {text.data(), std::strftime(text.data(), text.size(), format, &parts)};
+}
+
+/// True when this call made it.
+bool make_folder(const std::string& folder) {
+  std::error_code error;
+  const bool made = std::filesystem::create_directories(folder, error);
+  if (error) refuse("cannot make the folder '{}' for results: {}", folder, error.message());
+  return made;
+}
+
+bool is_tuning_variable(std::string_view name) {
+  constexpr std::array prefixes{"NCCL_", "OMPI_MCA_", "MPIR_CVAR_", "I_MPI_",     "UCX_",
+                                "FI_",   "GLOO_",     "OMP_",       "LD_PRELOAD", "CUDA_VISIBLE_DEVICES"};
+  constexpr std::array secrets{"KEY", "TOKEN", "SECRET", "PASS", "AUTH", "CRED", "COMM_ID", "PRECONDITION"};
+  std::string upper(name);
+  for (char& c : upper) c = static_cast<char>(std::toupper(static_cast<unsigned char>(c)));
+  return std::any_of(prefixes.begin(), prefixes.end(), [&](const char* p) { return name.starts_with(p); }) &&
+         std::none_of(secrets.begin(), secrets.end(), [&](const char* s) { return upper.find(s) != upper.npos; });
+}
+
+}  // namespace
+
+ResultsFile::ResultsFile(std::string folder) : folder_(std::move(folder)) {
+  make_folder(folder_);
+  const std::string path = folder_ + "/results.jsonl";
+  const bool has_report = access((folder_ + "/report.html").c_str(), F_OK) == 0;
+  if (!has_report) file_ = Descriptor(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_APPEND | O_CLOEXEC, 0666));
+  if (has_report || (!file_ && errno == EEXIST)) {
+    refuse("'{}' holds an earlier run, which is never overwritten; give --out another folder", folder_);
+  }
+  if (!file_) refuse("cannot write '{}': {}", path, errno_text(errno));
+}
+
+ResultsFile ResultsFile::in_new_folder(const std::string& parent, std::string_view command) {
+  const std::string stem = fmt::format("{}/{}-{}", parent, utc_now("%Y%m%d-%H%M%S"), command);
+  std::string folder = stem;
+  for (int attempt = 2; !make_folder(folder); ++attempt) folder = fmt::format("{}-{}", stem, attempt);
+  return ResultsFile(folder);
+}
+
+void ResultsFile::append(const Record& record) {
+  if (!write_fully(file_.get(), record.json() + "\n")) fail_system("write results in '" + folder_ + "'");
+}
+
+Record describe_environment(std::string_view command) {
+  Record variables;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view assignment = *entry;
+    const std::string_view name = assignment.substr(0, assignment.find('='));
+    if (name.size() < assignment.size() && is_tuning_variable(name)) {
+      variables.set(name, assignment.substr(name.size() + 1));
+    }
+  }
+  return Record("environment")
+      .set("schema", ResultsFile::schema)
+      .set("lockstep_version", LOCKSTEP_VERSION)
+      .set("command", command)
+      .set("started", utc_now("%Y-%m-%dT%H:%M:%SZ"))
+      .set("host", host_name())
+      .set("cpu", cpu_model())
+      .set("cores", usable_cores())
+      .set("memory_bytes", total_memory())
+      .set("os", kernel_release())
+      .set("simd", kernels().name)
+      .set("variables", variables);
+}
+
+}  // namespace lockstep
