@@ -16,7 +16,7 @@ class AlignedMemory {
  public:
   AlignedMemory() = default;
   explicit AlignedMemory(std::size_t bytes)
-      : data_(static_cast<std::byte*>(::operator new(bytes, std::align_val_t{cache_line}))), size_(bytes) {}
+      : data_(static_cast<std::byte*>(::operator new (bytes, std::align_val_t{cache_line}))), size_(bytes) {}
 
   [[nodiscard]] std::byte* data() const { return data_.get(); }
   [[nodiscard]] std::size_t size() const { return size_; }
@@ -28,7 +28,7 @@ class AlignedMemory {
 
  private:
   struct Release {
-    void operator()(std::byte* data) const { ::operator delete(data, std::align_val_t{cache_line}); }
+    void operator()(std::byte* data) const { ::operator delete (data, std::align_val_t{cache_line}); }
   };
   std::unique_ptr<std::byte, Release> data_;
   std::size_t size_ = 0;

@@ -17,7 +17,8 @@ class Deadline {
   static constexpr Seconds longest{1e9};
 
   explicit Deadline(Seconds span)
-      : span_(std::min(span, longest)), end_(Clock::now() + std::chrono::duration_cast<Clock::duration>(span_)) {}
+      : span_(std::min(span, longest)),
+        end_(Clock::now() + std::chrono::duration_cast<Clock::duration>(span_)) {}
 
   [[nodiscard]] bool passed() const { return Clock::now() >= end_; }
   [[nodiscard]] Seconds left() const { return std::max(Seconds(end_ - Clock::now()), Seconds(0)); }

@@ -3,8 +3,9 @@
 
 #include <fmt/core.h>
 
-#include <lockstep/error.hpp>
 #include <string_view>
+
+#include <lockstep/error.hpp>
 
 namespace lockstep {
 

@@ -16,7 +16,8 @@ constexpr std::uint64_t mix(std::uint64_t x) {
 /// Folds values into a hash in order. Also serves as a random number that is a function of its arguments.
 template <class... Values>
 constexpr std::uint64_t fold(std::uint64_t hash, Values... values) {
-  ((hash = mix(hash * 0x9e3779b97f4a7c15ULL + static_cast<std::uint64_t>(values) + 0x632be59bd9b4e019ULL)), ...);
+  ((hash = mix(hash * 0x9e3779b97f4a7c15ULL + static_cast<std::uint64_t>(values) + 0x632be59bd9b4e019ULL)),
+   ...);
   return hash;
 }
 

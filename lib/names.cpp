@@ -85,7 +85,9 @@ std::string_view name_of(ErrorCode code) {
 Collective parse_collective(std::string_view text) {
   return parse_spelling<Collective>(collective_spellings, "collective", text);
 }
-DataType parse_data_type(std::string_view text) { return parse_spelling<DataType>(type_spellings, "type", text); }
+DataType parse_data_type(std::string_view text) {
+  return parse_spelling<DataType>(type_spellings, "type", text);
+}
 Op parse_op(std::string_view text) { return parse_spelling<Op>(op_spellings, "op", text); }
 
 }  // namespace lockstep

@@ -2,10 +2,11 @@
 #pragma once
 
 #include <array>
+#include <string_view>
+
 #include <lockstep/buffer.hpp>
 #include <lockstep/error.hpp>
 #include <lockstep/reduction.hpp>
-#include <string_view>
 
 namespace lockstep {
 
@@ -49,7 +50,8 @@ Op parse_op(std::string_view text);
 constexpr bool is_float(DataType type) { return type >= DataType::float16; }
 constexpr bool is_narrow_float(DataType type) { return is_float(type) && size_of(type) < 4; }
 constexpr bool is_signed_integer(DataType type) {
-  return type == DataType::int8 || type == DataType::int16 || type == DataType::int32 || type == DataType::int64;
+  return type == DataType::int8 || type == DataType::int16 || type == DataType::int32 ||
+         type == DataType::int64;
 }
 constexpr bool is_bitwise(Op op) { return op >= Op::bit_and; }
 constexpr bool applies_to(Op op, DataType type) { return !is_bitwise(op) || !is_float(type); }

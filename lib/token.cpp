@@ -27,8 +27,8 @@ Proof prove(std::string_view token, std::uint64_t nonce, const void* message, st
   start_sodium();
   // BLAKE2b keys have a maximum length and tokens do not.
   std::array<unsigned char, crypto_generichash_KEYBYTES> key{};
-  crypto_generichash(key.data(), key.size(), reinterpret_cast<const unsigned char*>(token.data()), token.size(),
-                     nullptr, 0);
+  crypto_generichash(key.data(), key.size(), reinterpret_cast<const unsigned char*>(token.data()),
+                     token.size(), nullptr, 0);
   Proof proof{};
   crypto_generichash_state state;
   crypto_generichash_init(&state, key.data(), key.size(), proof.size());

@@ -16,7 +16,8 @@ std::string random_token();
 std::uint64_t random_nonce();
 
 /// Keyed BLAKE2b of a verifier's nonce and a message.
-Proof prove(std::string_view token, std::uint64_t nonce, const void* message = nullptr, std::size_t bytes = 0);
+Proof prove(std::string_view token, std::uint64_t nonce, const void* message = nullptr,
+            std::size_t bytes = 0);
 /// Compares in constant time.
 bool same_proof(const Proof& a, const Proof& b);
 

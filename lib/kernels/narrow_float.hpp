@@ -20,7 +20,8 @@ struct FloatFormat {
     if constexpr (rebias != 0) {
       // Adding a number whose last place is our smallest subnormal makes the hardware round.
       const float shifted = std::bit_cast<float>(magnitude) + std::bit_cast<float>(subnormal_anchor);
-      code = magnitude < rebias + (1U << 23) ? std::bit_cast<std::uint32_t>(shifted) - subnormal_anchor : code;
+      code =
+          magnitude < rebias + (1U << 23) ? std::bit_cast<std::uint32_t>(shifted) - subnormal_anchor : code;
     }
     code = code > overflow ? overflow : code;
     code = magnitude > 0x7f800000U ? nan : code;
@@ -31,7 +32,8 @@ struct FloatFormat {
     const std::uint32_t code = narrow_bits & nan;
     std::uint32_t bits = (code << shift) + rebias;
     if constexpr (rebias != 0) {
-      const float subnormal = std::bit_cast<float>(subnormal_anchor + code) - std::bit_cast<float>(subnormal_anchor);
+      const float subnormal =
+          std::bit_cast<float>(subnormal_anchor + code) - std::bit_cast<float>(subnormal_anchor);
       bits = code < (1U << mantissa_bits) ? std::bit_cast<std::uint32_t>(subnormal) : bits;
       bits = code >= overflow ? bits | 0x7f800000U : bits;
     }

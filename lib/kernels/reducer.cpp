@@ -88,7 +88,8 @@ void Reducer::combine(std::byte* out, Stage stage, std::span<const Operand> oper
   }
   const std::size_t block = block_bytes / accumulator_size_;
   for (std::size_t first = 0; first < count; first += block) {
-    combine_block(out + first * element_size(stage), stage, operands, first, std::min(block, count - first), stores);
+    combine_block(out + first * element_size(stage), stage, operands, first, std::min(block, count - first),
+                  stores);
   }
 }
 

@@ -114,24 +114,35 @@ BinaryKernel binary_for(Op op) {
 
 BinaryKernel find_binary(DataType type, Op op) {
   switch (type) {
-    case DataType::int8: return binary_for<std::int8_t>(op);
-    case DataType::uint8: return binary_for<std::uint8_t>(op);
-    case DataType::int16: return binary_for<std::int16_t>(op);
-    case DataType::uint16: return binary_for<std::uint16_t>(op);
-    case DataType::int32: return binary_for<std::int32_t>(op);
-    case DataType::uint32: return binary_for<std::uint32_t>(op);
-    case DataType::int64: return binary_for<std::int64_t>(op);
-    case DataType::uint64: return binary_for<std::uint64_t>(op);
-    case DataType::float32: return binary_for<float>(op);
-    case DataType::float64: return binary_for<double>(op);
-    default: return nullptr;
+    case DataType::int8:
+      return binary_for<std::int8_t>(op);
+    case DataType::uint8:
+      return binary_for<std::uint8_t>(op);
+    case DataType::int16:
+      return binary_for<std::int16_t>(op);
+    case DataType::uint16:
+      return binary_for<std::uint16_t>(op);
+    case DataType::int32:
+      return binary_for<std::int32_t>(op);
+    case DataType::uint32:
+      return binary_for<std::uint32_t>(op);
+    case DataType::int64:
+      return binary_for<std::int64_t>(op);
+    case DataType::uint64:
+      return binary_for<std::uint64_t>(op);
+    case DataType::float32:
+      return binary_for<float>(op);
+    case DataType::float64:
+      return binary_for<double>(op);
+    default:
+      return nullptr;
   }
 }
 
 /// Elsewhere Highway's own float16 conversion truncates, and turns infinity finite.
 template <class Format>
 constexpr bool converts_in_hardware =
-    std::is_same_v<Format, Float16Format> && HWY_ARCH_X86 != 0 && HWY_TARGET <= HWY_AVX2;
+    std::is_same_v<Format, Float16Format>&& HWY_ARCH_X86 != 0 && HWY_TARGET <= HWY_AVX2;
 
 struct Float64Format {
   using Bits = double;
@@ -180,12 +191,18 @@ constexpr ConvertKernel convert_loop = widen ? widen_loop<Format> : narrow_loop<
 template <bool widen>
 ConvertKernel find_conversion(DataType type) {
   switch (type) {
-    case DataType::float16: return convert_loop<widen, Float16Format>;
-    case DataType::bfloat16: return convert_loop<widen, BFloat16Format>;
-    case DataType::float8_e4m3: return convert_loop<widen, Float8E4M3Format>;
-    case DataType::float8_e5m2: return convert_loop<widen, Float8E5M2Format>;
-    case DataType::float64: return convert_loop<widen, Float64Format>;
-    default: return nullptr;
+    case DataType::float16:
+      return convert_loop<widen, Float16Format>;
+    case DataType::bfloat16:
+      return convert_loop<widen, BFloat16Format>;
+    case DataType::float8_e4m3:
+      return convert_loop<widen, Float8E4M3Format>;
+    case DataType::float8_e5m2:
+      return convert_loop<widen, Float8E5M2Format>;
+    case DataType::float64:
+      return convert_loop<widen, Float64Format>;
+    default:
+      return nullptr;
   }
 }
 
@@ -219,8 +236,13 @@ void copy_bytes(void* out_data, const void* in_data, std::size_t bytes, Stores s
 }
 
 Kernels kernel_table() {
-  return {hwy::TargetName(HWY_TARGET), find_binary,        find_conversion<true>, find_conversion<false>,
-          find_scaling<false>,         find_scaling<true>, copy_bytes};
+  return {hwy::TargetName(HWY_TARGET),
+          find_binary,
+          find_conversion<true>,
+          find_conversion<false>,
+          find_scaling<false>,
+          find_scaling<true>,
+          copy_bytes};
 }
 
 }  // namespace

@@ -3,10 +3,11 @@
 #pragma once
 
 #include <cstddef>
-#include <lockstep/buffer.hpp>
-#include <lockstep/reduction.hpp>
 #include <string>
 #include <vector>
+
+#include <lockstep/buffer.hpp>
+#include <lockstep/reduction.hpp>
 
 namespace lockstep {
 

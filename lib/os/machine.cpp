@@ -23,7 +23,9 @@ utsname system_names() {
   return names;
 }
 
-std::string first_line_of(const std::string& path) { return std::string(trim(read_small_file(path).value_or(""))); }
+std::string first_line_of(const std::string& path) {
+  return std::string(trim(read_small_file(path).value_or("")));
+}
 
 std::string link_target(const char* path) {
   std::array<char, PATH_MAX> target{};
@@ -49,7 +51,8 @@ std::vector<std::string> cgroup_folders(const std::string& controller) {
     if (!controllers.empty() && std::count(controllers.begin(), controllers.end(), controller) == 0) continue;
     std::string folder = controllers.empty() ? "/sys/fs/cgroup" : "/sys/fs/cgroup/" + controller;
     folders.push_back(folder);
-    for (const std::string& part : split(line.substr(second + 1), '/')) folders.push_back(folder += "/" + part);
+    for (const std::string& part : split(line.substr(second + 1), '/'))
+      folders.push_back(folder += "/" + part);
   }
   return folders;
 }
@@ -70,8 +73,8 @@ std::optional<std::string> environment_variable(const char* name) {
 std::string host_name() { return system_names().nodename; }
 
 std::string host_identity() {
-  return fmt::format("{} {} {}", first_line_of("/proc/sys/kernel/random/boot_id"), link_target("/proc/self/ns/pid"),
-                     link_target("/proc/thread-self/ns/net"));
+  return fmt::format("{} {} {}", first_line_of("/proc/sys/kernel/random/boot_id"),
+                     link_target("/proc/self/ns/pid"), link_target("/proc/thread-self/ns/net"));
 }
 
 std::string cpu_model() {
@@ -85,7 +88,8 @@ std::string kernel_release() {
 }
 
 std::uint64_t total_memory() {
-  return static_cast<std::uint64_t>(sysconf(_SC_PHYS_PAGES)) * static_cast<std::uint64_t>(sysconf(_SC_PAGESIZE));
+  return static_cast<std::uint64_t>(sysconf(_SC_PHYS_PAGES)) *
+         static_cast<std::uint64_t>(sysconf(_SC_PAGESIZE));
 }
 
 std::uint64_t available_memory() {

@@ -1,7 +1,8 @@
 #include "lib/results/record.hpp"
 
-#include <limits>
 #include <nlohmann/json.hpp>
+
+#include <limits>
 
 #include "lib/fail.hpp"
 
@@ -59,7 +60,9 @@ Record Record::parse(std::string_view json) {
   return record;
 }
 
-std::string Record::json() const { return fields_->json.dump(-1, ' ', false, Json::error_handler_t::replace); }
+std::string Record::json() const {
+  return fields_->json.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
 
 Record& Record::set(std::string_view key, std::string_view value) {
   (*fields_)[key] = std::string(value);
@@ -106,7 +109,8 @@ bool Record::has(std::string_view key) const { return fields_->json.contains(std
 
 std::vector<std::string> Record::keys() const {
   std::vector<std::string> names;
-  for (auto field = fields_->json.begin(); field != fields_->json.end(); ++field) names.push_back(field.key());
+  for (auto field = fields_->json.begin(); field != fields_->json.end(); ++field)
+    names.push_back(field.key());
   return names;
 }
 
@@ -121,7 +125,8 @@ std::int64_t Record::integer(std::string_view key) const {
 }
 
 double Record::number(std::string_view key) const {
-  const Json& value = fields_->find(key, "a number", [](const Json& v) { return v.is_number() || v.is_null(); });
+  const Json& value =
+      fields_->find(key, "a number", [](const Json& v) { return v.is_number() || v.is_null(); });
   return value.is_null() ? std::numeric_limits<double>::quiet_NaN() : value.get<double>();
 }
 

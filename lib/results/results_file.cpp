@@ -38,7 +38,8 @@ bool is_tuning_variable(std::string_view name) {
   std::string upper(name);
   for (char& c : upper) c = static_cast<char>(std::toupper(static_cast<unsigned char>(c)));
   return std::any_of(prefixes.begin(), prefixes.end(), [&](const char* p) { return name.starts_with(p); }) &&
-         std::none_of(secrets.begin(), secrets.end(), [&](const char* s) { return upper.find(s) != upper.npos; });
+         std::none_of(secrets.begin(), secrets.end(),
+                      [&](const char* s) { return upper.find(s) != upper.npos; });
 }
 
 }  // namespace
@@ -47,7 +48,8 @@ ResultsFile::ResultsFile(std::string folder) : folder_(std::move(folder)) {
   make_folder(folder_);
   const std::string path = folder_ + "/results.jsonl";
   const bool has_report = access((folder_ + "/report.html").c_str(), F_OK) == 0;
-  if (!has_report) file_ = Descriptor(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_APPEND | O_CLOEXEC, 0666));
+  if (!has_report)
+    file_ = Descriptor(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_APPEND | O_CLOEXEC, 0666));
   if (has_report || (!file_ && errno == EEXIST)) {
     refuse("'{}' holds an earlier run, which is never overwritten; give --out another folder", folder_);
   }

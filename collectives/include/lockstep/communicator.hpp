@@ -1,15 +1,16 @@
 #pragma once
 
-#include <lockstep/buffer.hpp>
-#include <lockstep/error.hpp>
-#include <lockstep/options.hpp>
-#include <lockstep/reduction.hpp>
-#include <lockstep/store.hpp>
 #include <memory>
 #include <optional>
 #include <span>
 #include <string>
 #include <utility>
+
+#include <lockstep/buffer.hpp>
+#include <lockstep/error.hpp>
+#include <lockstep/options.hpp>
+#include <lockstep/reduction.hpp>
+#include <lockstep/store.hpp>
 
 namespace lockstep {
 
@@ -84,7 +85,9 @@ class LOCKSTEP_API Operations {
   Result all_reduce(Buffer data, Reduction reduction = {}) { return all_reduce(data, data, reduction); }
   /// Only the root gets it.
   Result reduce(ConstBuffer in, Buffer out, int root, Reduction reduction = {});
-  Result reduce(Buffer data, int root, Reduction reduction = {}) { return reduce(data, data, root, reduction); }
+  Result reduce(Buffer data, int root, Reduction reduction = {}) {
+    return reduce(data, data, root, reduction);
+  }
   /// Each rank gets its block of it.
   Result reduce_scatter(ConstBuffer in, Buffer out, Reduction reduction = {});
 

@@ -1,10 +1,11 @@
 #pragma once
 
 #include <chrono>
-#include <lockstep/error.hpp>
 #include <memory>
 #include <optional>
 #include <string>
+
+#include <lockstep/error.hpp>
 
 namespace lockstep {
 

@@ -1,0 +1,26 @@
+// What the harness may do with a Communicator, and programs outside may not.
+#pragma once
+
+#include <functional>
+
+#include <lockstep/communicator.hpp>
+
+#include "collectives/engines/engine.hpp"
+
+namespace lockstep::detail {
+
+struct Access {
+  using Wrapper = std::function<std::unique_ptr<Engine>(std::unique_ptr<Engine>)>;
+
+  static const Engine& engine(const Communicator& comm);
+  /// Puts another engine in front of its own. No call may be in flight.
+  static void wrap(Communicator& comm, const Wrapper& wrapper);
+
+  /// Makes a call whose arguments the caller vouches for.
+  static void run(Communicator& comm, const Call& call);
+  static Request start(Communicator& comm, const Call& call);
+
+  static Request request(std::shared_ptr<Operation> operation);
+};
+
+}  // namespace lockstep::detail

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <span>
+
+#include "lib/names.hpp"
+
+namespace lockstep {
+
+/// One collective call, after its arguments were checked. It owns nothing.
+struct Call {
+  Collective collective = Collective::barrier;
+  DataType type = DataType::uint8;
+  /// Which of the vendor's names for the type to use; see Engine::type_names.
+  std::uint8_t type_name = 0;
+  Reduction reduction;
+  /// Null where this rank has no such buffer. In place, they overlap as Operations describes.
+  const std::byte* in = nullptr;
+  std::byte* out = nullptr;
+  /// Elements in one block. all_reduce, reduce and broadcast have one block; send_receive sends this many.
+  std::size_t count = 0;
+  int root = 0;
+
+  /// Elements per rank. all_gather_v has only `out_counts`, and this rank's share in `count`.
+  std::span<const std::size_t> in_counts;
+  std::span<const std::size_t> out_counts;
+
+  /// For send_receive; -1 leaves that half out.
+  int to = -1;
+  int from = -1;
+  std::size_t receive_count = 0;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,21 @@
+#include "collectives/engines/engine.hpp"
+
+#include <sys/mman.h>
+
+#include <thread>
+
+#include "lib/fail.hpp"
+#include "lib/text.hpp"
+
+namespace lockstep {
+
+void Engine::idle() { std::this_thread::yield(); }
+
+std::shared_ptr<void> Engine::allocate(std::size_t bytes) {
+  if (bytes == 0) return nullptr;
+  void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (memory == MAP_FAILED) fail_system("allocate " + format_size(bytes));
+  return {memory, [bytes](void* address) { munmap(address, bytes); }};
+}
+
+}  // namespace lockstep

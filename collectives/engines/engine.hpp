@@ -1,0 +1,67 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include <lockstep/options.hpp>
+#include <lockstep/store.hpp>
+
+#include "collectives/engines/call.hpp"
+
+namespace lockstep {
+
+inline constexpr std::chrono::duration<double> default_timeout{60};
+inline constexpr int max_ranks = 16384;
+
+/// Who is in a group, and where they meet.
+struct Membership {
+  int rank = 0;
+  int size = 1;
+  /// Null in a world of one that no launcher started.
+  std::shared_ptr<Store> store;
+  /// Starts each of this group's keys in the store, and no other group's.
+  std::string prefix;
+};
+
+/// A call that an engine has begun.
+class Pending {
+ public:
+  virtual ~Pending() = default;
+  /// Advances it. True once it has finished; throws if it has failed or passed its deadline.
+  virtual bool test() = 0;
+};
+
+/// Performs whole collectives for one rank. One thread at a time uses it, except where noted.
+class Engine {
+ public:
+  virtual ~Engine() = default;
+
+  [[nodiscard]] virtual int rank() const = 0;
+  [[nodiscard]] virtual int size() const = 0;
+  /// "engine[:algorithm]".
+  [[nodiscard]] virtual std::string method() const = 0;
+
+  /// Why it cannot make such a call; empty if it can. From any thread. The answer is the same on every
+  /// rank that makes a matching call, and the buffers are not read.
+  [[nodiscard]] virtual std::string objection(const Call& call) const = 0;
+  /// The vendor's names for a type, which Call::type_name indexes. Empty if it has only ours.
+  [[nodiscard]] virtual std::vector<std::string> type_names(DataType /*type*/) const { return {}; }
+
+  /// Makes a call that it has no objection to. Calls begun earlier keep advancing meanwhile.
+  virtual void run(const Call& call) = 0;
+  /// Begins such a call, which outlives the result. Null means that it can only run() this one.
+  virtual std::unique_ptr<Pending> start(const Call& /*call*/) { return nullptr; }
+  /// Waits briefly for a reason to test the begun calls again.
+  virtual void idle();
+
+  /// Collective over this group. `child` has this rank's place in the new one; a negative colour gets null.
+  virtual std::unique_ptr<Engine> split(int color, const Membership& child) = 0;
+  /// Collective. Zeroed memory, which may outlive the engine. Private, unless an engine knows better.
+  virtual std::shared_ptr<void> allocate(std::size_t bytes);
+
+  /// From any thread: ends this rank's waits with the error, and tells the peers where it can.
+  virtual void poison(const Error& error) noexcept = 0;
+};
+
+}  // namespace lockstep

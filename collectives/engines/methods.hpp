@@ -1,0 +1,45 @@
+// The one list of methods. The command, the test shards and the report all read it.
+#pragma once
+
+#include "collectives/engines/engine.hpp"
+
+namespace lockstep {
+
+struct Method {
+  /// "engine[:algorithm]".
+  std::string name;
+  std::string engine;
+  /// Empty for an engine's default method.
+  std::string algorithm;
+  /// The plug-in's file, which need not exist. Empty for our own engines.
+  std::string plugin;
+};
+
+/// What loading a method showed.
+struct Availability {
+  bool available = false;
+  /// Why not, and what to do about it.
+  std::string reason;
+  /// The library that was really loaded: a short name such as "Open MPI", its file and its version.
+  std::string library;
+  std::string path;
+  std::string version;
+  /// The program that must start its ranks, such as mpirun. Empty when ours does.
+  std::string launcher;
+};
+
+/// Every method, available or not, with those of `options.plugin` last.
+std::vector<Method> all_methods(const Options& options = {});
+/// The one that `options.method` names; failing that, the default of `options.plugin`; failing that,
+/// one with an empty name, which picks from the topology. Refuses an unknown name with the valid ones.
+Method find_method(const Options& options);
+/// Loads the method in a child process, so that several MPIs can be asked and a crash harms nobody.
+Availability probe(const Method& method, const Options& options = {});
+
+/// Collective. Throws `unsupported` if the method is unavailable. A plug-in that has its own launcher
+/// takes its rank and size from there, and refuses if `membership` has a store and another size.
+std::unique_ptr<Engine> make_engine(const Membership& membership, const Options& options);
+/// Over a vendor's communicator, which the caller keeps.
+std::unique_ptr<Engine> borrow_engine(const void* handle, std::size_t bytes, const Options& options);
+
+}  // namespace lockstep

@@ -1,0 +1,55 @@
+// Starts the ranks of a job around an embedded store, and sees them to their end.
+#pragma once
+
+#include <functional>
+#include <utility>
+#include <vector>
+
+#include <lockstep/options.hpp>
+
+#include "lib/deadline.hpp"
+#include "lib/results/record.hpp"
+
+namespace lockstep {
+
+struct Job {
+  /// The program and its arguments.
+  std::vector<std::string> command;
+  int ranks = 1;
+  /// Reaches each rank's Communicator::from_environment().
+  Options options;
+  /// Bounds the whole job, where `options.timeout` bounds each wait.
+  std::optional<Seconds> time_limit;
+  /// Added to each rank's environment.
+  std::vector<std::pair<std::string, std::string>> variables;
+  /// Gives each rank a core of its own, if there are enough.
+  bool pin = false;
+
+  // These are called on the thread that called run_job.
+  /// What a rank gave to report(), in that rank's order.
+  std::function<void(int rank, const Record& record)> on_record;
+  /// A line of a rank's output, without its end. By default it is printed with the rank as a label.
+  std::function<void(int rank, bool is_error, std::string_view line)> on_line;
+};
+
+struct Outcome {
+  enum class Kind : std::uint8_t { finished, failed, timed_out, interrupted, unavailable };
+  Kind kind = Kind::finished;
+  /// The first cause, as one sentence that names the rank. Empty when it finished.
+  std::string cause;
+  /// The rank that the cause names, or -1.
+  int rank = -1;
+  /// That rank's exit status, if it exited; otherwise -1.
+  int status = -1;
+  /// Where each rank last stood, from Watchdog::stand. Empty for one that never said.
+  std::vector<std::string> positions;
+};
+
+/// Returns once no process of the job is left. Refuses a bad job, such as one with an unknown method.
+/// SIGINT, SIGTERM and SIGHUP end the job meanwhile, as `interrupted`.
+Outcome run_job(const Job& job);
+
+/// The command for ranks that run the named worker of this program on a task.
+std::vector<std::string> worker_command(std::string_view name, const Record& task);
+
+}  // namespace lockstep

@@ -1,0 +1,140 @@
+#include "lib/os/socket.hpp"
+
+#include <netdb.h>
+#include <netinet/tcp.h>
+
+#include <array>
+#include <cstring>
+#include <memory>
+
+#include "lib/fail.hpp"
+#include "lib/text.hpp"
+
+namespace lockstep {
+namespace {
+
+Descriptor open_socket(const Endpoint& endpoint, int type) {
+  Descriptor socket(::socket(endpoint.address()->sa_family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  if (!socket) fail_system("open a socket");
+  return socket;
+}
+
+void switch_on(int fd, int level, int option) {
+  const int on = 1;
+  setsockopt(fd, level, option, &on, sizeof on);
+}
+
+void bind_or_refuse(int fd, const Endpoint& endpoint) {
+  if (bind(fd, endpoint.address(), endpoint.length()) == 0) return;
+  const int reason = errno;
+  refuse("cannot listen on {}: {}", endpoint.text(), errno_text(reason));
+}
+
+/// After a call that moved nothing: whether to try again.
+bool await(int fd, short events, const Deadline& deadline) {
+  if (errno != EAGAIN && errno != EINTR) return false;
+  if (wait_until_ready(fd, events, deadline)) return true;
+  errno = ETIMEDOUT;
+  return false;
+}
+
+}  // namespace
+
+Endpoint Endpoint::resolve(const std::string& host, std::uint16_t port) {
+  addrinfo hints{};
+  hints.ai_socktype = SOCK_STREAM;
+  hints.ai_flags = AI_NUMERICSERV;
+  addrinfo* found = nullptr;
+  const int status = getaddrinfo(host.c_str(), std::to_string(port).c_str(), &hints, &found);
+  if (status != 0) refuse("cannot resolve the address '{}': {}", host, gai_strerror(status));
+  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner(found, freeaddrinfo);
+  Endpoint endpoint;
+  std::memcpy(&endpoint.storage_, found->ai_addr, std::min<std::size_t>(found->ai_addrlen, sizeof storage_));
+  return endpoint;
+}
+
+Endpoint Endpoint::parse(const std::string& text) {
+  const std::size_t colon = text.rfind(':');
+  const auto port = colon == std::string::npos ? std::nullopt : to_integer(text.substr(colon + 1));
+  if (!port || *port < 0 || *port > 65535 || colon == 0) {
+    refuse("'{}' is not an address of the form host:port, with a port from 0 to 65535", text);
+  }
+  const bool bracketed = text.front() == '[' && text[colon - 1] == ']';
+  return resolve(bracketed ? text.substr(1, colon - 2) : text.substr(0, colon),
+                 static_cast<std::uint16_t>(*port));
+}
+
+Endpoint Endpoint::of_socket(int fd) {
+  Endpoint endpoint;
+  socklen_t length = sizeof endpoint.storage_;
+  if (getsockname(fd, reinterpret_cast<sockaddr*>(&endpoint.storage_), &length) != 0) {
+    fail_system("read a socket's address");
+  }
+  return endpoint;
+}
+
+std::string Endpoint::text() const {
+  std::array<char, NI_MAXHOST> host{};
+  std::array<char, NI_MAXSERV> port{};
+  getnameinfo(address(), length(), host.data(), host.size(), port.data(), port.size(),
+              NI_NUMERICHOST | NI_NUMERICSERV);
+  return storage_.sin6_family == AF_INET6 ? fmt::format("[{}]:{}", host.data(), port.data())
+                                          : fmt::format("{}:{}", host.data(), port.data());
+}
+
+Descriptor listen_on(const Endpoint& endpoint) {
+  Descriptor socket = open_socket(endpoint, SOCK_STREAM);
+  switch_on(socket.get(), SOL_SOCKET, SO_REUSEADDR);
+  bind_or_refuse(socket.get(), endpoint);
+  if (listen(socket.get(), SOMAXCONN) != 0) fail_system("listen on " + endpoint.text());
+  return socket;
+}
+
+Descriptor bind_datagram(const Endpoint& endpoint) {
+  Descriptor socket = open_socket(endpoint, SOCK_DGRAM);
+  bind_or_refuse(socket.get(), endpoint);
+  return socket;
+}
+
+Descriptor accept_connection(int listener) {
+  Descriptor socket(accept4(listener, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
+  if (!socket && (errno == EMFILE || errno == ENFILE)) fail_system("accept a connection");
+  if (socket) switch_on(socket.get(), IPPROTO_TCP, TCP_NODELAY);
+  return socket;
+}
+
+Descriptor connect_to(const Endpoint& endpoint, const Deadline& deadline) {
+  Descriptor socket = open_socket(endpoint, SOCK_STREAM);
+  switch_on(socket.get(), IPPROTO_TCP, TCP_NODELAY);
+  if (connect(socket.get(), endpoint.address(), endpoint.length()) == 0) return socket;
+  if (errno != EINPROGRESS && errno != EINTR) return {};
+  int reason = ETIMEDOUT;
+  socklen_t length = sizeof reason;
+  if (wait_until_ready(socket.get(), POLLOUT, deadline)) {
+    getsockopt(socket.get(), SOL_SOCKET, SO_ERROR, &reason, &length);
+  }
+  if (reason == 0) return socket;
+  errno = reason;
+  return {};
+}
+
+bool send_fully(int fd, const void* data, std::size_t bytes, const Deadline& deadline) {
+  for (std::size_t done = 0; done < bytes;) {
+    const ssize_t sent = send(fd, static_cast<const char*>(data) + done, bytes - done, MSG_NOSIGNAL);
+    if (sent < 0 && !await(fd, POLLOUT, deadline)) return false;
+    if (sent > 0) done += static_cast<std::size_t>(sent);
+  }
+  return true;
+}
+
+bool receive_fully(int fd, void* data, std::size_t bytes, const Deadline& deadline) {
+  for (std::size_t done = 0; done < bytes;) {
+    const ssize_t got = recv(fd, static_cast<char*>(data) + done, bytes - done, 0);
+    if (got == 0) errno = ECONNRESET;
+    if (got <= 0 && !await(fd, POLLIN, deadline)) return false;
+    if (got > 0) done += static_cast<std::size_t>(got);
+  }
+  return true;
+}
+
+}  // namespace lockstep

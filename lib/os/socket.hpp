@@ -1,0 +1,42 @@
+// Sockets over IPv4 and IPv6. All are non-blocking and close on exec.
+#pragma once
+
+#include <netinet/in.h>
+
+#include "lib/os/descriptor.hpp"
+
+namespace lockstep {
+
+/// An IP address and a port. Trivially copyable.
+class Endpoint {
+ public:
+  /// A numeric address or a host name. Refuses one that does not resolve.
+  static Endpoint resolve(const std::string& host, std::uint16_t port);
+  /// "host:port" or "[address]:port".
+  static Endpoint parse(const std::string& text);
+  static Endpoint of_socket(int fd);
+
+  [[nodiscard]] std::string text() const;
+  [[nodiscard]] const sockaddr* address() const { return reinterpret_cast<const sockaddr*>(&storage_); }
+  [[nodiscard]] socklen_t length() const {
+    return storage_.sin6_family == AF_INET6 ? sizeof(sockaddr_in6) : sizeof(sockaddr_in);
+  }
+
+ private:
+  sockaddr_in6 storage_{};
+};
+
+/// Each refuses an address that it cannot have.
+Descriptor listen_on(const Endpoint& endpoint);
+Descriptor bind_datagram(const Endpoint& endpoint);
+
+/// Empty when nobody is waiting.
+Descriptor accept_connection(int listener);
+/// Empty on failure, with the reason in errno; ETIMEDOUT if the deadline passed.
+Descriptor connect_to(const Endpoint& endpoint, const Deadline& deadline);
+
+/// Each moves every byte or returns false, with the reason in errno; ECONNRESET at the stream's end.
+bool send_fully(int fd, const void* data, std::size_t bytes, const Deadline& deadline);
+bool receive_fully(int fd, void* data, std::size_t bytes, const Deadline& deadline);
+
+}  // namespace lockstep

@@ -1,0 +1,3 @@
+if(LOCKSTEP_BUILD_TESTS)
+  add_subdirectory(unit)
+endif()

@@ -1,0 +1,36 @@
+find_package(GTest REQUIRED)
+find_package(rapidcheck REQUIRED)
+
+# lockstep_unit_tests(FOLDER ROOM) makes the program and the test unit.FOLDER from that folder's sources.
+function(lockstep_unit_tests folder room)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  if(NOT sources OR NOT TARGET ${room})
+    return()
+  endif()
+  string(REPLACE / _ name ${folder})
+  add_executable(unit_${name} ${sources})
+  target_include_directories(unit_${name} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+  target_link_libraries(unit_${name} PRIVATE ${room} GTest::gtest_main rapidcheck)
+  # Tests compile in half the time without the optimiser, and the code under test keeps it.
+  target_compile_options(unit_${name} PRIVATE -O0)
+  add_test(NAME unit.${name} COMMAND unit_${name})
+  set_tests_properties(unit.${name} PROPERTIES LABELS unit TIMEOUT 120 ENVIRONMENT RC_PARAMS=seed=1)
+endfunction()
+
+lockstep_unit_tests(lib lockstep_lib)
+
+lockstep_unit_tests(collectives/plans lockstep_collectives)
+
+lockstep_unit_tests(collectives/stores lockstep_collectives)
+
+lockstep_unit_tests(collectives/engines lockstep_collectives)
+
+lockstep_unit_tests(collectives/training lockstep_collectives)
+
+lockstep_unit_tests(models/nn lockstep_models)
+
+lockstep_unit_tests(models/training lockstep_models)
+
+lockstep_unit_tests(checks lockstep_suites)
+
+lockstep_unit_tests(bench lockstep_bench)
