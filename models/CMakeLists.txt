@@ -1,0 +1,18 @@
+# Not find_package(dnnl): Debian's package file fails without OpenCL's headers, which nothing here needs.
+find_path(LOCKSTEP_DNNL_INCLUDE_DIR oneapi/dnnl/dnnl.hpp)
+find_library(LOCKSTEP_DNNL_LIBRARY dnnl)
+find_package(ZLIB)
+find_package(OpenMP COMPONENTS CXX)
+if(NOT (LOCKSTEP_DNNL_INCLUDE_DIR AND LOCKSTEP_DNNL_LIBRARY AND ZLIB_FOUND AND OpenMP_CXX_FOUND))
+  message(STATUS "Building without the models: they need oneDNN, zlib and OpenMP")
+  return()
+endif()
+find_package(hwy 1.0.3 REQUIRED)
+find_package(nlohmann_json 3.10 REQUIRED)
+
+lockstep_room(models data nn nn/layers training)
+target_include_directories(lockstep_models SYSTEM PRIVATE ${LOCKSTEP_DNNL_INCLUDE_DIR})
+target_link_libraries(lockstep_models
+  PUBLIC lockstep_collectives
+  PRIVATE ${LOCKSTEP_DNNL_LIBRARY} OpenMP::OpenMP_CXX ZLIB::ZLIB hwy::hwy nlohmann_json::nlohmann_json)
+target_compile_definitions(lockstep_models PUBLIC LOCKSTEP_HAS_MODELS)
