@@ -1,0 +1,129 @@
+// A client of a served store. Each call has a connection to itself, so a long wait holds up no other thread.
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include <lockstep/store.hpp>
+
+#include "collectives/stores/protocol.hpp"
+#include "lib/os/socket.hpp"
+
+namespace lockstep {
+namespace {
+
+using namespace store_protocol;
+
+class RemoteStore final : public Store {
+ public:
+  RemoteStore(std::string address, std::string token, Duration timeout)
+      : address_(std::move(address)),
+        endpoint_(Endpoint::parse(address_)),
+        token_(std::move(token)),
+        timeout_(bounded(timeout)) {
+    idle_.push_back(open(/*first=*/true));
+  }
+
+  void set(const std::string& key, const std::string& value) override {
+    call(Verb::set, key, {}, value, Seconds(0));
+  }
+  std::optional<std::string> wait(const std::string& key, Duration timeout) override {
+    return call(Verb::wait, key, {}, {}, bounded(timeout));
+  }
+  std::string compare_and_swap(const std::string& key, const std::string& expected,
+                               const std::string& desired) override {
+    return call(Verb::compare_and_swap, key, expected, desired, Seconds(0)).value_or("");
+  }
+  [[nodiscard]] std::string address() const override { return address_; }
+
+ private:
+  std::optional<std::string> call(Verb verb, std::string_view key, std::string_view expected,
+                                  std::string_view value, Seconds wait) {
+    const RequestHeader header{verb, checked_length(key), checked_length(expected), checked_length(value),
+                               wait.count()};
+    std::string request(bytes_of(header));
+    request.append(key).append(expected).append(value);
+
+    Descriptor socket = borrow();
+    const Deadline deadline(timeout_ + wait);
+    ReplyHeader reply{};
+    if (!send_fully(socket.get(), request.data(), request.size(), deadline) ||
+        !receive_fully(socket.get(), &reply, sizeof reply, deadline)) {
+      lost(errno);
+    }
+    if (reply.value_bytes > longest_string) lost(EPROTO);
+    std::string held(reply.value_bytes, '\0');
+    if (!receive_fully(socket.get(), held.data(), held.size(), deadline)) lost(errno);
+
+    const std::lock_guard lock(mutex_);
+    idle_.push_back(std::move(socket));
+    return reply.found != 0 ? std::optional(std::move(held)) : std::nullopt;
+  }
+
+  Descriptor borrow() {
+    std::unique_lock lock(mutex_);
+    if (idle_.empty()) {
+      lock.unlock();
+      return open(/*first=*/false);
+    }
+    Descriptor socket = std::move(idle_.back());
+    idle_.pop_back();
+    return socket;
+  }
+
+  /// At first the store may not be up yet. Later, nobody at the address means that it has gone.
+  Descriptor open(bool first) {
+    const Deadline deadline(timeout_);
+    for (Seconds pause{0.001};; pause = std::min(2 * pause, Seconds(0.1))) {
+      Descriptor socket = connect_to(endpoint_, deadline);
+      if (socket && shake_hands(socket.get(), deadline)) return socket;
+      const int reason = errno;
+      if (!socket && !first) lost(reason);
+      if (deadline.passed()) {
+        fail(ErrorCode::timeout, "no store answered at {} within {:g} s: {}", address_, timeout_.count(),
+             errno_text(reason));
+      }
+      std::this_thread::sleep_for(std::min(pause, deadline.left()));
+    }
+  }
+
+  /// False if the connection broke, as it does when a crowded server drops it.
+  bool shake_hands(int socket, const Deadline& deadline) {
+    Challenge challenge{};
+    if (!receive_fully(socket, &challenge, sizeof challenge, deadline)) return false;
+    if (challenge.greeting != greeting) refuse("what listens at {} is not a store of this version", address_);
+    const Answer answer{client_proof(token_, challenge.nonce), random_nonce()};
+    Proof proof{};
+    if (!send_fully(socket, &answer, sizeof answer, deadline) ||
+        !receive_fully(socket, &proof, sizeof proof, deadline)) {
+      return false;
+    }
+    if (!same_proof(proof, server_proof(token_, answer.nonce))) {
+      refuse("the store at {} has another token, so it belongs to another job", address_);
+    }
+    return true;
+  }
+
+  [[noreturn]] void lost(int reason) const {
+    if (reason == ETIMEDOUT) {
+      fail(ErrorCode::timeout, "the store at {} did not reply within {:g} s", address_, timeout_.count());
+    }
+    fail(ErrorCode::peer_lost, "lost the store at {}: {}", address_, errno_text(reason));
+  }
+
+  std::string address_;
+  Endpoint endpoint_;
+  std::string token_;
+  Seconds timeout_;
+  std::mutex mutex_;
+  std::vector<Descriptor> idle_;
+};
+
+}  // namespace
+
+std::shared_ptr<Store> Store::connect(const std::string& address, const std::string& token,
+                                      Duration timeout) {
+  check_token(token);
+  return std::make_shared<RemoteStore>(address, token, timeout);
+}
+
+}  // namespace lockstep

@@ -1,0 +1,123 @@
+// A table served by one thread that never waits on any one client.
+#include <sys/eventfd.h>
+
+#include <atomic>
+#include <thread>
+#include <vector>
+
+#include "collectives/stores/session.hpp"
+#include "lib/os/socket.hpp"
+
+namespace lockstep {
+namespace {
+
+using store_protocol::Session;
+
+/// Past this many connections that have proved nothing, the oldest is dropped.
+constexpr std::ptrdiff_t most_strangers = 128;
+
+class ServedStore final : public Store {
+ public:
+  ServedStore(const std::string& address, std::string token)
+      : token_(std::move(token)),
+        listener_(listen_on(Endpoint::parse(address))),
+        address_(Endpoint::of_socket(listener_.get()).text()),
+        bell_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
+    if (!bell_) fail_system("open an eventfd");
+    thread_ = std::thread([this] { serve(); });
+  }
+
+  ~ServedStore() override {
+    stopping_ = true;
+    ring();
+    thread_.join();
+  }
+
+  void set(const std::string& key, const std::string& value) override {
+    table_->set(key, value);
+    ring();
+  }
+  std::optional<std::string> wait(const std::string& key, Duration timeout) override {
+    return table_->wait(key, timeout);
+  }
+  std::string compare_and_swap(const std::string& key, const std::string& expected,
+                               const std::string& desired) override {
+    std::string held = table_->compare_and_swap(key, expected, desired);
+    ring();
+    return held;
+  }
+  [[nodiscard]] std::string address() const override { return address_; }
+
+ private:
+  void ring() { eventfd_write(bell_.get(), 1); }
+
+  void serve() {
+    try {
+      while (!stopping_) turn();
+      // Whoever waits for this process's last value still gets it.
+      for (Session& session : sessions_) session.advance();
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): closing tells each client peer_lost
+    }
+    listener_ = {};
+    sessions_.clear();
+  }
+
+  void turn() {
+    const bool accepting = accept_again_.passed();
+    Seconds patience = accepting ? Deadline::longest : accept_again_.left();
+    std::vector<pollfd> watched{{bell_.get(), POLLIN, 0}, {accepting ? listener_.get() : -1, POLLIN, 0}};
+    for (const Session& session : sessions_) {
+      watched.push_back(session.interest());
+      patience = std::min(patience, session.patience());
+    }
+    poll_for(watched, patience);
+
+    eventfd_t rings = 0;
+    if (watched[0].revents != 0) eventfd_read(bell_.get(), &rings);
+    for (std::size_t i = 0; i < sessions_.size(); ++i) {
+      if (watched[i + 2].revents != 0) sessions_[i].receive();
+    }
+    if (watched[1].revents != 0) accept_one();
+    for (Session& session : sessions_) session.advance();
+    std::erase_if(sessions_, [](const Session& session) { return session.closed(); });
+  }
+
+  void accept_one() {
+    try {
+      if (Descriptor socket = accept_connection(listener_.get())) {
+        drop_a_stranger_beyond(most_strangers - 1);
+        sessions_.emplace_back(std::move(socket), *table_, token_);
+      }
+    } catch (const Error&) {
+      // Out of descriptors, and the listener stays ready: make room, or pause so as not to spin.
+      if (!drop_a_stranger_beyond(0)) accept_again_ = Deadline(Seconds(0.05));
+    }
+  }
+
+  bool drop_a_stranger_beyond(std::ptrdiff_t allowed) {
+    const auto is_stranger = [](const Session& session) { return !session.admitted(); };
+    if (std::ranges::count_if(sessions_, is_stranger) <= allowed) return false;
+    sessions_.erase(std::ranges::find_if(sessions_, is_stranger));
+    return true;
+  }
+
+  std::shared_ptr<Store> table_ = in_memory();
+  std::string token_;
+  Descriptor listener_;
+  std::string address_;
+  /// Wakes the thread after a change made in this process.
+  Descriptor bell_;
+  std::atomic<bool> stopping_ = false;
+  Deadline accept_again_{Seconds(0)};
+  std::vector<Session> sessions_;
+  std::thread thread_;
+};
+
+}  // namespace
+
+std::shared_ptr<Store> Store::serve(const std::string& address, const std::string& token) {
+  store_protocol::check_token(token);
+  return std::make_shared<ServedStore>(address, token);
+}
+
+}  // namespace lockstep

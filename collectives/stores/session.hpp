@@ -1,0 +1,46 @@
+// The server's side of one connection. Nothing in it blocks.
+#pragma once
+
+#include <lockstep/store.hpp>
+
+#include "collectives/stores/protocol.hpp"
+#include "lib/os/descriptor.hpp"
+
+namespace lockstep::store_protocol {
+
+class Session {
+ public:
+  /// The table and the token must outlive it.
+  Session(Descriptor socket, Store& table, std::string_view token);
+
+  [[nodiscard]] pollfd interest() const;
+  /// When it needs attention even if its socket is silent.
+  [[nodiscard]] Seconds patience() const { return deadline_.left(); }
+  [[nodiscard]] bool admitted() const { return admitted_; }
+  [[nodiscard]] bool closed() const { return !socket_; }
+
+  /// For when the socket is ready: reads what has come, and acts on it once it is whole.
+  void receive();
+  /// Answers a wait that has ended, sends what it can, and drops a stranger whose time is up.
+  void advance();
+
+ private:
+  [[nodiscard]] std::size_t bytes_wanted() const;
+  void judge_answer();
+  void serve_request();
+  void reply(const std::optional<std::string>& value);
+  void flush();
+
+  Descriptor socket_;
+  Store* table_;
+  std::string_view token_;
+  std::uint64_t nonce_ = random_nonce();
+  bool admitted_ = false;
+  /// For a stranger's answer, or for the awaited key.
+  Deadline deadline_;
+  std::optional<std::string> awaited_;
+  std::string input_;
+  std::string output_;
+};
+
+}  // namespace lockstep::store_protocol
