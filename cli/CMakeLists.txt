@@ -1,0 +1,14 @@
+find_package(CLI11 2.1 REQUIRED)
+
+lockstep_room(cli commands qualify support)
+target_link_libraries(lockstep_cli PUBLIC lockstep_collectives PRIVATE CLI11::CLI11)
+foreach(room lockstep_suites lockstep_bench lockstep_models)
+  if(TARGET ${room})
+    target_link_libraries(lockstep_cli PUBLIC ${room})
+  endif()
+endforeach()
+# Nothing in this room is hot, and it compiles in half the time without the optimiser.
+target_compile_options(lockstep_cli PRIVATE -O0)
+
+add_executable(lockstep main.cpp)
+target_link_libraries(lockstep PRIVATE lockstep_cli)

@@ -1,3 +1,4 @@
 if(LOCKSTEP_BUILD_TESTS)
   add_subdirectory(unit)
+  add_subdirectory(commands)
 endif()

@@ -1,0 +1,8 @@
+// Each command is one file in this folder. It parses, calls and prints; an Error that it lets through is
+// printed, and becomes the exit status.
+#pragma once
+
+#include "cli/support/flags.hpp"
+#include "cli/support/status.hpp"
+
+namespace lockstep::cli {}  // namespace lockstep::cli

@@ -1,0 +1,94 @@
+// The lockstep program: finds the command or the worker that its arguments name, and runs it.
+
+#include <cstdio>
+
+#include "cli/commands/commands.hpp"
+#include "lib/fail.hpp"
+#include "lib/text.hpp"
+
+namespace lockstep::cli {
+namespace {
+
+struct Command {
+  std::string_view name;
+  Status (*run)(const Arguments& arguments);
+  std::string_view summary;
+};
+
+/// What each rank of a command's job runs, as `lockstep worker NAME JSON`; see worker_command().
+struct Worker {
+  std::string_view name;
+  void (*run)(const Record& task);
+};
+
+std::vector<Command> commands() { return {
+  }; }
+
+std::vector<Worker> workers() { return {
+  }; }
+
+template <class Entry>
+Entry find_named(const std::vector<Entry>& table, std::string_view what, std::string_view name) {
+  std::vector<std::string> names;
+  for (const Entry& entry : table) {
+    if (entry.name == name) return entry;
+    names.emplace_back(entry.name);
+  }
+  refuse("unknown {} '{}'; choose from {}", what, name, join(names, ", "));
+}
+
+void print_usage(std::FILE* stream) {
+  fmt::print(stream, "Lockstep checks and times collective communication, and trains models over it.\n\n");
+  fmt::print(stream, "Usage: lockstep COMMAND [FLAGS]\n\n");
+  for (const Command& command : commands()) fmt::print(stream, "  {:9} {}\n", command.name, command.summary);
+  fmt::print(stream,
+             "\n`lockstep COMMAND --help` lists its flags; `lockstep --version` gives the version.\n");
+}
+
+Status dispatch(const Arguments& words) {
+  if (words.empty()) {
+    print_usage(stderr);
+    return Status::bad_input;
+  }
+  const std::string& name = words.front();
+  const Arguments arguments(words.begin() + 1, words.end());
+  if (name == "--version") {
+    fmt::print("lockstep {}\n", LOCKSTEP_VERSION);
+  } else if (name == "--help" || name == "-h" || name == "help") {
+    if (!arguments.empty()) return find_named(commands(), "command", arguments.front()).run({"--help"});
+    print_usage(stdout);
+  } else if (name == "worker" && arguments.size() == 2) {
+    find_named(workers(), "worker", arguments[0]).run(Record::parse(arguments[1]));
+  } else {
+    return find_named(commands(), "command", name).run(arguments);
+  }
+  return Status::ok;
+}
+
+Status complain(const char* message, Status status) {
+  std::fprintf(stderr, "lockstep: %s\n", message);
+  return status;
+}
+
+Status run_program(const Arguments& words) {
+  try {
+    return dispatch(words);
+  } catch (const HelpShown&) {
+    return Status::ok;
+  } catch (const Error& error) {
+    return complain(error.what(), status_of(error.code()));
+  } catch (const std::bad_alloc&) {
+    return complain("out of memory", Status::failed);
+  } catch (const std::exception& error) {
+    return complain(error.what(), Status::failed);
+  }
+}
+
+}  // namespace
+}  // namespace lockstep::cli
+
+int main(int argc, char** argv) {
+  // Keeps results and errors in order when both go to one log.
+  std::setvbuf(stdout, nullptr, _IOLBF, 0);
+  return static_cast<int>(lockstep::cli::run_program({argv + 1, argv + argc}));
+}

@@ -1,0 +1,28 @@
+#include "cli/support/common_flags.hpp"
+
+namespace lockstep::cli {
+
+std::vector<Method> CommonFlags::chosen_methods(bool every) const {
+  std::vector<Method> chosen;
+  for (const std::string& name : methods) chosen.push_back(find_method(options_for({.name = name})));
+  if (!chosen.empty()) return chosen;
+  if (!options.method.empty() || (!options.plugin.empty() && !every)) return {find_method(options)};
+  const std::string only_engine = options.plugin.empty() ? "" : find_method(options).engine;
+  for (const Method& method : all_methods(options)) {
+    const bool wanted = only_engine.empty() || method.engine == only_engine;
+    if (wanted && (every || method.algorithm.empty())) chosen.push_back(method);
+  }
+  return chosen;
+}
+
+bool CommonFlags::names_methods() const {
+  return !methods.empty() || !options.method.empty() || !options.plugin.empty();
+}
+
+Options CommonFlags::options_for(const Method& method) const {
+  Options chosen = options;
+  chosen.method = method.name;
+  return chosen;
+}
+
+}  // namespace lockstep::cli

@@ -1,0 +1,35 @@
+// The flags that mean the same in every command.
+#pragma once
+
+#include "cli/support/flags.hpp"
+#include "collectives/engines/methods.hpp"
+
+namespace lockstep::cli {
+
+struct CommonFlags {
+  /// --ranks and --timeout.
+  void add_job(Flags& flags);
+  /// --plugin and --library.
+  void add_plugin(Flags& flags);
+  /// --method, which fills `options.method`.
+  void add_method(Flags& flags);
+  /// --method with a list, which fills `methods`.
+  void add_methods(Flags& flags, const std::string& help);
+  /// --out.
+  void add_out(Flags& flags);
+
+  /// After parsing: the methods given; failing that, the plug-in's default; failing that, each engine's
+  /// default, or with `every` all methods. Refuses an unknown name with the valid ones.
+  [[nodiscard]] std::vector<Method> chosen_methods(bool every = false) const;
+  /// Whether the user picked the methods, so that an unavailable one is an error and not just left out.
+  [[nodiscard]] bool names_methods() const;
+  [[nodiscard]] Options options_for(const Method& method) const;
+
+  int ranks = 2;
+  Options options;
+  std::vector<std::string> methods;
+  /// Empty for a new folder under lockstep-results/.
+  std::string out;
+};
+
+}  // namespace lockstep::cli

@@ -1,0 +1,136 @@
+#include "cli/support/flags.hpp"
+
+#include <CLI/CLI.hpp>
+
+#include "lib/fail.hpp"
+#include "lib/text.hpp"
+
+namespace lockstep::cli {
+namespace {
+
+std::string with_default(const std::string& help, const std::string& shown) {
+  return shown.empty() ? help : fmt::format("{} (default {})", help, shown);
+}
+
+std::string valid_flags(const CLI::App& app) {
+  std::vector<std::string> names;
+  for (const CLI::Option* option : app.get_options()) {
+    if (option->nonpositional()) names.push_back(option->get_name());
+  }
+  return join(names, ", ");
+}
+
+}  // namespace
+
+struct Flags::Parser {
+  CLI::App app;
+  std::vector<std::string>* words = nullptr;
+};
+
+Flags::Flags(const std::string& command, const std::string& summary) : parser_(std::make_unique<Parser>()) {
+  parser_->app.name(command)->description(summary)->allow_extras();
+}
+
+Flags::~Flags() = default;
+
+void Flags::value(const std::string& names, const std::string& hint, const std::string& help, Reader read) {
+  const auto read_each = [name = split(names, ',').back(), read = std::move(read)](const Arguments& values) {
+    try {
+      for (const std::string& given : values) {
+        if (given.empty()) refuse("the value is empty");
+        if (given.starts_with("--")) refuse("a value is missing before {}", given);
+        read(given);
+      }
+    } catch (const Error& error) {
+      throw Error(error.code(), fmt::format("{}: {}", name, error.what()));
+    }
+    return true;
+  };
+  parser_->app.add_option(names, CLI::callback_t(read_each), help)->type_name(hint)->take_all();
+}
+
+void Flags::list(const std::string& names, const std::string& hint, const std::string& help, Reader read) {
+  value(names, hint + ",...", help, [read = std::move(read)](const std::string& given) {
+    const auto items = split(given, ',');
+    if (items.empty()) refuse("the list is empty");
+    for (const std::string& item : items) read(std::string(trim(item)));
+  });
+}
+
+void Flags::toggle(const std::string& names, bool& target, const std::string& help) {
+  parser_->app
+      .add_flag_callback(
+          names, [&target] { target = true; }, help)
+      ->disable_flag_override();
+}
+
+void Flags::text(const std::string& names, std::string& target, const std::string& hint,
+                 const std::string& help) {
+  value(names, hint, with_default(help, target), [&target](const std::string& given) { target = given; });
+}
+
+void Flags::choice(const std::string& names, std::string& target, const std::vector<std::string>& choices,
+                   const std::string& help) {
+  value(names, join(choices, "|"), with_default(help, target), [&target, choices](const std::string& given) {
+    if (std::count(choices.begin(), choices.end(), given) == 0) {
+      refuse("unknown value '{}'; choose from {}", given, join(choices, ", "));
+    }
+    target = given;
+  });
+}
+
+void Flags::number(const std::string& names, double& target, double least, const std::string& help) {
+  const std::string shown = target < least ? "" : fmt::format("{:g}", target);
+  value(names, "X", with_default(help, shown), [&target, least](const std::string& given) {
+    const auto parsed = to_number(given);
+    if (!parsed || *parsed < least) refuse("give a number of at least {:g}, not '{}'", least, given);
+    target = *parsed;
+  });
+}
+
+void Flags::whole_number(const std::string& names, std::int64_t least, std::int64_t most,
+                         const std::string& help, std::optional<std::int64_t> shown,
+                         std::function<void(std::int64_t)> store) {
+  const auto read = [least, most, store = std::move(store)](const std::string& given) {
+    const auto parsed = to_integer(given);
+    if (!parsed || *parsed < least || *parsed > most) {
+      refuse("give a whole number of at least {}{}, not '{}'", least,
+             most == unlimited ? "" : fmt::format(" and at most {}", most), given);
+    }
+    store(*parsed);
+  };
+  value(names, "N", with_default(help, shown ? std::to_string(*shown) : ""), read);
+}
+
+void Flags::words(const std::string& hint, std::vector<std::string>& target, const std::string& help) {
+  parser_->words = &target;
+  parser_->app.name(parser_->app.get_name() + " " + hint)->footer(fmt::format("{}: {}", hint, help));
+}
+
+void Flags::parse(const Arguments& arguments) {
+  CLI::App& app = parser_->app;
+  const auto dashes = std::find(arguments.begin(), arguments.end(), "--");
+  try {
+    app.parse(Arguments(std::make_reverse_iterator(dashes), arguments.rend()));
+  } catch (const CLI::CallForHelp&) {
+    fmt::print("{}", app.help());
+    throw HelpShown();
+  } catch (const CLI::ParseError& error) {
+    refuse("{}; see --help", error.what());
+  }
+  std::vector<std::string> others = app.remaining();
+  for (const std::string& word : others) {
+    if (word.size() > 1 && word[0] == '-')
+      refuse("unknown flag '{}'; choose from {}", word, valid_flags(app));
+  }
+  if (dashes != arguments.end()) others.insert(others.end(), dashes + 1, arguments.end());
+  if (parser_->words != nullptr) {
+    *parser_->words = others;
+  } else if (!others.empty()) {
+    refuse("unexpected argument '{}'; the flags are {}", others.front(), valid_flags(app));
+  }
+}
+
+bool Flags::given(const std::string& name) const { return parser_->app.count(name) > 0; }
+
+}  // namespace lockstep::cli

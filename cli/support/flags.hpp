@@ -1,0 +1,71 @@
+// A command's flags. It keeps CLI11's header, which is slow to compile, out of every other file.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <limits>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace lockstep::cli {
+
+/// The words after the command's name.
+using Arguments = std::vector<std::string>;
+
+/// Thrown by Flags::parse once it has printed the help. The program then exits 0.
+struct HelpShown {};
+
+/// Flags are named as in "--ranks" or "-b,--minbytes". A target must outlive parse(), and keeps its value,
+/// which the help shows as the default, unless the flag is given.
+class Flags {
+ public:
+  using Reader = std::function<void(const std::string& value)>;
+  static constexpr std::int64_t unlimited = std::numeric_limits<std::int64_t>::max();
+
+  /// `command` is as the user types it: "lockstep check".
+  Flags(const std::string& command, const std::string& summary);
+  Flags(const Flags&) = delete;
+  Flags& operator=(const Flags&) = delete;
+  ~Flags();
+
+  /// Calls `read` with each value given. What it refuses is refused in the flag's name.
+  void value(const std::string& names, const std::string& hint, const std::string& help, Reader read);
+  /// The same for each item of comma-separated lists.
+  void list(const std::string& names, const std::string& hint, const std::string& help, Reader read);
+
+  void toggle(const std::string& names, bool& target, const std::string& help);
+  void text(const std::string& names, std::string& target, const std::string& hint, const std::string& help);
+  void choice(const std::string& names, std::string& target, const std::vector<std::string>& choices,
+              const std::string& help);
+  /// A finite number of at least `least`.
+  void number(const std::string& names, double& target, double least, const std::string& help);
+  /// A whole number from `least` to `most`, or to what the target holds.
+  template <class Integer>
+  void integer(const std::string& names, Integer& target, std::int64_t least, std::int64_t most,
+               const std::string& help) {
+    const auto fits = static_cast<std::uint64_t>(std::numeric_limits<Integer>::max());
+    const auto start = static_cast<std::int64_t>(target);
+    whole_number(names, least, most > 0 && fits < static_cast<std::uint64_t>(most) ? fits : most, help,
+                 start < least ? std::nullopt : std::optional(start),
+                 [&target](std::int64_t given) { target = static_cast<Integer>(given); });
+  }
+
+  /// The words that are not flags, and all words after "--". Without this, any such word is refused.
+  void words(const std::string& hint, std::vector<std::string>& target, const std::string& help);
+
+  /// Refuses an unknown flag with the valid ones.
+  void parse(const Arguments& arguments);
+  /// After parse(), by any of its names.
+  [[nodiscard]] bool given(const std::string& name) const;
+
+ private:
+  void whole_number(const std::string& names, std::int64_t least, std::int64_t most, const std::string& help,
+                    std::optional<std::int64_t> shown, std::function<void(std::int64_t)> store);
+
+  struct Parser;
+  std::unique_ptr<Parser> parser_;
+};
+
+}  // namespace lockstep::cli

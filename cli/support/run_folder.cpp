@@ -1,0 +1,47 @@
+#include "cli/support/run_folder.hpp"
+
+#include "lib/text.hpp"
+
+namespace lockstep::cli {
+
+RunFolder::RunFolder(const std::string& command, const Arguments& arguments, const std::string& out)
+    : file_(out.empty() ? ResultsFile::in_new_folder("lockstep-results", command) : ResultsFile(out)) {
+  Arguments words{"lockstep", command};
+  words.insert(words.end(), arguments.begin(), arguments.end());
+  append(describe_environment(shell_command(words)));
+}
+
+RecordSink RunFolder::sink() {
+  return [this](const Record& record) { append(record); };
+}
+
+void RunFolder::describe(const Method& method, const Availability& availability) {
+  append(Record("method")
+             .set("method", method.name)
+             .set("available", availability.available)
+             .set("reason", availability.reason)
+             .set("library", availability.library)
+             .set("path", availability.path)
+             .set("version", availability.version));
+}
+
+void RunFolder::failure(std::string_view stage, std::string_view method, std::string_view message) {
+  append(Record("failure").set("stage", stage).set("method", method).set("message", message));
+}
+
+void RunFolder::not_tested(std::string_view stage, std::string_view method, std::string_view reason) {
+  Record record("not_tested");
+  record.set("stage", stage);
+  if (!method.empty()) record.set("method", method);
+  append(record.set("reason", reason));
+}
+
+Status RunFolder::finish(Status status, bool interrupted) {
+  const char* verdict = status == Status::ok ? "pass" : "fail";
+  append(Record("end")
+             .set("status", interrupted ? "interrupted" : verdict)
+             .set("seconds", seconds_since(start_)));
+  return status;
+}
+
+}  // namespace lockstep::cli

@@ -1,0 +1,37 @@
+#pragma once
+
+#include "cli/support/flags.hpp"
+#include "cli/support/status.hpp"
+#include "collectives/engines/methods.hpp"
+#include "lib/results/results_file.hpp"
+
+namespace lockstep::cli {
+
+/// One run's results.jsonl, from its `environment` record to its `end` record. Refuse bad input before
+/// making one, so that the same --out can be given again.
+class RunFolder {
+ public:
+  /// In `out`, or if that is empty in a new folder under lockstep-results/.
+  RunFolder(const std::string& command, const Arguments& arguments, const std::string& out);
+  RunFolder(const RunFolder&) = delete;
+  RunFolder& operator=(const RunFolder&) = delete;
+
+  [[nodiscard]] const std::string& folder() const { return file_.folder(); }
+  void append(const Record& record) { file_.append(record); }
+  [[nodiscard]] RecordSink sink();
+
+  /// The `method` record, from what probe() found.
+  void describe(const Method& method, const Availability& availability);
+  /// `method` is empty for a stage that has none.
+  void failure(std::string_view stage, std::string_view method, std::string_view message);
+  void not_tested(std::string_view stage, std::string_view method, std::string_view reason);
+
+  /// Writes the `end` record, without which a run counts as incomplete. Returns `status`.
+  Status finish(Status status, bool interrupted = false);
+
+ private:
+  ResultsFile file_;
+  Clock::time_point start_ = Clock::now();
+};
+
+}  // namespace lockstep::cli

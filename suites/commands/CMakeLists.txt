@@ -1,0 +1,23 @@
+# The first python3 on PATH is often a private one, without the system's packages.
+set(LOCKSTEP_PYTHON "" CACHE FILEPATH "The Python that runs pytest")
+foreach(candidate /usr/bin/python3 python3)
+  if(NOT LOCKSTEP_PYTHON)
+    execute_process(COMMAND ${candidate} -c "import pytest" RESULT_VARIABLE status OUTPUT_QUIET ERROR_QUIET)
+    if(status EQUAL 0)
+      set(LOCKSTEP_PYTHON ${candidate})
+    endif()
+  endif()
+endforeach()
+if(NOT LOCKSTEP_PYTHON)
+  message(STATUS "No Python with pytest: the tests of the commands will fail until one is installed")
+  set(LOCKSTEP_PYTHON python3)
+endif()
+
+# Each test_NAME.py is the test commands.NAME.
+file(GLOB files CONFIGURE_DEPENDS test_*.py)
+foreach(file ${files})
+  string(REGEX REPLACE ".*/test_(.*)\\.py" "\\1" name ${file})
+  add_test(NAME commands.${name} COMMAND ${LOCKSTEP_PYTHON} -B -m pytest -q -ra -p no:cacheprovider ${file})
+  set_tests_properties(commands.${name} PROPERTIES LABELS commands PROCESSORS 2 TIMEOUT 300
+                       ENVIRONMENT LOCKSTEP_BUILD=${PROJECT_BINARY_DIR})
+endforeach()

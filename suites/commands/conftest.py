@@ -1,0 +1,62 @@
+"""Drives the built `lockstep` as a user would. LOCKSTEP_BUILD names the build folder, if not build/."""
+
+import contextlib
+import json
+import os
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+BUILD = Path(os.environ.get("LOCKSTEP_BUILD", Path(__file__).resolve().parents[2] / "build")).resolve()
+
+
+class Lockstep:
+    """Runs the program in a test's own folder. `env` adds to the environment."""
+
+    def __init__(self, folder):
+        self.build = BUILD
+        self.path = BUILD / "bin" / "lockstep"
+        self.folder = folder
+        self._started = []
+
+    def start(self, *arguments, env=None, program=None, **popen):
+        """Starts it in a process group of its own, which is killed when the test ends."""
+        settings = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        process = subprocess.Popen(
+            [str(word) for word in (program or self.path, *arguments)],
+            cwd=self.folder,
+            env={**os.environ, **(env or {})},
+            text=True,
+            errors="replace",
+            start_new_session=True,
+            **{**settings, **popen},
+        )
+        self._started.append(process)
+        return process
+
+    def __call__(self, *arguments, status=0, timeout=200, **settings):
+        """Runs it to its end and asserts its exit status, unless that is None."""
+        process = self.start(*arguments, **settings)
+        stdout, stderr = process.communicate(timeout=timeout)
+        assert status in (None, process.returncode), f"exit status {process.returncode}\n{stdout}\n{stderr}"
+        return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
+
+    def records(self, out, kind=None):
+        """The records that a run left in the folder `out`: all, or those of one kind."""
+        lines = (self.folder / out / "results.jsonl").read_text().splitlines()
+        return [record for record in map(json.loads, lines) if kind in (None, record["kind"])]
+
+    def close(self):
+        for process in self._started:
+            if process.poll() is None:
+                with contextlib.suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
+                process.wait()
+
+
+@pytest.fixture
+def lockstep(tmp_path):
+    with contextlib.closing(Lockstep(tmp_path)) as program:
+        yield program
