@@ -12,3 +12,4 @@ target_compile_options(lockstep_cli PRIVATE -O0)
 
 add_executable(lockstep main.cpp)
 target_link_libraries(lockstep PRIVATE lockstep_cli)
+target_link_options(lockstep PRIVATE LINKER:--gc-sections)
