@@ -1,10 +1,9 @@
 # The first python3 on PATH is often a private one, without the system's packages.
-set(LOCKSTEP_PYTHON "" CACHE FILEPATH "The Python that runs pytest")
 foreach(candidate /usr/bin/python3 python3)
   if(NOT LOCKSTEP_PYTHON)
     execute_process(COMMAND ${candidate} -c "import pytest" RESULT_VARIABLE status OUTPUT_QUIET ERROR_QUIET)
     if(status EQUAL 0)
-      set(LOCKSTEP_PYTHON ${candidate})
+      set(LOCKSTEP_PYTHON ${candidate} CACHE FILEPATH "The Python that runs pytest" FORCE)
     endif()
   endif()
 endforeach()
