@@ -4,7 +4,7 @@ find_package(nlohmann_json 3.10 REQUIRED)
 pkg_check_modules(lockstep_sodium REQUIRED IMPORTED_TARGET libsodium)
 pkg_check_modules(lockstep_xxhash REQUIRED IMPORTED_TARGET libxxhash)
 
-lockstep_room(lib . kernels os results)
+lockstep_room(lib . history kernels os results)
 target_link_libraries(lockstep_lib
   PUBLIC fmt::fmt Threads::Threads
   PRIVATE hwy::hwy nlohmann_json::nlohmann_json PkgConfig::lockstep_sodium PkgConfig::lockstep_xxhash

@@ -1,0 +1,97 @@
+// A history: what one rank of a training job did in one generation. docs/history-format.md has the file
+// format.
+//
+// Nearly everything is optional, and the auditor lists the checks that it could not make for lack of it.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace lockstep::history {
+
+inline constexpr int version = 1;
+
+struct Digest {
+  std::string tensor;
+  /// Any text that is equal exactly when the tensors are; see digest_of().
+  std::string value;
+
+  bool operator==(const Digest&) const = default;
+};
+
+/// Only what every rank should hold alike at that moment. A sharded optimizer leaves `optimizer` empty, and a
+/// step that is not sampled, or after which replicas are meant to differ, leaves all three empty.
+struct State {
+  std::vector<Digest> weights;
+  std::vector<Digest> optimizer;
+  /// Such as BatchNorm's running statistics.
+  std::vector<Digest> buffers;
+
+  bool operator==(const State&) const = default;
+};
+
+struct StatePart {
+  std::string_view name;
+  std::vector<Digest> State::*digests;
+};
+inline constexpr std::array<StatePart, 3> state_parts{
+    {{"weights", &State::weights}, {"optimizer", &State::optimizer}, {"buffers", &State::buffers}}};
+
+/// The same on all ranks of a generation, but for `rank` and `state`.
+struct Header {
+  int rank = 0;
+  int ranks = 1;
+  /// Rises with every reset or restart.
+  std::int64_t generation = 0;
+  /// The step that this generation runs first. What earlier ones did from there on was rolled back.
+  std::int64_t first_step = 1;
+  /// Whether the weights should equal those of another exact run bit for bit.
+  bool exact = false;
+  /// For the reader only; may be empty.
+  std::string method;
+
+  /// How many different samples a whole epoch uses.
+  std::optional<std::int64_t> epoch_samples;
+  /// How many repeats an epoch may hold, where a sampler pads it to a multiple of the ranks.
+  std::int64_t epoch_padding = 0;
+  /// A full window, as samples over all ranks, or as passes on each rank. An epoch's last may be short.
+  std::optional<std::int64_t> window_samples;
+  std::optional<std::int64_t> window_passes;
+
+  /// Before `first_step`, once the replicas were synchronised.
+  State state;
+};
+
+/// Written before a step's communication: once for the whole window, or once for each pass.
+struct Intent {
+  /// From 1. A step is one window, whether its update is applied or skipped.
+  std::int64_t step = 0;
+  std::int64_t passes = 1;
+  std::optional<std::int64_t> epoch;
+  /// The indices in the data set of this rank's samples, perhaps none. They count only with an `epoch`.
+  std::optional<std::vector<std::int64_t>> samples;
+};
+
+/// Written after every step.
+struct Commit {
+  std::int64_t step = 0;
+  /// The update was left out, as for a non-finite gradient.
+  bool skipped = false;
+  /// The optimizer's own count of the updates it has applied, this one included.
+  std::optional<std::int64_t> updates;
+  /// The schedule's own count of its advances, when it gave `rate`.
+  std::optional<std::int64_t> schedule;
+  std::optional<double> rate;
+  /// Before the update: of the whole batch, or of this rank's share if all shares are equal.
+  std::optional<double> loss;
+  /// Of the reduced gradient, before clipping.
+  std::optional<double> gradient_norm;
+  std::optional<double> update_norm;
+  State state;
+};
+
+}  // namespace lockstep::history

@@ -1,0 +1,136 @@
+#include "lib/history/lines.hpp"
+
+#include "lib/fail.hpp"
+
+namespace lockstep::history {
+namespace {
+
+template <class Value>
+void set_if_given(Record& line, std::string_view key, const std::optional<Value>& value) {
+  if (value) line.set(key, *value);
+}
+
+void set_state(Record& line, const State& state) {
+  for (const auto& [name, member] : state_parts) {
+    if ((state.*member).empty()) continue;
+    Record digests;
+    for (const Digest& digest : state.*member) digests.set(digest.tensor, digest.value);
+    line.set(name, digests);
+  }
+}
+
+State read_state(const Record& line) {
+  State state;
+  for (const auto& [name, member] : state_parts) {
+    if (!line.has(name)) continue;
+    const Record digests = line.object(name);
+    for (const std::string& tensor : digests.keys())
+      (state.*member).push_back({tensor, digests.text(tensor)});
+  }
+  return state;
+}
+
+std::int64_t within(std::string_view key, std::int64_t value, std::int64_t least, std::int64_t most) {
+  if (value < least || value > most)
+    refuse("'{}' holds {}, which is not from {} to {}", key, value, least, most);
+  return value;
+}
+
+std::int64_t count(const Record& line, std::string_view key, std::int64_t least,
+                   std::int64_t most = largest_count) {
+  return within(key, line.integer(key), least, most);
+}
+
+std::optional<std::int64_t> count_if_given(const Record& line, std::string_view key, std::int64_t least) {
+  return line.has(key) ? std::optional(count(line, key, least)) : std::nullopt;
+}
+
+std::optional<double> number_if_given(const Record& line, std::string_view key) {
+  return line.has(key) ? std::optional(line.number(key)) : std::nullopt;
+}
+
+}  // namespace
+
+Record to_line(const Header& header) {
+  Record line("history");
+  line.set("version", version).set("rank", header.rank).set("ranks", header.ranks);
+  line.set("generation", header.generation).set("first_step", header.first_step).set("exact", header.exact);
+  if (!header.method.empty()) line.set("method", header.method);
+  set_if_given(line, "epoch_samples", header.epoch_samples);
+  if (header.epoch_padding != 0) line.set("epoch_padding", header.epoch_padding);
+  set_if_given(line, "window_samples", header.window_samples);
+  set_if_given(line, "window_passes", header.window_passes);
+  set_state(line, header.state);
+  return line;
+}
+
+Header read_header(const Record& line) {
+  if (line.kind() != "history") refuse("a history starts with a line whose 'kind' is \"history\"");
+  if (line.integer("version") != version) {
+    refuse("the history has version {}, and this Lockstep reads version {}", line.integer("version"),
+           version);
+  }
+  Header header;
+  header.ranks = static_cast<int>(count(line, "ranks", 1, most_ranks));
+  header.rank = static_cast<int>(count(line, "rank", 0, header.ranks - 1));
+  header.generation = count_if_given(line, "generation", 0).value_or(0);
+  header.first_step = count_if_given(line, "first_step", 1).value_or(1);
+  header.exact = line.has("exact") && line.flag("exact");
+  if (line.has("method")) header.method = line.text("method");
+  header.epoch_samples = count_if_given(line, "epoch_samples", 1);
+  header.epoch_padding = count_if_given(line, "epoch_padding", 0).value_or(0);
+  header.window_samples = count_if_given(line, "window_samples", 1);
+  header.window_passes = count_if_given(line, "window_passes", 1);
+  header.state = read_state(line);
+  return header;
+}
+
+Record to_line(const Intent& intent) {
+  Record line("intent");
+  line.set("step", intent.step).set("passes", intent.passes);
+  set_if_given(line, "epoch", intent.epoch);
+  set_if_given(line, "samples", intent.samples);
+  return line;
+}
+
+Intent read_intent(const Record& line) {
+  Intent intent;
+  intent.step = count(line, "step", 1);
+  intent.passes = count_if_given(line, "passes", 0).value_or(1);
+  intent.epoch = count_if_given(line, "epoch", 0);
+  if (line.has("samples")) {
+    intent.samples = line.integers("samples");
+    for (const std::int64_t sample : *intent.samples) within("samples", sample, 0, largest_sample);
+  }
+  return intent;
+}
+
+Record to_line(const Commit& commit) {
+  Record line("commit");
+  line.set("step", commit.step);
+  if (commit.skipped) line.set("skipped", true);
+  set_if_given(line, "updates", commit.updates);
+  set_if_given(line, "schedule", commit.schedule);
+  set_if_given(line, "rate", commit.rate);
+  set_if_given(line, "loss", commit.loss);
+  set_if_given(line, "gradient_norm", commit.gradient_norm);
+  set_if_given(line, "update_norm", commit.update_norm);
+  set_state(line, commit.state);
+  return line;
+}
+
+Commit read_commit(const Record& line) {
+  Commit commit;
+  commit.step = count(line, "step", 1);
+  commit.skipped = line.has("skipped") && line.flag("skipped");
+  commit.updates = count_if_given(line, "updates", 0);
+  commit.schedule = count_if_given(line, "schedule", 0);
+  commit.rate = number_if_given(line, "rate");
+  commit.loss = number_if_given(line, "loss");
+  commit.gradient_norm = number_if_given(line, "gradient_norm");
+  commit.update_norm = number_if_given(line, "update_norm");
+  commit.state = read_state(line);
+  return commit;
+}
+
+}  // namespace lockstep::history

@@ -1,0 +1,40 @@
+#include "lib/history/writer.hpp"
+
+#include <fcntl.h>
+
+#include <filesystem>
+
+#include "lib/fail.hpp"
+#include "lib/hash.hpp"
+#include "lib/history/lines.hpp"
+
+namespace lockstep::history {
+
+Digest digest_of(std::string_view tensor, const void* data, std::size_t bytes) {
+  return {std::string(tensor), fmt::format("{:016x}", digest(data, bytes))};
+}
+
+Writer::Writer(const std::string& folder, const Header& header)
+    : path_(fmt::format("{}/history-g{}-r{}.jsonl", folder, header.generation, header.rank)) {
+  std::error_code error;
+  std::filesystem::create_directories(folder, error);
+  if (error) refuse("cannot make the folder '{}' for histories: {}", folder, error.message());
+  file_ = Descriptor(open(path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_APPEND | O_CLOEXEC, 0666));
+  if (!file_ && errno == EEXIST) {
+    refuse("'{}' is the history of an earlier run; use another folder, or a later generation", path_);
+  }
+  if (!file_) refuse("cannot write '{}': {}", path_, errno_text(errno));
+  append(to_line(header));
+}
+
+void Writer::write(const Intent& intent) { append(to_line(intent)); }
+void Writer::write(const Commit& commit) { append(to_line(commit)); }
+void Writer::finish() { append(Record("end")); }
+
+void Writer::append(const Record& line) {
+  // A line after one that was cut short would make the whole file unreadable.
+  if (!error_.empty() || write_fully(file_.get(), line.json() + "\n")) return;
+  error_ = fmt::format("cannot write '{}': {}", path_, errno_text(errno));
+}
+
+}  // namespace lockstep::history
