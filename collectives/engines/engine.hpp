@@ -47,6 +47,8 @@ class Engine {
   [[nodiscard]] virtual std::string objection(const Call& call) const = 0;
   /// The vendor's names for a type, which Call::type_name indexes. Empty if it has only ours.
   [[nodiscard]] virtual std::vector<std::string> type_names(DataType /*type*/) const { return {}; }
+  /// Whether the vendor documents that its reductions treat subnormal floats as zero.
+  [[nodiscard]] virtual bool flushes_to_zero() const { return false; }
 
   /// Makes a call that it has no objection to. Calls begun earlier keep advancing meanwhile.
   virtual void run(const Call& call) = 0;

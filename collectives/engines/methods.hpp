@@ -34,6 +34,7 @@ std::vector<Method> all_methods(const Options& options = {});
 /// one with an empty name, which picks from the topology. Refuses an unknown name with the valid ones.
 Method find_method(const Options& options);
 /// Loads the method in a child process, so that several MPIs can be asked and a crash harms nobody.
+/// Refuses an `options.library` that is no library at all.
 Availability probe(const Method& method, const Options& options = {});
 
 /// Collective. Throws `unsupported` if the method is unavailable. A plug-in that has its own launcher

@@ -1,0 +1,228 @@
+#include "collectives/engines/plugin/plugin_engine.hpp"
+
+#include <atomic>
+#include <limits>
+#include <mutex>
+
+#include "collectives/engines/plugin/plugin_store.hpp"
+#include "lib/fail.hpp"
+
+namespace lockstep {
+namespace {
+
+static_assert(LOCKSTEP_SEND_RECEIVE == static_cast<int>(Collective::send_receive));
+static_assert(LOCKSTEP_FLOAT8_E5M2 == static_cast<int>(DataType::float8_e5m2));
+static_assert(LOCKSTEP_BIT_XOR == static_cast<int>(Op::bit_xor));
+
+lockstep_call to_plugin(const Call& call) {
+  return {.struct_size = sizeof(lockstep_call),
+          .collective = static_cast<int>(call.collective),
+          .type = static_cast<int>(call.type),
+          .type_name = call.type_name,
+          .op = reduces(call.collective) ? static_cast<int>(call.reduction.op) : int{LOCKSTEP_NO_OP},
+          .element_size = size_of(call.type),
+          .in = call.in,
+          .out = call.out,
+          .count = call.count,
+          .root = call.root,
+          .to = call.to,
+          .from = call.from,
+          .receive_count = call.receive_count,
+          .in_counts = call.in_counts.data(),
+          .out_counts = call.out_counts.data(),
+          .prescale = call.reduction.prescale,
+          .postscale = call.reduction.postscale};
+}
+
+class PluginEngine final : public Engine {
+ public:
+  PluginEngine(const lockstep_plugin& table, std::string algorithm, Options options)
+      : table_(table), algorithm_(std::move(algorithm)), options_(std::move(options)) {}
+  PluginEngine(const PluginEngine&) = delete;
+  PluginEngine& operator=(const PluginEngine&) = delete;
+  ~PluginEngine() override {
+    if (joined_) table_.destroy(&group_);
+  }
+
+  void create(const Membership& membership) {
+    store_.emplace(membership, timeout());
+    group_ = {.rank = membership.rank, .size = membership.size};
+    const lockstep_setup settings = setup();
+    join(table_.create(&settings, &group_, &error_));
+    if ((membership.store || membership.size > 1) && size() != membership.size) {
+      refuse("the launcher started {} ranks, but the library of {} sees a world of {}; {}", membership.size,
+             method(), size(),
+             "start them with the launcher of that library, which `lockstep methods` shows");
+    }
+  }
+
+  void borrow(const void* handle, std::size_t bytes) {
+    if (table_.borrow == nullptr) fail(ErrorCode::unsupported, "{} cannot borrow a communicator", method());
+    const lockstep_setup settings = setup();
+    join(table_.borrow(&settings, handle, bytes, &group_, &error_));
+  }
+
+  [[nodiscard]] int rank() const override { return group_.rank; }
+  [[nodiscard]] int size() const override { return group_.size; }
+  [[nodiscard]] std::string method() const override {
+    return algorithm_.empty() ? table_.name : fmt::format("{}:{}", table_.name, algorithm_);
+  }
+  [[nodiscard]] bool flushes_to_zero() const override { return has(LOCKSTEP_FLUSHES_TO_ZERO); }
+
+  [[nodiscard]] std::string objection(const Call& call) const override {
+    const Reduction& reduction = call.reduction;
+    if (reduction.compression != Compression::none) return "it has no compression";
+    if ((reduction.prescale != 1 || reduction.postscale != 1) && !has(LOCKSTEP_TAKES_SCALES)) {
+      return "it has no scaling";
+    }
+    const lockstep_call theirs = to_plugin(call);
+    const char* reason = table_.objection(&group_, &theirs);
+    if (reason == nullptr) return {};
+    return *reason != '\0' ? reason : "the plug-in gives no reason";
+  }
+
+  [[nodiscard]] std::vector<std::string> type_names(DataType type) const override {
+    std::vector<std::string> names;
+    for (int i = 0; table_.type_name != nullptr && i <= std::numeric_limits<std::uint8_t>::max(); ++i) {
+      const char* name = table_.type_name(static_cast<int>(type), i);
+      if (name == nullptr) break;
+      names.emplace_back(name);
+    }
+    return names;
+  }
+
+  void run(const Call& call) override {
+    throw_if_poisoned();
+    const lockstep_call theirs = to_plugin(call);
+    const lockstep_status status = table_.run(&group_, &theirs, &error_);
+    if (status != LOCKSTEP_OK) failed(status, name_of(call.collective));
+  }
+
+  std::unique_ptr<Pending> start(const Call& call) override {
+    if (table_.start == nullptr) return nullptr;
+    throw_if_poisoned();
+    return std::make_unique<Begun>(*this, call);
+  }
+
+  std::unique_ptr<Engine> split(int color, const Membership& child) override {
+    throw_if_poisoned();
+    if (table_.split == nullptr && !store_) fail(ErrorCode::unsupported, "{} cannot split", method());
+    auto engine = color < 0 ? nullptr : std::make_unique<PluginEngine>(table_, algorithm_, options_);
+    if (table_.split == nullptr) {
+      if (engine) engine->create(child);
+      return engine;
+    }
+    lockstep_setup settings = setup();
+    settings.store = nullptr;
+    if (engine) engine->group_ = {.rank = child.rank, .size = child.size};
+    const auto status = table_.split(&group_, color, &settings, engine ? &engine->group_ : nullptr, &error_);
+    if (status != LOCKSTEP_OK) failed(status, "split");
+    if (engine) engine->join(status);
+    return engine;
+  }
+
+  void poison(const Error& error) noexcept override {
+    std::call_once(poison_once_, [&] {
+      poison_ = error;
+      poisoned_.store(true, std::memory_order_release);
+      if (table_.abort != nullptr) table_.abort(&group_);
+    });
+  }
+
+ private:
+  class Begun final : public Pending {
+   public:
+    Begun(PluginEngine& engine, const Call& call)
+        : engine_(engine),
+          name_(name_of(call.collective)),
+          call_(to_plugin(call)),
+          deadline_(engine.timeout()) {
+      const lockstep_status status = engine.table_.start(&engine.group_, &call_, &request_, &engine.error_);
+      if (status != LOCKSTEP_OK) engine.failed(status, name_);
+    }
+
+    bool test() override {
+      engine_.throw_if_poisoned();
+      const lockstep_status status = engine_.table_.test(&engine_.group_, request_, &engine_.error_);
+      if (status == LOCKSTEP_OK) return true;
+      if (status != LOCKSTEP_PENDING) engine_.failed(status, name_);
+      if (deadline_.passed()) {
+        engine_.poison(Error(ErrorCode::timeout, fmt::format("{} on {} did not finish within {:g} s", name_,
+                                                             engine_.method(), deadline_.seconds())));
+        engine_.throw_if_poisoned();
+      }
+      return false;
+    }
+
+   private:
+    PluginEngine& engine_;
+    std::string_view name_;
+    lockstep_call call_;
+    Deadline deadline_;
+    void* request_ = nullptr;
+  };
+
+  [[nodiscard]] bool has(lockstep_flag flag) const { return (table_.flags & flag) != 0; }
+  [[nodiscard]] Seconds timeout() const {
+    return std::min(options_.timeout.value_or(default_timeout), Deadline::longest);
+  }
+
+  lockstep_setup setup() {
+    return {.struct_size = sizeof(lockstep_setup),
+            .algorithm = algorithm_.c_str(),
+            .address = options_.address.c_str(),
+            .timeout = timeout().count(),
+            .threads = options_.threads ? 1 : 0,
+            .store = store_ ? &*store_ : nullptr};
+  }
+
+  void join(lockstep_status status) {
+    if (status != LOCKSTEP_OK) throw to_error(status, error_, fmt::format("cannot start {}", method()));
+    joined_ = true;
+    if (rank() < 0 || rank() >= size()) {
+      fail(ErrorCode::aborted, "the plug-in {} calls this rank {} of {}", method(), rank(), size());
+    }
+  }
+
+  void throw_if_poisoned() const {
+    if (poisoned_.load(std::memory_order_acquire)) throw Error(poison_);
+  }
+
+  /// An earlier poison is the cause, and this failure only its effect.
+  [[noreturn]] void failed(lockstep_status status, std::string_view action) {
+    const Error error = to_error(status, error_, fmt::format("{} on {}", action, method()));
+    if (error.code() != ErrorCode::unsupported) poison(error);
+    throw_if_poisoned();
+    throw Error(error);
+  }
+
+  const lockstep_plugin table_;
+  const std::string algorithm_;
+  const Options options_;
+  std::optional<PluginStore> store_;
+  lockstep_group group_{};
+  bool joined_ = false;
+  lockstep_error error_{.peer = -1};
+
+  std::once_flag poison_once_;
+  std::atomic<bool> poisoned_ = false;
+  Error poison_{ErrorCode::aborted, ""};
+};
+
+}  // namespace
+
+std::unique_ptr<Engine> make_plugin_engine(const Plugin& plugin, const std::string& algorithm,
+                                           const Membership& membership, const Options& options) {
+  auto engine = std::make_unique<PluginEngine>(plugin.table, algorithm, options);
+  engine->create(membership);
+  return engine;
+}
+
+std::unique_ptr<Engine> borrow_plugin_engine(const Plugin& plugin, const std::string& algorithm,
+                                             const void* handle, std::size_t bytes, const Options& options) {
+  auto engine = std::make_unique<PluginEngine>(plugin.table, algorithm, options);
+  engine->borrow(handle, bytes);
+  return engine;
+}
+
+}  // namespace lockstep

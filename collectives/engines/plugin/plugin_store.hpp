@@ -1,0 +1,21 @@
+#pragma once
+
+#include <lockstep/plugin.h>
+
+#include "collectives/engines/engine.hpp"
+#include "lib/deadline.hpp"
+
+namespace lockstep {
+
+/// A group's corner of a Store, as a plug-in sees it.
+struct PluginStore : lockstep_store {
+  PluginStore(const Membership& membership, Seconds limit);
+
+  std::shared_ptr<Store> store;
+  std::string prefix;
+  Seconds timeout;
+  /// What the last wait lent.
+  std::string value;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,122 @@
+#include "collectives/engines/plugin/vendor.hpp"
+
+#include <dlfcn.h>
+#include <link.h>
+
+#include <filesystem>
+
+#include "lib/fail.hpp"
+#include "lib/os/machine.hpp"
+#include "lib/text.hpp"
+
+namespace lockstep {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool is_file(const fs::path& path) {
+  std::error_code ignored;
+  return fs::is_regular_file(path, ignored);
+}
+
+bool same_file(const fs::path& one, const fs::path& other) {
+  std::error_code ignored;
+  return fs::equivalent(one, other, ignored);
+}
+
+std::vector<std::string> file_names(const Vendor& vendor) {
+  std::vector<std::string> names = split(vendor.files, ':');
+  std::erase_if(names, [](const std::string& name) { return name.front() == '/'; });
+  return names;
+}
+
+std::string resolve_choice(const Vendor& vendor, const std::string& choice) {
+  if (is_file(choice)) return choice;
+  std::error_code ignored;
+  if (!fs::is_directory(choice, ignored)) refuse("the library {} is neither a file nor a folder", choice);
+  for (const char* folder : {"lib", "lib64", "lib/release", "lib/" LOCKSTEP_ARCHITECTURE, "."}) {
+    for (const std::string& name : file_names(vendor)) {
+      const fs::path file = fs::path(choice) / folder / name;
+      if (is_file(file)) return file;
+    }
+  }
+  fail(ErrorCode::unsupported, "{} holds no {}, so it has no library with the ABI that {} needs", choice,
+       join(file_names(vendor), " or "), vendor.engine);
+}
+
+/// LD_LIBRARY_PATH comes first because that is how a cluster's modules choose an MPI.
+std::vector<std::string> default_files(const Vendor& vendor) {
+  std::vector<std::string> files;
+  for (const std::string& folder : split(environment_variable("LD_LIBRARY_PATH").value_or(""), ':')) {
+    for (const std::string& name : file_names(vendor)) files.push_back(fs::path(folder) / name);
+  }
+  for (const std::string& file : split(vendor.files, ':')) files.push_back(file);
+  std::erase_if(files, [](const std::string& file) { return file.find('/') != file.npos && !is_file(file); });
+  return files;
+}
+
+/// The file that was opened; nothing on failure, with the reason in dlerror().
+std::optional<std::string> open_global(const std::string& file, int flags = 0) {
+  void* handle = dlopen(file.c_str(), RTLD_LAZY | RTLD_GLOBAL | flags);
+  const link_map* module = nullptr;
+  if (handle == nullptr || dlinfo(handle, RTLD_DI_LINKMAP, &module) != 0) return std::nullopt;
+  return module->l_name;
+}
+
+std::optional<std::string> already_loaded(const Vendor& vendor) {
+  if (vendor.exclusive_symbol == nullptr) return std::nullopt;
+  if (const void* symbol = dlsym(RTLD_DEFAULT, vendor.exclusive_symbol)) return module_path(symbol);
+  // An interpreter's extension, such as mpi4py, may hold it privately.
+  for (const std::string& name : file_names(vendor)) {
+    if (auto file = open_global(name, RTLD_NOLOAD)) return file;
+  }
+  return std::nullopt;
+}
+
+std::string load_default(const Vendor& vendor) {
+  std::string first_problem;
+  for (const std::string& file : default_files(vendor)) {
+    if (const auto opened = open_global(file)) return *opened;
+    if (first_problem.empty()) first_problem = dlerror();
+  }
+  fail(ErrorCode::unsupported, "cannot load its library ({}); install it, or name its file or prefix with {}",
+       first_problem, "--library or LOCKSTEP_LIBRARY");
+}
+
+}  // namespace
+
+std::string plugin_file(const Vendor& vendor) {
+  const fs::path here = fs::path(module_path(reinterpret_cast<const void*>(&plugin_file))).parent_path();
+  const std::string name = fmt::format("lockstep/{}.so", vendor.engine);
+  if (is_file(here / name)) return here / name;
+  return (here / LOCKSTEP_LIBRARIES_FROM_PROGRAMS / name).lexically_normal();
+}
+
+void load_library_file(const std::string& file) {
+  if (!is_file(file)) refuse("the library {} is not a file", file);
+  if (!open_global(fs::absolute(file))) refuse("cannot load the library: {}", dlerror());
+}
+
+std::string load_vendor_library(const Vendor& vendor, const std::string& choice) {
+  const std::optional<std::string> loaded = already_loaded(vendor);
+  if (choice.empty()) return loaded ? *loaded : load_default(vendor);
+  std::string file = resolve_choice(vendor, choice);
+  if (loaded && !same_file(*loaded, file)) {
+    fail(ErrorCode::unsupported, "this process already holds {}, so it cannot also use {}", *loaded, file);
+  }
+  load_library_file(file);
+  return file;
+}
+
+std::optional<std::string> find_launcher(const std::string& library, const std::vector<std::string>& names) {
+  // Libraries lie in PREFIX/lib, or one folder deeper.
+  const fs::path above = fs::path(library).parent_path().parent_path();
+  for (const fs::path& folder : {above / "bin", above.parent_path() / "bin", fs::path()}) {
+    for (const std::string& name : names) {
+      if (auto program = find_program(folder / name)) return program;
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace lockstep
