@@ -24,6 +24,7 @@ function(lockstep_plugin engine)
     add_library(${target} MODULE ${sources})
     target_include_directories(${target} PRIVATE ../include .)
     target_include_directories(${target} SYSTEM PRIVATE ${arg_INCLUDES})
+    target_compile_definitions(${target} PRIVATE LOCKSTEP_ENGINE="${engine}")
     target_link_libraries(${target} PRIVATE ${CMAKE_DL_LIBS})
     set_target_properties(${target} PROPERTIES
       PREFIX "" OUTPUT_NAME ${engine} LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/lockstep)
@@ -38,4 +39,9 @@ function(lockstep_plugin engine)
     COMPILE_DEFINITIONS LOCKSTEP_FILES_${upper}="${files}")
 endfunction()
 
-lockstep_plugin(mpi SOURCES mpi NAMES libmpi.so.40)
+set(mpi_names libmpi.so.40)
+if(LOCKSTEP_BUILD_PLUGINS)
+  include(find_libraries.cmake)
+endif()
+
+lockstep_plugin(mpi SOURCES mpi NAMES ${mpi_names} LIBRARY ${mpi_library} INCLUDES ${mpi_includes})

@@ -1,0 +1,32 @@
+# Sets ENGINE_library and ENGINE_includes for each vendor library that is installed.
+
+include(CheckSymbolExists)
+
+# The first of `files` that is the MPI library itself, which Debian calls libmpich for MPICH.
+function(lockstep_pick_mpi result)
+  list(FILTER ARGN INCLUDE REGEX "/libmpi[^/]*\\.so[.0-9]*$")
+  list(FILTER ARGN EXCLUDE REGEX "(cxx|fort|mpif|usempi)[^/]*$")
+  list(POP_FRONT ARGN first)
+  set(${result} ${first} PARENT_SCOPE)
+endfunction()
+
+# `mpi` is the MPI that the user names in FindMPI's way; failing that Open MPI; failing that the site's.
+if(NOT MPI_HOME AND NOT DEFINED ENV{MPI_HOME} AND NOT MPI_C_COMPILER)
+  pkg_check_modules(lockstep_openmpi QUIET ompi-c)
+endif()
+if(lockstep_openmpi_FOUND)
+  lockstep_pick_mpi(mpi_library ${lockstep_openmpi_LINK_LIBRARIES})
+  set(mpi_includes ${lockstep_openmpi_INCLUDE_DIRS})
+else()
+  find_package(MPI QUIET COMPONENTS C)
+  if(MPI_C_FOUND)
+    lockstep_pick_mpi(mpi_library ${MPI_C_LIBRARIES})
+    set(mpi_includes ${MPI_C_INCLUDE_DIRS})
+    set(CMAKE_REQUIRED_INCLUDES ${mpi_includes})
+    set(CMAKE_REQUIRED_QUIET ON)
+    check_symbol_exists(MPICH_VERSION mpi.h LOCKSTEP_MPI_IS_MPICH)
+    if(LOCKSTEP_MPI_IS_MPICH)
+      set(mpi_names libmpich.so.12 libmpi.so.12)
+    endif()
+  endif()
+endif()

@@ -1,0 +1,135 @@
+// The plug-in for MPI. It is compiled once for each MPI's header.
+
+#include <atomic>
+#include <cstring>
+#include <list>
+
+#include "library.hpp"
+#include "session.hpp"
+#include "transfer.hpp"
+#include "types.hpp"
+
+namespace lockstep::plugins::mpi {
+namespace {
+
+struct State {
+  /// Always our own, so that neither our messages nor our error handler touch the caller's.
+  MPI_Comm comm = MPI_COMM_NULL;
+  Transfer blocking;
+  std::list<Transfer> begun;
+  /// Finished ones, kept so that a steady stream of calls allocates nothing.
+  std::list<Transfer> spare;
+  std::atomic<bool> failed = false;
+};
+
+State& state_of(const lockstep_group* group) { return *static_cast<State*>(group->state); }
+
+lockstep_status adopt(MPI_Comm comm, lockstep_group* group) {
+  MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
+  MPI_Comm_rank(comm, &group->rank);
+  MPI_Comm_size(comm, &group->size);
+  group->state = new State{.comm = comm};
+  return LOCKSTEP_OK;
+}
+
+lockstep_status duplicate(MPI_Comm original, lockstep_group* group, lockstep_error* error) {
+  MPI_Comm comm = MPI_COMM_NULL;
+  const lockstep_status status = check(MPI_Comm_dup(original, &comm), error);
+  return status == LOCKSTEP_OK ? adopt(comm, group) : status;
+}
+
+lockstep_status create(const lockstep_setup* setup, lockstep_group* group, lockstep_error* error) noexcept {
+  const lockstep_status status = start_mpi(setup->threads != 0, error);
+  return status == LOCKSTEP_OK ? duplicate(MPI_COMM_WORLD, group, error) : status;
+}
+
+lockstep_status borrow(const lockstep_setup* /*setup*/, const void* handle, std::size_t bytes,
+                       lockstep_group* group, lockstep_error* error) noexcept {
+  const auto refuse = [&](const char* reason) { return report(error, LOCKSTEP_INVALID_ARGUMENT, reason); };
+  if (bytes != sizeof(MPI_Comm)) return refuse("the handle is not an MPI_Comm of this MPI");
+  if (!mpi_is_running()) return refuse("MPI must be initialised, and not finalised");
+  MPI_Comm theirs = MPI_COMM_NULL;
+  std::memcpy(&theirs, handle, bytes);
+  if (theirs == MPI_COMM_NULL) return refuse("the handle is MPI_COMM_NULL");
+  int between_groups = 0;
+  MPI_Comm_test_inter(theirs, &between_groups);
+  if (between_groups != 0) return refuse("the handle is an intercommunicator");
+  return duplicate(theirs, group, error);
+}
+
+lockstep_status split(lockstep_group* parent, std::int32_t color, const lockstep_setup* /*setup*/,
+                      lockstep_group* child, lockstep_error* error) noexcept {
+  MPI_Comm comm = MPI_COMM_NULL;
+  const int code = child != nullptr ? MPI_Comm_split(state_of(parent).comm, color, child->rank, &comm)
+                                    : MPI_Comm_split(state_of(parent).comm, MPI_UNDEFINED, 0, &comm);
+  return code == MPI_SUCCESS && child != nullptr ? adopt(comm, child) : check(code, error);
+}
+
+void destroy(lockstep_group* group) noexcept {
+  State& state = state_of(group);
+  // MPI cannot cancel a collective, and may still read the counts of one that was abandoned.
+  if (!state.begun.empty()) return forgo_finalize();
+  // Freeing is collective, so it could wait for a rank that has gone.
+  if (!state.failed && mpi_is_running()) MPI_Comm_free(&state.comm);
+  delete &state;
+}
+
+lockstep_status run(lockstep_group* group, const lockstep_call* call, lockstep_error* error) noexcept {
+  State& state = state_of(group);
+  return state.blocking.run(*group, state.comm, *call, error);
+}
+
+lockstep_status start(lockstep_group* group, const lockstep_call* call, void** request,
+                      lockstep_error* error) noexcept {
+  int level = MPI_THREAD_SINGLE;
+  int is_main = 0;
+  MPI_Query_thread(&level);
+  MPI_Is_thread_main(&is_main);
+  if (level != MPI_THREAD_MULTIPLE && is_main == 0) {
+    return report(error, LOCKSTEP_UNSUPPORTED,
+                  "asynchronous calls need MPI initialised with MPI_THREAD_MULTIPLE");
+  }
+  State& state = state_of(group);
+  if (state.spare.empty()) state.spare.emplace_back();
+  state.begun.splice(state.begun.end(), state.spare, state.spare.begin());
+  *request = &state.begun.back();
+  return state.begun.back().start(*group, state.comm, *call, error);
+}
+
+lockstep_status test(lockstep_group* group, void* request, lockstep_error* error) noexcept {
+  const lockstep_status status = static_cast<Transfer*>(request)->test(error);
+  if (status != LOCKSTEP_OK) return status;
+  State& state = state_of(group);
+  auto place = state.begun.begin();
+  while (&*place != request) ++place;
+  state.spare.splice(state.spare.begin(), state.begun, place);
+  return LOCKSTEP_OK;
+}
+
+/// MPI has no way to end one communicator's waits, and MPI_Abort would end the caller's process.
+void give_up(lockstep_group* group) noexcept {
+  state_of(group).failed = true;
+  forgo_finalize();
+}
+
+constexpr lockstep_plugin table = {
+    .version = LOCKSTEP_PLUGIN_VERSION,
+    .struct_size = sizeof(lockstep_plugin),
+    .name = LOCKSTEP_ENGINE,
+    .create = create,
+    .destroy = destroy,
+    .objection = objection,
+    .run = run,
+    .describe = describe,
+    .type_name = type_name,
+    .start = start,
+    .test = test,
+    .borrow = borrow,
+    .split = split,
+    .abort = give_up,
+};
+
+}  // namespace
+}  // namespace lockstep::plugins::mpi
+
+const lockstep_plugin* lockstep_plugin_entry() { return &lockstep::plugins::mpi::table; }

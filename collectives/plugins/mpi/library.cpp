@@ -1,0 +1,71 @@
+#include "library.hpp"
+
+#include <dlfcn.h>
+
+#include <array>
+#include <string_view>
+
+#include "mpi_api.hpp"
+
+namespace lockstep::plugins::mpi {
+namespace {
+
+// A symbol that only this ABI has, and its launcher's names: the unambiguous ones first, because where
+// several MPIs are installed, plain mpirun may be another's.
+#if defined(OPEN_MPI)
+constexpr const char* abi_symbol = "ompi_mpi_comm_world";
+constexpr std::array<const char*, 4> launchers = {"mpirun.openmpi", "mpirun", "mpiexec"};
+#elif defined(MPICH_VERSION)
+constexpr const char* abi_symbol = "MPIR_Dup_fn";
+constexpr std::array<const char*, 4> launchers = {"mpiexec.hydra", "mpiexec", "srun"};
+#else
+constexpr const char* abi_symbol = "MPI_Init";
+constexpr std::array<const char*, 4> launchers = {"mpiexec", "mpirun", "srun"};
+#endif
+
+std::string banner() {
+  std::string text(std::size_t{1} << 16, '\0');  // Past the longest that any library writes.
+  int length = 0;
+  MPI_Get_library_version(text.data(), &length);
+  text.resize(text.find_first_of(std::string_view("\n\0", 2)));
+  return text;
+}
+
+std::string name_in(const std::string& text) {
+  if (text.starts_with("Intel(R) MPI")) return "Intel MPI";
+  for (const char* name : {"Open MPI", "MVAPICH", "CRAY MPICH", "MPICH"}) {
+    if (text.find(name) != std::string::npos) return name;
+  }
+  return "MPI";
+}
+
+/// The first dotted number.
+std::string version_in(const std::string& text) {
+  constexpr const char* digits = "0123456789.";
+  for (std::size_t at = text.find_first_of(digits); at != std::string::npos;) {
+    const std::size_t end = text.find_first_not_of(digits, at);
+    std::string number = text.substr(at, end - at);
+    if (number.size() >= 3 && number.find('.') != std::string::npos) return number;
+    at = text.find_first_of(digits, end);
+  }
+  return text;
+}
+
+}  // namespace
+
+lockstep_status describe(lockstep_library* library, lockstep_error* error) {
+  static const std::string name = name_in(banner());
+  static const std::string version = version_in(banner());
+  if (dlsym(RTLD_DEFAULT, abi_symbol) == nullptr) {
+    return report(error, LOCKSTEP_UNSUPPORTED,
+                  name + " " + version + " does not have the ABI that " LOCKSTEP_ENGINE " needs");
+  }
+  library->name = name.c_str();
+  library->version = version.c_str();
+  // A profiling tool replaces the MPI_ names, but never the PMPI_ ones.
+  library->function = reinterpret_cast<void (*)()>(&PMPI_Init);
+  library->launchers = launchers.data();
+  return LOCKSTEP_OK;
+}
+
+}  // namespace lockstep::plugins::mpi

@@ -1,0 +1,173 @@
+#include "transfer.hpp"
+
+#include <algorithm>
+#include <climits>
+#include <cstring>
+#include <numeric>
+
+#include "session.hpp"
+#include "types.hpp"
+
+namespace lockstep::plugins::mpi {
+namespace {
+
+constexpr int tag = 0;
+constexpr const char* too_large = "this MPI takes at most 2147483647 elements as a count or a displacement";
+
+bool fits_int(const std::size_t* counts, int ranks) {
+  if (counts == nullptr) return true;
+  const std::size_t last_offset = std::accumulate(counts, counts + ranks - 1, std::size_t{0});
+  return std::max(last_offset, counts[ranks - 1]) <= INT_MAX;
+}
+
+bool fits_int(const lockstep_group& group, const lockstep_call& call) {
+  return std::max(call.count, call.receive_count) <= INT_MAX && fits_int(call.in_counts, group.size) &&
+         fits_int(call.out_counts, group.size);
+}
+
+/// The input as MPI wants it, which is in place if it lies `elements` into the output.
+const void* source(const lockstep_call& call, std::size_t elements = 0) {
+  return lies_at(call.in, call.out, elements, call) ? MPI_IN_PLACE : call.in;
+}
+
+}  // namespace
+
+const char* objection(const lockstep_group* group, const lockstep_call* call) {
+  if (call->collective > LOCKSTEP_SEND_RECEIVE) return "MPI has no such collective";
+  if (call->op != LOCKSTEP_NO_OP && op_of(*call) == MPI_OP_NULL) return "MPI has no such op";
+  if (datatype_of(*call) == MPI_DATATYPE_NULL) return "this MPI has no such type";
+  if (call->collective == LOCKSTEP_REDUCE_SCATTER && call->count > 0 && group->size > 1 &&
+      lies_at(call->out, call->in, group->rank * call->count, *call)) {
+    return "in place, MPI leaves the result in the first block instead of the rank's own";
+  }
+  // No rank knows the others' counts in all_to_all_v, so there it is a failure when the call is made.
+  if (call->collective == LOCKSTEP_ALL_TO_ALL_V) return nullptr;
+  return fits_int(*group, *call) || large_functions() != nullptr ? nullptr : too_large;
+}
+
+template <class Api>
+void Transfer::Layout<Api>::assign(const std::size_t* sizes, int ranks) {
+  counts.assign(sizes, sizes + ranks);
+  offsets.resize(ranks);
+  std::exclusive_scan(sizes, sizes + ranks, offsets.begin(), std::size_t{0});
+}
+
+template <class Api>
+int Transfer::dispatch(const Api& api, const lockstep_group& group, MPI_Comm comm, MPI_Request* request) {
+  const lockstep_call& call = *call_;
+  const auto count = static_cast<typename Api::Count>(call.count);
+  MPI_Datatype type = datatype_of(call);
+  const bool is_root = group.rank == call.root;
+  const std::size_t own = group.rank * call.count;
+  switch (call.collective) {
+    case LOCKSTEP_ALL_REDUCE:
+      return api.all_reduce(request, source(call), call.out, count, type, op_of(call), comm);
+    case LOCKSTEP_REDUCE:
+      return api.reduce(request, is_root ? source(call) : call.in, call.out, count, type, op_of(call),
+                        call.root, comm);
+    case LOCKSTEP_REDUCE_SCATTER:
+      return api.reduce_scatter(request, source(call), call.out, count, type, op_of(call), comm);
+    case LOCKSTEP_BROADCAST:
+      // MPI_Bcast has one buffer.
+      if (is_root && count > 0 && call.in != call.out)
+        std::memcpy(call.out, call.in, count * call.element_size);
+      return api.broadcast(request, call.out, count, type, call.root, comm);
+    case LOCKSTEP_ALL_GATHER:
+      return api.all_gather(request, source(call, own), count, type, call.out, count, type, comm);
+    case LOCKSTEP_ALL_TO_ALL:
+      return api.all_to_all(request, source(call), count, type, call.out, count, type, comm);
+    case LOCKSTEP_GATHER:
+      return api.gather(request, is_root ? source(call, own) : call.in, count, type, call.out, count, type,
+                        call.root, comm);
+    case LOCKSTEP_SCATTER: {
+      void* out = is_root && lies_at(call.out, call.in, own, call) ? MPI_IN_PLACE : call.out;
+      return api.scatter(request, call.in, count, type, out, count, type, call.root, comm);
+    }
+    case LOCKSTEP_BARRIER:
+      return request == nullptr ? MPI_Barrier(comm) : MPI_Ibarrier(comm, request);
+    case LOCKSTEP_SEND_RECEIVE:
+      return send_receive(api, comm, request);
+    default:
+      return variable_counts(api, group, comm, request);
+  }
+}
+
+template <class Api>
+int Transfer::variable_counts(const Api& api, const lockstep_group& group, MPI_Comm comm,
+                              MPI_Request* request) {
+  const lockstep_call& call = *call_;
+  MPI_Datatype type = datatype_of(call);
+  auto& [in, out] = std::get<Layouts<Api>>(layouts_);
+  out.assign(call.out_counts, group.size);
+  if (call.collective == LOCKSTEP_ALL_GATHER_V) {
+    return api.all_gather_v(request, source(call, out.offsets[group.rank]), out.counts[group.rank], type,
+                            call.out, out.counts.data(), out.offsets.data(), type, comm);
+  }
+  in.assign(call.in_counts, group.size);
+  // Where one buffer is empty, equal addresses mean nothing.
+  const void* input = in.counts == out.counts ? source(call) : call.in;
+  return api.all_to_all_v(request, input, in.counts.data(), in.offsets.data(), type, call.out,
+                          out.counts.data(), out.offsets.data(), type, comm);
+}
+
+template <class Api>
+int Transfer::send_receive(const Api& api, MPI_Comm comm, MPI_Request* request) {
+  const lockstep_call& call = *call_;
+  const auto count = static_cast<typename Api::Count>(call.count);
+  const auto expected = static_cast<typename Api::Count>(call.receive_count);
+  MPI_Datatype type = datatype_of(call);
+  if (call.from < 0) return api.send(request, call.in, count, type, call.to, tag, comm);
+  if (request != nullptr) {
+    const int code = api.start_receive(call.out, expected, type, call.from, tag, comm, &requests_[1]);
+    if (code != MPI_SUCCESS || call.to < 0) return code;
+    return api.send(request, call.in, count, type, call.to, tag, comm);
+  }
+  if (call.to < 0) return api.receive(call.out, expected, type, call.from, tag, comm, &received_);
+  return api.send_receive(call.in, count, type, call.to, tag, call.out, expected, type, call.from, tag, comm,
+                          &received_);
+}
+
+lockstep_status Transfer::issue(const lockstep_group& group, MPI_Comm comm, MPI_Request* request,
+                                lockstep_error* error) {
+  if (fits_int(group, *call_)) return check(dispatch(int_functions, group, comm, request), error);
+  if (large_functions() == nullptr) return report(error, LOCKSTEP_INVALID_ARGUMENT, too_large);
+  return check(dispatch(*large_functions(), group, comm, request), error);
+}
+
+/// MPI objects to a message that is too long, but not to one that is too short.
+lockstep_status Transfer::check_received(lockstep_error* error) {
+  if (call_->collective != LOCKSTEP_SEND_RECEIVE || call_->from < 0) return LOCKSTEP_OK;
+  MPI_Count arrived = 0;
+  MPI_Get_elements_x(&received_, datatype_of(*call_), &arrived);
+  if (static_cast<std::size_t>(arrived) == call_->receive_count) return LOCKSTEP_OK;
+  error->peer = call_->from;
+  return report(error, LOCKSTEP_MISMATCH,
+                "rank " + std::to_string(call_->from) + " sent fewer than the " +
+                    std::to_string(call_->receive_count) + " elements that this rank receives");
+}
+
+lockstep_status Transfer::run(const lockstep_group& group, MPI_Comm comm, const lockstep_call& call,
+                              lockstep_error* error) {
+  call_ = &call;
+  const lockstep_status status = issue(group, comm, nullptr, error);
+  return status == LOCKSTEP_OK ? check_received(error) : status;
+}
+
+lockstep_status Transfer::start(const lockstep_group& group, MPI_Comm comm, const lockstep_call& call,
+                                lockstep_error* error) {
+  call_ = &call;
+  return issue(group, comm, requests_.data(), error);
+}
+
+lockstep_status Transfer::test(lockstep_error* error) {
+  for (MPI_Request& request : requests_) {
+    if (request == MPI_REQUEST_NULL) continue;
+    int done = 0;
+    const lockstep_status status = check(MPI_Test(&request, &done, &received_), error);
+    if (status != LOCKSTEP_OK) return status;
+    if (done == 0) return LOCKSTEP_PENDING;
+  }
+  return check_received(error);
+}
+
+}  // namespace lockstep::plugins::mpi
