@@ -13,6 +13,6 @@ find_package(nlohmann_json 3.10 REQUIRED)
 lockstep_room(models data nn nn/layers training)
 target_include_directories(lockstep_models SYSTEM PRIVATE ${LOCKSTEP_DNNL_INCLUDE_DIR})
 target_link_libraries(lockstep_models
-  PUBLIC lockstep_collectives
-  PRIVATE ${LOCKSTEP_DNNL_LIBRARY} OpenMP::OpenMP_CXX ZLIB::ZLIB hwy::hwy nlohmann_json::nlohmann_json)
+  PUBLIC lockstep_collectives ZLIB::ZLIB
+  PRIVATE ${LOCKSTEP_DNNL_LIBRARY} OpenMP::OpenMP_CXX hwy::hwy nlohmann_json::nlohmann_json)
 target_compile_definitions(lockstep_models PUBLIC LOCKSTEP_HAS_MODELS)

@@ -22,11 +22,13 @@ struct Samples {
   void fill(std::span<const std::size_t> indices, Batch& batch) const;
 };
 
+inline constexpr int dataset_classes = 10;
+
 struct Dataset {
   std::string name;  ///< For results: the folder, or "synthetic".
-  int classes = 10;
-  Samples train;  ///< Never empty.
-  Samples test;   ///< Empty when the folder has no test files. Of the same shape as `train`.
+  int classes = dataset_classes;
+  Samples train;
+  Samples test;  ///< Of the same shape as `train`.
 };
 
 /// Reads a folder of MNIST-format or CIFAR-10 binary files. Refuses a bad one, naming the file and the cause.
