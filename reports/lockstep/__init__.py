@@ -1,0 +1,1 @@
+"""Reads Lockstep's result files: reports, imports, comparisons and expectations."""

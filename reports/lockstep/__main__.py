@@ -1,0 +1,37 @@
+"""`python3 -m lockstep COMMAND`, to which the `lockstep` program forwards."""
+
+import argparse
+import io
+import signal
+import sys
+
+from lockstep.commands import report
+from lockstep.errors import BadInput
+from lockstep.text import printable
+
+
+def main(arguments: list[str]) -> int:
+    parser = argparse.ArgumentParser(prog="lockstep", allow_abbrev=False)
+    commands = parser.add_subparsers(dest="command", required=True)
+    for name, command in {"report": report}.items():
+        own = commands.add_parser(name, help=command.__doc__, description=command.__doc__, allow_abbrev=False)
+        own.set_defaults(execute=command.execute, parser=own)
+        command.declare(own)
+    options, unknown = parser.parse_known_args(arguments)
+    if unknown:
+        options.parser.error(f"unknown arguments: {' '.join(unknown)}")
+    try:
+        return int(options.execute(options))
+    except BadInput as error:
+        print(printable(f"lockstep {options.command}: {error}"), file=sys.stderr)
+        return 2
+
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="surrogateescape" if sys.stdout.encoding == "utf-8" else "replace")
+    try:
+        sys.exit(main(sys.argv[1:]))
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)

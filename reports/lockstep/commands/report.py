@@ -1,0 +1,54 @@
+"""Writes report.html for one run, or for several side by side."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from lockstep.errors import BadInput
+from lockstep.files import new_folder, write_whole
+from lockstep.results.reader import FILE_NAME, read_runs
+from lockstep.results.run import Run
+from lockstep.results.verdict import Outcome, Verdict, judge, overall
+
+
+def declare(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "runs", metavar="DIR", type=Path, nargs="+", help="a run's folder, or a folder of runs"
+    )
+    parser.add_argument(
+        "--out", metavar="DIR", type=Path, help="default: the run's folder; for several, a new one"
+    )
+
+
+def _output_folder(asked: Path | None, runs: list[Run]) -> Path:
+    if asked is None:
+        return runs[0].path.parent if len(runs) == 1 else new_folder("report")
+    there = (asked / FILE_NAME).resolve()
+    if there.exists() and all(run.path.resolve() != there for run in runs):
+        raise BadInput(
+            f"'{asked}' holds an earlier run, which is never overwritten; give --out another folder"
+        )
+    return asked
+
+
+def _render_page(verdicts: list[Verdict]) -> str:
+    try:
+        from lockstep.report.page import render_page  # only the page needs more than the standard library
+    except ModuleNotFoundError as error:
+        raise BadInput(
+            f"the page needs matplotlib and Jinja2, and {sys.executable} has no module '{error.name}'; "
+            "run `pip install matplotlib Jinja2`, or install Debian's python3-matplotlib and python3-jinja2"
+        ) from None
+    return render_page(verdicts)
+
+
+def execute(options: argparse.Namespace) -> int:
+    runs = read_runs(options.runs)
+    verdicts = [judge(run) for run in runs]
+    page = _output_folder(options.out, runs) / "report.html"
+    write_whole(page, _render_page(verdicts))
+    for verdict in verdicts:
+        label = f"{verdict.run.label}: " if len(runs) > 1 else ""
+        print(f"{label}{verdict.word}: {verdict.headline}", file=sys.stderr)
+    print(page.absolute())
+    return 0 if overall(verdicts) is Outcome.PASS else 1

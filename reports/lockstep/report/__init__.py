@@ -1,0 +1,1 @@
+"""One verdict, written as HTML, Markdown, JUnit or CSV."""

@@ -1,0 +1,73 @@
+"""Methods against suites."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from lockstep.results.fields import name
+from lockstep.results.run import Run
+from lockstep.results.verdict import is_failure
+
+_MOST_ROWS = 200
+_MOST_SUITES = 12
+_SUITE_ORDER = {suite: index for index, suite in enumerate(("check", "bench", "train", "audit", "expect"))}
+_WORDS = {"pass": "passed", "fail": "failed", "timeout": "timed out", "skip": "skipped", "note": "noted"}
+
+
+@dataclass(frozen=True)
+class Cell:
+    status: str
+    """fail, known, pass, measured or skip: the worst that happened."""
+    text: str
+
+
+@dataclass(frozen=True)
+class Matrix:
+    columns: list[tuple[str, str]]
+    """(suite, run's label)"""
+    rows: list[tuple[str, list[Cell]]]
+    rows_left_out: int
+
+
+def summarise(counts: Counter[str]) -> Cell:
+    if any(map(is_failure, counts)):
+        status = "fail"
+    else:
+        status = next((status for status in ("known", "pass", "measured") if counts[status]), "skip")
+    if set(counts) <= {"skip"}:
+        return Cell(status, "not tested")
+    ordered = sorted(counts, key=lambda each: (not is_failure(each), each != "pass"))[:6]
+    return Cell(status, ", ".join(f"{counts[each]:,} {_WORDS.get(each, each)}" for each in ordered))
+
+
+def counts_by_cell(run: Run) -> dict[tuple[str, str], Counter[str]]:
+    """By (method, suite)."""
+    cells: dict[tuple[str, str], Counter[str]] = {}
+    for (method, suite, status), count in run.tally.items():
+        cells.setdefault((method, suite), Counter())[status] += count
+    return cells
+
+
+def method_matrix(runs: list[Run]) -> Matrix:
+    cells = [counts_by_cell(run) for run in runs]
+    suites = sorted(
+        dict.fromkeys(suite for found in cells for _, suite in found), key=lambda s: _SUITE_ORDER.get(s, 99)
+    )
+    columns = [
+        (suite, index)
+        for suite in suites[:_MOST_SUITES]
+        for index, found in enumerate(cells)
+        if any(its == suite for _, its in found)
+    ]
+    unavailable = {
+        name(r, "method") for run in runs for r in run.of_kind("method") if r.get("available") is False
+    }
+    methods = dict.fromkeys([*(method for found in cells for method, _ in found), *sorted(unavailable)])
+    ordered = sorted(methods, key=lambda method: (not method, method in unavailable))
+    rows = [
+        (method, [summarise(cells[index].get((method, suite), Counter())) for suite, index in columns])
+        for method in ordered[: min(_MOST_ROWS, 5000 // max(1, len(columns)) + 1)]
+    ]
+    rows = [row for row in rows if row[0] or any(cell.status != "skip" for cell in row[1])]
+    return Matrix(
+        [(suite, runs[index].label) for suite, index in columns], rows, max(0, len(ordered) - len(rows) - 1)
+    )

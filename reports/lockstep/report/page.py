@@ -1,0 +1,105 @@
+"""The self-contained HTML page."""
+
+import base64
+import hashlib
+import html
+import re
+from importlib import resources
+
+import jinja2
+from markupsafe import Markup, escape
+
+from lockstep.report import tables
+from lockstep.report.matrix import method_matrix
+from lockstep.report.plot import Chart, Palette
+from lockstep.report.shards import shard_charts
+from lockstep.report.speed import speed_groups
+from lockstep.report.training import accumulation_charts, loss_charts, recovery_charts
+from lockstep.results.fields import number
+from lockstep.results.findings import Finding
+from lockstep.results.run import Run
+from lockstep.results.verdict import Verdict, overall
+from lockstep.text import clip, counted, figure, show
+
+_FINDINGS_BUDGET = 1_000_000
+_MOST_OTHER_KINDS = 10
+_TABLES = {
+    "audit": ("Audit", ("status", "check", "step", "rank", "tensor", "message")),
+    "expectation": ("Expectations", ("status", "name", "method", "detail")),
+    "note": ("Notes", ("method", "message")),
+    "limit": ("Measured limits", ("name",)),
+    "training": ("Trained models", ("method", "model", "ranks", "steps", "accuracy", "samples_per_second")),
+    "accumulation": ("Accumulation", ("method", "model", "ranks", "passes")),
+    "reset": ("Resets", ("step", "time", "ranks_before", "ranks_after", "recovery_ms")),
+    "shard": ("Shards", ("status", "name", "seconds", "timeout_seconds")),
+    "method": ("Methods and libraries", ("method", "available", "library", "version")),
+}
+_SHOWN_ELSEWHERE = ("end", "failure", "not_tested")
+
+
+def _with_code(sentence: str) -> Markup:
+    """Sets what stands between backticks as code."""
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(sentence))))
+
+
+def _within_budget(findings: list[Finding], budget: int) -> list[Finding]:
+    for index, finding in enumerate(findings):
+        texts = (finding.title, finding.detail, finding.repeat, finding.known_bug, *finding.places)
+        budget -= len(html.escape("".join(texts)).encode()) + 400
+        if budget < 0:
+            return findings[: max(1, index)]
+    return findings
+
+
+def _origin(run: Run) -> str:
+    facts = [show(run.environment.get(key), 100) for key in ("host", "cpu", "started")]
+    seconds = number(run.of_kind("end")[-1], "seconds") if run.of_kind("end") else None
+    return " · ".join(filter(None, [run.label, *facts, f"took {figure(seconds)} s" if seconds else ""]))
+
+
+def _other_tables(runs: list[Run]) -> list[tables.Table]:
+    kinds = dict.fromkeys(kind for run in runs for kind in run.records)
+    unknown = [kind for kind in kinds if kind not in _TABLES and kind not in _SHOWN_ELSEWHERE]
+    return [tables.record_table(kind, kind, runs) for kind in unknown[:_MOST_OTHER_KINDS]]
+
+
+def render_page(verdicts: list[Verdict]) -> str:
+    runs = [verdict.run for verdict in verdicts]
+    palette = Palette()
+    groups, groups_left_out = speed_groups(runs, palette)
+    charts: dict[str, list[Chart]] = {
+        "training": loss_charts(runs, palette) + accumulation_charts(runs, palette),
+        "recovery": recovery_charts(runs, palette),
+        "shards": shard_charts(runs, palette),
+    }
+    script = (resources.files(__package__) / "templates/tables.js").read_text(encoding="utf-8")
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters.update(
+        with_code=_with_code, counted=counted, clip=clip, origin=_origin, within_budget=_within_budget
+    )
+    return templates.get_template("page.html").render(
+        verdicts=verdicts,
+        outcome=overall(verdicts),
+        findings_budget=_FINDINGS_BUDGET // len(runs),
+        palette=palette,
+        matrix=method_matrix(runs),
+        groups=groups,
+        groups_left_out=groups_left_out,
+        oversubscribed=any(run.oversubscribed for run in runs),
+        charts=charts,
+        tables={
+            kind: tables.record_table(title, kind, runs, first) for kind, (title, first) in _TABLES.items()
+        },
+        cases=tables.case_table(runs),
+        timings=tables.timing_table(runs),
+        environment=tables.environment_table(runs),
+        other_tables=_other_tables(runs),
+        script=Markup(script),
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )

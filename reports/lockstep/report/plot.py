@@ -1,0 +1,158 @@
+"""matplotlib figures as inline SVG, and each method's colour."""
+
+import io
+import itertools
+import math
+import re
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import matplotlib
+from markupsafe import Markup
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+
+from lockstep.text import figure, size
+
+T = TypeVar("T")
+
+# Okabe and Ito's colours but yellow, then Paul Tol's muted ones: both sets are safe for colour-blind readers.
+_ENGINE_COLOURS = {
+    "shm": "#0072b2",
+    "tcp": "#e69f00",
+    "mpi": "#009e73",
+    "mpich": "#cc79a7",
+    "gloo": "#56b4e9",
+    "nccl": "#d55e00",
+}
+_OTHER_COLOURS = ("#332288", "#882255", "#999933", "#44aa99", "#cc6677", "#117733", "#aa4499", "#000000")
+_MARKERS = {"o": "●", "s": "■", "^": "▲", "D": "◆", "v": "▼"}
+_DASHES = ((), (4, 2), (1, 1.5), (5, 1.5, 1, 1.5), (8, 2), (2, 3))
+GREY = "#5f6b76"
+NO_LINE = (0, 99)
+_SETTINGS = {
+    "svg.fonttype": "none",
+    "text.parse_math": False,
+    "font.size": 10,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": GREY,
+    "axes.axisbelow": True,
+    "axes.grid": True,
+    "grid.color": "#e6e9ec",
+}
+
+
+@dataclass(frozen=True)
+class Pen:
+    colour: str
+    marker: str = ""
+    dashes: tuple[float, ...] = ()
+
+    @property
+    def symbol(self) -> str:
+        return _MARKERS.get(self.marker, "")
+
+
+class Palette:
+    """A method keeps its colour and marker throughout. Dashes tell runs and variants apart."""
+
+    def __init__(self) -> None:
+        pairs = zip(_ENGINE_COLOURS.items(), itertools.cycle(_MARKERS))
+        self._pens = {engine: (colour, marker) for (engine, colour), marker in pairs}
+        self._unused = zip(itertools.cycle(_OTHER_COLOURS), itertools.cycle(_MARKERS))
+
+    def pen(self, method: str, variant: int = 0) -> Pen:
+        if method not in self._pens:
+            self._pens[method] = next(self._unused)
+        return Pen(*self._pens[method], _DASHES[variant % len(_DASHES)])
+
+
+@dataclass(frozen=True)
+class Chart:
+    title: str
+    svg: Markup
+    legend: list[tuple[str, Pen]]
+    caption: str
+
+
+@dataclass
+class Plot:
+    """One pair of axes. The title and legend are HTML, so that they wrap on a phone."""
+
+    title: str
+    x_label: str
+    y_label: str
+    legend: dict[str, Pen] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        matplotlib.rcdefaults()  # a user's own matplotlibrc must not change the page
+        matplotlib.rcParams.update(_SETTINGS)
+        self._figure = Figure(figsize=(4.8, 3.2))
+        self.axes: Any = self._figure.add_axes((0.165, 0.15, 0.78, 0.82))
+        self.axes.set(xlabel=self.x_label, ylabel=self.y_label)
+
+    def line(self, label: str, pen: Pen, xs: Sequence[float], ys: Sequence[float], **style: object) -> None:
+        self.legend[label] = pen
+        dashes = (0, pen.dashes) if pen.dashes else "-"
+        every = math.ceil(len(xs) / 30) or 1
+        self.axes.plot(
+            xs,
+            ys,
+            color=pen.colour,
+            marker=pen.marker,
+            markersize=3.5,
+            markevery=every,
+            linestyle=dashes,
+            **style,
+        )
+
+    def band(self, pen: Pen, xs: Sequence[float], lows: Sequence[float], highs: Sequence[float]) -> None:
+        if lows != highs:
+            self.axes.fill_between(xs, lows, highs, color=pen.colour, alpha=0.16, linewidth=0)
+
+    def sizes_on_x(self) -> None:
+        self.axes.set_xscale("log", base=2)
+        first, last = (math.log2(limit) for limit in self.axes.get_xlim())
+        stride = next((stride for stride in (1, 2, 5, 10) if (last - first) / stride < 6), 50)
+        powers = range(max(0, math.ceil(first / stride)) * stride, math.floor(last) + 1, stride)
+        self.axes.set_xticks([2.0**power for power in powers] or [2 ** ((first + last) / 2)])
+        self.axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: size(value)))
+        self.axes.xaxis.set_minor_locator(NullLocator())
+
+    def whole_numbers_on(self, axis: Any) -> None:
+        axis.set_major_locator(MaxNLocator(5, integer=True))
+        axis.set_major_formatter(FuncFormatter(lambda value, _: figure(value)))
+
+    def logarithmic_y(self) -> None:
+        self.axes.set_yscale("log")
+        low, high = self.axes.get_ylim()
+        if high / low < 4:
+            self.axes.yaxis.set_major_locator(MaxNLocator(5))
+        elif high / low < 200:
+            self.axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        self.axes.yaxis.set_major_formatter(
+            FuncFormatter(lambda value, _: f"{value:g}" if value >= 1e6 else figure(value))
+        )
+        self.axes.yaxis.set_minor_locator(NullLocator())
+
+    def finish(self, caption: str = "") -> Chart:
+        text = io.StringIO()
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph")  # the browser draws the text, with its own fonts
+            self._figure.savefig(
+                text, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type"))
+            )
+        svg = text.getvalue()
+        # Group ids restart in each figure, and a page may not repeat an id.
+        svg = re.sub(r'<g id="[^"]*"', "<g", svg[svg.index("<svg") :])
+        return Chart(self.title, Markup(re.sub(r"\n\s*", " ", svg)), list(self.legend.items()), caption)
+
+
+def thinned(items: list[T], most: int) -> list[T]:
+    """Evenly spaced items, with the first and the last."""
+    if len(items) <= most:
+        return items
+    return [items[index * (len(items) - 1) // (most - 1)] for index in range(most)]

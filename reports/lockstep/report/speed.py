@@ -1,0 +1,150 @@
+"""Latency, bandwidth and ratio charts: one group for each workload and timing mode."""
+
+from dataclasses import dataclass
+
+from lockstep.report.plot import GREY, Chart, Palette, Pen, Plot, thinned
+from lockstep.results.fields import Record, name, positive
+from lockstep.results.run import Run
+from lockstep.results.timings import Mode, Point, Series, Workload, geometric_mean
+from lockstep.text import size
+
+MOST_GROUPS = 12
+_MOST_CURVES = 16
+_MOST_POINTS = 100
+_LIMIT_DASHES = ((1, 2), (6, 3), (6, 2, 1, 2))
+
+
+@dataclass(frozen=True)
+class Curve:
+    label: str
+    pen: Pen
+    run: Run
+    series: Series
+    points: list[Point]
+
+
+@dataclass(frozen=True)
+class SpeedGroup:
+    title: str
+    mode: str
+    charts: list[Chart]
+    ratios: list[str]
+    curves_left_out: int
+
+
+def speed_groups(runs: list[Run], palette: Palette) -> tuple[list[SpeedGroup], int]:
+    """The groups to draw, and how many more there are."""
+    members: dict[tuple[Workload, Mode], list[tuple[Run, Series]]] = {}
+    for run in runs:
+        for series in run.timings.series():
+            key = (series.workload, series.mode)
+            members.setdefault(key, []).append((run, series))
+    # Where not all fit, the first of each collective comes before anyone's second.
+    firsts = {workload.collective: (workload, mode) for workload, mode in reversed(members)}
+    chosen = set(sorted(members, key=lambda key: firsts[key[0].collective] != key)[:MOST_GROUPS])
+    groups = [_group(*key, found, len(runs) > 1, palette) for key, found in members.items() if key in chosen]
+    return groups, len(members) - len(groups)
+
+
+def _group(
+    workload: Workload, mode: Mode, members: list[tuple[Run, Series]], name_runs: bool, palette: Palette
+) -> SpeedGroup:
+    curves: list[Curve] = []
+    for run, series in members[:_MOST_CURVES]:
+        pen = palette.pen(series.method, sum(curve.series.method == series.method for curve in curves))
+        label = f"{series.label} in {run.label}" if name_runs else series.label
+        if points := [point for point in run.timings.curve(series) if point.bytes]:
+            curves.append(Curve(label, pen, run, series, points))
+    limits = [
+        limit for run in {id(run): run for run, _ in members}.values() for limit in run.of_kind("limit")
+    ]
+    charts, ratios = [], list[str]()
+    if curves:
+        charts.append(_latency(curves, limits))
+    if any(point.busbw for curve in curves for point in thinned(curve.points, _MOST_POINTS)):
+        charts.append(_bandwidth(curves, limits))
+    if compared := _ratios(curves):
+        chart, ratios = compared
+        charts.append(chart)
+    return SpeedGroup(str(workload), str(mode), charts, ratios, max(0, len(members) - _MOST_CURVES))
+
+
+def _draw_limits(plot: Plot, limits: list[Record], key: str) -> None:
+    """A limit with sizes is a curve; one without is a level."""
+    by_name: dict[str, dict[float, float]] = {}
+    for limit in limits:
+        if value := positive(limit, key):
+            by_name.setdefault(name(limit, "name"), {})[positive(limit, "bytes") or 0] = value
+    for (title, values), dashes in zip(by_name.items(), _LIMIT_DASHES, strict=False):
+        sizes = thinned(sorted(filter(None, values)), _MOST_POINTS)
+        xs = sizes if len(sizes) > 1 else list(plot.axes.dataLim.intervalx)
+        ys = [values[x] for x in sizes] if len(sizes) > 1 else [values[max(values)]] * 2
+        plot.line(f"limit: {title}", Pen(GREY, dashes=dashes), xs, ys, linewidth=1.1)
+
+
+def _latency(curves: list[Curve], limits: list[Record]) -> Chart:
+    plot = Plot("Latency", "Message size", "Time (µs)")
+    has_spread = False
+    for curve in curves:
+        points = thinned(curve.points, _MOST_POINTS)
+        sizes = [float(point.bytes) for point in points]
+        lows, highs = zip(*(point.spread_us for point in points), strict=True)
+        plot.line(curve.label, curve.pen, sizes, [point.time_us for point in points])
+        plot.band(curve.pen, sizes, lows, highs)
+        has_spread |= lows != highs
+    _draw_limits(plot, limits, "time_us")
+    plot.sizes_on_x()
+    plot.logarithmic_y()
+    return plot.finish(
+        "Lower is better. " + ("Bands show the spread." if has_spread else "No spread was recorded.")
+    )
+
+
+def _bandwidth(curves: list[Curve], limits: list[Record]) -> Chart:
+    plot = Plot("Bus bandwidth", "Message size", "Bus bandwidth (GB/s)")
+    for curve in curves:
+        known = [(point, point.busbw) for point in thinned(curve.points, _MOST_POINTS)]
+        rows = [
+            (float(point.bytes), busbw, *(busbw * point.time_us / time for time in point.spread_us))
+            for point, busbw in known
+            if busbw is not None
+        ]
+        if rows:
+            sizes, bandwidths, highs, lows = zip(*rows, strict=True)
+            plot.line(curve.label, curve.pen, sizes, bandwidths)
+            plot.band(curve.pen, sizes, lows, highs)
+    # A copy within the cache is many times any collective, and would flatten the curves.
+    ceiling = 2.5 * plot.axes.dataLim.ymax
+    _draw_limits(plot, limits, "busbw")
+    plot.sizes_on_x()
+    is_clipped = plot.axes.dataLim.ymax > ceiling > 0
+    plot.axes.set_ylim(0, ceiling if is_clipped else None)
+    return plot.finish(
+        "Higher is better." + (" The limit leaves the chart at the top." if is_clipped else "")
+    )
+
+
+def _ratios(curves: list[Curve]) -> tuple[Chart, list[str]] | None:
+    """Against MPI, the usual yardstick, or else the first curve."""
+    if len(curves) < 2:
+        return None
+    base = next((curve for curve in curves if curve.series.method == "mpi"), curves[0])
+    base_times = {point.bytes: point.time_us for point in base.points}
+    plot = Plot(f"Speed relative to {base.label}", "Message size", "Times as fast")
+    sentences = []
+    for curve in curves:
+        pairs = [
+            (float(p.bytes), base_times[p.bytes] / p.time_us) for p in curve.points if p.bytes in base_times
+        ]
+        if pairs:
+            sizes, ratios = zip(*thinned(pairs, _MOST_POINTS), strict=True)
+            plot.line(curve.label, curve.pen, sizes, ratios)
+        if pairs and curve is not base:
+            span = size(sizes[0]) + (f" to {size(sizes[-1])}" if len(sizes) > 1 else "")
+            mean = geometric_mean([ratio for _, ratio in pairs])
+            sentences.append(f"{curve.label} is {mean:.2f} times as fast as {base.label} ({span}).")
+    if not sentences:
+        return None
+    plot.sizes_on_x()
+    plot.logarithmic_y()
+    return plot.finish("Above 1 is faster."), sentences

@@ -1,0 +1,178 @@
+"""The page's tables. Each has a budget, so that the page stays small whatever the results hold."""
+
+import heapq
+import html
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from lockstep.results.fields import Record, as_number, number
+from lockstep.results.run import Run
+from lockstep.results.verdict import is_failure
+from lockstep.text import figure, show, size
+
+_MOST_ROWS = 2000
+_MOST_COLUMNS = 14
+_MARKUP_PER_CELL = 40
+_HEADINGS = {
+    "samples_per_second": "samples/s",
+    "timeout_seconds": "timeout (s)",
+    "seconds": "time (s)",
+    "busbw": "bus bandwidth (GB/s)",
+}
+
+
+class Value(NamedTuple):
+    text: str
+    order: float | None = None
+    """What a number sorts by."""
+    status: str = ""
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    columns: list[str]
+    rows: list[list[Value]]
+    total: int
+
+
+def _value(value: object) -> Value:
+    return value if isinstance(value, Value) else Value(show(value, 600), as_number(value))
+
+
+def _status(status: str) -> Value:
+    return Value(status, status="fail" if status and is_failure(status) else status)
+
+
+def _table(
+    title: str, columns: list[str], rows: Iterable[Sequence[object]], total: int, budget: int
+) -> Table:
+    """Leaves out the columns that are empty throughout."""
+    kept = []
+    for row in itertools.islice(rows, _MOST_ROWS):
+        values = [_value(value) for value in row]
+        budget -= sum(len(html.escape(value.text).encode()) + _MARKUP_PER_CELL for value in values)
+        if budget < 0:
+            break
+        kept.append(values)
+    used = [index for index in range(len(columns)) if any(row[index].text for row in kept)]
+    return Table(
+        title, [columns[index] for index in used], [[row[index] for index in used] for row in kept], total
+    )
+
+
+def _label(run: Run, runs: list[Run]) -> str:
+    return run.label if len(runs) > 1 else ""
+
+
+def case_table(runs: list[Run]) -> Table:
+    """Failures first."""
+    cases = (
+        (run, case, status) for run in runs for case, status in run.cases.items() if case.suite == "check"
+    )
+    first = heapq.nsmallest(_MOST_ROWS, cases, key=lambda each: (not is_failure(each[2]), each[2] != "known"))
+    rows = (
+        (_status(status), _label(run, runs), *case[1:5], case.ranks or None) for run, case, status in first
+    )
+    total = sum(case.suite == "check" for run in runs for case in run.cases)
+    return _table(
+        "Checked cases",
+        ["status", "run", "method", "collective", "type", "op", "ranks"],
+        rows,
+        total,
+        800_000,
+    )
+
+
+def _timing_rows(runs: list[Run]) -> Iterator[Sequence[object]]:
+    for run in runs:
+        for series in run.timings.series():
+            for point in run.timings.curve(series):
+                low, high = point.spread_us
+                yield (
+                    _label(run, runs),
+                    series.label,
+                    Value(size(point.bytes), point.bytes),
+                    float(point.time_us),
+                    Value(f"{figure(low)} to {figure(high)}" if low < high else "", high / low),
+                    max((float(each.p99_us) for each in point.measurements if each.p99_us), default=None),
+                    point.busbw,
+                    str(series.workload),
+                    str(series.mode),
+                )
+
+
+def timing_table(runs: list[Run]) -> Table:
+    columns = [
+        "run",
+        "method",
+        "size",
+        "time (µs)",
+        "spread (µs)",
+        "p99 (µs)",
+        "bus bandwidth (GB/s)",
+        "workload",
+        "mode",
+    ]
+    return _table(
+        "Timings", columns, _timing_rows(runs), sum(run.timings.count_points() for run in runs), 1_000_000
+    )
+
+
+def _heading(key: str) -> str:
+    for suffix, unit in (("_ms", "ms"), ("_us", "µs")):
+        if key.endswith(suffix):
+            key = f"{key.removesuffix(suffix)} ({unit})"
+    return _HEADINGS.get(key) or show(key, 60).replace("_", " ")
+
+
+def _field(record: Record, key: str) -> object:
+    if key == "status":
+        return _status(show(record.get(key), 40))
+    if key == "accuracy" and (accuracy := number(record, key)) is not None:
+        return Value(f"{accuracy:.1%}", accuracy)
+    return record.get(key)
+
+
+def record_table(title: str, kind: str, runs: list[Run], first: Sequence[str] = ()) -> Table:
+    """Every field of the records of one kind, known to this version or not."""
+    records = [(run, record) for run in runs for record in run.of_kind(kind)]
+    keys = [
+        key
+        for key in dict.fromkeys([*first, *(key for _, record in records for key in record)])
+        if key != "kind"
+    ]
+    keys = keys[:_MOST_COLUMNS]
+    rows = ([_label(run, runs), *(_field(record, key) for key in keys)] for run, record in records)
+    return _table(title, ["run", *map(_heading, keys)], rows, sum(run.kinds[kind] for run in runs), 80_000)
+
+
+def _facts(environment: Record) -> dict[str, object]:
+    facts: dict[str, object] = {}
+    for key, value in environment.items():
+        if isinstance(value, dict):
+            facts |= {
+                inner if key == "variables" else f"{key}: {inner}": each for inner, each in value.items()
+            }
+        elif key == "memory_bytes" and (count := as_number(value)):
+            facts["memory"] = size(count)
+        elif isinstance(value, list):
+            facts[key.replace("_", " ")] = ", ".join(show(each, 200) for each in value[:100])
+        elif key not in ("kind", "schema"):
+            facts[key.replace("_", " ")] = value
+    return facts
+
+
+def environment_table(runs: list[Run]) -> Table:
+    facts = [_facts(run.environment) for run in runs]
+    keys = list(dict.fromkeys(key for found in facts for key in found))
+    rows = ([key, *(show(found.get(key)) for found in facts)] for key in keys)
+    return _table(
+        "Machine and settings",
+        ["setting", *(_label(run, runs) or "value" for run in runs)],
+        rows,
+        len(keys),
+        200_000,
+    )

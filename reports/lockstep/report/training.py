@@ -1,0 +1,170 @@
+"""Charts of training: loss, accumulation, and recovery from lost ranks."""
+
+import dataclasses
+import math
+import statistics
+
+from lockstep.report.plot import GREY, NO_LINE, Chart, Palette, Pen, Plot, thinned
+from lockstep.results.fields import Record, name, number, positive
+from lockstep.results.run import Run, Step
+
+_MOST_CHARTS = 4
+_MOST_CURVES = 16
+_MOST_POINTS = 300
+_MOST_RESETS = 40
+_PHASES = {"detect_ms": "#332288", "reform_ms": "#44aa99", "transfer_ms": "#999933"}
+
+
+def _label(method: str, run: Run, runs: list[Run]) -> str:
+    return (method or "unknown method") + (f" in {run.label}" if len(runs) > 1 else "")
+
+
+def loss_charts(runs: list[Run], palette: Palette) -> list[Chart]:
+    models = dict.fromkeys(model for run in runs for _, model in run.steps)
+    return [_loss_chart(model, runs, palette) for model in list(models)[:_MOST_CHARTS]]
+
+
+def _loss_chart(model: str, runs: list[Run], palette: Palette) -> Chart:
+    plot = Plot(f"Loss of {model}" if model else "Loss", "Step", "Loss (mean over the batch)")
+    curves = [
+        (index, method, steps)
+        for index, run in enumerate(runs)
+        for (method, its), steps in run.steps.items()
+        if its == model
+    ]
+    curves = curves[:_MOST_CURVES]
+    window = math.ceil(max(len(steps) for _, _, steps in curves) / _MOST_POINTS)
+    lost = 0
+    for order, (index, method, steps) in enumerate(curves):
+        finite = sorted((step.step, step.loss) for step in steps if step.loss is not None)
+        lost += len(steps) - len(finite)
+        windows = [finite[start : start + window] for start in range(0, len(finite), window)]
+        xs = [float(part[-1][0]) for part in windows]
+        ys = [statistics.fmean(loss for _, loss in part) for part in windows]
+        pen = palette.pen(method, index)
+        # Methods that agree draw the same curve, so each is thinner than the one under it.
+        width = 1.2 + 2.2 * (len(curves) - 1 - order) / len(curves)
+        plot.line(
+            _label(method, runs[index], runs),
+            pen if len(xs) < 30 else dataclasses.replace(pen, marker=""),
+            xs,
+            ys,
+            linewidth=width,
+        )
+    plot.whole_numbers_on(plot.axes.xaxis)
+    notes = (
+        f"Each point is the mean of {window:,} steps." if window > 1 else "",
+        "Methods that agree lie on top of each other." if len(curves) > 1 else "",
+        f"Steps whose loss is not finite are left out: {lost:,}." if lost else "",
+    )
+    return plot.finish(" ".join(filter(None, notes)))
+
+
+def accumulation_charts(runs: list[Run], palette: Palette) -> list[Chart]:
+    curves: dict[str, dict[tuple[int, str], dict[float, float]]] = {}
+    for index, run in enumerate(runs):
+        for record in run.of_kind("accumulation"):
+            passes, rate = positive(record, "passes"), positive(record, "samples_per_second")
+            if passes and rate:
+                subject = ", ".join(
+                    filter(
+                        None,
+                        (name(record, "model"), name(record, "ranks") and f"{name(record, 'ranks')} ranks"),
+                    )
+                )
+                curves.setdefault(subject, {}).setdefault((index, name(record, "method")), {})[
+                    float(passes)
+                ] = rate
+    charts = []
+    for subject, by_method in list(curves.items())[:_MOST_CHARTS]:
+        plot = Plot(
+            f"Throughput against accumulation: {subject}".rstrip(": "),
+            "Passes per step",
+            "Samples per second",
+        )
+        for (index, method), rates in list(by_method.items())[:_MOST_CURVES]:
+            xs = thinned(sorted(rates), _MOST_POINTS)
+            plot.line(
+                _label(method, runs[index], runs), palette.pen(method, index), xs, [rates[x] for x in xs]
+            )
+        plot.axes.set_ylim(0, 1.1 * plot.axes.dataLim.ymax)
+        plot.whole_numbers_on(plot.axes.xaxis)
+        plot.whole_numbers_on(plot.axes.yaxis)
+        charts.append(plot.finish("More passes per step mean less communication per sample."))
+    return charts
+
+
+def recovery_charts(runs: list[Run], palette: Palette) -> list[Chart]:
+    jobs: dict[tuple[int, str], list[Record]] = {}
+    for index, run in enumerate(runs):
+        for reset in run.of_kind("reset"):
+            jobs.setdefault((index, name(reset, "method")), []).append(reset)
+    charts = []
+    for (index, method), resets in list(jobs.items())[:_MOST_CHARTS]:
+        run = runs[index]
+        where = f": {_label(method, run, runs)}" if method else f": {run.label}"
+        steps = [step for (its, _), found in run.steps.items() if method in ("", its) for step in found]
+        pen = palette.pen(method) if method else Pen(GREY)
+        charts += [
+            _timeline(f"Ranks over the run{where}", pen, resets, steps),
+            _phases(f"Recovery time{where}", resets),
+        ]
+    return charts
+
+
+def _timeline(title: str, pen: Pen, resets: list[Record], steps: list[Step]) -> Chart:
+    key = next(
+        (key for key in ("time", "step") if all(number(reset, key) is not None for reset in resets)), ""
+    )
+    plot = Plot(title, {"time": "Time since the start (s)", "step": "Step", "": "Reset"}[key], "Ranks")
+    events = sorted(
+        (
+            float(number(reset, key) or 0) if key else order,
+            number(reset, "ranks_before") or 0,
+            number(reset, "ranks_after") or 0,
+        )
+        for order, reset in enumerate(resets, 1)
+    )
+    last = events[-1][0]
+    end = max([last * 1.1 + 0.5, *(step.step for step in steps if key == "step")])
+    xs, ys = (
+        [0, *(at for at, _, _ in events), end],
+        [events[0][1], *(after for _, _, after in events), events[-1][2]],
+    )
+    plot.line("ranks", Pen(pen.colour), xs, ys, drawstyle="steps-post")
+    for label, marker, sign in (
+        ("ranks lost", "v", -1),
+        ("ranks joined", "^", 1),
+        ("reset at the same size", "D", 0),
+    ):
+        marks = [(at, after) for at, before, after in events if (after > before) - (after < before) == sign]
+        if marks:
+            plot.axes.scatter(
+                *zip(*thinned(marks, _MOST_POINTS), strict=True), marker=marker, color="#000000", zorder=3
+            )
+            plot.legend[label] = Pen("#000000", marker, NO_LINE)
+    plot.axes.set_ylim(0, max(ys) * 1.15 + 0.2)
+    plot.whole_numbers_on(plot.axes.yaxis)
+    if key != "time":
+        plot.whole_numbers_on(plot.axes.xaxis)
+    return plot.finish()
+
+
+def _phases(title: str, resets: list[Record]) -> Chart:
+    plot = Plot(title, "Reset", "Time (ms)")
+    shown = resets[:_MOST_RESETS]
+    xs, bottoms = range(1, len(shown) + 1), [0.0] * len(shown)
+    for key, colour in {**_PHASES, "recovery_ms": "#b8c0c8"}.items():
+        heights = [float(positive(reset, key) or 0) for reset in shown]
+        label = key.removesuffix("_ms")
+        if key == "recovery_ms":
+            heights = [max(0.0, total - parts) for total, parts in zip(heights, bottoms, strict=True)]
+            label = "the rest" if any(bottoms) else "recovery, not split up"
+        if any(heights):
+            plot.axes.bar(xs, heights, 0.6, bottoms, color=colour)
+            plot.legend[label] = Pen(colour, "s", NO_LINE)
+            bottoms = [bottom + height for bottom, height in zip(bottoms, heights, strict=True)]
+    plot.axes.set(xlim=(0.3, len(shown) + 0.7), xticks=thinned(list(xs), 10))
+    return plot.finish(
+        f"The first {len(shown)} of {len(resets):,} resets." if len(shown) < len(resets) else ""
+    )

@@ -1,0 +1,1 @@
+"""The result file: reading it, and what its records add up to."""

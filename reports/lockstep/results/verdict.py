@@ -1,0 +1,145 @@
+"""The one judgement that every format repeats."""
+
+import enum
+from collections import Counter
+from dataclasses import dataclass
+
+from lockstep.results.fields import name
+from lockstep.results.findings import HARMLESS, Finding
+from lockstep.results.run import Run
+from lockstep.text import counted, listed, show
+
+_ADVICE = {
+    "check": "Do not train on this stack yet. Run a finding's command to see it again; if another method "
+    "passes the same case, suspect the failing method's library rather than the machine.",
+    "bench": "Leave the failed benchmark's figures aside, and run `lockstep check` on that method.",
+    "train": "Run `lockstep check` on that method. If it passes, train with `--exact` on two "
+    "methods and compare the digests.",
+    "audit": "Look at the job's code around the first bad step; later findings often follow from it.",
+    "expect": "Compare the environment and transport with those of a run that met the expectations.",
+    "import": "Read the log from the line that the finding names, then run that test again on the same hosts.",
+}
+_TIMEOUT_ADVICE = "For a timeout, look for a dead or overloaded host before you raise `--timeout`."
+_MAIN_SUITES = {
+    "check": "The conformance checks were not run (`lockstep check`).",
+    "bench": "Speed was not measured (`lockstep bench`).",
+    "train": "No model was trained (`lockstep train`).",
+}
+
+
+class Outcome(enum.Enum):
+    """From worst to best."""
+
+    FAIL = "fail"
+    INCOMPLETE = "incomplete"
+    UNCHECKED = "unchecked"
+    PASS = "pass"
+
+    @property
+    def word(self) -> str:
+        return "NOTHING CHECKED" if self is Outcome.UNCHECKED else self.name
+
+
+@dataclass(frozen=True)
+class Verdict:
+    run: Run
+    outcome: Outcome
+    headline: str
+    failures: list[Finding]
+    known_bugs: list[Finding]
+    next_steps: list[str]
+    not_tested: list[str]
+
+    @property
+    def word(self) -> str:
+        return self.outcome.word + (", INCOMPLETE" if self.outcome is Outcome.FAIL and self.run.gaps else "")
+
+    @property
+    def unlisted_failures(self) -> int:
+        return self.run.failures.count - sum(finding.count for finding in self.failures)
+
+
+def is_failure(status: str) -> bool:
+    return status not in HARMLESS and status != "measured"
+
+
+def judge(run: Run) -> Verdict:
+    if run.failures.count:
+        outcome = Outcome.FAIL
+    elif run.gaps:
+        outcome = Outcome.INCOMPLETE
+    elif any(status in ("pass", "known") for _, _, status in run.tally):
+        outcome = Outcome.PASS
+    else:
+        outcome = Outcome.UNCHECKED
+    failures, known_bugs = run.failures.kept(), run.known_bugs.kept()
+    return Verdict(
+        run,
+        outcome,
+        _headline(run, outcome),
+        failures,
+        known_bugs,
+        _next_steps(run, outcome),
+        _not_tested(run),
+    )
+
+
+def overall(verdicts: list[Verdict]) -> Outcome:
+    return min((verdict.outcome for verdict in verdicts), key=list(Outcome).index)
+
+
+def _on_methods(methods: list[str]) -> str:
+    named = [method for method in dict.fromkeys(methods) if method]
+    return f" on {listed(named)}" if named else ""
+
+
+def _headline(run: Run, outcome: Outcome) -> str:
+    totals: Counter[str] = Counter()
+    for (_, _, status), count in run.tally.items():
+        totals[status] += count
+    passed = f"{counted(totals['pass'], 'check')} passed"
+    known = f" {counted(totals['known'], 'case')} hit known vendor bugs." if totals["known"] else ""
+    if outcome is Outcome.FAIL:
+        where = _on_methods([method for method, _, status in run.tally if is_failure(status)])
+        return f"{counted(run.failures.count, 'failure')}{where}; {passed}.{known}"
+    if outcome is Outcome.INCOMPLETE:
+        return f"These results are partial. {passed} and none failed, but the rest is unknown.{known}"
+    if outcome is Outcome.UNCHECKED:
+        measured = f"{counted(totals['measured'], 'timing')}, but no" if totals["measured"] else "No"
+        return f"{measured} result was checked for correctness."
+    where = _on_methods([method for method, _, status in run.tally if status == "pass"])
+    return f"{passed}{where}.{known}"
+
+
+def _next_steps(run: Run, outcome: Outcome) -> list[str]:
+    failed = [(suite, status) for _, suite, status in run.tally if is_failure(status)]
+    steps = [_ADVICE[suite] for suite, _ in failed if suite in _ADVICE]
+    steps += [_TIMEOUT_ADVICE for _, status in failed if status == "timeout"]
+    if outcome is Outcome.FAIL and not steps:
+        steps.append("Start with the first finding; later ones often follow from it.")
+    if run.gaps:
+        steps.append("Run it again to the end before you rely on it.")
+    if outcome is Outcome.UNCHECKED:
+        steps.append("Run `lockstep qualify`, or the benchmark with its validation on.")
+    if run.known_bugs.count:
+        steps.append(
+            "If your jobs use the types and ops of a known vendor bug, change the library or its version."
+        )
+    return list(dict.fromkeys(steps))
+
+
+def _not_tested(run: Run) -> list[str]:
+    unavailable = {
+        name(r, "method"): show(r.get("reason"), 600)
+        for r in run.of_kind("method")
+        if r.get("available") is False
+    }
+    lines = [f"{method} is unavailable: {reason}" for method, reason in unavailable.items()]
+    methods_by_reason: dict[tuple[str, str], list[str]] = {}
+    for method, suite, reason in run.skipped:
+        if method not in unavailable:
+            methods_by_reason.setdefault((suite, reason), []).append(method)
+    for (suite, reason), methods in methods_by_reason.items():
+        lines.append(f"{suite}{_on_methods(methods)}: {reason or 'skipped'}")
+    suites = {suite for _, suite, _ in run.tally} | ({"train"} if run.steps else set())
+    return lines + [line for suite, line in _MAIN_SUITES.items() if suite not in suites]

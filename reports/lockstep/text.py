@@ -1,0 +1,51 @@
+"""Numbers and foreign text, made fit to show."""
+
+import json
+import re
+
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+_SIZE_UNITS = ("B", "KiB", "MiB", "GiB", "TiB")
+
+
+def printable(text: str) -> str:
+    """Without the characters that drive a terminal, reverse a line, or that XML and UTF-8 forbid."""
+    return _UNPRINTABLE.sub("\ufffd", text)
+
+
+def clip(text: str, length: int) -> str:
+    return text if len(text) <= length else text[: length - 1] + "…"
+
+
+def show(value: object, length: int = 2000) -> str:
+    """Any JSON value as bounded, printable text. Null is empty."""
+    if value is None:
+        return ""
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, float):
+        return figure(value)
+    return printable(clip(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False), length))
+
+
+def figure(value: float | None) -> str:
+    """Three significant digits, or all the digits before the point."""
+    if value is None:
+        return ""
+    return f"{value:,.0f}" if 999.5 <= abs(value) < 1e15 else f"{value:.3g}"
+
+
+def size(count: float) -> str:
+    unit = 0
+    while count >= 1024 and unit + 1 < len(_SIZE_UNITS):
+        count /= 1024
+        unit += 1
+    return f"{count:.4g} {_SIZE_UNITS[unit]}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(names: list[str], most: int = 6) -> str:
+    rest = len(names) - most
+    return ", ".join(names[:most]) + (f" and {rest:,} more" if rest > 0 else "")

@@ -1,0 +1,103 @@
+"""Synthetic result records."""
+
+SIZES = [8 * 4**power for power in range(12)]
+ENVIRONMENT = {
+    "kind": "environment",
+    "schema": 1,
+    "command": "qualify",
+    "started": "2026-01-02T03:04:05Z",
+    "host": "node1",
+    "cpu": "Synthetic CPU",
+    "cores": 2,
+    "memory_bytes": 1 << 34,
+    "variables": {"OMP_NUM_THREADS": "1"},
+}
+END = {"kind": "end", "status": "pass", "seconds": 41.5}
+
+
+def check(method="shm", status="pass", **fields):
+    case = {"collective": "all_reduce", "dtype": "float32", "op": "sum", "ranks": 2}
+    return {"kind": "check", "method": method, **case, "status": status, **fields}
+
+
+def timing(method="shm", size=1024, time_us=2.0, **fields):
+    workload = {"collective": "all_reduce", "ranks": 2, "in_place": False, "dtype": "float32", "op": "sum"}
+    mode = {"buffers": "fresh", "pacing": "barrier"}
+    return {
+        "kind": "timing",
+        "method": method,
+        **workload,
+        **mode,
+        "bytes": size,
+        "time_us": time_us,
+        **fields,
+    }
+
+
+def sweep(method="shm", scale=1.0, **fields):
+    return [timing(method, size, scale * (0.4 + size / 4000), **fields) for size in SIZES]
+
+
+def training(method="shm", **fields):
+    job = {"method": method, "model": "mlp", "ranks": 2}
+    steps = [{"kind": "step", **job, "step": step, "loss": 0.3 + 2 / step**0.5} for step in range(1, 101)]
+    outcome = {"steps": 100, "weights_digest": "00ff", "samples_per_second": 9000.0, "accuracy": 0.861}
+    return [*steps, {"kind": "training", **job, **outcome, "replicas_equal": True, **fields}]
+
+
+def passing():
+    records = [ENVIRONMENT, {"kind": "method", "method": "nccl", "available": False, "reason": "no GPU"}]
+    for method, scale in {"shm": 1, "tcp": 8, "mpi": 2}.items():
+        records += [check(method, dtype=dtype) for dtype in ("float32", "float64", "int32", "int64")]
+        records += sweep(method, scale) + training(method)
+    return [*records, END]
+
+
+def everything():
+    """Every kind that the page draws, with a failure and a known bug."""
+    reset = {"kind": "reset", "method": "shm", "recovery_ms": 30, "detect_ms": 4, "reform_ms": 15}
+    return [
+        *passing()[:-1],
+        check("mpi", "fail", dtype="int8", rank=1, host="node1", count=91, detail="expected 3, got 4"),
+        check("mpi", "known", dtype="uint8", known_bug="sums saturate", repeat="lockstep check --count 91"),
+        *[
+            timing("gloo", size, 9 + size / 500, time_low_us=7 + size / 600, time_high_us=12 + size / 400)
+            for size in SIZES
+        ],
+        *[
+            {
+                "kind": "limit",
+                "name": "memory copy",
+                "bytes": size,
+                "time_us": 0.05 + size / 9000,
+                "busbw": 9.0,
+            }
+            for size in SIZES
+        ],
+        *[
+            {
+                "kind": "accumulation",
+                "method": "tcp",
+                "model": "mlp",
+                "ranks": 2,
+                "passes": k,
+                "samples_per_second": 9000 - 4000 / k,
+            }
+            for k in (1, 2, 4, 8)
+        ],
+        {**reset, "step": 30, "ranks_before": 4, "ranks_after": 3},
+        {**reset, "step": 70, "ranks_before": 3, "ranks_after": 4, "transfer_ms": 9},
+        {
+            "kind": "shard",
+            "name": "check.shm",
+            "method": "shm",
+            "status": "pass",
+            "seconds": 21,
+            "timeout_seconds": 60,
+        },
+        {"kind": "audit", "check": "replicas", "status": "pass", "message": "equal at every step"},
+        {"kind": "note", "method": "mpi", "message": "max drops NaN"},
+        {"kind": "not_tested", "stage": "check", "method": "shm", "reason": "counts past 2^31"},
+        {"kind": "link", "from": "node1", "to": "node2"},
+        {**END, "status": "fail"},
+    ]

@@ -1,0 +1,164 @@
+import gzip
+import re
+
+import pytest
+from samples import END, ENVIRONMENT, check, everything, passing, sweep, timing, training
+
+
+def page_of(folder):
+    return (folder / "report.html").read_text()
+
+
+def verdict_of(folder):
+    return re.search(r"<h1[^>]*>([^<]*)", page_of(folder))[1].strip()
+
+
+def test_a_passing_run_gives_one_self_contained_page(cli, results):
+    run = results(passing())
+    done = cli("report", run)
+    assert (done.status, done.out) == (0, f"{run}/report.html\n")
+    assert sorted(path.name for path in run.iterdir()) == ["report.html", "results.jsonl"]
+    page = page_of(run)
+    order = [
+        "<h1>PASS",
+        "nccl is unavailable: no GPU",
+        "Checked cases",
+        "Time (µs)",
+        "Bus bandwidth (GB/s)",
+        "Loss of mlp",
+        "Synthetic CPU",
+    ]
+    assert re.search(".*".join(map(re.escape, order)), page, re.DOTALL)
+    assert "shm is 2.00 times as fast as mpi" in page
+    assert "86.1%" in page
+    assert not re.search(r'(src|href)="[^#]|@import|url\([^#]', page)
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        check(status="fail"),
+        check(status="timeout"),
+        check(status="a status from the future"),
+        check(status="fail", ranks="two"),
+        timing(wrong=3),
+        training(replicas_equal=False)[-1],
+        {"kind": "failure", "stage": "bench", "method": "mpi", "message": "rank 1 crashed"},
+        {"kind": "audit", "check": "samples", "status": "inconclusive"},
+        {"kind": "a kind from the future", "status": "fail"},
+        {**END, "status": "fail"},
+    ],
+)
+def test_no_failure_is_shown_as_a_pass(cli, results, record):
+    run = results([ENVIRONMENT, check(), record, END])
+    assert cli("report", run).status == 1
+    assert verdict_of(run).startswith("FAIL")
+
+
+def test_a_loss_that_ends_not_finite_fails(cli, results):
+    *steps, trained = training()
+    run = results([ENVIRONMENT, *steps, {**steps[-1], "step": 101, "loss": None}, trained, END])
+    assert cli("report", run).status == 1
+    assert "The loss at the last step, 101, is not finite." in page_of(run)
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "",
+        '{"kind": "check", "meth',
+        '{"kind": "end", "status": "interrupted"}\n',
+        'damage\n{"kind": "end", "status": "pass"}\n',
+    ],
+)
+def test_partial_results_are_reported_as_incomplete(cli, results, ending):
+    run = results([ENVIRONMENT, check()])
+    with open(run / "results.jsonl", "a") as file:
+        file.write(ending)
+    assert cli("report", run).status == 1
+    assert verdict_of(run) == "INCOMPLETE"
+
+
+@pytest.mark.parametrize("records", [[], [check(status="skip")], [timing()]])
+def test_a_run_that_checked_nothing_does_not_pass(cli, results, records):
+    run = results([ENVIRONMENT, *records, END])
+    assert cli("report", run).status == 1
+    assert verdict_of(run) == "NOTHING CHECKED"
+
+
+def test_verified_timings_count_as_checks(cli, results):
+    assert cli("report", results([ENVIRONMENT, timing(verified=True), END])).status == 0
+
+
+def test_known_bugs_stand_apart_from_new_findings_and_every_kind_is_drawn(cli, results):
+    run = results(everything())
+    assert cli("report", run).status == 1
+    sections = dict(re.findall(r'<section id="([^"]+)">(.*?)</section>', page_of(run), re.DOTALL))
+    assert "91 elements, rank 1, host node1" in sections["findings"]
+    assert (
+        "lockstep check --method mpi --ranks 2 --collective all_reduce --dtype int8 --op sum"
+        in sections["findings"]
+    )
+    assert "sums saturate" in sections["known"]
+    assert "sums saturate" not in sections["findings"]
+    assert "limit: memory copy" in sections["speed"]
+    assert "Passes per step" in sections["training"]
+    assert all(word in sections["recovery"] for word in ("ranks lost", "ranks joined", "detect", "transfer"))
+    assert "check.shm" in sections["shards"]
+    assert "counts past 2^31" in sections["not-tested"]
+    assert "node2" in sections["other"]
+
+
+def test_known_bugs_alone_pass(cli, results):
+    done = cli("report", results([ENVIRONMENT, check(), check("mpi", "known"), END]))
+    assert done.status == 0
+    assert "1 case hit known vendor bugs" in done.err
+
+
+def test_several_runs_go_side_by_side_in_a_new_folder(cli, results, tmp_path):
+    old = results([ENVIRONMENT, check(), *sweep(scale=3), END], "old/run")
+    new = results([ENVIRONMENT, check(status="fail"), *sweep(), END], "new/run")
+    assert cli("report", old, new).status == 1
+    (folder,) = (tmp_path / "lockstep-results").iterdir()
+    assert verdict_of(folder) == "FAIL"
+    assert "shm in new/run is 3.00 times as fast as shm in old/run" in page_of(folder)
+
+
+def test_unlike_timing_modes_never_share_a_chart(cli, results):
+    run = results([ENVIRONMENT, timing("shm"), timing("mpi", pacing="back_to_back"), END])
+    cli("report", run)
+    assert page_of(run).count("<h4>Latency") == 2
+    assert "times as fast" not in page_of(run)
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda text: text.replace("\n", "\r\n\r\n").encode("utf-8-sig"),
+        lambda text: text.encode("utf-16"),
+        lambda text: text.encode("utf-16-be"),
+        lambda text: gzip.compress(text.encode()),
+    ],
+)
+def test_results_read_however_they_were_saved(cli, results, save):
+    file = results([ENVIRONMENT, check("größe"), END]) / "results.jsonl"
+    file.write_bytes(save(file.read_text()))
+    assert cli("report", file).err == "PASS: 1 check passed on größe.\n"
+
+
+def test_bad_input_exits_2_and_names_the_cause(cli, results, tmp_path):
+    (tmp_path / "bare").mkdir()
+    good, other = results([check(), END], "good"), results([check(), END], "other")
+    for arguments, cause in [
+        (["missing"], "does not exist"),
+        (["bare"], "holds no results.jsonl"),
+        ([results([], "empty")], "it is empty"),
+        ([results(["text"], "text")], "not a JSON object"),
+        ([results([{**ENVIRONMENT, "schema": 2}], "newer")], "has schema 2"),
+        ([good, "--out", other], "never overwritten"),
+        ([good, "--out", good / "results.jsonl"], "cannot write"),
+        ([good, "--colour"], "--out DIR"),
+    ]:
+        done = cli("report", *arguments)
+        assert (done.status, done.out) == (2, "")
+        assert cause in done.err
