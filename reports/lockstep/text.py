@@ -42,6 +42,13 @@ def size(count: float) -> str:
     return f"{count:.4g} {_SIZE_UNITS[unit]}"
 
 
+def duration(microseconds: float) -> str:
+    for unit, scale in (("s", 1e6), ("ms", 1e3)):
+        if microseconds >= 0.9995 * scale:
+            return f"{figure(microseconds / scale)} {unit}"
+    return f"{figure(microseconds)} µs"
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 

@@ -23,7 +23,7 @@ def test_a_passing_run_gives_one_self_contained_page(cli, results):
         "<h1>PASS",
         "nccl is unavailable: no GPU",
         "Checked cases",
-        "Time (µs)",
+        "100 µs",
         "Bus bandwidth (GB/s)",
         "Loss of mlp",
         "Synthetic CPU",
@@ -102,7 +102,7 @@ def test_known_bugs_stand_apart_from_new_findings_and_every_kind_is_drawn(cli, r
     assert "sums saturate" in sections["known"]
     assert "sums saturate" not in sections["findings"]
     assert "limit: memory copy" in sections["speed"]
-    assert "Passes per step" in sections["training"]
+    assert "Passes accumulated" in sections["training"]
     assert all(word in sections["recovery"] for word in ("ranks lost", "ranks joined", "detect", "transfer"))
     assert "check.shm" in sections["shards"]
     assert "counts past 2^31" in sections["not-tested"]

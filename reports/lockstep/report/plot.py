@@ -5,7 +5,7 @@ import itertools
 import math
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -91,7 +91,7 @@ class Plot:
         matplotlib.rcdefaults()  # a user's own matplotlibrc must not change the page
         matplotlib.rcParams.update(_SETTINGS)
         self._figure = Figure(figsize=(4.8, 3.2))
-        self.axes: Any = self._figure.add_axes((0.165, 0.15, 0.78, 0.82))
+        self.axes: Any = self._figure.add_axes((0.18, 0.15, 0.765, 0.82))
         self.axes.set(xlabel=self.x_label, ylabel=self.y_label)
 
     def line(self, label: str, pen: Pen, xs: Sequence[float], ys: Sequence[float], **style: object) -> None:
@@ -126,16 +126,14 @@ class Plot:
         axis.set_major_locator(MaxNLocator(5, integer=True))
         axis.set_major_formatter(FuncFormatter(lambda value, _: figure(value)))
 
-    def logarithmic_y(self) -> None:
+    def logarithmic_y(self, label: Callable[[float], str] = figure) -> None:
         self.axes.set_yscale("log")
         low, high = self.axes.get_ylim()
         if high / low < 4:
             self.axes.yaxis.set_major_locator(MaxNLocator(5))
         elif high / low < 200:
             self.axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-        self.axes.yaxis.set_major_formatter(
-            FuncFormatter(lambda value, _: f"{value:g}" if value >= 1e6 else figure(value))
-        )
+        self.axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: label(value)))
         self.axes.yaxis.set_minor_locator(NullLocator())
 
     def finish(self, caption: str = "") -> Chart:

@@ -34,6 +34,7 @@ def _chart(run: Run, where: str, palette: Palette) -> Chart:
         if timeout:
             plot.axes.scatter(float(timeout), row, marker="D", color="#000000", s=14, zorder=3)
             plot.legend["timeout"] = Pen("#000000", "D", NO_LINE)
+    plot.axes.set_ylim(min(0, len(shown) - 6) - 0.6, len(shown) - 0.4)
     plot.axes.set_yticks(range(len(shown)), [clip(shard[2], 26) for shard in shown], fontsize=9)
     return plot.finish(
         f"The {len(shown)} of {len(shards):,} shards nearest their timeouts."

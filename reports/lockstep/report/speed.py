@@ -6,7 +6,7 @@ from lockstep.report.plot import GREY, Chart, Palette, Pen, Plot, thinned
 from lockstep.results.fields import Record, name, positive
 from lockstep.results.run import Run
 from lockstep.results.timings import Mode, Point, Series, Workload, geometric_mean
-from lockstep.text import size
+from lockstep.text import duration, size
 
 MOST_GROUPS = 12
 _MOST_CURVES = 16
@@ -83,7 +83,7 @@ def _draw_limits(plot: Plot, limits: list[Record], key: str) -> None:
 
 
 def _latency(curves: list[Curve], limits: list[Record]) -> Chart:
-    plot = Plot("Latency", "Message size", "Time (µs)")
+    plot = Plot("Latency", "Message size", "Time per call")
     has_spread = False
     for curve in curves:
         points = thinned(curve.points, _MOST_POINTS)
@@ -94,7 +94,7 @@ def _latency(curves: list[Curve], limits: list[Record]) -> Chart:
         has_spread |= lows != highs
     _draw_limits(plot, limits, "time_us")
     plot.sizes_on_x()
-    plot.logarithmic_y()
+    plot.logarithmic_y(duration)
     return plot.finish(
         "Lower is better. " + ("Bands show the spread." if has_spread else "No spread was recorded.")
     )

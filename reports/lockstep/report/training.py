@@ -43,7 +43,7 @@ def _loss_chart(model: str, runs: list[Run], palette: Palette) -> Chart:
         ys = [statistics.fmean(loss for _, loss in part) for part in windows]
         pen = palette.pen(method, index)
         # Methods that agree draw the same curve, so each is thinner than the one under it.
-        width = 1.2 + 2.2 * (len(curves) - 1 - order) / len(curves)
+        width = 1.1 + 5 * (len(curves) - 1 - order) / len(curves)
         plot.line(
             _label(method, runs[index], runs),
             pen if len(xs) < 30 else dataclasses.replace(pen, marker=""),
@@ -78,8 +78,8 @@ def accumulation_charts(runs: list[Run], palette: Palette) -> list[Chart]:
     charts = []
     for subject, by_method in list(curves.items())[:_MOST_CHARTS]:
         plot = Plot(
-            f"Throughput against accumulation: {subject}".rstrip(": "),
-            "Passes per step",
+            f"Throughput: {subject}".rstrip(": "),
+            "Passes accumulated per step",
             "Samples per second",
         )
         for (index, method), rates in list(by_method.items())[:_MOST_CURVES]:

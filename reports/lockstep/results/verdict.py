@@ -15,8 +15,8 @@ _ADVICE = {
     "bench": "Leave the failed benchmark's figures aside, and run `lockstep check` on that method.",
     "train": "Run `lockstep check` on that method. If it passes, train with `--exact` on two "
     "methods and compare the digests.",
-    "audit": "Look at the job's code around the first bad step; later findings often follow from it.",
-    "expect": "Compare the environment and transport with those of a run that met the expectations.",
+    "audit": "Look at the job around the first bad step; later findings often follow from it.",
+    "expect": "Compare the environment and transport with those of a run that passed.",
     "import": "Read the log from the line that the finding names, then run that test again on the same hosts.",
 }
 _TIMEOUT_ADVICE = "For a timeout, look for a dead or overloaded host before you raise `--timeout`."
