@@ -17,7 +17,7 @@ _ADVICE = {
     "methods and compare the digests.",
     "audit": "Look at the job around the first bad step; later findings often follow from it.",
     "expect": "Compare the environment and transport with those of a run that passed.",
-    "import": "Read the log from the line that the finding names, then run that test again on the same hosts.",
+    "import": "Read the log at the line that the finding names, then run that test again on the same hosts.",
 }
 _TIMEOUT_ADVICE = "For a timeout, look for a dead or overloaded host before you raise `--timeout`."
 _MAIN_SUITES = {
