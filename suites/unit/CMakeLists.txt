@@ -19,7 +19,10 @@ endfunction()
 
 lockstep_unit_tests(lib lockstep_lib)
 
-lockstep_unit_tests(collectives/plans lockstep_collectives)
+# The verifier is a library apart so that it keeps the optimiser.
+add_library(plan_verifier STATIC collectives/plans/verifier/rules.cpp collectives/plans/verifier/verifier.cpp)
+target_link_libraries(plan_verifier PUBLIC lockstep_collectives)
+lockstep_unit_tests(collectives/plans plan_verifier)
 
 lockstep_unit_tests(collectives/stores lockstep_collectives)
 
