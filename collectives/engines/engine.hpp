@@ -12,7 +12,7 @@
 namespace lockstep {
 
 inline constexpr std::chrono::duration<double> default_timeout{60};
-inline constexpr int max_ranks = 16384;
+inline constexpr int max_ranks = 8192;
 
 /// Who is in a group, and where they meet.
 struct Membership {

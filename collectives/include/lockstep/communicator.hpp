@@ -118,6 +118,7 @@ class LOCKSTEP_API Operations {
 
  private:
   friend class Communicator;
+  friend struct detail::Access;
   explicit Operations(detail::Group* group) noexcept : group_(group) {}
   detail::Group* group_;
 };

@@ -1,0 +1,50 @@
+#pragma once
+
+#include "collectives/communicator/progress.hpp"
+
+namespace lockstep::detail {
+
+/// What a Communicator owns. It gives each call its turn on the engine.
+class Group {
+ public:
+  Group(std::unique_ptr<Engine> engine, Membership membership, bool threads,
+        GuardedEngine::Listener listener);
+
+  [[nodiscard]] int rank() const { return membership_.rank; }
+  [[nodiscard]] int size() const { return membership_.size; }
+  [[nodiscard]] const std::string& method() const { return method_; }
+  GuardedEngine& engine() { return engine_; }
+
+  void run(const Call& call) {
+    admit(call);
+    in_turn([&](Engine& engine) { engine.run(call); });
+  }
+  std::shared_ptr<Operation> start(const Call& call);
+
+  /// Null for a negative colour.
+  std::unique_ptr<Group> split(int color, int key);
+  std::shared_ptr<void> allocate(std::size_t bytes);
+
+ private:
+  /// Throws `unsupported` if the engine cannot make the call.
+  void admit(const Call& call) const;
+
+  /// On the caller's thread, unless asynchronous calls are ahead of it.
+  template <class Work>
+  void in_turn(const Work& work) {
+    if (!progress_ || !progress_->is_busy()) return engine_.use(work);
+    const auto operation = progress_->submit(std::function<void()>([&] { engine_.use(work); }));
+    operation->await();
+    operation->rethrow();
+  }
+
+  Membership membership_;
+  std::string method_;
+  bool threads_;
+  int splits_ = 0;
+  GuardedEngine engine_;
+  /// Started by the first asynchronous call.
+  std::optional<Progress> progress_;
+};
+
+}  // namespace lockstep::detail

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <atomic>
+#include <exception>
+#include <functional>
+
+#include "collectives/engines/engine.hpp"
+
+namespace lockstep::detail {
+
+/// A call on its way through the progress thread.
+class Operation {
+ public:
+  /// Copies the counts.
+  void prepare(const Call& call) {
+    in_counts_.assign(call.in_counts.begin(), call.in_counts.end());
+    out_counts_.assign(call.out_counts.begin(), call.out_counts.end());
+    call_ = call;
+    call_.in_counts = in_counts_;
+    call_.out_counts = out_counts_;
+    prepare(nullptr);
+  }
+  /// Work to do in a call's turn instead.
+  void prepare(std::function<void()> task) {
+    task_ = std::move(task);
+    error_ = nullptr;
+    done_ = 0;
+  }
+
+  [[nodiscard]] const Call& call() const { return call_; }
+  [[nodiscard]] const std::function<void()>& task() const { return task_; }
+
+  void finish(std::exception_ptr error) noexcept {
+    error_ = std::move(error);
+    done_ = 1;
+    done_.notify_all();
+  }
+  [[nodiscard]] bool is_done() const noexcept { return done_ != 0; }
+  /// Needs no deadline of its own: the engine's waits have one.
+  void await() const noexcept { done_.wait(0); }
+  void rethrow() const {
+    if (error_) std::rethrow_exception(error_);
+  }
+
+ private:
+  Call call_;
+  std::vector<std::size_t> in_counts_;
+  std::vector<std::size_t> out_counts_;
+  std::function<void()> task_;
+  std::exception_ptr error_;
+  std::atomic<int> done_ = 1;
+};
+
+}  // namespace lockstep::detail

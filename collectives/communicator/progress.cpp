@@ -1,0 +1,96 @@
+#include "collectives/communicator/progress.hpp"
+
+#include "lib/os/quiet_thread.hpp"
+
+namespace lockstep::detail {
+namespace {
+
+constexpr std::size_t pool_limit = 64;
+
+}  // namespace
+
+Progress::Progress(GuardedEngine& engine)
+    : engine_(engine), thread_(start_quiet_thread([this] { serve(); })) {}
+
+Progress::~Progress() {
+  {
+    const std::scoped_lock lock(mutex_);
+    closing_ = true;
+  }
+  changed_.notify_one();
+  thread_.join();
+}
+
+std::shared_ptr<Operation> Progress::spare_operation() {
+  for (const std::shared_ptr<Operation>& operation : pool_) {
+    if (operation.use_count() == 1) return operation;
+  }
+  auto operation = std::make_shared<Operation>();
+  if (pool_.size() < pool_limit) pool_.push_back(operation);
+  return operation;
+}
+
+void Progress::enqueue(std::shared_ptr<Operation> operation) {
+  {
+    const std::scoped_lock lock(mutex_);
+    queue_.push_back(std::move(operation));
+    ++unfinished_;
+  }
+  changed_.notify_one();
+}
+
+bool Progress::take(std::vector<std::shared_ptr<Operation>>& taken) {
+  std::unique_lock lock(mutex_);
+  changed_.wait(lock, [&] { return closing_ || !queue_.empty() || !begun_.empty(); });
+  taken.swap(queue_);
+  return !taken.empty() || !begun_.empty();
+}
+
+void Progress::serve() {
+  std::vector<std::shared_ptr<Operation>> taken;
+  while (take(taken)) {
+    const bool has_news = !taken.empty();
+    for (std::shared_ptr<Operation>& operation : taken) {
+      begin(std::move(operation));
+      test_begun();
+    }
+    taken.clear();
+    if (has_news) continue;
+    // A failure here poisons the engine, and the test then ends each begun call with it.
+    engine_.attempt([](Engine& engine) { engine.idle(); });
+    test_begun();
+  }
+}
+
+void Progress::begin(std::shared_ptr<Operation> operation) {
+  std::unique_ptr<Pending> pending;
+  std::exception_ptr error = engine_.attempt([&](Engine& engine) {
+    if (operation->task()) return operation->task()();
+    pending = engine.start(operation->call());
+    if (!pending) engine.run(operation->call());
+  });
+  if (pending) {
+    begun_.push_back({std::move(operation), std::move(pending)});
+  } else {
+    finish(*operation, std::move(error));
+  }
+}
+
+void Progress::test_begun() {
+  for (Begun& begun : begun_) {
+    bool is_done = false;
+    std::exception_ptr error = engine_.attempt([&](Engine& /*engine*/) { is_done = begun.pending->test(); });
+    if (!is_done && !error) continue;
+    begun.pending.reset();
+    finish(*begun.operation, std::move(error));
+  }
+  std::erase_if(begun_, [](const Begun& begun) { return !begun.pending; });
+}
+
+void Progress::finish(Operation& operation, std::exception_ptr error) {
+  // First, so that a caller who has seen its last request finish has the engine to itself again.
+  --unfinished_;
+  operation.finish(std::move(error));
+}
+
+}  // namespace lockstep::detail

@@ -1,0 +1,171 @@
+#include "collectives/engines/native.hpp"
+
+#include "collectives/engines/native/alone.hpp"
+#include "collectives/engines/native/board_collectives.hpp"
+#include "collectives/engines/native/choice.hpp"
+#include "collectives/engines/native/compression.hpp"
+#include "collectives/engines/native/executor.hpp"
+#include "collectives/engines/native/messenger.hpp"
+#include "collectives/engines/native/shared_buffers.hpp"
+#include "lib/fail.hpp"
+
+namespace lockstep {
+namespace {
+
+/// `parent_spins` is false inside a larger group whose ranks do not have a core each.
+std::unique_ptr<Engine> join(const Membership& membership, const Options& options, bool parent_spins);
+
+const Algorithm* algorithm_of(std::string_view method) {
+  const std::size_t colon = method.find(':');
+  return colon == std::string_view::npos ? nullptr : &find_algorithm(method.substr(colon + 1));
+}
+
+Signature signature_of(const Call& call) {
+  Signature signature{
+      .collective = call.collective, .type = call.type, .root = call.root, .count = call.count};
+  if (reduces(call.collective)) {
+    signature.op = call.reduction.op;
+    signature.compression = call.reduction.compression;
+    signature.rest = fold(std::bit_cast<std::uint64_t>(call.reduction.prescale),
+                          std::bit_cast<std::uint64_t>(call.reduction.postscale));
+  } else if (call.collective == Collective::all_gather_v) {
+    signature.count = 0;
+    signature.rest = digest(call.out_counts.data(), call.out_counts.size_bytes());
+  }
+  return signature;
+}
+
+/// What plain "shm" has beside plans.
+struct BoardPath {
+  explicit BoardPath(Network& network) : board(network), collectives(board), buffers(network, board) {}
+  Board board;
+  BoardCollectives collectives;
+  SharedBuffers buffers;
+};
+
+class NativeEngine final : public Engine {
+ public:
+  NativeEngine(std::string method, Options options, Roster roster, Endpoints endpoints,
+               const NetworkSettings& settings)
+      : method_(std::move(method)),
+        options_(std::move(options)),
+        algorithm_(algorithm_of(method_)),
+        network_(std::move(roster), std::move(endpoints), settings),
+        executor_(network_),
+        messenger_(network_) {
+    try {
+      if (method_ == "shm") board_.emplace(network_);
+      // Nobody goes on, and perhaps away, before all have opened what they need of it.
+      network_.monitor().begin_call({});
+      run_collective({});
+    } catch (const Error& error) {
+      network_.poison(error);
+      throw;
+    }
+  }
+
+  [[nodiscard]] int rank() const override { return network_.roster().rank; }
+  [[nodiscard]] int size() const override { return network_.roster().size(); }
+  [[nodiscard]] std::string method() const override { return method_; }
+  [[nodiscard]] std::string objection(const Call& /*call*/) const override { return {}; }
+
+  void run(const Call& call) override {
+    if (call.collective != Collective::send_receive) {
+      network_.monitor().begin_call(signature_of(call));
+      run_collective(call);
+    } else if (call.to == rank()) {
+      kernels().copy(call.out, call.in, call.count * size_of(call.type), Stores::cached);
+    } else {
+      messenger_.run(call);
+    }
+  }
+
+  std::unique_ptr<Pending> start(const Call& call) override {
+    return call.collective == Collective::send_receive && call.to != rank() ? messenger_.start(call)
+                                                                            : nullptr;
+  }
+  void idle() override { messenger_.idle(); }
+
+  std::unique_ptr<Engine> split(int color, const Membership& child) override {
+    return color < 0 ? nullptr : join(child, options_, network_.may_spin());
+  }
+
+  std::shared_ptr<void> allocate(std::size_t bytes) override {
+    network_.monitor().begin_call({.count = bytes});
+    std::shared_ptr<void> memory =
+        board_ && bytes != 0 ? board_->buffers.allocate(bytes) : Engine::allocate(bytes);
+    run_collective({});
+    return memory;
+  }
+
+  void poison(const Error& error) noexcept override { network_.poison(error); }
+
+ private:
+  void run_collective(const Call& call) {
+    const auto work = [this](const Call& part, const Reducer* reducer) { dispatch(part, reducer); };
+    compressor_.perform(call, network_.roster().size(), work);
+    // Only two ranks know each block's length, and the rest must hear if those differ.
+    if (call.collective == Collective::all_to_all_v) dispatch({}, nullptr);
+    network_.finish_call();
+  }
+
+  void dispatch(const Call& call, const Reducer* reducer) {
+    static const Algorithm& direct = find_algorithm("direct");
+    if (board_) {
+      if (call.collective == Collective::all_reduce && board_->buffers.all_reduce(call, *reducer)) return;
+      if (!board_->collectives.run(call, reducer)) executor_.run(direct, call, reducer);
+    } else {
+      const int ranks = network_.roster().size();
+      executor_.run(algorithm_ != nullptr ? *algorithm_ : choose_tcp_algorithm(call, ranks), call, reducer);
+    }
+  }
+
+  std::string method_;
+  Options options_;
+  /// Null when it is chosen for each call.
+  const Algorithm* algorithm_;
+  Network network_;
+  Executor executor_;
+  Messenger messenger_;
+  Compressor compressor_;
+  std::optional<BoardPath> board_;
+};
+
+void require_one_host(const Roster& roster, const std::string& method) {
+  for (int peer = 1; peer < roster.size(); ++peer) {
+    if (roster[peer].host != 0) {
+      fail(ErrorCode::unsupported,
+           "method '{}' needs all ranks on one host, but ranks 0 and {} are apart; "
+           "use tcp:hierarchical, or give no method",
+           method, peer);
+    }
+  }
+}
+
+std::unique_ptr<Engine> join(const Membership& membership, const Options& options, bool parent_spins) {
+  if (membership.size == 1) return make_lone_engine(options.method.empty() ? "shm" : options.method);
+  const Seconds timeout = options.timeout.value_or(default_timeout);
+  const auto is_hierarchical = [](const std::string& name) { return name.ends_with(":hierarchical"); };
+  const bool needs_one_host = options.method.starts_with("shm") && !is_hierarchical(options.method);
+
+  Endpoints endpoints(options.address, !needs_one_host);
+  Roster roster = meet({*membership.store, membership.prefix, membership.rank, membership.size,
+                        options.method, options.host, timeout},
+                       endpoints.member());
+  if (needs_one_host) require_one_host(roster, options.method);
+  const std::string method =
+      options.method.empty() ? std::string(choose_method(roster.hosts())) : options.method;
+  const NetworkSettings settings{.shares_memory = method.starts_with("shm") || is_hierarchical(method),
+                                 .extra_memory = method == "shm" ? Board::memory_needed(membership.size) : 0,
+                                 .may_spin = parent_spins && roster[membership.rank].has_core != 0,
+                                 .timeout = timeout};
+  return std::make_unique<NativeEngine>(method, options, std::move(roster), std::move(endpoints), settings);
+}
+
+}  // namespace
+
+std::unique_ptr<Engine> make_native_engine(const Membership& membership, const Options& options) {
+  return join(membership, options, true);
+}
+
+}  // namespace lockstep

@@ -1,0 +1,43 @@
+#include "collectives/engines/native/alone.hpp"
+
+#include "collectives/engines/native/compression.hpp"
+
+namespace lockstep {
+namespace {
+
+void pass_through(const Call& call, const Reducer* reducer) {
+  const std::size_t count = call.in_counts.empty() ? call.count : call.in_counts[0];
+  if (reducer != nullptr) {
+    const Operand input{call.in, Stage::input};
+    reducer->combine(call.out, Stage::result, {&input, 1}, count);
+  } else {
+    kernels().copy(call.out, call.in, count * size_of(call.type), Stores::cached);
+  }
+}
+
+class LoneEngine final : public Engine {
+ public:
+  explicit LoneEngine(std::string method) : method_(std::move(method)) {}
+
+  [[nodiscard]] int rank() const override { return 0; }
+  [[nodiscard]] int size() const override { return 1; }
+  [[nodiscard]] std::string method() const override { return method_; }
+  [[nodiscard]] std::string objection(const Call& /*call*/) const override { return {}; }
+  void run(const Call& call) override { compressor_.perform(call, 1, &pass_through); }
+  std::unique_ptr<Engine> split(int color, const Membership& /*child*/) override {
+    return color < 0 ? nullptr : make_lone_engine(method_);
+  }
+  void poison(const Error& /*error*/) noexcept override {}
+
+ private:
+  std::string method_;
+  Compressor compressor_;
+};
+
+}  // namespace
+
+std::unique_ptr<Engine> make_lone_engine(std::string method) {
+  return std::make_unique<LoneEngine>(std::move(method));
+}
+
+}  // namespace lockstep

@@ -1,0 +1,50 @@
+#pragma once
+
+#include "collectives/transports/network.hpp"
+#include "lib/aligned_memory.hpp"
+
+namespace lockstep {
+
+/// Shared memory on which all ranks of one host act in rounds: each writes its own slot, all meet, and each
+/// reads any slot. Rounds alternate between two slots, so a round needs no closing barrier: a rank that
+/// reaches round r + 1 has finished reading round r.
+class Board {
+ public:
+  static constexpr std::size_t slot_bytes = std::size_t{128} << 10;
+  static std::size_t memory_needed(int ranks);
+
+  explicit Board(Network& network);
+
+  [[nodiscard]] int rank() const { return rank_; }
+  [[nodiscard]] int size() const { return size_; }
+
+  /// Where this rank writes `bytes` for the coming round. All ranks give the same length.
+  [[nodiscard]] std::byte* own(std::size_t bytes) const { return slot(rank_, round_ + 1) + offset(bytes); }
+  /// Returns once all ranks have come to this round of the same call.
+  void meet();
+  /// What a rank wrote for the last round. Valid until the next meet().
+  [[nodiscard]] const std::byte* of(int rank, std::size_t bytes) const {
+    return slot(rank, round_) + offset(bytes);
+  }
+
+ private:
+  using Stamp = std::atomic<std::uint64_t>;
+  static constexpr std::size_t header_bytes = 2 * cache_line;
+  static constexpr std::size_t slot_stride = slot_bytes + 4096;
+
+  /// A few bytes travel on the stamp's own cache line.
+  static std::size_t offset(std::size_t bytes) {
+    return bytes <= cache_line - sizeof(Stamp) ? sizeof(Stamp) : header_bytes;
+  }
+  [[nodiscard]] std::byte* slot(int rank, std::uint64_t round) const {
+    return memory_ + (2 * static_cast<std::size_t>(rank) + round % 2) * slot_stride;
+  }
+
+  Network& network_;
+  int rank_;
+  int size_;
+  std::byte* memory_;
+  std::uint64_t round_ = 0;
+};
+
+}  // namespace lockstep

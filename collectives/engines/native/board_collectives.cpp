@@ -1,0 +1,158 @@
+#include "collectives/engines/native/board_collectives.hpp"
+
+#include <cstring>
+
+namespace lockstep {
+namespace {
+
+/// An output this large would not stay in the cache anyway.
+Stores stores_for(std::size_t output_bytes) {
+  return output_bytes >= std::size_t{8} << 20 ? Stores::streaming : Stores::cached;
+}
+
+/// Calls `work(offset, length)` for each tile of `bytes`, and once even if there are none.
+template <class Work>
+void for_each_tile(std::size_t bytes, std::size_t tile, const Work& work) {
+  std::size_t offset = 0;
+  do {
+    work(offset, std::min(tile, bytes - offset));
+    offset += tile;
+  } while (offset < bytes);
+}
+
+void copy(std::byte* out, const std::byte* in, std::size_t bytes, Stores stores = Stores::cached) {
+  if (stores == Stores::streaming) {
+    kernels().copy(out, in, bytes, stores);
+  } else if (bytes != 0 && out != in) {
+    std::memcpy(out, in, bytes);
+  }
+}
+
+}  // namespace
+
+BoardCollectives::BoardCollectives(Board& board)
+    : board_(board),
+      rank_(static_cast<std::size_t>(board.rank())),
+      size_(static_cast<std::size_t>(board.size())),
+      operands_(size_, {nullptr, Stage::input}) {}
+
+bool BoardCollectives::run(const Call& call, const Reducer* reducer) {
+  if (size_ * cache_line > Board::slot_bytes) return false;
+  // Slices cost a second round, and save each rank from reading all of every input.
+  constexpr std::size_t most_read_whole = std::size_t{16} << 10;
+  switch (call.collective) {
+    case Collective::barrier:
+      board_.meet();
+      return true;
+    case Collective::all_reduce:
+      if ((size_ - 2) * call.count * size_of(call.type) <= most_read_whole) {
+        all_reduce_whole(call, *reducer);
+      } else {
+        all_reduce_by_slices(call, *reducer);
+      }
+      return true;
+    case Collective::broadcast:
+      broadcast(call);
+      return true;
+    case Collective::all_gather:
+      all_gather(call);
+      return true;
+    case Collective::reduce_scatter:
+    case Collective::all_to_all:
+      exchange_blocks(call, reducer);
+      return true;
+    default:
+      return false;
+  }
+}
+
+void BoardCollectives::reduce(const Reducer& reducer, std::byte* out, const std::byte* own,
+                              std::size_t written, std::size_t offset, std::size_t count, Stores stores) {
+  for (std::size_t peer = 0; peer < size_; ++peer) {
+    operands_[peer].data = board_.of(static_cast<int>(peer), written) + offset;
+  }
+  operands_[rank_].data = own;
+  reducer.combine(out, Stage::result, operands_, count, stores);
+}
+
+void BoardCollectives::all_reduce_whole(const Call& call, const Reducer& reducer) {
+  const std::size_t element = size_of(call.type);
+  const Stores stores = stores_for(call.count * element);
+  for_each_tile(call.count * element, Board::slot_bytes, [&](std::size_t offset, std::size_t bytes) {
+    copy(board_.own(bytes), call.in + offset, bytes);
+    board_.meet();
+    reduce(reducer, call.out + offset, call.in + offset, bytes, 0, bytes / element, stores);
+  });
+}
+
+void BoardCollectives::all_reduce_by_slices(const Call& call, const Reducer& reducer) {
+  constexpr std::size_t slot = Board::slot_bytes;
+  const std::size_t element = size_of(call.type);
+  const Stores stores = stores_for(call.count * element);
+  for_each_tile(call.count * element, slot, [&](std::size_t offset, std::size_t bytes) {
+    const std::size_t slice = round_up(ceil_div(bytes, size_), cache_line);
+    const auto start_of = [&](std::size_t rank) { return std::min(bytes, rank * slice); };
+    const std::byte* in = call.in + offset;
+    const std::size_t begin = start_of(rank_);
+    const std::size_t end = start_of(rank_ + 1);
+    copy(board_.own(slot), in, begin);
+    copy(board_.own(slot) + end, in + end, bytes - end);
+    board_.meet();
+    reduce(reducer, board_.own(slot), in + begin, slot, begin, (end - begin) / element, Stores::cached);
+    board_.meet();
+    for (std::size_t peer = 0; peer < size_; ++peer) {
+      copy(call.out + offset + start_of(peer), board_.of(static_cast<int>(peer), slot),
+           start_of(peer + 1) - start_of(peer), stores);
+    }
+  });
+}
+
+void BoardCollectives::broadcast(const Call& call) {
+  const std::size_t total = call.count * size_of(call.type);
+  const bool is_root = call.root == board_.rank();
+  // Small tiles let the others read one while the root writes the next.
+  for_each_tile(total, Board::slot_bytes / 4, [&](std::size_t offset, std::size_t bytes) {
+    if (is_root) copy(board_.own(bytes), call.in + offset, bytes);
+    board_.meet();
+    copy(call.out + offset, is_root ? call.in + offset : board_.of(call.root, bytes), bytes,
+         stores_for(total));
+  });
+}
+
+void BoardCollectives::all_gather(const Call& call) {
+  const std::size_t block = call.count * size_of(call.type);
+  for_each_tile(block, Board::slot_bytes, [&](std::size_t offset, std::size_t bytes) {
+    copy(board_.own(bytes), call.in + offset, bytes);
+    board_.meet();
+    for (std::size_t peer = 0; peer < size_; ++peer) {
+      const std::byte* from = peer == rank_ ? call.in + offset : board_.of(static_cast<int>(peer), bytes);
+      copy(call.out + peer * block + offset, from, bytes, stores_for(size_ * block));
+    }
+  });
+}
+
+/// Block r goes to rank r, which reduces what it gets, or without a reducer lays it out.
+void BoardCollectives::exchange_blocks(const Call& call, const Reducer* reducer) {
+  const std::size_t element = size_of(call.type);
+  const std::size_t block = call.count * element;
+  const std::size_t tile = Board::slot_bytes / size_ / cache_line * cache_line;
+  for_each_tile(block, tile, [&](std::size_t offset, std::size_t bytes) {
+    const std::size_t written = size_ * bytes;
+    for (std::size_t peer = 0; peer < size_; ++peer) {
+      if (peer != rank_) copy(board_.own(written) + peer * bytes, call.in + peer * block + offset, bytes);
+    }
+    board_.meet();
+    const std::byte* own = call.in + rank_ * block + offset;
+    if (reducer != nullptr) {
+      reduce(*reducer, call.out + offset, own, written, rank_ * bytes, bytes / element, stores_for(block));
+      return;
+    }
+    for (std::size_t peer = 0; peer < size_; ++peer) {
+      const std::byte* from =
+          peer == rank_ ? own : board_.of(static_cast<int>(peer), written) + rank_ * bytes;
+      copy(call.out + peer * block + offset, from, bytes, stores_for(size_ * block));
+    }
+  });
+}
+
+}  // namespace lockstep

@@ -1,0 +1,95 @@
+#include "collectives/engines/native/shared_buffers.hpp"
+
+#include <cstring>
+
+#include "lib/fail.hpp"
+#include "lib/os/machine.hpp"
+#include "lib/text.hpp"
+
+namespace lockstep {
+
+SharedBuffers::SharedBuffers(Network& network, Board& board)
+    : network_(network),
+      board_(board),
+      inputs_(static_cast<std::size_t>(board.size()), {nullptr, Stage::input}),
+      outputs_(inputs_.size()) {}
+
+std::shared_ptr<void> SharedBuffers::allocate(std::size_t bytes) {
+  const std::size_t stride = round_up(bytes, 4096);
+  std::optional<MemoryFile> file;
+  int fd = -1;
+  if (board_.rank() == 0) {
+    // Committing more than there is would not fail, but wake the out-of-memory killer.
+    if (bytes > available_memory() / inputs_.size()) {
+      fail(ErrorCode::aborted, "cannot allocate {} on each of {} ranks: the host has {} available",
+           format_size(bytes), inputs_.size(), format_size(available_memory()));
+    }
+    fd = file.emplace(MemoryFile::create()).fd();
+    std::memcpy(board_.own(sizeof fd), &fd, sizeof fd);
+  }
+  board_.meet();
+  std::memcpy(&fd, board_.of(0, sizeof fd), sizeof fd);
+  if (!file) file = MemoryFile::open(0, network_.roster()[0].pid, fd);
+  const std::shared_ptr<std::byte> mapping = file->map(inputs_.size() * stride);
+  const std::size_t own = static_cast<std::size_t>(board_.rank()) * stride;
+  file->commit(own, stride);
+  board_.meet();
+
+  std::erase_if(allocations_, [](const Allocation& old) { return old.mapping.expired(); });
+  allocations_.push_back({mapping, ++last_id_, mapping.get(), stride});
+  return {mapping, mapping.get() + own};
+}
+
+SharedBuffers::Location SharedBuffers::locate(const std::byte* address) const {
+  for (const Allocation& allocation : allocations_) {
+    const std::size_t offset =
+        reinterpret_cast<std::uintptr_t>(address) - reinterpret_cast<std::uintptr_t>(allocation.base);
+    if (offset < inputs_.size() * allocation.stride && !allocation.mapping.expired())
+      return {allocation.id, offset};
+  }
+  return {};
+}
+
+bool SharedBuffers::agree_on_buffers(const Call& call) {
+  const Offer own{locate(call.in), locate(call.out)};
+  std::memcpy(board_.own(sizeof own), &own, sizeof own);
+  board_.meet();
+  if (own.in.id == 0 || own.out.id == 0) return false;
+  for (std::size_t peer = 0; peer < inputs_.size(); ++peer) {
+    Offer offer;
+    std::memcpy(&offer, board_.of(static_cast<int>(peer), sizeof offer), sizeof offer);
+    if (offer.in.id != own.in.id || offer.out.id != own.out.id) return false;
+    inputs_[peer].data = call.in - own.in.offset + offer.in.offset;
+    outputs_[peer] = call.out - own.out.offset + offer.out.offset;
+  }
+  return true;
+}
+
+bool SharedBuffers::all_reduce(const Call& call, const Reducer& reducer) {
+  // Below this, two rounds cost more than a copy.
+  constexpr std::size_t least_bytes = 4096;
+  // A block is still in the first-level cache when it is copied on.
+  constexpr std::size_t block = 8192;
+  const std::size_t element = size_of(call.type);
+  const std::size_t total = call.count * element;
+  if (last_id_ == 0 || total < least_bytes || !agree_on_buffers(call)) return false;
+
+  // Only this rank touches its slice, in every rank's buffers.
+  const auto rank = static_cast<std::size_t>(board_.rank());
+  const std::size_t slice = round_up(ceil_div(total, inputs_.size()), cache_line);
+  const std::size_t begin = std::min(total, rank * slice);
+  const std::size_t end = std::min(total, begin + slice);
+  for (Operand& input : inputs_) input.data += begin;
+  for (std::size_t offset = begin; offset < end; offset += block) {
+    const std::size_t bytes = std::min(block, end - offset);
+    reducer.combine(call.out + offset, Stage::result, inputs_, bytes / element);
+    for (std::byte* output : outputs_)
+      kernels().copy(output + offset, call.out + offset, bytes, Stores::cached);
+    for (Operand& input : inputs_) input.data += bytes;
+  }
+  board_.meet();
+  network_.check_poison();
+  return true;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,151 @@
+#include "collectives/transports/monitor.hpp"
+
+#include <cstring>
+#include <ctime>
+
+#include "lib/fail.hpp"
+#include "lib/token.hpp"
+
+namespace lockstep {
+
+struct Monitor::Notice {
+  enum class Kind : std::uint32_t { question, answer, failure };
+
+  Proof proof{};
+  Kind kind = Kind::question;
+  std::int32_t from = 0;
+  /// The rank that the sender waits for, or blames.
+  std::int32_t peer = nobody;
+  /// The question's number, or the failure's code.
+  std::uint32_t tag = 0;
+  LoggedCall call;
+  std::array<char, 400> text{};
+
+  [[nodiscard]] Proof proof_for(const std::string& secret, int receiver) const {
+    return prove(secret, static_cast<std::uint64_t>(receiver), &kind, sizeof(Notice) - sizeof(Proof));
+  }
+};
+
+Monitor::Monitor(const Roster& roster, Descriptor socket, Seconds timeout)
+    : roster_(roster), socket_(std::move(socket)), timeout_(timeout) {}
+
+void Monitor::post(int peer, Notice& notice) const noexcept {
+  notice.from = roster_.rank;
+  notice.proof = notice.proof_for(roster_.secret, peer);
+  const Endpoint& target = roster_[peer].notices;
+  // A lost notice costs only time or detail: the wait that it would have ended has a deadline.
+  sendto(socket_.get(), &notice, sizeof notice, MSG_NOSIGNAL, target.address(), target.length());
+}
+
+bool Monitor::receive(Notice& notice) const {
+  constexpr int most_strays = 256;
+  for (int i = 0; i < most_strays; ++i) {
+    const ssize_t got = recv(socket_.get(), &notice, sizeof notice, 0);
+    if (got < 0) return false;
+    if (got == sizeof notice && same_proof(notice.proof, notice.proof_for(roster_.secret, roster_.rank)))
+      return true;
+  }
+  return false;
+}
+
+void Monitor::handle(const Notice& notice, int awaited) {
+  if (notice.kind == Notice::Kind::failure) {
+    const auto code = static_cast<ErrorCode>(notice.tag);
+    const bool differs_from_us = code == ErrorCode::mismatch && notice.peer == roster_.rank;
+    remember(Error(code, notice.text.data(), differs_from_us ? notice.from : notice.peer));
+    return;
+  }
+  const LoggedCall* own = log_.find(notice.call.number);
+  if (own != nullptr && own->chain != notice.call.chain) {
+    poison(Error(ErrorCode::mismatch, describe_mismatch(roster_.rank, *own, notice.from, notice.call),
+                 notice.from));
+  } else if (notice.kind == Notice::Kind::question) {
+    Notice answer{.kind = Notice::Kind::answer, .peer = awaited, .tag = notice.tag, .call = call()};
+    post(notice.from, answer);
+  } else if (notice.tag == question_) {
+    answer_ = notice.peer;
+  }
+}
+
+void Monitor::attend(int awaited) {
+  Notice notice;
+  while (!failed_ && receive(notice)) handle(notice, awaited);
+  if (!failed_) return;
+  const std::scoped_lock lock(failure_mutex_);
+  throw Error(*failure_);
+}
+
+void Monitor::attend_if_due() {
+  timespec now{};
+  clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+  if (now.tv_nsec == attended_at_) return;
+  attended_at_ = now.tv_nsec;
+  attend();
+}
+
+void Monitor::ask(int peer) {
+  answer_.reset();
+  Notice question{.tag = ++question_, .call = call()};
+  post(peer, question);
+}
+
+void Monitor::lost(int peer) {
+  attend();
+  blame(peer, ErrorCode::peer_lost, "rank {} (process {}) has died or left, and rank {} still needed it",
+        peer, roster_[peer].pid, roster_.rank);
+}
+
+std::optional<int> Monitor::awaited_by(int peer, int awaited) {
+  const Deadline patience(std::clamp(timeout_ / 4, Seconds(0.25), Seconds(1)));
+  ask(peer);
+  do {
+    pollfd entry{socket_.get(), POLLIN, 0};
+    poll_for({&entry, 1}, Seconds(0.005));
+    attend(awaited);
+  } while (!answer_ && !patience.passed());
+  return answer_;
+}
+
+void Monitor::timed_out(int awaited) {
+  std::vector<bool> visited(roster_.members.size());
+  visited[static_cast<std::size_t>(roster_.rank)] = true;
+  int suspect = awaited;
+  while (!visited[static_cast<std::size_t>(suspect)]) {
+    visited[static_cast<std::size_t>(suspect)] = true;
+    const int next = awaited_by(suspect, awaited).value_or(nobody);
+    if (next == nobody) {
+      blame(suspect, ErrorCode::timeout,
+            "rank {} (process {}) is stopped, or has not made the call: rank {} timed out after {:g} s",
+            suspect, roster_[suspect].pid, roster_.rank, timeout_.count());
+    }
+    suspect = next;
+  }
+  blame(awaited, ErrorCode::timeout,
+        "rank {} timed out after {:g} s waiting for rank {}: ranks wait for each other, or the link is down",
+        roster_.rank, timeout_.count(), awaited);
+}
+
+bool Monitor::remember(const Error& error) {
+  const std::scoped_lock lock(failure_mutex_);
+  if (failure_) return false;
+  failure_ = error;
+  failed_ = true;
+  return true;
+}
+
+void Monitor::poison(const Error& error) noexcept {
+  if (!remember(error)) return;
+  // To the others, what went wrong on this rank alone is an abort by it.
+  const bool is_local = error.peer() == nobody;
+  Notice notice{.kind = Notice::Kind::failure,
+                .peer = is_local ? roster_.rank : error.peer(),
+                .tag = static_cast<std::uint32_t>(is_local ? ErrorCode::aborted : error.code())};
+  const std::string text =
+      is_local ? fmt::format("rank {} failed: {}", roster_.rank, error.what()) : error.what();
+  text.copy(notice.text.data(), notice.text.size() - 1);
+  for (int peer = 0; peer < roster_.size(); ++peer) {
+    if (peer != roster_.rank) post(peer, notice);
+  }
+}
+
+}  // namespace lockstep

@@ -1,0 +1,66 @@
+// Finds out why a wait does not end, and spreads the first failure to every rank.
+//
+// Ranks exchange small datagrams beside the data. One that waits long asks its peer what it has called,
+// which exposes a mismatch even between ranks that chose different algorithms and send each other nothing.
+// One that times out follows who waits for whom, so that it blames the silent rank and not a neighbour.
+#pragma once
+
+#include <atomic>
+#include <mutex>
+
+#include "collectives/transports/call_log.hpp"
+#include "collectives/transports/roster.hpp"
+
+namespace lockstep {
+
+class Monitor {
+ public:
+  static constexpr int nobody = -1;
+
+  Monitor(const Roster& roster, Descriptor socket, Seconds timeout);
+
+  [[nodiscard]] Seconds timeout() const { return timeout_; }
+  [[nodiscard]] const LoggedCall& call() const { return log_.current(); }
+  void begin_call(const Signature& signature) {
+    log_.append(signature);
+    attend_if_due();
+  }
+
+  /// Answers peers' questions, and throws if any rank has failed.
+  void attend(int awaited = nobody);
+  /// The same at most every few milliseconds, for a rank that never has to wait.
+  void attend_if_due();
+  void ask(int peer);
+
+  /// Each throws the group's first failure if there is one, and otherwise the one that it names.
+  [[noreturn]] void lost(int peer);
+  [[noreturn]] void timed_out(int awaited);
+
+  /// From any thread. The first failure stays, and every rank hears of it.
+  void poison(const Error& error) noexcept;
+
+ private:
+  struct Notice;
+
+  void post(int peer, Notice& notice) const noexcept;
+  bool receive(Notice& notice) const;
+  void handle(const Notice& notice, int awaited);
+  bool remember(const Error& error);
+  /// The rank that `peer` waits for. Nothing if it stays silent.
+  std::optional<int> awaited_by(int peer, int awaited);
+
+  const Roster& roster_;
+  Descriptor socket_;
+  Seconds timeout_;
+  CallLog log_;
+  long attended_at_ = 0;
+
+  std::uint32_t question_ = 0;
+  std::optional<int> answer_;
+
+  std::mutex failure_mutex_;
+  std::optional<Error> failure_;
+  std::atomic<bool> failed_ = false;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,174 @@
+#include "collectives/transports/network.hpp"
+
+#include <sched.h>
+
+#include "lib/fail.hpp"
+
+namespace lockstep {
+namespace {
+
+using std::chrono::microseconds;
+using std::chrono::milliseconds;
+
+constexpr std::size_t kib = 1024;
+/// How often a sleeping rank looks for failures.
+constexpr milliseconds tick{4};
+/// Larger groups connect only on demand, to spare descriptors.
+constexpr int most_connected_at_once = 32;
+
+/// Messages shrink as ranks grow, to bound memory, but always hold a few elements for each rank.
+std::size_t message_capacity(std::size_t largest, std::size_t ranks) {
+  return std::max(std::clamp(std::bit_floor(16 * largest / ranks), 16 * kib, largest),
+                  2 * cache_line * ranks);
+}
+
+void relax() {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("yield");
+#endif
+}
+
+}  // namespace
+
+Endpoints::Endpoints(const std::string& address, bool listens) : memory(MemoryFile::create()) {
+  const Endpoint any_port = Endpoint::resolve(address.empty() ? "127.0.0.1" : address, 0);
+  notices = bind_datagram(any_port);
+  if (listens) listener = listen_on(any_port);
+}
+
+Member Endpoints::member() const {
+  return {.stream = listener ? Endpoint::of_socket(listener.get()) : Endpoint(),
+          .notices = Endpoint::of_socket(notices.get()),
+          .memory_fd = memory.fd()};
+}
+
+Network::Network(Roster roster, Endpoints endpoints, const NetworkSettings& settings)
+    : roster_(std::move(roster)),
+      monitor_(roster_, std::move(endpoints.notices), settings.timeout),
+      may_spin_(settings.may_spin) {
+  std::vector<int> remote;
+  for (int peer = 0; peer < roster_.size(); ++peer) {
+    const bool is_near = settings.shares_memory && roster_[peer].host == roster_[roster_.rank].host;
+    if (peer != roster_.rank && !is_near) remote.push_back(peer);
+  }
+  capacity_ = message_capacity(remote.empty() ? 128 * kib : 512 * kib, roster_.members.size());
+  const std::size_t near = roster_.members.size() - remote.size();
+  try {
+    if (near > 1) {
+      host_.emplace(roster_, std::move(endpoints.memory),
+                    settings.extra_memory + ShmTransport::memory_needed(near, capacity_));
+      shm_.emplace(*host_, host_->memory() + settings.extra_memory, capacity_);
+    }
+    if (!remote.empty()) {
+      tcp_.emplace(roster_, std::move(endpoints.listener), capacity_, settings.timeout);
+      if (roster_.size() <= most_connected_at_once) tcp_->connect(remote);
+    }
+  } catch (const Error& error) {
+    monitor_.attend();
+    poison(error);
+    throw;
+  }
+}
+
+/// The short part of a wait. False if it is time to sleep.
+bool Network::spin_and_yield(Condition ready) {
+  const auto spin = [&](int times) {
+    for (int i = 0; i < times; ++i) {
+      if (ready()) return true;
+      relax();
+    }
+    return false;
+  };
+  // A look at a socket is a system call, and takes as long as many at memory.
+  const int burst = tcp_ ? 1 : 32;
+  if (may_spin_ && spin(burst)) return true;
+  const Clock::time_point start = Clock::now();
+  Clock::time_point now = start;
+  for (; may_spin_ && now - start < microseconds(30); now = Clock::now()) {
+    if (spin(burst)) return true;
+  }
+  while (now >= next_yield_ && now - start < (may_spin_ ? microseconds(1000) : microseconds(200))) {
+    sched_yield();
+    const Clock::time_point before = std::exchange(now, Clock::now());
+    // A busy program on this core keeps it for a whole time slice, where a woken sleeper would get it at
+    // once.
+    if (now - before > microseconds(500))
+      next_yield_ = now + 20 * std::min<Clock::duration>(now - before, tick);
+    if (ready()) return true;
+  }
+  return false;
+}
+
+void Network::wait_slowly(Channel channel, Condition condition) {
+  const auto ready = [&] {
+    if (tcp_) tcp_->flush();
+    if (background_) background_();
+    return condition();
+  };
+  if (spin_and_yield(ready)) return;
+
+  Transport& awaited = transport(channel.peer);
+  const Deadline deadline(monitor_.timeout());
+  Clock::duration question_gap = tick;
+  Clock::time_point next_question = Clock::now() + question_gap;
+  while (true) {
+    // A futex does not wake for a socket.
+    const bool owes_sockets = tcp_ && &awaited != &*tcp_ && !tcp_->backlog().empty();
+    if (awaited.sleep(ready, owes_sockets ? Seconds(microseconds(50)) : Seconds(tick))) return;
+    if (ready() || check(channel, ready)) return;
+    if (deadline.passed()) monitor_.timed_out(channel.peer);
+    if (Clock::now() >= next_question) {
+      monitor_.ask(channel.peer);
+      question_gap = std::min<Clock::duration>(2 * question_gap, milliseconds(500));
+      next_question = Clock::now() + question_gap;
+    }
+  }
+}
+
+bool Network::check(Channel channel, Condition ready) {
+  Transport& awaited = transport(channel.peer);
+  // In this order, because a rank sends its last data and its failure before it goes.
+  const bool looks_lost = awaited.find_lost(channel) >= 0;
+  if (ready()) return true;
+  monitor_.attend(channel.peer);
+  check_poison();
+  const int lost = looks_lost ? awaited.find_lost(channel) : -1;
+  if (lost >= 0) monitor_.lost(lost);
+  return false;
+}
+
+bool Network::is_flushed(Channel channel) {
+  if (!tcp_) return true;
+  tcp_->flush();
+  const auto& backlog = tcp_->backlog();
+  return std::none_of(backlog.begin(), backlog.end(),
+                      [&](Channel late) { return late.index() == channel.index(); });
+}
+
+void Network::finish_call() {
+  while (tcp_) {
+    const auto& backlog = tcp_->backlog();
+    const auto late =
+        std::find_if(backlog.begin(), backlog.end(), [](Channel c) { return c.lane == Lane::collective; });
+    if (late == backlog.end()) break;
+    const Channel channel = *late;
+    wait(channel, [&] { return is_flushed(channel); });
+  }
+  if (host_) host_->finish_call(monitor_.call().number);
+}
+
+void Network::check_poison() {
+  const int rank = host_ ? host_->poisoned_by() : -1;
+  if (rank < 0) return;
+  monitor_.attend();
+  blame(rank, ErrorCode::aborted, "rank {} has failed", rank);
+}
+
+void Network::poison(const Error& error) noexcept {
+  monitor_.poison(error);
+  if (host_) host_->poison();
+}
+
+}  // namespace lockstep

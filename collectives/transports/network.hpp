@@ -1,0 +1,81 @@
+// A group's transports as one, and every wait on them.
+#pragma once
+
+#include <functional>
+
+#include "collectives/transports/monitor.hpp"
+#include "collectives/transports/shm/shm_transport.hpp"
+#include "collectives/transports/tcp/tcp_transport.hpp"
+
+namespace lockstep {
+
+/// What a rank opens before it meets the others.
+struct Endpoints {
+  explicit Endpoints(const std::string& address, bool listens);
+  [[nodiscard]] Member member() const;
+
+  Descriptor notices;
+  Descriptor listener;
+  MemoryFile memory;
+};
+
+struct NetworkSettings {
+  /// Whether ranks on one host talk through shared memory.
+  bool shares_memory;
+  /// Shared memory for the engine, beside the transport's.
+  std::size_t extra_memory;
+  bool may_spin;
+  Seconds timeout;
+};
+
+class Network {
+ public:
+  Network(Roster roster, Endpoints endpoints, const NetworkSettings& settings);
+
+  [[nodiscard]] const Roster& roster() const { return roster_; }
+  [[nodiscard]] bool may_spin() const { return may_spin_; }
+  /// The most bytes in one message. The same on every rank.
+  [[nodiscard]] std::size_t capacity() const { return capacity_; }
+  Monitor& monitor() { return monitor_; }
+  /// Only where memory is shared. It starts with the engine's extra memory.
+  Host& host() { return *host_; }
+
+  Transport& transport(int peer) {
+    return shm_ && roster_[peer].host == roster_[roster_.rank].host ? static_cast<Transport&>(*shm_) : *tcp_;
+  }
+
+  /// Returns once `ready` holds, which depends on the channel's peer. Throws if it is not going to.
+  void wait(Channel channel, Condition ready) {
+    if (!ready()) wait_slowly(channel, ready);
+  }
+  /// For a caller that polls: throws unless a wait for `ready` could still end. True if it has.
+  bool check(Channel channel, Condition ready);
+  /// Work that must go on during every wait.
+  void set_background(std::function<void()> work) { background_ = std::move(work); }
+
+  /// Whether all that was sent on the channel has left this process.
+  bool is_flushed(Channel channel);
+  /// Ends a collective call, once peers need nothing more from this rank for it.
+  void finish_call();
+
+  /// Throws if a rank on this host has failed, which voids whatever was read from its buffers.
+  void check_poison();
+  /// From any thread.
+  void poison(const Error& error) noexcept;
+
+ private:
+  void wait_slowly(Channel channel, Condition condition);
+  bool spin_and_yield(Condition ready);
+
+  Roster roster_;
+  Monitor monitor_;
+  bool may_spin_;
+  std::size_t capacity_ = 0;
+  std::optional<Host> host_;
+  std::optional<ShmTransport> shm_;
+  std::optional<TcpTransport> tcp_;
+  std::function<void()> background_;
+  Clock::time_point next_yield_;
+};
+
+}  // namespace lockstep

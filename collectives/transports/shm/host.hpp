@@ -1,0 +1,62 @@
+// The memory that one host's ranks share, and what they know of each other through it.
+#pragma once
+
+#include <atomic>
+
+#include "collectives/transports/roster.hpp"
+#include "collectives/transports/shm/memory_file.hpp"
+#include "collectives/transports/transport.hpp"
+
+namespace lockstep {
+
+class Host {
+ public:
+  /// Joins the ranks on this rank's host, with `bytes` of zeroed memory beside its own. `file` is the one
+  /// that this rank put on the roster.
+  Host(const Roster& roster, MemoryFile file, std::size_t bytes);
+  ~Host();
+
+  /// Ranks on this host are numbered from 0, in order.
+  [[nodiscard]] std::size_t index_of(int rank) const { return indices_[static_cast<std::size_t>(rank)]; }
+  [[nodiscard]] std::size_t own_index() const { return own_index_; }
+  [[nodiscard]] std::size_t size() const { return ranks_.size(); }
+
+  /// Commit a part before touching it.
+  [[nodiscard]] std::byte* memory() const;
+  void commit(const std::byte* part, std::size_t bytes) const;
+
+  /// Sleeps unless `ready` holds, and says whether it did. Whoever makes it hold wakes this rank afterwards.
+  bool sleep(Condition ready, Seconds span);
+  void wake(std::size_t index) const;
+  void wake_all() const;
+
+  /// Tells peers that this rank has done its part in all collective calls up to `number`.
+  void finish_call(std::uint64_t number);
+  /// A rank that has gone: the awaited one, or in a collective any that has not done its part. Otherwise -1.
+  int find_lost(Channel channel);
+
+  /// From any thread. After it, whatever peers read from this rank's buffers is void.
+  void poison() noexcept;
+  /// The first rank that did, or -1.
+  [[nodiscard]] int poisoned_by() const;
+
+ private:
+  struct Common;
+  struct Seat;
+  [[nodiscard]] Common& common() const;
+  [[nodiscard]] Seat& seat(std::size_t index) const;
+  [[nodiscard]] std::size_t own_bytes() const;
+  [[nodiscard]] bool has_gone(std::size_t index) const;
+
+  const Roster& roster_;
+  std::vector<int> ranks_;
+  std::vector<std::size_t> indices_;
+  std::size_t own_index_ = 0;
+  MemoryFile file_;
+  std::shared_ptr<std::byte> mapping_;
+  /// Readable once the rank's process has ended. Empty where the kernel has no such descriptors.
+  std::vector<Descriptor> processes_;
+  std::vector<pollfd> endings_;
+};
+
+}  // namespace lockstep

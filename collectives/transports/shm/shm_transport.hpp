@@ -1,0 +1,41 @@
+#pragma once
+
+#include "collectives/transports/shm/host.hpp"
+
+namespace lockstep {
+
+/// Each channel has two slots in shared memory, so that one fills while the other is read in place.
+/// A channel gets its memory when it is first used.
+class ShmTransport final : public Transport {
+ public:
+  static std::size_t memory_needed(std::size_t ranks, std::size_t capacity);
+
+  ShmTransport(Host& host, std::byte* memory, std::size_t capacity);
+
+  bool try_send(Channel channel, const Envelope& envelope, std::span<const iovec> pieces) override;
+  Message try_receive(Channel channel, std::size_t bytes) override;
+  void release(Channel channel) override;
+  int find_lost(Channel channel) override { return host_.find_lost(channel); }
+  bool sleep(Condition ready, Seconds span) override { return host_.sleep(ready, span); }
+
+ private:
+  struct Slot;
+  /// This rank's view of one direction.
+  struct End {
+    std::byte* ring = nullptr;
+    /// Messages that this end has sent, or released.
+    std::uint64_t done = 0;
+    /// The sender's last sight of the receiver's count.
+    std::uint64_t released = 0;
+  };
+
+  End& end_of(Channel channel, bool sending);
+  [[nodiscard]] Slot& next_slot(const End& end) const;
+
+  Host& host_;
+  std::byte* memory_;
+  std::size_t capacity_;
+  std::vector<End> ends_;
+};
+
+}  // namespace lockstep

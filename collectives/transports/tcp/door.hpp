@@ -1,0 +1,45 @@
+// Opens connections between ranks, and lets in only those that prove the group's secret.
+#pragma once
+
+#include <deque>
+
+#include "collectives/transports/roster.hpp"
+#include "collectives/transports/transport.hpp"
+#include "lib/token.hpp"
+
+namespace lockstep {
+
+class Door {
+ public:
+  Door(const Roster& roster, Descriptor listener, Seconds timeout);
+
+  /// Empty if the peer has gone. The peer need not be in a call meanwhile.
+  [[nodiscard]] Descriptor dial(Channel channel) const;
+  /// Hands over each connection that has proved itself. It never waits, so a silent stranger holds nobody up.
+  void admit(FunctionRef<void(Channel, Descriptor)> welcome);
+  /// Adds the descriptors that turn readable when admit() has work.
+  void watch(std::vector<pollfd>& descriptors) const;
+
+ private:
+  struct Hello {
+    Proof proof{};
+    std::int32_t from = 0;
+    std::int32_t lane = 0;
+  };
+  struct Caller {
+    Descriptor socket;
+    Hello hello;
+    std::size_t received = 0;
+  };
+
+  [[nodiscard]] Proof proof_of(const Hello& hello, int to) const;
+  /// False while the caller has more to say.
+  bool hear(Caller& caller, FunctionRef<void(Channel, Descriptor)> welcome) const;
+
+  const Roster& roster_;
+  Descriptor listener_;
+  Seconds timeout_;
+  std::deque<Caller> callers_;
+};
+
+}  // namespace lockstep
