@@ -21,11 +21,13 @@ struct Worker {
   void (*run)(const Record& task);
 };
 
-std::vector<Command> commands() { return {
-  }; }
+std::vector<Command> commands() {
+  return {
+      {"methods", methods_command, "List the methods and the library behind each"},
+  };
+}
 
-std::vector<Worker> workers() { return {
-  }; }
+std::vector<Worker> workers() { return {}; }
 
 template <class Entry>
 Entry find_named(const std::vector<Entry>& table, std::string_view what, std::string_view name) {

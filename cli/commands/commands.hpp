@@ -5,4 +5,8 @@
 #include "cli/support/flags.hpp"
 #include "cli/support/status.hpp"
 
-namespace lockstep::cli {}  // namespace lockstep::cli
+namespace lockstep::cli {
+
+Status methods_command(const Arguments& arguments);
+
+}  // namespace lockstep::cli
