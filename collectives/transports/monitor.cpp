@@ -48,17 +48,25 @@ bool Monitor::receive(Notice& notice) const {
   return false;
 }
 
-void Monitor::handle(const Notice& notice, int awaited) {
-  if (notice.kind == Notice::Kind::failure) {
-    const auto code = static_cast<ErrorCode>(notice.tag);
-    const bool differs_from_us = code == ErrorCode::mismatch && notice.peer == roster_.rank;
-    remember(Error(code, notice.text.data(), differs_from_us ? notice.from : notice.peer));
-    return;
+void Monitor::hear_of_failure(const Notice& notice) {
+  const auto code = static_cast<ErrorCode>(notice.tag);
+  const bool differs_from_us = code == ErrorCode::mismatch && notice.peer == roster_.rank;
+  const Error error(code, notice.text.data(), differs_from_us ? notice.from : notice.peer);
+  // A mismatch belongs to the call that it is in, so a rank that lags may first finish the sound ones.
+  if (notice.call.number <= call().number) {
+    remember(error);
+  } else if (!upcoming_) {
+    upcoming_ = {error, notice.call.number, Deadline(std::min(timeout_ / 2, Seconds(2)))};
   }
+}
+
+void Monitor::handle(const Notice& notice, int awaited) {
   const LoggedCall* own = log_.find(notice.call.number);
-  if (own != nullptr && own->chain != notice.call.chain) {
-    poison(Error(ErrorCode::mismatch, describe_mismatch(roster_.rank, *own, notice.from, notice.call),
-                 notice.from));
+  if (notice.kind == Notice::Kind::failure) {
+    hear_of_failure(notice);
+  } else if (own != nullptr && own->chain != notice.call.chain) {
+    const std::string text = describe_mismatch(roster_.rank, *own, notice.from, notice.call);
+    announce(Error(ErrorCode::mismatch, text, notice.from), own->number);
   } else if (notice.kind == Notice::Kind::question) {
     Notice answer{.kind = Notice::Kind::answer, .peer = awaited, .tag = notice.tag, .call = call()};
     post(notice.from, answer);
@@ -70,6 +78,9 @@ void Monitor::handle(const Notice& notice, int awaited) {
 void Monitor::attend(int awaited) {
   Notice notice;
   while (!failed_ && receive(notice)) handle(notice, awaited);
+  if (upcoming_ && (upcoming_->call_number <= call().number || upcoming_->patience.passed())) {
+    remember(upcoming_->error);
+  }
   if (!failed_) return;
   const std::scoped_lock lock(failure_mutex_);
   throw Error(*failure_);
@@ -91,6 +102,7 @@ void Monitor::ask(int peer) {
 
 void Monitor::lost(int peer) {
   attend();
+  fail_early();
   blame(peer, ErrorCode::peer_lost, "rank {} (process {}) has died or left, and rank {} still needed it",
         peer, roster_[peer].pid, roster_.rank);
 }
@@ -125,6 +137,11 @@ void Monitor::timed_out(int awaited) {
         roster_.rank, timeout_.count(), awaited);
 }
 
+void Monitor::refuse_message(int peer, const std::string& reason) {
+  announce(Error(ErrorCode::mismatch, reason, peer), call().number + 1);
+  throw Error(ErrorCode::mismatch, reason, peer);
+}
+
 bool Monitor::remember(const Error& error) {
   const std::scoped_lock lock(failure_mutex_);
   if (failure_) return false;
@@ -134,12 +151,18 @@ bool Monitor::remember(const Error& error) {
 }
 
 void Monitor::poison(const Error& error) noexcept {
+  // Only the thread in the call finds a mismatch, so only then may the log be read.
+  announce(error, error.code() == ErrorCode::mismatch ? call().number : 0);
+}
+
+void Monitor::announce(const Error& error, std::uint64_t call_number) noexcept {
   if (!remember(error)) return;
   // To the others, what went wrong on this rank alone is an abort by it.
   const bool is_local = error.peer() == nobody;
   Notice notice{.kind = Notice::Kind::failure,
                 .peer = is_local ? roster_.rank : error.peer(),
-                .tag = static_cast<std::uint32_t>(is_local ? ErrorCode::aborted : error.code())};
+                .tag = static_cast<std::uint32_t>(is_local ? ErrorCode::aborted : error.code()),
+                .call = {.number = call_number}};
   const std::string text =
       is_local ? fmt::format("rank {} failed: {}", roster_.rank, error.what()) : error.what();
   text.copy(notice.text.data(), notice.text.size() - 1);

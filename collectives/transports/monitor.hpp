@@ -31,21 +31,36 @@ class Monitor {
   /// The same at most every few milliseconds, for a rank that never has to wait.
   void attend_if_due();
   void ask(int peer);
+  /// Whether ranks have failed in a later call than this rank's, which it may still finish.
+  [[nodiscard]] bool fails_later() const { return upcoming_.has_value(); }
+  /// Throws that failure now, for a wait that the failed ranks may never end.
+  void fail_early() const {
+    if (upcoming_) throw Error(upcoming_->error);
+  }
 
   /// Each throws the group's first failure if there is one, and otherwise the one that it names.
   [[noreturn]] void lost(int peer);
   [[noreturn]] void timed_out(int awaited);
+  /// For a send and a receive that do not match.
+  [[noreturn]] void refuse_message(int peer, const std::string& reason);
 
   /// From any thread. The first failure stays, and every rank hears of it.
   void poison(const Error& error) noexcept;
 
  private:
   struct Notice;
+  struct Upcoming {
+    Error error;
+    std::uint64_t call_number;
+    Deadline patience;
+  };
 
   void post(int peer, Notice& notice) const noexcept;
   bool receive(Notice& notice) const;
   void handle(const Notice& notice, int awaited);
+  void hear_of_failure(const Notice& notice);
   bool remember(const Error& error);
+  void announce(const Error& error, std::uint64_t call_number) noexcept;
   /// The rank that `peer` waits for. Nothing if it stays silent.
   std::optional<int> awaited_by(int peer, int awaited);
 
@@ -57,6 +72,7 @@ class Monitor {
 
   std::uint32_t question_ = 0;
   std::optional<int> answer_;
+  std::optional<Upcoming> upcoming_;
 
   std::mutex failure_mutex_;
   std::optional<Error> failure_;

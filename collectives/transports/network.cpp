@@ -133,6 +133,7 @@ bool Network::check(Channel channel, Condition ready) {
   const bool looks_lost = awaited.find_lost(channel) >= 0;
   if (ready()) return true;
   monitor_.attend(channel.peer);
+  if (channel.lane == Lane::direct) monitor_.fail_early();
   check_poison();
   const int lost = looks_lost ? awaited.find_lost(channel) : -1;
   if (lost >= 0) monitor_.lost(lost);
@@ -163,7 +164,7 @@ void Network::check_poison() {
   const int rank = host_ ? host_->poisoned_by() : -1;
   if (rank < 0) return;
   monitor_.attend();
-  blame(rank, ErrorCode::aborted, "rank {} has failed", rank);
+  if (!monitor_.fails_later()) blame(rank, ErrorCode::aborted, "rank {} has failed", rank);
 }
 
 void Network::poison(const Error& error) noexcept {

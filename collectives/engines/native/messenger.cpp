@@ -91,8 +91,10 @@ class Messenger::Exchange final : public Pending {
     if (!message) return false;
     const Signature& sent = message.envelope->call.signature;
     if (sent != receive_.envelope.call.signature || message.envelope->bytes != bytes) {
-      blame(peer, ErrorCode::mismatch, "rank {} sends {} {} to rank {}, which expects {} {}", peer,
-            sent.count, name_of(sent.type), network_.roster().rank, call_.receive_count, name_of(call_.type));
+      network_.monitor().refuse_message(
+          peer,
+          fmt::format("rank {} sends {} {} to rank {}, which expects {} {}", peer, sent.count,
+                      name_of(sent.type), network_.roster().rank, call_.receive_count, name_of(call_.type)));
     }
     if (bytes != 0) std::memcpy(call_.out + receive_.moved, message.payload, bytes);
     network_.transport(peer).release(receive_.channel);
