@@ -12,7 +12,7 @@ namespace {
 /// No address space holds more, and below it no product of a count, a size and a rank overflows.
 constexpr std::size_t most_elements = std::size_t{1} << 48;
 
-std::uintptr_t address_of(ConstBuffer buffer) { return reinterpret_cast<std::uintptr_t>(buffer.data()); }
+std::uintptr_t address_of(const void* data) { return reinterpret_cast<std::uintptr_t>(data); }
 
 }  // namespace
 
@@ -42,14 +42,15 @@ void Arguments::take_reduction(const Reduction& reduction) {
   }
 }
 
-void Arguments::check_buffer(const char* role, ConstBuffer buffer) const {
+template <class Void>
+void Arguments::check_buffer(const char* role, const BasicBuffer<Void>& buffer) const {
   if (buffer.type() > all_data_types.back()) reject(fmt::format("the {} has no known type", role));
   if (buffer.count() == 0) return;
   if (buffer.data() == nullptr)
     reject(fmt::format("the {} is a null pointer to {} elements", role, buffer.count()));
   if (buffer.count() > most_elements)
     reject(fmt::format("the {} cannot have {} elements", role, buffer.count()));
-  if ((address_of(buffer) & (size_of(buffer.type()) - 1)) != 0) {
+  if ((address_of(buffer.data()) & (size_of(buffer.type()) - 1)) != 0) {
     reject(fmt::format("the {} does not start on a multiple of its element's size", role));
   }
 }
@@ -74,24 +75,22 @@ void Arguments::take_buffers(const ConstBuffer* in, const Buffer* out) {
   }
 }
 
-void Arguments::check_count(const char* role, ConstBuffer buffer, std::size_t count) const {
-  if (buffer.count() != count) {
-    reject(fmt::format("the {} has {} elements, but needs {} with {} ranks", role, buffer.count(), count,
-                       size_));
-  }
+void Arguments::check_count(const char* role, std::size_t count, std::size_t needed) const {
+  if (count != needed)
+    reject(fmt::format("the {} has {} elements, but needs {} with {} ranks", role, count, needed, size_));
 }
 
-void Arguments::check_overlap(ConstBuffer in, ConstBuffer out,
+void Arguments::check_overlap(const ConstBuffer& in, const Buffer& out,
                               std::optional<std::ptrdiff_t> in_place_shift) const {
-  const std::uintptr_t from = address_of(in);
-  const std::uintptr_t to = address_of(out);
+  const std::uintptr_t from = address_of(in.data());
+  const std::uintptr_t to = address_of(out.data());
   if (in.count() == 0 || out.count() == 0 || from + in.bytes() <= to || to + out.bytes() <= from) return;
   if (in_place_shift && from == to + static_cast<std::size_t>(*in_place_shift) * size_of(call_.type)) return;
   reject(in_place_shift ? "the input and the output overlap, but not as an in-place call's do"
                         : "the input and the output overlap");
 }
 
-Call Arguments::whole(ConstBuffer in, Buffer out, int root, const Reduction& reduction) {
+void Arguments::whole(const ConstBuffer& in, const Buffer& out, int root, const Reduction& reduction) {
   check_rank("the root", root);
   const bool has_in = call_.collective != Collective::broadcast || rank_ == root;
   const bool has_out = call_.collective != Collective::reduce || rank_ == root;
@@ -100,13 +99,12 @@ Call Arguments::whole(ConstBuffer in, Buffer out, int root, const Reduction& red
   call_.root = root;
   call_.count = has_in ? in.count() : out.count();
   if (has_in && has_out) {
-    check_count("output", out, in.count());
+    check_count("output", out.count(), in.count());
     check_overlap(in, out, 0);
   }
-  return call_;
 }
 
-Call Arguments::blocks(ConstBuffer in, Buffer out, int root, const Reduction& reduction) {
+void Arguments::blocks(const ConstBuffer& in, const Buffer& out, int root, const Reduction& reduction) {
   check_rank("the root", root);
   const Collective collective = call_.collective;
   const bool has_in = collective != Collective::scatter || rank_ == root;
@@ -121,18 +119,17 @@ Call Arguments::blocks(ConstBuffer in, Buffer out, int root, const Reduction& re
     if (in.count() % ranks != 0)
       reject(fmt::format("{} elements do not divide among {} ranks", in.count(), ranks));
     call_.count = in.count() / ranks;
-    check_count("output", out, in.count());
+    check_count("output", out.count(), in.count());
   } else if (collective == Collective::all_gather || collective == Collective::gather) {
     call_.count = in.count();
-    if (has_out) check_count("output", out, ranks * call_.count);
+    if (has_out) check_count("output", out.count(), ranks * call_.count);
     shift = rank_ * static_cast<std::ptrdiff_t>(call_.count);
   } else {
     call_.count = out.count();
-    if (has_in) check_count("input", in, ranks * call_.count);
+    if (has_in) check_count("input", in.count(), ranks * call_.count);
     shift = -rank_ * static_cast<std::ptrdiff_t>(call_.count);
   }
   if (has_in && has_out) check_overlap(in, out, shift);
-  return call_;
 }
 
 std::size_t Arguments::total_of(const char* role, Counts counts) const {
@@ -144,18 +141,18 @@ std::size_t Arguments::total_of(const char* role, Counts counts) const {
   return std::accumulate(counts.begin(), counts.end(), std::size_t{0});
 }
 
-Call Arguments::uneven(ConstBuffer in, Counts in_counts, Buffer out, Counts out_counts) {
+void Arguments::uneven(const ConstBuffer& in, Counts in_counts, const Buffer& out, Counts out_counts) {
   take_buffers(&in, &out);
-  check_count("output", out, total_of("output", out_counts));
+  check_count("output", out.count(), total_of("output", out_counts));
   call_.out_counts = out_counts;
   const auto own = static_cast<std::size_t>(rank_);
   if (call_.collective == Collective::all_gather_v) {
     call_.count = out_counts[own];
-    check_count("input", in, call_.count);
+    check_count("input", in.count(), call_.count);
     check_overlap(in, out, std::accumulate(out_counts.begin(), out_counts.begin() + rank_, std::size_t{0}));
-    return call_;
+    return;
   }
-  check_count("input", in, total_of("input", in_counts));
+  check_count("input", in.count(), total_of("input", in_counts));
   call_.in_counts = in_counts;
   if (in_counts[own] != out_counts[own]) {
     reject(
@@ -163,10 +160,9 @@ Call Arguments::uneven(ConstBuffer in, Counts in_counts, Buffer out, Counts out_
   }
   const bool is_symmetric = std::equal(in_counts.begin(), in_counts.end(), out_counts.begin());
   check_overlap(in, out, is_symmetric ? std::optional<std::ptrdiff_t>(0) : std::nullopt);
-  return call_;
 }
 
-Call Arguments::exchange(const ConstBuffer* in, int to, const Buffer* out, int from) {
+void Arguments::exchange(const ConstBuffer* in, int to, const Buffer* out, int from) {
   take_buffers(in, out);
   if (in != nullptr) {
     check_rank("the receiver", to);
@@ -181,9 +177,8 @@ Call Arguments::exchange(const ConstBuffer* in, int to, const Buffer* out, int f
   if ((call_.to == rank_) != (call_.from == rank_)) {
     reject("a rank reaches itself only through send_receive, with itself as both peers");
   }
-  if (call_.to == rank_) check_count("output", *out, call_.count);
+  if (call_.to == rank_) check_count("output", call_.receive_count, call_.count);
   if (in != nullptr && out != nullptr) check_overlap(*in, *out, std::nullopt);
-  return call_;
 }
 
 }  // namespace lockstep::detail

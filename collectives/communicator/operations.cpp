@@ -8,22 +8,17 @@ namespace {
 
 using detail::Arguments;
 
-/// Bad arguments poison too: the peers are already waiting for this call.
-template <class Describe>
-Call checked(detail::Group& group, Collective collective, const Describe& describe) {
-  group.engine().throw_if_poisoned();
-  try {
-    return describe(Arguments(collective, group.rank(), group.size()));
-  } catch (const Error& error) {
-    group.engine().poison(error);
-    throw;
-  }
-}
-
 template <class Result, class Describe>
 Result submit(detail::Group* group, Collective collective, const Describe& describe) {
   if (group == nullptr) refuse("this communicator has been moved from");
-  const Call call = checked(*group, collective, describe);
+  Call call{.collective = collective};
+  try {
+    describe(Arguments(call, group->rank(), group->size()));
+  } catch (const Error& error) {
+    // Bad arguments poison too: the peers are already waiting for this call.
+    group->engine().poison(error);
+    group->engine().throw_if_poisoned();
+  }
   if constexpr (std::is_void_v<Result>) {
     group->run(call);
   } else {
@@ -36,79 +31,79 @@ Result submit(detail::Group* group, Collective collective, const Describe& descr
 template <class Result>
 Result Operations<Result>::all_reduce(ConstBuffer in, Buffer out, Reduction reduction) {
   return submit<Result>(group_, Collective::all_reduce,
-                        [&](Arguments&& a) { return a.whole(in, out, 0, reduction); });
+                        [&](Arguments&& a) { a.whole(in, out, 0, reduction); });
 }
 
 template <class Result>
 Result Operations<Result>::reduce(ConstBuffer in, Buffer out, int root, Reduction reduction) {
   return submit<Result>(group_, Collective::reduce,
-                        [&](Arguments&& a) { return a.whole(in, out, root, reduction); });
+                        [&](Arguments&& a) { a.whole(in, out, root, reduction); });
 }
 
 template <class Result>
 Result Operations<Result>::reduce_scatter(ConstBuffer in, Buffer out, Reduction reduction) {
   return submit<Result>(group_, Collective::reduce_scatter,
-                        [&](Arguments&& a) { return a.blocks(in, out, 0, reduction); });
+                        [&](Arguments&& a) { a.blocks(in, out, 0, reduction); });
 }
 
 template <class Result>
 Result Operations<Result>::broadcast(ConstBuffer in, Buffer out, int root) {
-  return submit<Result>(group_, Collective::broadcast, [&](Arguments&& a) { return a.whole(in, out, root); });
+  return submit<Result>(group_, Collective::broadcast, [&](Arguments&& a) { a.whole(in, out, root); });
 }
 
 template <class Result>
 Result Operations<Result>::all_gather(ConstBuffer in, Buffer out) {
-  return submit<Result>(group_, Collective::all_gather, [&](Arguments&& a) { return a.blocks(in, out); });
+  return submit<Result>(group_, Collective::all_gather, [&](Arguments&& a) { a.blocks(in, out); });
 }
 
 template <class Result>
 Result Operations<Result>::gather(ConstBuffer in, Buffer out, int root) {
-  return submit<Result>(group_, Collective::gather, [&](Arguments&& a) { return a.blocks(in, out, root); });
+  return submit<Result>(group_, Collective::gather, [&](Arguments&& a) { a.blocks(in, out, root); });
 }
 
 template <class Result>
 Result Operations<Result>::scatter(ConstBuffer in, Buffer out, int root) {
-  return submit<Result>(group_, Collective::scatter, [&](Arguments&& a) { return a.blocks(in, out, root); });
+  return submit<Result>(group_, Collective::scatter, [&](Arguments&& a) { a.blocks(in, out, root); });
 }
 
 template <class Result>
 Result Operations<Result>::all_to_all(ConstBuffer in, Buffer out) {
-  return submit<Result>(group_, Collective::all_to_all, [&](Arguments&& a) { return a.blocks(in, out); });
+  return submit<Result>(group_, Collective::all_to_all, [&](Arguments&& a) { a.blocks(in, out); });
 }
 
 template <class Result>
 Result Operations<Result>::all_gather_v(ConstBuffer in, Buffer out, Counts counts) {
   return submit<Result>(group_, Collective::all_gather_v,
-                        [&](Arguments&& a) { return a.uneven(in, {}, out, counts); });
+                        [&](Arguments&& a) { a.uneven(in, {}, out, counts); });
 }
 
 template <class Result>
 Result Operations<Result>::all_to_all_v(ConstBuffer in, Counts in_counts, Buffer out, Counts out_counts) {
   return submit<Result>(group_, Collective::all_to_all_v,
-                        [&](Arguments&& a) { return a.uneven(in, in_counts, out, out_counts); });
+                        [&](Arguments&& a) { a.uneven(in, in_counts, out, out_counts); });
 }
 
 template <class Result>
 Result Operations<Result>::send(ConstBuffer in, int to) {
   return submit<Result>(group_, Collective::send_receive,
-                        [&](Arguments&& a) { return a.exchange(&in, to, nullptr, -1); });
+                        [&](Arguments&& a) { a.exchange(&in, to, nullptr, -1); });
 }
 
 template <class Result>
 Result Operations<Result>::receive(Buffer out, int from) {
   return submit<Result>(group_, Collective::send_receive,
-                        [&](Arguments&& a) { return a.exchange(nullptr, -1, &out, from); });
+                        [&](Arguments&& a) { a.exchange(nullptr, -1, &out, from); });
 }
 
 template <class Result>
 Result Operations<Result>::send_receive(ConstBuffer in, int to, Buffer out, int from) {
   return submit<Result>(group_, Collective::send_receive,
-                        [&](Arguments&& a) { return a.exchange(&in, to, &out, from); });
+                        [&](Arguments&& a) { a.exchange(&in, to, &out, from); });
 }
 
 template <class Result>
 Result Operations<Result>::barrier() {
-  return submit<Result>(group_, Collective::barrier, [](Arguments&& /*none*/) { return Call{}; });
+  return submit<Result>(group_, Collective::barrier, [](Arguments&& /*none*/) {});
 }
 
 template class Operations<void>;

@@ -1,30 +1,10 @@
 #include "collectives/transports/monitor.hpp"
 
-#include <cstring>
 #include <ctime>
 
 #include "lib/fail.hpp"
-#include "lib/token.hpp"
 
 namespace lockstep {
-
-struct Monitor::Notice {
-  enum class Kind : std::uint32_t { question, answer, failure };
-
-  Proof proof{};
-  Kind kind = Kind::question;
-  std::int32_t from = 0;
-  /// The rank that the sender waits for, or blames.
-  std::int32_t peer = nobody;
-  /// The question's number, or the failure's code.
-  std::uint32_t tag = 0;
-  LoggedCall call;
-  std::array<char, 400> text{};
-
-  [[nodiscard]] Proof proof_for(const std::string& secret, int receiver) const {
-    return prove(secret, static_cast<std::uint64_t>(receiver), &kind, sizeof(Notice) - sizeof(Proof));
-  }
-};
 
 Monitor::Monitor(const Roster& roster, Descriptor socket, Seconds timeout)
     : roster_(roster), socket_(std::move(socket)), timeout_(timeout) {}
@@ -35,6 +15,12 @@ void Monitor::post(int peer, Notice& notice) const noexcept {
   const Endpoint& target = roster_[peer].notices;
   // A lost notice costs only time or detail: the wait that it would have ended has a deadline.
   sendto(socket_.get(), &notice, sizeof notice, MSG_NOSIGNAL, target.address(), target.length());
+}
+
+void Monitor::post_to_all(Notice& notice) const noexcept {
+  for (int peer = 0; peer < roster_.size(); ++peer) {
+    if (peer != roster_.rank) post(peer, notice);
+  }
 }
 
 bool Monitor::receive(Notice& notice) const {
@@ -49,15 +35,28 @@ bool Monitor::receive(Notice& notice) const {
 }
 
 void Monitor::hear_of_failure(const Notice& notice) {
-  const auto code = static_cast<ErrorCode>(notice.tag);
-  const bool differs_from_us = code == ErrorCode::mismatch && notice.peer == roster_.rank;
-  const Error error(code, notice.text.data(), differs_from_us ? notice.from : notice.peer);
   // A mismatch belongs to the call that it is in, so a rank that lags may first finish the sound ones.
   if (notice.call.number <= call().number) {
-    remember(error);
+    adopt(notice);
   } else if (!upcoming_) {
-    upcoming_ = {error, notice.call.number, Deadline(std::min(timeout_ / 2, Seconds(2)))};
+    upcoming_ = {notice, Deadline(std::min(timeout_ / 2, Seconds(2)))};
   }
+}
+
+void Monitor::adopt(Notice notice) {
+  // Peers must not see this rank go before they hear why, and the finder may not have reached them yet.
+  // In a very large group that would flood the network, so there a peer may blame the wrong rank.
+  constexpr int most_ranks_that_relay = 256;
+  const auto code = static_cast<ErrorCode>(notice.tag);
+  const bool differs_from_us = code == ErrorCode::mismatch && notice.peer == roster_.rank;
+  const Error error(code, notice.text.data(), differs_from_us ? notice.finder : notice.peer);
+  if (remember(error) && roster_.size() <= most_ranks_that_relay) post_to_all(notice);
+}
+
+void Monitor::fail_early() {
+  if (!upcoming_) return;
+  adopt(upcoming_->notice);
+  attend();
 }
 
 void Monitor::handle(const Notice& notice, int awaited) {
@@ -78,8 +77,8 @@ void Monitor::handle(const Notice& notice, int awaited) {
 void Monitor::attend(int awaited) {
   Notice notice;
   while (!failed_ && receive(notice)) handle(notice, awaited);
-  if (upcoming_ && (upcoming_->call_number <= call().number || upcoming_->patience.passed())) {
-    remember(upcoming_->error);
+  if (upcoming_ && (upcoming_->notice.call.number <= call().number || upcoming_->patience.passed())) {
+    adopt(upcoming_->notice);
   }
   if (!failed_) return;
   const std::scoped_lock lock(failure_mutex_);
@@ -162,13 +161,12 @@ void Monitor::announce(const Error& error, std::uint64_t call_number) noexcept {
   Notice notice{.kind = Notice::Kind::failure,
                 .peer = is_local ? roster_.rank : error.peer(),
                 .tag = static_cast<std::uint32_t>(is_local ? ErrorCode::aborted : error.code()),
-                .call = {.number = call_number}};
+                .call = {.number = call_number},
+                .finder = roster_.rank};
   const std::string text =
       is_local ? fmt::format("rank {} failed: {}", roster_.rank, error.what()) : error.what();
   text.copy(notice.text.data(), notice.text.size() - 1);
-  for (int peer = 0; peer < roster_.size(); ++peer) {
-    if (peer != roster_.rank) post(peer, notice);
-  }
+  post_to_all(notice);
 }
 
 }  // namespace lockstep

@@ -8,7 +8,7 @@
 #include <atomic>
 #include <mutex>
 
-#include "collectives/transports/call_log.hpp"
+#include "collectives/transports/notice.hpp"
 #include "collectives/transports/roster.hpp"
 
 namespace lockstep {
@@ -34,9 +34,7 @@ class Monitor {
   /// Whether ranks have failed in a later call than this rank's, which it may still finish.
   [[nodiscard]] bool fails_later() const { return upcoming_.has_value(); }
   /// Throws that failure now, for a wait that the failed ranks may never end.
-  void fail_early() const {
-    if (upcoming_) throw Error(upcoming_->error);
-  }
+  void fail_early();
 
   /// Each throws the group's first failure if there is one, and otherwise the one that it names.
   [[noreturn]] void lost(int peer);
@@ -48,17 +46,17 @@ class Monitor {
   void poison(const Error& error) noexcept;
 
  private:
-  struct Notice;
   struct Upcoming {
-    Error error;
-    std::uint64_t call_number;
+    Notice notice;
     Deadline patience;
   };
 
   void post(int peer, Notice& notice) const noexcept;
+  void post_to_all(Notice& notice) const noexcept;
   bool receive(Notice& notice) const;
   void handle(const Notice& notice, int awaited);
   void hear_of_failure(const Notice& notice);
+  void adopt(Notice notice);
   bool remember(const Error& error);
   void announce(const Error& error, std::uint64_t call_number) noexcept;
   /// The rank that `peer` waits for. Nothing if it stays silent.

@@ -20,3 +20,7 @@ foreach(file ${files})
   set_tests_properties(commands.${name} PROPERTIES LABELS commands PROCESSORS 2 TIMEOUT 300
                        ENVIRONMENT LOCKSTEP_BUILD=${PROJECT_BINARY_DIR})
 endforeach()
+
+add_executable(engine_rank engine_rank.cpp)
+target_link_libraries(engine_rank PRIVATE lockstep_collectives)
+set_target_properties(engine_rank PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

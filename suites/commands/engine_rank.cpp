@@ -78,7 +78,7 @@ void sum_on(Communicator& comm) {
 
 }  // namespace
 
-void* operator new(std::size_t bytes) {
+[[gnu::noinline]] void* operator new(std::size_t bytes) {
   ++allocations;
   return std::malloc(bytes);
 }
