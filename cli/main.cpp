@@ -24,10 +24,15 @@ struct Worker {
 std::vector<Command> commands() {
   return {
       {"methods", methods_command, "List the methods and the library behind each"},
+      {"run", run_command, "Start the ranks of any program"},
   };
 }
 
-std::vector<Worker> workers() { return {}; }
+std::vector<Worker> workers() {
+  return {
+      {shim_worker, run_shim},
+  };
+}
 
 template <class Entry>
 Entry find_named(const std::vector<Entry>& table, std::string_view what, std::string_view name) {

@@ -1,4 +1,13 @@
-lockstep_room(collectives communicator engines engines/native engines/plugin launch plans plans/algorithms
+lockstep_room(collectives communicator engines engines/native engines/plugin plans plans/algorithms
               stores training transports transports/shm transports/tcp)
 target_link_libraries(lockstep_collectives PUBLIC lockstep_lib PRIVATE ${CMAKE_DL_LIBS})
+
+# Only the command launches, so a project that builds just the library needs no hwloc.
+if(LOCKSTEP_BUILD_COMMAND)
+  pkg_check_modules(lockstep_hwloc REQUIRED IMPORTED_TARGET hwloc)
+  file(GLOB launcher CONFIGURE_DEPENDS launch/*.cpp)
+  target_sources(lockstep_collectives PRIVATE ${launcher})
+  target_link_libraries(lockstep_collectives PRIVATE PkgConfig::lockstep_hwloc)
+endif()
+
 add_subdirectory(plugins)

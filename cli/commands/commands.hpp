@@ -8,5 +8,6 @@
 namespace lockstep::cli {
 
 Status methods_command(const Arguments& arguments);
+Status run_command(const Arguments& arguments);
 
 }  // namespace lockstep::cli

@@ -24,6 +24,8 @@ struct Job {
   std::vector<std::pair<std::string, std::string>> variables;
   /// Gives each rank a core of its own, if there are enough.
   bool pin = false;
+  /// Rank 0 reads our standard input, unless that is a terminal. Otherwise no rank has any.
+  bool pass_input = false;
 
   // These are called on the thread that called run_job.
   /// What a rank gave to report(), in that rank's order.
@@ -33,6 +35,7 @@ struct Job {
 };
 
 struct Outcome {
+  /// `unavailable` is for a method that does not load, and for a rank that exits 77.
   enum class Kind : std::uint8_t { finished, failed, timed_out, interrupted, unavailable };
   Kind kind = Kind::finished;
   /// The first cause, as one sentence that names the rank. Empty when it finished.
@@ -46,10 +49,15 @@ struct Outcome {
 };
 
 /// Returns once no process of the job is left. Refuses a bad job, such as one with an unknown method.
-/// SIGINT, SIGTERM and SIGHUP end the job meanwhile, as `interrupted`.
+/// SIGINT, SIGTERM and SIGHUP end the job meanwhile, as `interrupted`. A process runs one job at a time,
+/// and starts no other child while it does.
 Outcome run_job(const Job& job);
 
 /// The command for ranks that run the named worker of this program on a task.
 std::vector<std::string> worker_command(std::string_view name, const Record& task);
+
+/// The worker of this name must call run_shim(). It stands between a vendor's launcher and each rank.
+inline constexpr std::string_view shim_worker = "shim";
+void run_shim(const Record& task);
 
 }  // namespace lockstep

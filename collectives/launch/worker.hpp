@@ -9,13 +9,19 @@
 
 namespace lockstep {
 
+inline constexpr std::size_t longest_record = std::size_t{64} << 20;
+
 /// Hands a record to Job::on_record. Once it returns, the record survives this process. From any thread.
+/// Without our launcher, it prints the record as a line of JSON.
 void report(const Record& record);
 
 /// Ends a rank that is stuck in a call that cannot be interrupted, after telling the launcher where.
+/// One thread at a time may use it. The timeout starts at once.
 class Watchdog {
  public:
   explicit Watchdog(Seconds timeout);
+  Watchdog(const Watchdog&) = delete;
+  Watchdog& operator=(const Watchdog&) = delete;
   ~Watchdog();
 
   /// Says where this rank now stands, and starts the timeout again. Makes no system call, and the launcher

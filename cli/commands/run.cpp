@@ -1,0 +1,37 @@
+// lockstep run: starts the ranks of any program.
+
+#include "cli/commands/commands.hpp"
+#include "cli/support/common_flags.hpp"
+#include "lib/fail.hpp"
+#include "lib/text.hpp"
+
+namespace lockstep::cli {
+
+Status run_command(const Arguments& arguments) {
+  Job job{.pass_input = true};
+  Flags flags("lockstep run", "Starts the ranks of a program on this host, and ends them all if one fails.");
+  CommonFlags common;
+  common.add_job(flags);
+  flags.value("--time-limit", "SECONDS", "Bounds the whole run (default: none)",
+              [&job](const std::string& given) {
+                const auto seconds = to_number(given);
+                if (!seconds || *seconds <= 0) refuse("give a number of seconds above 0, not '{}'", given);
+                job.time_limit = Seconds(*seconds);
+              });
+  common.add_method(flags);
+  common.add_plugin(flags);
+  flags.toggle("--pin", job.pin, "Give each rank a core of its own, if there are enough");
+  flags.words("-- PROGRAM [ARGUMENT...]", job.command, "what each rank runs");
+  flags.parse(arguments);
+  if (job.command.empty()) refuse("name a program to run, as in: lockstep run --ranks 2 -- ./program");
+  job.ranks = common.ranks;
+  job.options = common.options;
+
+  const Outcome outcome = run_job(job);
+  if (outcome.kind == Outcome::Kind::finished) return Status::ok;
+  std::fprintf(stderr, "lockstep: %s\n", outcome.cause.c_str());
+  // A user's program has its own meanings for 2 and 77.
+  return outcome.rank >= 0 ? Status::failed : status_of(outcome);
+}
+
+}  // namespace lockstep::cli

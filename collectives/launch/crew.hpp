@@ -1,0 +1,43 @@
+// The processes of a job, whether we start them or a vendor's launcher does.
+#pragma once
+
+#include <memory>
+
+#include "collectives/engines/methods.hpp"
+#include "collectives/launch/console.hpp"
+#include "collectives/launch/process.hpp"
+
+namespace lockstep::launch {
+
+/// A rank ended, stopped or went on. `status` is waitpid's.
+struct RankChange {
+  int rank;
+  int status;
+};
+
+/// Destroying it kills what is left.
+class Crew {
+ public:
+  virtual ~Crew() = default;
+
+  /// What to wait on, besides SIGCHLD.
+  [[nodiscard]] virtual std::vector<pollfd> interests() const { return {}; }
+  /// What happened since the last call. Never blocks.
+  virtual std::vector<RankChange> changes() = 0;
+  /// Empty while changes can still come; then why not, as a sentence.
+  [[nodiscard]] virtual std::string collapse() const { return {}; }
+  /// How long the other ranks get to notice a failure and say so, before they are ended.
+  [[nodiscard]] virtual Seconds grace() const = 0;
+
+  /// Sends SIGTERM to every rank's process group, stopped or not.
+  virtual void terminate() = 0;
+  [[nodiscard]] virtual bool any_running() const = 0;
+};
+
+std::unique_ptr<Crew> start_directly(const std::vector<Process::Setup>& ranks);
+
+/// `shared` is for the launcher and all ranks, which have one command. What the launcher says is printed.
+std::unique_ptr<Crew> start_through(const Availability& vendor, const std::vector<Process::Setup>& ranks,
+                                    const Variables& shared, Console& console);
+
+}  // namespace lockstep::launch

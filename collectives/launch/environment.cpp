@@ -1,0 +1,38 @@
+#include "collectives/launch/environment.hpp"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+namespace lockstep::launch {
+
+std::vector<std::string> environment_with(const Variables& changes) {
+  std::vector<std::string> entries;
+  for (char** entry = environ; *entry != nullptr; ++entry) entries.emplace_back(*entry);
+  const auto unset = [&entries](const std::string& name) {
+    std::erase_if(entries,
+                  [start = name + "="](const std::string& entry) { return entry.starts_with(start); });
+  };
+  for (const char* name : {"LOCKSTEP_RANK", "LOCKSTEP_PLUGIN_RANK", records_variable, board_variable})
+    unset(name);
+  for (const auto& [name, value] : changes) {
+    unset(name);
+    entries.push_back(fmt::format("{}={}", name, value));
+  }
+  return entries;
+}
+
+Variables variables_of(const Options& options) {
+  Variables variables{
+      {"LOCKSTEP_METHOD", options.method},
+      {"LOCKSTEP_TIMEOUT", options.timeout ? fmt::format("{}", options.timeout->count()) : ""},
+      {"LOCKSTEP_ADDRESS", options.address},
+      {"LOCKSTEP_PLUGIN", options.plugin},
+      {"LOCKSTEP_LIBRARY", options.library},
+      {"LOCKSTEP_HOST", options.host}};
+  std::erase_if(variables, [](const auto& variable) { return variable.second.empty(); });
+  return variables;
+}
+
+std::string path_of(int fd) { return fmt::format("/proc/{}/fd/{}", getpid(), fd); }
+
+}  // namespace lockstep::launch

@@ -1,0 +1,48 @@
+// Reading what other processes write, a line at a time.
+#pragma once
+
+#include <functional>
+
+#include "lib/os/descriptor.hpp"
+
+namespace lockstep::launch {
+
+class LineSplitter {
+ public:
+  /// Gets a line without its end. `whole` is false for a piece of a longer one, or one that never ended.
+  using Sink = std::function<void(std::string_view line, bool whole)>;
+
+  LineSplitter(std::size_t longest, Sink sink) : longest_(longest), sink_(std::move(sink)) {}
+
+  void feed(std::string_view bytes);
+  /// Hands over what is left.
+  void finish();
+
+ private:
+  void hand_over(bool whole);
+
+  std::size_t longest_;
+  Sink sink_;
+  std::string line_;
+};
+
+/// A pipe whose lines come to us. We keep its writing end too, so that others can open it by path_of().
+class Inlet {
+ public:
+  /// With `terminal` it is a pseudo-terminal if one can be had, which makes C programs flush each line.
+  explicit Inlet(LineSplitter lines, bool terminal = false);
+
+  [[nodiscard]] int writer() const { return pipe_.writer.get(); }
+  [[nodiscard]] pollfd interest() const { return {pipe_.reader.get(), POLLIN, 0}; }
+
+  /// Takes one block without blocking. False if there was none.
+  bool read_some();
+  /// Takes all that is left, once the writers have gone.
+  void finish();
+
+ private:
+  Pipe pipe_;
+  LineSplitter lines_;
+};
+
+}  // namespace lockstep::launch

@@ -1,0 +1,137 @@
+#include "collectives/launch/process.hpp"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "lib/fail.hpp"
+#include "lib/os/machine.hpp"
+
+namespace lockstep::launch {
+namespace {
+
+std::vector<char*> pointers_to(std::vector<std::string>& words) {
+  std::vector<char*> pointers;
+  pointers.reserve(words.size() + 1);
+  for (std::string& word : words) pointers.push_back(word.data());
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+std::vector<cpu_set_t> mask_of(const std::vector<int>& cpus) {
+  if (cpus.empty()) return {};
+  std::vector<cpu_set_t> mask(static_cast<std::size_t>(std::ranges::max(cpus)) / CPU_SETSIZE + 1);
+  for (const int cpu : cpus) CPU_SET_S(cpu, mask.size() * sizeof(cpu_set_t), mask.data());
+  return mask;
+}
+
+bool kill_my_group_on_hangup(const Descriptor& end) {
+  return fcntl(end.get(), F_SETOWN, -getpid()) == 0 && fcntl(end.get(), F_SETSIG, SIGKILL) == 0 &&
+         fcntl(end.get(), F_SETFL, O_ASYNC) == 0;
+}
+
+/// Everything that the child needs, made beforehand: after a fork among threads it may not allocate.
+class Birth {
+ public:
+  explicit Birth(const Process::Setup& setup)
+      : setup_(setup),
+        path_(require_program(setup.command.front())),
+        words_(setup.command),
+        entries_(environment_with(setup.variables)),
+        mask_(mask_of(setup.cpus)) {}
+
+  /// Returns only on failure, with the reason in errno.
+  void become_program(const Pipe& lifeline) const {
+    if (tie_to_parent(lifeline) && take_streams() && take_cpus()) {
+      reset_signals();
+      execve(path_.c_str(), arguments_.data(), environment_.data());
+    }
+  }
+
+ private:
+  [[nodiscard]] bool tie_to_parent(const Pipe& lifeline) const {
+    if (setpgid(0, 0) != 0 || prctl(PR_SET_PDEATHSIG, setup_.cleans_up ? SIGTERM : SIGKILL) != 0)
+      return false;
+    if (getppid() != parent_) _exit(1);
+    return setup_.cleans_up ||
+           (kill_my_group_on_hangup(lifeline.reader) && kill_my_group_on_hangup(lifeline.writer));
+  }
+
+  [[nodiscard]] bool take_streams() const {
+    const int input = setup_.input >= 0 ? setup_.input : open("/dev/null", O_RDONLY | O_CLOEXEC);
+    return input >= 0 && dup2(input, 0) >= 0 && dup2(setup_.output, 1) >= 0 && dup2(setup_.errors, 2) >= 0;
+  }
+
+  [[nodiscard]] bool take_cpus() const {
+    return mask_.empty() || sched_setaffinity(0, mask_.size() * sizeof(cpu_set_t), mask_.data()) == 0;
+  }
+
+  static void reset_signals() {
+    for (const int number : {SIGINT, SIGTERM, SIGCHLD, SIGPIPE}) std::signal(number, SIG_DFL);
+    sigset_t none;
+    sigemptyset(&none);
+    pthread_sigmask(SIG_SETMASK, &none, nullptr);
+  }
+
+  const Process::Setup& setup_;
+  pid_t parent_ = getpid();
+  std::string path_;
+  std::vector<std::string> words_;
+  std::vector<std::string> entries_;
+  std::vector<char*> arguments_ = pointers_to(words_);
+  std::vector<char*> environment_ = pointers_to(entries_);
+  std::vector<cpu_set_t> mask_;
+};
+
+/// The child starts with every signal blocked, so that it never runs the parent's handlers.
+pid_t fork_quietly() {
+  sigset_t all;
+  sigset_t before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &before);
+  const pid_t pid = fork();
+  if (pid != 0) pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  return pid;
+}
+
+}  // namespace
+
+Process::Process(const Setup& setup) {
+  const Birth birth(setup);
+  Pipe trouble = Pipe::open();
+  pid_ = fork_quietly();
+  if (pid_ < 0) fail_system("start a process");
+  int reason = 0;
+  if (pid_ == 0) {
+    birth.become_program(lifeline_);
+    reason = errno;
+    [[maybe_unused]] const ssize_t written = write(trouble.writer.get(), &reason, sizeof reason);
+    _exit(127);
+  }
+  trouble.writer = {};
+  if (TEMP_FAILURE_RETRY(read(trouble.reader.get(), &reason, sizeof reason)) <= 0) return;
+  waitpid(pid_, nullptr, 0);
+  refuse("cannot run '{}': {}", setup.command.front(),
+         reason == ENOENT ? "the interpreter that it names is missing" : errno_text(reason));
+}
+
+void Process::signal(int number) const {
+  kill(-pid_, number);
+  kill(-pid_, SIGCONT);
+}
+
+std::string require_program(const std::string& name) {
+  if (const auto path = find_program(name)) return *path;
+  const bool exists = access(name.c_str(), F_OK) == 0;
+  if (name.find('/') != std::string::npos) {
+    refuse("cannot run '{}': {}", name, exists ? "it is not an executable file" : "there is no such file");
+  }
+  refuse("cannot run '{}': there is no such program on PATH{}", name,
+         exists ? fmt::format("; for the one in this folder, write ./{}", name) : "");
+}
+
+}  // namespace lockstep::launch

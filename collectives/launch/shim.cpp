@@ -1,0 +1,110 @@
+// What a vendor's launcher starts in a rank's place. It runs the rank as its own child, joined straight to
+// our launcher's pipes, and tells our launcher what becomes of it.
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "collectives/launch/children.hpp"
+#include "collectives/launch/job.hpp"
+#include "collectives/launch/process.hpp"
+#include "collectives/launch/signals.hpp"
+#include "lib/fail.hpp"
+#include "lib/os/machine.hpp"
+#include "lib/text.hpp"
+
+namespace lockstep::launch {
+namespace {
+
+Descriptor open_launchers(const std::string& path, int flags) {
+  Descriptor file(open(path.c_str(), flags | O_NOCTTY | O_CLOEXEC));
+  if (!file) fail_system("reach the launcher, which must be on this host");
+  return file;
+}
+
+int rank_from_vendor() {
+  // Hydra's comes first, since an outer launcher's PMIX_RANK passes through it.
+  const bool hydra = environment_variable("MPI_LOCALRANKID").has_value();
+  for (const char* name :
+       {hydra ? "PMI_RANK" : "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"}) {
+    if (const auto rank = to_integer(environment_variable(name).value_or(""))) return static_cast<int>(*rank);
+  }
+  refuse("the plug-in's launcher set none of OMPI_COMM_WORLD_RANK, PMIX_RANK, PMI_RANK and SLURM_PROCID");
+}
+
+std::vector<std::string> read_briefing(const std::string& path) {
+  const auto text = read_small_file(path);
+  if (!text) fail_system("read the launcher's briefing");
+  std::vector<std::string> parts;
+  for (std::size_t start = 0; start < text->size(); start += parts.back().size() + 1) {
+    parts.emplace_back(text->c_str() + start);
+  }
+  return parts;
+}
+
+Process start_rank(const std::vector<std::string>& briefing, int rank) {
+  const Record seat = Record::parse(briefing.at(0)).objects("seats").at(rank);
+  const Descriptor output = open_launchers(seat.text("output"), O_WRONLY);
+  const Descriptor errors = open_launchers(seat.text("errors"), O_WRONLY);
+  Process::Setup setup{.command = {briefing.begin() + 1, briefing.end()},
+                       .input = seat.flag("input") ? STDIN_FILENO : -1,
+                       .output = output.get(),
+                       .errors = errors.get()};
+  const Record variables = seat.object("variables");
+  for (const std::string& name : variables.keys()) setup.variables.emplace_back(name, variables.text(name));
+  for (const std::int64_t cpu : seat.integers("cpus")) setup.cpus.push_back(static_cast<int>(cpu));
+  return Process(setup);
+}
+
+class Shim {
+ public:
+  explicit Shim(const Record& task)
+      : orders_(open_launchers(task.text("orders"), O_RDONLY | O_NONBLOCK)),
+        news_(open_launchers(task.text("news"), O_WRONLY)) {
+    tell(Record("starting"));
+    try {
+      process_ = start_rank(read_briefing(task.text("briefing")), rank_);
+    } catch (const Error& error) {
+      tell(Record("refused").set("reason", std::string_view(error.what()).substr(0, 1000)));
+    }
+  }
+
+  /// Leaving makes the vendor's launcher kill the other ranks, unless ours has succeeded. So after a
+  /// failure we stay until one of the two launchers dismisses us.
+  void attend() {
+    while (true) {
+      std::array<pollfd, 2> watched{signals_.interest(),
+                                    {orders_.get(), static_cast<short>(terminated_ ? 0 : POLLIN), 0}};
+      poll_for(watched, Deadline::longest);
+      const bool dismissed = signals_.take() != 0 || (watched[1].revents & POLLHUP) != 0;
+      pass_on_changes();
+      if ((watched[1].revents & POLLIN) != 0) {
+        terminated_ = true;
+        if (process_ && !status_) process_->signal(SIGTERM);
+      }
+      if (dismissed || (status_ == 0 && !terminated_)) return;
+    }
+  }
+
+ private:
+  void pass_on_changes() {
+    while (const auto change = next_child_change()) {
+      tell(Record("changed").set("status", change->status));
+      if (has_ended(change->status)) status_ = change->status;
+    }
+  }
+
+  /// Lines this short stay whole in a pipe that all shims share.
+  void tell(Record news) { write_fully(news_.get(), news.set("rank", rank_).json() + '\n'); }
+
+  Signals signals_;
+  int rank_ = rank_from_vendor();
+  Descriptor orders_;
+  Descriptor news_;
+  std::optional<Process> process_;
+  std::optional<int> status_;
+  bool terminated_ = false;
+};
+
+}  // namespace
+}  // namespace lockstep::launch
+
+void lockstep::run_shim(const Record& task) { launch::Shim(task).attend(); }

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <array>
+#include <csignal>
+
+#include "lib/os/descriptor.hpp"
+
+namespace lockstep::launch {
+
+/// While it lives, SIGINT, SIGTERM, SIGHUP and SIGCHLD make a descriptor readable, and SIGPIPE is ignored.
+/// A process has one at a time.
+class Signals {
+ public:
+  Signals();
+  Signals(const Signals&) = delete;
+  Signals& operator=(const Signals&) = delete;
+  ~Signals();
+
+  [[nodiscard]] pollfd interest() const { return {pipe_.reader.get(), POLLIN, 0}; }
+  /// The last request to end that came since the last call, or 0.
+  int take();
+
+ private:
+  static constexpr std::array handled{SIGINT, SIGTERM, SIGHUP, SIGCHLD, SIGPIPE};
+  Pipe pipe_ = Pipe::open();
+  std::array<struct sigaction, handled.size()> previous_{};
+};
+
+/// "SIGSEGV".
+std::string signal_name(int number);
+
+}  // namespace lockstep::launch

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <map>
+
+#include "collectives/launch/board.hpp"
+#include "collectives/launch/cause.hpp"
+#include "collectives/launch/children.hpp"
+#include "collectives/launch/crew.hpp"
+#include "collectives/launch/signals.hpp"
+#include "collectives/launch/streams.hpp"
+
+namespace lockstep::launch {
+
+/// One job, from its start to its end: it watches until something goes wrong, gives the other ranks a moment
+/// to say what they saw, sends SIGTERM, and then kills what is left.
+class Supervisor {
+ public:
+  /// `vendor` is empty for our own engines.
+  Supervisor(const Job& job, const std::optional<Availability>& vendor);
+  Outcome run();
+
+ private:
+  [[nodiscard]] Variables shared_variables() const;
+  [[nodiscard]] std::vector<Process::Setup> seats(const char* rank_variable, const Variables& shared) const;
+
+  void watch();
+  void wait_for_ranks(Seconds span, bool stopped_too);
+  void flush_console();
+  void turn(Seconds span);
+  void note(const RankChange& change);
+  void note_signals();
+  [[nodiscard]] bool any_left(bool stopped_too) const;
+  [[nodiscard]] std::optional<Complaint> complaint_of(int rank) const;
+  Outcome judge();
+
+  const Job& job_;
+  Seconds timeout_;
+  Signals signals_;
+  Adoption adoption_;
+  std::string token_;
+  std::shared_ptr<Store> store_;
+  Board board_;
+  Console console_;
+  Streams streams_;
+  std::unique_ptr<Crew> crew_;
+
+  std::vector<Evidence> evidence_;
+  /// For ranks that are stopped, or that a rank gave up on before it exited with status 0.
+  struct Suspicion {
+    Deadline deadline;
+    int raised_by;
+  };
+  std::map<int, Suspicion> suspects_;
+  /// The rank whose trouble was seen first, or -1.
+  int first_seen_ = -1;
+  /// An ending that is no rank's fault.
+  std::optional<Outcome> verdict_;
+  int interruption_ = 0;
+  int interruptions_ = 0;
+  bool terminated_ = false;
+};
+
+}  // namespace lockstep::launch

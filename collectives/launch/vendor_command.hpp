@@ -1,0 +1,12 @@
+#pragma once
+
+#include "collectives/engines/methods.hpp"
+#include "collectives/launch/process.hpp"
+
+namespace lockstep::launch {
+
+/// How to make a vendor's launcher start that many processes on this host: as root too, on too few cores
+/// too, and unbound. The program is still to be appended. Variables that the user has set are left alone.
+Process::Setup vendor_command(const Availability& vendor, int ranks);
+
+}  // namespace lockstep::launch

@@ -1,0 +1,91 @@
+#include "collectives/launch/worker.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <condition_variable>
+#include <mutex>
+#include <thread>
+
+#include "collectives/launch/board.hpp"
+#include "collectives/launch/environment.hpp"
+#include "lib/fail.hpp"
+#include "lib/os/machine.hpp"
+
+namespace lockstep {
+namespace {
+
+Descriptor open_records() {
+  const auto path = environment_variable(launch::records_variable);
+  Descriptor records(path ? open(path->c_str(), O_WRONLY | O_CLOEXEC)
+                          : fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3));
+  if (!records) fail_system("reach the launcher");
+  return records;
+}
+
+}  // namespace
+
+void report(const Record& record) {
+  static const Descriptor records = open_records();
+  static std::mutex mutex;
+  const std::string line = record.json() + '\n';
+  if (line.size() > longest_record)
+    refuse("a record takes up to {} bytes, not {}", longest_record, line.size());
+  const std::lock_guard lock(mutex);
+  if (!write_fully(records.get(), line)) fail_system("report to the launcher");
+}
+
+struct Watchdog::State {
+  /// Counts the ticks in which nothing happened, so time in which the whole job was frozen is not counted.
+  void watch(Seconds timeout) {
+    const Seconds tick = std::clamp(timeout / 8, Seconds(0.001), Seconds(0.5));
+    std::unique_lock lock(mutex);
+    std::uint64_t seen = beat.load(std::memory_order_relaxed);
+    for (Seconds still{0}; still < timeout;) {
+      if (woken.wait_for(lock, tick, [this] { return dismissed; })) return;
+      const std::uint64_t now = beat.load(std::memory_order_relaxed);
+      still = now == seen && now != resting ? still + tick : Seconds(0);
+      seen = now;
+    }
+    slot->stuck_for = timeout.count();
+    if (!address) {
+      write_fully(STDERR_FILENO, fmt::format("lockstep: timed out: stuck for {:g} s at: {}\n",
+                                             timeout.count(), slot->read()));
+    }
+    _exit(1);
+  }
+
+  static constexpr std::uint64_t resting = 0;
+
+  std::optional<std::string> address = environment_variable(launch::board_variable);
+  std::shared_ptr<launch::Slot> slot =
+      address ? launch::Board::open_slot(*address) : std::make_shared<launch::Slot>();
+  std::uint64_t stands = 1;
+  std::atomic<std::uint64_t> beat = stands;
+  std::mutex mutex;
+  std::condition_variable woken;
+  bool dismissed = false;
+  std::thread thread;
+};
+
+Watchdog::Watchdog(Seconds timeout) : state_(std::make_unique<State>()) {
+  state_->thread = std::thread([state = state_.get(), timeout] { state->watch(timeout); });
+}
+
+Watchdog::~Watchdog() {
+  {
+    const std::lock_guard lock(state_->mutex);
+    state_->dismissed = true;
+  }
+  state_->woken.notify_one();
+  state_->thread.join();
+}
+
+void Watchdog::stand(std::string_view position) {
+  state_->slot->write(position);
+  state_->beat.store(++state_->stands, std::memory_order_relaxed);
+}
+
+void Watchdog::rest() { state_->beat.store(State::resting, std::memory_order_relaxed); }
+
+}  // namespace lockstep
