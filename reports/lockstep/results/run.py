@@ -13,6 +13,7 @@ from lockstep.text import counted, show
 _MOST_KEPT = 2000
 _MOST_KINDS = 40
 _SUITE_OF_KIND = {
+    "finding": "check",
     "timing": "bench",
     "training": "train",
     "accumulation": "train",
@@ -165,7 +166,7 @@ class Run:
             return "fail", ""
         if record.get("replicas_equal") is False:
             return "fail", "The ranks ended with different weights."
-        if (number(record, "wrong") or 0) > 0:
+        if record.get("status") != "known" and (number(record, "wrong") or 0) > 0:
             return "fail", show(record.get("detail")) or f"{counted(int(record['wrong']), 'wrong value')}."
         if status := name(record, "status"):
             return status, ""
