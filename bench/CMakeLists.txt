@@ -1,0 +1,17 @@
+lockstep_room(bench sweep timing)
+target_link_libraries(lockstep_bench PUBLIC lockstep_collectives)
+
+if(LOCKSTEP_BUILD_TESTS)
+  find_package(benchmark REQUIRED)
+
+  # lockstep_google_benchmark(NAME FILTER) makes bench_NAME, and a test that the cases in FILTER run.
+  function(lockstep_google_benchmark name filter)
+    add_executable(bench_${name} programs/${name}.cpp)
+    target_link_libraries(bench_${name} PRIVATE lockstep_bench benchmark::benchmark)
+    add_test(NAME bench.${name} COMMAND bench_${name} --benchmark_filter=${filter} --benchmark_min_time=0.001)
+    set_tests_properties(bench.${name} PROPERTIES LABELS bench TIMEOUT 120
+                         FAIL_REGULAR_EXPRESSION "ERROR OCCURRED;Failed to match")
+  endfunction()
+
+  lockstep_google_benchmark(kernels /16384$)
+endif()

@@ -1,6 +1,6 @@
 find_package(CLI11 2.1 REQUIRED)
 
-lockstep_room(cli commands qualify support)
+lockstep_room(cli bench commands qualify support)
 target_link_libraries(lockstep_cli PUBLIC lockstep_collectives PRIVATE CLI11::CLI11)
 foreach(room lockstep_suites lockstep_bench lockstep_models)
   if(TARGET ${room})
@@ -13,3 +13,6 @@ target_compile_options(lockstep_cli PRIVATE -O0)
 add_executable(lockstep main.cpp)
 target_link_libraries(lockstep PRIVATE lockstep_cli)
 target_link_options(lockstep PRIVATE LINKER:--gc-sections)
+
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/share/lockstep)
+file(CREATE_LINK ${PROJECT_SOURCE_DIR}/reports ${PROJECT_BINARY_DIR}/share/lockstep/python SYMBOLIC)

@@ -2,6 +2,7 @@
 
 #include <cstdio>
 
+#include "bench/sweep/results.hpp"
 #include "cli/commands/commands.hpp"
 #include "lib/fail.hpp"
 #include "lib/text.hpp"
@@ -23,6 +24,8 @@ struct Worker {
 
 std::vector<Command> commands() {
   return {
+      {"bench", bench_command, "Time a collective, on one method or several"},
+      {"report", report_command, "Write report.html from results"},
       {"methods", methods_command, "List the methods and the library behind each"},
       {"run", run_command, "Start the ranks of any program"},
   };
@@ -31,6 +34,7 @@ std::vector<Command> commands() {
 std::vector<Worker> workers() {
   return {
       {shim_worker, run_shim},
+      {"sweep", bench::sweep_worker},
   };
 }
 

@@ -7,6 +7,8 @@
 
 namespace lockstep::cli {
 
+Status bench_command(const Arguments& arguments);
+Status report_command(const Arguments& arguments);
 Status methods_command(const Arguments& arguments);
 Status run_command(const Arguments& arguments);
 

@@ -8,16 +8,12 @@
 #include "lib/text.hpp"
 
 namespace lockstep::cli {
-namespace {
 
-/// Absolute, because ranks and the dynamic loader would look for a bare name elsewhere.
 std::string existing_path(const std::string& given) {
   std::error_code error;
   if (!std::filesystem::exists(given, error)) refuse("'{}' does not exist", given);
   return std::filesystem::absolute(given);
 }
-
-}  // namespace
 
 void CommonFlags::add_job(Flags& flags) {
   flags.integer("--ranks", ranks, 1, max_ranks, "Number of ranks");
@@ -50,6 +46,29 @@ void CommonFlags::add_methods(Flags& flags, const std::string& help) {
 
 void CommonFlags::add_out(Flags& flags) {
   flags.text("--out", out, "DIR", "Folder for the results (default: a new one under lockstep-results/)");
+}
+
+std::vector<Method> CommonFlags::chosen_methods(bool every) const {
+  std::vector<Method> chosen;
+  for (const std::string& name : methods) chosen.push_back(find_method(options_for({.name = name})));
+  if (!chosen.empty()) return chosen;
+  if (!options.method.empty() || (!options.plugin.empty() && !every)) return {find_method(options)};
+  const std::string only_engine = options.plugin.empty() ? "" : find_method(options).engine;
+  for (const Method& method : all_methods(options)) {
+    const bool wanted = only_engine.empty() || method.engine == only_engine;
+    if (wanted && (every || method.algorithm.empty())) chosen.push_back(method);
+  }
+  return chosen;
+}
+
+bool CommonFlags::names_methods() const {
+  return !methods.empty() || !options.method.empty() || !options.plugin.empty();
+}
+
+Options CommonFlags::options_for(const Method& method) const {
+  Options chosen = options;
+  chosen.method = method.name;
+  return chosen;
 }
 
 }  // namespace lockstep::cli

@@ -6,6 +6,10 @@
 
 namespace lockstep::cli {
 
+/// Made absolute, because ranks and the dynamic loader would look for a bare name elsewhere. Refuses a path
+/// that does not exist.
+std::string existing_path(const std::string& given);
+
 struct CommonFlags {
   /// --ranks and --timeout.
   void add_job(Flags& flags);

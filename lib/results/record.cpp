@@ -90,6 +90,11 @@ Record& Record::set(std::string_view key, const std::vector<std::int64_t>& value
   return *this;
 }
 
+Record& Record::set(std::string_view key, const std::vector<double>& values) {
+  (*fields_)[key] = values;
+  return *this;
+}
+
 Record& Record::set_number(std::string_view key, double value) {
   (*fields_)[key] = value;
   return *this;

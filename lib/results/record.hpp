@@ -31,6 +31,7 @@ class Record {
   Record& set(std::string_view key, const std::vector<Record>& values);
   Record& set(std::string_view key, const std::vector<std::string>& values);
   Record& set(std::string_view key, const std::vector<std::int64_t>& values);
+  Record& set(std::string_view key, const std::vector<double>& values);
   Record& set(std::string_view key, std::floating_point auto value) { return set_number(key, value); }
   template <std::integral T>
   Record& set(std::string_view key, T value) {

@@ -24,3 +24,7 @@ endforeach()
 add_executable(engine_rank engine_rank.cpp)
 target_link_libraries(engine_rank PRIVATE lockstep_collectives)
 set_target_properties(engine_rank PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+add_library(unreliable_plugin MODULE unreliable_plugin.c)
+target_include_directories(unreliable_plugin PRIVATE ${PROJECT_SOURCE_DIR}/collectives/include)
+set_target_properties(unreliable_plugin PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

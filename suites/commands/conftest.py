@@ -5,6 +5,7 @@ import json
 import os
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -48,6 +49,15 @@ class Lockstep:
         lines = (self.folder / out / "results.jsonl").read_text().splitlines()
         return [record for record in map(json.loads, lines) if kind in (None, record["kind"])]
 
+    def interrupt_once_there(self, process, name):
+        """Presses Ctrl-C once the run has made the named file, and returns what it printed."""
+        deadline = time.monotonic() + 100
+        while not (self.folder / name).exists():
+            assert process.poll() is None and time.monotonic() < deadline, f"{name} never appeared"
+            time.sleep(0.02)
+        os.killpg(process.pid, signal.SIGINT)
+        return process.communicate(timeout=100)[0]
+
     def close(self):
         for process in self._started:
             if process.poll() is None:
@@ -60,3 +70,9 @@ class Lockstep:
 def lockstep(tmp_path):
     with contextlib.closing(Lockstep(tmp_path)) as program:
         yield program
+
+
+@pytest.fixture
+def unreliable():
+    """The flags that select unreliable_plugin.c."""
+    return ("--plugin", BUILD / "suites" / "commands" / "unreliable_plugin.so", "--ranks", 1)

@@ -1,0 +1,41 @@
+// Inputs whose right result every rank knows, and that are written and compared at the speed of a copy.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "bench/timing/timer.hpp"
+#include "lib/names.hpp"
+
+namespace lockstep::bench {
+
+/// An endless sequence of elements. It repeats after a prime number of them, which no tile size divides.
+class Cycle {
+ public:
+  static constexpr std::size_t period = 1021;
+
+  /// Random bits, for collectives that only move data.
+  static Cycle of_bits(DataType type);
+  /// A rank's input to a reduction: whole numbers so small that no order of combining rounds or overflows.
+  static Cycle of_input(DataType type, Op op, int rank, int ranks);
+  /// What those inputs reduce to.
+  static Cycle of_result(DataType type, Op op, int ranks);
+
+  /// Writes `count` elements, beginning with the one at `start`.
+  void write(std::byte* data, std::size_t count, std::size_t start) const;
+  /// Positions in the description count from `label`.
+  [[nodiscard]] WrongValues compare(const std::byte* data, std::size_t count, std::size_t start,
+                                    std::size_t label = 0) const;
+
+ private:
+  Cycle(DataType type, const std::function<std::uint64_t(std::size_t)>& bits_at);
+  [[nodiscard]] const std::byte* at(std::size_t start) const {
+    return &bytes_[start % period * element_size_];
+  }
+
+  std::size_t element_size_;
+  /// Two periods, so that a whole one follows any start.
+  std::vector<std::byte> bytes_;
+};
+
+}  // namespace lockstep::bench

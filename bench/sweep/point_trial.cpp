@@ -1,0 +1,166 @@
+#include "bench/sweep/point_trial.hpp"
+
+#include <cstring>
+
+namespace lockstep::bench {
+namespace {
+
+constexpr std::size_t longest_batch = 100;
+/// Fresh buffers for calls made back to back take turns within this much memory.
+constexpr std::size_t rotation_bytes = 16 << 20;
+constexpr std::size_t page_bytes = 4096;
+/// Sets the data of different ranks apart. Any number does that is not near a fraction of the period.
+constexpr std::size_t rank_distance = 389;
+
+std::size_t stride_of(const Point& point, const Mode& mode) {
+  return round_up(point.bytes() + mode.misalignment * size_of(point.type), cache_line);
+}
+
+std::size_t slot_count(const Point& point, const Mode& mode) {
+  const auto group = static_cast<std::size_t>(mode.group);
+  if (!mode.back_to_back || !mode.fresh) return group;
+  const std::size_t fitting = rotation_bytes / std::max<std::size_t>(stride_of(point, mode) * group, 1);
+  return group * std::clamp<std::size_t>(fitting, 1, longest_batch);
+}
+
+std::byte* bytes_of(const Buffer& buffer) { return static_cast<std::byte*>(buffer.data()); }
+
+}  // namespace
+
+Arena::Arena(Communicator& comm, std::span<const Point> points, const Mode& mode) {
+  for (const Point& point : points) half_ = std::max(half_, stride_of(point, mode) * slot_count(point, mode));
+  half_ = round_up(half_ + 1, page_bytes);
+  if (mode.shared) {
+    shared_ = comm.allocate<std::byte>(2 * half_);
+  } else {
+    private_ = AlignedMemory(2 * half_);
+  }
+  start_ = mode.shared ? shared_.data() : private_.data();
+  std::memset(start_, 0, 2 * half_);
+}
+
+PointTrial::PointTrial(Communicator& comm, const Point& point, const Mode& mode, const Arena& arena)
+    : comm_(comm),
+      point_(point),
+      mode_(mode),
+      rank_(comm.rank()),
+      blocks_(blocks_of(point.collective, point.ranks)),
+      input_(reduces(point.collective) ? Cycle::of_input(point.type, point.op, rank_, point.ranks)
+                                       : Cycle::of_bits(point.type)),
+      result_(reduces(point.collective) ? Cycle::of_result(point.type, point.op, point.ranks) : input_),
+      counts_(point.ranks, point.count) {
+  for (std::size_t index = 0; index < slot_count(point, mode); ++index)
+    slots_.push_back(make_slot(arena, index));
+  requests_.reserve(mode.group);
+}
+
+PointTrial::Slot PointTrial::make_slot(const Arena& arena, std::size_t index) const {
+  const std::size_t offset = index * stride_of(point_, mode_) + mode_.misalignment * size_of(point_.type);
+  std::byte* in = arena.inputs() + offset;
+  std::byte* out = point_.in_place ? in : arena.outputs() + offset;
+  if (point_.in_place && blocks_.in != blocks_.out) {
+    (blocks_.in < blocks_.out ? in : out) += rank_ * point_.count * size_of(point_.type);
+  }
+  Slot slot{.in = {in, point_.count * blocks_.in, point_.type},
+            .out = {out, point_.count * blocks_.out, point_.type},
+            // The point before left its results here.
+            .phase = index + point_.count};
+  if (has_root(point_.collective) && rank_ != point_.root) {
+    const bool from_root =
+        point_.collective == Collective::broadcast || point_.collective == Collective::scatter;
+    (from_root ? slot.in : slot.out) = {};
+  }
+  return slot;
+}
+
+std::int64_t PointTrial::largest_batch() const {
+  if (mode_.back_to_back && !mode_.fresh) return longest_batch;
+  return static_cast<std::int64_t>(slots_.size()) / mode_.group;
+}
+
+std::span<PointTrial::Slot> PointTrial::slots_for(std::int64_t iterations) {
+  return std::span(slots_).first(mode_.fresh ? iterations * mode_.group : mode_.group);
+}
+
+std::size_t PointTrial::start_of(const Slot& slot, std::size_t rank) const {
+  return slot.phase + (reduces(point_.collective) ? 0 : rank * rank_distance);
+}
+
+std::size_t PointTrial::source_of(std::size_t output_block) const {
+  if (point_.collective == Collective::broadcast || point_.collective == Collective::scatter)
+    return point_.root;
+  return point_.collective == Collective::send_receive ? (rank_ + point_.ranks - 1) % point_.ranks
+                                                       : output_block;
+}
+
+void PointTrial::prepare(std::int64_t iterations) {
+  if (written_ && !mode_.fresh) return;
+  for (Slot& slot : slots_for(iterations)) {
+    ++slot.phase;
+    input_.write(bytes_of(slot.in), slot.in.count(), start_of(slot, rank_));
+  }
+  written_ = true;
+}
+
+template <class Result>
+Result PointTrial::call(Operations<Result>& operations, const Slot& slot) const {
+  switch (point_.collective) {
+    case Collective::all_reduce:
+      return operations.all_reduce(slot.in, slot.out, point_.op);
+    case Collective::reduce:
+      return operations.reduce(slot.in, slot.out, point_.root, point_.op);
+    case Collective::broadcast:
+      return operations.broadcast(slot.in, slot.out, point_.root);
+    case Collective::all_gather:
+      return operations.all_gather(slot.in, slot.out);
+    case Collective::reduce_scatter:
+      return operations.reduce_scatter(slot.in, slot.out, point_.op);
+    case Collective::all_to_all:
+      return operations.all_to_all(slot.in, slot.out);
+    case Collective::gather:
+      return operations.gather(slot.in, slot.out, point_.root);
+    case Collective::scatter:
+      return operations.scatter(slot.in, slot.out, point_.root);
+    case Collective::all_gather_v:
+      return operations.all_gather_v(slot.in, slot.out, counts_);
+    case Collective::all_to_all_v:
+      return operations.all_to_all_v(slot.in, counts_, slot.out, counts_);
+    case Collective::send_receive:
+      return operations.send_receive(slot.in, (rank_ + 1) % point_.ranks, slot.out,
+                                     static_cast<int>(source_of(0)));
+    case Collective::barrier:
+      break;
+  }
+  return operations.barrier();
+}
+
+void PointTrial::run(std::int64_t iterations) {
+  for (std::int64_t iteration = 0; iteration < iterations; ++iteration) {
+    const Slot* slots = &slots_[mode_.fresh ? iteration * mode_.group : 0];
+    if (mode_.group == 1) {
+      call<void>(comm_, *slots);
+      continue;
+    }
+    Operations<Request> async = comm_.async();
+    for (const Slot& slot : std::span(slots, mode_.group)) requests_.push_back(call(async, slot));
+    for (Request& request : requests_) request.wait();
+    requests_.clear();
+  }
+}
+
+WrongValues PointTrial::verify(std::int64_t iterations) {
+  WrongValues wrong;
+  if (mode_.checks == 0) return wrong;
+  // Where the input has a block for each rank, this rank's comes to it.
+  const std::size_t own_block = blocks_.in > 1 ? rank_ * point_.count : 0;
+  for (const Slot& slot : slots_for(iterations)) {
+    for (std::size_t block = 0; block * point_.count < slot.out.count(); ++block) {
+      const std::size_t first = block * point_.count;
+      wrong.add(result_.compare(bytes_of(slot.out) + first * size_of(point_.type), point_.count,
+                                start_of(slot, source_of(block)) + own_block, first));
+    }
+  }
+  return wrong;
+}
+
+}  // namespace lockstep::bench

@@ -1,0 +1,135 @@
+#include "bench/sweep/results.hpp"
+
+#include <cmath>
+
+#include "bench/sweep/point_trial.hpp"
+#include "bench/timing/ratios.hpp"
+#include "lib/os/machine.hpp"
+
+namespace lockstep::bench {
+namespace {
+
+Record curve_record(std::string_view kind, const std::string& method, const Point& point, const Mode& mode) {
+  Record record(kind);
+  record.set("method", method)
+      .set("collective", name_of(point.collective))
+      .set("dtype", name_of(point.type))
+      .set("op", point.op_name())
+      .set("ranks", point.ranks)
+      .set("in_place", point.in_place)
+      .set("buffers", mode.buffers())
+      .set("pacing", mode.pacing())
+      .set("memory", mode.memory());
+  if (has_root(point.collective)) record.set("root", point.root);
+  if (mode.group > 1) record.set("group", mode.group);
+  if (mode.misalignment > 0) record.set("misalignment", mode.misalignment);
+  return record;
+}
+
+Record timing_record(const std::string& method, const Point& point, const Mode& mode, const Series& series) {
+  Record record = curve_record("timing", method, point, mode);
+  record.set("bytes", point.bytes())
+      .set("count", point.count)
+      .set("algbw", point.algorithm_bandwidth(series.time_us()))
+      .set("busbw", point.bus_bandwidth(series.time_us()))
+      .set("verified", mode.checks > 0)
+      .set("oversubscribed", point.ranks > usable_cores());
+  series.describe(record);
+  return record;
+}
+
+void write_curve(const SweepResult& result, const Standing& standing, std::span<const std::size_t> curve,
+                 const RecordSink& sink) {
+  const Mode& mode = result.sweep.mode;
+  for (const std::size_t index : curve) {
+    const Series& series = standing.cases[index];
+    if (series.has_figure()) sink(timing_record(standing.name, result.points[index], mode, series));
+  }
+  if (const auto fit = fit_of(result, standing, curve)) {
+    sink(curve_record("fit", standing.name, result.points[curve.front()], mode)
+             .set("latency_us", fit->latency_us)
+             .set("algbw", fit->bandwidth)
+             .set("worst_error", fit->worst_error));
+  }
+}
+
+void write_ratio(const SweepResult& result, std::span<const Standing> rivals,
+                 std::span<const std::size_t> curve, const RecordSink& sink) {
+  const Standing& first = result.standings.front();
+  const auto ratio = ratio_of(first, rivals, curve);
+  if (!ratio) return;
+  std::vector<std::string> names;
+  for (const Standing& rival : rivals) names.push_back(rival.name);
+  Record record = curve_record("ratio", first.name, result.points[curve.front()], result.sweep.mode);
+  record.set("against", names).set("ratio", ratio->value).set("sizes", ratio->cases);
+  if (ratio->interval) record.set("ratio_low", ratio->interval->low).set("ratio_high", ratio->interval->high);
+  sink(record);
+}
+
+}  // namespace
+
+std::vector<std::string> SweepResult::labels() const {
+  std::vector<std::string> texts;
+  for (const Point& point : points) texts.push_back(point.text());
+  return texts;
+}
+
+SweepResult run_sweep(const Sweep& sweep, const Contest& contest) {
+  SweepResult result{sweep, sweep.points(contest.ranks)};
+  result.standings = run_contest(contest, "sweep", sweep.record(), result.points.size());
+  return result;
+}
+
+void sweep_worker(const Record& task) {
+  const Sweep sweep = Sweep::from(task);
+  Heat heat(task, sweep.mode.group > 1);
+  const std::vector<Point> points = sweep.points(heat.comm().size());
+  const Arena arena(heat.comm(), points, sweep.mode);
+  for (const Point& point : points) {
+    PointTrial trial(heat.comm(), point, sweep.mode, arena);
+    heat.run(trial, point.text(), std::max<std::int64_t>(sweep.mode.checks - 1, 0));
+  }
+}
+
+std::vector<std::vector<std::size_t>> curves_of(const SweepResult& result) {
+  std::vector<std::vector<std::size_t>> curves;
+  for (std::size_t index = 0; index < result.points.size(); ++index) {
+    if (index == 0 || result.points[index].heading() != result.points[index - 1].heading())
+      curves.emplace_back();
+    curves.back().push_back(index);
+  }
+  return curves;
+}
+
+std::optional<Fit> fit_of(const SweepResult& result, const Standing& standing,
+                          std::span<const std::size_t> curve) {
+  std::vector<double> sizes;
+  std::vector<double> times;
+  for (const std::size_t index : curve) {
+    if (!standing.cases[index].has_figure()) continue;
+    sizes.push_back(static_cast<double>(result.points[index].bytes()));
+    times.push_back(standing.cases[index].time_us());
+  }
+  if (sizes.size() < 4) return std::nullopt;
+  const Line line = fit_line(sizes, times);
+  // Each term must dominate at one end.
+  if (line.intercept <= line.slope * sizes.front() || line.intercept >= line.slope * sizes.back())
+    return std::nullopt;
+  Fit fit{line.intercept, 1e-3 / line.slope};
+  for (std::size_t i = 0; i < sizes.size(); ++i) {
+    fit.worst_error =
+        std::max(fit.worst_error, std::abs((line.intercept + line.slope * sizes[i]) / times[i] - 1));
+  }
+  return fit;
+}
+
+void write_records(const SweepResult& result, const RecordSink& sink) {
+  const auto rivals = std::span(result.standings).subspan(1);
+  for (const std::vector<std::size_t>& curve : curves_of(result)) {
+    for (const Standing& standing : result.standings) write_curve(result, standing, curve, sink);
+    for (const Standing& rival : rivals) write_ratio(result, {&rival, 1}, curve, sink);
+    if (rivals.size() > 1) write_ratio(result, rivals, curve, sink);
+  }
+}
+
+}  // namespace lockstep::bench

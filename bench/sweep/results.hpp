@@ -1,0 +1,44 @@
+// Running a sweep, and what it found: as records and as text.
+#pragma once
+
+#include "bench/sweep/sweep.hpp"
+#include "bench/timing/contest.hpp"
+
+namespace lockstep::bench {
+
+struct SweepResult {
+  /// Each point as text.
+  [[nodiscard]] std::vector<std::string> labels() const;
+
+  Sweep sweep;
+  std::vector<Point> points;
+  /// For each contender, with a case for each point.
+  std::vector<Standing> standings;
+};
+
+/// The sweep must have passed Sweep::validate.
+SweepResult run_sweep(const Sweep& sweep, const Contest& contest);
+/// Must be in the program's table of workers as "sweep".
+void sweep_worker(const Record& task);
+
+/// The indices of points that differ only in size.
+std::vector<std::vector<std::size_t>> curves_of(const SweepResult& result);
+
+/// time = latency + bytes / bandwidth.
+struct Fit {
+  double latency_us = 0;
+  /// In 10^9 bytes a second.
+  double bandwidth = 0;
+  /// How far the worst size lies from the line, as a share of its time.
+  double worst_error = 0;
+};
+/// Nothing for fewer than four sizes, or where they are too close together to show both terms.
+std::optional<Fit> fit_of(const SweepResult& result, const Standing& standing,
+                          std::span<const std::size_t> curve);
+
+/// `timing`, `fit` and `ratio` records.
+void write_records(const SweepResult& result, const RecordSink& sink);
+/// A table for each curve and contender, then their ratios.
+std::vector<std::string> sweep_tables(const SweepResult& result);
+
+}  // namespace lockstep::bench

@@ -1,0 +1,143 @@
+#include "bench/sweep/sweep.hpp"
+
+#include <algorithm>
+
+#include "lib/fail.hpp"
+#include "lib/os/machine.hpp"
+#include "lib/text.hpp"
+
+namespace lockstep::bench {
+namespace {
+
+template <class Enum>
+std::vector<std::string> names_of(const std::vector<Enum>& values) {
+  std::vector<std::string> names;
+  for (const Enum value : values) names.emplace_back(name_of(value));
+  return names;
+}
+
+template <class Enum>
+std::vector<Enum> parse_all(const std::vector<std::string>& names, Enum (*parse)(std::string_view)) {
+  std::vector<Enum> values;
+  for (const std::string& name : names) values.push_back(parse(name));
+  return values;
+}
+
+void refuse_too_many(std::size_t count) {
+  if (count > most_points) {
+    refuse("the sweep has more than {} rows; take a larger step (-i) or factor (-f)", most_points);
+  }
+}
+
+void refuse_unless_it_fits(const Sweep& sweep, int local_ranks) {
+  const std::uint64_t largest = sweep.range.sizes().back();
+  // An input and an output for each call in flight.
+  const double needed =
+      2.0 * static_cast<double>(largest) * static_cast<double>(sweep.mode.group) * local_ranks;
+  const std::uint64_t available = available_memory();
+  if (needed > static_cast<double>(available)) {
+    refuse("a size of {} does not fit in memory: {} rank(s) need {:.4g} GiB, and {} is available; lower -e",
+           format_size(largest), local_ranks, needed / 0x1p30, format_size(available));
+  }
+}
+
+}  // namespace
+
+std::vector<std::uint64_t> SizeRange::sizes() const {
+  if (first > last) {
+    refuse("the first size (-b {}) is above the last (-e {})", format_size(first), format_size(last));
+  }
+  if (first == last) return {first};
+  if (factor > 1 && first == 0)
+    refuse("a factor never advances from 0 bytes; raise -b, or give a step with -i");
+  if (factor <= 1 && step == 0)
+    refuse("the size never advances; give a factor above 1 (-f) or a step above 0 (-i)");
+  std::vector<std::uint64_t> all;
+  // Sizes are at most 2^53, so a double holds them exactly, and keeps what a fractional factor leaves over.
+  for (auto size = static_cast<double>(first); size < static_cast<double>(last) + 1;) {
+    all.push_back(static_cast<std::uint64_t>(size));
+    refuse_too_many(all.size());
+    size = factor > 1 ? size * factor : size + static_cast<double>(step);
+  }
+  return all;
+}
+
+Sweep Sweep::from(const Record& record) {
+  const auto size = [&](std::string_view key) { return static_cast<std::uint64_t>(record.integer(key)); };
+  return {.collective = parse_collective(record.text("collective")),
+          .types = parse_all(record.texts("types"), parse_data_type),
+          .ops = parse_all(record.texts("ops"), parse_op),
+          .root = static_cast<int>(record.integer("root")),
+          .in_place = record.flag("in_place"),
+          .range = {size("first"), size("last"), record.number("factor"), size("step")},
+          .mode = {.back_to_back = record.flag("back_to_back"),
+                   .fresh = record.flag("fresh"),
+                   .shared = record.flag("shared"),
+                   .group = record.integer("group"),
+                   .misalignment = size("misalignment"),
+                   .checks = record.integer("checks")}};
+}
+
+Record Sweep::record() const {
+  return Record()
+      .set("collective", name_of(collective))
+      .set("types", names_of(types))
+      .set("ops", names_of(ops))
+      .set("root", root)
+      .set("in_place", in_place)
+      .set("first", range.first)
+      .set("last", range.last)
+      .set("factor", range.factor)
+      .set("step", range.step)
+      .set("back_to_back", mode.back_to_back)
+      .set("fresh", mode.fresh)
+      .set("shared", mode.shared)
+      .set("group", mode.group)
+      .set("misalignment", mode.misalignment)
+      .set("checks", mode.checks);
+}
+
+std::vector<Point> Sweep::rows(int ranks) const {
+  if (collective == Collective::barrier) return {{.collective = collective, .ranks = ranks}};
+  const std::vector<std::uint64_t> sizes = range.sizes();
+  const int roots = has_root(collective) && root < 0 ? ranks : 1;
+  std::vector<Point> all;
+  for (const DataType type : types) {
+    for (const Op op : reduces(collective) ? ops : std::vector{Op::sum}) {
+      for (int turn = 0; turn < roots && applies_to(op, type); ++turn) {
+        const Point unit{collective, type, op, ranks, root < 0 ? turn : root, 1, in_place};
+        for (const std::uint64_t size : sizes) all.emplace_back(unit).count = size / unit.bytes();
+        refuse_too_many(all.size());
+      }
+    }
+  }
+  return all;
+}
+
+std::vector<Point> Sweep::points(int ranks) const {
+  std::vector<Point> all = rows(ranks);
+  if (range.first > 0 && collective != Collective::barrier) {
+    std::erase_if(all, [](const Point& point) { return point.count == 0; });
+  }
+  const auto same = [](const Point& a, const Point& b) {
+    return a.count == b.count && a.type == b.type && a.op == b.op && a.root == b.root;
+  };
+  all.erase(std::unique(all.begin(), all.end(), same), all.end());
+  return all;
+}
+
+void Sweep::validate(int ranks, int local_ranks) const {
+  if (root >= ranks)
+    refuse("the root {} is not among the {} rank(s); choose from 0 to {}, or all", root, ranks, ranks - 1);
+  if (rows(ranks).empty()) {
+    refuse("the op '{}' takes integers, not {}", name_of(ops.front()), name_of(types.front()));
+  }
+  if (in_place && !has_in_place_form(collective)) refuse("{} has no in-place form", name_of(collective));
+  const bool exchanges = collective == Collective::all_to_all || collective == Collective::all_to_all_v;
+  if (in_place && !mode.fresh && (reduces(collective) || exchanges)) {
+    refuse("{} in place overwrites its input, so its buffers cannot be reused", name_of(collective));
+  }
+  if (collective != Collective::barrier) refuse_unless_it_fits(*this, local_ranks);
+}
+
+}  // namespace lockstep::bench

@@ -1,0 +1,65 @@
+// What a size sweep covers, and how its calls are made.
+#pragma once
+
+#include "bench/sweep/point.hpp"
+#include "lib/results/record.hpp"
+
+namespace lockstep::bench {
+
+struct SizeRange {
+  /// Refuses a range that runs backwards, never advances, or holds more than `most_points`.
+  [[nodiscard]] std::vector<std::uint64_t> sizes() const;
+
+  std::uint64_t first = 8;
+  std::uint64_t last = 64 << 20;
+  /// Each size is the one before times `factor`; or, where that is 1, plus `step`.
+  double factor = 2;
+  std::uint64_t step = 0;
+};
+
+/// Figures taken in different modes do not compare.
+struct Mode {
+  [[nodiscard]] std::string_view pacing() const { return back_to_back ? "back_to_back" : "barrier"; }
+  [[nodiscard]] std::string_view buffers() const { return fresh ? "fresh" : "reused"; }
+  [[nodiscard]] std::string_view memory() const { return shared ? "shared" : "private"; }
+
+  /// Otherwise a barrier comes before each call.
+  bool back_to_back = false;
+  /// Each call's input is written before it and its output read after it, as in training.
+  bool fresh = true;
+  /// The buffers come from Communicator::allocate.
+  bool shared = false;
+  /// Calls in flight together, in each iteration.
+  std::int64_t group = 1;
+  /// Elements between a cache line's start and the buffers'.
+  std::size_t misalignment = 0;
+  /// Zero verifies nothing. One verifies every call; more adds untimed calls to that.
+  std::int64_t checks = 1;
+};
+
+inline constexpr std::size_t most_points = 10'000;
+
+struct Sweep {
+  static Sweep from(const Record& record);
+  [[nodiscard]] Record record() const;
+
+  /// In the order of nccl-tests: types, then ops, then roots, then sizes. Each size is rounded down to
+  /// whole elements for each rank, so several may give one point, and some an empty one.
+  [[nodiscard]] std::vector<Point> rows(int ranks) const;
+  /// The rows without those repeats and empty ones.
+  [[nodiscard]] std::vector<Point> points(int ranks) const;
+  /// Refuses what cannot run with these ranks, of which `local_ranks` share this machine's memory.
+  void validate(int ranks, int local_ranks) const;
+
+  Collective collective = Collective::all_reduce;
+  std::vector<DataType> types{DataType::float32};
+  /// Those that do not apply to a type are left out for it.
+  std::vector<Op> ops{Op::sum};
+  /// Negative for each rank in turn.
+  int root = 0;
+  bool in_place = false;
+  SizeRange range;
+  Mode mode;
+};
+
+}  // namespace lockstep::bench

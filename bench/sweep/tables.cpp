@@ -1,0 +1,84 @@
+#include <fmt/core.h>
+
+#include "bench/sweep/results.hpp"
+#include "bench/timing/ratios.hpp"
+#include "lib/text.hpp"
+
+namespace lockstep::bench {
+namespace {
+
+using Lines = std::vector<std::string>;
+using Curve = std::span<const std::size_t>;
+
+std::string time_text(double time_us) { return fmt::format("{:.{}f}", time_us, time_us < 100 ? 2 : 0); }
+
+std::string figures(const Point& point, const Series& series) {
+  if (series.wrong.count > 0) return "  WRONG RESULT";
+  if (!series.has_figure()) return series.unsupported.empty() ? "  not reached" : "  not supported";
+  const Interval interval = median_interval(series.launches_us);
+  const std::string range = series.launches_us.size() > 1
+                                ? fmt::format("{} - {}", time_text(interval.low), time_text(interval.high))
+                                : "-";
+  return fmt::format("{:>11}{:>19}{:>11}{:>9.2f}{:>9.2f}{:>9}{}", time_text(series.time_us()), range,
+                     time_text(median(series.p99s_us)), point.algorithm_bandwidth(series.time_us()),
+                     point.bus_bandwidth(series.time_us()), series.slowest_rank(),
+                     series.noisy() ? "  noisy" : "");
+}
+
+void add_table(Lines& lines, const SweepResult& result, const Standing& standing, Curve curve) {
+  const auto measured = [&](std::size_t index) {
+    return standing.cases[index].has_figure() || standing.cases[index].wrong.count > 0;
+  };
+  if (std::none_of(curve.begin(), curve.end(), measured)) return;
+  constexpr std::string_view columns = "{:>11}{:>11}{:>19}{:>11}{:>9}{:>9}{:>9}";
+  lines.push_back(fmt::format("\n{}: {}", standing.name, result.points[curve.front()].heading()));
+  lines.push_back(fmt::format(columns, "size", "time", "interval", "p99", "algbw", "busbw", "slowest"));
+  lines.push_back(fmt::format(columns, "", "(us)", "(us)", "(us)", "(GB/s)", "(GB/s)", "rank"));
+  for (const std::size_t index : curve) {
+    const Point& point = result.points[index];
+    lines.push_back(
+        fmt::format("{:>11}{}", format_size(point.bytes()), figures(point, standing.cases[index])));
+  }
+  if (const auto fit = fit_of(result, standing, curve)) {
+    lines.push_back(fmt::format("  fit: {} us + size / {:.2f} GB/s, off by at most {:.0f}%",
+                                time_text(fit->latency_us), fit->bandwidth, 100 * fit->worst_error));
+  }
+}
+
+void add_ratios(Lines& lines, const SweepResult& result, Curve curve) {
+  const Standing& first = result.standings.front();
+  const auto rivals = std::span(result.standings).subspan(1);
+  if (!ratio_of(first, rivals, curve)) return;
+  std::vector<std::span<const Standing>> columns;
+  for (const Standing& rival : rivals) columns.emplace_back(&rival, 1);
+  if (rivals.size() > 1) columns.push_back(rivals);
+
+  lines.push_back(
+      fmt::format("\nHow many times as fast {} is: {}", first.name, result.points[curve.front()].heading()));
+  lines.push_back(fmt::format("{:>14}", "size"));
+  for (const auto& column : columns) {
+    lines.back() += fmt::format("  {:>19}", column.size() > 1 ? "the best of them" : column.front().name);
+  }
+  const auto add_row = [&](const std::string& label, Curve cases) {
+    lines.push_back(fmt::format("{:>14}", label));
+    for (const auto& column : columns) {
+      const auto ratio = ratio_of(first, column, cases);
+      lines.back() += fmt::format("  {:>19}", ratio ? ratio->text() : "-");
+    }
+  };
+  for (const std::size_t& index : curve) add_row(format_size(result.points[index].bytes()), {&index, 1});
+  add_row("geometric mean", curve);
+}
+
+}  // namespace
+
+std::vector<std::string> sweep_tables(const SweepResult& result) {
+  Lines lines;
+  for (const std::vector<std::size_t>& curve : curves_of(result)) {
+    for (const Standing& standing : result.standings) add_table(lines, result, standing, curve);
+    add_ratios(lines, result, curve);
+  }
+  return lines;
+}
+
+}  // namespace lockstep::bench

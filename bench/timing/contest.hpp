@@ -1,0 +1,87 @@
+// Times several contenders on the same cases, in short launches that take turns. Small-message times can
+// move severalfold from one launch to the next, so one long launch would be precise and wrong.
+#pragma once
+
+#include "bench/timing/timer.hpp"
+#include "collectives/launch/job.hpp"
+
+namespace lockstep::bench {
+
+struct Contender {
+  /// What the results call it: the method's name, unless there are several builds or settings of one.
+  std::string name;
+  Options options;
+  std::vector<std::pair<std::string, std::string>> variables;
+};
+
+struct Contest {
+  std::vector<Contender> contenders;
+  int ranks = 2;
+  int launches = 9;
+  /// For each case and contender, over all launches.
+  Seconds budget{0.1};
+  /// In each launch. Zero fits them to the budget, from a first launch whose times are not used.
+  std::int64_t iterations = 0;
+  /// Negative for a tenth of the iterations, and at least one.
+  std::int64_t warmups = -1;
+  Across across = Across::mean;
+  /// Once this has passed and every contender has a result, no further round of launches begins.
+  std::optional<Seconds> time_limit;
+  std::function<void(const std::string& text)> on_progress;
+};
+
+/// One contender's figures for one case.
+struct Series {
+  [[nodiscard]] bool has_figure() const { return !launches_us.empty() && wrong.count == 0; }
+  /// The median of the launches.
+  [[nodiscard]] double time_us() const;
+  /// Whether the median's interval is wider than half of the median.
+  [[nodiscard]] bool noisy() const;
+  [[nodiscard]] int slowest_rank() const;
+  /// Adds the figures to a result record.
+  void describe(Record& record) const;
+
+  /// For each launch: the ranks' medians, combined; and the worst of their 99th percentiles.
+  std::vector<double> launches_us;
+  std::vector<double> p99s_us;
+  /// For each rank, its median in each launch.
+  std::vector<std::vector<double>> ranks_us;
+  std::int64_t iterations = 0;
+  WrongValues wrong;
+  std::string unsupported;
+};
+
+struct Standing {
+  std::string name;
+  /// Of its last launch. One that fails is not launched again.
+  Outcome outcome;
+  std::vector<Series> cases;
+};
+
+/// Runs the named worker, which hands `task` to a Heat. An interrupt ends it with the figures so far.
+std::vector<Standing> run_contest(const Contest& contest, std::string_view worker, const Record& task,
+                                  std::size_t cases);
+
+/// A worker's side of one launch.
+class Heat {
+ public:
+  /// Joins the job. `threads` is Options::threads.
+  Heat(const Record& task, bool threads);
+  Heat(const Heat&) = delete;
+  Heat& operator=(const Heat&) = delete;
+  ~Heat();
+
+  Communicator& comm() { return comm_; }
+  /// Collective. Times the next case and reports it to the launcher.
+  void run(Trial& trial, const std::string& position, std::int64_t afterwards = 0);
+
+ private:
+  std::vector<std::int64_t> iterations_;
+  std::int64_t warmups_;
+  std::size_t next_case_ = 0;
+  Watchdog watchdog_;
+  Communicator comm_;
+  Timer timer_;
+};
+
+}  // namespace lockstep::bench

@@ -1,0 +1,31 @@
+#include "bench/timing/contest.hpp"
+
+namespace lockstep::bench {
+namespace {
+
+Communicator join(Watchdog& watchdog, bool threads) {
+  watchdog.stand("starting");
+  return Communicator::from_environment({.threads = threads});
+}
+
+}  // namespace
+
+Heat::Heat(const Record& task, bool threads)
+    : iterations_(task.integers("iterations")),
+      warmups_(task.integer("warmups")),
+      watchdog_(watchdog_timeout(Seconds(task.number("timeout")))),
+      comm_(join(watchdog_, threads)),
+      timer_(comm_, watchdog_) {
+  watchdog_.stand("making its buffers");
+}
+
+Heat::~Heat() { watchdog_.stand("closing its communicator"); }
+
+void Heat::run(Trial& trial, const std::string& position, std::int64_t afterwards) {
+  const std::int64_t timed = iterations_.at(next_case_);
+  const std::int64_t warmups = warmups_ < 0 ? std::max<std::int64_t>(timed / 10, 1) : warmups_;
+  const Measurement measurement = timer_.measure(trial, {warmups, timed, afterwards}, position);
+  report(measurement.record().set("case", next_case_++).set("position", position));
+}
+
+}  // namespace lockstep::bench

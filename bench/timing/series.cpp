@@ -1,0 +1,31 @@
+#include "bench/timing/contest.hpp"
+#include "bench/timing/statistics.hpp"
+
+namespace lockstep::bench {
+
+double Series::time_us() const { return median(launches_us); }
+
+bool Series::noisy() const {
+  const Interval interval = median_interval(launches_us);
+  return interval.high - interval.low > time_us() / 2;
+}
+
+int Series::slowest_rank() const {
+  std::vector<double> medians;
+  for (const std::vector<double>& times : ranks_us) medians.push_back(median(times));
+  return static_cast<int>(std::max_element(medians.begin(), medians.end()) - medians.begin());
+}
+
+void Series::describe(Record& record) const {
+  record.set("time_us", time_us())
+      .set("p99_us", median(p99s_us))
+      .set("launches_us", launches_us)
+      .set("iterations", iterations)
+      .set("slowest_rank", slowest_rank())
+      .set("slowest_rank_us", median(ranks_us[slowest_rank()]));
+  if (launches_us.size() == 1) return;
+  const Interval interval = median_interval(launches_us);
+  record.set("time_low_us", interval.low).set("time_high_us", interval.high).set("noisy", noisy());
+}
+
+}  // namespace lockstep::bench

@@ -1,0 +1,100 @@
+#include "bench/timing/timer.hpp"
+
+#include "bench/timing/statistics.hpp"
+
+namespace lockstep::bench {
+
+using Microseconds = std::chrono::duration<double, std::micro>;
+
+void WrongValues::add(const WrongValues& later) {
+  if (count == 0) first = later.first;
+  count += later.count;
+}
+
+Measurement Measurement::from(const Record& record) {
+  return {.median_us = record.number("median_us"),
+          .mean_us = record.number("mean_us"),
+          .p99_us = record.number("p99_us"),
+          .wall_us = record.number("wall_us"),
+          .wrong = {record.integer("wrong"), record.text("first_wrong")},
+          .unsupported = record.text("unsupported")};
+}
+
+Record Measurement::record() const {
+  return Record("measurement")
+      .set("median_us", median_us)
+      .set("mean_us", mean_us)
+      .set("p99_us", p99_us)
+      .set("wall_us", wall_us)
+      .set("wrong", wrong.count)
+      .set("first_wrong", wrong.first)
+      .set("unsupported", unsupported);
+}
+
+double combine(std::span<const double> rank_times, Across across) {
+  if (across == Across::first_rank) return rank_times.front();
+  if (across == Across::mean) return mean(rank_times);
+  const auto [fastest, slowest] = std::minmax_element(rank_times.begin(), rank_times.end());
+  return across == Across::fastest ? *fastest : *slowest;
+}
+
+struct Timer::Pass {
+  /// Per call, for each batch.
+  std::vector<double> times_us;
+  double total_us = 0;
+  WrongValues wrong;
+};
+
+Timer::Pass Timer::repeat(Trial& trial, std::int64_t iterations, const std::string& position) {
+  Pass pass;
+  for (std::int64_t left = iterations; left > 0;) {
+    const std::int64_t batch = std::min(left, trial.largest_batch());
+    trial.prepare(batch);
+    watchdog_.stand(position);
+    line_up();
+    const auto start = Clock::now();
+    trial.run(batch);
+    const double elapsed = Microseconds(Clock::now() - start).count();
+    watchdog_.rest();
+    pass.wrong.add(trial.verify(batch));
+    pass.times_us.push_back(elapsed / static_cast<double>(batch * trial.calls_per_iteration()));
+    pass.total_us += elapsed;
+    left -= batch;
+  }
+  return pass;
+}
+
+Measurement Timer::measure(Trial& trial, const Repetitions& repetitions, const std::string& position) {
+  try {
+    WrongValues wrong = repeat(trial, repetitions.warmups, position).wrong;
+    trial.begin_timing();
+    const auto start = Clock::now();
+    const Pass timed = repeat(trial, repetitions.timed, position);
+    const double wall_us = Microseconds(Clock::now() - start).count();
+    wrong.add(timed.wrong);
+    wrong.add(repeat(trial, repetitions.afterwards, position).wrong);
+    return {.median_us = median(timed.times_us),
+            .mean_us = timed.total_us / static_cast<double>(repetitions.timed * trial.calls_per_iteration()),
+            .p99_us = percentile(timed.times_us, 0.99),
+            .wall_us = wall_us / static_cast<double>(repetitions.timed),
+            .wrong = wrong};
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::unsupported) throw;
+    return {.unsupported = error.what()};
+  }
+}
+
+void Timer::line_up() {
+  if (has_barrier_) {
+    try {
+      return comm_.barrier();
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::unsupported) throw;
+      has_barrier_ = false;
+    }
+  }
+  float token = 0;
+  comm_.all_reduce(Buffer(&token, 1));
+}
+
+}  // namespace lockstep::bench

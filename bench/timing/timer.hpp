@@ -1,0 +1,82 @@
+// The timed loop, as each rank runs it.
+#pragma once
+
+#include <lockstep/communicator.hpp>
+
+#include "collectives/launch/worker.hpp"
+
+namespace lockstep::bench {
+
+struct WrongValues {
+  /// Keeps the earlier description.
+  void add(const WrongValues& later);
+
+  std::int64_t count = 0;
+  /// Where the first one is.
+  std::string first;
+};
+
+/// Something to time. Each batch of iterations is prepared, run and verified, and only run() is timed.
+class Trial {
+ public:
+  virtual ~Trial() = default;
+
+  /// How many iterations may run back to back.
+  [[nodiscard]] virtual std::int64_t largest_batch() const { return 1; }
+  [[nodiscard]] virtual std::int64_t calls_per_iteration() const { return 1; }
+
+  /// Called once the warm-up is over, so that its results cannot pass for those of timed calls.
+  virtual void begin_timing() {}
+  virtual void prepare(std::int64_t iterations) = 0;
+  virtual void run(std::int64_t iterations) = 0;
+  virtual WrongValues verify(std::int64_t iterations) = 0;
+};
+
+struct Repetitions {
+  std::int64_t warmups = 0;
+  std::int64_t timed = 1;
+  /// Further iterations that are verified and not timed.
+  std::int64_t afterwards = 0;
+};
+
+/// One rank's figures. Times are per call; within a batch, calls count as equally long.
+struct Measurement {
+  static Measurement from(const Record& record);
+  [[nodiscard]] Record record() const;
+
+  double median_us = 0;
+  double mean_us = 0;
+  double p99_us = 0;
+  /// What an iteration costs with its preparation and verification.
+  double wall_us = 0;
+  WrongValues wrong;
+  /// Why the method cannot make these calls. There are no times then.
+  std::string unsupported;
+};
+
+/// How ranks' times become one. The values are those of nccl-tests' -a.
+enum class Across : std::uint8_t { first_rank, mean, fastest, slowest };
+double combine(std::span<const double> rank_times, Across across);
+
+/// A little longer than the communicator's, whose own error says more.
+inline Seconds watchdog_timeout(Seconds timeout) { return timeout + Seconds(1); }
+
+class Timer {
+ public:
+  Timer(Communicator& comm, Watchdog& watchdog) : comm_(comm), watchdog_(watchdog) {}
+
+  /// Collective. `position` is what a timeout or a crash will be reported with.
+  Measurement measure(Trial& trial, const Repetitions& repetitions, const std::string& position);
+  /// A barrier, also on a method that has only all_reduce.
+  void line_up();
+
+ private:
+  struct Pass;
+  Pass repeat(Trial& trial, std::int64_t iterations, const std::string& position);
+
+  Communicator& comm_;
+  Watchdog& watchdog_;
+  bool has_barrier_ = true;
+};
+
+}  // namespace lockstep::bench

@@ -1,0 +1,84 @@
+#include "cli/bench/contest_flags.hpp"
+
+#include "lib/fail.hpp"
+#include "lib/os/machine.hpp"
+#include "lib/text.hpp"
+
+namespace lockstep::cli {
+namespace {
+
+constexpr std::string_view variant_form = "NAME=METHOD[@LIBRARY][;VARIABLE=VALUE]...";
+
+std::pair<std::string, std::string> assignment_in(std::string_view text) {
+  text = trim(text);
+  const std::size_t sign = text.find('=');
+  if (sign == 0 || sign == std::string::npos) refuse("--variant: '{}' does not fit {}", text, variant_form);
+  return {std::string(text.substr(0, sign)), std::string(text.substr(sign + 1))};
+}
+
+}  // namespace
+
+void ContestFlags::add(Flags& flags) {
+  seconds_ = contest.budget.count();
+  common.add_job(flags);
+  common.add_methods(
+      flags, "The first is compared with the others; METHOD@LIBRARY takes another build (default shm)");
+  flags.value("--variant", "TEXT", fmt::format("One more, with settings of its own: {}", variant_form),
+              [this](const std::string& given) { variants_.push_back(given); });
+  common.add_plugin(flags);
+  common.add_out(flags);
+  flags.integer("-N,--run_cycles,--launches", contest.launches, 1, 1000, "Launches of each method, in turns");
+  flags.number("--time", seconds_, 0, "Seconds for each figure, over all its launches");
+}
+
+void ContestFlags::enter(bench::Contender contender, const std::string& method_at_library) {
+  const std::size_t at = method_at_library.find('@');
+  contender.options = common.options_for({.name = method_at_library.substr(0, at)});
+  if (at != std::string::npos) contender.options.library = existing_path(method_at_library.substr(at + 1));
+  const Method method = find_method(contender.options);
+  if (method.name.empty()) refuse("'{}' names no method; `lockstep methods` lists them", method_at_library);
+  if (at != std::string::npos && method.plugin.empty())
+    refuse("{} is built in, and loads no library", method.name);
+  if (contender.name.empty()) contender.name = method.name;
+  for (const bench::Contender& earlier : contest.contenders) {
+    if (earlier.name == contender.name)
+      refuse("'{}' is named twice; give each --variant a name of its own", earlier.name);
+  }
+  libraries_.push_back(probe(method, contender.options));
+  contest.contenders.push_back(contender);
+}
+
+void ContestFlags::settle() {
+  contest.ranks = common.ranks;
+  contest.budget = Seconds(seconds_);
+  for (const std::string& method : common.methods) enter({.name = method}, method);
+  for (const std::string& variant : variants_) {
+    const std::size_t end = std::min(variant.find(';'), variant.size());
+    const auto [name, method] = assignment_in(variant.substr(0, end));
+    bench::Contender contender{.name = name};
+    for (const std::string& part : split(variant.substr(end), ';'))
+      contender.variables.push_back(assignment_in(part));
+    enter(contender, method);
+  }
+  if (contest.contenders.empty()) enter({}, common.options.plugin.empty() ? "shm" : "");
+  for (std::size_t i = 0; i < libraries_.size(); ++i) {
+    if (libraries_[i].available) continue;
+    fail(ErrorCode::unsupported, "{} is unavailable: {}", contest.contenders[i].name, libraries_[i].reason);
+  }
+}
+
+void ContestFlags::announce(RunFolder& run, Progress& progress) {
+  for (std::size_t i = 0; i < libraries_.size(); ++i) {
+    const std::string& name = contest.contenders[i].name;
+    run.describe({.name = name}, libraries_[i]);
+    progress.print(
+        fmt::format("{}: {} {}, {}", name, libraries_[i].library, libraries_[i].version, libraries_[i].path));
+  }
+  const bool crowded = contest.ranks > usable_cores();
+  progress.print(fmt::format("{} rank(s) on {} core(s), {}; the median of {} launch(es)", contest.ranks,
+                             usable_cores(), crowded ? "OVERSUBSCRIBED and not pinned" : "pinned",
+                             contest.launches));
+  contest.on_progress = [&progress](const std::string& text) { progress.show(text); };
+}
+
+}  // namespace lockstep::cli

@@ -1,0 +1,30 @@
+// The flags that say who takes part in a benchmark, and for how long.
+#pragma once
+
+#include "bench/timing/contest.hpp"
+#include "cli/support/common_flags.hpp"
+#include "cli/support/progress.hpp"
+#include "cli/support/run_folder.hpp"
+
+namespace lockstep::cli {
+
+class ContestFlags {
+ public:
+  void add(Flags& flags);
+  /// After parsing: fills in the contest. Refuses an unknown method, and throws for an unavailable one.
+  void settle();
+  /// Records each contender's library, prints what is about to run, and connects the progress line.
+  void announce(RunFolder& run, Progress& progress);
+
+  CommonFlags common;
+  bench::Contest contest;
+
+ private:
+  void enter(bench::Contender contender, const std::string& method_at_library);
+
+  std::vector<std::string> variants_;
+  double seconds_ = 0;
+  std::vector<Availability> libraries_;
+};
+
+}  // namespace lockstep::cli

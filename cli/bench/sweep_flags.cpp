@@ -1,0 +1,86 @@
+#include "cli/bench/sweep_flags.hpp"
+
+#include <algorithm>
+
+#include "collectives/engines/engine.hpp"
+#include "lib/fail.hpp"
+#include "lib/text.hpp"
+
+namespace lockstep::cli {
+namespace {
+
+constexpr std::int64_t most_iterations = 100'000'000;
+
+void add_size(Flags& flags, const std::string& names, std::uint64_t& target, const std::string& help) {
+  flags.value(names, "SIZE", target == 0 ? help : fmt::format("{} (default {})", help, format_size(target)),
+              [&target](const std::string& given) { target = parse_size(given); });
+}
+
+/// A flag whose values are the numbers below `count`.
+void add_code(Flags& flags, const std::string& names, int count, const std::string& help,
+              std::function<void(int)> store) {
+  flags.value(names, "N", help, [count, help, store = std::move(store)](const std::string& given) {
+    const auto code = to_integer(given);
+    if (!code || *code < 0 || *code >= count) refuse("cannot do '{}'. {}", given, help);
+    store(static_cast<int>(*code));
+  });
+}
+
+template <class Enum, std::size_t n>
+void add_names(Flags& flags, const std::string& names, const std::string& hint, const std::string& help,
+               std::vector<Enum>& target, const std::array<Enum, n>& all, Enum (*parse)(std::string_view)) {
+  flags.value(names, hint + "|all", help, [&target, &all, parse](const std::string& given) {
+    target = given == "all" ? std::vector(all.begin(), all.end()) : std::vector{parse(given)};
+  });
+}
+
+void add_coverage(Flags& flags, bench::Sweep& sweep) {
+  add_size(flags, "-b,--minbytes", sweep.range.first, "The first size; K, M and G are powers of 1024");
+  add_size(flags, "-e,--maxbytes", sweep.range.last, "The last size");
+  add_size(flags, "-i,--stepbytes", sweep.range.step, "Add this to each size");
+  flags.number("-f,--stepfactor", sweep.range.factor, 1, "Or multiply each by this");
+  add_names(flags, "-d,--datatype,--dtype", "TYPE", "The type (default float32)", sweep.types, all_data_types,
+            parse_data_type);
+  add_names(flags, "-o,--op", "OP", "The reduction (default sum)", sweep.ops, all_ops, parse_op);
+  flags.value("-r,--root", "RANK|all", "The root (default 0)", [&sweep](const std::string& given) {
+    const auto root = given == "all" ? -1 : to_integer(given).value_or(max_ranks);
+    if (root < -1 || root >= max_ranks) refuse("give a rank or 'all', not '{}'", given);
+    sweep.root = static_cast<int>(root);
+  });
+}
+
+void add_mode(Flags& flags, bench::Mode& mode) {
+  flags.integer("-m,--agg_iters", mode.group, 1, 4096, "Calls in flight together, in each iteration");
+  flags.integer("-c,--check", mode.checks, 0, most_iterations,
+                "0 verifies nothing; 1 every call; more adds untimed calls");
+  flags.integer("-u,--unalign", mode.misalignment, 0, 4096, "Elements by which the buffers are misaligned");
+  add_code(flags, "-z,--blocking", 3, "1 puts a barrier between calls; 0 and 2 make them back to back",
+           [&mode](int code) { mode.back_to_back = code != 1; });
+  add_code(flags, "-R,--local_register", 3, "0 uses private buffers; 1 and 2 the communicator's shared ones",
+           [&mode](int code) { mode.shared = code != 0; });
+}
+
+}  // namespace
+
+void SweepFlags::add(Flags& flags) {
+  add_coverage(flags, sweep);
+  flags.integer("-n,--iters", iterations, 1, most_iterations, "Timed iterations for each size");
+  flags.integer("-w,--warmup_iters", warmups, 0, most_iterations, "Iterations before those");
+  add_mode(flags, sweep.mode);
+  add_code(flags, "-a,--average", 4,
+           "The time is 0: rank 0's, 1: the ranks' mean (default), 2: least, 3: most",
+           [this](int code) { across = static_cast<bench::Across>(code); });
+  add_code(flags, "-G,--cudagraph", 1, "Only 0: the buffers are in host memory", [](int) {});
+}
+
+void SweepFlags::settle(const Flags& flags) {
+  bench::SizeRange& range = sweep.range;
+  if (flags.given("-i") && flags.given("-f") && range.factor > 1)
+    refuse("give a step (-i) or a factor (-f), not both");
+  if (flags.given("-i")) range.factor = 1;
+  if (flags.given("-f") && !flags.given("-i")) range.step = 0;
+  if (!flags.given("-e")) range.last = std::max(range.first, range.last);
+  if (!flags.given("-b")) range.first = std::min(range.first, range.last);
+}
+
+}  // namespace lockstep::cli

@@ -1,0 +1,10 @@
+// The commands that the Python package in reports/ carries out.
+
+#include "cli/commands/commands.hpp"
+#include "cli/support/python.hpp"
+
+namespace lockstep::cli {
+
+Status report_command(const Arguments& arguments) { become_python("report", arguments); }
+
+}  // namespace lockstep::cli

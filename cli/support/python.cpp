@@ -1,0 +1,106 @@
+#include "cli/support/python.hpp"
+
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <filesystem>
+
+#include "collectives/launch/process.hpp"
+#include "lib/fail.hpp"
+#include "lib/os/machine.hpp"
+#include "lib/text.hpp"
+
+namespace lockstep::cli {
+namespace {
+
+constexpr Seconds longest_run{300};
+
+/// Exits 0 if this Python can draw, 1 if it can do everything else, and 2 if it is too old.
+constexpr const char* fitness_test = R"(
+import sys
+if sys.version_info < (3, 10):
+    sys.exit(2)
+from importlib.util import find_spec
+sys.exit(0 if find_spec("matplotlib") and find_spec("jinja2") else 1)
+)";
+
+launch::Variables python_variables() {
+  const auto package = std::filesystem::path(executable_path()).parent_path() / "../share/lockstep/python";
+  std::string path = package.lexically_normal();
+  if (const auto more = environment_variable("PYTHONPATH")) path += ":" + *more;
+  // Without the second, a file in the current folder could stand in for a module.
+  return {{"PYTHONPATH", path}, {"PYTHONSAFEPATH", "1"}};
+}
+
+PythonResult run_child(const std::vector<std::string>& command) {
+  Pipe pipe = Pipe::open();
+  const launch::Process child({.command = command,
+                               .variables = python_variables(),
+                               .output = pipe.writer.get(),
+                               .errors = pipe.writer.get()});
+  pipe.writer = Descriptor();
+  const Deadline deadline(longest_run);
+  std::string output;
+  std::array<char, 4096> chunk{};
+  while (wait_until_ready(pipe.reader.get(), POLLIN, deadline)) {
+    const ssize_t bytes = read(pipe.reader.get(), chunk.data(), chunk.size());
+    if (bytes <= 0) break;
+    output.append(chunk.data(), bytes);
+  }
+  if (deadline.passed()) {
+    child.signal(SIGKILL);
+    output += fmt::format("{} did not finish in {:g} s", command.front(), deadline.seconds());
+  }
+  int status = 0;
+  const bool exited = waitpid(child.pid(), &status, 0) > 0 && WIFEXITED(status);
+  return {exited ? static_cast<Status>(WEXITSTATUS(status)) : Status::failed, std::string(trim(output))};
+}
+
+/// The first on PATH is often a private one, which lacks the system's packages.
+std::string find_python() {
+  if (const auto chosen = environment_variable("LOCKSTEP_PYTHON")) {
+    if (const auto path = find_program(*chosen)) return *path;
+    refuse("LOCKSTEP_PYTHON is '{}', which is not a program", *chosen);
+  }
+  std::optional<std::string> fallback;
+  for (const std::string& folder : split(environment_variable("PATH").value_or("") + ":/usr/bin", ':')) {
+    const auto python = find_program(folder + "/python3");
+    if (!python) continue;
+    const Status fitness = run_child({*python, "-c", fitness_test}).status;
+    if (fitness == Status::ok) return *python;
+    if (fitness == Status::failed && !fallback) fallback = python;
+  }
+  if (fallback) return *fallback;
+  refuse(
+      "this needs Python 3.10 or later with matplotlib and Jinja2: install Debian's python3-matplotlib and "
+      "python3-jinja2, or name a Python in LOCKSTEP_PYTHON");
+}
+
+std::vector<std::string> command_line(const std::string& command, const Arguments& arguments) {
+  std::vector<std::string> words{find_python(), "-m", "lockstep", command};
+  words.insert(words.end(), arguments.begin(), arguments.end());
+  return words;
+}
+
+}  // namespace
+
+void become_python(const std::string& command, const Arguments& arguments) {
+  std::vector<std::string> words = command_line(command, arguments);
+  std::vector<char*> pointers;
+  for (std::string& word : words) pointers.push_back(word.data());
+  pointers.push_back(nullptr);
+  for (const auto& [name, value] : python_variables()) setenv(name.c_str(), value.c_str(), 1);
+  execv(pointers.front(), pointers.data());
+  fail_system("run " + words.front());
+}
+
+PythonResult run_python(const std::string& command, const Arguments& arguments) {
+  try {
+    return run_child(command_line(command, arguments));
+  } catch (const Error& error) {
+    return {status_of(error.code()), error.what()};
+  }
+}
+
+}  // namespace lockstep::cli

@@ -1,0 +1,87 @@
+#include "bench/timing/statistics.hpp"
+
+#include <gtest/gtest.h>
+
+#include <numeric>
+
+#include "bench/timing/ratios.hpp"
+#include "lib/hash.hpp"
+
+namespace lockstep::bench {
+namespace {
+
+std::vector<double> one_to(std::size_t last) {
+  std::vector<double> values(last);
+  std::iota(values.rbegin(), values.rend(), 1);
+  return values;
+}
+
+Standing standing_of(const std::vector<std::vector<double>>& launches_by_case) {
+  Standing standing;
+  for (const auto& launches : launches_by_case) standing.cases.push_back({.launches_us = launches});
+  return standing;
+}
+
+TEST(Statistics, MediansAndPercentiles) {
+  EXPECT_EQ(median({9, 1, 4}), 4);
+  EXPECT_EQ(median({9, 1, 4, 2}), 3);
+  EXPECT_EQ(percentile(one_to(200), 0.99), 198);
+  EXPECT_EQ(percentile(one_to(3), 0.99), 3);
+  EXPECT_DOUBLE_EQ(geometric_mean(std::vector<double>{2, 8}), 4);
+}
+
+TEST(Statistics, MedianIntervalFollowsTheBinomialTable) {
+  for (const auto& [count, low] : {std::pair{1, 1}, {5, 1}, {8, 1}, {9, 2}, {12, 3}, {20, 6}, {100, 40}}) {
+    const Interval interval = median_interval(one_to(count));
+    EXPECT_EQ(interval.low, low) << count;
+    EXPECT_EQ(interval.high, count + 1 - low) << count;
+  }
+}
+
+TEST(Statistics, MedianIntervalHoldsTheMedianOfSkewedTimes) {
+  int held = 0;
+  for (int trial = 0; trial < 1000; ++trial) {
+    std::vector<double> times;
+    for (int launch = 0; launch < 9; ++launch)
+      times.push_back(0x1p64 / static_cast<double>(fold(trial, launch)));
+    const Interval interval = median_interval(times);
+    held += interval.low <= 2 && 2 <= interval.high ? 1 : 0;
+  }
+  EXPECT_GE(held, 940);
+  EXPECT_LT(held, 990);
+}
+
+TEST(Statistics, FitKeepsTheLatencyWhenALargeSizeIsOff) {
+  const std::vector<double> sizes{8, 64, 512, 4096, 1e6, 1e8};
+  std::vector<double> times;
+  for (const double size : sizes) times.push_back(2 + size / 5000);
+  EXPECT_NEAR(fit_line(sizes, times).slope, 1.0 / 5000, 1e-12);
+  times.back() *= 1.3;
+  EXPECT_NEAR(fit_line(sizes, times).intercept, 2, 0.1);
+}
+
+TEST(Ratios, TakeTheFastestRivalAtEachSize) {
+  const Standing first = standing_of({{1, 1, 1}, {10, 10, 10}});
+  const std::vector rivals{standing_of({{2, 2, 2}, {900, 900, 900}}), standing_of({{7, 7, 7}, {80, 80, 80}})};
+  const std::vector<std::size_t> cases{0, 1};
+  const Ratio ratio = ratio_of(first, rivals, cases).value();
+  EXPECT_DOUBLE_EQ(ratio.value, 4);
+  EXPECT_DOUBLE_EQ(ratio.interval.value().low, 4);
+}
+
+TEST(Ratios, LeaveOutVoidFiguresAndWidenWithNoise) {
+  Standing first = standing_of({{1, 1, 1, 1, 1}, {1, 1, 1, 1, 1}});
+  const std::vector rivals{standing_of({{1, 2, 3, 4, 5}, {100, 100, 100, 100, 100}})};
+  const std::vector<std::size_t> cases{0, 1};
+  first.cases[1].wrong.count = 1;
+  const Ratio ratio = ratio_of(first, rivals, cases).value();
+  EXPECT_EQ(ratio.cases, 1);
+  EXPECT_DOUBLE_EQ(ratio.value, 3);
+  EXPECT_LT(ratio.interval.value().low, 2.5);
+  EXPECT_GT(ratio.interval.value().high, 3.5);
+  first.cases[0].wrong.count = 1;
+  EXPECT_FALSE(ratio_of(first, rivals, cases));
+}
+
+}  // namespace
+}  // namespace lockstep::bench
