@@ -78,12 +78,15 @@ Reducer::Reducer(DataType type, const Reduction& reduction, int ranks, bool narr
   binary_ = simd.binary(accumulator, reduction.op);
   if (prescale_ != 1 || postscale_ != 1) multiply_ = simd.multiply(accumulator);
   if (divisor_ != 1) divide_ = simd.divide(accumulator);
+  if (multiply_ == nullptr && divide_ == nullptr)
+    pair_ = widen_ == nullptr ? binary_ : simd.binary(type, reduction.op);
 }
 
 void Reducer::combine(std::byte* out, Stage stage, std::span<const Operand> operands, std::size_t count,
                       Stores stores) const {
-  if (operands.size() == 2 && widen_ == nullptr && multiply_ == nullptr && divide_ == nullptr) {
-    binary_(out, operands[0].data, operands[1].data, count, stores);
+  if (operands.size() == 2 && pair_ != nullptr &&
+      (widen_ == nullptr || !(is_wide(stage) || is_wide(operands[0].stage) || is_wide(operands[1].stage)))) {
+    pair_(out, operands[0].data, operands[1].data, count, stores);
     return;
   }
   const std::size_t block = block_bytes / accumulator_size_;

@@ -42,6 +42,8 @@ class Reducer {
   double postscale_;
   double divisor_;
   BinaryKernel binary_ = nullptr;
+  /// The whole reduction of two operands of the data's type in one pass, where there is such a kernel.
+  BinaryKernel pair_ = nullptr;
   ConvertKernel widen_ = nullptr;
   ConvertKernel narrow_ = nullptr;
   ScaleKernel multiply_ = nullptr;

@@ -1,7 +1,9 @@
 #include "lib/kernels/simd.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
+#include <limits>
 
 #include "lib/kernels/narrow_float.hpp"
 
@@ -29,12 +31,23 @@ HWY_INLINE V float_extreme(V a, V b) {
   return hn::IfThenElse(hn::Eq(a, b), tie, hn::IfThenElse(a_wins, a, b));
 }
 
+/// Which of two NaNs survives depends on the order that the compiler picks, and ranks must agree on the bits.
+template <class T, class V>
+HWY_INLINE V one_nan(V values) {
+  if constexpr (std::is_floating_point_v<T>) {
+    return hn::IfThenElse(hn::IsNaN(values), hn::Set(hn::DFromV<V>(), std::numeric_limits<T>::quiet_NaN()),
+                          values);
+  } else {
+    return values;
+  }
+}
+
 template <class T, Op op, class V>
 HWY_INLINE V apply(V a, V b) {
   if constexpr (op == Op::sum) {
-    return hn::Add(a, b);
+    return one_nan<T>(hn::Add(a, b));
   } else if constexpr (op == Op::product) {
-    return hn::Mul(a, b);
+    return one_nan<T>(hn::Mul(a, b));
   } else if constexpr (std::is_floating_point_v<T>) {
     return float_extreme<op>(a, b);
   } else if constexpr (op == Op::min) {
@@ -112,7 +125,73 @@ BinaryKernel binary_for(Op op) {
   }
 }
 
+/// Elsewhere Highway's own float16 conversion truncates, and turns infinity finite.
+template <class Format>
+constexpr bool converts_in_hardware =
+    std::is_same_v<Format, Float16Format>&& HWY_ARCH_X86 != 0 && HWY_TARGET <= HWY_AVX2;
+
+/// Applies `sum` to whole vectors of 16-bit floats; the ends go through a padded copy.
+template <class D, class Sum>
+HWY_INLINE void sum_vectors(D d, Sum sum, void* out_data, const void* a_data, const void* b_data,
+                            std::size_t count, Stores stores) {
+  using T = hn::TFromD<D>;
+  auto* out = static_cast<std::byte*>(out_data);
+  const auto* a = static_cast<const std::byte*>(a_data);
+  const auto* b = static_cast<const std::byte*>(b_data);
+  const std::size_t bytes = 2 * count;
+  const std::size_t step = hn::Lanes(d) * sizeof(T);
+  const auto sum_at = [&](const std::byte* x, const std::byte* y) HWY_ATTR {
+    return sum(hn::LoadU(d, reinterpret_cast<const T*>(x)), hn::LoadU(d, reinterpret_cast<const T*>(y)));
+  };
+  const auto sum_part = [&](std::size_t first, std::size_t length) HWY_ATTR {
+    if (length == 0) return;
+    alignas(64) std::array<std::byte, 128> pair{};
+    std::memcpy(pair.data(), a + first, length);
+    std::memcpy(pair.data() + 64, b + first, length);
+    hn::StoreU(sum_at(pair.data(), pair.data() + 64), d, reinterpret_cast<T*>(pair.data()));
+    std::memcpy(out + first, pair.data(), length);
+  };
+  std::size_t i = 0;
+  if (stores == Stores::streaming) {
+    i = std::min(bytes, bytes_to_boundary(out) % step);
+    sum_part(0, i);
+    for (; i + step <= bytes; i += step) hn::Stream(sum_at(a + i, b + i), d, reinterpret_cast<T*>(out + i));
+    hwy::FlushStream();
+  }
+  for (; i + step <= bytes; i += step) hn::StoreU(sum_at(a + i, b + i), d, reinterpret_cast<T*>(out + i));
+  sum_part(i, bytes - i);
+}
+
+void sum_bfloat16(void* out, const void* a, const void* b, std::size_t count, Stores stores) {
+  const hn::ScalableTag<std::uint32_t> d;
+  const hn::ScalableTag<float> floats;
+  const auto upper = hn::Set(d, 0xffff0000U);
+  // The sum of two bfloat16 NaNs has no low bits, so rounding leaves it a NaN.
+  const auto rounded_sum = [&](auto x, auto y) HWY_ATTR {
+    const auto bits = hn::BitCast(d, hn::Add(hn::BitCast(floats, x), hn::BitCast(floats, y)));
+    return hn::Add(hn::Add(bits, hn::Set(d, 0x7fffU)), hn::And(hn::ShiftRight<16>(bits), hn::Set(d, 1U)));
+  };
+  const auto sum = [&](auto x, auto y) HWY_ATTR {
+    const auto low = rounded_sum(hn::ShiftLeft<16>(x), hn::ShiftLeft<16>(y));
+    return hn::Or(hn::ShiftRight<16>(low), hn::And(rounded_sum(hn::And(x, upper), hn::And(y, upper)), upper));
+  };
+  sum_vectors(d, sum, out, a, b, count, stores);
+}
+
+void sum_float16(void* out, const void* a, const void* b, std::size_t count, Stores stores) {
+  const hn::ScalableTag<float> wide;
+  const hn::Rebind<hwy::float16_t, decltype(wide)> half;
+  const hn::Rebind<std::uint16_t, decltype(wide)> bits;
+  const auto sum = [&](auto x, auto y) HWY_ATTR {
+    const auto total =
+        hn::Add(hn::PromoteTo(wide, hn::BitCast(half, x)), hn::PromoteTo(wide, hn::BitCast(half, y)));
+    return hn::BitCast(bits, hn::DemoteTo(half, total));
+  };
+  sum_vectors(bits, sum, out, a, b, count, stores);
+}
+
 BinaryKernel find_binary(DataType type, Op op) {
+  const bool adds = op == Op::sum || op == Op::average;
   switch (type) {
     case DataType::int8:
       return binary_for<std::int8_t>(op);
@@ -134,15 +213,14 @@ BinaryKernel find_binary(DataType type, Op op) {
       return binary_for<float>(op);
     case DataType::float64:
       return binary_for<double>(op);
+    case DataType::bfloat16:
+      return adds ? sum_bfloat16 : nullptr;
+    case DataType::float16:
+      return adds && converts_in_hardware<Float16Format> ? sum_float16 : nullptr;
     default:
       return nullptr;
   }
 }
-
-/// Elsewhere Highway's own float16 conversion truncates, and turns infinity finite.
-template <class Format>
-constexpr bool converts_in_hardware =
-    std::is_same_v<Format, Float16Format>&& HWY_ARCH_X86 != 0 && HWY_TARGET <= HWY_AVX2;
 
 struct Float64Format {
   using Bits = double;

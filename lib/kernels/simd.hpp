@@ -14,6 +14,10 @@ namespace lockstep {
 /// Streaming stores skip the cache, which pays when the whole output would not fit in it.
 enum class Stores : bool { cached, streaming };
 
+constexpr Stores stores_for(std::size_t output_bytes) {
+  return output_bytes >= std::size_t{8} << 20 ? Stores::streaming : Stores::cached;
+}
+
 using BinaryKernel = void (*)(void* out, const void* a, const void* b, std::size_t count, Stores stores);
 using ConvertKernel = void (*)(void* out, const void* in, std::size_t count);
 using ScaleKernel = void (*)(void* out, const void* in, double factor, std::size_t count);
@@ -21,7 +25,7 @@ using ScaleKernel = void (*)(void* out, const void* in, double factor, std::size
 /// The loops of one instruction set.
 struct Kernels {
   const char* name;
-  /// For integers, float32 and float64. `average` gives the sum.
+  /// `average` gives the sum. Narrow floats have at most a sum, and otherwise null: widen them first.
   BinaryKernel (*binary)(DataType type, Op op);
   /// From a narrow float or float64 to float32, and back.
   ConvertKernel (*to_float32)(DataType type);

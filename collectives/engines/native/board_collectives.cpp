@@ -5,11 +5,6 @@
 namespace lockstep {
 namespace {
 
-/// An output this large would not stay in the cache anyway.
-Stores stores_for(std::size_t output_bytes) {
-  return output_bytes >= std::size_t{8} << 20 ? Stores::streaming : Stores::cached;
-}
-
 /// Calls `work(offset, length)` for each tile of `bytes`, and once even if there are none.
 template <class Work>
 void for_each_tile(std::size_t bytes, std::size_t tile, const Work& work) {

@@ -80,11 +80,13 @@ bool SharedBuffers::all_reduce(const Call& call, const Reducer& reducer) {
   const std::size_t begin = std::min(total, rank * slice);
   const std::size_t end = std::min(total, begin + slice);
   for (Operand& input : inputs_) input.data += begin;
+  const Stores stores = stores_for(total);
+  alignas(cache_line) std::array<std::byte, block> staged;
   for (std::size_t offset = begin; offset < end; offset += block) {
     const std::size_t bytes = std::min(block, end - offset);
-    reducer.combine(call.out + offset, Stage::result, inputs_, bytes / element);
-    for (std::byte* output : outputs_)
-      kernels().copy(output + offset, call.out + offset, bytes, Stores::cached);
+    std::byte* result = stores == Stores::streaming ? staged.data() : call.out + offset;
+    reducer.combine(result, Stage::result, inputs_, bytes / element);
+    for (std::byte* output : outputs_) kernels().copy(output + offset, result, bytes, stores);
     for (Operand& input : inputs_) input.data += bytes;
   }
   board_.meet();

@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "lib/hash.hpp"
+#include "lib/kernels/narrow_float.hpp"
 #include "lib/kernels/simd.hpp"
 #include "lib/names.hpp"
 
@@ -135,6 +136,35 @@ TEST(Kernels, EveryNarrowFloatWidensExactlyAndEveryTieGoesToEven) {
       EXPECT_TRUE(narrowed(set, format.type, inputs) == rounded);
       EXPECT_EQ(narrowed(set, format.type, std::vector<float>(33, std::nanf(""))),
                 std::vector<int>(33, sign - 1));
+    }
+  }
+}
+
+template <class Narrow>
+void check_narrow_sum(const Kernels& set, DataType type, Stores stores) {
+  const BinaryKernel sum = set.binary(type, Op::sum);
+  if (sum == nullptr) return;
+  std::vector<std::uint16_t> a(65'539);
+  std::vector<std::uint16_t> b(a.size());
+  std::vector<std::uint16_t> out(a.size(), 7);
+  for (std::size_t i = 0; i < a.size(); ++i) {
+    a[i] = static_cast<std::uint16_t>(i);
+    // Of either sign, and near enough in size that the sum has to be rounded.
+    b[i] = static_cast<std::uint16_t>(i ^ (mix(i) & 0x85ffU));
+  }
+  sum(&out[1], &a[1], &b[1], a.size() - 2, stores);
+  EXPECT_TRUE(out.front() == 7 && out.back() == 7);
+  for (std::size_t i = 1; i + 1 < a.size(); ++i) {
+    const float expected = Narrow::widen(Narrow::narrow(Narrow::widen(a[i]) + Narrow::widen(b[i])));
+    ASSERT_TRUE(same(Narrow::widen(out[i]), expected)) << set.name << " " << name_of(type) << " at " << i;
+  }
+}
+
+TEST(Kernels, SumsOfNarrowFloatsRoundAsWideningWould) {
+  for (const Kernels& set : all_kernels()) {
+    for (const Stores stores : {Stores::cached, Stores::streaming}) {
+      check_narrow_sum<Float16Format>(set, DataType::float16, stores);
+      check_narrow_sum<BFloat16Format>(set, DataType::bfloat16, stores);
     }
   }
 }
