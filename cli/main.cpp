@@ -7,6 +7,10 @@
 #include "lib/fail.hpp"
 #include "lib/text.hpp"
 
+#ifdef LOCKSTEP_HAS_MODELS
+#include "models/training/worker.hpp"
+#endif
+
 namespace lockstep::cli {
 namespace {
 
@@ -28,6 +32,7 @@ std::vector<Command> commands() {
       {"report", report_command, "Write report.html from results"},
       {"methods", methods_command, "List the methods and the library behind each"},
       {"run", run_command, "Start the ranks of any program"},
+      {"train", train_command, "Train a reference model on several ranks"},
   };
 }
 
@@ -35,6 +40,9 @@ std::vector<Worker> workers() {
   return {
       {shim_worker, run_shim},
       {"sweep", bench::sweep_worker},
+#ifdef LOCKSTEP_HAS_MODELS
+      {"train", train_worker},
+#endif
   };
 }
 

@@ -11,5 +11,5 @@ target_link_libraries(lockstep_lib
           ${CMAKE_DL_LIBS})
 target_compile_definitions(lockstep_lib PUBLIC LOCKSTEP_VERSION="${PROJECT_VERSION}")
 # The kernels are optimised in every build type: some of their loops rely on the vectoriser.
-set_source_files_properties(kernels/simd.cpp PROPERTIES
-  COMPILE_OPTIONS "-O3;-fno-trapping-math" SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(kernels/simd.cpp kernels/training.cpp PROPERTIES
+  COMPILE_OPTIONS "-O3;-fno-trapping-math;-fno-math-errno" SKIP_UNITY_BUILD_INCLUSION ON)

@@ -11,5 +11,6 @@ Status bench_command(const Arguments& arguments);
 Status report_command(const Arguments& arguments);
 Status methods_command(const Arguments& arguments);
 Status run_command(const Arguments& arguments);
+Status train_command(const Arguments& arguments);
 
 }  // namespace lockstep::cli

@@ -4,6 +4,7 @@
 #include <lockstep/buffer.hpp>
 #include <lockstep/communicator.hpp>
 #include <lockstep/error.hpp>
+#include <lockstep/fusion.hpp>
 #include <lockstep/options.hpp>
 #include <lockstep/reduction.hpp>
 #include <lockstep/store.hpp>

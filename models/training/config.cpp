@@ -1,0 +1,105 @@
+#include "models/training/config.hpp"
+
+#include <algorithm>
+#include <limits>
+
+#include "lib/aligned_memory.hpp"
+#include "lib/fail.hpp"
+#include "models/training/strategy.hpp"
+
+namespace lockstep {
+namespace {
+
+template <class Config, class Visit>
+void each_field(Config& c, Visit visit) {
+  visit("model", c.model);
+  visit("data", c.data);
+  visit("synthetic_samples", c.synthetic_samples);
+  visit("init", c.init);
+  visit("save", c.save);
+  visit("history", c.history);
+  visit("epochs", c.epochs);
+  visit("steps", c.steps);
+  visit("batch", c.batch);
+  visit("micro_batch", c.micro_batch);
+  visit("seed", c.seed);
+  visit("shuffle", c.shuffle);
+  visit("exact", c.exact);
+  visit("sync_bn", c.sync_batch_norm);
+  visit("evaluate", c.evaluate);
+  visit("optimizer", c.optimizer.name);
+  visit("momentum", c.optimizer.momentum);
+  visit("nesterov", c.optimizer.nesterov);
+  visit("weight_decay", c.optimizer.weight_decay);
+  visit("clip", c.optimizer.clip_norm);
+  visit("schedule", c.schedule.name);
+  visit("lr", c.schedule.rate);
+  visit("warmup", c.schedule.warmup);
+  visit("decay_every", c.schedule.decay_every);
+  visit("decay_factor", c.schedule.decay_factor);
+  visit("strategy", c.strategy.name);
+  visit("bucket_bytes", c.strategy.buckets.bytes);
+  visit("overlap", c.strategy.buckets.overlap);
+  visit("sync_every", c.strategy.sync_every);
+  visit("density", c.strategy.density);
+}
+
+void check_optimizer(const OptimizerConfig& optimizer, const ScheduleConfig& schedule) {
+  if (optimizer.momentum >= 1) refuse("--momentum must be below 1, not {}", optimizer.momentum);
+  if (optimizer.nesterov && (optimizer.name != "sgd" || optimizer.momentum == 0)) {
+    refuse("--nesterov needs --optimizer sgd and a --momentum above 0");
+  }
+  if (schedule.decay_factor > 1) refuse("--decay-factor must be at most 1, not {}", schedule.decay_factor);
+  if (std::max(schedule.rate, optimizer.weight_decay) > std::numeric_limits<float>::max()) {
+    refuse("--lr and --weight-decay must fit in a float32");
+  }
+}
+
+}  // namespace
+
+std::size_t default_micro_batch(const TrainingConfig& config, int ranks) {
+  return config.exact ? std::min<std::size_t>(ceil_div(config.batch, 2), 64)
+                      : std::min<std::size_t>(ceil_div(config.batch, ranks), 256);
+}
+
+void check_config(const TrainingConfig& config) {
+  if (config.epochs == 0 && config.steps == 0) refuse("a run needs a number of --epochs or of --steps");
+  if (config.micro_batch < 1 || config.micro_batch > config.batch) {
+    refuse("--micro-batch must be from 1 to the --batch of {}, not {}", config.batch, config.micro_batch);
+  }
+  if (config.exact && config.sync_batch_norm) {
+    refuse("--exact cannot be used with --sync-bn, whose statistics depend on the number of ranks");
+  }
+  const bool lossless = find_strategy(config.strategy.name).lossless;
+  if (config.exact && !lossless) {
+    refuse("--exact needs a lossless strategy, and {} depends on the number of ranks", config.strategy.name);
+  }
+  if (config.strategy.density <= 0 || config.strategy.density > 1) {
+    refuse("--density must be above 0 and at most 1, not {}", config.strategy.density);
+  }
+  check_optimizer(config.optimizer, config.schedule);
+}
+
+Record to_record(const TrainingConfig& config) {
+  Record record;
+  each_field(config, [&](std::string_view key, const auto& value) { record.set(key, value); });
+  return record;
+}
+
+TrainingConfig training_config_from(const Record& record) {
+  TrainingConfig config;
+  each_field(config, [&]<class T>(std::string_view key, T& value) {
+    if constexpr (std::is_same_v<T, std::string>) {
+      value = record.text(key);
+    } else if constexpr (std::is_same_v<T, bool>) {
+      value = record.flag(key);
+    } else if constexpr (std::is_same_v<T, double>) {
+      value = record.number(key);
+    } else {
+      value = static_cast<T>(record.integer(key));
+    }
+  });
+  return config;
+}
+
+}  // namespace lockstep

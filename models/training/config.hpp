@@ -1,0 +1,83 @@
+// What a training run is asked to do. The same on every rank.
+#pragma once
+
+#include <lockstep/fusion.hpp>
+
+#include "lib/results/record.hpp"
+
+namespace lockstep {
+
+struct OptimizerConfig {
+  /// One of optimizer_names().
+  std::string name = "sgd";
+  /// SGD's, or AdamW's first beta.
+  double momentum = 0.9;
+  bool nesterov = false;
+  double weight_decay = 0;
+  /// Zero never clips.
+  double clip_norm = 0;
+};
+
+struct ScheduleConfig {
+  /// One of schedule_names().
+  std::string name = "constant";
+  double rate = 0.04;
+  std::int64_t warmup = 0;
+  /// For "step": the rate is multiplied by the factor after so many updates. Zero is a third of the run.
+  std::int64_t decay_every = 0;
+  double decay_factor = 0.1;
+};
+
+struct StrategyConfig {
+  /// One of all_strategies().
+  std::string name = "allreduce";
+  BucketOptions buckets{.overlap = false};
+  /// For "local_sgd": updates between averagings.
+  std::int64_t sync_every = 4;
+  /// For "dgc": the share of elements that each rank sends.
+  double density = 0.01;
+};
+
+struct TrainingConfig {
+  static constexpr std::int64_t most_batch = 1 << 20;
+  static constexpr std::int64_t most_steps = std::int64_t{1} << 40;
+  static constexpr std::int64_t most_epochs = 1'000'000;
+  /// What `data` is for made-up samples.
+  static constexpr std::string_view synthetic = "synthetic";
+
+  std::string model = "mlp";
+  /// A folder, or `synthetic`.
+  std::string data{synthetic};
+  std::size_t synthetic_samples = 8192;
+  /// A safetensors file to start from, and one to write at the end. Either may be empty.
+  std::string init;
+  std::string save;
+  /// The folder for each rank's history; empty for none.
+  std::string history;
+
+  /// The run ends at whichever comes first. Zero sets no limit, but one of them must be set.
+  std::int64_t epochs = 3;
+  std::int64_t steps = 0;
+  std::size_t batch = 128;
+  std::size_t micro_batch = 64;
+  std::uint64_t seed = 2;
+  bool shuffle = true;
+
+  bool exact = false;
+  bool sync_batch_norm = false;
+  bool evaluate = true;
+
+  OptimizerConfig optimizer;
+  ScheduleConfig schedule;
+  StrategyConfig strategy;
+};
+
+/// An equal share of the batch for each rank. An exact run's must not depend on the ranks.
+std::size_t default_micro_batch(const TrainingConfig& config, int ranks);
+/// Refuses settings that are out of range or contradict each other.
+void check_config(const TrainingConfig& config);
+
+Record to_record(const TrainingConfig& config);
+TrainingConfig training_config_from(const Record& record);
+
+}  // namespace lockstep

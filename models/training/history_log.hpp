@@ -1,0 +1,29 @@
+#pragma once
+
+#include "lib/history/writer.hpp"
+#include "models/training/trainer.hpp"
+
+namespace lockstep {
+
+/// Writes one rank's history, with only what the strategy keeps alike on all ranks. Each call throws
+/// `aborted` if the file cannot be written, since a run without its evidence cannot be judged.
+class HistoryLog {
+ public:
+  /// The trainer must outlive it. `first` is what its start() returned.
+  HistoryLog(const Trainer& trainer, const Communicator& comm, std::size_t epoch_samples,
+             const StateDigests& first);
+
+  void intend(const StepPlan& plan);
+  void commit(const StepResult& result);
+  void finish();
+
+ private:
+  [[nodiscard]] history::State shared_state(const StateDigests& digests) const;
+  void check() const;
+
+  const TrainingState& state_;
+  OptimizerState optimizer_;
+  history::Writer writer_;
+};
+
+}  // namespace lockstep

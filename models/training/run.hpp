@@ -1,0 +1,44 @@
+// A training run as a job: the launcher's side.
+#pragma once
+
+#include "collectives/launch/job.hpp"
+#include "models/data/dataset.hpp"
+#include "models/training/config.hpp"
+
+namespace lockstep {
+
+/// Fashion-MNIST where Debian's package puts it, or else TrainingConfig::synthetic.
+std::string default_data();
+Dataset load_training_data(const TrainingConfig& config);
+
+/// Refuses whatever would stop the ranks before their first step: bad settings, data or weights, and a job
+/// too large for this machine. It reads the whole dataset.
+void check_training(const TrainingConfig& config, int ranks);
+
+/// Whether each rank has a second core, without which sending during the backward pass only costs time.
+bool has_spare_cores(int ranks);
+
+struct TrainingJob {
+  TrainingConfig config;
+  int ranks = 2;
+  Options options;
+  std::optional<Seconds> time_limit;
+  /// After each step, a line such as "step 120/1407, loss 0.512, 3 s left".
+  std::function<void(std::string_view line)> on_progress;
+};
+
+struct TrainingResult {
+  /// It has finished only if all ranks did, and with equal weights.
+  Outcome outcome;
+  /// The `training` record, if all ranks reached the end.
+  std::optional<Record> summary;
+};
+
+/// Sends `step` records, and last the `training` record, to the sink. The program must have train_worker
+/// under the name "train".
+TrainingResult run_training(const TrainingJob& job, const RecordSink& sink);
+
+/// One line for people, from a `training` record.
+std::string describe_training(const Record& summary);
+
+}  // namespace lockstep

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "models/nn/network.hpp"
+#include "models/training/optimizer.hpp"
+
+namespace lockstep {
+
+/// All that one step hands to the next. Under a strategy whose state is replicated, it changes only after
+/// the step's communication has succeeded, and is the same on every rank.
+struct TrainingState {
+  /// Holds the weights and BatchNorm's running statistics.
+  Network network;
+  Optimizer optimizer;
+  /// Steps taken: the position in the data.
+  std::int64_t steps = 0;
+  /// Those that were not skipped: the position in the schedule.
+  std::int64_t updates = 0;
+  /// BatchNorm's num_batches_tracked before the first step.
+  std::int64_t earlier_batches = 0;
+  /// False between the averagings of a strategy that lets replicas drift.
+  bool replicas_agree = true;
+};
+
+struct StateDigests {
+  /// Of each parameter, then of each buffer, and last of the optimizer's state.
+  std::vector<std::uint64_t> parts;
+
+  /// Of all that a weights file holds.
+  [[nodiscard]] std::uint64_t model() const;
+};
+
+/// Without `with_optimizer`, the optimizer's digest is zero.
+StateDigests digest_state(const TrainingState& state, bool with_optimizer);
+/// What each of StateDigests::parts is a digest of.
+std::vector<std::string> digest_part_names(const Network& network);
+/// Sixteen hexadecimal digits.
+std::string digest_text(std::uint64_t digest);
+
+}  // namespace lockstep

@@ -1,0 +1,28 @@
+#include "models/training/strategy.hpp"
+
+#include "lib/fail.hpp"
+#include "lib/text.hpp"
+
+namespace lockstep {
+
+std::span<const StrategyKind> all_strategies() {
+  static constexpr std::array kinds{
+      StrategyKind{"allreduce", make_allreduce, true, OptimizerState::replicated},
+  };
+  return kinds;
+}
+
+std::vector<std::string> strategy_names() {
+  std::vector<std::string> names;
+  for (const StrategyKind& kind : all_strategies()) names.emplace_back(kind.name);
+  return names;
+}
+
+const StrategyKind& find_strategy(std::string_view name) {
+  for (const StrategyKind& kind : all_strategies()) {
+    if (kind.name == name) return kind;
+  }
+  refuse("unknown strategy '{}'; choose from {}", name, join(strategy_names(), ", "));
+}
+
+}  // namespace lockstep

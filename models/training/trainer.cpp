@@ -1,0 +1,234 @@
+#include "models/training/trainer.hpp"
+
+#include <fmt/core.h>
+
+#include <cmath>
+#include <numeric>
+
+#include "lib/aligned_memory.hpp"
+#include "lib/deadline.hpp"
+#include "lib/hash.hpp"
+#include "models/nn/weights_file.hpp"
+#include "models/training/schedule.hpp"
+
+namespace lockstep {
+namespace {
+
+/// Only rank 0 has the run's first weights, so a rank that fails to get them cannot go unnoticed.
+Network make_network(const TrainingConfig& config, const Dataset& data, int rank) {
+  NetworkOptions options = network_options(config, data);
+  if (rank != 0) options.seed = fold(options.seed, rank);
+  return Network(options);
+}
+
+/// A backward pass finishes tensors from the last to the first.
+std::vector<Extent> sending_order(const TensorTable& tensors) {
+  std::vector<Extent> extents;
+  for (auto tensor = tensors.rbegin(); tensor != tensors.rend(); ++tensor) {
+    extents.push_back({tensor->offset, tensor->count});
+  }
+  return extents;
+}
+
+std::size_t exact_terms(const TrainingConfig& config) {
+  return config.exact ? ceil_div(config.batch, config.micro_batch) : 0;
+}
+
+}  // namespace
+
+NetworkOptions network_options(const TrainingConfig& config, const Dataset& data) {
+  return {.model = config.model,
+          .input = data.train.shape,
+          .classes = data.classes,
+          .max_samples = std::min(config.micro_batch, data.train.size()),
+          .seed = config.seed};
+}
+
+struct Trainer::Parts {
+  Parts(Communicator& comm, const TrainingConfig& config, const Dataset& data, OnWait listener)
+      : on_wait(std::move(listener)), network(make_network(config, data, comm.rank())) {
+    if (on_wait) on_wait("setting up the strategy and its buffers");
+    strategy = find_strategy(config.strategy.name).make(comm, network.parameters().size(), config.strategy);
+  }
+
+  OnWait on_wait;
+  Network network;
+  std::unique_ptr<Strategy> strategy;
+};
+
+Trainer::Trainer(Communicator& comm, const TrainingConfig& config, const Dataset& data, OnWait on_wait)
+    : Trainer(comm, config, data, Parts(comm, config, data, std::move(on_wait))) {}
+
+Trainer::Trainer(Communicator& comm, const TrainingConfig& config, const Dataset& data, Parts parts)
+    : comm_(comm),
+      config_(config),
+      data_(data),
+      on_wait_(std::move(parts.on_wait)),
+      sampler_(data.train.size(), config),
+      replicas_(digest_part_names(parts.network)),
+      observations_(comm, parts.network.buffers().size(), exact_terms(config)),
+      sums_(comm, sending_order(parts.network.parameter_tensors()),
+            {config.strategy.buckets.bytes, exact_terms(config), parts.strategy->padded_count()}),
+      strategy_(std::move(parts.strategy)),
+      state_{std::move(parts.network), Optimizer(config.optimizer, strategy_->owned().count)} {}
+
+StateDigests Trainer::start() {
+  wait_for({});
+  Network& network = state_.network;
+  if (comm_.rank() == 0 && !config_.init.empty())
+    state_.earlier_batches = load_weights(network, config_.init);
+  // A first pass compiles the layers' code, which is start-up and not training.
+  if (const StepPlan first = plan(); !first.micro_batches.empty()) {
+    data_.train.fill(first.micro_batches.front(), batch_);
+    network.train(batch_);
+  }
+  wait_for("rank 0's weights");
+  copy_from_rank_zero(comm_, network.parameters());
+  copy_from_rank_zero(comm_, network.buffers());
+  StateDigests first = digests();
+  replicas_.note(0, first);
+  return first;
+}
+
+StepPlan Trainer::plan() {
+  const std::int64_t step = state_.steps + 1;
+  const Sampler::Indices batch = sampler_.batch(step);
+  return {step, sampler_.epoch_of(step), deal(batch, config_.micro_batch, comm_.rank(), comm_.size()),
+          batch.size()};
+}
+
+StepResult Trainer::step(const StepPlan& plan) {
+  if (replicas_.is_due()) check_replicas();
+  wait_for({});
+  run_passes(plan);
+
+  Round round{.update = state_.updates + 1, .is_last = plan.step == total_steps(), .samples = plan.samples};
+  for (const Sampler::Indices samples : plan.micro_batches) round.own_samples += samples.size();
+  StepResult result;
+  result.schedule_position = schedule_position();
+  result.rate = scheduled_rate(config_.schedule, result.schedule_position, total_steps());
+  wait_for("the gradient");
+  const std::span<const float> gradient = combine(round, result);
+  if (!result.skipped) update(gradient, round, result);
+  sums_.next_window();
+  state_.steps = plan.step;
+
+  result.digests = digests();
+  if (state_.replicas_agree) replicas_.note(plan.step, result.digests);
+  return result;
+}
+
+void Trainer::run_passes(const StepPlan& plan) {
+  std::size_t passes = plan.micro_batches.size();
+  // Each pass then joins one micro-batch of every rank, so all make as many as rank 0.
+  if (config_.sync_batch_norm) passes = ceil_div(plan.samples, config_.micro_batch * comm_.size());
+  for (std::size_t i = 0; i < passes; ++i) {
+    run_pass({.samples = i < plan.micro_batches.size() ? plan.micro_batches[i] : Sampler::Indices(),
+              .weight = 1 / static_cast<double>(plan.samples),
+              .is_first = i == 0,
+              .is_last = i + 1 == passes});
+  }
+}
+
+void Trainer::run_pass(const Pass& pass) {
+  Network& network = state_.network;
+  const std::size_t count = network.parameters().size();
+  const bool in_place = pass.is_first && !config_.exact;
+  TrainingPass options{.scale = static_cast<float>(pass.weight),
+                       .gradient = in_place ? sums_.floats().first(count) : network.gradient()};
+  options.on_gradient = [&](std::size_t tensor) {
+    const TensorTable& tensors = network.parameter_tensors();
+    take_gradient(tensors.size() - 1 - tensor, tensors[tensor].in(options.gradient), pass);
+  };
+  if (config_.sync_batch_norm) options.sum_over_ranks = [&](std::span<double> sums) { sum_over_ranks(sums); };
+
+  data_.train.fill(pass.samples, batch_);
+  const Score score = network.train(batch_, options);
+  if (pass.samples.empty()) return;
+  const auto samples = static_cast<double>(pass.samples.size());
+  observations_.add(score.loss_sum / samples, network.batch_statistics(), samples * pass.weight);
+}
+
+void Trainer::take_gradient(std::size_t tensor, std::span<const float> gradient, const Pass& pass) {
+  sums_.add(tensor, gradient.data(), 1);
+  if (!pass.is_last) return;
+  sums_.seal(tensor);
+  while (const auto bucket = sums_.take_bucket()) strategy_->send(*bucket);
+}
+
+void Trainer::sum_over_ranks(std::span<double> statistics) {
+  wait_for("BatchNorm's statistics");
+  comm_.all_reduce(statistics);
+  wait_for({});
+}
+
+std::span<const float> Trainer::combine(const Round& round, StepResult& result) {
+  const Clock::time_point start = Clock::now();
+  sums_.seal_rest();
+  while (const auto bucket = sums_.take_bucket()) strategy_->send(*bucket);
+  strategy_->exchange(sums_, round);
+  const bool sound = observations_.share(comm_, !sums_.rejected());
+  result.exposed_seconds = seconds_since(start);
+
+  const Extent owned = strategy_->owned();
+  const std::span<const float> gradient = sums_.read(owned, owned.in(state_.network.gradient()));
+  Norm norm;
+  norm.add(gradient);
+  strategy_->settle(norm);
+  result.loss = observations_.loss();
+  result.gradient_norm = sound ? norm.value() : HUGE_VAL;
+  result.skipped = !std::isfinite(result.gradient_norm);
+  return gradient;
+}
+
+std::int64_t Trainer::schedule_position() const { return state_.updates; }
+
+void Trainer::update(std::span<const float> gradient, const Round& round, StepResult& result) {
+  const std::span<float> weights = state_.network.parameters();
+  const double scale = clip_factor(result.gradient_norm, config_.optimizer.clip_norm);
+  Norm moved =
+      state_.optimizer.apply(strategy_->owned().in(weights), gradient, {round.update, result.rate, scale});
+  wait_for("the new weights");
+  strategy_->settle(moved);
+  result.update_norm = moved.value();
+  state_.replicas_agree = strategy_->publish(weights, round);
+
+  const std::span<float> running = state_.network.buffers();
+  const std::span<const float> seen = observations_.statistics();
+  for (std::size_t i = 0; i < running.size(); ++i) {
+    running[i] = (1 - batch_norm_momentum) * running[i] + batch_norm_momentum * seen[i];
+  }
+  ++state_.updates;
+}
+
+void Trainer::check_replicas() {
+  wait_for("the replicas' digests");
+  replicas_.compare(comm_);
+  wait_for({});
+}
+
+double Trainer::accuracy(const Samples& samples) {
+  wait_for({});
+  std::vector<std::size_t> all(samples.size());
+  std::iota(all.begin(), all.end(), 0);
+  std::array<std::int64_t, 1> correct{};
+  for (const auto part : deal(all, state_.network.options().max_samples, comm_.rank(), comm_.size())) {
+    samples.fill(part, batch_);
+    correct[0] += static_cast<std::int64_t>(state_.network.evaluate(batch_).correct);
+  }
+  wait_for("the accuracy");
+  comm_.all_reduce(correct);
+  wait_for({});
+  return static_cast<double>(correct[0]) / static_cast<double>(samples.size());
+}
+
+void Trainer::wait_for(std::string_view what) const {
+  if (on_wait_)
+    on_wait_(what.empty() ? "" : fmt::format("waiting for {} after {} steps", what, state_.steps));
+}
+
+StateDigests Trainer::digests() const {
+  return digest_state(state_, find_strategy(config_.strategy.name).optimizer == OptimizerState::replicated);
+}
+
+}  // namespace lockstep

@@ -1,0 +1,109 @@
+// One rank of a data-parallel training run.
+#pragma once
+
+#include "models/data/dataset.hpp"
+#include "models/training/observations.hpp"
+#include "models/training/replicas.hpp"
+#include "models/training/sampler.hpp"
+#include "models/training/strategy.hpp"
+
+namespace lockstep {
+
+/// What a rank is about to do.
+struct StepPlan {
+  std::int64_t step = 0;
+  std::int64_t epoch = 0;
+  /// This rank's, and the samples of all ranks.
+  std::vector<Sampler::Indices> micro_batches;
+  std::size_t samples = 0;
+};
+
+struct StepResult {
+  /// The mean over all ranks' samples, before the update.
+  double loss = 0;
+  /// Something was not finite on some rank, so no rank moved.
+  bool skipped = false;
+  double gradient_norm = 0;
+  double update_norm = 0;
+  double rate = 0;
+  /// The advances of the schedule before it gave the rate.
+  std::int64_t schedule_position = 0;
+  StateDigests digests;
+  /// From the end of the last pass until the gradient was whole.
+  double exposed_seconds = 0;
+};
+
+NetworkOptions network_options(const TrainingConfig& config, const Dataset& data);
+
+/// Its stages are virtual so that tests can put a wrong one in their place.
+class Trainer {
+ public:
+  /// Told what this rank is about to wait for, or an empty text when it waits for nobody.
+  using OnWait = std::function<void(std::string_view what)>;
+
+  /// Collective. The communicator and the data must outlive it.
+  Trainer(Communicator& comm, const TrainingConfig& config, const Dataset& data, OnWait on_wait = {});
+  Trainer(const Trainer&) = delete;
+  Trainer& operator=(const Trainer&) = delete;
+  virtual ~Trainer() = default;
+
+  [[nodiscard]] const TrainingConfig& config() const { return config_; }
+  [[nodiscard]] const TrainingState& state() const { return state_; }
+  [[nodiscard]] std::int64_t total_steps() const { return sampler_.total_steps(); }
+
+  /// Collective, before the first step: takes rank 0's weights.
+  virtual StateDigests start();
+  /// The next step. Valid until the next call.
+  virtual StepPlan plan();
+  /// Collective. Throws `mismatch` within ReplicaCheck::period steps if replicas have diverged.
+  virtual StepResult step(const StepPlan& plan);
+  /// Collective. Compares the replicas over the steps not yet compared.
+  virtual void check_replicas();
+  /// Collective. The share of these samples that the model gets right.
+  double accuracy(const Samples& samples);
+
+ protected:
+  struct Pass {
+    Sampler::Indices samples;
+    /// What each of its samples counts for in the step's means.
+    double weight = 0;
+    bool is_first = false;
+    bool is_last = false;
+  };
+
+  virtual void run_pass(const Pass& pass);
+  virtual void take_gradient(std::size_t tensor, std::span<const float> gradient, const Pass& pass);
+  virtual void sum_over_ranks(std::span<double> statistics);
+  /// The owned part of the gradient to apply. Sets the result's loss, norm and whether it is skipped.
+  virtual std::span<const float> combine(const Round& round, StepResult& result);
+  [[nodiscard]] virtual std::int64_t schedule_position() const;
+  virtual void update(std::span<const float> gradient, const Round& round, StepResult& result);
+
+  Communicator& comm() { return comm_; }
+  TrainingState& mutable_state() { return state_; }
+  GradientSum& sums() { return sums_; }
+  std::unique_ptr<Strategy>& strategy() { return strategy_; }
+
+ private:
+  /// What the members are sized by.
+  struct Parts;
+  Trainer(Communicator& comm, const TrainingConfig& config, const Dataset& data, Parts parts);
+  void run_passes(const StepPlan& plan);
+  void wait_for(std::string_view what) const;
+  [[nodiscard]] StateDigests digests() const;
+
+  Communicator& comm_;
+  TrainingConfig config_;
+  const Dataset& data_;
+  OnWait on_wait_;
+  Sampler sampler_;
+  Batch batch_;
+  ReplicaCheck replicas_;
+  Observations observations_;
+  GradientSum sums_;
+  /// After the sums, so that its calls end before they go.
+  std::unique_ptr<Strategy> strategy_;
+  TrainingState state_;
+};
+
+}  // namespace lockstep

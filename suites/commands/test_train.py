@@ -1,0 +1,113 @@
+"""`lockstep train` as a user runs it."""
+
+import random
+import signal
+import struct
+from pathlib import Path
+
+import pytest
+
+FASHION = Path("/usr/share/datasets/fashion-mnist")
+SYNTHETIC = ("--data", "synthetic", "--no-evaluate")
+
+
+@pytest.fixture(autouse=True)
+def needs_models(lockstep):
+    if lockstep("train", "--help", status=None).returncode == 77:
+        pytest.skip("built without the models")
+
+
+def write_mnist(folder, samples):
+    folder.mkdir()
+    generator = random.Random(samples)
+    images = struct.pack(">4I", 0x803, samples, 28, 28) + generator.randbytes(samples * 784)
+    labels = struct.pack(">2I", 0x801, samples) + bytes(generator.randrange(10) for _ in range(samples))
+    (folder / "train-images-idx3-ubyte").write_bytes(images)
+    (folder / "train-labels-idx1-ubyte").write_bytes(labels)
+    return folder
+
+
+def losses(lockstep, out):
+    return [step["loss"] for step in lockstep.records(out, "step")]
+
+
+@pytest.mark.skipif(not FASHION.is_dir(), reason="dataset-fashion-mnist is not installed")
+def test_the_defaults_learn_fashion_mnist(lockstep):
+    lockstep("train", "--out", "out")
+    (training,) = lockstep.records("out", "training")
+    assert training["accuracy"] >= 0.85
+    assert training["replicas_equal"] is True
+    assert training["samples_per_second"] > 0
+    assert [step["step"] for step in lockstep.records("out", "step")] == list(range(1, 3 * 469 + 1))
+
+
+def test_the_seed_decides_the_weights_and_synthetic_data_is_labelled(lockstep):
+    digests = []
+    for out, seed in (("a", 1), ("b", 1), ("c", 2)):
+        shown = lockstep("train", *SYNTHETIC, "--steps", 3, "--seed", seed, "--out", out).stdout
+        (training,) = lockstep.records(out, "training")
+        assert "synthetic" in shown
+        assert training["data"] == "synthetic"
+        digests.append(training["weights_digest"])
+    assert digests[0] == digests[1] != digests[2]
+
+
+def test_uneven_shares_follow_the_one_process_run(lockstep):
+    # Each epoch is batches of 20, 20 and 3, so the last leaves two ranks without a sample.
+    data = write_mnist(lockstep.folder / "data", 43)
+    common = ("train", "--data", data, "--batch", 20, "--epochs", 2)
+    lockstep(*common, "--ranks", 1, "--out", "one")
+    lockstep(*common, "--ranks", 3, "--micro-batch", 6, "--method", "tcp", "--out", "three")
+    assert len(losses(lockstep, "one")) == 6
+    assert losses(lockstep, "three") == pytest.approx(losses(lockstep, "one"), abs=1e-4)
+    assert "accuracy" not in lockstep.records("three", "training")[0]
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        (("--model", "vgg"), "mlp"),
+        (("--strategy", "gossip"), "allreduce"),
+        (("--method", "pigeon"), "shm"),
+        (("--ranks", 0), "--ranks"),
+        (("--batch", 0), "--batch"),
+        (("--batch", 10**12), "--batch"),
+        (("--batch", 8, "--micro-batch", 9), "--micro-batch"),
+        (("--steps", -1), "--steps"),
+        (("--lr", "nan"), "--lr"),
+        (("--momentum", 1), "--momentum"),
+        (("--nesterov", "--momentum", 0), "--nesterov"),
+        (("--exact", "--sync-bn"), "--sync-bn"),
+        (("--density", 0.5), "--strategy dgc"),
+        (("--init", "absent.safetensors"), "absent.safetensors"),
+    ],
+)
+def test_bad_flags_are_refused_before_anything_is_written(lockstep, flags, words):
+    assert words in lockstep("train", *SYNTHETIC, *flags, "--out", "out", status=2).stderr
+    assert not (lockstep.folder / "out").exists()
+
+
+def test_missing_and_cut_off_data_is_refused(lockstep):
+    assert "nowhere" in lockstep("train", "--data", "nowhere", "--out", "out", status=2).stderr
+    images = write_mnist(lockstep.folder / "data", 10) / "train-images-idx3-ubyte"
+    images.write_bytes(images.read_bytes()[:-1])
+    assert images.name in lockstep("train", "--data", "data", "--out", "out", status=2).stderr
+    assert not (lockstep.folder / "out").exists()
+
+
+@pytest.mark.parametrize("mode", [(), ("--exact",)])
+def test_a_run_that_diverges_fails(lockstep, mode):
+    result = lockstep("train", *SYNTHETIC, *mode, "--lr", 1e20, "--steps", 1000, "--out", "out", status=1)
+    assert "training diverged" in result.stderr
+    assert not lockstep.records("out", "training")
+
+
+def test_it_shows_progress_and_an_interrupted_run_says_so(lockstep):
+    process = lockstep.start("train", *SYNTHETIC, "--steps", 10**7, "--out", "out")
+    line = process.stderr.readline()
+    assert "loss" in line
+    assert "left" in line
+    process.send_signal(signal.SIGINT)
+    process.communicate(timeout=60)
+    assert process.returncode == 1
+    assert lockstep.records("out", "end")[0]["status"] == "interrupted"
