@@ -28,3 +28,8 @@ set_target_properties(engine_rank PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CU
 add_library(unreliable_plugin MODULE unreliable_plugin.c)
 target_include_directories(unreliable_plugin PRIVATE ${PROJECT_SOURCE_DIR}/collectives/include)
 set_target_properties(unreliable_plugin PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+# Beside lib/, where it finds the plug-ins.
+add_executable(launched_rank launched_rank.cpp)
+target_link_libraries(launched_rank PRIVATE lockstep_collectives)
+set_target_properties(launched_rank PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-bin)

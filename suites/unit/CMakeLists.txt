@@ -26,6 +26,8 @@ lockstep_unit_tests(collectives/plans plan_verifier)
 
 lockstep_unit_tests(collectives/stores lockstep_collectives)
 
+lockstep_unit_tests(collectives/launch lockstep_collectives)
+
 lockstep_unit_tests(collectives/engines lockstep_collectives)
 
 lockstep_unit_tests(collectives/training lockstep_collectives)
