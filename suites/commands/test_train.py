@@ -22,8 +22,9 @@ def write_mnist(folder, samples):
     generator = random.Random(samples)
     images = struct.pack(">4I", 0x803, samples, 28, 28) + generator.randbytes(samples * 784)
     labels = struct.pack(">2I", 0x801, samples) + bytes(generator.randrange(10) for _ in range(samples))
-    (folder / "train-images-idx3-ubyte").write_bytes(images)
-    (folder / "train-labels-idx1-ubyte").write_bytes(labels)
+    for part in ("train", "t10k"):
+        (folder / f"{part}-images-idx3-ubyte").write_bytes(images)
+        (folder / f"{part}-labels-idx1-ubyte").write_bytes(labels)
     return folder
 
 
@@ -60,7 +61,8 @@ def test_uneven_shares_follow_the_one_process_run(lockstep):
     lockstep(*common, "--ranks", 3, "--micro-batch", 6, "--method", "tcp", "--out", "three")
     assert len(losses(lockstep, "one")) == 6
     assert losses(lockstep, "three") == pytest.approx(losses(lockstep, "one"), abs=1e-4)
-    assert "accuracy" not in lockstep.records("three", "training")[0]
+    one, three = (lockstep.records(out, "training")[0]["accuracy"] for out in ("one", "three"))
+    assert three == pytest.approx(one, abs=1.5 / 43)
 
 
 @pytest.mark.parametrize(
