@@ -1,0 +1,162 @@
+#include "suites/checks/cases/case.hpp"
+
+#include <algorithm>
+
+#include "collectives/engines/engine.hpp"
+#include "lib/fail.hpp"
+#include "lib/text.hpp"
+
+namespace lockstep::checks {
+namespace {
+
+template <class Enum, std::size_t n>
+std::string_view pick(const std::array<std::string_view, n>& names, Enum value) {
+  return names.at(static_cast<std::size_t>(value));
+}
+
+template <class Number>
+void read_number(Number& field, std::string_view key, std::string_view text, std::int64_t least,
+                 std::int64_t most) {
+  const auto number = to_integer(text);
+  if (!number || *number < least || *number > most) {
+    refuse("a case's {} must be a whole number from {} to {}, not '{}'", key, least, most, text);
+  }
+  field = static_cast<Number>(*number);
+}
+
+void read_field(Case& c, std::string_view field) {
+  const std::string_view key = field.substr(0, field.find('='));
+  const std::string_view text = field.substr(std::min(key.size() + 1, field.size()));
+  if (key == "dtype") return void(c.type = parse_data_type(text));
+  if (key == "name") return void(c.type_name = text);
+  if (key == "op") return void(c.op = parse_op(text));
+  if (key == "extra") return void(c.extra = parse_name(key, text, all_extras));
+  if (key == "values") return void(c.values = parse_name(key, text, all_values));
+  if (key == "pacing") return void(c.pacing = parse_name(key, text, all_pacings));
+  if (key == "mismatch") return void(c.mismatch = parse_name(key, text, all_mismatches));
+  if (key == "ranks") return read_number(c.ranks, key, text, 1, max_ranks);
+  if (key == "root") return read_number(c.root, key, text, 0, max_ranks);
+  if (key == "count") return read_number(c.count, key, text, 0, max_count);
+  if (key == "offset") return read_number(c.offset, key, text, 0, 63);
+  if (key == "calls") return read_number(c.calls, key, text, 1, max_calls);
+  if (key == "seed") return read_number(c.seed, key, text, 0, UINT32_MAX);
+  if (field == "in_place") return void(c.in_place = true);
+  if (field == "shared") return void(c.shared = true);
+  if (field == "locate") return void(c.locate = true);
+  refuse(
+      "a case has no field '{}'; choose from: dtype=, name=, op=, extra=, ranks=, root=, count=, offset=, "
+      "values=, pacing=, calls=, mismatch=, seed=, in_place, shared, locate",
+      field);
+}
+
+void require_possible(const Case& c) {
+  const std::vector<Values> values = values_for(c);
+  if (c.root >= c.ranks) refuse("a case's root must be below its {} ranks", c.ranks);
+  if (c.in_place && !can_be_in_place(c.collective)) refuse("{} has no in-place form", name_of(c.collective));
+  if (!reduces(c.collective) && c.op != Op::sum) refuse("{} takes no op", name_of(c.collective));
+  if (!applies_to(c.op, c.type)) refuse("the op {} takes integers only", name_of(c.op));
+  if (c.extra != Extra::none && !(reduces(c.collective) && is_float(c.type))) {
+    refuse("only a reduction of floats takes extra={}", name_of(c.extra));
+  }
+  if (std::ranges::count(values, c.values) == 0) refuse("this case cannot have {} values", name_of(c.values));
+  if (c.mismatch != Mismatch::none && (c.ranks == 1 || !can_mismatch(c, c.mismatch))) {
+    refuse("this case cannot have mismatch={}", name_of(c.mismatch));
+  }
+}
+
+}  // namespace
+
+std::string_view name_of(Values values) {
+  return pick<Values, 9>(
+      {"general", "exact", "equal", "extreme", "cancelling", "subnormal", "infinite", "zeros", "nan"},
+      values);
+}
+std::string_view name_of(Pacing pacing) {
+  return pick<Pacing, 5>({"single", "repeated", "skewed", "back_to_back", "overlapped"}, pacing);
+}
+std::string_view name_of(Extra extra) {
+  return pick<Extra, 4>({"none", "scaled", "float16_wire", "bfloat16_wire"}, extra);
+}
+std::string_view name_of(Mismatch mismatch) {
+  return pick<Mismatch, 5>({"none", "count", "dtype", "op", "collective"}, mismatch);
+}
+
+std::string_view dtype_text(const Combination& combination) {
+  return combination.collective == Collective::barrier ? "none" : name_of(combination.type);
+}
+std::string_view op_text(const Combination& combination) {
+  return reduces(combination.collective) ? name_of(combination.op) : "none";
+}
+
+std::string to_text(const Case& c) {
+  std::string text(name_of(c.collective));
+  const auto add = [&](bool needed, std::string_view key, const auto& value) {
+    if (needed) text += fmt::format(",{}{}", key, value);
+  };
+  add(c.collective != Collective::barrier, "dtype=", name_of(c.type));
+  add(!c.type_name.empty(), "name=", c.type_name);
+  add(reduces(c.collective), "op=", name_of(c.op));
+  add(c.extra != Extra::none, "extra=", name_of(c.extra));
+  add(true, "ranks=", c.ranks);
+  add(c.root != 0, "root=", c.root);
+  add(c.collective != Collective::barrier, "count=", c.count);
+  add(c.in_place, "in_place", "");
+  add(c.offset != 0, "offset=", c.offset);
+  add(c.shared, "shared", "");
+  add(c.values != Values::general, "values=", name_of(c.values));
+  add(c.pacing != Pacing::single, "pacing=", name_of(c.pacing));
+  add(c.calls != 1, "calls=", c.calls);
+  add(c.mismatch != Mismatch::none, "mismatch=", name_of(c.mismatch));
+  add(c.seed != 0, "seed=", c.seed);
+  add(c.locate, "locate", "");
+  return text;
+}
+
+Case parse_case(std::string_view text) {
+  const std::vector<std::string> fields = split(text, ',');
+  Case c;
+  c.collective = parse_collective(fields.empty() ? "" : trim(fields.front()));
+  for (std::size_t i = 1; i < fields.size(); ++i) read_field(c, trim(fields[i]));
+  require_possible(c);
+  return c;
+}
+
+bool can_be_in_place(Collective collective) { return collective < Collective::all_to_all_v; }
+
+bool can_mismatch(const Combination& combination, Mismatch mismatch) {
+  const Collective collective = combination.collective;
+  if (combination.extra != Extra::none || is_bitwise(combination.op)) return false;
+  if (collective == Collective::all_reduce || collective == Collective::reduce_scatter) return true;
+  return mismatch != Mismatch::op &&
+         (collective == Collective::all_gather || collective == Collective::all_to_all);
+}
+
+std::vector<Values> values_for(const Combination& combination) {
+  if (!reduces(combination.collective)) return {Values::general};
+  if (combination.extra != Extra::none) return {Values::general, Values::exact, Values::equal};
+  if (is_float(combination.type)) return {all_values.begin(), all_values.end()};
+  return {Values::general, Values::exact, Values::equal, Values::extreme};
+}
+
+Reduction reduction_of(const Combination& combination) {
+  const Reduction plain(combination.op);
+  switch (combination.extra) {
+    case Extra::scaled:
+      return plain.scaled(0.5, 3);
+    case Extra::float16_wire:
+      return plain.compressed(Compression::float16);
+    case Extra::bfloat16_wire:
+      return plain.compressed(Compression::bfloat16);
+    default:
+      return plain;
+  }
+}
+
+std::size_t index_of_name(std::string_view what, std::string_view text,
+                          const std::vector<std::string>& names) {
+  const auto found = std::ranges::find(names, text);
+  if (found == names.end()) refuse("unknown {} '{}'; choose from: {}", what, text, join(names, ", "));
+  return static_cast<std::size_t>(found - names.begin());
+}
+
+}  // namespace lockstep::checks

@@ -1,0 +1,113 @@
+// A case: one or more calls of one collective, with everything needed to make them again.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "lib/names.hpp"
+
+namespace lockstep::checks {
+
+using lockstep::name_of;
+
+/// What the inputs are like. Integers have the first four kinds.
+enum class Values : std::uint8_t {
+  general,     ///< Full-range integers, or floats whose sums round.
+  exact,       ///< No order of addition rounds or overflows, and the whole mantissa is used.
+  equal,       ///< The same on all ranks.
+  extreme,     ///< At the ends of the type's range.
+  cancelling,  ///< Large values of opposite sign beside small ones.
+  subnormal,
+  infinite,
+  zeros,  ///< Of both signs.
+  nan,
+};
+
+/// How a case's calls follow each other.
+enum class Pacing : std::uint8_t {
+  single,        ///< Each is inspected before the next.
+  repeated,      ///< The same, with the same inputs, which must give the same bits.
+  skewed,        ///< The same, and one rank comes late to each.
+  back_to_back,  ///< All are made before any is inspected.
+  overlapped,    ///< All are begun before any is waited for.
+};
+
+/// What a float reduction does besides its op.
+enum class Extra : std::uint8_t { none, scaled, float16_wire, bfloat16_wire };
+
+/// How one rank's call differs from the others'. Every rank must then get an error.
+enum class Mismatch : std::uint8_t { none, count, dtype, op, collective };
+
+inline constexpr auto all_values = enumerators<Values, Values::nan>();
+inline constexpr auto all_pacings = enumerators<Pacing, Pacing::overlapped>();
+inline constexpr auto all_extras = enumerators<Extra, Extra::bfloat16_wire>();
+inline constexpr auto all_mismatches = enumerators<Mismatch, Mismatch::collective>();
+
+inline constexpr std::size_t max_count = std::size_t{1} << 40;
+inline constexpr int max_calls = 100000;
+
+/// What an engine either supports or objects to.
+struct Combination {
+  Collective collective = Collective::barrier;
+  DataType type = DataType::uint8;
+  /// The vendor's name for the type. Empty for its first, or where it has none.
+  std::string type_name;
+  Op op = Op::sum;
+  Extra extra = Extra::none;
+
+  bool operator==(const Combination&) const = default;
+};
+
+struct Case : Combination {
+  int ranks = 1;
+  /// Also the distance of a send_receive, and the rank that comes late or mismatches.
+  int root = 0;
+  /// Elements in one block, or the most in a block where they vary.
+  std::size_t count = 0;
+  bool in_place = false;
+  /// Rank 0's buffers start this many elements past a cache line; other ranks' at other distances.
+  int offset = 0;
+  /// The buffers come from Communicator::allocate.
+  bool shared = false;
+  Values values = Values::general;
+  Pacing pacing = Pacing::single;
+  int calls = 1;
+  Mismatch mismatch = Mismatch::none;
+  std::uint32_t seed = 0;
+  /// Ranks compare their whole outputs, not only digests, to say where they disagree.
+  bool locate = false;
+
+  bool operator==(const Case&) const = default;
+};
+
+std::string_view name_of(Values values);
+std::string_view name_of(Pacing pacing);
+std::string_view name_of(Extra extra);
+std::string_view name_of(Mismatch mismatch);
+/// "none" where the collective has no type, or no op.
+std::string_view dtype_text(const Combination& combination);
+std::string_view op_text(const Combination& combination);
+
+/// "all_reduce,dtype=uint8,op=sum,ranks=2,count=91"; defaults are left out.
+std::string to_text(const Case& c);
+/// Refuses text that is not a case, or a case that cannot be made.
+Case parse_case(std::string_view text);
+
+bool can_be_in_place(Collective collective);
+/// Whether every rank depends on every other, so that all must notice a mismatch in that very call.
+bool can_mismatch(const Combination& combination, Mismatch mismatch);
+std::vector<Values> values_for(const Combination& combination);
+Reduction reduction_of(const Combination& combination);
+
+/// The enumerator with this name. Refuses others with the valid choices.
+std::size_t index_of_name(std::string_view what, std::string_view text,
+                          const std::vector<std::string>& names);
+template <class Enum, std::size_t n>
+Enum parse_name(std::string_view what, std::string_view text, const std::array<Enum, n>& all) {
+  std::vector<std::string> names;
+  names.reserve(n);
+  for (const Enum value : all) names.emplace_back(name_of(value));
+  return all[index_of_name(what, text, names)];
+}
+
+}  // namespace lockstep::checks

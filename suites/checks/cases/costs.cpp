@@ -1,0 +1,37 @@
+#include "suites/checks/cases/costs.hpp"
+
+#include <algorithm>
+
+#include "suites/checks/cases/layout.hpp"
+#include "suites/checks/oracle/tape.hpp"
+
+namespace lockstep::checks {
+
+double Costs::of(const Case& c) const {
+  constexpr double bookkeeping = 25e-6;
+  constexpr double reference_term = 15e-9;
+  constexpr double lateness = 1.2e-3;
+  constexpr double new_communicator = 3e-3;
+
+  const double ranks = c.ranks;
+  const auto bytes = static_cast<double>(buffer_bytes(c));
+  const double terms = static_cast<double>(std::min(c.count, Tape::period)) * ranks * (ranks + 2);
+  // A large buffer goes in pieces, and ranks that share cores take turns for each.
+  const double turns = c.ranks > 2 ? crowded_call * ranks * (1 + bytes / (512 << 10)) : call;
+  double each = turns + bytes * ranks * byte + terms * reference_term * (reduces(c.collective) ? 1 : 0.2);
+  if (c.pacing == Pacing::skewed) each += lateness;
+  if (c.pacing == Pacing::overlapped) each += 2 * turns;
+  if (c.mismatch != Mismatch::none) each += new_communicator * ranks;
+  return bookkeeping * ranks + each * c.calls;
+}
+
+Costs costs_of(const Method& method, const Availability& library) {
+  if (method.engine == "shm") return {};
+  if (method.plugin.empty()) return {60e-6, 60e-6, 0.7e-9};
+  if (library.library == "Open MPI") return {20e-6, 20e-6, 0.6e-9};
+  if (library.library == "Gloo") return {300e-6, 300e-6, 1e-9};
+  // MPICH spins through its time slice while it waits, and an unknown library may.
+  return {20e-6, 2.5e-3, 0.6e-9};
+}
+
+}  // namespace lockstep::checks

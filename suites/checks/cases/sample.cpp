@@ -1,0 +1,254 @@
+#include "suites/checks/cases/sample.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+#include "lib/aligned_memory.hpp"
+#include "suites/checks/cases/layout.hpp"
+#include "suites/checks/cases/sizes.hpp"
+
+namespace lockstep::checks {
+namespace {
+
+template <class T>
+bool allows(const std::vector<T>& choices, T value) {
+  return choices.empty() || std::ranges::count(choices, value) > 0;
+}
+
+/// Faults gather where the use is, and where the arithmetic is.
+double weight_of(Collective collective) {
+  if (collective == Collective::all_reduce) return 10;
+  if (collective == Collective::barrier) return 0.2;
+  return reduces(collective) ? 2.5 : 1;
+}
+
+double weight_of(int ranks) { return ranks == 1 ? 0.5 : ranks == 2 ? 4 : ranks <= 4 ? 2.5 : 1.5; }
+
+template <class Items>
+double total_weight(const Items& items) {
+  double total = 0;
+  for (const auto item : items) total += weight_of(item);
+  return total;
+}
+
+std::vector<int> numbers_below(int limit) {
+  std::vector<int> numbers(static_cast<std::size_t>(limit));
+  std::iota(numbers.begin(), numbers.end(), 0);
+  return numbers;
+}
+
+std::vector<Combination> supported_for(const Subject& subject, Collective collective) {
+  std::vector<Combination> found;
+  for (const Combination& combination : subject.supported) {
+    if (combination.collective == collective) found.push_back(combination);
+  }
+  return found;
+}
+
+/// Makes the cases of one collective at one rank count.
+class Sampler {
+ public:
+  Sampler(const Scope& scope, const Subject& subject, Collective collective, int ranks,
+          std::vector<Case>& cases)
+      : scope_(scope),
+        subject_(subject),
+        ranks_(ranks),
+        cases_(cases),
+        combinations_(supported_for(subject, collective)),
+        dice_(fold(scope.seed, collective, ranks)),
+        roots_(numbers_below(ranks), dice_.roll()),
+        counts_(scope.counts, dice_.roll()) {}
+
+  /// Every combination, at a size with whole vectors and a tail. Then again with each other kind of
+  /// values, as long as the seconds last.
+  void cover(double seconds) {
+    const double before = spent_;
+    for (std::size_t kind = 0; kind < all_values.size(); ++kind) {
+      for (const Combination& combination : combinations_) {
+        const std::vector<Values> kinds = values_for(combination);
+        if (kind >= kinds.size() || (kind > 0 && spent_ - before > seconds)) continue;
+        Case c = draft(combination);
+        c.values = kinds[kind];
+        c.count = count_or(129 + static_cast<std::size_t>(dice_.below(256)));
+        add(c);
+        c.count = count_or(1);
+        if (kind == 0) add(c);
+      }
+    }
+  }
+
+  /// Every count up to just past the rank count, in and out of place, as long as the seconds last.
+  void start_small(double seconds) {
+    Deck<Combination> deck(combinations_, dice_.roll());
+    const double end = spent_ + seconds;
+    for (int step = 0; step < 2 * (ranks_ + 2) && spent_ < end; ++step) {
+      Case c = draft(deck.deal());
+      c.count = count_or(static_cast<std::size_t>(step / 2));
+      c.in_place = can_be_in_place(c.collective) && step % 2 == 1;
+      add(c);
+    }
+  }
+
+  /// Sizes from every band, with everything else drawn, until the seconds are spent.
+  void sweep(double seconds) {
+    Deck<Combination> deck(combinations_, dice_.roll());
+    for (const Band band : bands) {
+      Sizes sizes(band, ranks_, dice_.roll());
+      const double end = spent_ + seconds / bands.size();
+      for (bool first = band.low == 0; first || spent_ < end; first = false) {
+        Case c = draft(deck.deal());
+        c.count = count_or(sizes.next(c));
+        add(paced(c));
+      }
+    }
+  }
+
+  /// Every combination at every edge, in and out of place.
+  void exhaust() {
+    for (const Combination& combination : combinations_) {
+      const std::vector<Values> kinds = values_for(combination);
+      std::size_t turn = 0;
+      for (const std::size_t count :
+           scope_.counts.empty() ? edge_counts(draft(combination)) : scope_.counts) {
+        for (const bool in_place : {false, can_be_in_place(combination.collective)}) {
+          Case c = draft(combination);
+          c.count = count;
+          c.in_place = in_place;
+          c.values = kinds[turn / 2 % kinds.size()];
+          c.root = static_cast<int>(turn++ / 2 % static_cast<std::size_t>(ranks_));
+          add(paced(c));
+        }
+      }
+    }
+  }
+
+  void mismatch(int rounds) {
+    Deck<Combination> deck(combinations_, dice_.roll());
+    for (int round = 0; round < rounds; ++round) {
+      for (const Mismatch kind : std::span(all_mismatches).subspan(1)) add_mismatch(deck, kind);
+    }
+  }
+
+  [[nodiscard]] double spent() const { return spent_; }
+
+ private:
+  void add_mismatch(Deck<Combination>& deck, Mismatch kind) {
+    for (std::size_t tries = 0; tries < combinations_.size(); ++tries) {
+      Case c{deck.deal(), ranks_, roots_.deal()};
+      if (!can_mismatch(c, kind)) continue;
+      c.count = count_or(std::size_t{25} << dice_.below(15));
+      c.mismatch = kind;
+      return add(c);
+    }
+  }
+
+  Case draft(const Combination& combination) {
+    const std::vector<Values> kinds = values_for(combination);
+    Case c{combination, ranks_, roots_.deal()};
+    c.in_place = can_be_in_place(c.collective) && dice_.one_in(2);
+    c.offset = dice_.one_in(3) ? 1 + dice_.below(static_cast<int>(cache_line / size_of(c.type)) - 1) : 0;
+    c.shared = subject_.ours && dice_.one_in(c.collective == Collective::all_reduce ? 4 : 16);
+    c.values = kinds[dice_.one_in(3) ? 0 : dice_.roll() % kinds.size()];
+    c.seed = static_cast<std::uint32_t>(dice_.below(1000000));
+    return c;
+  }
+
+  Case paced(Case c) {
+    // Only a late rank shows whether a barrier holds the others.
+    if (dice_.one_in(c.collective == Collective::barrier ? 2 : 40)) {
+      c.pacing = Pacing::skewed;
+    } else if (dice_.one_in(5)) {
+      constexpr std::array several{Pacing::repeated, Pacing::back_to_back, Pacing::overlapped};
+      c.pacing = several.at(dice_.roll() % several.size());
+      c.calls = 2 + (buffer_bytes(c) <= bands[1].high && c.pacing != Pacing::repeated ? dice_.below(5) : 0);
+    }
+    return c;
+  }
+
+  std::size_t count_or(std::size_t count) { return scope_.counts.empty() ? count : counts_.deal(); }
+
+  void add(Case c) {
+    if (c.collective == Collective::barrier) c.count = 0;
+    if (c.collective == Collective::barrier) c.offset = 0;
+    spent_ += subject_.costs.of(c);
+    cases_.push_back(std::move(c));
+  }
+
+  const Scope& scope_;
+  const Subject& subject_;
+  int ranks_;
+  std::vector<Case>& cases_;
+  std::vector<Combination> combinations_;
+  Dice dice_;
+  Deck<int> roots_;
+  Deck<std::size_t> counts_;
+  double spent_ = 0;
+};
+
+/// Where every combination is tried: the cheapest rank count that communicates.
+int covering_ranks(const Scope& scope) {
+  int best = 1;
+  for (const int ranks : scope.ranks) best = ranks > 1 && (best == 1 || ranks < best) ? ranks : best;
+  return best;
+}
+
+}  // namespace
+
+bool Scope::includes(const Combination& combination) const {
+  const bool has_type = combination.collective != Collective::barrier;
+  return allows(collectives, combination.collective) &&
+         (has_type ? allows(types, combination.type) : types.empty() && counts.empty()) &&
+         (reduces(combination.collective) ? allows(ops, combination.op) : ops.empty());
+}
+
+bool Scope::includes(const Case& c) const {
+  return includes(static_cast<const Combination&>(c)) && allows(ranks, c.ranks) && allows(counts, c.count);
+}
+
+std::vector<Case> sample(const Scope& scope, const Subject& subject, int ranks) {
+  std::vector<Collective> collectives;
+  for (const Collective collective : all_collectives) {
+    if (!supported_for(subject, collective).empty()) collectives.push_back(collective);
+  }
+  const double budget = scope.budget.count() * weight_of(ranks) / total_weight(scope.ranks);
+  std::vector<Case> cases;
+  for (const Collective collective : collectives) {
+    Sampler sampler(scope, subject, collective, ranks, cases);
+    const double seconds = budget * weight_of(collective) / total_weight(collectives);
+    if (scope.full || ranks == covering_ranks(scope))
+      sampler.cover(scope.full ? Deadline::longest.count() : seconds / 2);
+    sampler.start_small(seconds / 2);
+    sampler.sweep(seconds - sampler.spent());
+    if (scope.full) sampler.exhaust();
+    if (subject.ours && ranks > 1) sampler.mismatch(seconds > 0.5 ? 3 : seconds > 0.05 ? 1 : 0);
+  }
+  return cases;
+}
+
+std::vector<Case> huge_cases(const Scope& scope, const Subject& subject) {
+  std::vector<Case> cases;
+  if (!scope.counts.empty() || (!scope.full && scope.budget < default_budget)) return cases;
+  for (const Collective collective : all_collectives) {
+    for (const Combination& combination : supported_for(subject, collective)) {
+      if (collective == Collective::barrier ||
+          (reduces(collective) && combination.op != Op::bit_xor && combination.op != Op::max))
+        continue;
+      // One byte type passes 2^31 elements; one wide type passes 2 GiB with a count that fits an int.
+      const bool wanted =
+          combination.type == DataType::int8 || (scope.full && combination.type == DataType::int64);
+      const auto same = [&](const Case& c) {
+        return c.collective == collective && c.type == combination.type;
+      };
+      if (!wanted || std::ranges::any_of(cases, same)) continue;
+      Case c{combination, covering_ranks(scope)};
+      c.in_place = can_be_in_place(collective);
+      c.count = 1;
+      c.count = (std::uint64_t{1} << 31) / buffer_bytes(c) + 4099;
+      cases.push_back(c);
+    }
+    if (!scope.full) break;
+  }
+  return cases;
+}
+
+}  // namespace lockstep::checks

@@ -1,0 +1,42 @@
+// Which cases a check runs: a pure function of what was asked for and what the engine supports.
+#pragma once
+
+#include "lib/deadline.hpp"
+#include "suites/checks/cases/costs.hpp"
+
+namespace lockstep::checks {
+
+inline constexpr Seconds default_budget{16};
+
+/// What to check. An empty list means everything.
+struct Scope {
+  std::vector<int> ranks{2, 3, 4, 1, 5, 8};
+  std::vector<Collective> collectives;
+  std::vector<DataType> types;
+  std::vector<Op> ops;
+  std::vector<std::size_t> counts;
+  std::uint64_t seed = 1;
+  /// The sample's size, as its estimated time on two cores.
+  Seconds budget = default_budget;
+  /// Every combination at every edge, whatever the budget.
+  bool full = false;
+
+  [[nodiscard]] bool includes(const Combination& combination) const;
+  [[nodiscard]] bool includes(const Case& c) const;
+};
+
+/// What the sample needs to know about a method.
+struct Subject {
+  /// The combinations in the scope that it has no objection to.
+  std::vector<Combination> supported;
+  Costs costs;
+  /// One of our engines, which promise more than a vendor's standard does.
+  bool ours = false;
+};
+
+/// The cases at one of the scope's rank counts.
+std::vector<Case> sample(const Scope& scope, const Subject& subject, int ranks);
+/// The cases with more than 2^31 elements in a buffer, which need several GiB.
+std::vector<Case> huge_cases(const Scope& scope, const Subject& subject);
+
+}  // namespace lockstep::checks

@@ -1,0 +1,176 @@
+#include "suites/checks/oracle/reference.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+namespace lockstep::checks {
+namespace {
+
+DataType partial_type(const Case& c, bool ours) {
+  if (c.extra == Extra::float16_wire) return DataType::float16;
+  if (c.extra == Extra::bfloat16_wire) return DataType::bfloat16;
+  return ours && is_narrow_float(c.type) ? DataType::float32 : c.type;
+}
+
+/// (1 + unit)^roundings - 1, plus the error of the reference's own arithmetic.
+Real growth_of(Real unit, int roundings, int ranks) {
+  Real growth = 0;
+  for (int i = 0; i < roundings; ++i) growth += unit + growth * unit;
+  return growth + (ranks + 2) * std::numeric_limits<Real>::epsilon();
+}
+
+}  // namespace
+
+Reference::Reference(const Case& c, bool ours)
+    : numbers_(Numbers::of(c.type)),
+      partial_(Numbers::of(partial_type(c, ours))),
+      reduction_(reduction_of(c)),
+      ranks_(c.ranks),
+      ours_(ours),
+      loose_(c.extra != Extra::none || (!ours && c.op == Op::average)),
+      roundings_(loose_ ? 2 * c.ranks + 2 : std::max(c.ranks - 2, 0)),
+      growth_(growth_of(partial_.unit, roundings_, c.ranks)) {}
+
+Expected Reference::exactly(Bits bits) const { return {bits, numbers_.order(bits), numbers_.order(bits)}; }
+
+Expected Reference::reduce(std::span<const Bits> terms) const {
+  if (!is_float(numbers_.type)) return reduce_integers(terms);
+  const Op op = reduction_.op;
+  const Estimate estimate = op == Op::product                ? multiply(terms)
+                            : op == Op::min || op == Op::max ? choose(terms)
+                                                             : add(terms);
+  Expected expected = exactly(finish(estimate.value));
+  expected.nan = numbers_.is_nan(expected.bits);
+  expected.latitude = estimate.latitude;
+  if (estimate.error > 0 && std::isfinite(estimate.value)) {
+    const Bits low = finish(estimate.value - estimate.error);
+    const Bits high = finish(estimate.value + estimate.error);
+    expected.low = numbers_.order(low);
+    expected.high = numbers_.order(high);
+    expected.nan = numbers_.is_nan(low) || numbers_.is_nan(high);
+  }
+  if (!ours_ && expected.latitude == Latitude::none) {
+    // Only IEEE 754 says what overflow gives, and no vendor's standard says which zero a reduction does.
+    if (expected.nan && !numbers_.has_infinity()) expected.latitude = Latitude::overflow;
+    if ((expected.bits & ~numbers_.sign) == 0) expected.latitude = Latitude::zero_sign;
+  }
+  return expected;
+}
+
+Expected Reference::reduce_integers(std::span<const Bits> terms) const {
+  Wide result = numbers_.integer(terms.front());
+  for (const Bits bits : terms.subspan(1)) {
+    const Wide term = numbers_.integer(bits);
+    switch (reduction_.op) {
+      case Op::product:
+        result = static_cast<Bits>(result) * bits;
+        break;
+      case Op::min:
+        result = std::min(result, term);
+        break;
+      case Op::max:
+        result = std::max(result, term);
+        break;
+      case Op::bit_and:
+        result &= term;
+        break;
+      case Op::bit_or:
+        result |= term;
+        break;
+      case Op::bit_xor:
+        result ^= term;
+        break;
+      default:
+        result += term;
+    }
+  }
+  const bool averages = reduction_.op == Op::average;
+  Expected expected = exactly(static_cast<Bits>(averages ? result / ranks_ : result) & numbers_.mask);
+  if (averages && !ours_ && (result < numbers_.least() || result > numbers_.most())) {
+    expected.latitude = Latitude::overflow;
+  }
+  return expected;
+}
+
+Reference::Estimate Reference::add(std::span<const Bits> terms) const {
+  Real sum = -0.0L;
+  Real finite_sum = 0;
+  Real magnitudes = 0;
+  Real quantum = numbers_.largest;
+  for (const Bits bits : terms) {
+    const Real term = numbers_.decode(bits) * reduction_.prescale;
+    sum += term;
+    if ((bits & ~numbers_.sign) == 0 || (bits & ~numbers_.sign) > numbers_.top) continue;
+    finite_sum += term;
+    magnitudes += std::abs(term);
+    quantum = std::min(quantum, numbers_.lowest_bit(bits));
+  }
+  // Every partial sum is a multiple of the quantum, and this one has few enough digits.
+  const bool exact = !loose_ && magnitudes * partial_.unit <= quantum;
+  Estimate estimate{sum, exact ? 0 : growth_ * magnitudes};
+  if (loose_) estimate.error += 2 * roundings_ * partial_.tiny;
+  const Real furthest = (magnitudes + std::abs(finite_sum)) / 2 + estimate.error;
+  const bool has_partial_sums = roundings_ > 0 || reduction_.op == Op::average;
+  if (has_partial_sums && furthest > partial_.largest) estimate.latitude = Latitude::overflow;
+  return estimate;
+}
+
+Reference::Estimate Reference::multiply(std::span<const Bits> terms) const {
+  Real product = 1;
+  Real largest = 1;
+  Real smallest = 1;
+  Real quantum = 1;
+  int long_factors = 0;
+  for (const Bits bits : terms) {
+    const Real factor = numbers_.decode(bits) * reduction_.prescale;
+    product *= factor;
+    if ((bits & ~numbers_.sign) == 0 || (bits & ~numbers_.sign) > numbers_.top) continue;
+    const Real lowest = numbers_.lowest_bit(bits);
+    largest *= std::max(std::abs(factor), 1.0L);
+    smallest *= std::min(std::abs(factor), 1.0L);
+    quantum *= std::min(lowest, 1.0L);
+    long_factors += lowest == std::abs(factor) ? 0 : 1;
+  }
+  const bool exact = !loose_ && long_factors <= 1 && quantum >= partial_.tiny;
+  Estimate estimate{product, exact ? 0 : growth_ * std::abs(product)};
+  if (!exact && smallest < 2 * partial_.normal)
+    estimate.error += roundings_ * partial_.tiny * largest * (1 + growth_);
+  // A partial product may become infinite or zero, and then meet its opposite.
+  const bool leaves_range =
+      largest * (1 + growth_) > partial_.largest || (std::isinf(product) && smallest < partial_.normal);
+  if (roundings_ > 0 && leaves_range) estimate.latitude = Latitude::overflow;
+  return estimate;
+}
+
+Reference::Estimate Reference::choose(std::span<const Bits> terms) const {
+  Bits best = terms.front();
+  for (const Bits bits : terms) {
+    if (numbers_.is_nan(bits)) return {NAN, 0, ours_ ? Latitude::none : Latitude::nan_order};
+    if ((numbers_.order(bits) > numbers_.order(best)) == (reduction_.op == Op::max)) best = bits;
+  }
+  const Real value = numbers_.decode(best) * reduction_.prescale;
+  return {value, loose_ ? growth_ * std::abs(value) + roundings_ * partial_.tiny : 0};
+}
+
+/// The steps after the last operation. Each is monotonic, so an interval's ends stay its ends.
+Bits Reference::finish(Real value) const {
+  if (loose_) {
+    value *= reduction_.postscale;
+    return numbers_.encode(reduction_.op == Op::average ? value / ranks_ : value);
+  }
+  if (reduction_.op == Op::average) value = partial_.round(value) / ranks_;
+  return numbers_.encode(&partial_ == &numbers_ ? value : partial_.round(value));
+}
+
+std::string Reference::text(const Expected& expected) const {
+  const std::int64_t middle = numbers_.order(expected.bits);
+  const Wide steps = std::max(Wide{middle} - expected.low, Wide{expected.high} - middle);
+  if (steps <= 0) return numbers_.text(expected.bits);
+  return fmt::format("{}, give or take {} in the last place", numbers_.text(expected.bits),
+                     static_cast<std::uint64_t>(steps));
+}
+
+}  // namespace lockstep::checks

@@ -1,0 +1,74 @@
+// The right answers to a reduction. Floats may be combined in any order, so the answer is an interval that is
+// derived from the terms. It is a single value wherever no order can round.
+#pragma once
+
+#include <span>
+
+#include "suites/checks/cases/case.hpp"
+#include "suites/checks/oracle/numbers.hpp"
+
+namespace lockstep::checks {
+
+/// Why an answer outside the interval is not wrong.
+enum class Latitude : std::uint8_t { none, nan_order, zero_sign, overflow };
+
+struct Expected {
+  /// The answer that is nearest to the exact one.
+  Bits bits = 0;
+  /// As Numbers::order gives them.
+  std::int64_t low = 0;
+  std::int64_t high = 0;
+  bool nan = false;
+  Latitude latitude = Latitude::none;
+};
+
+class Reference {
+ public:
+  /// Our engines are held to their own rules, and a vendor only to what its standard promises.
+  Reference(const Case& c, bool ours);
+
+  [[nodiscard]] Expected reduce(std::span<const Bits> terms) const;
+  /// For data that is only moved.
+  [[nodiscard]] Expected exactly(Bits bits) const;
+
+  [[nodiscard]] bool within(const Expected& expected, Bits actual) const {
+    if (actual == expected.bits) return true;
+    if (numbers_.is_nan(actual)) return expected.nan;
+    const std::int64_t order = numbers_.order(actual);
+    return order >= expected.low && order <= expected.high;
+  }
+  [[nodiscard]] bool excused(const Expected& expected, Bits actual) const {
+    if (expected.latitude == Latitude::zero_sign) return (actual & ~numbers_.sign) == 0;
+    return expected.latitude != Latitude::none;
+  }
+  /// "144", or "1.5 (0x3e00), give or take 2 steps".
+  [[nodiscard]] std::string text(const Expected& expected) const;
+
+ private:
+  /// The exact result, and how far from it the operand of the last rounding can be.
+  struct Estimate {
+    Real value = 0;
+    Real error = 0;
+    Latitude latitude = Latitude::none;
+  };
+
+  [[nodiscard]] Expected reduce_integers(std::span<const Bits> terms) const;
+  [[nodiscard]] Estimate add(std::span<const Bits> terms) const;
+  [[nodiscard]] Estimate multiply(std::span<const Bits> terms) const;
+  [[nodiscard]] Estimate choose(std::span<const Bits> terms) const;
+  [[nodiscard]] Bits finish(Real value) const;
+
+  const Numbers& numbers_;
+  /// The type in which partial results may be kept.
+  const Numbers& partial_;
+  Reduction reduction_;
+  int ranks_;
+  bool ours_;
+  /// Whether steps whose order nobody promises round too: scaling, compression, a vendor's division.
+  bool loose_;
+  /// How many roundings come before the last, and the relative error that they can build up.
+  int roundings_;
+  Real growth_;
+};
+
+}  // namespace lockstep::checks
