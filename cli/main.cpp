@@ -6,6 +6,7 @@
 #include "cli/commands/commands.hpp"
 #include "lib/fail.hpp"
 #include "lib/text.hpp"
+#include "suites/checks/worker/worker.hpp"
 
 #ifdef LOCKSTEP_HAS_MODELS
 #include "models/training/worker.hpp"
@@ -30,6 +31,7 @@ std::vector<Command> commands() {
   return {
       {"bench", bench_command, "Time a collective, on one method or several"},
       {"report", report_command, "Write report.html from results"},
+      {"check", check_command, "Hold each method to an independent reference"},
       {"methods", methods_command, "List the methods and the library behind each"},
       {"run", run_command, "Start the ranks of any program"},
       {"train", train_command, "Train a reference model on several ranks"},
@@ -43,6 +45,7 @@ std::vector<Worker> workers() {
 #ifdef LOCKSTEP_HAS_MODELS
       {"train", train_worker},
 #endif
+      {checks::worker_name, checks::check_worker},
   };
 }
 

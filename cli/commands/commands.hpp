@@ -9,6 +9,7 @@ namespace lockstep::cli {
 
 Status bench_command(const Arguments& arguments);
 Status report_command(const Arguments& arguments);
+Status check_command(const Arguments& arguments);
 Status methods_command(const Arguments& arguments);
 Status run_command(const Arguments& arguments);
 Status train_command(const Arguments& arguments);

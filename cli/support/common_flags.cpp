@@ -17,6 +17,10 @@ std::string existing_path(const std::string& given) {
 
 void CommonFlags::add_job(Flags& flags) {
   flags.integer("--ranks", ranks, 1, max_ranks, "Number of ranks");
+  add_timeout(flags);
+}
+
+void CommonFlags::add_timeout(Flags& flags) {
   flags.value("--timeout", "SECONDS",
               fmt::format("Bounds each wait, not the run (default {:g})",
                           options.timeout.value_or(default_timeout).count()),

@@ -13,6 +13,8 @@ std::string existing_path(const std::string& given);
 struct CommonFlags {
   /// --ranks and --timeout.
   void add_job(Flags& flags);
+  /// --timeout alone.
+  void add_timeout(Flags& flags);
   /// --plugin and --library.
   void add_plugin(Flags& flags);
   /// --method, which fills `options.method`.

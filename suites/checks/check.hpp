@@ -1,0 +1,59 @@
+// Checks one method: runs a sample of cases on it, and says what failed, where, and how to repeat it.
+#pragma once
+
+#include "suites/checks/cases/sample.hpp"
+#include "suites/checks/judge/causes.hpp"
+
+namespace lockstep::checks {
+
+inline constexpr Seconds default_call_timeout{20};
+
+struct CheckSettings {
+  /// Names the method. Its timeout is how long one call may take before it counts as a hang.
+  Options options;
+  Scope scope;
+  /// If any are given, these run instead of a sample.
+  std::vector<Case> cases;
+  /// If set, only those cases of the sample that it accepts are run.
+  std::function<bool(const Case&)> selects;
+  /// Cases that have not begun by then are left out, and nothing more is shrunk.
+  std::optional<Seconds> time_limit;
+  bool stop_at_first_failure = false;
+  bool shrink = true;
+  std::vector<KnownBug> known = known_bugs();
+  /// Gets a line that says what is going on, often.
+  std::function<void(const std::string&)> on_progress;
+};
+
+struct CheckResult {
+  std::string method;
+  Availability library;
+  bool interrupted = false;
+  std::uint64_t seed = 0;
+  std::set<int> ranks;
+  std::size_t cases = 0;
+  std::size_t calls = 0;
+  double seconds = 0;
+
+  /// Known bugs last.
+  std::vector<Cause> causes;
+  /// Known bugs whose example ran and did not show them.
+  std::vector<KnownBug> vanished;
+  std::vector<Note> notes;
+  std::vector<std::string> left_out;
+
+  /// Something was checked, and nothing failed but known bugs. With `strict`, those and their absence fail
+  /// too.
+  [[nodiscard]] bool passed(bool strict = false) const;
+};
+
+/// Sends `check` records as it goes, then `finding`, `note` and `not_tested` ones. An unavailable method
+/// gives only a `not_tested` record. Its ranks run check_worker(), which this program must offer as a worker.
+CheckResult check_method(const CheckSettings& settings, const RecordSink& sink);
+
+/// Several lines for the screen, without a last line end.
+std::string summary_of(const CheckResult& result, bool strict = false);
+/// The result's `finding`, `note` and `not_tested` records.
+std::vector<Record> records_of(const CheckResult& result);
+
+}  // namespace lockstep::checks

@@ -1,0 +1,85 @@
+#include "suites/checks/judge/causes.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <tuple>
+
+#include "lib/text.hpp"
+#include "suites/checks/cases/layout.hpp"
+
+namespace lockstep::checks {
+namespace {
+
+template <class Enum>
+std::string names_in(const std::set<Enum>& values, std::string_view plural) {
+  if (values.size() > 6) return fmt::format("{} {}", values.size(), plural);
+  std::vector<std::string> names;
+  for (const Enum value : values) names.emplace_back(name_of(value));
+  return join(names, ", ");
+}
+
+bool explains(const Cause& cause, const Failure& failure) {
+  if (cause.known || reduces(cause.smallest.c.collective) != reduces(failure.c.collective)) return false;
+  // Any wrong value fits wrong_value, so that takes only those with no better guess.
+  return cause.symptom == Symptom::wrong_value ? failure.finding.symptoms.front() == cause.symptom
+                                               : failure.finding.fits(cause.symptom);
+}
+
+/// One that says where it is beats one that does not.
+auto bulk_of(const Failure& failure) {
+  return std::tuple(failure.finding.wrong == 0, failure.c.ranks, failure.c.calls, buffer_bytes(failure.c));
+}
+
+}  // namespace
+
+std::string Cause::title() const { return known ? known->title : std::string(meaning_of(symptom)); }
+
+std::string Cause::extent() const {
+  std::vector<std::string> rank_counts;
+  for (const int count : ranks) rank_counts.push_back(std::to_string(count));
+  std::vector<std::string> parts{names_in(collectives, "collectives"), names_in(types, "types"),
+                                 names_in(ops, "ops"),
+                                 join(rank_counts, ", ") + (ranks == std::set{1} ? " rank" : " ranks")};
+  if (!types.empty()) {
+    parts.push_back(least_count == most_count ? fmt::format("count {}", most_count)
+                                              : fmt::format("counts {} to {}", least_count, most_count));
+  }
+  std::erase(parts, "");
+  return join(parts, "; ");
+}
+
+const KnownBug* Causes::known_bug(const Case& c, const Finding& finding) const {
+  const auto found =
+      std::ranges::find_if(known_, [&](const KnownBug& bug) { return bug.covers(c, finding); });
+  return found != known_.end() ? &*found : nullptr;
+}
+
+const Finding& Causes::principal(const Case& c, const std::vector<Finding>& findings) const {
+  const auto unknown =
+      std::ranges::find_if(findings, [&](const Finding& one) { return known_bug(c, one) == nullptr; });
+  return unknown != findings.end() ? *unknown : findings.front();
+}
+
+const Cause& Causes::add(const Failure& failure) {
+  const Case& c = failure.c;
+  const KnownBug* const bug = known_bug(c, failure.finding);
+  auto cause = std::ranges::find_if(causes_, [&](const Cause& one) {
+    return bug != nullptr ? one.known && one.known->id == bug->id : explains(one, failure);
+  });
+  if (cause == causes_.end()) {
+    cause = causes_.insert(cause, {failure.finding.symptoms.front(),
+                                   bug != nullptr ? std::optional(*bug) : std::nullopt, failure});
+  }
+  if (bulk_of(failure) < bulk_of(cause->smallest)) cause->smallest = failure;
+  ++cause->cases;
+  cause->collectives.insert(c.collective);
+  if (c.collective != Collective::barrier) cause->types.insert(c.type);
+  if (reduces(c.collective)) cause->ops.insert(c.op);
+  cause->ranks.insert(c.ranks);
+  cause->least_count = std::min(cause->least_count, c.count);
+  cause->most_count = std::max(cause->most_count, c.count);
+  return *cause;
+}
+
+}  // namespace lockstep::checks

@@ -1,0 +1,54 @@
+// Failures, grouped by what seems to cause them.
+#pragma once
+
+#include <set>
+
+#include "suites/checks/judge/known_bugs.hpp"
+#include "suites/checks/judge/shrink.hpp"
+
+namespace lockstep::checks {
+
+struct Cause {
+  Symptom symptom = Symptom::wrong_value;
+  std::optional<KnownBug> known;
+  Failure smallest;
+  /// The command that shows it again.
+  std::string repeat;
+  /// False if it did not come back when its case ran alone, so that only the whole run repeats it.
+  bool recurs = true;
+
+  /// How many cases failed, and what they have in them.
+  std::size_t cases = 0;
+  std::set<Collective> collectives;
+  std::set<DataType> types;
+  std::set<Op> ops;
+  std::set<int> ranks;
+  std::size_t least_count = SIZE_MAX;
+  std::size_t most_count = 0;
+
+  /// "sums saturate instead of wrapping", or the known bug's title.
+  [[nodiscard]] std::string title() const;
+  /// "all_reduce, reduce; uint8; sum; 2, 3 ranks; 16 to 4096 elements".
+  [[nodiscard]] std::string extent() const;
+};
+
+class Causes {
+ public:
+  /// With the known bugs that affect this method here.
+  explicit Causes(std::vector<KnownBug> known) : known_(std::move(known)) {}
+
+  [[nodiscard]] const std::vector<KnownBug>& known() const { return known_; }
+  [[nodiscard]] const KnownBug* known_bug(const Case& c, const Finding& finding) const;
+  /// The finding that speaks for a failed case: one that no known bug covers, if there is one.
+  [[nodiscard]] const Finding& principal(const Case& c, const std::vector<Finding>& findings) const;
+
+  /// Returns the cause that it was laid to, which is valid until the next call.
+  const Cause& add(const Failure& failure);
+  [[nodiscard]] std::vector<Cause>& all() { return causes_; }
+
+ private:
+  std::vector<KnownBug> known_;
+  std::vector<Cause> causes_;
+};
+
+}  // namespace lockstep::checks

@@ -1,0 +1,46 @@
+// Runs cases on workers. A hang, a crash or an error ends the workers: it is laid to its case, and fresh ones
+// go on with the next.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <span>
+
+#include <lockstep/options.hpp>
+
+#include "lib/deadline.hpp"
+#include "suites/checks/judge/verdict.hpp"
+
+namespace lockstep::checks {
+
+/// Thrown when a signal ends a job.
+struct Interrupted {};
+
+struct Survey {
+  struct Answer {
+    Combination combination;
+    /// Empty if it is supported.
+    std::string objection;
+  };
+  std::vector<Answer> answers;
+  /// Set if the workers did not get that far.
+  std::optional<Finding> failure;
+};
+
+struct Crew {
+  /// Asked shortly before a case is handed out, and again if it must be handed to fresh workers.
+  using Wanted = std::function<bool(const Case&)>;
+  using Judge = std::function<void(const Case&, const Verdict&)>;
+
+  /// Names the method.
+  Options options;
+  bool ours = false;
+  /// How long one call may take.
+  Seconds timeout{};
+
+  [[nodiscard]] Survey survey(int ranks) const;
+  /// Cases with the same rank count share workers if they are neighbours.
+  void run(std::span<const Case> cases, const Wanted& wanted, const Judge& judge) const;
+};
+
+}  // namespace lockstep::checks

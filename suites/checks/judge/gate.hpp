@@ -1,0 +1,38 @@
+// Decides, as a check goes on, which of its cases to leave out after all, and counts them.
+#pragma once
+
+#include <map>
+
+#include "suites/checks/judge/causes.hpp"
+
+namespace lockstep::checks {
+
+class Gate {
+ public:
+  explicit Gate(std::optional<Seconds> time_limit);
+
+  /// Whether to run a case. One that is refused is counted.
+  bool admits(const Case& c);
+  void count(const std::string& reason) { ++refused_[reason]; }
+  /// Each failure that ends the workers costs a new start, and a hang a whole timeout too. So they are
+  /// limited.
+  void learn(const Case& c, const Cause& cause);
+  /// Refuses every case from now on.
+  void close(std::string reason) { closed_ = std::move(reason); }
+
+  /// "12 cases: the time limit passed".
+  [[nodiscard]] std::vector<std::string> left_out() const;
+
+ private:
+  [[nodiscard]] std::string objection(const Case& c) const;
+
+  Deadline deadline_;
+  std::uint64_t memory_;
+  std::string closed_;
+  std::vector<KnownBug> fatal_bugs_;
+  std::map<Collective, int> strikes_;
+  int all_strikes_ = 0;
+  std::map<std::string, std::size_t> refused_;
+};
+
+}  // namespace lockstep::checks

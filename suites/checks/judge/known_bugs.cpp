@@ -1,0 +1,113 @@
+#include "suites/checks/judge/known_bugs.hpp"
+
+#include <algorithm>
+#include <fstream>
+
+#include "lib/fail.hpp"
+#include "lib/text.hpp"
+#include "suites/checks/cases/layout.hpp"
+
+namespace lockstep::checks {
+namespace {
+
+constexpr std::string_view built_in_file =
+#include "known_bugs.inc"
+    ;
+
+template <class T, class Value>
+bool contains(const std::vector<T>& list, const Value& value) {
+  return std::ranges::find(list, value) != list.end();
+}
+
+std::vector<std::int64_t> version_numbers(std::string_view version) {
+  std::string digits(version);
+  std::ranges::replace_if(
+      digits, [](char c) { return c < '0' || c > '9'; }, '.');
+  std::vector<std::int64_t> numbers;
+  for (const std::string& part : split(digits, '.')) numbers.push_back(to_integer(part).value_or(0));
+  return numbers;
+}
+
+bool cpu_has(const std::string& flag) {
+  std::ifstream file("/proc/cpuinfo");
+  for (std::string word; file >> word;) {
+    if (word == flag) return true;
+  }
+  return false;
+}
+
+bool meets(const Case& c, const Record& conditions, const std::string& key) {
+  const auto listed = [&](std::string_view value) { return contains(conditions.texts(key), value); };
+  const auto within = [&](std::uint64_t value) {
+    const std::vector<std::int64_t> range = conditions.integers(key);
+    if (range.empty() || range.size() > 2) refuse("'{}' must be [least] or [least, most]", key);
+    const auto number = static_cast<std::int64_t>(value);
+    return number >= range[0] && (range.size() == 1 || number <= range[1]);
+  };
+  if (key == "collective") return listed(name_of(c.collective));
+  if (key == "dtype") return listed(dtype_text(c));
+  if (key == "name") return listed(c.type_name);
+  if (key == "op") return listed(op_text(c));
+  if (key == "values") return listed(name_of(c.values));
+  if (key == "pacing") return listed(name_of(c.pacing));
+  if (key == "ranks") return within(static_cast<std::uint64_t>(c.ranks));
+  if (key == "root") return within(static_cast<std::uint64_t>(c.root));
+  if (key == "count") return within(c.count);
+  if (key == "bytes") return within(buffer_bytes(c));
+  if (key == "in_place") return conditions.flag(key) == c.in_place;
+  refuse(
+      "unknown condition '{}'; choose from: collective, dtype, name, op, values, pacing, ranks, root, count, "
+      "bytes, in_place",
+      key);
+}
+
+KnownBug read_bug(const Record& entry) {
+  KnownBug bug{entry.text("id"), entry.text("title"), entry.text("library"), entry.text("from"),
+               entry.text("through")};
+  if (entry.has("methods")) bug.methods = entry.texts("methods");
+  if (entry.has("cpu_flag")) bug.cpu_flag = entry.text("cpu_flag");
+  for (const std::string& name : entry.texts("symptoms"))
+    bug.symptoms.push_back(parse_name("symptom", name, all_symptoms));
+  bug.conditions = entry.object("cases");
+  bug.example = parse_case(entry.text("example"));
+  if (!bug.describes(bug.example)) refuse("the example of {} is not among its cases", bug.id);
+  return bug;
+}
+
+}  // namespace
+
+bool KnownBug::affects(const Method& method, const Availability& loaded) const {
+  return loaded.library == library && version_within(loaded.version, from, through) &&
+         (methods.empty() || contains(methods, method.name)) && (cpu_flag.empty() || cpu_has(cpu_flag));
+}
+
+bool KnownBug::describes(const Case& c) const {
+  return std::ranges::all_of(conditions.keys(),
+                             [&](const std::string& key) { return meets(c, conditions, key); });
+}
+
+bool KnownBug::covers(const Case& c, const Finding& finding) const {
+  return std::ranges::any_of(symptoms, [&](Symptom symptom) { return finding.fits(symptom); }) &&
+         describes(c);
+}
+
+std::vector<KnownBug> parse_known_bugs(std::string_view json) {
+  const Record file = Record::parse(json);
+  if (file.integer("schema") != 1)
+    refuse("the known bugs have schema {}; only 1 can be read", file.integer("schema"));
+  std::vector<KnownBug> bugs;
+  for (const Record& entry : file.objects("bugs")) bugs.push_back(read_bug(entry));
+  return bugs;
+}
+
+const std::vector<KnownBug>& known_bugs() {
+  static const std::vector<KnownBug> bugs = parse_known_bugs(built_in_file);
+  return bugs;
+}
+
+bool version_within(std::string_view version, std::string_view from, std::string_view through) {
+  const std::vector<std::int64_t> numbers = version_numbers(version);
+  return !numbers.empty() && version_numbers(from) <= numbers && numbers <= version_numbers(through);
+}
+
+}  // namespace lockstep::checks

@@ -1,0 +1,104 @@
+#include "suites/checks/judge/shrink.hpp"
+
+#include <algorithm>
+#include <bit>
+
+#include "suites/checks/cases/layout.hpp"
+
+namespace lockstep::checks {
+namespace {
+
+/// The case with enough calls to meet a fault that strikes only now and then.
+std::vector<Case> amplified(Case c, const Costs& costs) {
+  constexpr double seconds = 0.1;
+  constexpr std::uint64_t most_bytes = 256 << 20;
+  c.calls = std::clamp(static_cast<int>(seconds / costs.of(c) * c.calls), 48, 4000);
+  Case together = c;
+  together.pacing = std::max(c.pacing, Pacing::back_to_back);
+  while (together.calls > 2 && bytes_at_once(together) > most_bytes) together.calls /= 2;
+  if (c.pacing >= Pacing::back_to_back) return {together};
+  if (bytes_at_once(together) > most_bytes) return {c};
+  return {c, together};
+}
+
+/// Every way to drop some of its options, the plainest first.
+std::vector<Case> plainer(const Case& c, bool keep_calls) {
+  const std::array<std::function<void(Case&)>, 8> steps{
+      [](Case& x) { x.seed = 0; },
+      [](Case& x) { x.root = 0; },
+      [](Case& x) { x.offset = 0; },
+      [](Case& x) { x.shared = false; },
+      [](Case& x) { x.in_place = false; },
+      [](Case& x) { x.extra = Extra::none; },
+      [](Case& x) { x.pacing = Pacing::single; },
+      [&](Case& x) {
+        x.calls = keep_calls ? x.calls : std::min(x.calls, x.pacing == Pacing::single ? 1 : 2);
+      }};
+  std::vector<Case> found;
+  for (int dropped = steps.size(); dropped > 0; --dropped) {
+    for (unsigned chosen = 0; chosen < 1U << steps.size(); ++chosen) {
+      if (std::popcount(chosen) != dropped) continue;
+      Case candidate = c;
+      for (std::size_t i = 0; i < steps.size(); ++i) {
+        if ((chosen >> i & 1) != 0) steps[i](candidate);
+      }
+      if (candidate != c && std::ranges::count(found, candidate) == 0) found.push_back(candidate);
+    }
+  }
+  return found;
+}
+
+std::vector<Case> with_fewer_ranks(const Case& c) {
+  std::vector<Case> found;
+  for (int ranks = c.mismatch == Mismatch::none ? 1 : 2; ranks < c.ranks; ranks += ranks < 8 ? 1 : ranks) {
+    Case& candidate = found.emplace_back(c);
+    candidate.ranks = ranks;
+    candidate.root = std::min(c.root, ranks - 1);
+  }
+  return found;
+}
+
+/// Counts from `low` up to the case's: a geometric ladder from nothing, or else evenly spaced.
+std::vector<Case> with_fewer_elements(const Case& c, std::size_t low) {
+  const bool huge = buffer_bytes(c) > (256 << 20);
+  const std::size_t even_step = (c.count - low) / (huge ? 2 : 24) + 1;
+  std::vector<Case> found;
+  for (std::size_t count = low; count < c.count;
+       count += low == 0 ? count * (huge ? 7 : 1) / 4 + 1 : even_step) {
+    found.emplace_back(c).count = count;
+  }
+  return found;
+}
+
+}  // namespace
+
+std::optional<Failure> shrink(const Failure& failure, const Costs& costs, const Attempt& attempt) {
+  Failure best = failure;
+  const auto improve = [&](const std::vector<Case>& candidates) {
+    const std::vector<Failure> failures = attempt(candidates, 1);
+    if (!failures.empty()) best = failures.front();
+    return !failures.empty();
+  };
+
+  // A case that fails every time needs no more calls than it has. Each try of a hang costs a timeout.
+  const std::size_t tries = is_fatal(best.finding.symptoms.front()) || costs.of(best.c) > 0.2 ? 1 : 8;
+  const bool reliable = attempt(std::vector<Case>(tries, best.c), tries).size() == tries;
+  if (!reliable && !improve(amplified(best.c, costs))) return std::nullopt;
+
+  improve(plainer(best.c, !reliable));
+  improve(with_fewer_ranks(best.c));
+  for (std::size_t low = 0; low < best.c.count;) {
+    const std::vector<Case> candidates = with_fewer_elements(best.c, low);
+    improve(candidates);
+    low = std::max<std::size_t>(low, 1);
+    for (const Case& passed : candidates) low = passed.count < best.c.count ? passed.count + 1 : low;
+  }
+  if (best.finding.fits(Symptom::ranks_disagree)) {
+    Case located = best.c;
+    located.locate = true;
+    improve({located});
+  }
+  return best;
+}
+
+}  // namespace lockstep::checks

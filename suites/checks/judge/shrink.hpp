@@ -1,0 +1,20 @@
+// Makes a failing case as small and plain as it can be while it still fails in the same way.
+#pragma once
+
+#include "suites/checks/cases/costs.hpp"
+#include "suites/checks/judge/crew.hpp"
+
+namespace lockstep::checks {
+
+struct Failure {
+  Case c;
+  Finding finding;
+};
+
+/// Runs the candidates in order, and gives those that fail in the same way. It may stop after `enough`.
+using Attempt = std::function<std::vector<Failure>(const std::vector<Case>& candidates, std::size_t enough)>;
+
+/// Nothing if the failure does not come back, even when its call is made many times over.
+std::optional<Failure> shrink(const Failure& failure, const Costs& costs, const Attempt& attempt);
+
+}  // namespace lockstep::checks

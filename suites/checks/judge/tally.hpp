@@ -1,0 +1,41 @@
+// The `check` records: one for each collective, type, op and rank count that was tried.
+#pragma once
+
+#include <map>
+#include <tuple>
+
+#include "suites/checks/judge/causes.hpp"
+
+namespace lockstep::checks {
+
+class Tally {
+ public:
+  explicit Tally(std::string method) : method_(std::move(method)) {}
+
+  void skip(const Case& c, const std::string& reason);
+  void pass(const Case& c);
+  void fail(const Failure& failure, const Cause& cause, const std::string& repeat);
+  /// Sends the records, and starts afresh.
+  void flush(const RecordSink& sink);
+
+ private:
+  /// The worst counts.
+  enum class Status : std::uint8_t { skip, pass, known, timeout, fail };
+
+  struct Row {
+    Status status = Status::skip;
+    std::int64_t calls = 0;
+    std::int64_t failures = 0;
+    /// What the record says of the case that gave the status.
+    std::vector<std::pair<std::string_view, std::string>> texts;
+    std::size_t count = SIZE_MAX;
+    int rank = -1;
+  };
+
+  Row& row(const Case& c);
+
+  std::string method_;
+  std::map<std::tuple<int, Collective, std::string_view, std::string_view>, Row> rows_;
+};
+
+}  // namespace lockstep::checks

@@ -1,0 +1,100 @@
+#include "suites/checks/judge/wording.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "lib/text.hpp"
+#include "suites/checks/cases/sizes.hpp"
+
+namespace lockstep::checks {
+namespace {
+
+using Words = std::vector<std::string>;
+
+void add_flag(Words& words, const std::string& flag, const std::string& value) {
+  if (!value.empty()) words.insert(words.end(), {flag, value});
+}
+
+Words command_for(const Options& options) {
+  Words words{"lockstep", "check", "--method", options.method};
+  add_flag(words, "--plugin", options.plugin);
+  add_flag(words, "--library", options.library);
+  if (options.timeout) add_flag(words, "--timeout", fmt::format("{}", options.timeout->count()));
+  return words;
+}
+
+template <class T>
+std::string list_of(const std::vector<T>& items) {
+  Words words;
+  for (const T item : items) {
+    if constexpr (std::is_enum_v<T>) {
+      words.emplace_back(name_of(item));
+    } else {
+      words.push_back(std::to_string(item));
+    }
+  }
+  return join(words, ",");
+}
+
+/// The collectives, types, ops and extras that no supported combination has.
+Words wholly_missing(const Subject& subject, const std::vector<Survey::Answer>& objected) {
+  Words missing;
+  const auto add_absent = [&](auto Combination::*field) {
+    for (const Survey::Answer& answer : objected) {
+      const std::string name(name_of(answer.combination.*field));
+      const bool supported = std::ranges::count(subject.supported, answer.combination.*field, field) > 0;
+      if (!supported && name != "none" && std::ranges::count(missing, name) == 0) missing.push_back(name);
+    }
+  };
+  add_absent(&Combination::collective);
+  add_absent(&Combination::type);
+  add_absent(&Combination::op);
+  add_absent(&Combination::extra);
+  return missing;
+}
+
+}  // namespace
+
+std::string repeat_command(const Options& options, const Case& c) {
+  Words words = command_for(options);
+  add_flag(words, "--case", to_text(c));
+  return shell_command(words);
+}
+
+std::string repeat_command(const Options& options, const Scope& scope) {
+  Words words = command_for(options);
+  add_flag(words, "--ranks", list_of(scope.ranks));
+  add_flag(words, "--collective", list_of(scope.collectives));
+  add_flag(words, "--dtype", list_of(scope.types));
+  add_flag(words, "--op", list_of(scope.ops));
+  add_flag(words, "--count", list_of(scope.counts));
+  add_flag(words, "--seed", std::to_string(scope.seed));
+  if (scope.budget != default_budget) add_flag(words, "--budget", fmt::format("{}", scope.budget.count()));
+  if (scope.full) words.emplace_back("--full");
+  return shell_command(words);
+}
+
+std::vector<std::string> describe_gaps(const Scope& scope, const Subject& subject,
+                                       const std::vector<Survey::Answer>& objected) {
+  Words lines;
+  if (subject.supported.empty() && !objected.empty())
+    return {"everything that was asked for: " + objected.front().objection};
+  if (!objected.empty()) {
+    const Words missing = wholly_missing(subject, objected);
+    lines.push_back(fmt::format("{} combinations that it does not support{}{}", objected.size(),
+                                missing.empty() ? "" : ", with all of ", join(missing, ", ")));
+  }
+  if (scope.full) return lines;
+  const std::string sizes = !scope.counts.empty()
+                                ? "other counts"
+                                : fmt::format("buffers over {}{}", format_size(bands.back().high),
+                                              huge_cases(scope, subject).empty() ? "" : " but one of 2 GiB");
+  lines.push_back(
+      fmt::format("other rank counts, {}, and most pairings of its {} combination{} with sizes and options; "
+                  "see --full and --soak",
+                  sizes, subject.supported.size(), subject.supported.size() == 1 ? "" : "s"));
+  return lines;
+}
+
+}  // namespace lockstep::checks

@@ -1,0 +1,17 @@
+// The commands that repeat a failure, and the sentences that say what a sample leaves out.
+#pragma once
+
+#include "suites/checks/cases/sample.hpp"
+#include "suites/checks/judge/crew.hpp"
+
+namespace lockstep::checks {
+
+std::string repeat_command(const Options& options, const Case& c);
+/// For the whole run.
+std::string repeat_command(const Options& options, const Scope& scope);
+
+/// `objected` holds the combinations in the scope that the engine cannot make.
+std::vector<std::string> describe_gaps(const Scope& scope, const Subject& subject,
+                                       const std::vector<Survey::Answer>& objected);
+
+}  // namespace lockstep::checks

@@ -1,0 +1,85 @@
+// A check's result in words and in records.
+
+#include <fmt/core.h>
+
+#include "lib/text.hpp"
+#include "suites/checks/check.hpp"
+
+namespace lockstep::checks {
+namespace {
+
+std::string counted(std::size_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+std::string headline(const CheckResult& result, bool strict) {
+  std::string verdict = result.passed(strict) ? "pass" : "FAIL";
+  if (result.passed(strict) && !result.causes.empty())
+    verdict += ", but for " + counted(result.causes.size(), "known bug");
+  if (result.cases == 0)
+    return fmt::format("{}: {}, nothing was checked", result.method,
+                       result.interrupted ? "interrupted" : "FAIL");
+  std::vector<std::string> ranks;
+  for (const int count : result.ranks) ranks.push_back(std::to_string(count));
+  return fmt::format("{} ({} {}): {}. {} at {} rank{}, seed {}, {:.1f} s", result.method,
+                     result.library.library, result.library.version,
+                     result.interrupted ? "interrupted" : verdict, counted(result.calls, "call"),
+                     join(ranks, ", "), result.ranks == std::set{1} ? "" : "s", result.seed, result.seconds);
+}
+
+void describe(const Cause& cause, std::vector<std::string>& lines) {
+  lines.push_back(fmt::format("  {} {} ({})", cause.known ? "known bug " + cause.known->id + ":" : "FAIL:",
+                              cause.title(), counted(cause.cases, "case")));
+  if (cause.symptom != Symptom::no_start) lines.push_back("    in " + cause.extent());
+  for (const std::string& line : split(cause.smallest.finding.text(), '\n')) lines.push_back("    " + line);
+  if (!cause.recurs)
+    lines.push_back("    it did not come back when its case ran alone: " + to_text(cause.smallest.c));
+  lines.push_back("    repeat: " + cause.repeat);
+}
+
+std::string vanished_text(const KnownBug& bug) {
+  return fmt::format("the known bug {} no longer shows in its example, {}; its entry may be out of date",
+                     bug.id, to_text(bug.example));
+}
+
+std::string note_text(const Note& note) { return fmt::format("{}: {}", note.topic, note.example); }
+
+}  // namespace
+
+std::string summary_of(const CheckResult& result, bool strict) {
+  if (!result.library.available)
+    return fmt::format("{}: unavailable: {}", result.method, result.library.reason);
+  std::vector<std::string> lines{headline(result, strict)};
+  for (const Cause& cause : result.causes) describe(cause, lines);
+  for (const KnownBug& bug : result.vanished) lines.push_back("  warning: " + vanished_text(bug));
+  for (const Note& note : result.notes) lines.push_back("  note: " + note_text(note));
+  for (const std::string& gap : result.left_out) lines.push_back("  left out: " + gap);
+  return join(lines, "\n");
+}
+
+std::vector<Record> records_of(const CheckResult& result) {
+  std::vector<Record> records;
+  const auto add_note = [&](const std::string& message) {
+    records.push_back(Record("note").set("method", result.method).set("message", message));
+  };
+  const auto add_gap = [&](const std::string& reason) {
+    records.push_back(
+        Record("not_tested").set("stage", "check").set("method", result.method).set("reason", reason));
+  };
+  for (const Cause& cause : result.causes) {
+    Record& record = records.emplace_back(cause.smallest.finding.record());
+    record.set("method", result.method)
+        .set("status", cause.known ? "known" : "fail")
+        .set("cause", cause.title());
+    record.set("cases", cause.cases).set("extent", cause.extent()).set("case", to_text(cause.smallest.c));
+    record.set("message", cause.smallest.finding.text()).set("repeat", cause.repeat);
+    if (cause.known) record.set("known_bug", cause.known->id);
+  }
+  for (const KnownBug& bug : result.vanished) add_note(vanished_text(bug));
+  for (const Note& note : result.notes) add_note(note_text(note));
+  for (const std::string& gap : result.left_out) add_gap(gap);
+  if (!result.library.available) add_gap(result.library.reason);
+  return records;
+}
+
+}  // namespace lockstep::checks

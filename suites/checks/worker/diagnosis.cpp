@@ -1,0 +1,265 @@
+#include "suites/checks/worker/diagnosis.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <functional>
+
+#include "suites/checks/oracle/inputs.hpp"
+#include "suites/checks/oracle/tape.hpp"
+
+namespace lockstep::checks {
+namespace {
+
+using Terms = std::vector<Bits>;
+
+struct Clue {
+  std::size_t entry;
+  Bits actual;
+  /// Each rank's input, or the one that was moved.
+  Terms terms;
+  Expected expected;
+};
+
+class Diagnosis {
+ public:
+  Diagnosis(const Evidence& evidence, Finding& finding)
+      : evidence_(evidence),
+        case_(evidence.c),
+        numbers_(Numbers::of(case_.type)),
+        reference_(case_, evidence.ours),
+        finding_(finding) {
+    for (const WrongElement& element : evidence.elements) {
+      const std::size_t entry = Tape::entry_at(element.index);
+      const Terms terms = terms_at(evidence.block, evidence.call, entry);
+      clues_.push_back({entry, element.actual, terms, answer(terms)});
+    }
+  }
+
+  void run() {
+    consider(Symptom::unwritten, "", [&](const Clue& clue) { return is_unwritten(clue); });
+    if (reduces(case_.collective)) is_float(case_.type) ? consider_flushing() : consider_integers();
+    consider_other_calls();
+    if (reduces(case_.collective)) consider_shares();
+    if (reduces(case_.collective)) consider_arithmetic();
+    if (finding_.symptoms.empty()) consider_displacement();
+    consider(Symptom::bit_flipped, "",
+             [](const Clue& clue) { return std::has_single_bit(clue.actual ^ clue.expected.bits); });
+    finding_.symptoms.push_back(Symptom::wrong_value);
+  }
+
+ private:
+  void consider(Symptom symptom, const std::string& detail,
+                const std::function<bool(const Clue&)>& explains) {
+    if (finding_.fits(symptom) || !std::ranges::all_of(clues_, explains)) return;
+    if (finding_.symptoms.empty()) finding_.detail = detail;
+    finding_.symptoms.push_back(symptom);
+  }
+
+  /// Considers that the engine computed rightly, but from altered terms.
+  void consider_terms(Symptom symptom, const std::string& detail,
+                      const std::function<void(const Clue&, Terms&)>& alter) {
+    consider(symptom, detail, [&](const Clue& clue) {
+      Terms terms = clue.terms;
+      alter(clue, terms);
+      return reference_.within(answer(terms), clue.actual);
+    });
+  }
+
+  /// Considers that the engine computed rightly, but for another case.
+  void consider_case(Symptom symptom, const std::string& detail, const Case& other) {
+    const Reference reference(other, evidence_.ours);
+    consider(symptom, detail,
+             [&](const Clue& clue) { return reference.within(reference.reduce(clue.terms), clue.actual); });
+  }
+
+  [[nodiscard]] Terms terms_at(const Block& block, int call, std::size_t entry) const {
+    const Inputs inputs(case_, call);
+    if (block.rank != Block::all_ranks) return {inputs.at(block.rank, block.number, entry)};
+    Terms terms;
+    inputs.gather(block.number, entry, terms);
+    return terms;
+  }
+
+  [[nodiscard]] Expected answer(const Terms& terms) const {
+    return reduces(case_.collective) ? reference_.reduce(terms) : reference_.exactly(terms.front());
+  }
+
+  [[nodiscard]] bool is_unwritten(const Clue& clue) const {
+    if (clue.actual == poison(numbers_, clue.expected.bits)) return true;
+    const Block& block = evidence_.block;
+    const int lay_here = reduces(case_.collective) ? block.number : block.rank;
+    return case_.in_place &&
+           clue.actual == Inputs(case_, evidence_.call).at(evidence_.rank, lay_here, clue.entry);
+  }
+
+  /// Whatever the order, a saturating sum lies between that of adding the positive terms first, and last.
+  [[nodiscard]] bool is_saturated(const Clue& clue) const {
+    const auto [up, down] = sums_by_sign(clue);
+    const auto clamp = [&](Wide value) { return std::clamp(value, numbers_.least(), numbers_.most()); };
+    const Wide actual = numbers_.integer(clue.actual);
+    return actual >= clamp(clamp(up) + down) && actual <= clamp(up + clamp(down));
+  }
+
+  /// Some additions saturate and others wrap, as when one lands in a vector and the next in a scalar tail.
+  /// Each that saturates replaces two or more terms by an end of the range.
+  [[nodiscard]] bool is_partly_saturated(const Clue& clue) const {
+    const auto [up, down] = sums_by_sign(clue);
+    if (up <= numbers_.most() && down >= numbers_.least()) return false;
+    // With more ranks there are too many ways to try, and one of them would fit any value.
+    if (case_.ranks > 12) return true;
+    for (unsigned kept = 0; kept < 1U << case_.ranks; ++kept) {
+      Bits rest = clue.actual;
+      for (std::size_t rank = 0; rank < clue.terms.size(); ++rank)
+        rest -= (kept >> rank & 1) * clue.terms[rank];
+      for (int ends = 1; 2 * ends <= case_.ranks - std::popcount(kept); ++ends) {
+        // The top of the range is one below its bottom, modulo the width.
+        const Bits tops = (static_cast<Bits>(ends * numbers_.least()) - rest) & numbers_.mask;
+        if (tops <= static_cast<Bits>(ends)) return true;
+      }
+    }
+    return false;
+  }
+
+  [[nodiscard]] std::pair<Wide, Wide> sums_by_sign(const Clue& clue) const {
+    Wide up = 0;
+    Wide down = 0;
+    for (const Bits bits : clue.terms) (numbers_.integer(bits) > 0 ? up : down) += numbers_.integer(bits);
+    return {up, down};
+  }
+
+  void consider_integers() {
+    if (case_.op == Op::sum)
+      consider(Symptom::saturated, "", [&](const Clue& clue) { return is_saturated(clue); });
+    Case other = case_;
+    other.type = static_cast<DataType>(static_cast<int>(case_.type) ^ 1);
+    consider_case(Symptom::signedness, fmt::format("that is the answer for {}", name_of(other.type)), other);
+  }
+
+  void consider_flushing() {
+    const auto is_small = [&](Bits bits) { return std::abs(numbers_.decode(bits)) < numbers_.normal; };
+    consider(Symptom::flushed, "", [&](const Clue& clue) {
+      Terms terms = clue.terms;
+      for (Bits& bits : terms) bits = is_small(bits) ? bits & numbers_.sign : bits;
+      const bool lost = numbers_.decode(clue.actual) == 0 && numbers_.decode(clue.expected.bits) != 0;
+      return (lost && is_small(clue.expected.bits)) || reference_.within(answer(terms), clue.actual);
+    });
+  }
+
+  void consider_other_calls() {
+    for (const int call : {evidence_.call - 1, evidence_.call - 2, evidence_.call + 1}) {
+      if (call < 0 || call >= case_.calls) continue;
+      const auto theirs = [&](const Clue& clue) { return terms_at(evidence_.block, call, clue.entry); };
+      consider_terms(Symptom::stale, fmt::format("that is the answer to call {}", call + 1),
+                     [&](const Clue& clue, Terms& terms) { terms = theirs(clue); });
+      for (std::size_t rank = 0; rank < clues_.front().terms.size(); ++rank) {
+        consider_terms(Symptom::stale, fmt::format("rank {}'s share is that of call {}", rank, call + 1),
+                       [&](const Clue& clue, Terms& terms) { terms[rank] = theirs(clue)[rank]; });
+      }
+    }
+  }
+
+  void consider_shares() {
+    for (int rank = 0; rank < case_.ranks && case_.ranks > 1; ++rank) {
+      consider_terms(Symptom::share_missing, fmt::format("that is the answer without rank {}", rank),
+                     [&](const Clue&, Terms& terms) { terms.erase(terms.begin() + rank); });
+    }
+    for (int rank = 0; rank < case_.ranks; ++rank) {
+      consider_terms(Symptom::share_doubled,
+                     fmt::format("that is the answer with rank {} counted twice", rank),
+                     [&](const Clue& clue, Terms& terms) {
+                       terms.push_back(clue.terms[static_cast<std::size_t>(rank)]);
+                     });
+    }
+  }
+
+  void consider_arithmetic() {
+    for (const Op op : all_ops) {
+      Case other = case_;
+      other.op = op;
+      if (!applies_to(op, case_.type) || (op == Op::sum && case_.op == Op::average)) continue;
+      consider_case(Symptom::wrong_op, fmt::format("that is the answer for {}", name_of(op)), other);
+    }
+    if (case_.op == Op::average) consider_division();
+    if (!is_float(case_.type) && case_.op == Op::sum) {
+      consider(Symptom::saturated, "", [&](const Clue& clue) { return is_partly_saturated(clue); });
+    }
+    if (!is_float(case_.type)) return;
+    consider(Symptom::precision_lost, "", [&](const Clue& clue) {
+      Real scale = std::abs(numbers_.decode(clue.expected.bits));
+      for (const Bits bits : clue.terms) scale = std::max(scale, std::abs(numbers_.decode(bits)));
+      const Real error = std::abs(numbers_.decode(clue.actual) - numbers_.decode(clue.expected.bits));
+      return error <= scale * std::max(numbers_.unit * 2, 1.0L / 128) * case_.ranks;
+    });
+  }
+
+  void consider_division() {
+    Case other = case_;
+    other.op = Op::sum;
+    consider_case(Symptom::misdivided, "that is the sum, not divided", other);
+    if (is_float(case_.type)) {
+      return consider(Symptom::misdivided, "that is the sum divided twice", [&](const Clue& clue) {
+        const Real twice = numbers_.decode(clue.expected.bits) / case_.ranks;
+        return std::abs(numbers_.decode(clue.actual) - twice) <= std::abs(twice) / 4 + numbers_.tiny;
+      });
+    }
+    const auto value = [&](Bits bits) { return numbers_.integer(bits); };
+    consider(Symptom::misdivided, "that is the sum divided twice",
+             [&](const Clue& clue) { return value(clue.actual) == value(clue.expected.bits) / case_.ranks; });
+    consider(Symptom::misdivided, "that is not rounded toward zero", [&](const Clue& clue) {
+      return value(clue.actual) == value(clue.expected.bits) + (value(clue.actual) > 0 ? 1 : -1);
+    });
+  }
+
+  /// Looks for the values elsewhere: in this block, in its rank's other blocks, or at another rank.
+  void consider_displacement() {
+    const Block& own = evidence_.block;
+    const std::size_t run = evidence_.elements.front().index / Tape::period;
+    const auto in_run = [&](const WrongElement& element) { return element.index / Tape::period == run; };
+    const auto usable = static_cast<int>(std::ranges::count_if(evidence_.elements, in_run));
+    // Among a thousand places, a few bits would match by chance.
+    if (usable * numbers_.width >= 24) look_in(own, std::min(usable, 4), Tape::period);
+    for (int other = 0; other < case_.ranks; ++other) {
+      look_in({own.rank, other}, std::min(usable, 4), 1);
+      if (own.rank != Block::all_ranks) look_in({other, own.number}, std::min(usable, 4), 1);
+    }
+  }
+
+  void look_in(const Block& block, int clues, std::size_t distances) {
+    for (std::size_t distance = 0; distance < distances && !finding_.fits(Symptom::shifted); ++distance) {
+      const auto is_there = [&](const Clue& clue) {
+        const Expected there =
+            answer(terms_at(block, evidence_.call, (clue.entry + distance) % Tape::period));
+        return reference_.within(there, clue.actual);
+      };
+      if (!std::all_of(clues_.begin(), clues_.begin() + clues, is_there)) continue;
+      finding_.symptoms.push_back(Symptom::shifted);
+      finding_.detail = origin(block, distance);
+    }
+  }
+
+  [[nodiscard]] std::string origin(const Block& block, std::size_t distance) const {
+    if (distance == 0 && block.rank == Block::all_ranks)
+      return fmt::format("that belongs in block {}", block.number);
+    if (distance == 0) return fmt::format("that comes from block {} of rank {}", block.number, block.rank);
+    if (distance <= 64) return fmt::format("that belongs {} further on", distance);
+    if (Tape::period - distance <= 64)
+      return fmt::format("that belongs {} further back", Tape::period - distance);
+    return "that belongs elsewhere in the block";
+  }
+
+  const Evidence& evidence_;
+  const Case& case_;
+  const Numbers& numbers_;
+  Reference reference_;
+  Finding& finding_;
+  std::vector<Clue> clues_;
+};
+
+}  // namespace
+
+void diagnose(const Evidence& evidence, Finding& finding) { Diagnosis(evidence, finding).run(); }
+
+}  // namespace lockstep::checks

@@ -1,0 +1,32 @@
+// Guesses at the kind of a fault, by asking which mistakes would have given the very values that came back.
+#pragma once
+
+#include "suites/checks/cases/layout.hpp"
+#include "suites/checks/oracle/reference.hpp"
+#include "suites/checks/worker/finding.hpp"
+
+namespace lockstep::checks {
+
+struct WrongElement {
+  /// Within its block.
+  std::size_t index = 0;
+  Bits actual = 0;
+};
+
+/// Some wrong elements of one output block.
+struct Evidence {
+  const Case& c;
+  bool ours = false;
+  int rank = 0;
+  int call = 0;
+  Block block;
+  std::vector<WrongElement> elements;
+};
+
+/// What an output holds before the call: as far from the answer as bits can be.
+inline Bits poison(const Numbers& numbers, Bits answer) { return ~answer & numbers.mask; }
+
+/// Sets the finding's symptoms to all that explain every element, and its detail to what the first implies.
+void diagnose(const Evidence& evidence, Finding& finding);
+
+}  // namespace lockstep::checks

@@ -1,0 +1,243 @@
+#include "suites/checks/worker/trial.hpp"
+
+#include <fmt/core.h>
+
+#include "lib/aligned_memory.hpp"
+#include "suites/checks/oracle/inputs.hpp"
+
+namespace lockstep::checks {
+namespace {
+
+/// Counts an element as wrong, and says whether it is the first.
+bool count_wrong(Finding& finding, std::size_t index) {
+  finding.last = static_cast<std::int64_t>(index);
+  if (finding.wrong == 0) finding.first = finding.last;
+  return ++finding.wrong == 1;
+}
+
+void count_wrong(Finding& finding, const Numbers& numbers, std::size_t index, Bits expected, Bits actual) {
+  if (expected == actual || !count_wrong(finding, index)) return;
+  finding.expected = numbers.text(expected);
+  finding.actual = numbers.text(actual);
+}
+
+std::vector<std::size_t> counts_of(const std::vector<Block>& blocks) {
+  std::vector<std::size_t> counts;
+  counts.reserve(blocks.size());
+  for (const Block& block : blocks) counts.push_back(block.count);
+  return counts;
+}
+
+}  // namespace
+
+std::size_t trial_bytes(const Case& c) {
+  const std::size_t one = round_up(buffer_bytes(c), cache_line) + 2 * Trial::guard_bytes + cache_line;
+  return c.in_place ? one : 2 * one;
+}
+
+Finding difference(const Numbers& numbers, std::span<const std::byte> expected, const std::byte* actual) {
+  Finding finding;
+  if (expected.empty() || std::memcmp(expected.data(), actual, expected.size()) == 0) return finding;
+  for (std::size_t i = 0; i < expected.size() / size_of(numbers.type); ++i) {
+    count_wrong(finding, numbers, i, numbers.load(expected.data(), i), numbers.load(actual, i));
+  }
+  return finding;
+}
+
+Trial::Trial(const Case& c, int rank, int call, bool ours, std::byte* memory)
+    : case_(c),
+      numbers_(Numbers::of(c.type)),
+      rank_(rank),
+      call_(call),
+      ours_(ours),
+      reference_(c, ours),
+      layout_(layout_of(c, rank)),
+      in_counts_(counts_of(layout_.in)),
+      out_counts_(counts_of(layout_.out)) {
+  place(memory);
+  work_out_answers();
+  write_buffers();
+}
+
+void Trial::place(std::byte* memory) {
+  const std::size_t size = size_of(case_.type);
+  const auto start = [&](int times) {
+    return guard_bytes + static_cast<std::size_t>(case_.offset * times) * size % cache_line;
+  };
+  if (!layout_.in.empty()) in_ = {memory + start(2 * rank_ + 1), total_count(layout_.in) * size};
+  if (layout_.out.empty()) return;
+  out_ = {memory + (case_.in_place ? 0 : trial_bytes(case_) / 2) + start(rank_ + 1),
+          total_count(layout_.out) * size};
+  if (!layout_.in_place) return;
+  if (layout_.in.size() > layout_.out.size()) {
+    out_.data = in_.data + layout_.overlap_at * size;
+  } else {
+    in_.data = out_.data + layout_.overlap_at * size;
+  }
+}
+
+void Trial::work_out_answers() {
+  const Inputs inputs(case_, call_);
+  const auto tape_of = [&](const Block& block) {
+    return Tape(numbers_, block.count,
+                [&](std::size_t entry) { return inputs.at(block.rank, block.number, entry); });
+  };
+  for (const Block& block : layout_.in) inputs_.push_back(tape_of(block));
+  std::vector<Bits> terms;
+  for (const Block& block : layout_.out) {
+    if (block.rank != Block::all_ranks) {
+      answers_.push_back(tape_of(block));
+      continue;
+    }
+    reduced_.reserve(std::min(block.count, Tape::period));
+    answers_.emplace_back(numbers_, block.count, [&](std::size_t entry) {
+      inputs.gather(block.number, entry, terms);
+      return reduced_.emplace_back(reference_.reduce(terms)).bits;
+    });
+  }
+}
+
+void Trial::write_buffers() {
+  const std::size_t size = size_of(case_.type);
+  // In place, an input that covers the whole output leaves nothing to poison.
+  std::byte* next = out_.data;
+  for (std::size_t i = 0; i < answers_.size() && !(layout_.in_place && in_.bytes >= out_.bytes); ++i) {
+    const auto poisoned = [&](std::size_t entry) {
+      return poison(numbers_, answers_[i].entry(numbers_, entry));
+    };
+    Tape(numbers_, out_counts_[i], poisoned).write(next);
+    next += out_counts_[i] * size;
+  }
+  next = in_.data;
+  for (std::size_t i = 0; i < inputs_.size(); ++i) {
+    inputs_[i].write(next);
+    next += in_counts_[i] * size;
+  }
+  for (const Region& region : outer_regions()) {
+    const auto bytes = guard(region);
+    std::memcpy(region.data - guard_bytes, bytes.data(), guard_bytes);
+    std::memcpy(region.data + region.bytes, bytes.data(), guard_bytes);
+  }
+}
+
+std::vector<Trial::Region> Trial::outer_regions() const {
+  if (layout_.in_place) return {layout_.in.size() > layout_.out.size() ? in_ : out_};
+  std::vector<Region> regions{in_, out_};
+  std::erase_if(regions, [](const Region& region) { return region.data == nullptr; });
+  return regions;
+}
+
+/// Each buffer of each rank has its own, so that copying or combining guards shows too.
+std::array<std::byte, Trial::guard_bytes> Trial::guard(const Region& region) const {
+  std::array<std::byte, guard_bytes> bytes{};
+  const std::uint64_t key = fold(case_.seed, rank_, call_, region.data == out_.data);
+  for (std::size_t i = 0; i < guard_bytes / 8; ++i) {
+    Numbers::of(DataType::uint64).store(bytes.data(), i, mix(key + i) | 0x0101010101010101);
+  }
+  return bytes;
+}
+
+Call Trial::call() const {
+  Call call{case_.collective, case_.type, 0, reduction_of(case_), in_.data, out_.data, case_.count};
+  // An empty vector gives a null pointer.
+  if (in_.bytes == 0 && case_.offset == 0 && !case_.in_place) call.in = nullptr;
+  if (out_.bytes == 0 && case_.offset == 0 && !case_.in_place) call.out = nullptr;
+  if (has_root(case_.collective)) call.root = case_.root;
+  if (case_.collective == Collective::all_gather_v) {
+    call.count = in_counts_.front();
+    call.out_counts = out_counts_;
+  } else if (case_.collective == Collective::all_to_all_v) {
+    call.count = 0;
+    call.in_counts = in_counts_;
+    call.out_counts = out_counts_;
+  } else if (case_.collective == Collective::send_receive) {
+    call.count = total_count(layout_.in);
+    call.receive_count = total_count(layout_.out);
+    call.to = layout_.to;
+    call.from = layout_.from;
+  }
+  return call;
+}
+
+void Trial::inspect(Testimony& testimony) {
+  // MPI lets an in-place call use the rest of its input as scratch.
+  if (!layout_.in_place || (ours_ && layout_.in.size() > layout_.out.size())) inspect_inputs(testimony);
+  inspect_outputs(testimony);
+  inspect_guards(testimony);
+}
+
+void Trial::inspect_inputs(Testimony& testimony) {
+  Finding finding{{Symptom::input_changed}, rank_};
+  std::size_t start = 0;
+  for (std::size_t i = 0; i < inputs_.size(); start += in_counts_[i++]) {
+    if (layout_.in_place && static_cast<int>(i) == rank_) continue;
+    inputs_[i].compare(in_.data + start * size_of(case_.type), [&](std::size_t index, std::size_t entry) {
+      count_wrong(finding, numbers_, start + index, inputs_[i].entry(numbers_, entry),
+                  numbers_.load(in_.data, start + index));
+    });
+  }
+  finding.call = call_;
+  if (finding.wrong > 0) testimony.findings.push_back(finding);
+  // A peer that is still reading it, as it must not be, then gets a wrong answer.
+  if (!layout_.in_place && in_.bytes > 0) std::memset(in_.data, 0x5a, in_.bytes);
+}
+
+void Trial::inspect_outputs(Testimony& testimony) const {
+  constexpr std::size_t enough_clues = 24;
+  Finding finding{{}, rank_};
+  Evidence evidence{case_, ours_, rank_, call_};
+  std::size_t start = 0;
+  for (std::size_t i = 0; i < answers_.size(); start += out_counts_[i++]) {
+    const bool first_wrong_block = finding.wrong == 0;
+    answers_[i].compare(out_.data + start * size_of(case_.type), [&](std::size_t index, std::size_t entry) {
+      const Bits actual = numbers_.load(out_.data, start + index);
+      const Expected expected =
+          reduced_.empty() ? reference_.exactly(answers_[i].entry(numbers_, entry)) : reduced_[entry];
+      if (reference_.within(expected, actual)) return;
+      if (reference_.excused(expected, actual)) return note_latitude(expected, actual, testimony);
+      if (count_wrong(finding, start + index)) {
+        finding.expected = reference_.text(expected);
+        finding.actual = numbers_.text(actual);
+        evidence.block = layout_.out[i];
+      }
+      if (first_wrong_block && evidence.elements.size() < enough_clues)
+        evidence.elements.push_back({index, actual});
+    });
+  }
+  if (finding.wrong == 0) return;
+  finding.call = call_;
+  diagnose(evidence, finding);
+  testimony.findings.push_back(finding);
+}
+
+void Trial::note_latitude(const Expected& expected, Bits actual, Testimony& testimony) const {
+  if (ours_ || !testimony.notes.empty()) return;
+  constexpr std::array<std::string_view, 4> topics{"", "can drop a NaN among its inputs",
+                                                   "can give a zero of the other sign",
+                                                   "can overflow on the way to its result"};
+  testimony.notes.push_back(
+      {fmt::format("{} {}", name_of(case_.op), topics.at(static_cast<std::size_t>(expected.latitude))),
+       fmt::format("{} for {} in {}", numbers_.text(actual), numbers_.text(expected.bits),
+                   name_of(case_.type))});
+}
+
+void Trial::inspect_guards(Testimony& testimony) const {
+  for (const Region& region : outer_regions()) {
+    const auto bytes = guard(region);
+    for (const std::byte* start : {region.data - guard_bytes, region.data + region.bytes}) {
+      Finding finding = difference(numbers_, bytes, start);
+      if (finding.wrong == 0) continue;
+      const std::int64_t origin = (start - region.data) / static_cast<std::int64_t>(size_of(case_.type));
+      finding.symptoms = {Symptom::guard_overwritten};
+      finding.rank = rank_;
+      finding.call = call_;
+      finding.first += origin;
+      finding.last += origin;
+      finding.detail = fmt::format("that is {} the {}", origin < 0 ? "before" : "past the end of",
+                                   region.data == out_.data ? "output" : "input");
+      return testimony.findings.push_back(finding);
+    }
+  }
+}
+
+}  // namespace lockstep::checks

@@ -1,0 +1,146 @@
+#include <gtest/gtest.h>
+#include <rapidcheck.h>
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <set>
+
+#include "suites/checks/cases/deck.hpp"
+#include "suites/checks/oracle/inputs.hpp"
+#include "suites/checks/oracle/reference.hpp"
+#include "suites/checks/oracle/tape.hpp"
+
+namespace lockstep::checks {
+namespace {
+
+using enum DataType;
+
+Expected expect(DataType type, Op op, bool ours, const std::vector<Real>& values) {
+  std::vector<Bits> terms;
+  const Numbers& numbers = Numbers::of(type);
+  for (const Real value : values)
+    terms.push_back(is_float(type) ? numbers.encode(value) : static_cast<std::int64_t>(value) & numbers.mask);
+  return Reference({{Collective::all_reduce, type, "", op}, static_cast<int>(terms.size())}, ours)
+      .reduce(terms);
+}
+
+/// Combines the terms pair by pair in a random tree, rounding each result to the type, as a vendor may.
+Bits combine_in_any_order(const Case& c, std::vector<Bits> terms, Dice& dice) {
+  const Numbers& numbers = Numbers::of(c.type);
+  while (terms.size() > 1) {
+    std::swap(terms.back(), terms[dice.roll() % terms.size()]);
+    const Real b = numbers.decode(terms.back());
+    terms.pop_back();
+    Bits& a = terms[dice.roll() % terms.size()];
+    const auto apply = [&](auto x, auto y) { return c.op == Op::product ? x * y : x + y; };
+    a = numbers.encode(apply(static_cast<double>(numbers.decode(a)), static_cast<double>(b)));
+  }
+  return c.op == Op::average ? numbers.encode(static_cast<double>(numbers.decode(terms[0])) / c.ranks)
+                             : terms[0];
+}
+
+TEST(Numbers, KnowsTheLandmarksOfEachFormat) {
+  EXPECT_EQ(Numbers::of(float16).largest, 65504);
+  EXPECT_EQ(Numbers::of(float16).encode(1.5), 0x3e00U);
+  EXPECT_EQ(Numbers::of(float16).tiny, std::ldexp(1.0L, -24));
+  EXPECT_EQ(Numbers::of(bfloat16).encode(-2), 0xc000U);
+  EXPECT_EQ(Numbers::of(float8_e4m3).largest, 448);
+  EXPECT_EQ(Numbers::of(float8_e4m3).encode(465), 0x7fU);
+  EXPECT_EQ(Numbers::of(float8_e5m2).largest, 57344);
+  EXPECT_EQ(Numbers::of(float8_e5m2).encode(-1e9), 0xfcU);
+}
+
+TEST(Numbers, RoundsEveryNarrowMidpointToEven) {
+  for (const DataType type : {float16, bfloat16, float8_e4m3, float8_e5m2}) {
+    const Numbers& numbers = Numbers::of(type);
+    for (Bits bits = 0; bits < numbers.top; ++bits) {
+      ASSERT_EQ(numbers.encode(numbers.decode(bits | numbers.sign)), bits | numbers.sign);
+      ASSERT_EQ(numbers.encode((numbers.decode(bits) + numbers.decode(bits + 1)) / 2), bits + bits % 2);
+    }
+  }
+}
+
+TEST(Reference, GivesTheDocumentedAnswers) {
+  EXPECT_EQ(expect(uint8, Op::sum, true, {200, 200}).bits, 144U);
+  EXPECT_EQ(expect(int32, Op::average, true, {-1, -2}).bits, 0xffffffffU);
+  EXPECT_EQ(expect(uint8, Op::average, true, {255, 255, 254}).bits, 254U);
+  EXPECT_EQ(expect(uint32, Op::max, true, {1, 4e9}).bits, 4000000000U);
+  EXPECT_EQ(expect(float32, Op::min, true, {0.0, -0.0}).bits, 0x80000000U);
+  EXPECT_TRUE(expect(float32, Op::max, true, {1, NAN}).nan);
+  const Expected average = expect(float16, Op::average, true, {40000, 40000});
+  EXPECT_EQ(Numbers::of(float16).decode(average.bits), 40000);
+  EXPECT_EQ(average.latitude, Latitude::none);
+}
+
+TEST(Reference, LeavesOpenForAVendorWhatItsStandardDoes) {
+  EXPECT_EQ(expect(float16, Op::average, false, {40000, 40000}).latitude, Latitude::overflow);
+  EXPECT_EQ(expect(float32, Op::max, false, {1, NAN}).latitude, Latitude::nan_order);
+  EXPECT_EQ(expect(float32, Op::min, false, {0.0, -0.0}).latitude, Latitude::zero_sign);
+  EXPECT_EQ(expect(float32, Op::sum, false, {1e-40, 1e-40}).latitude, Latitude::none);
+}
+
+TEST(Reference, AcceptsEveryOrderOfCombining) {
+  EXPECT_TRUE(rc::check([](std::uint32_t seed) {
+    Dice dice(seed);
+    for (const DataType type : {float16, bfloat16, float32, float64, float8_e4m3, float8_e5m2}) {
+      for (const Op op : {Op::sum, Op::product, Op::average}) {
+        Case c{{Collective::all_reduce, type, "", op}, 1 + dice.below(dice.one_in(8) ? 70 : 8)};
+        c.values = all_values.at(dice.roll() % all_values.size());
+        c.seed = seed;
+        const Reference reference(c, false);
+        std::vector<Bits> terms;
+        for (std::size_t entry = 0; entry < 200; ++entry) {
+          Inputs(c, 0).gather(0, entry, terms);
+          const Expected expected = reference.reduce(terms);
+          const Bits actual = combine_in_any_order(c, terms, dice);
+          if (!reference.within(expected, actual) && !reference.excused(expected, actual)) {
+            RC_FAIL(to_text(c) + ": " + Numbers::of(type).text(actual) + " for " + reference.text(expected));
+          }
+        }
+      }
+    }
+  }));
+}
+
+TEST(Inputs, ExactValuesHaveOneAnswerAndUseTheWholeMantissa) {
+  for (const DataType type : {float16, bfloat16, float32, float64}) {
+    for (const int ranks : {2, 3, 8, 33}) {
+      Case c{{Collective::all_reduce, type}, ranks};
+      c.values = Values::exact;
+      std::vector<Bits> terms;
+      Bits used = 0;
+      for (std::size_t entry = 0; entry < 300; ++entry) {
+        Inputs(c, 0).gather(0, entry, terms);
+        const Expected expected = Reference(c, false).reduce(terms);
+        ASSERT_EQ(expected.low, expected.high) << to_text(c);
+        used |= expected.bits;
+      }
+      EXPECT_EQ(used, Numbers::of(type).mask) << to_text(c);
+    }
+  }
+}
+
+TEST(Inputs, DifferBySeedCallRankBlockAndEntry) {
+  std::set<Bits> seen;
+  for (int i = 0; i < 243; ++i) {
+    Case c{{Collective::reduce_scatter, uint64}, 3};
+    c.seed = i % 3;
+    seen.insert(Inputs(c, i / 3 % 3).at(i / 9 % 3, i / 27 % 3, i / 81));
+  }
+  EXPECT_EQ(seen.size(), 243U);
+}
+
+TEST(Tape, NoDisplacementGoesUnseen) {
+  constexpr std::size_t count = 6 * Tape::period;
+  const Tape tape(Numbers::of(uint16), count, [](std::size_t entry) { return entry; });
+  std::vector<std::uint16_t> data(count);
+  tape.write(reinterpret_cast<std::byte*>(data.data()));
+  for (std::size_t i = 0; i < count; ++i) ASSERT_EQ(data[i], Tape::entry_at(i));
+  for (std::size_t shift = 1; shift < count - Tape::period; ++shift) {
+    ASSERT_FALSE(std::equal(data.begin() + shift, data.end(), data.begin())) << shift;
+  }
+}
+
+}  // namespace
+}  // namespace lockstep::checks
