@@ -13,4 +13,5 @@ target_include_directories(lockstep_suites PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/g
 if(LOCKSTEP_BUILD_TESTS)
   add_subdirectory(unit)
   add_subdirectory(commands)
+  add_subdirectory(shards)
 endif()

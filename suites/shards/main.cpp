@@ -1,0 +1,79 @@
+// One GoogleTest test for each shard. `--list-shards FILE` writes the script that tells ctest of them.
+
+#include <gtest/gtest.h>
+
+#include <filesystem>
+#include <fstream>
+
+#include "collectives/launch/job.hpp"
+#include "lib/os/machine.hpp"
+#include "lib/text.hpp"
+#include "suites/checks/worker/worker.hpp"
+#include "suites/shards/shards.hpp"
+
+namespace lockstep::shards {
+namespace {
+
+class ShardTest : public testing::Test {
+ public:
+  explicit ShardTest(Shard shard) : shard_(std::move(shard)) {}
+
+  void TestBody() override {
+    const Availability library = probe(shard_.method);
+    if (!library.available) GTEST_SKIP() << shard_.method.name << " is unavailable: " << library.reason;
+    shard_.suite == "check" ? check() : train();
+  }
+
+ private:
+  void check() const {
+    const checks::CheckResult result = checks::check_method(settings_of(shard_), [](const Record&) {});
+    std::cout << summary_of(result) << '\n';
+    EXPECT_TRUE(result.passed());
+    EXPECT_EQ(result.vanished.size(), 0U) << "a known bug no longer reproduces";
+  }
+
+  /// The command itself fails unless all replicas end equal and the histories pass their audit.
+  void train() const {
+#ifdef LOCKSTEP_HAS_MODELS
+    const std::filesystem::path out = std::filesystem::absolute(shard_.name());
+    std::filesystem::remove_all(out);
+    const std::string command =
+        shell_command({LOCKSTEP_PROGRAM, "train", "--method", shard_.method.name, "--ranks", "2", "--data",
+                       "synthetic", "--steps", "30", "--timeout", "30", "--out", out});
+    EXPECT_EQ(std::system(command.c_str()), 0) << command;
+#else
+    GTEST_SKIP() << "the models were not built; they need oneDNN";
+#endif
+  }
+
+  Shard shard_;
+};
+
+int run_tests(int argc, char** argv) {
+  testing::InitGoogleTest(&argc, argv);
+  for (const Shard& shard : all_shards()) {
+    testing::RegisterTest(shard.suite.c_str(), shard.test_name().c_str(), nullptr, nullptr, __FILE__,
+                          __LINE__, [shard]() -> ShardTest* { return new ShardTest(shard); });
+  }
+  const int status = RUN_ALL_TESTS();
+  if (GTEST_FLAG_GET(list_tests)) return status;
+  const testing::UnitTest& tests = *testing::UnitTest::GetInstance();
+  if (tests.test_to_run_count() == 0) return 1;
+  return tests.skipped_test_count() == tests.test_to_run_count() ? 77 : status;
+}
+
+}  // namespace
+}  // namespace lockstep::shards
+
+int main(int argc, char** argv) {
+  using namespace lockstep;
+  const std::vector<std::string> words(argv + 1, argv + argc);
+  if (words.size() == 3 && words[0] == "worker") {
+    (words[1] == shim_worker ? run_shim : checks::check_worker)(Record::parse(words[2]));
+    return 0;
+  }
+  if (words.size() == 2 && words[0] == "--list-shards") {
+    return (std::ofstream(words[1]) << shards::ctest_script(executable_path()) << std::flush) ? 0 : 1;
+  }
+  return shards::run_tests(argc, argv);
+}

@@ -1,0 +1,52 @@
+#include <gtest/gtest.h>
+
+#include <algorithm>
+
+#include "suites/shards/shards.hpp"
+
+namespace lockstep::shards {
+namespace {
+
+using namespace checks;
+
+std::vector<Case> sample_of(const Shard& shard, const Subject& subject) {
+  const Scope scope = settings_of(shard).scope;
+  std::vector<Case> cases = huge_cases(scope, subject);
+  for (const int ranks : scope.ranks)
+    std::ranges::copy(sample(scope, subject, ranks), std::back_inserter(cases));
+  return cases;
+}
+
+TEST(partition, EachCaseOfEachMethodBelongsToExactlyOneShard) {
+  Subject subject{.ours = true};
+  for (const Collective collective : all_collectives) subject.supported.push_back({collective});
+  for (const Method& method : all_methods()) {
+    std::vector<Shard> parts = all_shards();
+    std::erase_if(parts, [&](const Shard& shard) {
+      return shard.suite != "check" || shard.method.name != method.name;
+    });
+    ASSERT_FALSE(parts.empty()) << method.name;
+
+    const std::vector<Case> cases = sample_of(parts.front(), subject);
+    std::vector<int> owners(cases.size());
+    for (const Shard& part : parts) {
+      ASSERT_TRUE(parts.size() == 1 || sample_of(part, subject) == cases)
+          << part.name() << " draws another sample";
+      const auto selects = settings_of(part).selects;
+      EXPECT_TRUE(std::ranges::any_of(cases, selects)) << part.name() << " is empty";
+      for (std::size_t i = 0; i < cases.size(); ++i) owners[i] += selects(cases[i]) ? 1 : 0;
+    }
+    for (std::size_t i = 0; i < cases.size(); ++i)
+      ASSERT_EQ(owners[i], 1) << method.name << ' ' << to_text(cases[i]);
+  }
+}
+
+TEST(partition, NoTwoShardsShareAName) {
+  std::set<std::string> names;
+  for (const Shard& shard : all_shards()) {
+    EXPECT_TRUE(names.insert(shard.suite + '.' + shard.test_name()).second) << shard.name();
+  }
+}
+
+}  // namespace
+}  // namespace lockstep::shards

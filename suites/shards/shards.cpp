@@ -1,0 +1,63 @@
+#include "suites/shards/shards.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace lockstep::shards {
+
+std::string Shard::name() const {
+  return fmt::format("{}.{}{}{}", suite, method.name, part.empty() ? "" : ".", part);
+}
+
+std::string Shard::test_name() const {
+  std::string text = name().substr(suite.size() + 1);
+  std::ranges::replace_if(
+      text, [](char c) { return c == ':' || c == '.' || c == '-'; }, '_');
+  return text;
+}
+
+bool Shard::owns(const checks::Case& c) const {
+  return part.empty() || part == (reduces(c.collective) ? "reductions" : "movement");
+}
+
+std::vector<Shard> all_shards() {
+  std::vector<Shard> shards;
+  for (const Method& method : all_methods()) {
+    if (!method.algorithm.empty()) {
+      shards.push_back({"check", method, ""});
+      continue;
+    }
+    shards.push_back({"check", method, "reductions"});
+    shards.push_back({"check", method, "movement"});
+    shards.push_back({"train", method, ""});
+  }
+  return shards;
+}
+
+checks::CheckSettings settings_of(const Shard& shard) {
+  checks::CheckSettings settings;
+  settings.options.method = shard.method.name;
+  settings.options.timeout = call_timeout;
+  settings.time_limit = time_limit;
+  settings.selects = [shard](const checks::Case& c) { return shard.owns(c); };
+  // An algorithm shares everything with its engine's default but the plan, which depends on the rank count.
+  settings.scope.budget = Seconds(shard.method.algorithm.empty() ? 8 : 2);
+  if (!shard.method.algorithm.empty()) settings.scope.ranks = {2, 3, 4, 6, 7};
+  return settings;
+}
+
+std::string ctest_script(const std::string& program) {
+  std::string script;
+  for (const Shard& shard : all_shards()) {
+    script += fmt::format("add_test([[{}]] [==[{}]==] --gtest_filter={}.{})\n", shard.name(), program,
+                          shard.suite, shard.test_name());
+    script += fmt::format(
+        "set_tests_properties([[{}]] PROPERTIES LABELS [[{};{}]] PROCESSORS 2 TIMEOUT {} SKIP_RETURN_CODE "
+        "77)\n",
+        shard.name(), shard.suite, shard.method.engine, ctest_timeout.count());
+  }
+  return script;
+}
+
+}  // namespace lockstep::shards
