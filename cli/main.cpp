@@ -29,6 +29,7 @@ struct Worker {
 
 std::vector<Command> commands() {
   return {
+      {"qualify", qualify_command, "Check, time, train and report: start here"},
       {"bench", bench_command, "Time a collective, on one method or several"},
       {"report", report_command, "Write report.html from results"},
       {"check", check_command, "Hold each method to an independent reference"},

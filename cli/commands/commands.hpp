@@ -7,6 +7,7 @@
 
 namespace lockstep::cli {
 
+Status qualify_command(const Arguments& arguments);
 Status bench_command(const Arguments& arguments);
 Status report_command(const Arguments& arguments);
 Status check_command(const Arguments& arguments);

@@ -1,0 +1,58 @@
+#include <fmt/core.h>
+
+#include "bench/sweep/results.hpp"
+#include "cli/bench/standings.hpp"
+#include "cli/qualify/qualification.hpp"
+#include "lib/os/machine.hpp"
+#include "lib/text.hpp"
+
+namespace lockstep::cli {
+namespace {
+
+constexpr Seconds time_for_each_method{4};
+
+/// Goes no further than leaves most of the memory free.
+bench::Sweep short_sweep(int ranks) {
+  bench::Sweep sweep{.range = {.first = 4, .last = 16 << 20, .factor = 4}};
+  sweep.range.last = std::clamp<std::uint64_t>(available_memory() / 8 / ranks, 1024, sweep.range.last);
+  return sweep;
+}
+
+std::string summary_of(const bench::SweepResult& result, const bench::Standing& standing) {
+  const bench::Point& small = result.points.front();
+  const bench::Point& large = result.points.back();
+  return fmt::format("all_reduce takes {:.2f} us at {}, and reaches {:.2f} GB/s at {}",
+                     standing.cases.front().time_us(), format_size(small.bytes()),
+                     large.bus_bandwidth(standing.cases.back().time_us()), format_size(large.bytes()));
+}
+
+void time_methods(Qualification& qualification) {
+  const CommonFlags& common = qualification.settings.common;
+  bench::Contest contest{.ranks = common.ranks, .launches = 5, .budget = Seconds(0.05)};
+  for (const Method& method : qualification.methods)
+    contest.contenders.push_back({method.name, common.options_for(method)});
+  contest.time_limit = time_for_each_method * contest.contenders.size();
+  contest.on_progress = [&](const std::string& text) { qualification.progress.show("bench " + text); };
+
+  const bench::SweepResult result = bench::run_sweep(short_sweep(common.ranks), contest);
+  bench::write_records(result, qualification.run.sink());
+  for (const bench::Standing& standing : result.standings) {
+    const Problems problems = problems_of(standing, result.labels());
+    for (const std::string& reason : problems.left_out) qualification.skip("bench", standing.name, reason);
+    for (const std::string& failure : problems.failures)
+      qualification.break_down("bench", standing.name, failure);
+    if (problems.failures.empty() && standing.cases.front().has_figure() &&
+        standing.cases.back().has_figure()) {
+      qualification.pass("bench", standing.name, summary_of(result, standing));
+    }
+    if (standing.outcome.kind == Outcome::Kind::interrupted) qualification.interrupted = true;
+  }
+}
+
+}  // namespace
+
+void bench_stage(Qualification& qualification) {
+  qualification.attempt("bench", "", [&] { time_methods(qualification); });
+}
+
+}  // namespace lockstep::cli

@@ -1,0 +1,63 @@
+#include <fmt/core.h>
+
+#include "cli/qualify/qualification.hpp"
+#include "lib/text.hpp"
+#include "suites/checks/check.hpp"
+
+namespace lockstep::cli {
+namespace {
+
+/// The sample's size for each method, and when it is cut short on a slow or busy machine.
+constexpr Seconds budget{5};
+constexpr Seconds time_limit{9};
+
+/// The ranks asked for; then an odd count and a power of two, where algorithms take other paths.
+std::vector<int> rank_counts(int ranks) {
+  std::vector<int> counts{ranks};
+  for (const int other : {3, 4}) {
+    if (ranks > 1 && other != ranks) counts.push_back(other);
+  }
+  return counts;
+}
+
+/// One line, and more for each cause of failure. The report has the rest.
+std::string describe(const checks::CheckResult& result) {
+  std::vector<std::string> ranks;
+  for (const int count : result.ranks) ranks.push_back(std::to_string(count));
+  std::string text = result.cases == 0
+                         ? "nothing was checked"
+                         : fmt::format("{} calls at {} ranks, on {} {}", result.calls, join(ranks, ", "),
+                                       result.library.library, result.library.version);
+  for (const checks::Cause& cause : result.causes) {
+    text += fmt::format("\n    {}{}", cause.known ? "known bug: " : "", cause.title());
+    if (!cause.known) text += fmt::format(": {}\n      {}", cause.smallest.finding.text(), cause.repeat);
+  }
+  for (const checks::KnownBug& bug : result.vanished) text += "\n    no longer shows: " + bug.title;
+  return text;
+}
+
+void check(Qualification& qualification, const Method& method) {
+  const CommonFlags& common = qualification.settings.common;
+  const checks::CheckSettings settings{
+      .options = common.options_for(method),
+      .scope = {.ranks = rank_counts(common.ranks), .budget = budget},
+      .time_limit = time_limit,
+      .on_progress = [&](const std::string& line) { qualification.progress.show(line); }};
+  const checks::CheckResult result = checks::check_method(settings, qualification.run.sink());
+  qualification.interrupted = result.interrupted;
+  if (result.passed()) {
+    qualification.pass("check", method.name, describe(result));
+  } else {
+    qualification.fail("check", method.name, describe(result));
+  }
+}
+
+}  // namespace
+
+void check_stage(Qualification& qualification) {
+  for (const Method& method : qualification.methods) {
+    qualification.attempt("check", method.name, [&] { check(qualification, method); });
+  }
+}
+
+}  // namespace lockstep::cli

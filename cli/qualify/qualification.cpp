@@ -1,0 +1,74 @@
+#include "cli/qualify/qualification.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "lib/text.hpp"
+
+namespace lockstep::cli {
+namespace {
+
+void note(std::vector<std::string>& list, std::string_view stage, const std::string& method) {
+  const std::string entry = method.empty() ? std::string(stage) : fmt::format("{} on {}", stage, method);
+  if (std::find(list.begin(), list.end(), entry) == list.end()) list.push_back(entry);
+}
+
+}  // namespace
+
+void Qualification::attempt(std::string_view stage, const std::string& method,
+                            const std::function<void()>& step) {
+  if (interrupted) return;
+  progress.show(fmt::format("{} {}", stage, method));
+  try {
+    step();
+  } catch (const std::exception& error) {
+    break_down(stage, method, error.what());
+  }
+}
+
+void Qualification::print_row(std::string_view stage, const std::string& method, std::string_view word,
+                              std::string_view text) {
+  progress.print(fmt::format("{:<6} {:<{}} {:<5} {}", stage, method, settings.full ? 22 : 6, word, text));
+}
+
+void Qualification::pass(std::string_view stage, const std::string& method, std::string_view text) {
+  ++passes_;
+  print_row(stage, method, "pass", text);
+}
+
+void Qualification::fail(std::string_view stage, const std::string& method, std::string_view text) {
+  note(failures_, stage, method);
+  print_row(stage, method, "FAIL", text);
+}
+
+void Qualification::break_down(std::string_view stage, const std::string& method, std::string_view text) {
+  run.failure(stage, method, text);
+  fail(stage, method, text);
+}
+
+void Qualification::skip(std::string_view stage, const std::string& method, std::string_view reason) {
+  run.not_tested(stage, method, reason);
+  note(skipped_, stage, method);
+  print_row(stage, method, "skip", reason);
+}
+
+Status Qualification::conclude() {
+  progress.print("");
+  if (!skipped_.empty()) progress.print("Not tested: " + join(skipped_, ", "));
+  if (interrupted) {
+    progress.print("INTERRUPTED: the results are incomplete");
+  } else if (!failures_.empty()) {
+    progress.print("FAIL: " + join(failures_, ", "));
+  } else if (passes_ == 0) {
+    progress.print("FAIL: nothing could be tested");
+  } else {
+    std::vector<std::string> names;
+    for (const Method& method : methods) names.push_back(method.name);
+    progress.print("PASS: " + join(names, ", "));
+    return run.finish(Status::ok);
+  }
+  return run.finish(Status::failed, interrupted);
+}
+
+}  // namespace lockstep::cli

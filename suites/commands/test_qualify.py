@@ -1,0 +1,49 @@
+import pytest
+
+SHORT = ("--data", "synthetic", "--out", "out")
+
+
+@pytest.fixture
+def short(lockstep):
+    """The flags of a short run, in a build with models or without."""
+    has_models = lockstep("train", "--help", status=None).returncode == 0
+    return SHORT if has_models else SHORT[2:]
+
+
+def methods_in(records):
+    return {record["method"] for record in records}
+
+
+def test_every_stage_runs_and_the_report_comes_last(lockstep, short):
+    output = lockstep("qualify", "--method", "shm,tcp", *short).stdout
+    assert "\nPASS: shm, tcp\n" in output
+    assert output.splitlines()[-1] == f"Report: {lockstep.folder}/out/report.html"
+    assert "<svg" in (lockstep.folder / "out" / "report.html").read_text()
+    for kind in ("method", "check", "timing"):
+        assert methods_in(lockstep.records("out", kind)) == {"shm", "tcp"}
+    if short == SHORT:
+        assert all(run["replicas_equal"] for run in lockstep.records("out", "training"))
+        assert "synthetic data" in output
+    assert lockstep.records("out")[-1]["status"] == "pass"
+
+
+def test_a_failing_stage_does_not_stop_the_others_and_python_is_optional(lockstep, unreliable, short):
+    environment = {"UNRELIABLE": "flip 1", "LOCKSTEP_PYTHON": "no-such-python"}
+    result = lockstep("qualify", *unreliable, *short, env=environment, status=1)
+    assert "\nFAIL: check on unreliable, bench on unreliable" in result.stdout
+    assert "train" in result.stdout
+    assert lockstep.records("out", "timing")
+    assert lockstep.records("out")[-1]["status"] == "fail"
+    assert f"lockstep report {lockstep.folder}/out" in result.stderr
+    assert not (lockstep.folder / "out" / "report.html").exists()
+
+    lockstep("report", "out", status=1)
+    assert (lockstep.folder / "out" / "report.html").exists()
+
+
+def test_an_interrupted_run_says_so(lockstep, unreliable, short):
+    environment = {"UNRELIABLE": "hang 1", "LOCKSTEP_PYTHON": "no-such-python"}
+    process = lockstep.start("qualify", *unreliable, *short, "--timeout", 200, env=environment)
+    assert "INTERRUPTED" in lockstep.interrupt_once_there(process, "hanging")
+    assert process.returncode == 1
+    assert lockstep.records("out")[-1]["status"] == "interrupted"
