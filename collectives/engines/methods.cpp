@@ -17,6 +17,12 @@ namespace {
 const std::vector<Vendor>& vendors() {
   static const std::vector<Vendor> all = {
       {"mpi", {}, LOCKSTEP_FILES_MPI, "PMPI_Init", "Open MPI (libopenmpi-dev)"},
+      {"mpich", {}, LOCKSTEP_FILES_MPICH, "PMPI_Init", "MPICH (libmpich-dev)"},
+      {"gloo",
+       {"ring", "ring_chunked", "halving_doubling", "bcube"},
+       LOCKSTEP_FILES_GLOO,
+       nullptr,
+       "Gloo (libgloo-dev)"},
   };
   return all;
 }

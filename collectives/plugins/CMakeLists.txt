@@ -45,3 +45,6 @@ if(LOCKSTEP_BUILD_PLUGINS)
 endif()
 
 lockstep_plugin(mpi SOURCES mpi NAMES ${mpi_names} LIBRARY ${mpi_library} INCLUDES ${mpi_includes})
+lockstep_plugin(mpich SOURCES mpi NAMES libmpich.so.12 libmpi.so.12
+                LIBRARY ${mpich_library} INCLUDES ${mpich_includes})
+lockstep_plugin(gloo SOURCES gloo NAMES libgloo.so.0 libgloo.so LIBRARY ${gloo_library} INCLUDES ${gloo_includes})

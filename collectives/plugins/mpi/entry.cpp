@@ -25,6 +25,7 @@ struct State {
 State& state_of(const lockstep_group* group) { return *static_cast<State*>(group->state); }
 
 lockstep_status adopt(MPI_Comm comm, lockstep_group* group) {
+  find_extension_types();
   MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
   MPI_Comm_rank(comm, &group->rank);
   MPI_Comm_size(comm, &group->size);

@@ -3,7 +3,9 @@
 #include <dlfcn.h>
 
 #include <array>
+#include <cstdlib>
 #include <string_view>
+#include <utility>
 
 #include "mpi_api.hpp"
 
@@ -66,6 +68,15 @@ lockstep_status describe(lockstep_library* library, lockstep_error* error) {
   library->function = reinterpret_cast<void (*)()>(&PMPI_Init);
   library->launchers = launchers.data();
   return LOCKSTEP_OK;
+}
+
+bool library_is_at_least(const std::string& name, int major, int minor) {
+  const std::string text = banner();
+  const std::string version = version_in(text);
+  char* rest = nullptr;
+  const long first = std::strtol(version.c_str(), &rest, 10);
+  const long second = *rest == '.' ? std::strtol(rest + 1, nullptr, 10) : 0;
+  return name_in(text) == name && std::pair(first, second) >= std::pair<long, long>(major, minor);
 }
 
 }  // namespace lockstep::plugins::mpi

@@ -6,6 +6,9 @@
 
 namespace lockstep::plugins::mpi {
 
+/// Adds the narrow floats that the loaded library has beyond the standard. MPI must be running.
+void find_extension_types();
+
 /// Null past the last.
 const char* type_name(std::int32_t type, std::int32_t index);
 /// A type that MPI lacks travels as an unsigned integer of its width.

@@ -1,0 +1,118 @@
+// The plug-in for Gloo, over its TCP transport.
+
+#include <gloo/barrier.h>
+#include <gloo/common/error.h>
+#include <gloo/config.h>
+
+#include <atomic>
+#include <optional>
+
+#include "classes.hpp"
+#include "connect.hpp"
+
+namespace lockstep::plugins::gloo_plugin {
+namespace {
+
+struct State {
+  Context context;
+  /// Makes all_reduce when the method names a class. The function API makes everything else.
+  std::optional<AllreduceClass> all_reduce;
+  std::atomic<bool> failed = false;
+};
+
+State& state_of(const lockstep_group* group) { return *static_cast<State*>(group->state); }
+
+template <class Action>
+lockstep_status without_exceptions(lockstep_error* error, const Action& action) noexcept {
+  try {
+    action();
+    return LOCKSTEP_OK;
+  } catch (const Failure& failure) {
+    return report(error, failure.status, failure.what());
+  } catch (const gloo::IoException& problem) {
+    const std::string text = problem.what();
+    const bool late =
+        text.find("Timed out") != std::string::npos || text.find("timeout") != std::string::npos;
+    return report(error, late ? LOCKSTEP_TIMEOUT : LOCKSTEP_PEER_LOST, text);
+  } catch (const std::exception& problem) {
+    return report(error, LOCKSTEP_ABORTED, problem.what());
+  }
+}
+
+lockstep_status create(const lockstep_setup* setup, lockstep_group* group, lockstep_error* error) {
+  return without_exceptions(error, [&] {
+    auto state = std::make_unique<State>(connect(*setup, *group, bcube_base(group->size)));
+    if (*setup->algorithm != '\0') state->all_reduce.emplace(setup->algorithm);
+    group->state = state.release();
+  });
+}
+
+/// A class fails a call whose peer has closed, even if all of that peer's data has arrived. So a rank lingers
+/// until the others have left their last call, or have had ample time to.
+void linger(const Context& context) {
+  constexpr std::chrono::milliseconds ample{2000};
+  lockstep_error ignored{};
+  without_exceptions(&ignored, [&] {
+    gloo::BarrierOptions options(context);
+    options.setTimeout(std::min(context->getTimeout(), ample));
+    gloo::barrier(options);
+  });
+}
+
+void destroy(lockstep_group* group) {
+  const std::unique_ptr<State> state(&state_of(group));
+  if (state->all_reduce && !state->failed) linger(state->context);
+}
+
+bool uses_class(const State& state, const lockstep_call& call) {
+  return state.all_reduce && call.collective == LOCKSTEP_ALL_REDUCE;
+}
+
+const char* objection(const lockstep_group* group, const lockstep_call* call) {
+  if (const char* reason = function_objection(*group, *call)) return reason;
+  return uses_class(state_of(group), *call) ? AllreduceClass::objection(*call) : nullptr;
+}
+
+lockstep_status run(lockstep_group* group, const lockstep_call* call, lockstep_error* error) {
+  State& state = state_of(group);
+  return without_exceptions(error, [&] {
+    if (uses_class(state, *call)) return state.all_reduce->run(state.context, *call);
+    run_function(state.context, *call);
+  });
+}
+
+/// Peers notice at once. Gloo has no way to end a wait of this rank's before its timeout.
+void give_up(lockstep_group* group) {
+  state_of(group).failed = true;
+  lockstep_error ignored{};
+  without_exceptions(&ignored, [&] { state_of(group).context->closeConnections(); });
+}
+
+lockstep_status describe(lockstep_library* library, lockstep_error* /*error*/) {
+  // The library has no call that tells its version, so this is the header's.
+  static const std::string version = std::to_string(GLOO_VERSION_MAJOR) + "." +
+                                     std::to_string(GLOO_VERSION_MINOR) + "." +
+                                     std::to_string(GLOO_VERSION_PATCH);
+  library->name = "Gloo";
+  library->version = version.c_str();
+  library->function = reinterpret_cast<void (*)()>(&gloo::barrier);
+  return LOCKSTEP_OK;
+}
+
+constexpr lockstep_plugin table = {
+    .version = LOCKSTEP_PLUGIN_VERSION,
+    .struct_size = sizeof(lockstep_plugin),
+    .name = LOCKSTEP_ENGINE,
+    .create = create,
+    .destroy = destroy,
+    .objection = objection,
+    .run = run,
+    .algorithms = class_names.data(),
+    .describe = describe,
+    .abort = give_up,
+};
+
+}  // namespace
+}  // namespace lockstep::plugins::gloo_plugin
+
+const lockstep_plugin* lockstep_plugin_entry() { return &lockstep::plugins::gloo_plugin::table; }
