@@ -27,6 +27,7 @@ function(lockstep_plugin engine)
     target_compile_definitions(${target} PRIVATE LOCKSTEP_ENGINE="${engine}")
     target_link_libraries(${target} PRIVATE ${CMAKE_DL_LIBS})
     set_target_properties(${target} PROPERTIES
+      LOCKSTEP_VENDOR_LIBRARY ${library}
       PREFIX "" OUTPUT_NAME ${engine} LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/lockstep)
     install(TARGETS ${target} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/lockstep)
     add_dependencies(lockstep_plugins ${target})

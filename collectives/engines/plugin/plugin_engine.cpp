@@ -50,9 +50,12 @@ class PluginEngine final : public Engine {
     const lockstep_setup settings = setup();
     join(table_.create(&settings, &group_, &error_));
     if ((membership.store || membership.size > 1) && size() != membership.size) {
-      refuse("the launcher started {} ranks, but the library of {} sees a world of {}; {}", membership.size,
-             method(), size(),
-             "start them with the launcher of that library, which `lockstep methods` shows");
+      poison(
+          Error(ErrorCode::invalid_argument,
+                fmt::format("the launcher started {} ranks, but the library of {} sees a world of {}; start "
+                            "them with that library's launcher, which `lockstep methods` shows",
+                            membership.size, method(), size())));
+      throw_if_poisoned();
     }
   }
 

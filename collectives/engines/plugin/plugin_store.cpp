@@ -31,9 +31,9 @@ lockstep_status wait_for_key(lockstep_store* store, const char* key, const void*
                              lockstep_error* error) {
   auto& self = *static_cast<PluginStore*>(store);
   return without_exceptions(error, [&] {
-    std::optional<std::string> found = self.store->wait(self.prefix + key, self.timeout);
+    const std::optional<std::string> found = self.store->wait(self.prefix + key, self.timeout);
     if (!found) fail(ErrorCode::timeout, "no rank set the key '{}' within {:g} s", key, self.timeout.count());
-    self.value = std::move(*found);
+    self.value.assign(found->begin(), found->end());
     *value = self.value.data();
     *bytes = self.value.size();
   });

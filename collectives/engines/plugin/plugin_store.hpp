@@ -14,8 +14,8 @@ struct PluginStore : lockstep_store {
   std::shared_ptr<Store> store;
   std::string prefix;
   Seconds timeout;
-  /// What the last wait lent.
-  std::string value;
+  /// What the last wait lent. Unlike a short string, a vector is aligned for any type.
+  std::vector<char> value;
 };
 
 }  // namespace lockstep

@@ -115,7 +115,8 @@ struct lockstep_store {
   size_t struct_size;
   lockstep_status (*set)(lockstep_store* store, const char* key, const void* value, size_t bytes,
                          lockstep_error* error);
-  /* Waits for the key, for at most the timeout. The value is lent until the next wait. */
+  /* Waits for the key, for at most the timeout. The value is lent until the next wait, and is aligned
+   * for any type. */
   lockstep_status (*wait)(lockstep_store* store, const char* key, const void** value, size_t* bytes,
                           lockstep_error* error);
 };
