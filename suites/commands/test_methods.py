@@ -26,7 +26,9 @@ def altered_example(folder, old="", new=""):
     source = (EXAMPLE / "postbox.c").read_text()
     assert old in source
     (folder / "altered.c").write_text(source.replace(old, new, 1))
-    subprocess.run(["cc", "-shared", "-fPIC", f"-I{HEADERS}", "altered.c", "-o", "altered.so"], cwd=folder, check=True)
+    subprocess.run(
+        ["cc", "-shared", "-fPIC", f"-I{HEADERS}", "altered.c", "-o", "altered.so"], cwd=folder, check=True
+    )
     return "altered.so"
 
 
@@ -94,7 +96,9 @@ def test_the_example_builds_outside_the_tree_and_passes_the_check(lockstep):
 
     lockstep("check", "--plugin", "built/postbox.so", "--ranks", 3, "--out", "out")
     passed = [record for record in lockstep.records("out", "check") if record["status"] == "pass"]
-    assert ("postbox", "all_reduce", "float32") in {(r["method"], r["collective"], r["dtype"]) for r in passed}
+    assert ("postbox", "all_reduce", "float32") in {
+        (r["method"], r["collective"], r["dtype"]) for r in passed
+    }
 
 
 def test_the_check_fails_a_plugin_that_is_wrong(lockstep):

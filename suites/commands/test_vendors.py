@@ -20,7 +20,9 @@ def require(lockstep, method):
 def play(lockstep, method, ranks, scenario, *, program="vendor_scenarios", flags=(), before=(), status=0):
     require(lockstep, method)
     command = [*before, lockstep.build / "bin" / program, scenario]
-    result = lockstep("run", "--method", method, "--ranks", ranks, *flags, "--", *command, status=None, timeout=100)
+    result = lockstep(
+        "run", "--method", method, "--ranks", ranks, *flags, "--", *command, status=None, timeout=100
+    )
     output = result.stdout + result.stderr
     assert (result.returncode == 0) == (status == 0), output
     assert status != 0 or output.count("played") == ranks, output
@@ -46,7 +48,9 @@ def test_split(lockstep, method):
     play(lockstep, method, 3, "split")
 
 
-@pytest.mark.parametrize(("method", "takes"), [("mpi", False), ("mpich", True), ("gloo", True), ("gloo:ring", False)])
+@pytest.mark.parametrize(
+    ("method", "takes"), [("mpi", False), ("mpich", True), ("gloo", True), ("gloo:ring", False)]
+)
 def test_counts_past_an_int_are_taken_or_declared(lockstep, method, takes):
     assert ("objection: []" if takes else "at most 2147483647") in play(lockstep, method, 1, "large")
 

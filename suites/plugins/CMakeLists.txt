@@ -28,3 +28,7 @@ foreach(engine mpi mpich)
     add_dependencies(lockstep_vendor_tests profile_${engine})
   endif()
 endforeach()
+
+# test_methods.py builds the example outside the tree. This holds it to our warnings and linters.
+add_library(example_plugin OBJECT ${PROJECT_SOURCE_DIR}/examples/plugin/postbox.c)
+target_include_directories(example_plugin PRIVATE ${PROJECT_SOURCE_DIR}/collectives/include)

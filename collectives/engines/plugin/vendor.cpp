@@ -34,7 +34,8 @@ std::string resolve_choice(const Vendor& vendor, const std::string& choice) {
   if (is_file(choice)) return choice;
   std::error_code ignored;
   if (!fs::is_directory(choice, ignored)) refuse("the library {} is neither a file nor a folder", choice);
-  for (const char* folder : {"lib", "lib64", "lib/release", "lib/" LOCKSTEP_ARCHITECTURE, "."}) {
+  const char* const debians = "lib/" LOCKSTEP_ARCHITECTURE;
+  for (const char* folder : {"lib", "lib64", "lib/release", debians, "."}) {
     for (const std::string& name : file_names(vendor)) {
       const fs::path file = fs::path(choice) / folder / name;
       if (is_file(file)) return file;

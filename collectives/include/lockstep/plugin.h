@@ -11,7 +11,6 @@
 #ifndef LOCKSTEP_PLUGIN_H
 #define LOCKSTEP_PLUGIN_H
 
-/* NOLINTBEGIN(modernize-*,readability-identifier-naming,performance-enum-size): this is C. */
 #include <stddef.h>
 #include <stdint.h>
 
@@ -194,6 +193,5 @@ __attribute__((visibility("default"))) const lockstep_plugin* lockstep_plugin_en
 #ifdef __cplusplus
 }
 #endif
-/* NOLINTEND(modernize-*,readability-identifier-naming,performance-enum-size) */
 
 #endif

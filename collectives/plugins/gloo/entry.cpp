@@ -41,7 +41,8 @@ lockstep_status without_exceptions(lockstep_error* error, const Action& action) 
 
 lockstep_status create(const lockstep_setup* setup, lockstep_group* group, lockstep_error* error) {
   return without_exceptions(error, [&] {
-    auto state = std::make_unique<State>(connect(*setup, *group, bcube_base(group->size)));
+    auto state = std::make_unique<State>();
+    state->context = connect(*setup, *group, bcube_base(group->size));
     if (*setup->algorithm != '\0') state->all_reduce.emplace(setup->algorithm);
     group->state = state.release();
   });

@@ -58,7 +58,7 @@ class PluginEngine : public testing::Test {
 
   Plugin plugin;
   Options options;
-  const Call barrier;
+  const Call barrier{};
 };
 
 template <class Action>
