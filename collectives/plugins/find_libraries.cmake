@@ -13,6 +13,8 @@ endfunction()
 # `mpi` is the MPI that the user names in FindMPI's way; failing that Open MPI; failing that the site's.
 if(NOT MPI_HOME AND NOT DEFINED ENV{MPI_HOME} AND NOT MPI_C_COMPILER)
   pkg_check_modules(lockstep_openmpi QUIET ompi-c)
+else()
+  set(lockstep_openmpi_FOUND FALSE) # Hides what an earlier configuration cached.
 endif()
 if(lockstep_openmpi_FOUND)
   lockstep_pick_mpi(mpi_library ${lockstep_openmpi_LINK_LIBRARIES})
