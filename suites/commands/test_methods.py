@@ -94,7 +94,7 @@ def test_the_example_builds_outside_the_tree_and_passes_the_check(lockstep):
     lockstep("--build", "built", program="cmake")
     assert "postbox.so" in listing(lockstep, "--plugin", "built/postbox.so")["postbox"]
 
-    lockstep("check", "--plugin", "built/postbox.so", "--ranks", 3, "--out", "out")
+    lockstep("check", "--plugin", "built/postbox.so", "--ranks", 3, "--budget", 3, "--out", "out")
     passed = [record for record in lockstep.records("out", "check") if record["status"] == "pass"]
     assert ("postbox", "all_reduce", "float32") in {
         (r["method"], r["collective"], r["dtype"]) for r in passed
@@ -103,7 +103,7 @@ def test_the_example_builds_outside_the_tree_and_passes_the_check(lockstep):
 
 def test_the_check_fails_a_plugin_that_is_wrong(lockstep):
     plugin = altered_example(lockstep.folder, "sums[i] + values[i]", "sums[i] - values[i]")
-    lockstep("check", "--plugin", plugin, "--ranks", 2, "--count", 8, "--out", "out", status=1)
+    lockstep("check", "--plugin", plugin, "--ranks", 2, "--budget", 0.1, "--out", "out", status=1)
     assert "fail" in {record["status"] for record in lockstep.records("out", "check")}
 
 
