@@ -70,9 +70,10 @@ class Functions {
   }
 
   void reduce() const {
-    // Gloo works in the output on every rank, and only the root has one.
-    const auto scratch = std::make_unique_for_overwrite<T[]>(is_root() ? 0 : call_.count);
-    T* out = is_root() ? out_ : scratch.get();
+    // Gloo works in the output on every rank, and only the root has one. Its float16 reads what the output
+    // held, so the scratch is zeroed to make results repeatable.
+    std::vector<T> scratch(is_root() ? 0 : call_.count);
+    T* out = is_root() ? out_ : scratch.data();
     gloo::ReduceOptions options(context_);
     if (in_ != out) options.setInput(in_, call_.count);
     options.setOutput(out, call_.count);
