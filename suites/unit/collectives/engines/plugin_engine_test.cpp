@@ -4,7 +4,9 @@
 
 #include <cstdio>
 
-namespace lockstep {
+#include "ranks.hpp"
+
+namespace lockstep::testing {
 namespace {
 
 /// What the mock plug-in does next, and what it has seen.
@@ -24,7 +26,7 @@ lockstep_status scripted(lockstep_error* error) {
   return script.status;
 }
 
-class PluginEngine : public testing::Test {
+class PluginEngine : public ::testing::Test {
  protected:
   void SetUp() override {
     script = {};
@@ -60,16 +62,6 @@ class PluginEngine : public testing::Test {
   Options options;
   const Call barrier{};
 };
-
-template <class Action>
-Error error_of(const Action& action) {
-  try {
-    action();
-  } catch (const Error& error) {
-    return error;
-  }
-  throw std::logic_error("it did not throw");
-}
 
 TEST_F(PluginEngine, GivesAnOpOnlyToACollectiveThatReduces) {
   const auto engine = make();
@@ -163,4 +155,4 @@ TEST_F(PluginEngine, SplitsThroughTheStoreWithKeysOfTheChildsOwn) {
 }
 
 }  // namespace
-}  // namespace lockstep
+}  // namespace lockstep::testing
