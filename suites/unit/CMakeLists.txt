@@ -1,6 +1,9 @@
 find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
 
+# What the sanitizers' presets build.
+add_custom_target(library_tests)
+
 # lockstep_unit_tests(FOLDER ROOM) makes the program and the test unit.FOLDER from that folder's sources.
 function(lockstep_unit_tests folder room)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
@@ -15,6 +18,9 @@ function(lockstep_unit_tests folder room)
   target_compile_options(unit_${name} PRIVATE -O0)
   add_test(NAME unit.${name} COMMAND unit_${name})
   set_tests_properties(unit.${name} PROPERTIES LABELS unit TIMEOUT 120 ENVIRONMENT RC_PARAMS=seed=1)
+  if(folder MATCHES "^(lib|collectives)")
+    add_dependencies(library_tests unit_${name})
+  endif()
 endfunction()
 
 lockstep_unit_tests(lib lockstep_lib)

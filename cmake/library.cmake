@@ -1,0 +1,21 @@
+# liblockstep.so, the target lockstep::collectives: the objects of the static rooms, with only the public API
+# exported. Our own programs link the rooms instead, since they use more than that.
+
+add_library(lockstep_shared SHARED
+  $<TARGET_OBJECTS:lockstep_lib>
+  $<FILTER:$<TARGET_OBJECTS:lockstep_collectives>,EXCLUDE,/launch/[^/]*$>)
+add_library(lockstep::collectives ALIAS lockstep_shared)
+
+# Before 1.0, each minor version may change the ABI.
+set(exports ${PROJECT_SOURCE_DIR}/cmake/exports.map)
+set_target_properties(lockstep_shared PROPERTIES
+  OUTPUT_NAME lockstep EXPORT_NAME collectives LINKER_LANGUAGE CXX LINK_DEPENDS ${exports}
+  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+target_link_libraries(lockstep_shared PRIVATE lockstep_lib)
+add_dependencies(lockstep_shared lockstep_collectives)
+target_link_options(lockstep_shared PRIVATE LINKER:--version-script=${exports} LINKER:--gc-sections LINKER:--as-needed)
+target_compile_features(lockstep_shared INTERFACE cxx_std_20)
+target_include_directories(lockstep_shared INTERFACE
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/lib/include>
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/collectives/include>
+  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)

@@ -1,0 +1,24 @@
+# Everything that Lockstep needs to build and run, for a machine without root. See docs/installing.md.
+# It holds no MPI, so that the build finds the site's own.
+name: lockstep
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - c-compiler
+  - cxx-compiler
+  - cmake >=3.22
+  - ninja
+  - pkg-config
+  - cli11
+  - fmt
+  - libhwloc
+  - libhwy
+  - libsodium
+  - nlohmann_json
+  - onednn
+  - xxhash
+  - zlib
+  - python >=3.10
+  - jinja2
+  - matplotlib-base

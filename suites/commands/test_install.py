@@ -1,0 +1,161 @@
+"""The installed package, moved elsewhere and used from outside the checkout."""
+
+import contextlib
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import tarfile
+from pathlib import Path
+
+import pytest
+from conftest import BUILD, Lockstep
+
+SOURCE = Path(__file__).resolve().parents[2]
+CACHE = dict(re.findall(r"^(\w+):\w+=(.*)$", (BUILD / "CMakeCache.txt").read_text(), re.MULTILINE))
+COMPILER = CACHE["CMAKE_CXX_COMPILER"]
+LIBDIR = CACHE["CMAKE_INSTALL_LIBDIR"]
+
+
+def run(*command, **settings):
+    result = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False, **settings)
+    assert result.returncode == 0, f"{result.stdout}\n{result.stderr}"
+    return result.stdout
+
+
+def configure_and_build(source, build, *settings):
+    run("cmake", "-S", source, "-B", build, f"-DCMAKE_CXX_COMPILER={COMPILER}", *settings)
+    run("cmake", "--build", build, "--parallel", 2)
+
+
+def manuals_example(folder):
+    path = folder / "manual.cpp"
+    path.write_text((SOURCE / "docs" / "api.md").read_text().split("```cpp\n")[1].split("```")[0])
+    return path
+
+
+@pytest.fixture(scope="module")
+def prefix(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("installed")
+    run("cmake", "--install", BUILD, "--prefix", folder / "first")
+    return (folder / "first").rename(folder / "moved")
+
+
+@pytest.fixture
+def installed(prefix, tmp_path):
+    with contextlib.closing(Lockstep(tmp_path)) as program:
+        program.path = prefix / "bin" / "lockstep"
+        yield program
+
+
+@pytest.fixture(scope="module")
+def example(prefix, tmp_path_factory):
+    build = tmp_path_factory.mktemp("example")
+    configure_and_build(
+        prefix / "share/doc/lockstep/examples/collectives", build, f"-DCMAKE_PREFIX_PATH={prefix}"
+    )
+    return build / "every_collective"
+
+
+def available_methods(program):
+    program("methods", "--out", "methods")
+    return [record["method"] for record in program.records("methods", "method") if record["available"]]
+
+
+def test_every_method_of_the_build_is_installed(installed, tmp_path_factory):
+    with contextlib.closing(Lockstep(tmp_path_factory.mktemp("built"))) as built:
+        assert available_methods(installed) == available_methods(built)
+
+
+@pytest.mark.parametrize("ranks", [1, 2, 3, 5, 8])
+def test_an_outside_program_is_right_on_every_method(installed, example, ranks):
+    methods = available_methods(installed)
+    assert {"shm", "tcp"} <= set(methods)
+    for method in methods:
+        output = installed("run", "--ranks", ranks, "--method", method, "--", example).stdout
+        assert f"[0] {ranks} ranks on {method}\n" in output
+        assert "[0] all_reduce: right\n" in output, method
+        if method.startswith(("shm", "tcp")):
+            assert "unsupported" not in output, method
+
+
+def test_the_outside_program_notices_wrong_results(installed, example):
+    plugin = BUILD / "suites" / "commands" / "unreliable_plugin.so"
+    command = ("run", "--ranks", 1, "--plugin", plugin, "--", example)
+    assert "all_reduce: right" in installed(*command).stdout
+    assert "all_reduce: WRONG" in installed(*command, env={"UNRELIABLE": "flip 1"}, status=1).stdout
+
+
+def test_the_manuals_example_builds_with_pkg_config(installed, prefix, tmp_path):
+    environment = {**os.environ, "PKG_CONFIG_PATH": str(prefix / LIBDIR / "pkgconfig")}
+    flags = shlex.split(run("pkg-config", "--cflags", "--libs", "lockstep", env=environment))
+    warnings = ["-Wall", "-Wextra", "-Wpedantic", "-Werror"]
+    run(COMPILER, "-std=c++20", *warnings, manuals_example(tmp_path), *flags, "-o", tmp_path / "manual")
+    assert run(tmp_path / "manual").startswith("sum 1, last rank 0")
+    assert installed("run", "--ranks", 3, "--", "./manual").stdout.count("sum 6, last rank 2 on shm") == 3
+
+
+def test_the_library_exports_its_api_and_links_no_vendor(prefix):
+    library = prefix / LIBDIR / "liblockstep.so"
+    names = run("nm", "--dynamic", "--defined-only", "--demangle", "--format=just-symbols", library)
+    headers = "".join(path.read_text() for path in (prefix / "include").rglob("*.h*"))
+    assert "lockstep::Communicator::from_environment" in names
+    for name in names.splitlines():
+        owner = re.match(r"(?:[a-z ]+ for )?lockstep::(?:\w+::)?(\w+)", name)
+        assert owner, name
+        assert re.search(rf"\b{owner[1]}\b", headers), name
+    assert not re.search(r"NEEDED.*(mpi|gloo|hwloc|dnnl)", run("readelf", "--dynamic", library))
+
+
+def test_the_installed_command_makes_a_report(installed):
+    installed("check", "--ranks", 2, "--method", "shm", "--collective", "barrier", "--out", "run")
+    installed("report", "run")
+    assert "barrier" in (installed.folder / "run" / "report.html").read_text()
+
+
+def test_cpack_makes_packages_that_run(tmp_path):
+    run("cpack", "--config", BUILD / "CPackConfig.cmake", "-B", tmp_path)
+    (tarball,) = tmp_path.glob("*.tar.gz")
+    with tarfile.open(tarball) as archive:
+        top = archive.getnames()[0].split("/")[0]
+    run("tar", "xf", tarball, cwd=tmp_path)
+    roots = [tmp_path / top]
+    if shutil.which("dpkg-shlibdeps"):
+        (package,) = tmp_path.glob("*.deb")
+        assert "libhwy" in run("dpkg-deb", "--field", package, "Depends")
+        run("dpkg-deb", "--extract", package, tmp_path / "deb")
+        roots.append(tmp_path / "deb" / "usr")
+    for root in roots:
+        assert (root / LIBDIR / "cmake" / "lockstep" / "lockstep-config.cmake").exists()
+        assert run(root / "bin" / "lockstep", "run", "--ranks", 1, "--", "echo", "here") == "[0] here\n"
+
+
+def commit_sources(repository):
+    """A repository of the files as they are now, committed or not."""
+    shutil.copytree(
+        SOURCE, repository, ignore=shutil.ignore_patterns(".*", "build", "build-*", "lockstep-results")
+    )
+    identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false"]
+    for command in (["init", "--initial-branch=main"], ["add", "."], ["commit", "--message=Sources"]):
+        run("git", *identity, *command, cwd=repository)
+
+
+def test_fetch_content_builds_only_the_library(installed, tmp_path):
+    commit_sources(tmp_path / "repository")
+    manuals_example(tmp_path)
+    (tmp_path / "CMakeLists.txt").write_text(f"""
+        cmake_minimum_required(VERSION 3.22)
+        project(user LANGUAGES CXX)
+        include(FetchContent)
+        FetchContent_Declare(lockstep GIT_REPOSITORY {(tmp_path / "repository").as_uri()} GIT_TAG main)
+        FetchContent_MakeAvailable(lockstep)
+        add_executable(manual manual.cpp)
+        target_link_libraries(manual PRIVATE lockstep::collectives)
+    """)
+    absent = [f"-DCMAKE_DISABLE_FIND_PACKAGE_{name}=ON" for name in ("CLI11", "GTest", "MPI", "benchmark")]
+    configure_and_build(tmp_path, tmp_path / "build", *absent)
+    objects = (tmp_path / "build" / "_deps" / "lockstep-build").rglob("*.cpp.o")
+    targets = {part for path in objects for part in path.parts if part.endswith(".dir")}
+    assert targets == {"lockstep_lib.dir", "lockstep_collectives.dir"}
+    assert installed("run", "--", "build/manual").stdout.count("sum 3, last rank 1") == 2
