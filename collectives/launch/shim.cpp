@@ -96,6 +96,8 @@ class Shim {
   void tell(Record news) { write_fully(news_.get(), news.set("rank", rank_).json() + '\n'); }
 
   Signals signals_;
+  /// Hydra waits for every process that holds its descriptors, as a rank's stray children do.
+  Adoption adoption_;
   int rank_ = rank_from_vendor();
   Descriptor orders_;
   Descriptor news_;

@@ -41,12 +41,12 @@ void user_program(const std::string& fault) {
 void worker(const std::string& fault) {
   Communicator comm = Communicator::from_environment();
   const bool faulty = comm.rank() == 1;
-  Watchdog watchdog(Seconds(faulty && fault == "hang" ? 0.2 : 1000));
+  Watchdog watchdog(Seconds(faulty && fault == "hang" ? 0.5 : 1000));
   watchdog.rest();
   for (int index = 0; index < 3; ++index) {
     report(Record("test").set("index", index).set("padding", std::string(100'000, 'x')));
   }
-  if (faulty && fault == "hang") usleep(400'000);
+  if (faulty && fault == "hang") usleep(700'000);
   if (!faulty) watchdog.stand("the barrier");
   comm.barrier();
   if (faulty) watchdog.stand("the fault");

@@ -218,7 +218,7 @@ def test_a_child_that_is_older_than_the_job_is_spared(lockstep):
 
 @pytest.mark.parametrize(
     ("fault", "told"),
-    [("crash", "rank 1 was killed by SIGSEGV"), ("hang", "rank 1 timed out: stuck for 0.2 s at the fault")],
+    [("crash", "rank 1 was killed by SIGSEGV"), ("hang", "rank 1 timed out: stuck for 0.5 s at the fault")],
 )
 def test_records_and_positions_survive_a_worker(lockstep, method, fault, told):
     result = lockstep("job", method, fault, program=program(lockstep))
