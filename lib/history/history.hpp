@@ -81,6 +81,8 @@ struct Commit {
   std::int64_t step = 0;
   /// The update was left out, as for a non-finite gradient.
   bool skipped = false;
+  /// The job takes this step for its epoch's last. Without that, a job's last epoch counts as unfinished.
+  bool ends_epoch = false;
   /// The optimizer's own count of the updates it has applied, this one included.
   std::optional<std::int64_t> updates;
   /// The schedule's own count of its advances, when it gave `rate`.

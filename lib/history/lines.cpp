@@ -109,6 +109,7 @@ Record to_line(const Commit& commit) {
   Record line("commit");
   line.set("step", commit.step);
   if (commit.skipped) line.set("skipped", true);
+  if (commit.ends_epoch) line.set("ends_epoch", true);
   set_if_given(line, "updates", commit.updates);
   set_if_given(line, "schedule", commit.schedule);
   set_if_given(line, "rate", commit.rate);
@@ -123,6 +124,7 @@ Commit read_commit(const Record& line) {
   Commit commit;
   commit.step = count(line, "step", 1);
   commit.skipped = line.has("skipped") && line.flag("skipped");
+  commit.ends_epoch = line.has("ends_epoch") && line.flag("ends_epoch");
   commit.updates = count_if_given(line, "updates", 0);
   commit.schedule = count_if_given(line, "schedule", 0);
   commit.rate = number_if_given(line, "rate");

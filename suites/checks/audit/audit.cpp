@@ -1,0 +1,100 @@
+#include "suites/checks/audit/audit.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+#include "lib/text.hpp"
+#include "suites/checks/audit/lineage.hpp"
+
+namespace lockstep::audit {
+namespace {
+
+/// Text from a file must not steer a terminal.
+std::string printable(std::string text) {
+  std::ranges::replace_if(text, [](unsigned char c) { return c < ' ' || c == 0x7f; }, '?');
+  return text;
+}
+
+/// `verdicts` starts with the evidence.
+void withhold_unfounded_passes(std::vector<Verdict>& verdicts) {
+  Verdict& evidence = verdicts.front();
+  if (evidence.status != Status::pass) {
+    for (Verdict& verdict : verdicts) {
+      if (verdict.status != Status::pass) continue;
+      verdict.status = Status::inconclusive;
+      verdict.message = "nothing found, but evidence is missing";
+    }
+  } else if (std::all_of(verdicts.begin() + 1, verdicts.end(), [](const Verdict& v) { return v.status == Status::skip; })) {
+    evidence.status = Status::inconclusive;
+    evidence.message += "; too little was recorded for any check";
+    evidence.cause = "the recorder writes step numbers and nothing else";
+  }
+}
+
+}  // namespace
+
+std::string_view name_of(Status status) {
+  constexpr std::array<std::string_view, 4> names{"pass", "fail", "inconclusive", "skip"};
+  return names[static_cast<std::size_t>(status)];
+}
+
+Status Report::status() const {
+  for (const Status worst : {Status::fail, Status::inconclusive}) {
+    if (std::ranges::find(verdicts, worst, &Verdict::status) != verdicts.end()) return worst;
+  }
+  return Status::pass;
+}
+
+Report audit_job(const std::string& folder, const Settings& settings) {
+  Lineage lineage(folder);
+  const std::array<std::pair<const char*, std::unique_ptr<Check>>, 6> checks{{
+      {"replicas", make_replicas_check()},
+      {"samples", make_samples_check()},
+      {"windows", make_windows_check()},
+      {"schedule", make_schedule_check()},
+      {"resets", make_resets_check()},
+      {"reference", make_reference_check(settings)},
+  }};
+  Report report{folder};
+  while (const std::optional<Moment> moment = lineage.next()) {
+    if (moment->is_start) report.method = moment->job->method;
+    for (const auto& [name, check] : checks) {
+      if (!check->findings.failed()) check->see(*moment);
+    }
+    if (settings.progress) settings.progress(moment->step);
+  }
+  report.verdicts.emplace_back(lineage.evidence()).check = "evidence";
+  for (const auto& [name, check] : checks) report.verdicts.emplace_back(check->conclude()).check = name;
+  withhold_unfounded_passes(report.verdicts);
+  return report;
+}
+
+std::vector<Record> records_of(const Report& report) {
+  std::vector<Record> records;
+  for (const Verdict& verdict : report.verdicts) {
+    Record& record = records.emplace_back("audit");
+    record.set("check", verdict.check).set("status", name_of(verdict.status)).set("message", verdict.message);
+    record.set("job", report.folder);
+    if (!report.method.empty()) record.set("method", report.method);
+    if (verdict.step) record.set("step", *verdict.step);
+    if (verdict.rank) record.set("rank", *verdict.rank);
+    if (!verdict.tensor.empty()) record.set("tensor", verdict.tensor);
+    if (!verdict.cause.empty()) record.set("cause", verdict.cause);
+  }
+  return records;
+}
+
+std::string describe(const Verdict& verdict) {
+  std::vector<std::string> place;
+  if (verdict.step) place.push_back(fmt::format("step {}", *verdict.step));
+  if (verdict.rank) place.push_back(fmt::format("rank {}", *verdict.rank));
+  if (!verdict.tensor.empty()) place.push_back("tensor " + printable(verdict.tensor));
+  std::string text = fmt::format("{:9}  {:12}  {}{}{}", verdict.check, verdict.status == Status::skip ? "not made" : name_of(verdict.status),
+                                 join(place, ", "), place.empty() ? "" : ": ", verdict.message);
+  if (!verdict.cause.empty()) text += fmt::format("\n{:25}likely cause: {}", "", verdict.cause);
+  return text;
+}
+
+}  // namespace lockstep::audit

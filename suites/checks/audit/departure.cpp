@@ -1,0 +1,135 @@
+#include "suites/checks/audit/departure.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+namespace lockstep::audit {
+namespace {
+
+/// Allows for a rate that one side holds as float32.
+constexpr double rate_tolerance = 1e-6;
+
+struct Figure {
+  std::string_view name;
+  std::optional<double> history::Commit::*value;
+};
+
+constexpr Figure loss{"loss", &history::Commit::loss};
+constexpr Figure gradient{"gradient's norm", &history::Commit::gradient_norm};
+constexpr Figure update{"update's norm", &history::Commit::update_norm};
+constexpr std::array figures{loss, gradient, update};
+
+/// Over the ranks, each of which may have recorded the loss of its own share.
+std::optional<double> mean(const Moment& moment, Figure figure) {
+  double sum = 0;
+  int count = 0;
+  for (const Replica& replica : moment.replicas) {
+    if (const std::optional<double> value = replica.commit.*figure.value) {
+      sum += *value;
+      ++count;
+    }
+  }
+  return count == 0 ? std::nullopt : std::optional(sum / count);
+}
+
+bool departs(StepPair step, Figure figure, double tolerance) {
+  return differ(mean(step.run, figure), mean(step.reference, figure), tolerance);
+}
+
+/// If the figure is off by the number of ranks, of passes, or of both: "3 times too large, ...".
+std::optional<std::string> telltale_factor(StepPair step, Figure figure) {
+  const double ratio = mean(step.run, figure).value_or(1) / mean(step.reference, figure).value_or(1);
+  const std::int64_t ranks = step.run.job->ranks;
+  const std::int64_t passes = step.run.passes();
+  const std::int64_t window = step.run.job->window_passes.value_or(passes);
+  const std::array<std::pair<std::int64_t, const char*>, 3> factors{{
+      {ranks, ranks == passes ? "ranks, and of passes" : "ranks"},
+      {passes, "passes"},
+      {ranks * passes, "ranks times passes"},
+  }};
+  const auto is_near = [&](double factor) { return !differ(ratio, factor, 0.01); };
+  for (const auto& [factor, what] : factors) {
+    if (factor < 2) continue;
+    if (is_near(static_cast<double>(factor))) {
+      return fmt::format("{} times too large, the number of {}: summed where it should be averaged", factor, what);
+    }
+    if (is_near(1 / static_cast<double>(factor))) {
+      return fmt::format("{} times too small, the number of {}: divided twice", factor, what);
+    }
+  }
+  if (passes < window && is_near(static_cast<double>(passes) / static_cast<double>(window))) {
+    return "too small: a short window was divided by the size of a full one";
+  }
+  return std::nullopt;
+}
+
+std::string cause_of(StepPair step, double tolerance) {
+  if (step.run.commit().skipped != step.reference.commit().skipped) {
+    return "only one of the runs skipped this update; a non-finite gradient may have outlived its window";
+  }
+  if (departs(step, gradient, tolerance)) {
+    if (const auto factor = telltale_factor(step, gradient)) return "the gradient is " + *factor;
+  }
+  if (departs(step, loss, tolerance)) return "the model or the data differ, or passes are not weighted by their samples";
+  if (departs(step, gradient, tolerance)) {
+    return "passes or ranks are not weighted by their samples, or one was lost, kept from before or clipped alone";
+  }
+  if (departs(step, update, tolerance)) {
+    if (const auto factor = telltale_factor(step, update)) return "the update is " + *factor;
+    return "the same gradient gave another update: clipping, or the optimizer's settings or state, differ";
+  }
+  return "the recorded figures agree: a small error in the reduction, or another CPU type, build or micro-batch size";
+}
+
+}  // namespace
+
+std::optional<Finding> departure_of_inputs(StepPair step) {
+  const std::optional<Batch> ours = step.run.batch();
+  const std::optional<Batch> theirs = step.reference.batch();
+  if (ours && theirs && *ours != *theirs) {
+    return Finding{step.run.step, std::nullopt,
+                   fmt::format("its {} are not the reference's {}", counted(ours->size, "sample"), theirs->size),
+                   "a batch was skipped or repeated, or the runs differ in seed or batch size"};
+  }
+  const std::optional<double> rate = step.run.commit().rate;
+  const std::optional<double> their_rate = step.reference.commit().rate;
+  if (!differ(rate, their_rate, rate_tolerance)) return std::nullopt;
+  return Finding{step.run.step, std::nullopt,
+                 fmt::format("the rate is {:.7g}, and the reference's is {:.7g}", rate.value_or(0), their_rate.value_or(0)),
+                 "the schedule advances with every pass or was not restored, or the runs differ in their settings"};
+}
+
+std::optional<Finding> departure_of_digests(StepPair step) {
+  // In exact runs only the figures' last digits may differ.
+  constexpr double tolerance = 1e-6;
+  for (const Replica& replica : step.run.replicas) {
+    const auto difference = first_shared_difference(step.reference.commit().state, replica.commit.state);
+    if (!difference) continue;
+    return Finding{step.run.step, replica.rank, fmt::format("differs from the reference in the {}", difference->part),
+                   cause_of(step, tolerance), difference->tensor};
+  }
+  return std::nullopt;
+}
+
+std::optional<Finding> departure_of_figures(StepPair step, double tolerance) {
+  for (const Figure figure : figures) {
+    if (!departs(step, figure, tolerance)) continue;
+    return Finding{step.run.step, std::nullopt,
+                   fmt::format("the {} is {:.7g}, and the reference's is {:.7g}", figure.name,
+                               mean(step.run, figure).value_or(0), mean(step.reference, figure).value_or(0)),
+                   cause_of(step, tolerance)};
+  }
+  return std::nullopt;
+}
+
+bool share_weights(StepPair step) {
+  return !step.run.commit().state.weights.empty() && !step.reference.commit().state.weights.empty();
+}
+
+bool share_figures(StepPair step) {
+  return std::ranges::any_of(figures, [&](Figure figure) { return mean(step.run, figure) && mean(step.reference, figure); });
+}
+
+}  // namespace lockstep::audit

@@ -1,0 +1,22 @@
+// How one step of a run departs from the same step of its reference, and the likely reason.
+#pragma once
+
+#include "suites/checks/audit/check.hpp"
+
+namespace lockstep::audit {
+
+struct StepPair {
+  const Moment& run;
+  const Moment& reference;
+};
+
+/// The samples and the rate, which rounding does not touch.
+std::optional<Finding> departure_of_inputs(StepPair step);
+std::optional<Finding> departure_of_digests(StepPair step);
+/// The loss and the norms of gradient and update.
+std::optional<Finding> departure_of_figures(StepPair step, double tolerance);
+
+bool share_weights(StepPair step);
+bool share_figures(StepPair step);
+
+}  // namespace lockstep::audit

@@ -1,0 +1,46 @@
+#pragma once
+
+#include "lib/history/reader.hpp"
+#include "suites/checks/audit/check.hpp"
+#include "suites/checks/audit/job_files.hpp"
+
+namespace lockstep::audit {
+
+/// The steps of a job that no reset rolled back, merged over its ranks. It holds one step of each at a time.
+class Lineage {
+ public:
+  explicit Lineage(const std::string& folder) : generations_(surviving_generations(folder)) {}
+
+  /// Each generation's start, then each of its steps that some rank committed.
+  std::optional<Moment> next();
+
+  /// After the last moment: whether all that should have been recorded was.
+  [[nodiscard]] Verdict evidence() const;
+
+ private:
+  struct Rank {
+    int number;
+    history::Reader reader;
+    std::optional<history::Step> next;
+  };
+
+  Moment start(const Generation& generation);
+  std::optional<Moment> next_step(const Generation& generation);
+  Moment take(const Generation& generation, std::int64_t step);
+  void note_absences(Moment& moment);
+  void end_generation(const Generation& generation);
+  void reach(Moment& moment, std::int64_t expected);
+
+  std::vector<Generation> generations_;
+  std::size_t started_ = 0;
+  /// Empty between generations.
+  std::vector<Rank> ranks_;
+  /// A commit missing from the last step. A rank that dies leaves one, so it counts only if more steps follow.
+  std::optional<Finding> straggler_;
+  std::int64_t last_step_ = 0;
+  std::int64_t steps_ = 0;
+  bool finished_ = false;
+  Findings findings_;
+};
+
+}  // namespace lockstep::audit

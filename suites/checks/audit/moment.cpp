@@ -1,0 +1,80 @@
+#include "suites/checks/audit/moment.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <unordered_map>
+
+#include "lib/hash.hpp"
+
+namespace lockstep::audit {
+namespace {
+
+using Digests = std::vector<history::Digest>;
+
+std::optional<std::string> first_not_in(const Digests& wanted, const Digests& held) {
+  std::unordered_map<std::string_view, std::string_view> values;
+  for (const history::Digest& digest : held) values.emplace(digest.tensor, digest.value);
+  for (const history::Digest& digest : wanted) {
+    const auto found = values.find(digest.tensor);
+    if (found == values.end() || found->second != digest.value) return digest.tensor;
+  }
+  return std::nullopt;
+}
+
+std::optional<Difference> compare_parts(const history::State& a, const history::State& b, bool shared_only) {
+  for (const auto& [name, digests] : history::state_parts) {
+    if (shared_only && ((a.*digests).empty() || (b.*digests).empty())) continue;
+    if (auto tensor = first_difference(a.*digests, b.*digests)) return Difference{name, std::move(*tensor)};
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::int64_t Work::passes() const {
+  std::int64_t total = 0;
+  for (const history::Intent& intent : intents) total += intent.passes;
+  return total;
+}
+
+std::optional<Batch> Moment::batch() const {
+  if (!whole()) return std::nullopt;
+  Batch batch;
+  for (const Work& share : work) {
+    if (share.intents.empty()) return std::nullopt;
+    for (const history::Intent& intent : share.intents) {
+      if (!intent.samples) return std::nullopt;
+      batch.size += std::ssize(*intent.samples);
+      for (const std::int64_t sample : *intent.samples) batch.fingerprint += fold(0, sample);
+    }
+  }
+  return batch;
+}
+
+std::int64_t Moment::passes() const {
+  std::int64_t most = 0;
+  for (const Work& share : work) most = std::max(most, share.passes());
+  return most;
+}
+
+std::optional<std::string> first_difference(const Digests& a, const Digests& b) {
+  if (a == b) return std::nullopt;
+  const std::optional<std::string> tensor = first_not_in(a, b);
+  return tensor ? tensor : first_not_in(b, a);
+}
+
+std::optional<Difference> first_difference(const history::State& a, const history::State& b) {
+  return compare_parts(a, b, false);
+}
+
+std::optional<Difference> first_shared_difference(const history::State& a, const history::State& b) {
+  return compare_parts(a, b, true);
+}
+
+bool differ(std::optional<double> a, std::optional<double> b, double tolerance) {
+  if (!a || !b) return false;
+  if (std::isnan(*a) || std::isnan(*b)) return std::isnan(*a) != std::isnan(*b);
+  return std::abs(*a - *b) > tolerance * std::max(std::abs(*a), std::abs(*b));
+}
+
+}  // namespace lockstep::audit

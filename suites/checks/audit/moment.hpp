@@ -1,0 +1,80 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "lib/history/history.hpp"
+
+namespace lockstep::audit {
+
+/// What one rank set out to do in a step.
+struct Work {
+  int rank = 0;
+  std::vector<history::Intent> intents;
+
+  [[nodiscard]] std::int64_t passes() const;
+};
+
+/// What one rank held afterwards.
+struct Replica {
+  int rank = 0;
+  history::Commit commit;
+  /// How often it committed this step.
+  std::int64_t commits = 1;
+};
+
+/// The samples of all ranks in one step, whichever rank had which.
+struct Batch {
+  std::int64_t size = 0;
+  std::uint64_t fingerprint = 0;
+
+  bool operator==(const Batch&) const = default;
+};
+
+/// One step on all ranks, or the start of a generation.
+struct Moment {
+  /// Nothing unless every rank listed its samples.
+  [[nodiscard]] std::optional<Batch> batch() const;
+  /// The most on any rank.
+  [[nodiscard]] std::int64_t passes() const;
+  /// Whether every rank's work is known.
+  [[nodiscard]] bool whole() const { return work.size() == static_cast<std::size_t>(job->ranks); }
+  /// That of the lowest rank.
+  [[nodiscard]] const history::Commit& commit() const { return replicas.front().commit; }
+
+  /// At a start, the step before the generation's first.
+  std::int64_t step = 0;
+  /// A start has no work, and its commits hold only a state.
+  bool is_start = false;
+  /// Whether there may be steps before this one that the audit has not seen.
+  bool after_gap = false;
+  /// Lives as long as the lineage.
+  const history::Header* job = nullptr;
+  /// By rank. A rank that died in this step has work and no replica.
+  std::vector<Work> work;
+  /// By rank, and never empty.
+  std::vector<Replica> replicas;
+  /// A rank that had declared itself finished before this step.
+  std::optional<int> retired;
+};
+
+struct Difference {
+  /// "weights", "optimizer" or "buffers".
+  std::string_view part;
+  std::string tensor;
+};
+
+/// The first tensor that differs or that only one side has. The order of the lists does not matter.
+std::optional<std::string> first_difference(const std::vector<history::Digest>& a,
+                                            const std::vector<history::Digest>& b);
+std::optional<Difference> first_difference(const history::State& a, const history::State& b);
+/// The same, over the parts that both sides recorded.
+std::optional<Difference> first_shared_difference(const history::State& a, const history::State& b);
+
+inline bool is_recorded(const history::State& state) { return state != history::State{}; }
+
+/// Whether both were recorded, and are further apart than `tolerance` times the larger. NaN equals NaN.
+bool differ(std::optional<double> a, std::optional<double> b, double tolerance = 0);
+
+}  // namespace lockstep::audit

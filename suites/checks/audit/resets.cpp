@@ -1,0 +1,65 @@
+// After a reset or restart, every rank goes on from exactly the state that the last surviving step left.
+#include <fmt/core.h>
+
+#include <utility>
+
+#include "suites/checks/audit/check.hpp"
+
+namespace lockstep::audit {
+namespace {
+
+class Resets final : public Check {
+ public:
+  void see(const Moment& moment) override {
+    if (moment.is_start && std::exchange(started_, true)) {
+      ++resets_;
+      if (!moment.after_gap && is_recorded(left_) && is_recorded(moment.commit().state)) compare(moment);
+    }
+    left_ = moment.commit().state;
+  }
+
+  Verdict conclude() override {
+    if (resets_ == 0) return findings.or_else(Status::skip, "the job had no reset");
+    if (compared_ == 0) return findings.or_else(Status::skip, "no reset has digests on both sides");
+    std::string summary = fmt::format("the state came through {}", counted(compared_, "reset"));
+    if (compared_ < resets_) summary += fmt::format("; {} more had no digests", resets_ - compared_);
+    return findings.or_else(Status::pass, summary);
+  }
+
+ private:
+  void compare(const Moment& moment) {
+    ++compared_;
+    for (const Replica& replica : moment.replicas) {
+      if (!is_recorded(replica.commit.state)) continue;
+      const std::optional<Difference> difference = what_changed(replica.commit.state);
+      if (!difference) continue;
+      findings.fail({moment.step + 1, replica.rank,
+                     fmt::format("generation {} starts here, without the {} that step {} left", moment.job->generation, difference->part, moment.step),
+                     cause_of(*difference), difference->tensor});
+    }
+  }
+
+  [[nodiscard]] std::optional<Difference> what_changed(const history::State& state) const {
+    if (auto difference = first_shared_difference(left_, state)) return difference;
+    // Most optimizers make their state at their first step, so a new one has no digests at all.
+    if (left_.optimizer.empty() || !state.optimizer.empty()) return std::nullopt;
+    return Difference{"optimizer", left_.optimizer.front().tensor};
+  }
+
+  static const char* cause_of(const Difference& difference) {
+    if (difference.part == "optimizer") return "the optimizer's state was dropped at the reset";
+    if (difference.part == "buffers") return "buffers are not part of the state that is saved or synchronised";
+    return "the weights come from another step or an older generation, or were initialised again";
+  }
+
+  history::State left_;
+  bool started_ = false;
+  std::int64_t resets_ = 0;
+  std::int64_t compared_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Check> make_resets_check() { return std::make_unique<Resets>(); }
+
+}  // namespace lockstep::audit

@@ -1,0 +1,75 @@
+// The schedule advances once for each update, and gives every rank the same rate.
+#include <fmt/core.h>
+
+#include "suites/checks/audit/check.hpp"
+
+namespace lockstep::audit {
+namespace {
+
+class Schedule final : public Check {
+ public:
+  void see(const Moment& moment) override {
+    if (moment.after_gap) due_.reset();
+    if (moment.is_start) {
+      just_reset_ = moment.step > 0;
+      return;
+    }
+    const history::Commit& first = moment.commit();
+    for (const Replica& replica : moment.replicas) {
+      check_position(moment, replica);
+      check_rate(moment, replica);
+    }
+    if (first.rate && moment.job->ranks > 1) ++rates_;
+    if (first.schedule) ++positions_;
+    due_.reset();
+    // Frameworks differ on whether a skipped update counts.
+    if (first.schedule) due_ = {*first.schedule + (first.skipped ? 0 : 1), *first.schedule + 1};
+    just_reset_ = false;
+  }
+
+  Verdict conclude() override {
+    if (positions_ > 0) return findings.or_else(Status::pass, fmt::format("one advance an update, over {}", counted(positions_, "step")));
+    if (rates_ == 0) return findings.or_else(Status::skip, "the schedule's position was not recorded, nor several ranks' rates");
+    return findings.or_else(Status::pass, fmt::format("equal rates in {}; the schedule's position was not recorded", counted(rates_, "step")));
+  }
+
+ private:
+  struct Due {
+    std::int64_t least = 0;
+    std::int64_t most = 0;
+  };
+
+  void check_position(const Moment& moment, const Replica& replica) {
+    const std::optional<std::int64_t> position = replica.commit.schedule;
+    if (!position || !due_ || (*position >= due_->least && *position <= due_->most)) return;
+    findings.fail({moment.step, replica.rank,
+                   fmt::format("the schedule has advanced {}, not {}", counted(*position, "time"), due_->least),
+                   cause_of(moment, *position > due_->most)});
+  }
+
+  [[nodiscard]] const char* cause_of(const Moment& moment, bool ahead) const {
+    if (just_reset_) return "the schedule was not restored or synchronised at the reset";
+    if (!ahead) return "the schedule missed an advance, or was made anew";
+    if (moment.passes() > 1) return "the schedule advances with every pass, not with every update";
+    return "the schedule advances more than once an update, as once for each rank, or before the update";
+  }
+
+  void check_rate(const Moment& moment, const Replica& replica) {
+    const std::optional<double> rate = moment.commit().rate;
+    if (!differ(replica.commit.rate, rate)) return;
+    findings.fail({moment.step, replica.rank,
+                   fmt::format("its rate is {}, and rank {}'s is {}", replica.commit.rate.value_or(0), moment.replicas[0].rank, rate.value_or(0)),
+                   just_reset_ ? "the schedule was not synchronised at the reset" : "each rank advances its schedule by its own batches or its own loss"});
+  }
+
+  std::optional<Due> due_ = Due{};
+  bool just_reset_ = false;
+  std::int64_t positions_ = 0;
+  std::int64_t rates_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Check> make_schedule_check() { return std::make_unique<Schedule>(); }
+
+}  // namespace lockstep::audit

@@ -1,0 +1,157 @@
+// Each accumulation window has its full size and ends in one update, which all ranks apply or all skip.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "suites/checks/audit/check.hpp"
+
+namespace lockstep::audit {
+namespace {
+
+/// A loss scaler that halves at every skip has run out of range well before this.
+constexpr std::int64_t most_skips_in_a_row = 50;
+
+constexpr const char* updates_per_pass = "an update is applied after every pass, not once a window";
+constexpr const char* stale_window = "passes of an earlier window were kept, as over an epoch's end or a reset";
+
+/// The earliest and the latest.
+std::optional<std::pair<std::int64_t, std::int64_t>> epochs_of(const Moment& moment) {
+  std::optional<std::pair<std::int64_t, std::int64_t>> epochs;
+  for (const Work& work : moment.work) {
+    for (const history::Intent& intent : work.intents) {
+      if (!intent.epoch) continue;
+      const auto [first, last] = epochs.value_or(std::pair(*intent.epoch, *intent.epoch));
+      epochs = {std::min(first, *intent.epoch), std::max(last, *intent.epoch)};
+    }
+  }
+  return epochs;
+}
+
+class Windows final : public Check {
+ public:
+  void see(const Moment& moment) override {
+    if (moment.after_gap) {
+      updates_.reset();
+      short_window_.reset();
+      weights_.clear();
+    }
+    if (!moment.is_start) {
+      check_size(moment);
+      if (moment.retired) {
+        findings.fail({moment.step, moment.retired, "it finished without this update, which other ranks applied",
+                       "the ranks hold different numbers of batches, or this one missed an optimizer step"});
+      }
+      for (const Replica& replica : moment.replicas) check_update(moment, replica);
+      updates_ = moment.commit().updates;
+      counts_updates_ = counts_updates_ || updates_;
+      count_skips(moment);
+      ++windows_;
+    }
+    weights_ = moment.commit().state.weights;
+  }
+
+  Verdict conclude() override {
+    if (!counts_updates_ && !knows_sizes_) {
+      return findings.or_else(Status::skip, "neither the optimizer's count of updates nor a window's size was recorded");
+    }
+    std::string summary = fmt::format("one update in each of {}", counted(windows_, "window"));
+    if (skips_ > 0) summary += fmt::format(", but for {} that all ranks skipped", skips_);
+    if (!knows_sizes_) summary += "; their sizes were not recorded";
+    return findings.or_else(Status::pass, summary);
+  }
+
+ private:
+  struct ShortWindow {
+    Finding finding;
+    std::optional<std::int64_t> epoch;
+  };
+
+  void check_update(const Moment& moment, const Replica& replica) {
+    const history::Commit& commit = replica.commit;
+    const auto fail = [&](std::string message, const char* cause, std::string tensor = {}) {
+      findings.fail({moment.step, replica.rank, std::move(message), cause, std::move(tensor)});
+    };
+    if (replica.commits > 1) fail(fmt::format("it committed the step {} times", replica.commits), updates_per_pass);
+    if (commit.skipped != moment.commit().skipped) {
+      fail(fmt::format("it {} the update, unlike rank {}", commit.skipped ? "skipped" : "applied", moment.replicas[0].rank),
+           "each rank decides alone whether the gradient is finite");
+    }
+    if (!commit.skipped && !std::isfinite(commit.gradient_norm.value_or(0))) {
+      fail("it applied a gradient that is not finite", "nothing skips the update after an overflow, or training diverged");
+    }
+    if (commit.skipped && !weights_.empty() && !commit.state.weights.empty()) {
+      if (const auto tensor = first_difference(weights_, commit.state.weights)) {
+        fail("the weights moved in a skipped step", "momentum or weight decay is applied in a skipped step", *tensor);
+      }
+    }
+    if (!updates_ || !commit.updates) return;
+    const std::int64_t applied = *commit.updates - *updates_;
+    const std::int64_t due = commit.skipped ? 0 : 1;
+    if (applied > due) fail(fmt::format("it applied {} in this window", counted(applied, "update")), commit.skipped ? "the optimizer steps although the update is skipped" : updates_per_pass);
+    if (applied < 0) fail(fmt::format("its count of updates fell from {} to {}", *updates_, *commit.updates), "the optimizer was made anew, as at a reset");
+    if (applied < due) fail("it applied no update in this window", "this rank missed the optimizer step, as one that had no batch may");
+  }
+
+  void count_skips(const Moment& moment) {
+    skips_in_a_row_ = moment.commit().skipped ? skips_in_a_row_ + 1 : 0;
+    if (moment.commit().skipped) ++skips_;
+    if (skips_in_a_row_ < most_skips_in_a_row) return;
+    findings.fail({moment.step - skips_in_a_row_ + 1, std::nullopt, fmt::format("{} updates in a row are skipped from here", skips_in_a_row_),
+                   "a non-finite gradient is never cleared from the accumulator, or training diverged"});
+  }
+
+  /// Fails a window that is too large. Returns what a window that is too small lacks.
+  std::optional<std::string> measure(const Moment& moment) {
+    const history::Header& job = *moment.job;
+    std::optional<std::string> shortfall;
+    if (job.window_passes && moment.passes() > 0) {
+      knows_sizes_ = true;
+      const auto holds = [&](std::int64_t passes) { return fmt::format("the window holds {}, not {}", counted(passes, "pass"), *job.window_passes); };
+      for (const Work& work : moment.work) {
+        if (work.passes() > *job.window_passes) findings.fail({moment.step, work.rank, holds(work.passes()), stale_window});
+      }
+      if (moment.whole() && moment.passes() < *job.window_passes) shortfall = holds(moment.passes());
+    }
+    if (const std::optional<Batch> batch = moment.batch(); batch && job.window_samples) {
+      knows_sizes_ = true;
+      if (batch->size == *job.window_samples) return shortfall;
+      std::string holds = fmt::format("the window holds {}, not {}", counted(batch->size, "sample"), *job.window_samples);
+      if (batch->size < *job.window_samples) return holds;
+      const bool each_took_all = batch->size == *job.window_samples * job.ranks;
+      findings.fail({moment.step, std::nullopt, holds, each_took_all ? "every rank takes a whole batch" : stale_window});
+    }
+    return shortfall;
+  }
+
+  /// Only an epoch's last window may be short. Where epochs are not recorded, two in a row are the sign.
+  void check_size(const Moment& moment) {
+    const auto epochs = epochs_of(moment);
+    const std::optional<ShortWindow> before = std::exchange(short_window_, std::nullopt);
+    if (before && epochs && before->epoch == epochs->first) findings.fail(before->finding);
+    const std::optional<std::string> shortfall = measure(moment);
+    if (!shortfall) return;
+    if (before && !epochs) findings.fail(before->finding);
+    short_window_ = {{moment.step, std::nullopt, *shortfall + ", and does not end an epoch",
+                      "the update comes before the window is full, as after every pass, or a rank's share was lost"},
+                     epochs ? std::optional(epochs->second) : std::nullopt};
+  }
+
+  // As of the step before.
+  std::optional<std::int64_t> updates_ = 0;
+  std::optional<ShortWindow> short_window_;
+  std::vector<history::Digest> weights_;
+
+  std::int64_t windows_ = 0;
+  std::int64_t skips_ = 0;
+  std::int64_t skips_in_a_row_ = 0;
+  bool counts_updates_ = false;
+  bool knows_sizes_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Check> make_windows_check() { return std::make_unique<Windows>(); }
+
+}  // namespace lockstep::audit
