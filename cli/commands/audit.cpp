@@ -12,7 +12,8 @@ namespace {
 
 std::vector<audit::Report> audit_all(const std::vector<std::string>& folders, audit::Settings settings) {
   std::vector<std::string> jobs;
-  for (const std::string& folder : folders) std::ranges::move(audit::find_jobs(folder), std::back_inserter(jobs));
+  for (const std::string& folder : folders)
+    std::ranges::move(audit::find_jobs(folder), std::back_inserter(jobs));
   Progress progress;
   std::vector<audit::Report> reports;
   for (const std::string& job : jobs) {
@@ -35,10 +36,13 @@ Status audit_command(const Arguments& arguments) {
   std::string out;
   flags.words("DIR", folders, "Folders to search. Each folder that holds histories is one job");
   flags.text("--reference", settings.reference, "DIR", "A job whose trajectory these must share");
-  flags.integer("--steps", settings.steps, 1, Flags::unlimited,
-                fmt::format("Compare only this many steps with the reference (default: all if both runs are exact, "
-                            "or else {} steps' losses and norms)", audit::Settings::default_float_steps));
-  flags.number("--tolerance", settings.tolerance, 0, "How far a float run's losses and norms may be from the reference's, as a fraction");
+  flags.integer(
+      "--steps", settings.steps, 1, Flags::unlimited,
+      fmt::format("Compare only this many steps with the reference (default: all if both runs are exact, "
+                  "or else {} steps' losses and norms)",
+                  audit::Settings::default_float_steps));
+  flags.number("--tolerance", settings.tolerance, 0,
+               "How far a float run's losses and norms may be from the reference's, as a fraction");
   flags.text("--out", out, "DIR", "Also write the verdicts to DIR/results.jsonl, for `lockstep report`");
   flags.parse(arguments);
   if (folders.empty()) refuse("give the folder that a job wrote its histories to: lockstep audit DIR");

@@ -15,7 +15,8 @@ std::optional<std::string_view> LineReader::next() {
   std::size_t end = buffer_.find('\n', used_);
   while (end == std::string::npos) {
     const std::size_t searched = buffer_.size() - used_;
-    if (searched > longest_line_) refuse("{}:{}: a line of more than {}", path_, number_ + 1, format_size(longest_line_));
+    if (searched > longest_line_)
+      refuse("{}:{}: a line of more than {}", path_, number_ + 1, format_size(longest_line_));
     if (read_more()) {
       end = buffer_.find('\n', searched);
     } else if (searched == 0) {

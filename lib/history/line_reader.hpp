@@ -11,7 +11,8 @@ namespace lockstep::history {
 /// ranks can be read side by side.
 class LineReader {
  public:
-  LineReader(std::string path, std::size_t longest_line) : path_(std::move(path)), longest_line_(longest_line) {}
+  LineReader(std::string path, std::size_t longest_line)
+      : path_(std::move(path)), longest_line_(longest_line) {}
 
   /// Without its end, and valid until the next call. Refuses an unreadable file and a line that is too long.
   std::optional<std::string_view> next();

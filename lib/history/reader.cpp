@@ -11,7 +11,9 @@ namespace {
 constexpr std::size_t longest_line = std::size_t{64} << 20U;
 
 /// A crash can leave zeros where a file's last block should be.
-bool is_blank(std::string_view line) { return line.find_first_not_of(std::string_view(" \t\r\0", 4)) == line.npos; }
+bool is_blank(std::string_view line) {
+  return line.find_first_not_of(std::string_view(" \t\r\0", 4)) == line.npos;
+}
 
 std::optional<std::string_view> next_text(LineReader& lines) {
   std::optional<std::string_view> line = lines.next();
@@ -53,7 +55,8 @@ std::optional<Record> Reader::next_line() {
 
 Step& Reader::step_numbered(std::int64_t number, std::optional<Step>& completed) {
   const std::int64_t least = open_ ? open_->number : first_step_;
-  if (number < least) refuse("step {} where step {} or later is due; going back takes a new generation", number, least);
+  if (number < least)
+    refuse("step {} where step {} or later is due; going back takes a new generation", number, least);
   if (open_ && open_->number == number) return *open_;
   completed = std::move(open_);
   return open_.emplace(Step{number});

@@ -19,8 +19,8 @@ struct Step {
   std::int64_t commits = 0;
 };
 
-/// Reads one history file a step at a time. A last line that a kill cut short is left out. Any other damage is
-/// refused, with the file and the line.
+/// Reads one history file a step at a time. A last line that a kill cut short is left out. Any other damage
+/// is refused, with the file and the line.
 class Reader {
  public:
   explicit Reader(const std::string& path);

@@ -13,7 +13,8 @@ namespace {
 
 /// Text from a file must not steer a terminal.
 std::string printable(std::string text) {
-  std::ranges::replace_if(text, [](unsigned char c) { return c < ' ' || c == 0x7f; }, '?');
+  std::ranges::replace_if(
+      text, [](unsigned char c) { return c < ' ' || c == 0x7f; }, '?');
   return text;
 }
 
@@ -26,7 +27,8 @@ void withhold_unfounded_passes(std::vector<Verdict>& verdicts) {
       verdict.status = Status::inconclusive;
       verdict.message = "nothing found, but evidence is missing";
     }
-  } else if (std::all_of(verdicts.begin() + 1, verdicts.end(), [](const Verdict& v) { return v.status == Status::skip; })) {
+  } else if (std::all_of(verdicts.begin() + 1, verdicts.end(),
+                         [](const Verdict& v) { return v.status == Status::skip; })) {
     evidence.status = Status::inconclusive;
     evidence.message += "; too little was recorded for any check";
     evidence.cause = "the recorder writes step numbers and nothing else";
@@ -91,7 +93,8 @@ std::string describe(const Verdict& verdict) {
   if (verdict.step) place.push_back(fmt::format("step {}", *verdict.step));
   if (verdict.rank) place.push_back(fmt::format("rank {}", *verdict.rank));
   if (!verdict.tensor.empty()) place.push_back("tensor " + printable(verdict.tensor));
-  std::string text = fmt::format("{:9}  {:12}  {}{}{}", verdict.check, verdict.status == Status::skip ? "not made" : name_of(verdict.status),
+  std::string text = fmt::format("{:9}  {:12}  {}{}{}", verdict.check,
+                                 verdict.status == Status::skip ? "not made" : name_of(verdict.status),
                                  join(place, ", "), place.empty() ? "" : ": ", verdict.message);
   if (!verdict.cause.empty()) text += fmt::format("\n{:25}likely cause: {}", "", verdict.cause);
   return text;

@@ -53,7 +53,8 @@ std::optional<std::string> telltale_factor(StepPair step, Figure figure) {
   for (const auto& [factor, what] : factors) {
     if (factor < 2) continue;
     if (is_near(static_cast<double>(factor))) {
-      return fmt::format("{} times too large, the number of {}: summed where it should be averaged", factor, what);
+      return fmt::format("{} times too large, the number of {}: summed where it should be averaged", factor,
+                         what);
     }
     if (is_near(1 / static_cast<double>(factor))) {
       return fmt::format("{} times too small, the number of {}: divided twice", factor, what);
@@ -72,15 +73,18 @@ std::string cause_of(StepPair step, double tolerance) {
   if (departs(step, gradient, tolerance)) {
     if (const auto factor = telltale_factor(step, gradient)) return "the gradient is " + *factor;
   }
-  if (departs(step, loss, tolerance)) return "the model or the data differ, or passes are not weighted by their samples";
+  if (departs(step, loss, tolerance))
+    return "the model or the data differ, or passes are not weighted by their samples";
   if (departs(step, gradient, tolerance)) {
-    return "passes or ranks are not weighted by their samples, or one was lost, kept from before or clipped alone";
+    return "passes or ranks are not weighted by their samples, or one was lost, kept from before or clipped "
+           "alone";
   }
   if (departs(step, update, tolerance)) {
     if (const auto factor = telltale_factor(step, update)) return "the update is " + *factor;
     return "the same gradient gave another update: clipping, or the optimizer's settings or state, differ";
   }
-  return "the recorded figures agree: a small error in the reduction, or another CPU type, build or micro-batch size";
+  return "the recorded figures agree: a small error in the reduction, or another CPU type, build or "
+         "micro-batch size";
 }
 
 }  // namespace
@@ -89,16 +93,19 @@ std::optional<Finding> departure_of_inputs(StepPair step) {
   const std::optional<Batch> ours = step.run.batch();
   const std::optional<Batch> theirs = step.reference.batch();
   if (ours && theirs && *ours != *theirs) {
-    return Finding{step.run.step, std::nullopt,
-                   fmt::format("its {} are not the reference's {}", counted(ours->size, "sample"), theirs->size),
-                   "a batch was skipped or repeated, or the runs differ in seed or batch size"};
+    return Finding{
+        step.run.step, std::nullopt,
+        fmt::format("its {} are not the reference's {}", counted(ours->size, "sample"), theirs->size),
+        "a batch was skipped or repeated, or the runs differ in seed or batch size"};
   }
   const std::optional<double> rate = step.run.commit().rate;
   const std::optional<double> their_rate = step.reference.commit().rate;
   if (!differ(rate, their_rate, rate_tolerance)) return std::nullopt;
-  return Finding{step.run.step, std::nullopt,
-                 fmt::format("the rate is {:.7g}, and the reference's is {:.7g}", rate.value_or(0), their_rate.value_or(0)),
-                 "the schedule advances with every pass or was not restored, or the runs differ in their settings"};
+  return Finding{
+      step.run.step, std::nullopt,
+      fmt::format("the rate is {:.7g}, and the reference's is {:.7g}", rate.value_or(0),
+                  their_rate.value_or(0)),
+      "the schedule advances with every pass or was not restored, or the runs differ in their settings"};
 }
 
 std::optional<Finding> departure_of_digests(StepPair step) {
@@ -107,7 +114,8 @@ std::optional<Finding> departure_of_digests(StepPair step) {
   for (const Replica& replica : step.run.replicas) {
     const auto difference = first_shared_difference(step.reference.commit().state, replica.commit.state);
     if (!difference) continue;
-    return Finding{step.run.step, replica.rank, fmt::format("differs from the reference in the {}", difference->part),
+    return Finding{step.run.step, replica.rank,
+                   fmt::format("differs from the reference in the {}", difference->part),
                    cause_of(step, tolerance), difference->tensor};
   }
   return std::nullopt;
@@ -129,7 +137,8 @@ bool share_weights(StepPair step) {
 }
 
 bool share_figures(StepPair step) {
-  return std::ranges::any_of(figures, [&](Figure figure) { return mean(step.run, figure) && mean(step.reference, figure); });
+  return std::ranges::any_of(
+      figures, [&](Figure figure) { return mean(step.run, figure) && mean(step.reference, figure); });
 }
 
 }  // namespace lockstep::audit

@@ -17,16 +17,20 @@ template <class Iterator>
 std::set<fs::path> history_files(const std::string& folder) {
   std::set<fs::path> files;
   try {
-    if (fs::is_regular_file(folder)) refuse("'{}' is a file; give the folder that holds all ranks' histories", folder);
+    if (fs::is_regular_file(folder))
+      refuse("'{}' is a file; give the folder that holds all ranks' histories", folder);
     for (const fs::directory_entry& entry : Iterator(folder)) {
       const std::string name = entry.path().filename();
-      if (name.starts_with("history-") && name.ends_with(".jsonl") && entry.is_regular_file()) files.insert(entry.path());
+      if (name.starts_with("history-") && name.ends_with(".jsonl") && entry.is_regular_file())
+        files.insert(entry.path());
     }
   } catch (const fs::filesystem_error& error) {
-    refuse("cannot read the folder '{}': {}", error.path1().empty() ? folder : error.path1().string(), error.code().message());
+    refuse("cannot read the folder '{}': {}", error.path1().empty() ? folder : error.path1().string(),
+           error.code().message());
   }
   if (files.empty()) {
-    refuse("'{}' holds no history-*.jsonl; give a folder that `lockstep train --out` or a recorder wrote", folder);
+    refuse("'{}' holds no history-*.jsonl; give a folder that `lockstep train --out` or a recorder wrote",
+           folder);
   }
   return files;
 }
@@ -34,8 +38,8 @@ std::set<fs::path> history_files(const std::string& folder) {
 void add_file(Generation& generation, const std::string& path, history::Header header) {
   const auto [other, is_new] = generation.files.emplace(header.rank, path);
   if (!is_new) {
-    refuse("'{}' and '{}' both hold rank {} of generation {}; a folder takes one job", other->second, path, header.rank,
-           header.generation);
+    refuse("'{}' and '{}' both hold rank {} of generation {}; a folder takes one job", other->second, path,
+           header.rank, header.generation);
   }
   if (generation.files.size() > 1 && header.ranks != generation.job.ranks) {
     refuse("'{}' has {} ranks in generation {}, but '{}' has {}; a folder takes one job", path, header.ranks,
@@ -49,7 +53,8 @@ void add_file(Generation& generation, const std::string& path, history::Header h
 
 std::vector<std::string> find_jobs(const std::string& folder) {
   std::set<std::string> jobs;
-  for (const fs::path& file : history_files<fs::recursive_directory_iterator>(folder)) jobs.insert(file.parent_path());
+  for (const fs::path& file : history_files<fs::recursive_directory_iterator>(folder))
+    jobs.insert(file.parent_path());
   return {jobs.begin(), jobs.end()};
 }
 

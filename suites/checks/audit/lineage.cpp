@@ -30,8 +30,8 @@ Moment Lineage::start(const Generation& generation) {
     history::Header header = reader.header().value_or(job);
     if (header.first_step != job.first_step) {
       findings_.fail({job.first_step, rank,
-                      fmt::format("it starts generation {} at step {}, and rank {} at step {}", job.generation,
-                                  header.first_step, job.rank, job.first_step),
+                      fmt::format("it starts generation {} at step {}, and rank {} at step {}",
+                                  job.generation, header.first_step, job.rank, job.first_step),
                       "the step counter was not synchronised at the reset"});
     }
     moment.replicas.push_back({rank, {.step = moment.step, .state = std::move(header.state)}});
@@ -41,10 +41,11 @@ Moment Lineage::start(const Generation& generation) {
   if (std::ssize(ranks_) < job.ranks) {
     int rank = 0;
     while (generation.files.contains(rank)) ++rank;
-    findings_.miss({job.first_step, rank,
-                    fmt::format("its history is missing or empty (generation {} has {} of {})", job.generation,
-                                ranks_.size(), job.ranks),
-                    "the rank did not record, or wrote to a folder on another host; gather all files in one"});
+    findings_.miss(
+        {job.first_step, rank,
+         fmt::format("its history is missing or empty (generation {} has {} of {})", job.generation,
+                     ranks_.size(), job.ranks),
+         "the rank did not record, or wrote to a folder on another host; gather all files in one"});
   }
   // A job that was resumed in a new folder has a past that is no part of the evidence.
   if (started_ == 1) last_step_ = moment.step;
@@ -75,7 +76,8 @@ Moment Lineage::take(const Generation& generation, std::int64_t step) {
   for (Rank& rank : ranks_) {
     if (!rank.next || rank.next->number != step) continue;
     moment.work.push_back({rank.number, std::move(rank.next->intents)});
-    if (rank.next->commit) moment.replicas.push_back({rank.number, std::move(*rank.next->commit), rank.next->commits});
+    if (rank.next->commit)
+      moment.replicas.push_back({rank.number, std::move(*rank.next->commit), rank.next->commits});
     rank.next = rank.reader.next();
   }
   return moment;
@@ -88,7 +90,8 @@ void Lineage::note_absences(Moment& moment) {
     if (!rank.next && rank.reader.finished()) {
       moment.retired = moment.retired.value_or(rank.number);
     } else if (!straggler_) {
-      straggler_ = {moment.step, rank.number, "its history lacks this step, which other ranks committed", lost_lines};
+      straggler_ = {moment.step, rank.number, "its history lacks this step, which other ranks committed",
+                    lost_lines};
     }
   }
 }
@@ -106,8 +109,10 @@ void Lineage::reach(Moment& moment, std::int64_t expected) {
   moment.after_gap = moment.step != expected;
   if (moment.after_gap) {
     const std::int64_t resumed = moment.is_start ? moment.step + 1 : moment.step;
-    findings_.miss({last_step_ + 1, std::nullopt, fmt::format("no rank committed it; the history goes on at step {}", resumed),
-                    moment.is_start ? "a generation's files are missing, or the restart jumped ahead" : lost_lines});
+    findings_.miss(
+        {last_step_ + 1, std::nullopt,
+         fmt::format("no rank committed it; the history goes on at step {}", resumed),
+         moment.is_start ? "a generation's files are missing, or the restart jumped ahead" : lost_lines});
   }
   last_step_ = moment.step;
 }
@@ -118,7 +123,8 @@ Verdict Lineage::evidence() const {
     findings.miss({.message = "no rank committed a step", .cause = "the job ended before its first update"});
     return findings.or_else(Status::inconclusive, "");
   }
-  std::string summary = fmt::format("steps {} to {} on {}", last_step_ - steps_ + 1, last_step_, counted(generations_.back().job.ranks, "rank"));
+  std::string summary = fmt::format("steps {} to {} on {}", last_step_ - steps_ + 1, last_step_,
+                                    counted(generations_.back().job.ranks, "rank"));
   if (generations_.size() > 1) summary += fmt::format(" at the end, in {} generations", generations_.size());
   if (!finished_) summary += "; the job has not finished";
   return findings.or_else(Status::pass, summary);

@@ -35,7 +35,8 @@ class Lineage {
   std::size_t started_ = 0;
   /// Empty between generations.
   std::vector<Rank> ranks_;
-  /// A commit missing from the last step. A rank that dies leaves one, so it counts only if more steps follow.
+  /// A commit missing from the last step. A rank that dies leaves one, so it counts only if more steps
+  /// follow.
   std::optional<Finding> straggler_;
   std::int64_t last_step_ = 0;
   std::int64_t steps_ = 0;

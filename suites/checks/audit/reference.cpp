@@ -17,14 +17,18 @@ class NoReference final : public Check {
 
 std::string only_job(const std::string& folder) {
   const std::vector<std::string> jobs = find_jobs(folder);
-  if (jobs.size() > 1) refuse("the reference '{}' holds {} jobs; give one, such as '{}'", folder, jobs.size(), jobs[0]);
+  if (jobs.size() > 1)
+    refuse("the reference '{}' holds {} jobs; give one, such as '{}'", folder, jobs.size(), jobs[0]);
   return jobs[0];
 }
 
 class Reference final : public Check {
  public:
   explicit Reference(const Settings& settings)
-      : limit_(settings.steps), tolerance_(settings.tolerance), lineage_(only_job(settings.reference)), theirs_(lineage_.next()) {}
+      : limit_(settings.steps),
+        tolerance_(settings.tolerance),
+        lineage_(only_job(settings.reference)),
+        theirs_(lineage_.next()) {}
 
   void see(const Moment& moment) override {
     if (moment.is_start) {
@@ -45,15 +49,18 @@ class Reference final : public Check {
       findings.miss({evidence.step, evidence.rank, "in the reference, " + evidence.message, evidence.cause});
     }
     if (judged_ == 0) {
-      findings.miss({.message = fmt::format("the runs share no step that has {}", exact_ ? "digests" : "a loss or a norm"),
+      findings.miss({.message = fmt::format("the runs share no step that has {}",
+                                            exact_ ? "digests" : "a loss or a norm"),
                      .cause = "they cover or sample different steps, or one records too little"});
     }
     if (!exact_) {
-      return findings.or_else(Status::pass, fmt::format("losses and norms within {:g}% over the first {}", tolerance_ * 100, counted(judged_, "step")));
+      return findings.or_else(Status::pass, fmt::format("losses and norms within {:g}% over the first {}",
+                                                        tolerance_ * 100, counted(judged_, "step")));
     }
     if (!reached_limit() && last_step_ != their_last_step_) {
       findings.miss({std::min(last_step_, their_last_step_) + 1, std::nullopt,
-                     fmt::format("equal so far, but the run ends at step {} and the reference at step {}", last_step_, their_last_step_),
+                     fmt::format("equal so far, but the run ends at step {} and the reference at step {}",
+                                 last_step_, their_last_step_),
                      "one of them stopped early; --steps compares only the first steps"});
     }
     return findings.or_else(Status::pass, fmt::format("the same bits after {}", counted(judged_, "step")));
@@ -74,7 +81,8 @@ class Reference final : public Check {
     const bool early = limit_ > 0 || shared_ <= Settings::default_float_steps;
     if (exact_ ? !share_weights(step) : !(early && share_figures(step))) return;
     ++judged_;
-    std::optional<Finding> finding = exact_ ? departure_of_digests(step) : departure_of_figures(step, tolerance_);
+    std::optional<Finding> finding =
+        exact_ ? departure_of_digests(step) : departure_of_figures(step, tolerance_);
     if (!finding) return;
     if (starts_apart_) finding->cause = "the runs start from different weights";
     findings.fail(std::move(*finding));

@@ -15,8 +15,9 @@ std::vector<Group> groups_of(const Moment& moment) {
   std::vector<Group> groups;
   for (const Replica& replica : moment.replicas) {
     if (!is_recorded(replica.commit.state)) continue;
-    const auto group = std::ranges::find_if(
-        groups, [&](const Group& g) { return !first_difference(g.front()->commit.state, replica.commit.state); });
+    const auto group = std::ranges::find_if(groups, [&](const Group& g) {
+      return !first_difference(g.front()->commit.state, replica.commit.state);
+    });
     (group == groups.end() ? groups.emplace_back() : *group).push_back(&replica);
   }
   return groups;
@@ -58,7 +59,8 @@ class Replicas final : public Check {
     });
     const Replica& right = *groups[0].front();
     const Replica& odd = *groups[1].front();
-    const Difference difference = first_difference(right.commit.state, odd.commit.state).value_or(Difference{});
+    const Difference difference =
+        first_difference(right.commit.state, odd.commit.state).value_or(Difference{});
     std::string message = fmt::format("differs from rank {} in the {}", right.rank, difference.part);
     if (groups.size() > 2) message += fmt::format(", and the ranks hold {} different states", groups.size());
     if (moment.is_start) {
@@ -66,9 +68,10 @@ class Replicas final : public Check {
     } else if (agreed_step_ >= 0 && agreed_step_ < moment.step - 1) {
       message += fmt::format("; they were last seen equal at step {}", agreed_step_);
     }
-    findings.fail({moment.step, odd.rank, message,
-                   moment.is_start ? cause_at_start(moment, difference) : cause_in_step(right, odd, difference),
-                   difference.tensor});
+    findings.fail(
+        {moment.step, odd.rank, message,
+         moment.is_start ? cause_at_start(moment, difference) : cause_in_step(right, odd, difference),
+         difference.tensor});
   }
 
   static const char* cause_at_start(const Moment& moment, const Difference& difference) {
@@ -77,11 +80,13 @@ class Replicas final : public Check {
     return "the state was not synchronised after the reset";
   }
 
-  [[nodiscard]] const char* cause_in_step(const Replica& right, const Replica& odd, const Difference& difference) const {
+  [[nodiscard]] const char* cause_in_step(const Replica& right, const Replica& odd,
+                                          const Difference& difference) const {
     const history::Commit& a = right.commit;
     const history::Commit& b = odd.commit;
     if (a.skipped != b.skipped) return "some ranks skipped the update and others applied it";
-    if (difference.part == "buffers") return "buffers, such as BatchNorm's running statistics, are not synchronised";
+    if (difference.part == "buffers")
+      return "buffers, such as BatchNorm's running statistics, are not synchronised";
     if (difference.part == "optimizer") return "the optimizer's state is not synchronised";
     if (stood_still(odd)) return "this rank missed the optimizer step, as one that had no batch may";
     if (differ(a.gradient_norm, b.gradient_norm)) {

@@ -34,7 +34,8 @@ class Resets final : public Check {
       const std::optional<Difference> difference = what_changed(replica.commit.state);
       if (!difference) continue;
       findings.fail({moment.step + 1, replica.rank,
-                     fmt::format("generation {} starts here, without the {} that step {} left", moment.job->generation, difference->part, moment.step),
+                     fmt::format("generation {} starts here, without the {} that step {} left",
+                                 moment.job->generation, difference->part, moment.step),
                      cause_of(*difference), difference->tensor});
     }
   }
@@ -48,7 +49,8 @@ class Resets final : public Check {
 
   static const char* cause_of(const Difference& difference) {
     if (difference.part == "optimizer") return "the optimizer's state was dropped at the reset";
-    if (difference.part == "buffers") return "buffers are not part of the state that is saved or synchronised";
+    if (difference.part == "buffers")
+      return "buffers are not part of the state that is saved or synchronised";
     return "the weights come from another step or an older generation, or were initialised again";
   }
 

@@ -117,12 +117,15 @@ class Samples final : public Check {
 
   void begin_epoch(const Moment& moment, const Use& use) {
     if (started_ && use.epoch < epoch_.number) {
-      findings.fail({moment.step, use.rank, fmt::format("it is back in epoch {}, after epoch {}", use.epoch, epoch_.number),
-                     just_reset_ ? "the epoch was not restored at the restart" : "the ranks are in different epochs"});
+      findings.fail(
+          {moment.step, use.rank,
+           fmt::format("it is back in epoch {}, after epoch {}", use.epoch, epoch_.number),
+           just_reset_ ? "the epoch was not restored at the restart" : "the ranks are in different epochs"});
     }
     if (started_) end_epoch();
     if (started_ && !lost_track_ && use.epoch > epoch_.number + 1) {
-      findings.fail({moment.step, use.rank, fmt::format("epoch {} follows epoch {}", use.epoch, epoch_.number),
+      findings.fail({moment.step, use.rank,
+                     fmt::format("epoch {} follows epoch {}", use.epoch, epoch_.number),
                      "the epoch was incremented twice, as before and again after a restart"});
     }
     epoch_ = {.number = use.epoch, .whole = !lost_track_, .had_reset = just_reset_};
@@ -135,7 +138,8 @@ class Samples final : public Check {
     ++whole_epochs_;
     if (epoch_.used.size() == *expected_) return;
     findings.fail({epoch_.last_step, std::nullopt,
-                   fmt::format("epoch {} ends here, having used {} of its {} samples", epoch_.number, epoch_.used.size(), *expected_),
+                   fmt::format("epoch {} ends here, having used {} of its {} samples", epoch_.number,
+                               epoch_.used.size(), *expected_),
                    epoch_.had_reset ? "batches were skipped across the restart"
                                     : "a batch, a rank's share or the short last window was dropped"});
   }
@@ -145,16 +149,19 @@ class Samples final : public Check {
     epoch_.last_step = moment.step;
     for (const std::int64_t sample : *use.samples) {
       if (epoch_.used.insert(sample) || ++epoch_.repeats <= moment.job->epoch_padding) continue;
-      return findings.fail({moment.step, use.rank, fmt::format("sample {} is used again in epoch {}", sample, use.epoch),
+      return findings.fail({moment.step, use.rank,
+                            fmt::format("sample {} is used again in epoch {}", sample, use.epoch),
                             cause_of_repeat(sample, use, uses)});
     }
     if (expected_ && epoch_.used.size() > *expected_) {
-      findings.fail({moment.step, use.rank, fmt::format("epoch {} has more than its {} samples", use.epoch, *expected_),
+      findings.fail({moment.step, use.rank,
+                     fmt::format("epoch {} has more than its {} samples", use.epoch, *expected_),
                      "the recorded size of an epoch is wrong, or the ranks read different data sets"});
     }
   }
 
-  [[nodiscard]] const char* cause_of_repeat(std::int64_t sample, const Use& use, const std::vector<Use>& uses) const {
+  [[nodiscard]] const char* cause_of_repeat(std::int64_t sample, const Use& use,
+                                            const std::vector<Use>& uses) const {
     const bool shared = std::ranges::any_of(uses, [&](const Use& other) {
       return other.rank != use.rank && std::ranges::find(*other.samples, sample) != other.samples->end();
     });

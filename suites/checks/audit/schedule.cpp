@@ -28,9 +28,15 @@ class Schedule final : public Check {
   }
 
   Verdict conclude() override {
-    if (positions_ > 0) return findings.or_else(Status::pass, fmt::format("one advance an update, over {}", counted(positions_, "step")));
-    if (rates_ == 0) return findings.or_else(Status::skip, "the schedule's position was not recorded, nor several ranks' rates");
-    return findings.or_else(Status::pass, fmt::format("equal rates in {}; the schedule's position was not recorded", counted(rates_, "step")));
+    if (positions_ > 0)
+      return findings.or_else(Status::pass,
+                              fmt::format("one advance an update, over {}", counted(positions_, "step")));
+    if (rates_ == 0)
+      return findings.or_else(Status::skip,
+                              "the schedule's position was not recorded, nor several ranks' rates");
+    return findings.or_else(
+        Status::pass,
+        fmt::format("equal rates in {}; the schedule's position was not recorded", counted(rates_, "step")));
   }
 
  private:
@@ -42,9 +48,10 @@ class Schedule final : public Check {
   void check_position(const Moment& moment, const Replica& replica) {
     const std::optional<std::int64_t> position = replica.commit.schedule;
     if (!position || !due_ || (*position >= due_->least && *position <= due_->most)) return;
-    findings.fail({moment.step, replica.rank,
-                   fmt::format("the schedule has advanced {}, not {}", counted(*position, "time"), due_->least),
-                   cause_of(moment, *position > due_->most)});
+    findings.fail(
+        {moment.step, replica.rank,
+         fmt::format("the schedule has advanced {}, not {}", counted(*position, "time"), due_->least),
+         cause_of(moment, *position > due_->most)});
   }
 
   [[nodiscard]] const char* cause_of(const Moment& moment, bool ahead) const {
@@ -58,8 +65,10 @@ class Schedule final : public Check {
     const std::optional<double> rate = moment.commit().rate;
     if (!differ(replica.commit.rate, rate)) return;
     findings.fail({moment.step, replica.rank,
-                   fmt::format("its rate is {}, and rank {}'s is {}", replica.commit.rate.value_or(0), moment.replicas[0].rank, rate.value_or(0)),
-                   just_reset_ ? "the schedule was not synchronised at the reset" : "each rank advances its schedule by its own batches or its own loss"});
+                   fmt::format("its rate is {}, and rank {}'s is {}", replica.commit.rate.value_or(0),
+                               moment.replicas[0].rank, rate.value_or(0)),
+                   just_reset_ ? "the schedule was not synchronised at the reset"
+                               : "each rank advances its schedule by its own batches or its own loss"});
   }
 
   std::optional<Due> due_ = Due{};

@@ -14,7 +14,8 @@ namespace {
 constexpr std::int64_t most_skips_in_a_row = 50;
 
 constexpr const char* updates_per_pass = "an update is applied after every pass, not once a window";
-constexpr const char* stale_window = "passes of an earlier window were kept, as over an epoch's end or a reset";
+constexpr const char* stale_window =
+    "passes of an earlier window were kept, as over an epoch's end or a reset";
 
 /// The earliest and the latest.
 std::optional<std::pair<std::int64_t, std::int64_t>> epochs_of(const Moment& moment) {
@@ -40,7 +41,8 @@ class Windows final : public Check {
     if (!moment.is_start) {
       check_size(moment);
       if (moment.retired) {
-        findings.fail({moment.step, moment.retired, "it finished without this update, which other ranks applied",
+        findings.fail({moment.step, moment.retired,
+                       "it finished without this update, which other ranks applied",
                        "the ranks hold different numbers of batches, or this one missed an optimizer step"});
       }
       for (const Replica& replica : moment.replicas) check_update(moment, replica);
@@ -54,7 +56,8 @@ class Windows final : public Check {
 
   Verdict conclude() override {
     if (!counts_updates_ && !knows_sizes_) {
-      return findings.or_else(Status::skip, "neither the optimizer's count of updates nor a window's size was recorded");
+      return findings.or_else(Status::skip,
+                              "neither the optimizer's count of updates nor a window's size was recorded");
     }
     std::string summary = fmt::format("one update in each of {}", counted(windows_, "window"));
     if (skips_ > 0) summary += fmt::format(", but for {} that all ranks skipped", skips_);
@@ -73,32 +76,43 @@ class Windows final : public Check {
     const auto fail = [&](std::string message, const char* cause, std::string tensor = {}) {
       findings.fail({moment.step, replica.rank, std::move(message), cause, std::move(tensor)});
     };
-    if (replica.commits > 1) fail(fmt::format("it committed the step {} times", replica.commits), updates_per_pass);
+    if (replica.commits > 1)
+      fail(fmt::format("it committed the step {} times", replica.commits), updates_per_pass);
     if (commit.skipped != moment.commit().skipped) {
-      fail(fmt::format("it {} the update, unlike rank {}", commit.skipped ? "skipped" : "applied", moment.replicas[0].rank),
+      fail(fmt::format("it {} the update, unlike rank {}", commit.skipped ? "skipped" : "applied",
+                       moment.replicas[0].rank),
            "each rank decides alone whether the gradient is finite");
     }
     if (!commit.skipped && !std::isfinite(commit.gradient_norm.value_or(0))) {
-      fail("it applied a gradient that is not finite", "nothing skips the update after an overflow, or training diverged");
+      fail("it applied a gradient that is not finite",
+           "nothing skips the update after an overflow, or training diverged");
     }
     if (commit.skipped && !weights_.empty() && !commit.state.weights.empty()) {
       if (const auto tensor = first_difference(weights_, commit.state.weights)) {
-        fail("the weights moved in a skipped step", "momentum or weight decay is applied in a skipped step", *tensor);
+        fail("the weights moved in a skipped step", "momentum or weight decay is applied in a skipped step",
+             *tensor);
       }
     }
     if (!updates_ || !commit.updates) return;
     const std::int64_t applied = *commit.updates - *updates_;
     const std::int64_t due = commit.skipped ? 0 : 1;
-    if (applied > due) fail(fmt::format("it applied {} in this window", counted(applied, "update")), commit.skipped ? "the optimizer steps although the update is skipped" : updates_per_pass);
-    if (applied < 0) fail(fmt::format("its count of updates fell from {} to {}", *updates_, *commit.updates), "the optimizer was made anew, as at a reset");
-    if (applied < due) fail("it applied no update in this window", "this rank missed the optimizer step, as one that had no batch may");
+    if (applied > due)
+      fail(fmt::format("it applied {} in this window", counted(applied, "update")),
+           commit.skipped ? "the optimizer steps although the update is skipped" : updates_per_pass);
+    if (applied < 0)
+      fail(fmt::format("its count of updates fell from {} to {}", *updates_, *commit.updates),
+           "the optimizer was made anew, as at a reset");
+    if (applied < due)
+      fail("it applied no update in this window",
+           "this rank missed the optimizer step, as one that had no batch may");
   }
 
   void count_skips(const Moment& moment) {
     skips_in_a_row_ = moment.commit().skipped ? skips_in_a_row_ + 1 : 0;
     if (moment.commit().skipped) ++skips_;
     if (skips_in_a_row_ < most_skips_in_a_row) return;
-    findings.fail({moment.step - skips_in_a_row_ + 1, std::nullopt, fmt::format("{} updates in a row are skipped from here", skips_in_a_row_),
+    findings.fail({moment.step - skips_in_a_row_ + 1, std::nullopt,
+                   fmt::format("{} updates in a row are skipped from here", skips_in_a_row_),
                    "a non-finite gradient is never cleared from the accumulator, or training diverged"});
   }
 
@@ -108,19 +122,24 @@ class Windows final : public Check {
     std::optional<std::string> shortfall;
     if (job.window_passes && moment.passes() > 0) {
       knows_sizes_ = true;
-      const auto holds = [&](std::int64_t passes) { return fmt::format("the window holds {}, not {}", counted(passes, "pass"), *job.window_passes); };
+      const auto holds = [&](std::int64_t passes) {
+        return fmt::format("the window holds {}, not {}", counted(passes, "pass"), *job.window_passes);
+      };
       for (const Work& work : moment.work) {
-        if (work.passes() > *job.window_passes) findings.fail({moment.step, work.rank, holds(work.passes()), stale_window});
+        if (work.passes() > *job.window_passes)
+          findings.fail({moment.step, work.rank, holds(work.passes()), stale_window});
       }
       if (moment.whole() && moment.passes() < *job.window_passes) shortfall = holds(moment.passes());
     }
     if (const std::optional<Batch> batch = moment.batch(); batch && job.window_samples) {
       knows_sizes_ = true;
       if (batch->size == *job.window_samples) return shortfall;
-      std::string holds = fmt::format("the window holds {}, not {}", counted(batch->size, "sample"), *job.window_samples);
+      std::string holds =
+          fmt::format("the window holds {}, not {}", counted(batch->size, "sample"), *job.window_samples);
       if (batch->size < *job.window_samples) return holds;
       const bool each_took_all = batch->size == *job.window_samples * job.ranks;
-      findings.fail({moment.step, std::nullopt, holds, each_took_all ? "every rank takes a whole batch" : stale_window});
+      findings.fail({moment.step, std::nullopt, holds,
+                     each_took_all ? "every rank takes a whole batch" : stale_window});
     }
     return shortfall;
   }
@@ -133,9 +152,10 @@ class Windows final : public Check {
     const std::optional<std::string> shortfall = measure(moment);
     if (!shortfall) return;
     if (before && !epochs) findings.fail(before->finding);
-    short_window_ = {{moment.step, std::nullopt, *shortfall + ", and does not end an epoch",
-                      "the update comes before the window is full, as after every pass, or a rank's share was lost"},
-                     epochs ? std::optional(epochs->second) : std::nullopt};
+    short_window_ = {
+        {moment.step, std::nullopt, *shortfall + ", and does not end an epoch",
+         "the update comes before the window is full, as after every pass, or a rank's share was lost"},
+        epochs ? std::optional(epochs->second) : std::nullopt};
   }
 
   // As of the step before.

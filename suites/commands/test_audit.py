@@ -1,0 +1,120 @@
+"""`lockstep audit` on histories written here from docs/history-format.md, as anyone's recorder would."""
+
+import json
+import os
+import re
+import resource
+from pathlib import Path
+
+import pytest
+
+
+def write_job(folder, ranks=2, steps=6, change=lambda rank, line: None):
+    """A made-up job of 4 steps an epoch. `change` may edit each line before it is written."""
+
+    def lines(rank):
+        yield {"kind": "history", "version": 1, "rank": rank, "ranks": ranks, "epoch_samples": 4 * ranks}
+        for step in range(1, steps + 1):
+            epoch, batch = divmod(step - 1, 4)
+            yield {"kind": "intent", "step": step, "epoch": epoch, "samples": [batch * ranks + rank]}
+            yield {"kind": "commit", "step": step, "gradient_norm": 1.5, "weights": {"fc.weight": hex(step)}}
+        yield {"kind": "end"}
+
+    folder.mkdir(parents=True)
+    for rank in range(ranks):
+        with (folder / f"history-g0-r{rank}.jsonl").open("w") as file:
+            for line in lines(rank):
+                change(rank, line)
+                print(json.dumps(line), file=file)
+
+
+def diverge(rank, line):
+    if rank == 1 and line["kind"] == "commit" and line["step"] >= 3:
+        line["weights"]["fc.weight"] = "other"
+
+
+def test_a_sound_job_passes_and_says_what_was_not_checked(lockstep, tmp_path):
+    write_job(tmp_path / "job")
+    printed = lockstep("audit", "job").stdout
+    assert printed.startswith("job: pass\n")
+    assert re.search(r"^replicas +pass +equal after 6 steps", printed, re.M)
+    assert re.search(r"^schedule +not made ", printed, re.M)
+    assert [path.name for path in tmp_path.iterdir()] == ["job"]
+
+
+def test_each_job_under_a_folder_is_judged_and_recorded(lockstep, tmp_path):
+    write_job(tmp_path / "runs/bad", change=diverge)
+    write_job(tmp_path / "runs/good")
+    printed = lockstep("audit", "runs", "--out", "out", status=1).stdout
+    assert "runs/bad: fail" in printed
+    assert "runs/good: pass" in printed
+    assert "step 3, rank 1, tensor fc.weight" in printed
+    assert "likely cause: " in printed
+    [found] = [record for record in lockstep.records("out", "audit") if record["status"] == "fail"]
+    assert [found[key] for key in ("job", "check", "step", "rank")] == ["runs/bad", "replicas", 3, 1]
+    assert lockstep.records("out", "end")[0]["status"] == "fail"
+
+
+def test_a_missing_rank_is_inconclusive(lockstep, tmp_path):
+    write_job(tmp_path / "job")
+    (tmp_path / "job/history-g0-r1.jsonl").unlink()
+    assert lockstep("audit", "job", status=1).stdout.startswith("job: inconclusive\n")
+
+
+def test_a_reference_shows_a_gradient_summed_over_ranks(lockstep, tmp_path):
+    def without_samples(gradient_norm):
+        return lambda rank, line: (line.pop("samples", None), line.update(gradient_norm=gradient_norm))
+
+    write_job(tmp_path / "one", ranks=1, change=without_samples(1.5))
+    write_job(tmp_path / "four", ranks=4, change=without_samples(6))
+    lockstep("audit", "four")
+    assert "4 times too large" in lockstep("audit", "four", "--reference", "one", status=1).stdout
+    lockstep("audit", "four", "--reference", "one", "--tolerance", 0.8)
+
+
+def test_the_example_in_the_manual_passes(lockstep, tmp_path):
+    page = (Path(__file__).parents[2] / "docs/history-format.md").read_text()
+    (tmp_path / "history-g0-r0.jsonl").write_text(re.search(r"```json\n(.*?)```", page, re.S)[1])
+    assert re.search(r"^samples +pass ", lockstep("audit", ".").stdout, re.M)
+
+
+def test_a_name_cannot_steer_the_terminal(lockstep, tmp_path):
+    write_job(tmp_path / "job", change=lambda rank, line: line.update(weights={"a\x1b[2Jb": str(rank)}))
+    assert "tensor a?[2Jb" in lockstep("audit", "job", status=1).stdout
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([], "lockstep audit DIR"),
+        (["nowhere"], "'nowhere': No such file"),
+        (["empty"], "holds no history"),
+        (["runs/a/history-g0-r0.jsonl"], "is a file"),
+        (["runs/a", "--reference", "runs"], "holds 2 jobs"),
+        (["runs/a", "--steps", 2], "needs --reference"),
+        (["runs/a", "--reference", "runs/b", "--tolerance", 5], "a fraction below 1"),
+    ],
+)
+def test_bad_usage_is_refused_and_writes_nothing(lockstep, tmp_path, arguments, message):
+    write_job(tmp_path / "runs/a")
+    write_job(tmp_path / "runs/b")
+    (tmp_path / "empty").mkdir()
+    assert message in lockstep("audit", *arguments, "--out", "out", status=2).stderr
+    assert not (tmp_path / "out").exists()
+
+
+def test_more_ranks_than_descriptors(lockstep, tmp_path):
+    write_job(tmp_path / "job", ranks=300)
+    lockstep("audit", "job", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64)))
+
+
+def test_memory_does_not_grow_with_the_steps(lockstep, tmp_path):
+    def peak_kib(steps):
+        write_job(tmp_path / str(steps), steps=steps)
+        process = lockstep.start("audit", steps, "--reference", steps, stdout=None, stderr=None)
+        _, status, usage = os.wait4(process.pid, 0)
+        assert status == 0
+        return usage.ru_maxrss
+
+    # The longer job's files hold 16 MB.
+    assert peak_kib(50_000) - peak_kib(1_000) < 1024
