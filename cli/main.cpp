@@ -36,6 +36,7 @@ std::vector<Command> commands() {
       {"methods", methods_command, "List the methods and the library behind each"},
       {"run", run_command, "Start the ranks of any program"},
       {"train", train_command, "Train a reference model on several ranks"},
+      {"audit", audit_command, "Judge the histories of a training job"},
   };
 }
 

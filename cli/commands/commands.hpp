@@ -11,6 +11,7 @@ Status qualify_command(const Arguments& arguments);
 Status bench_command(const Arguments& arguments);
 Status report_command(const Arguments& arguments);
 Status check_command(const Arguments& arguments);
+Status audit_command(const Arguments& arguments);
 Status methods_command(const Arguments& arguments);
 Status run_command(const Arguments& arguments);
 Status train_command(const Arguments& arguments);

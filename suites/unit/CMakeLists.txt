@@ -44,5 +44,6 @@ lockstep_unit_tests(models/nn lockstep_models)
 lockstep_unit_tests(models/training lockstep_models)
 
 lockstep_unit_tests(checks lockstep_suites)
+lockstep_unit_tests(checks/audit lockstep_suites)
 
 lockstep_unit_tests(bench lockstep_bench)
