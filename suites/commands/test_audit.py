@@ -1,7 +1,6 @@
 """`lockstep audit` on histories written here from docs/history-format.md, as anyone's recorder would."""
 
 import json
-import os
 import re
 import resource
 from pathlib import Path
@@ -106,15 +105,3 @@ def test_bad_usage_is_refused_and_writes_nothing(lockstep, tmp_path, arguments, 
 def test_more_ranks_than_descriptors(lockstep, tmp_path):
     write_job(tmp_path / "job", ranks=300)
     lockstep("audit", "job", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64)))
-
-
-def test_memory_does_not_grow_with_the_steps(lockstep, tmp_path):
-    def peak_kib(steps):
-        write_job(tmp_path / str(steps), steps=steps)
-        process = lockstep.start("audit", steps, "--reference", steps, stdout=None, stderr=None)
-        _, status, usage = os.wait4(process.pid, 0)
-        assert status == 0
-        return usage.ru_maxrss
-
-    # The longer job's files hold 16 MB.
-    assert peak_kib(50_000) - peak_kib(1_000) < 1024

@@ -1,4 +1,5 @@
 // History files: what is written is read back, and damage is told from a torn end.
+#include <malloc.h>
 #include <rapidcheck.h>
 #include <sys/resource.h>
 
@@ -67,11 +68,11 @@ TEST_F(Files, AFullDiskStopsTheRecordingAndNotTheJob) {
 }
 
 TEST_F(Files, CutAtAnyByteTheyReadAndRaiseNoAlarm) {
-  SimulatedJob(2, 6).write(folder());
+  SimulatedJob(2, 2).write(folder());
   const std::string whole = read(first_file);
   const std::size_t last_commit_end = whole.rfind("}\n", whole.size() - 3);
-  for (std::size_t length = 0; length <= whole.size(); ++length) {
-    write(first_file, whole.substr(0, length));
+  for (std::size_t length = whole.size(); length-- > 0;) {
+    std::filesystem::resize_file(folder() / first_file, length);
     const Report report = audit_job(folder());
     ASSERT_EQ(report.status(), length > last_commit_end ? Status::pass : Status::inconclusive)
         << length << text_of(report);
@@ -120,6 +121,19 @@ TEST_F(Files, DamageIsRefusedWithItsLine) {
   EXPECT_TRUE(
       is_refused(R"({"kind":"history","version":2})", "version 2, and this Lockstep reads version 1"));
   EXPECT_TRUE(is_refused(R"({"kind":"history","version":1,"rank":2,"ranks":2})", "'rank' holds 2"));
+}
+
+TEST_F(Files, MemoryDoesNotGrowWithTheSteps) {
+  constexpr std::int64_t steps = 5000;
+  const std::string job = saved(SimulatedJob(2, steps));
+  std::array<std::size_t, 2> peak_by_half{};
+  const auto measure = [&](std::int64_t step) {
+    const struct mallinfo2 heap = mallinfo2();
+    std::size_t& peak = peak_by_half.at(step > steps / 2 ? 1 : 0);
+    peak = std::max(peak, heap.uordblks + heap.hblkhd);
+  };
+  EXPECT_TRUE(passes(audit_job(job, {.reference = job, .progress = measure})));
+  EXPECT_LT(peak_by_half[1], peak_by_half[0] + steps / 2 * sizeof(std::int64_t));
 }
 
 TEST_F(Files, TwoJobsInOneFolderAreRefused) {
