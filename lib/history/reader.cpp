@@ -1,5 +1,6 @@
 #include "lib/history/reader.hpp"
 
+#include <algorithm>
 #include <utility>
 
 #include "lib/fail.hpp"
@@ -19,6 +20,36 @@ std::optional<std::string_view> next_text(LineReader& lines) {
   std::optional<std::string_view> line = lines.next();
   while (line && is_blank(*line)) line = lines.next();
   return line;
+}
+
+struct Scanned {
+  /// With null for the words that Python's json module writes for non-finite numbers.
+  std::string json;
+  /// Whether it opens an object that it does not close.
+  bool torn = false;
+};
+
+Scanned scan(std::string_view line) {
+  constexpr std::array<std::string_view, 3> non_finite{"NaN", "Infinity", "-Infinity"};
+  std::string json;
+  std::int64_t depth = 0;
+  bool quoted = false;
+  while (!line.empty()) {
+    const auto* word =
+        std::ranges::find_if(non_finite, [&](std::string_view w) { return line.starts_with(w); });
+    if (!quoted && word != non_finite.end()) {
+      json += "null";
+      line.remove_prefix(word->size());
+      continue;
+    }
+    const std::string_view next = line.substr(0, quoted && line.front() == '\\' ? 2 : 1);
+    if (next == "\"") quoted = !quoted;
+    if (!quoted && next == "{") ++depth;
+    if (!quoted && next == "}") --depth;
+    json += next;
+    line.remove_prefix(next.size());
+  }
+  return {std::move(json), depth > 0};
 }
 
 template <class Read>
@@ -45,12 +76,15 @@ std::optional<Record> Reader::next_line() {
     refuse("{} was saved as UTF-16; a history is UTF-8", lines_.path());
   }
   try {
-    return naming_the_line(lines_, [&] { return Record::parse(*text); });
+    return Record::parse(*text);
   } catch (const Error&) {
-    const bool begins_a_record = text->starts_with('{');
-    if (begins_a_record && !next_text(lines_)) return std::nullopt;
-    throw;
+    const Scanned line = scan(*text);
+    if (!line.torn) return naming_the_line(lines_, [&] { return Record::parse(line.json); });
   }
+  const std::int64_t torn_line = lines_.number();
+  if (next_text(lines_))
+    refuse("{}:{}: this line is cut short, and is not the last", lines_.path(), torn_line);
+  return std::nullopt;
 }
 
 Step& Reader::step_numbered(std::int64_t number, std::optional<Step>& completed) {
@@ -68,11 +102,11 @@ std::optional<Step> Reader::next() {
     const std::optional<Record> line = next_line();
     if (!line) return std::exchange(open_, std::nullopt);
     naming_the_line(lines_, [&] {
-      // Other kinds are left for later releases.
       const std::string kind = line->text("kind");
       if (kind == "history") refuse("a second header; each rank and generation has a file of its own");
-      if (kind == "end") finished_ = true;
-      if (kind == "intent") {
+      if (kind == "end") {
+        finished_ = true;
+      } else if (kind == "intent") {
         Intent intent = read_intent(*line);
         step_numbered(intent.step, completed).intents.push_back(std::move(intent));
       } else if (kind == "commit") {
@@ -80,6 +114,8 @@ std::optional<Step> Reader::next() {
         Step& step = step_numbered(commit.step, completed);
         step.commit = std::move(commit);
         ++step.commits;
+      } else {
+        refuse("its 'kind' is none of: intent, commit, end");
       }
     });
   }

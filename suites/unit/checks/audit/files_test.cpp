@@ -97,20 +97,27 @@ TEST_F(Files, AnyChangedByteIsJudgedOrRefused) {
 }
 
 TEST_F(Files, ReadAsEditorsAndCrashesLeaveThem) {
-  write(first_file, "\xef\xbb\xbf" + header + "\r\n\n" +
-                        R"({"kind":"commit","step":1,"updates":1,"later":true})"
-                        "\r\n" +
-                        R"({"kind":"later"})"
-                        "\n"
-                        R"({"kind":"commit","st)" +
-                        std::string(99, '\0'));
+  const std::string commit = R"({"kind":"commit","step":1,"updates":1,"from_a_later_release":true})";
+  const std::string torn = R"({"kind":"commit","weights":{"a\"}}":"1"})";
+  write(first_file, "\xef\xbb\xbf" + header + "\r\n\n" + commit + "\r\n" + torn + std::string(99, '\0'));
   EXPECT_TRUE(finds(audit_job(folder()), {"windows", {}, {}, "1 window", Status::pass}));
+}
+
+TEST_F(Files, NonFiniteNumbersReadAsPythonWritesThem) {
+  write(first_file,
+        header + R"({"kind":"commit","step":1,"loss":NaN,"rate":-Infinity,"weights":{"NaN":"1"}})");
+  const history::Commit commit = history::Reader(folder() / first_file).next().value().commit.value();
+  EXPECT_TRUE(std::isnan(commit.loss.value()));
+  EXPECT_TRUE(std::isnan(commit.rate.value()));
+  EXPECT_EQ(commit.state.weights.at(0).tensor, "NaN");
 }
 
 TEST_F(Files, DamageIsRefusedWithItsLine) {
   const std::string commit = R"({"kind":"commit","step":2})"
                              "\n";
-  EXPECT_TRUE(is_refused(header + "{\"kind\":\n" + commit, "r0.jsonl:2: not valid JSON"));
+  EXPECT_TRUE(is_refused(header + "{\"kind\":\n" + commit, "r0.jsonl:2: this line is cut short"));
+  EXPECT_TRUE(is_refused(header + "{'kind':'end'}", ":2: not valid JSON"));
+  EXPECT_TRUE(is_refused(header + R"({"kind":"Commit"})", ":2: its 'kind' is none of"));
   EXPECT_TRUE(is_refused(header + commit + R"({"kind":"commit","step":1})", ":3: step 1 where step 2"));
   EXPECT_TRUE(is_refused(header + R"({"kind":"commit","step":"2"})", ":2: the field 'step'"));
   EXPECT_TRUE(is_refused(header + R"({"kind":"intent","step":1,"samples":[-1]})", "'samples' holds -1"));
