@@ -27,7 +27,7 @@ std::vector<Way> ways_that_reach(int distance, int size) {
   return ways;
 }
 
-void reduce_scatter(PlanBuilder& plan) {
+void two_way_reduce_scatter(PlanBuilder& plan) {
   const int rank = plan.rank;
   std::vector<Source> last{own(Place::input)};
   for (int distance = plan.size / 2; distance >= 1; --distance) {
@@ -47,7 +47,7 @@ void reduce_scatter(PlanBuilder& plan) {
   plan.combine(chunk(rank), Place::output, std::move(last));
 }
 
-void all_gather(PlanBuilder& plan, Place origin) {
+void two_way_all_gather(PlanBuilder& plan, Place origin) {
   const int rank = plan.rank;
   for (int distance = 1; distance <= plan.size / 2; ++distance) {
     const std::vector<Way> ways = ways_that_reach(distance, plan.size);
@@ -69,14 +69,14 @@ std::optional<Plan> bidirectional_ring_plan(const Shape& shape) {
   PlanBuilder plan(shape, shape.size, 1);
   switch (shape.collective) {
     case Collective::all_reduce:
-      reduce_scatter(plan);
-      all_gather(plan, Place::output);
+      two_way_reduce_scatter(plan);
+      two_way_all_gather(plan, Place::output);
       return plan.finish();
     case Collective::reduce_scatter:
-      reduce_scatter(plan);
+      two_way_reduce_scatter(plan);
       return plan.finish();
     case Collective::all_gather:
-      all_gather(plan, Place::input);
+      two_way_all_gather(plan, Place::input);
       return plan.finish();
     default:
       return forest_plan(shape, {two_chains(shape)});

@@ -26,7 +26,7 @@ std::vector<Halving> halvings(int size) {
   return rounds;
 }
 
-void reduce_scatter(PlanBuilder& plan) {
+void bruck_reduce_scatter(PlanBuilder& plan) {
   const int rank = plan.rank;
   Place held = Place::input;
   for (const auto [kept, moved] : halvings(plan.size)) {
@@ -39,7 +39,7 @@ void reduce_scatter(PlanBuilder& plan) {
   }
 }
 
-void all_gather(PlanBuilder& plan, Place origin) {
+void bruck_all_gather(PlanBuilder& plan, Place origin) {
   const int rank = plan.rank;
   std::vector<Halving> rounds = halvings(plan.size);
   std::reverse(rounds.begin(), rounds.end());
@@ -57,9 +57,9 @@ void all_gather(PlanBuilder& plan, Place origin) {
 std::optional<Plan> bruck_plan(const Shape& shape) {
   if (has_root(shape.collective) || shape.collective == Collective::all_to_all) return std::nullopt;
   PlanBuilder plan(shape, shape.size, shape.size / 2);
-  if (reduces(shape.collective)) reduce_scatter(plan);
-  if (shape.collective == Collective::all_reduce) all_gather(plan, Place::output);
-  if (shape.collective == Collective::all_gather) all_gather(plan, Place::input);
+  if (reduces(shape.collective)) bruck_reduce_scatter(plan);
+  if (shape.collective == Collective::all_reduce) bruck_all_gather(plan, Place::output);
+  if (shape.collective == Collective::all_gather) bruck_all_gather(plan, Place::input);
   return plan.finish();
 }
 

@@ -22,22 +22,22 @@ void receive_a_chunk_from_each(PlanBuilder& plan, Place origin) {
   for (int i = 0; i < plan.size; ++i) plan.receive(chunk(plan.rank - i), plan.rank - i, origin);
 }
 
-void reduce_scatter(PlanBuilder& plan) {
+void direct_reduce_scatter(PlanBuilder& plan) {
   send_each_its_chunk(plan);
   plan.combine(chunk(plan.rank), Place::output, plan.from_all(Place::input));
 }
 
-void all_gather(PlanBuilder& plan, Place origin) {
+void direct_all_gather(PlanBuilder& plan, Place origin) {
   plan.send(chunk(plan.rank), origin, plan.others());
   receive_a_chunk_from_each(plan, origin);
 }
 
-void gather(PlanBuilder& plan, int root) {
+void direct_gather(PlanBuilder& plan, int root) {
   plan.send(chunk(plan.rank), Place::input, {root});
   if (plan.rank == root) receive_a_chunk_from_each(plan, Place::input);
 }
 
-void scatter(PlanBuilder& plan, int root) {
+void direct_scatter(PlanBuilder& plan, int root) {
   if (plan.rank == root) send_each_its_chunk(plan);
   plan.receive(chunk(plan.rank), root, Place::input);
 }
@@ -48,24 +48,24 @@ std::optional<Plan> direct_plan(const Shape& shape) {
   PlanBuilder plan(shape, shape.size, 1);
   switch (shape.collective) {
     case Collective::all_reduce:
-      reduce_scatter(plan);
-      all_gather(plan, Place::output);
+      direct_reduce_scatter(plan);
+      direct_all_gather(plan, Place::output);
       break;
     case Collective::reduce_scatter:
-      reduce_scatter(plan);
+      direct_reduce_scatter(plan);
       break;
     case Collective::all_gather:
-      all_gather(plan, Place::input);
+      direct_all_gather(plan, Place::input);
       break;
     case Collective::all_to_all:
       send_each_its_chunk(plan);
       receive_a_chunk_from_each(plan, Place::input);
       break;
     case Collective::gather:
-      gather(plan, shape.root);
+      direct_gather(plan, shape.root);
       break;
     case Collective::scatter:
-      scatter(plan, shape.root);
+      direct_scatter(plan, shape.root);
       break;
     default:
       return forest_plan(shape, {Tree(shape.size, shape.root)});

@@ -10,7 +10,7 @@
 namespace lockstep {
 namespace {
 
-void reduce_scatter(PlanBuilder& plan) {
+void ring_reduce_scatter(PlanBuilder& plan) {
   const int rank = plan.rank;
   for (int round = 1; round < plan.size; ++round) {
     const Place sent = round == 1 ? Place::input : Place::scratch;
@@ -20,7 +20,7 @@ void reduce_scatter(PlanBuilder& plan) {
   }
 }
 
-void all_gather(PlanBuilder& plan, Place origin) {
+void ring_all_gather(PlanBuilder& plan, Place origin) {
   const int rank = plan.rank;
   for (int round = 0; round < plan.size - 1; ++round) {
     const Place sent = round == 0 ? origin : Place::output;
@@ -36,14 +36,14 @@ std::optional<Plan> ring_plan(const Shape& shape) {
   PlanBuilder plan(shape, shape.size, 1);
   switch (shape.collective) {
     case Collective::all_reduce:
-      reduce_scatter(plan);
-      all_gather(plan, Place::output);
+      ring_reduce_scatter(plan);
+      ring_all_gather(plan, Place::output);
       return plan.finish();
     case Collective::reduce_scatter:
-      reduce_scatter(plan);
+      ring_reduce_scatter(plan);
       return plan.finish();
     case Collective::all_gather:
-      all_gather(plan, Place::input);
+      ring_all_gather(plan, Place::input);
       return plan.finish();
     case Collective::reduce:
       return forest_plan(shape, {tree_from_root(shape, [](int distance) { return distance + 1; })});

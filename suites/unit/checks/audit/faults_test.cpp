@@ -8,7 +8,6 @@ namespace {
 
 using history::Commit;
 using history::Intent;
-constexpr auto anyone = std::nullopt;
 
 class Faults : public AuditTest {
  protected:
@@ -107,15 +106,15 @@ TEST_F(Faults, PaddingIsAllowedOnlyAsFarAsDeclared) {
 TEST_F(Faults, LostSamples) {
   job.rank(1).samples(7).pop_back();
   const Report report = audit(job);
-  EXPECT_TRUE(finds(report, {"samples", 10, anyone, "49 of its 50"}));
-  EXPECT_TRUE(finds(report, {"windows", 7, anyone, "11 samples, not 12"}));
+  EXPECT_TRUE(finds(report, {"samples", 10, none, "49 of its 50"}));
+  EXPECT_TRUE(finds(report, {"windows", 7, none, "11 samples, not 12"}));
 }
 
 TEST_F(Faults, TheLastEpochIsJudgedForLossesOnlyIfTheJobEndedIt) {
   job = SimulatedJob(3, 4);
   EXPECT_TRUE(passes(audit(job)));
   job.each_commit(4, [](Commit& commit) { commit.ends_epoch = true; });
-  EXPECT_TRUE(finds(audit(job), {"samples", 4, anyone, "48 of its 50"}));
+  EXPECT_TRUE(finds(audit(job), {"samples", 4, none, "48 of its 50"}));
 }
 
 TEST_F(Faults, AnEpochLeftOut) {
@@ -149,9 +148,9 @@ TEST_F(Faults, AnUpdateOnEveryPassShowsHoweverItWasRecorded) {
   EXPECT_TRUE(finds(audit(committed), {"windows", 3, 1, "after every pass"}));
 
   job.each_rank([](SimulatedRank& rank) { rank.header.window_passes = 4; });
-  EXPECT_TRUE(finds(audit(job), {"windows", 1, anyone, "2 passes, not 4"}));
+  EXPECT_TRUE(finds(audit(job), {"windows", 1, none, "2 passes, not 4"}));
   job.each_intent([](Intent& intent) { intent = {.step = intent.step}; });
-  EXPECT_TRUE(finds(audit(job), {"windows", 1, anyone, "1 pass, not 4"}));
+  EXPECT_TRUE(finds(audit(job), {"windows", 1, none, "1 pass, not 4"}));
 }
 
 TEST_F(Faults, ARankRunsOutOfBatches) {
@@ -177,7 +176,7 @@ TEST_F(Faults, ANonFiniteGradientIsAppliedOrNeverCleared) {
   EXPECT_TRUE(finds(audit(job), {"windows", 9, 0, "not finite"}));
   job = SimulatedJob(1, 60);
   for (int step = 4; step <= 60; ++step) skip(step);
-  EXPECT_TRUE(finds(audit(job), {"windows", 4, anyone, "never cleared"}));
+  EXPECT_TRUE(finds(audit(job), {"windows", 4, none, "never cleared"}));
 }
 
 TEST_F(Faults, TheScheduleAdvancesPerPassOrStalls) {

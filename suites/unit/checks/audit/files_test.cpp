@@ -13,8 +13,8 @@ namespace lockstep::audit {
 namespace {
 
 constexpr const char* first_file = "history-g0-r0.jsonl";
-const std::string header = R"({"kind":"history","version":1,"rank":0,"ranks":1})"
-                           "\n";
+const std::string header_line = R"({"kind":"history","version":1,"rank":0,"ranks":1})"
+                                "\n";
 
 class Files : public AuditTest {
  protected:
@@ -99,13 +99,13 @@ TEST_F(Files, AnyChangedByteIsJudgedOrRefused) {
 TEST_F(Files, ReadAsEditorsAndCrashesLeaveThem) {
   const std::string commit = R"({"kind":"commit","step":1,"updates":1,"from_a_later_release":true})";
   const std::string torn = R"({"kind":"commit","weights":{"a\"}}":"1"})";
-  write(first_file, "\xef\xbb\xbf" + header + "\r\n\n" + commit + "\r\n" + torn + std::string(99, '\0'));
+  write(first_file, "\xef\xbb\xbf" + header_line + "\r\n\n" + commit + "\r\n" + torn + std::string(99, '\0'));
   EXPECT_TRUE(finds(audit_job(folder()), {"windows", {}, {}, "1 window", Status::pass}));
 }
 
 TEST_F(Files, NonFiniteNumbersReadAsPythonWritesThem) {
   write(first_file,
-        header + R"({"kind":"commit","step":1,"loss":NaN,"rate":-Infinity,"weights":{"NaN":"1"}})");
+        header_line + R"({"kind":"commit","step":1,"loss":NaN,"rate":-Infinity,"weights":{"NaN":"1"}})");
   const history::Commit commit = history::Reader(folder() / first_file).next().value().commit.value();
   EXPECT_TRUE(std::isnan(commit.loss.value()));
   EXPECT_TRUE(std::isnan(commit.rate.value()));
@@ -115,13 +115,13 @@ TEST_F(Files, NonFiniteNumbersReadAsPythonWritesThem) {
 TEST_F(Files, DamageIsRefusedWithItsLine) {
   const std::string commit = R"({"kind":"commit","step":2})"
                              "\n";
-  EXPECT_TRUE(is_refused(header + "{\"kind\":\n" + commit, "r0.jsonl:2: this line is cut short"));
-  EXPECT_TRUE(is_refused(header + "{'kind':'end'}", ":2: not valid JSON"));
-  EXPECT_TRUE(is_refused(header + R"({"kind":"Commit"})", ":2: its 'kind' is none of"));
-  EXPECT_TRUE(is_refused(header + commit + R"({"kind":"commit","step":1})", ":3: step 1 where step 2"));
-  EXPECT_TRUE(is_refused(header + R"({"kind":"commit","step":"2"})", ":2: the field 'step'"));
-  EXPECT_TRUE(is_refused(header + R"({"kind":"intent","step":1,"samples":[-1]})", "'samples' holds -1"));
-  EXPECT_TRUE(is_refused(header + header, "second header"));
+  EXPECT_TRUE(is_refused(header_line + "{\"kind\":\n" + commit, "r0.jsonl:2: this line is cut short"));
+  EXPECT_TRUE(is_refused(header_line + "{'kind':'end'}", ":2: not valid JSON"));
+  EXPECT_TRUE(is_refused(header_line + R"({"kind":"Commit"})", ":2: its 'kind' is none of"));
+  EXPECT_TRUE(is_refused(header_line + commit + R"({"kind":"commit","step":1})", ":3: step 1 where step 2"));
+  EXPECT_TRUE(is_refused(header_line + R"({"kind":"commit","step":"2"})", ":2: the field 'step'"));
+  EXPECT_TRUE(is_refused(header_line + R"({"kind":"intent","step":1,"samples":[-1]})", "'samples' holds -1"));
+  EXPECT_TRUE(is_refused(header_line + header_line, "second header"));
   EXPECT_TRUE(is_refused(commit, ":1: a history starts with"));
   EXPECT_TRUE(is_refused("step,loss\n", "not valid JSON"));
   EXPECT_TRUE(is_refused("\xff\xfe{", "UTF-16"));
@@ -144,8 +144,8 @@ TEST_F(Files, MemoryDoesNotGrowWithTheSteps) {
 }
 
 TEST_F(Files, TwoJobsInOneFolderAreRefused) {
-  write("history-copy.jsonl", header);
-  EXPECT_TRUE(is_refused(header, "both hold rank 0"));
+  write("history-copy.jsonl", header_line);
+  EXPECT_TRUE(is_refused(header_line, "both hold rank 0"));
   EXPECT_TRUE(is_refused(R"({"kind":"history","version":1,"rank":1,"ranks":2})", "has 2 ranks"));
 }
 

@@ -8,7 +8,6 @@ namespace {
 
 using history::Commit;
 using history::Intent;
-constexpr auto anyone = std::nullopt;
 using Resets = AuditTest;
 using Evidence = AuditTest;
 
@@ -64,7 +63,7 @@ TEST_F(Resets, ABatchReplayedOrSkipped) {
       rank.intent(step).step = step;
     }
   });
-  EXPECT_TRUE(finds(audit(job), {"samples", 9, anyone, "skipped across the restart"}));
+  EXPECT_TRUE(finds(audit(job), {"samples", 9, none, "skipped across the restart"}));
 }
 
 TEST_F(Resets, TheScheduleStartsOver) {
@@ -150,7 +149,7 @@ TEST_F(Evidence, AKilledJobIsJudgedAsFarAsItGot) {
   SimulatedJob job;
   job.each_rank([](SimulatedRank& rank) { rank.finished = false; });
   job.rank(1).steps.back().commits.clear();
-  EXPECT_TRUE(finds(audit(job), {"evidence", anyone, anyone, "has not finished", Status::pass}));
+  EXPECT_TRUE(finds(audit(job), {"evidence", none, none, "has not finished", Status::pass}));
   job.rank(0).finished = true;
   EXPECT_TRUE(finds(audit(job), {"evidence", 12, 1, "lacks this step", Status::inconclusive}));
   job.rank(0).finished = false;
@@ -162,10 +161,10 @@ TEST_F(Evidence, StepsOrGenerationsThatNobodyRecorded) {
   SimulatedJob job;
   job.each_rank([](SimulatedRank& rank) { rank.at(5) = rank.at(6) = {}; });
   Report report = audit(job);
-  EXPECT_TRUE(finds(report, {"evidence", 5, anyone, "goes on at step 7", Status::inconclusive}));
+  EXPECT_TRUE(finds(report, {"evidence", 5, none, "goes on at step 7", Status::inconclusive}));
   EXPECT_EQ(report.status(), Status::inconclusive) << text_of(report);
   report = audit(restarted_at(12));
-  EXPECT_TRUE(finds(report, {"evidence", 9, anyone, "goes on at step 12", Status::inconclusive}));
+  EXPECT_TRUE(finds(report, {"evidence", 9, none, "goes on at step 12", Status::inconclusive}));
   EXPECT_EQ(report.status(), Status::inconclusive) << text_of(report);
 }
 
@@ -185,7 +184,7 @@ TEST_F(Evidence, WhatAJobNeverRecordsIsListedAsNotMade) {
   const Report report = audit(job);
   EXPECT_TRUE(passes(report));
   for (const char* check : {"samples", "windows", "schedule", "resets", "reference"}) {
-    EXPECT_TRUE(finds(report, {check, anyone, anyone, "not made", Status::skip})) << check;
+    EXPECT_TRUE(finds(report, {check, none, none, "not made", Status::skip})) << check;
   }
 }
 
@@ -193,9 +192,9 @@ TEST_F(Evidence, AnAuditThatCheckedNothingDoesNotPass) {
   SimulatedJob job(1);
   job.each_intent([](Intent& intent) { intent = {.step = intent.step}; });
   job.each_commit(1, [](Commit& commit) { commit = {.step = commit.step}; });
-  EXPECT_TRUE(finds(audit(job), {"evidence", anyone, anyone, "too little", Status::inconclusive}));
-  EXPECT_TRUE(finds(audit(SimulatedJob(2, 0)),
-                    {"evidence", anyone, anyone, "no rank committed", Status::inconclusive}));
+  EXPECT_TRUE(finds(audit(job), {"evidence", none, none, "too little", Status::inconclusive}));
+  EXPECT_TRUE(
+      finds(audit(SimulatedJob(2, 0)), {"evidence", none, none, "no rank committed", Status::inconclusive}));
 }
 
 }  // namespace

@@ -4,7 +4,6 @@ namespace lockstep::audit {
 namespace {
 
 using history::Commit;
-constexpr auto anyone = std::nullopt;
 
 class Reference : public AuditTest {
  protected:
@@ -27,7 +26,7 @@ class Reference : public AuditTest {
 };
 
 TEST_F(Reference, ExactRunsMustHaveTheSameBitsAtEveryStep) {
-  EXPECT_TRUE(finds(compare(), {"reference", anyone, anyone, "the same bits after 12 steps", Status::pass}));
+  EXPECT_TRUE(finds(compare(), {"reference", none, none, "the same bits after 12 steps", Status::pass}));
   job.each_rank([](SimulatedRank& rank) { rank.commit(11).state.weights[1].value = "other"; });
   const Report report = compare();
   EXPECT_TRUE(finds(report, {"reference", 11, 0, "fc2.weight"}));
@@ -43,7 +42,7 @@ TEST_F(Reference, ExactRunsOfDifferentLengthsNeedALimit) {
   for (const int steps : {9, 15}) {
     reference = SimulatedJob(1, steps);
     EXPECT_TRUE(
-        finds(compare(), {"reference", std::min(steps, 12) + 1, anyone, "--steps", Status::inconclusive}));
+        finds(compare(), {"reference", std::min(steps, 12) + 1, none, "--steps", Status::inconclusive}));
     EXPECT_TRUE(passes(compare({.steps = 9})));
   }
 }
@@ -53,8 +52,8 @@ TEST_F(Reference, AFloatRunIsHeldToAToleranceOverItsFirstSteps) {
   scale(&Commit::loss, 1, 1.005);
   scale(&Commit::loss, 4, 1.5);
   EXPECT_TRUE(passes(compare()));
-  EXPECT_TRUE(finds(compare({.steps = 5}), {"reference", 4, anyone, "the loss is"}));
-  EXPECT_TRUE(finds(compare({.tolerance = 0.001}), {"reference", 1, anyone, "the loss is 2.01"}));
+  EXPECT_TRUE(finds(compare({.steps = 5}), {"reference", 4, none, "the loss is"}));
+  EXPECT_TRUE(finds(compare({.tolerance = 0.001}), {"reference", 1, none, "the loss is 2.01"}));
 }
 
 TEST_F(Reference, RanksMayRecordTheLossOfTheirOwnShare) {
@@ -73,18 +72,18 @@ TEST_F(Reference, TheFactorNamesTheCause) {
     job = SimulatedJob(3);
     use_floats();
     scale(&Commit::gradient_norm, 2, factor);
-    EXPECT_TRUE(finds(compare(), {"reference", 2, anyone, cause}));
+    EXPECT_TRUE(finds(compare(), {"reference", 2, none, cause}));
   }
   scale(&Commit::update_norm, 1, 1.2);
-  EXPECT_TRUE(finds(compare(), {"reference", 1, anyone, "clipping"}));
+  EXPECT_TRUE(finds(compare(), {"reference", 1, none, "clipping"}));
 }
 
 TEST_F(Reference, SamplesAndRatesAreComparedToTheEndOfAFloatRun) {
   use_floats();
   scale(&Commit::rate, 12, 0.9);
-  EXPECT_TRUE(finds(compare(), {"reference", 12, anyone, "the rate is"}));
+  EXPECT_TRUE(finds(compare(), {"reference", 12, none, "the rate is"}));
   std::swap(job.rank(0).samples(8)[0], job.rank(0).samples(9)[0]);
-  EXPECT_TRUE(finds(compare(), {"reference", 8, anyone, "samples are not the reference's"}));
+  EXPECT_TRUE(finds(compare(), {"reference", 8, none, "samples are not the reference's"}));
 }
 
 TEST_F(Reference, OtherInitialWeightsAreNamed) {
@@ -95,10 +94,9 @@ TEST_F(Reference, OtherInitialWeightsAreNamed) {
 
 TEST_F(Reference, NothingToCompareIsInconclusive) {
   reference.each_commit(1, [](Commit& commit) { commit = {.step = commit.step}; });
-  EXPECT_TRUE(
-      finds(compare(), {"reference", anyone, anyone, "no step that has digests", Status::inconclusive}));
+  EXPECT_TRUE(finds(compare(), {"reference", none, none, "no step that has digests", Status::inconclusive}));
   use_floats();
-  EXPECT_TRUE(finds(compare(), {"reference", anyone, anyone, "a loss or a norm", Status::inconclusive}));
+  EXPECT_TRUE(finds(compare(), {"reference", none, none, "a loss or a norm", Status::inconclusive}));
   reference = SimulatedJob(2);
   reference.generations.back().pop_back();
   EXPECT_TRUE(finds(compare(), {"reference", 1, 1, "in the reference", Status::inconclusive}));

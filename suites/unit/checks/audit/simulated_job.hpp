@@ -68,6 +68,9 @@ const Verdict& verdict_of(const Report& report, std::string_view check);
 /// The whole report, for a failed assertion to print.
 std::string text_of(const Report& report);
 
+/// For a finding that names no step, or no rank.
+inline constexpr auto none = std::nullopt;
+
 struct Expected {
   std::string_view check;
   std::optional<std::int64_t> step;
