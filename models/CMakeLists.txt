@@ -16,3 +16,5 @@ target_link_libraries(lockstep_models
   PUBLIC lockstep_collectives ZLIB::ZLIB
   PRIVATE ${LOCKSTEP_DNNL_LIBRARY} OpenMP::OpenMP_CXX hwy::hwy nlohmann_json::nlohmann_json)
 target_compile_definitions(lockstep_models PUBLIC LOCKSTEP_HAS_MODELS)
+# The layers' plain loops rely on the vectoriser, which will not turn a comparison into a mask otherwise.
+set_source_files_properties(nn/layers/pooling.cpp nn/layers/relu.cpp PROPERTIES COMPILE_OPTIONS -fno-trapping-math)

@@ -94,7 +94,8 @@ Samples read_part(const DataFolder& folder, Part part) {
   if (samples.size() != image_count) {
     file.reject("holds {} labels, but {} holds {} images", samples.size(), images_path.string(), image_count);
   }
-  check_labels(file, samples.labels);
+  for (std::size_t sample = 0; sample < samples.size(); ++sample)
+    check_label(file, sample, samples.labels[sample]);
   return samples;
 }
 

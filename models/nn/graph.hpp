@@ -14,7 +14,7 @@
 namespace lockstep {
 
 /// What flows between layers: [sample][row][column][channel]. The pointers are set by Graph::allocate.
-/// Only one layer may write the gradient, so two layers that read the same values need a `fork`.
+/// Only one layer may write the gradient, so two layers that read the same values need a fork.
 struct Activation {
   ImageShape shape;
   float* values = nullptr;

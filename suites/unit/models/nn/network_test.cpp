@@ -86,6 +86,17 @@ TEST_P(EveryModel, ANanWeightReachesTheLoss) {
 INSTANTIATE_TEST_SUITE_P(Network, EveryModel, testing::ValuesIn(model_names()),
                          [](const auto& model) { return model.param; });
 
+TEST(Network, HasAsManyParametersAsPublished) {
+  const auto count = [](const char* model, ImageShape input, int classes) {
+    return Network({model, input, classes, 1}).parameters().size();
+  };
+  EXPECT_EQ(count("mlp", {}, 10), 669'706U);
+  EXPECT_EQ(count("lenet", {}, 10), 33'580U);
+  EXPECT_EQ(count("resnet20", {3, 32, 32}, 10), 272'474U);
+  EXPECT_EQ(count("resnet18", {3, 224, 224}, 1000), 11'689'512U);
+  EXPECT_EQ(count("resnet50", {3, 224, 224}, 1000), 25'557'032U);
+}
+
 TEST(Network, LearnsTheSyntheticData) {
   const Dataset dataset = synthetic_dataset({.train_samples = 640, .test_samples = 200});
   Network network({.max_samples = 200});
@@ -102,6 +113,7 @@ TEST(Network, LearnsTheSyntheticData) {
 TEST(Network, RefusesImpossibleOptions) {
   EXPECT_TRUE(refuses([] { Network({.model = "vgg"}); }, "unknown model 'vgg'; choose from mlp"));
   EXPECT_TRUE(refuses([] { Network({.input = {1, 0, 28}}); }, "height must be 1 to"));
+  EXPECT_TRUE(refuses([] { Network({.model = "lenet", .input = {1, 15, 28}}); }, "too small for this model"));
   EXPECT_TRUE(refuses([] { Network({.max_samples = 0}); }, "at least one sample"));
   EXPECT_TRUE(refuses([] { Network({.max_samples = SIZE_MAX}); }, "cannot hold a micro-batch"));
 }

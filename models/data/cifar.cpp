@@ -1,0 +1,53 @@
+// A file has no header. Each record is a label and then the red, green and blue planes of a 32x32 image.
+#include "models/data/cifar.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "lib/text.hpp"
+#include "models/data/input_file.hpp"
+#include "models/data/labels.hpp"
+
+namespace lockstep {
+namespace {
+
+constexpr ImageShape shape{3, 32, 32};
+constexpr std::array train_names{"data_batch_1.bin", "data_batch_2.bin", "data_batch_3.bin",
+                                 "data_batch_4.bin", "data_batch_5.bin"};
+constexpr const char* test_name = "test_batch.bin";
+
+void append_file(const std::filesystem::path& path, Samples& samples) {
+  InputFile file(path);
+  const std::size_t record_bytes = 1 + shape.size();
+  std::vector<std::uint8_t> labels;
+  for (auto record = file.read(record_bytes); !record.empty(); record = file.read(record_bytes)) {
+    check_label(file, labels.size(), record.front());
+    if (record.size() < record_bytes) {
+      file.reject("is cut off: after {} whole records, the last has {} of its {} bytes", labels.size(),
+                  record.size(), record_bytes);
+    }
+    if (samples.pixels.size() >= max_file_bytes) {
+      file.reject("takes the images over the limit of {}", format_size(max_file_bytes));
+    }
+    labels.push_back(record.front());
+    samples.pixels.insert(samples.pixels.end(), record.begin() + 1, record.end());
+  }
+  if (labels.empty()) file.reject("is empty");
+  samples.labels.insert(samples.labels.end(), labels.begin(), labels.end());
+}
+
+}  // namespace
+
+bool holds_cifar(const DataFolder& folder) {
+  return folder.has({test_name}) ||
+         std::ranges::any_of(train_names, [&](const char* name) { return folder.has({name}); });
+}
+
+Dataset read_cifar(const DataFolder& folder) {
+  Dataset dataset{.train = {shape}, .test = {shape}};
+  for (const char* name : train_names) append_file(folder.find({name}), dataset.train);
+  append_file(folder.find({test_name}), dataset.test);
+  return dataset;
+}
+
+}  // namespace lockstep
