@@ -38,3 +38,7 @@ set_target_properties(launched_rank PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJEC
 add_library(example_collectives OBJECT ${PROJECT_SOURCE_DIR}/examples/collectives/every_collective.cpp)
 target_link_libraries(example_collectives PRIVATE lockstep::collectives)
 target_compile_options(example_collectives PRIVATE -O0)
+
+if(TARGET lockstep_models)
+  add_subdirectory(pytorch)
+endif()

@@ -9,26 +9,29 @@
 namespace lockstep {
 namespace {
 
-struct Slopes {
-  double claimed = 0;
-  double measured = 0;
-};
-
-/// Along the claimed gradient of one tensor, over a step that should move the loss by about `rise`.
-Slopes slopes_along(Network& network, const Batch& batch, const NamedTensor& tensor,
-                    std::span<const float> direction, double rise) {
+/// The loss's slope along one tensor's claimed gradient, over the slope claimed. The step should move the
+/// loss by `rise`.
+double slope_ratio(Network& network, const Batch& batch, const NamedTensor& tensor,
+                   std::span<const float> claimed, double rise) {
   const std::span<float> values = tensor.in(network.parameters());
   const std::vector<float> start = copy_of(values);
-  const double squared = std::inner_product(direction.begin(), direction.end(), direction.begin(), 0.0);
   const auto loss_at = [&](double step) {
     for (std::size_t i = 0; i < values.size(); ++i)
-      values[i] = static_cast<float>(start[i] + step * direction[i]);
+      values[i] = static_cast<float>(start[i] + step * claimed[i]);
     return network.train(batch).loss_sum;
   };
-  const double step = rise / squared;
-  const double measured = (loss_at(step) - loss_at(-step)) / (2 * step);
+  const double step = rise / std::inner_product(claimed.begin(), claimed.end(), claimed.begin(), 0.0);
+  const double difference = loss_at(step) - loss_at(-step);
   std::ranges::copy(start, values.begin());
-  return {squared, measured};
+  return difference / (2 * rise);
+}
+
+/// A long step crosses ReLUs' kinks and a short one drowns in rounding; where the gap lies differs by tensor.
+bool agrees_at_some_step(Network& network, const Batch& batch, const NamedTensor& tensor,
+                         std::span<const float> claimed) {
+  return std::ranges::any_of(std::array{1e-3, 3e-4, 1e-4, 3e-5}, [&](double rise) {
+    return std::abs(slope_ratio(network, batch, tensor, claimed, rise) - 1) < 0.03;
+  });
 }
 
 struct Case {
@@ -55,9 +58,12 @@ TEST_P(FiniteDifferences, AgreeWithTheGradient) {
   network.train(batch, {.gradient = gradient});
   for (std::size_t index = 0; index < network.parameter_tensors().size(); index += every) {
     const NamedTensor& tensor = network.parameter_tensors()[index];
-    const Slopes slopes = slopes_along(network, batch, tensor, tensor.in(std::span(gradient)), 1e-3);
-    EXPECT_NEAR(slopes.measured / slopes.claimed, 1, 0.03) << tensor.name;
+    EXPECT_TRUE(agrees_at_some_step(network, batch, tensor, tensor.in(std::span(gradient)))) << tensor.name;
   }
+  const NamedTensor& first = network.parameter_tensors().front();
+  std::vector<float> wrong = copy_of(first.in(std::span(gradient)));
+  for (float& value : wrong) value *= 1.2F;
+  EXPECT_FALSE(agrees_at_some_step(network, batch, first, wrong));
 }
 
 INSTANTIATE_TEST_SUITE_P(Network, FiniteDifferences,

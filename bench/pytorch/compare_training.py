@@ -1,0 +1,117 @@
+"""Times `lockstep train` and PyTorch DDP over Gloo in turn, on the same models, with one thread a rank.
+
+Exits 1 if a model misses its target.
+"""
+
+import argparse
+import json
+import multiprocessing
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import ddp_peer
+import torch
+from ddp_peer import Job
+from torch_data import FASHION_MNIST
+
+STEPS = {"mlp": 150, "lenet": 50, "resnet20": 8}  # A second or two of PyTorch each.
+TARGETS = {"mlp": 2.0, "lenet": 1.5, "resnet20": 1.3}
+PATIENCE_SECONDS = 600
+
+
+class PyTorchRanks:
+    """Kept between rounds, because importing PyTorch takes longer than a round."""
+
+    def __init__(self, job: Job, scratch: Path) -> None:
+        before = dict(os.environ)
+        os.environ.update(ddp_peer.ENVIRONMENT)
+        context = multiprocessing.get_context("spawn")
+        self._pipes = []
+        for rank in range(job.ranks):
+            ours, theirs = context.Pipe()
+            context.Process(target=ddp_peer.serve, args=(job, rank, scratch / "store", theirs), daemon=True).start()
+            self._pipes.append(ours)
+        os.environ.clear()
+        os.environ.update(before)
+
+    def speed(self, model: str) -> float:
+        for pipe in self._pipes:
+            pipe.send((model, STEPS[model]))
+        if not all(pipe.poll(PATIENCE_SECONDS) for pipe in self._pipes):
+            sys.exit(f"PyTorch gave no answer in {PATIENCE_SECONDS} s")
+        return min(float(pipe.recv()) for pipe in self._pipes)
+
+
+def lockstep_speed(program: Path, job: Job, model: str, out: Path) -> float:
+    flags = {
+        "--model": model,
+        "--data": job.data,
+        "--ranks": job.ranks,
+        "--batch": job.ranks * job.samples_per_rank,
+        "--steps": 2 * STEPS[model],
+        "--lr": 0.05,
+        "--momentum": 0.9,
+        "--out": out,
+    }
+    command = [str(program), "train", "--no-evaluate", *(str(word) for flag in flags.items() for word in flag)]
+    run = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_SECONDS)
+    if run.returncode != 0:
+        sys.exit(f"lockstep train failed:\n{run.stderr}")
+    records = map(json.loads, (out / "results.jsonl").read_text().splitlines())
+    return next(float(record["samples_per_second"]) for record in records if record["kind"] == "training")
+
+
+def print_row(model: str, pairs: list[tuple[float, float]]) -> bool:
+    """Returns whether the median of the rounds' ratios meets the target."""
+    ratios = [ours / theirs for ours, theirs in pairs]
+    ratio = statistics.median(ratios)
+    ours, theirs = (statistics.median(speeds) for speeds in zip(*pairs, strict=True))
+    met = ratio >= TARGETS[model]
+    print(
+        f"{model:<9}{ours:>10.0f}{theirs:>10.0f}{ratio:>8.2f}   {min(ratios):.2f} to {max(ratios):.2f}"
+        f"{TARGETS[model]:>8.1f}  {'met' if met else 'MISSED'}",
+        flush=True,
+    )
+    return met
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="bench/training-against-pytorch", description=__doc__)
+    parser.add_argument("--lockstep", type=Path, required=True, help=argparse.SUPPRESS)
+    parser.add_argument("--model", choices=list(STEPS), action="append", help="may be repeated; all by default")
+    parser.add_argument("--rounds", type=int, default=5, help="turns that each side takes; 5 by default")
+    arguments = parser.parse_args()
+    if arguments.rounds < 1:
+        parser.error("--rounds must be at least 1")
+    if not arguments.lockstep.is_file():
+        parser.error(f"{arguments.lockstep} is missing; build it with: cmake --build --preset release")
+    if not FASHION_MNIST.is_dir():
+        parser.error(f"{FASHION_MNIST} is missing; install Debian's dataset-fashion-mnist")
+    return arguments
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    job = Job(FASHION_MNIST, ranks=2, samples_per_rank=64)
+    print(f"Samples/s at {job.ranks} ranks of {job.samples_per_rank} samples, medians of {arguments.rounds} rounds")
+    print(f"PyTorch {torch.__version__}, {torch.backends.cpu.get_cpu_capability()}")
+    print("model      Lockstep   PyTorch   ratio   range         target", flush=True)
+    verdicts = []
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = Path(folder)
+        pytorch = PyTorchRanks(job, scratch)
+        for model in dict.fromkeys(arguments.model or STEPS):
+            pairs = []
+            for turn in range(arguments.rounds):
+                theirs = pytorch.speed(model)  # First, so that its start-up is over before ours is timed.
+                pairs.append((lockstep_speed(arguments.lockstep, job, model, scratch / f"{model}-{turn}"), theirs))
+            verdicts.append(print_row(model, pairs))
+    return 0 if all(verdicts) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,67 @@
+"""PyTorch's DistributedDataParallel over Gloo, with the fastest eager settings that we found."""
+
+import os
+import time
+from dataclasses import dataclass
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+import torch
+import torch.distributed as dist
+import torch_models
+from torch_data import first_samples
+
+WARM_UP_STEPS = 3
+SAMPLES_IN_MEMORY = 8192
+
+# Without the last two, glibc gives each large activation back to the kernel and faults it in again.
+ENVIRONMENT = {
+    "OMP_NUM_THREADS": "1",
+    "GLOO_SOCKET_IFNAME": "lo",
+    "MALLOC_MMAP_MAX_": "0",
+    "MALLOC_TRIM_THRESHOLD_": str(1 << 32),
+}
+
+
+@dataclass(frozen=True)
+class Job:
+    data: Path
+    ranks: int
+    samples_per_rank: int
+
+
+def samples_per_second(job: Job, name: str, steps: int, images: torch.Tensor, labels: torch.Tensor) -> float:
+    model = torch.nn.parallel.DistributedDataParallel(
+        torch_models.build(name).to(memory_format=torch.channels_last),
+        broadcast_buffers=False,
+        gradient_as_bucket_view=True,
+        static_graph=True,
+    )
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.05, momentum=0.9, fused=True)
+    batches = torch.randint(len(labels), (WARM_UP_STEPS + steps, job.samples_per_rank))
+
+    def train(part: torch.Tensor) -> None:
+        for batch in part:
+            optimizer.zero_grad()
+            logits = model(images[batch].to(memory_format=torch.channels_last))
+            torch.nn.functional.cross_entropy(logits, labels[batch]).backward()
+            optimizer.step()
+
+    train(batches[:WARM_UP_STEPS])
+    dist.barrier()
+    start = time.perf_counter()
+    train(batches[WARM_UP_STEPS:])
+    return steps * job.ranks * job.samples_per_rank / (time.perf_counter() - start)
+
+
+def serve(job: Job, rank: int, store: Path, driver: Connection) -> None:
+    """One rank. Answers each (model, steps) with its speed, and sleeps in between."""
+    cores = sorted(os.sched_getaffinity(0))
+    if len(cores) == job.ranks:  # With more, Gloo's threads are better off on the spare ones.
+        os.sched_setaffinity(0, {cores[rank]})
+    torch.manual_seed(rank)
+    dist.init_process_group("gloo", store=dist.FileStore(str(store), job.ranks), rank=rank, world_size=job.ranks)
+    images, labels = first_samples(job.data, SAMPLES_IN_MEMORY)
+    while True:
+        name, steps = driver.recv()
+        driver.send(samples_per_second(job, name, steps, images, labels))
