@@ -10,7 +10,7 @@ endif()
 find_package(hwy 1.0.3 REQUIRED)
 find_package(nlohmann_json 3.10 REQUIRED)
 
-lockstep_room(models data nn nn/layers training training/strategies)
+lockstep_room(models data nn nn/convolution nn/layers training training/strategies)
 target_include_directories(lockstep_models SYSTEM PRIVATE ${LOCKSTEP_DNNL_INCLUDE_DIR})
 target_link_libraries(lockstep_models
   PUBLIC lockstep_collectives ZLIB::ZLIB
@@ -18,3 +18,6 @@ target_link_libraries(lockstep_models
 target_compile_definitions(lockstep_models PUBLIC LOCKSTEP_HAS_MODELS)
 # The layers' plain loops rely on the vectoriser, which will not turn a comparison into a mask otherwise.
 set_source_files_properties(nn/layers/pooling.cpp nn/layers/relu.cpp PROPERTIES COMPILE_OPTIONS -fno-trapping-math)
+# These loops rely on unrolling, so they are optimised in every build type.
+set_source_files_properties(nn/convolution/winograd_simd.cpp nn/layers/norm_kernels.cpp PROPERTIES
+  COMPILE_OPTIONS -O3 SKIP_UNITY_BUILD_INCLUSION ON)

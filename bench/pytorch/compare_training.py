@@ -33,7 +33,9 @@ class PyTorchRanks:
         self._pipes = []
         for rank in range(job.ranks):
             ours, theirs = context.Pipe()
-            context.Process(target=ddp_peer.serve, args=(job, rank, scratch / "store", theirs), daemon=True).start()
+            context.Process(
+                target=ddp_peer.serve, args=(job, rank, scratch / "store", theirs), daemon=True
+            ).start()
             self._pipes.append(ours)
         os.environ.clear()
         os.environ.update(before)
@@ -57,7 +59,12 @@ def lockstep_speed(program: Path, job: Job, model: str, out: Path) -> float:
         "--momentum": 0.9,
         "--out": out,
     }
-    command = [str(program), "train", "--no-evaluate", *(str(word) for flag in flags.items() for word in flag)]
+    command = [
+        str(program),
+        "train",
+        "--no-evaluate",
+        *(str(word) for flag in flags.items() for word in flag),
+    ]
     run = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_SECONDS)
     if run.returncode != 0:
         sys.exit(f"lockstep train failed:\n{run.stderr}")
@@ -82,7 +89,9 @@ def print_row(model: str, pairs: list[tuple[float, float]]) -> bool:
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="bench/training-against-pytorch", description=__doc__)
     parser.add_argument("--lockstep", type=Path, required=True, help=argparse.SUPPRESS)
-    parser.add_argument("--model", choices=list(STEPS), action="append", help="may be repeated; all by default")
+    parser.add_argument(
+        "--model", choices=list(STEPS), action="append", help="may be repeated; all by default"
+    )
     parser.add_argument("--rounds", type=int, default=5, help="turns that each side takes; 5 by default")
     arguments = parser.parse_args()
     if arguments.rounds < 1:
@@ -97,7 +106,7 @@ def parse_arguments() -> argparse.Namespace:
 def main() -> int:
     arguments = parse_arguments()
     job = Job(FASHION_MNIST, ranks=2, samples_per_rank=64)
-    print(f"Samples/s at {job.ranks} ranks of {job.samples_per_rank} samples, medians of {arguments.rounds} rounds")
+    print(f"Samples/s, {job.ranks} ranks of {job.samples_per_rank}, medians of {arguments.rounds} rounds")
     print(f"PyTorch {torch.__version__}, {torch.backends.cpu.get_cpu_capability()}")
     print("model      Lockstep   PyTorch   ratio   range         target", flush=True)
     verdicts = []
@@ -108,7 +117,9 @@ def main() -> int:
             pairs = []
             for turn in range(arguments.rounds):
                 theirs = pytorch.speed(model)  # First, so that its start-up is over before ours is timed.
-                pairs.append((lockstep_speed(arguments.lockstep, job, model, scratch / f"{model}-{turn}"), theirs))
+                pairs.append(
+                    (lockstep_speed(arguments.lockstep, job, model, scratch / f"{model}-{turn}"), theirs)
+                )
             verdicts.append(print_row(model, pairs))
     return 0 if all(verdicts) else 1
 

@@ -14,12 +14,12 @@ from torch_data import first_samples
 WARM_UP_STEPS = 3
 SAMPLES_IN_MEMORY = 8192
 
-# Without the last two, glibc gives each large activation back to the kernel and faults it in again.
+# By default glibc gives each large activation back to the kernel, then faults it in again on small pages.
+MALLOC_SETTINGS = ("mmap_max=0", f"trim_threshold={1 << 32}", "hugetlb=1")
 ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",
     "GLOO_SOCKET_IFNAME": "lo",
-    "MALLOC_MMAP_MAX_": "0",
-    "MALLOC_TRIM_THRESHOLD_": str(1 << 32),
+    "GLIBC_TUNABLES": ":".join(f"glibc.malloc.{setting}" for setting in MALLOC_SETTINGS),
 }
 
 
@@ -60,7 +60,9 @@ def serve(job: Job, rank: int, store: Path, driver: Connection) -> None:
     if len(cores) == job.ranks:  # With more, Gloo's threads are better off on the spare ones.
         os.sched_setaffinity(0, {cores[rank]})
     torch.manual_seed(rank)
-    dist.init_process_group("gloo", store=dist.FileStore(str(store), job.ranks), rank=rank, world_size=job.ranks)
+    dist.init_process_group(
+        "gloo", store=dist.FileStore(str(store), job.ranks), rank=rank, world_size=job.ranks
+    )
     images, labels = first_samples(job.data, SAMPLES_IN_MEMORY)
     while True:
         name, steps = driver.recv()

@@ -23,13 +23,18 @@ std::size_t Graph::bytes_per_sample() const {
   return values * sizeof(float);
 }
 
-float* Graph::new_floats(std::size_t count) {
-  return reinterpret_cast<float*>(memory_.emplace_back(count * sizeof(float)).data());
-}
-
 void Graph::allocate(std::size_t max_samples) {
-  for (Activation& activation : activations_)
-    activation.values = new_floats(max_samples * activation.shape.size());
+  const auto room = [&](const Activation& activation) {
+    return round_up(max_samples * activation.shape.size(), line_floats);
+  };
+  std::size_t total = 0;
+  for (const Activation& activation : activations_) total += room(activation);
+  values_ = Floats(total);
+  float* next = values_.view().data();
+  for (Activation& activation : activations_) {
+    activation.values = next;
+    next += room(activation);
+  }
   for (Alias& alias : aliases_) alias.activation.values = alias.original->values;
   share_gradient_memory(max_samples);
 }
@@ -42,7 +47,7 @@ void Graph::share_gradient_memory(std::size_t max_samples) {
   std::vector<float*> unused;
   const auto provide = [&](Activation* activation) {
     if (activation->gradient != nullptr || activation == &images()) return;
-    if (unused.empty()) unused.push_back(new_floats(max_samples * largest));
+    if (unused.empty()) unused.push_back(gradients_.emplace_back(max_samples * largest).view().data());
     activation->gradient = unused.back();
     unused.pop_back();
   };

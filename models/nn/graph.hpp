@@ -10,6 +10,7 @@
 #include "lib/aligned_memory.hpp"
 #include "models/data/batch.hpp"
 #include "models/nn/declared_tensors.hpp"
+#include "models/nn/floats.hpp"
 
 namespace lockstep {
 
@@ -83,7 +84,6 @@ class Graph {
     Activation activation;
     const Activation* original = nullptr;
   };
-  float* new_floats(std::size_t count);
   void share_gradient_memory(std::size_t max_samples);
 
   std::deque<Activation> activations_;
@@ -91,7 +91,8 @@ class Graph {
   std::vector<Node> nodes_;
   DeclaredTensors parameters_;
   DeclaredTensors buffers_;
-  std::vector<AlignedMemory> memory_;
+  Floats values_;
+  std::vector<Floats> gradients_;
 };
 
 }  // namespace lockstep

@@ -7,7 +7,7 @@
 #include "lib/text.hpp"
 #include "models/nn/architectures.hpp"
 #include "models/nn/cross_entropy.hpp"
-#include "models/nn/layers/transpose.hpp"
+#include "models/nn/matrix_loops.hpp"
 #include "models/nn/onednn.hpp"
 
 namespace lockstep {
@@ -17,19 +17,6 @@ namespace {
 constexpr int max_side = 4096;
 constexpr int max_channels = 64;
 constexpr int max_classes = 100'000;
-
-/// Zeros that start on a cache line.
-class Floats {
- public:
-  explicit Floats(std::size_t count = 0) : memory_(count * sizeof(float)) { std::ranges::fill(view(), 0.0F); }
-
-  [[nodiscard]] std::span<float> view() const {
-    return {reinterpret_cast<float*>(memory_.data()), memory_.size() / sizeof(float)};
-  }
-
- private:
-  AlignedMemory memory_;
-};
 
 void check_range(const char* what, int value, int highest) {
   if (value < 1 || value > highest) refuse("{} must be 1 to {}, not {}", what, highest, value);

@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "models/nn/layers/convolution_kernels.hpp"
+#include "models/nn/convolution/kernels.hpp"
 #include "models/nn/layers/layers.hpp"
 
 namespace lockstep {
@@ -10,7 +10,11 @@ class Convolution : public Layer {
  public:
   Convolution(const Activation& in, const Activation& out, const ConvolutionShape& shape, std::size_t weight,
               std::size_t bias)
-      : in_(in), out_(out), kernels_(onednn_convolution(shape)), weight_(weight), bias_(bias) {}
+      : in_(in),
+        out_(out),
+        kernels_(suits_winograd(shape) ? winograd_convolution(shape) : onednn_convolution(shape)),
+        weight_(weight),
+        bias_(bias) {}
 
   void forward(const Pass& pass) override {
     if (pass.samples > 0) kernels_->forward(forward_data(pass));

@@ -1,7 +1,7 @@
 #include <cmath>
 
 #include "models/nn/layers/layers.hpp"
-#include "models/nn/layers/transpose.hpp"
+#include "models/nn/matrix_loops.hpp"
 #include "models/nn/onednn.hpp"
 
 namespace lockstep {
@@ -38,9 +38,7 @@ class Linear : public Layer {
   void forward(const Pass& pass) override {
     if (pass.samples == 0) return;
     multiply({in_.values, pass.samples, inputs_}, weights(pass).transposed(), out_.values);
-    for (std::size_t sample = 0; sample < pass.samples; ++sample) {
-      add(pass.parameters + bias_, out_.values + sample * outputs_);
-    }
+    add_to_each_row(pass.parameters + bias_, pass.samples, outputs_, out_.values);
   }
 
   void backward(const Pass& pass) override {
@@ -48,17 +46,13 @@ class Linear : public Layer {
     const Matrix out_gradient{out_.gradient, pass.samples, outputs_};
     if (in_.gradient != nullptr) multiply(out_gradient, weights(pass), in_.gradient);
     multiply(out_gradient.transposed(), {in_.values, pass.samples, inputs_}, pass.gradient + weight_);
-    std::fill_n(pass.gradient + bias_, outputs_, 0.0F);
-    for (std::size_t sample = 0; sample < pass.samples; ++sample) {
-      add(out_.gradient + sample * outputs_, pass.gradient + bias_);
-    }
+    sum_rows(out_.gradient, pass.samples, outputs_, pass.gradient + bias_);
   }
 
  private:
   [[nodiscard]] Matrix weights(const Pass& pass) const {
     return {pass.parameters + weight_, outputs_, inputs_};
   }
-  void add(const float* row, float* sum) const { std::transform(row, row + outputs_, sum, sum, std::plus()); }
 
   const Activation& in_;
   const Activation& out_;

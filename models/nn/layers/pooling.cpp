@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "models/nn/layers/layers.hpp"
+#include "models/nn/matrix_loops.hpp"
 
 namespace lockstep {
 namespace {
@@ -77,13 +78,9 @@ class GlobalAveragePool : public Layer {
       : in_(in), out_(out), channels_(in.shape.channels), area_(in.shape.area()) {}
 
   void forward(const Pass& pass) override {
-    const float* pixel = in_.values;
     for (std::size_t sample = 0; sample < pass.samples; ++sample) {
       float* sum = out_.values + sample * channels_;
-      std::fill_n(sum, channels_, 0.0F);
-      for (std::size_t i = 0; i < area_; ++i, pixel += channels_) {
-        std::transform(pixel, pixel + channels_, sum, sum, std::plus());
-      }
+      sum_rows(in_.values + sample * in_.shape.size(), area_, channels_, sum);
       divide_by_area(sum);
     }
   }

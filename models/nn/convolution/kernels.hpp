@@ -42,4 +42,9 @@ class ConvolutionKernels {
 
 std::unique_ptr<ConvolutionKernels> onednn_convolution(const ConvolutionShape& shape);
 
+/// Winograd's algorithm needs about a third of the multiplications. oneDNN has it only for AVX-512 in version
+/// 2, and for no x86 CPU in version 3.
+bool suits_winograd(const ConvolutionShape& shape);
+std::unique_ptr<ConvolutionKernels> winograd_convolution(const ConvolutionShape& shape);
+
 }  // namespace lockstep

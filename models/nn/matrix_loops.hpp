@@ -1,7 +1,9 @@
+// Plain loops over dense matrices stored by rows.
 #pragma once
 
 #include <algorithm>
 #include <cstddef>
+#include <functional>
 
 namespace lockstep {
 
@@ -20,6 +22,17 @@ inline void transpose_each(const float* in, std::size_t count, std::size_t rows,
       }
     }
   }
+}
+
+inline void add_to_each_row(const float* row, std::size_t rows, std::size_t columns, float* matrix) {
+  for (std::size_t i = 0; i < rows; ++i, matrix += columns)
+    std::transform(row, row + columns, matrix, matrix, std::plus());
+}
+
+inline void sum_rows(const float* matrix, std::size_t rows, std::size_t columns, float* sum) {
+  std::fill_n(sum, columns, 0.0F);
+  for (std::size_t i = 0; i < rows; ++i, matrix += columns)
+    std::transform(sum, sum + columns, matrix, sum, std::plus());
 }
 
 }  // namespace lockstep

@@ -5,7 +5,7 @@
 #include <map>
 #include <optional>
 
-#include "models/nn/layers/convolution_kernels.hpp"
+#include "models/nn/convolution/kernels.hpp"
 
 namespace lockstep {
 namespace {
