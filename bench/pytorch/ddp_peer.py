@@ -1,5 +1,6 @@
 """PyTorch's DistributedDataParallel over Gloo, with the fastest eager settings that we found."""
 
+import contextlib
 import os
 import time
 from dataclasses import dataclass
@@ -33,7 +34,7 @@ class Job:
 def samples_per_second(job: Job, name: str, steps: int, images: torch.Tensor, labels: torch.Tensor) -> float:
     model = torch.nn.parallel.DistributedDataParallel(
         torch_models.build(name).to(memory_format=torch.channels_last),
-        broadcast_buffers=False,
+        forward_sync_buffers=False,
         gradient_as_bucket_view=True,
         static_graph=True,
     )
@@ -64,6 +65,7 @@ def serve(job: Job, rank: int, store: Path, driver: Connection) -> None:
         "gloo", store=dist.FileStore(str(store), job.ranks), rank=rank, world_size=job.ranks
     )
     images, labels = first_samples(job.data, SAMPLES_IN_MEMORY)
-    while True:
-        name, steps = driver.recv()
-        driver.send(samples_per_second(job, name, steps, images, labels))
+    with contextlib.suppress(EOFError):
+        while True:
+            name, steps = driver.recv()
+            driver.send(samples_per_second(job, name, steps, images, labels))
