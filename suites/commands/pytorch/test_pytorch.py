@@ -114,9 +114,12 @@ def test_logits_of_timms_pretrained_resnet18(lockstep):
 
 
 @pytest.mark.skipif(not torch_data.FASHION_MNIST.is_dir(), reason="dataset-fashion-mnist is not installed")
-@pytest.mark.parametrize(("name", "extra"), [("mlp", []), ("lenet", []), ("resnet20", ["--sync-bn"])])
-def test_two_ranks_of_train_follow_one_pytorch_process(lockstep, name, extra):
-    steps, batch = 3, 16
+@pytest.mark.parametrize(
+    ("name", "steps", "extra"), [("mlp", 5, []), ("lenet", 5, []), ("resnet20", 2, ["--sync-bn"])]
+)
+def test_two_ranks_of_train_follow_one_pytorch_process(lockstep, name, steps, extra):
+    """By its third step resnet20 can part from float64 in any float32 arithmetic, PyTorch's included."""
+    batch = 16
     model = torch_models.build(name)
     safetensors.save_file(model.state_dict(), lockstep.folder / "start.safetensors")
     lockstep(
