@@ -13,3 +13,10 @@ target_compile_definitions(lockstep_lib PUBLIC LOCKSTEP_VERSION="${PROJECT_VERSI
 # The kernels are optimised in every build type: some of their loops rely on the vectoriser.
 set_source_files_properties(kernels/simd.cpp kernels/training.cpp PROPERTIES
   COMPILE_OPTIONS "-O3;-fno-trapping-math;-fno-math-errno" SKIP_UNITY_BUILD_INCLUSION ON)
+
+# Training digests its whole state at every step. Where xxHash can choose AVX2 at run time, that is twice as fast.
+include(CheckLibraryExists)
+check_library_exists("${lockstep_xxhash_LINK_LIBRARIES}" XXH3_64bits_withSeed_dispatch "" LOCKSTEP_XXHASH_DISPATCHES)
+if(LOCKSTEP_XXHASH_DISPATCHES)
+  set_source_files_properties(hash.cpp PROPERTIES COMPILE_DEFINITIONS LOCKSTEP_XXHASH_DISPATCHES)
+endif()

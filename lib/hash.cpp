@@ -1,6 +1,9 @@
 #include "lib/hash.hpp"
 
 #include <xxhash.h>
+#if defined(LOCKSTEP_XXHASH_DISPATCHES) && __has_include(<xxh_x86dispatch.h>)
+#include <xxh_x86dispatch.h>  // Replaces the functions below by ones that give the same digests.
+#endif
 
 namespace lockstep {
 
