@@ -11,14 +11,14 @@
 namespace lockstep {
 namespace {
 
-constexpr ImageShape shape{3, 32, 32};
+constexpr ImageShape cifar_shape{3, 32, 32};
 constexpr std::array train_names{"data_batch_1.bin", "data_batch_2.bin", "data_batch_3.bin",
                                  "data_batch_4.bin", "data_batch_5.bin"};
 constexpr const char* test_name = "test_batch.bin";
 
 void append_file(const std::filesystem::path& path, Samples& samples) {
   InputFile file(path);
-  const std::size_t record_bytes = 1 + shape.size();
+  const std::size_t record_bytes = 1 + cifar_shape.size();
   std::vector<std::uint8_t> labels;
   for (auto record = file.read(record_bytes); !record.empty(); record = file.read(record_bytes)) {
     check_label(file, labels.size(), record.front());
@@ -44,7 +44,7 @@ bool holds_cifar(const DataFolder& folder) {
 }
 
 Dataset read_cifar(const DataFolder& folder) {
-  Dataset dataset{.train = {shape}, .test = {shape}};
+  Dataset dataset{.train = {cifar_shape}, .test = {cifar_shape}};
   for (const char* name : train_names) append_file(folder.find({name}), dataset.train);
   append_file(folder.find({test_name}), dataset.test);
   return dataset;

@@ -18,8 +18,8 @@ struct Contents {
   const char* noun;
   std::uint8_t dimensions;
 };
-constexpr Contents images{"images", 3};
-constexpr Contents labels{"labels", 1};
+constexpr Contents image_file{"images", 3};
+constexpr Contents label_file{"labels", 1};
 
 enum class Part { train, test };
 
@@ -42,7 +42,7 @@ std::vector<std::uint64_t> read_dimensions(InputFile& file, Contents wanted) {
                 magic[0], magic[1], magic[2], magic[3], wanted.dimensions);
   }
   if (magic[3] != wanted.dimensions) {
-    for (const Contents other : {images, labels}) {
+    for (const Contents other : {image_file, label_file}) {
       if (magic[3] == other.dimensions)
         file.reject("is mislabelled: it holds {}, not {}", other.noun, wanted.noun);
     }
@@ -74,7 +74,7 @@ std::vector<std::uint8_t> read_items(InputFile& file, Contents contents, std::ui
 
 Samples read_images(const std::filesystem::path& path) {
   InputFile file(path);
-  const auto dimensions = read_dimensions(file, images);
+  const auto dimensions = read_dimensions(file, image_file);
   const std::uint64_t height = dimensions[1];
   const std::uint64_t width = dimensions[2];
   if (std::min(height, width) == 0 || std::max(height, width) > max_image_side) {
@@ -82,14 +82,14 @@ Samples read_images(const std::filesystem::path& path) {
                 max_image_side);
   }
   return {.shape = {1, static_cast<int>(height), static_cast<int>(width)},
-          .pixels = read_items(file, images, dimensions[0], height * width)};
+          .pixels = read_items(file, image_file, dimensions[0], height * width)};
 }
 
 Samples read_part(const DataFolder& folder, Part part) {
-  const auto images_path = folder.find(file_names(part, images));
-  InputFile file(folder.find(file_names(part, labels)));
+  const auto images_path = folder.find(file_names(part, image_file));
+  InputFile file(folder.find(file_names(part, label_file)));
   Samples samples = read_images(images_path);
-  samples.labels = read_items(file, labels, read_dimensions(file, labels)[0], 1);
+  samples.labels = read_items(file, label_file, read_dimensions(file, label_file)[0], 1);
   const std::size_t image_count = samples.pixels.size() / samples.shape.size();
   if (samples.size() != image_count) {
     file.reject("holds {} labels, but {} holds {} images", samples.size(), images_path.string(), image_count);
@@ -103,7 +103,7 @@ Samples read_part(const DataFolder& folder, Part part) {
 
 bool holds_mnist(const DataFolder& folder) {
   return std::ranges::any_of(std::initializer_list<Part>{Part::train, Part::test}, [&](Part part) {
-    return folder.has(file_names(part, images)) || folder.has(file_names(part, labels));
+    return folder.has(file_names(part, image_file)) || folder.has(file_names(part, label_file));
   });
 }
 
@@ -113,7 +113,7 @@ Dataset read_mnist(const DataFolder& folder) {
   const ImageShape test = dataset.test.shape;
   if (test != train) {
     refuse("{}: holds images of {}x{}, but the training images are {}x{}",
-           folder.find(file_names(Part::test, images)).string(), test.height, test.width, train.height,
+           folder.find(file_names(Part::test, image_file)).string(), test.height, test.width, train.height,
            train.width);
   }
   return dataset;

@@ -8,12 +8,12 @@
 namespace lockstep {
 namespace {
 
-constexpr ImageShape shape{3, 16, 20};
+constexpr ImageShape small_image{3, 16, 20};
 
 class EveryModel : public testing::TestWithParam<std::string> {
  protected:
   static Network make(std::size_t max_samples, std::uint64_t seed = 0) {
-    return Network({.model = GetParam(), .input = shape, .max_samples = max_samples, .seed = seed});
+    return Network({.model = GetParam(), .input = small_image, .max_samples = max_samples, .seed = seed});
   }
 };
 
@@ -30,12 +30,12 @@ TEST_P(EveryModel, TheSeedDecidesTheWeights) {
 TEST_P(EveryModel, APassGivesTheSameBitsWhateverRanBeforeAndWhereverItWrites) {
   Network fresh = make(3);
   Network used = make(7);
-  used.train(synthetic_batch(shape, 10, 7));
-  used.evaluate(synthetic_batch(shape, 20, 2));
+  used.train(synthetic_batch(small_image, 10, 7));
+  used.evaluate(synthetic_batch(small_image, 20, 2));
   std::vector<float> memory(fresh.parameters().size() + 1, NAN);
   const std::span<float> misaligned = std::span(memory).subspan(1);
   for (const std::size_t samples : {3, 1}) {
-    const Batch batch = synthetic_batch(shape, 0, samples);
+    const Batch batch = synthetic_batch(small_image, 0, samples);
     Score score;
     std::thread([&] { score = used.train(batch, {.gradient = misaligned}); }).join();
     EXPECT_EQ(score.loss_sum, fresh.train(batch).loss_sum);
@@ -49,7 +49,7 @@ TEST_P(EveryModel, AnnouncesEachTensorOnceItIsFinalFromLastToFirst) {
   Network network = make(2);
   const std::vector<float> weights = copy_of(network.parameters());
   for (const std::size_t samples : {2, 0}) {
-    const Batch batch = synthetic_batch(shape, 0, samples);
+    const Batch batch = synthetic_batch(small_image, 0, samples);
     std::ranges::copy(weights, network.parameters().begin());
     network.train(batch);
     const std::vector<float> expected = copy_of(network.gradient());
@@ -69,7 +69,7 @@ TEST_P(EveryModel, AnnouncesEachTensorOnceItIsFinalFromLastToFirst) {
 
 TEST_P(EveryModel, AnEmptyBatchGivesZeros) {
   Network network = make(2);
-  network.train(synthetic_batch(shape, 0, 2));
+  network.train(synthetic_batch(small_image, 0, 2));
   EXPECT_EQ(network.train({}).loss_sum, 0);
   EXPECT_TRUE(same_bits(network.gradient(), std::vector<float>(network.gradient().size())));
   EXPECT_TRUE(same_bits(network.batch_statistics(), std::vector<float>(network.buffers().size())));
@@ -78,7 +78,7 @@ TEST_P(EveryModel, AnEmptyBatchGivesZeros) {
 TEST_P(EveryModel, ANanWeightReachesTheLoss) {
   Network network = make(2);
   network.parameters()[0] = NAN;
-  const Score score = network.train(synthetic_batch(shape, 0, 2));
+  const Score score = network.train(synthetic_batch(small_image, 0, 2));
   EXPECT_TRUE(std::isnan(score.loss_sum));
   EXPECT_EQ(score.correct, 0U);
 }
@@ -119,11 +119,11 @@ TEST(Network, RefusesImpossibleOptions) {
 }
 
 TEST(Network, RefusesABatchThatDoesNotFit) {
-  Network network({.input = shape, .max_samples = 2});
-  Batch batch = synthetic_batch(shape, 0, 2);
+  Network network({.input = small_image, .max_samples = 2});
+  Batch batch = synthetic_batch(small_image, 0, 2);
   std::vector<float> small(3);
   EXPECT_TRUE(refuses([&] { network.train(batch, {.gradient = small}); }, "needs room for"));
-  EXPECT_TRUE(refuses([&] { network.train(synthetic_batch(shape, 0, 3)); }, "maximum of 2"));
+  EXPECT_TRUE(refuses([&] { network.train(synthetic_batch(small_image, 0, 3)); }, "maximum of 2"));
   EXPECT_TRUE(refuses([&] { network.evaluate(synthetic_batch({}, 0, 2)); }, "pixel values"));
   batch.labels[1] = 10;
   EXPECT_TRUE(refuses([&] { network.train(batch); }, "labels must be 0 to 9"));
