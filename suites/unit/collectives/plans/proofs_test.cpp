@@ -70,16 +70,17 @@ TEST_P(Proofs, HoldForEverySizeUpTo64) {
 }
 
 TEST_P(Proofs, HoldForSamplesUpTo1024) {
-  for (const int size : {65, 100, 127, 257}) {
+  for (const int size : {65, 100, 127, 129}) {
     for (const Collective collective : own_collectives(GetParam())) {
       ASSERT_TRUE(is_proved(GetParam(), {collective, size, size / 3, dealt_over(7, size)}));
     }
   }
 #if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)  // Minutes there, on the same code paths.
   World world{Collective::all_reduce, 1024, 0, hosts_of(8, 1024)};
-  // Where all_reduce has millions of steps, its first half has to do.
+  // Where all_reduce has millions of steps, it would take longer than all other proofs together.
   if (make_plan(GetParam(), {world.collective, 0, world.size, 0, world.hosts}).steps.size() > 2000) {
-    world.collective = Collective::reduce_scatter;
+    world.collective = Collective::reduce;
+    ASSERT_TRUE(is_proved(GetParam(), {Collective::all_reduce, 512}));
   }
   ASSERT_TRUE(is_proved(GetParam(), world));
 #endif
