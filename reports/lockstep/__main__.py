@@ -1,19 +1,22 @@
 """`python3 -m lockstep COMMAND`, to which the `lockstep` program forwards."""
 
 import argparse
+import gc
 import io
 import signal
 import sys
 
-from lockstep.commands import report
+from lockstep.commands import compare, expect, import_logs, report
 from lockstep.errors import BadInput
 from lockstep.text import printable
+
+_COMMANDS = {"report": report, "import": import_logs, "compare": compare, "expect": expect}
 
 
 def main(arguments: list[str]) -> int:
     parser = argparse.ArgumentParser(prog="lockstep", allow_abbrev=False)
     commands = parser.add_subparsers(dest="command", required=True)
-    for name, command in {"report": report}.items():
+    for name, command in _COMMANDS.items():
         own = commands.add_parser(name, help=command.__doc__, description=command.__doc__, allow_abbrev=False)
         own.set_defaults(execute=command.execute, parser=own)
         command.declare(own)
@@ -28,6 +31,7 @@ def main(arguments: list[str]) -> int:
 
 
 if __name__ == "__main__":
+    gc.set_threshold(1_000_000)  # records hold no cycles, and searching a million of them doubles the time
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="surrogateescape" if sys.stdout.encoding == "utf-8" else "replace")

@@ -9,7 +9,7 @@ _SIZE_UNITS = ("B", "KiB", "MiB", "GiB", "TiB")
 
 def printable(text: str) -> str:
     """Without the characters that drive a terminal, reverse a line, or that XML and UTF-8 forbid."""
-    return _UNPRINTABLE.sub("\ufffd", text)
+    return text if text.isprintable() else _UNPRINTABLE.sub("\ufffd", text)
 
 
 def clip(text: str, length: int) -> str:

@@ -1,3 +1,4 @@
+import itertools
 import json
 from collections import namedtuple
 
@@ -34,3 +35,29 @@ def results(tmp_path):
         return folder
 
     return write
+
+
+class Imported(namedtuple("Imported", "status out err records folder")):
+    def of(self, kind):
+        return [record for record in self.records if record["kind"] == kind]
+
+    def readings(self, *fields):
+        """The out-of-place timings."""
+        return [
+            tuple(timing[field] for field in fields) for timing in self.of("timing") if not timing["in_place"]
+        ]
+
+
+@pytest.fixture
+def imported(cli, tmp_path):
+    """Imports text or bytes as a log."""
+    counter = itertools.count()
+
+    def run(content, *flags):
+        (tmp_path / "job.log").write_bytes(content if isinstance(content, bytes) else content.encode())
+        folder = tmp_path / f"import{next(counter)}"
+        done = cli("import", "job.log", "--out", folder, *flags)
+        lines = (folder / "results.jsonl").read_text().splitlines() if done.status != 2 else []
+        return Imported(*done, [json.loads(line) for line in lines], folder)
+
+    return run

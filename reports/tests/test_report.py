@@ -1,6 +1,7 @@
 import gzip
 import re
 
+import large_results
 import pytest
 from samples import END, ENVIRONMENT, check, everything, passing, sweep, timing, training
 
@@ -45,6 +46,7 @@ def test_a_passing_run_gives_one_self_contained_page(cli, results):
         training(replicas_equal=False)[-1],
         {"kind": "failure", "stage": "bench", "method": "mpi", "message": "rank 1 crashed"},
         {"kind": "audit", "check": "samples", "status": "inconclusive"},
+        {"kind": "finding", "status": "fail", "cause": "no check has it"},
         {"kind": "a kind from the future", "status": "fail"},
         {**END, "status": "fail"},
     ],
@@ -107,6 +109,47 @@ def test_known_bugs_stand_apart_from_new_findings_and_every_kind_is_drawn(cli, r
     assert "check.shm" in sections["shards"]
     assert "counts past 2^31" in sections["not-tested"]
     assert "node2" in sections["other"]
+
+
+@pytest.mark.parametrize("status", ["fail", "known"])
+def test_the_checkers_findings_stand_for_their_cases(cli, results, status):
+    cases = [check("mpi", status, dtype=dtype, cause="saturated") for dtype in ("int8", "uint8", "int16")]
+    finding = {"kind": "finding", "method": "mpi", "status": status, "cause": "saturated", "wrong": 8}
+    findings = [{**finding, "extent": f"{bits}-bit sums", "repeat": f"check int{bits}"} for bits in (8, 16)]
+    run = results([check(), *cases, *findings, END])
+    done = cli("report", run)
+    assert done.status == (status == "fail")
+    assert re.search("3 (failures|cases)", done.err)
+    shown = re.findall(r"detail.>Seen in ([^<]*).*?<code>(.*?)</code>", page_of(run), re.DOTALL)
+    assert shown == [("8-bit sums", "check int8"), ("16-bit sums", "check int16")]
+    assert page_of(run).count('<article class="finding') == 2
+
+
+def test_a_page_stays_small_whatever_the_results_hold(cli, tmp_path):
+    wordy = [
+        lambda n, kind=kind: {
+            "kind": kind,
+            "status": "fail",
+            "message": f"{n}" + "<" * 3000,
+            "repeat": "&" * 5000,
+        }
+        for kind in ("audit", "note", "shard")
+    ]
+    large_results.write(tmp_path, 30_000, [*large_results.SHAPES.values(), *wordy])
+    assert "13,333 failures" in cli("report", tmp_path).err
+    assert (tmp_path / "report.html").stat().st_size < 6_000_000
+
+
+def test_skipped_checks_are_named_by_what_they_share(cli, results):
+    skips = [
+        check("mpi", "skip", dtype=dtype, op="average", detail="no such op") for dtype in ("int8", "int16")
+    ]
+    run = results(
+        [check(), *skips, {"kind": "not_tested", "stage": "check", "method": "shm", "reason": "x"}, END]
+    )
+    assert cli("report", run).status == 0
+    assert "check of all_reduce average on mpi: no such op" in page_of(run)
+    assert "1 passed, some left out" in page_of(run).replace("\u00a0", " ")
 
 
 def test_known_bugs_alone_pass(cli, results):

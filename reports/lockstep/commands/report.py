@@ -6,9 +6,14 @@ from pathlib import Path
 
 from lockstep.errors import BadInput
 from lockstep.files import new_folder, write_whole
+from lockstep.report.junit import render_junit
+from lockstep.report.markdown import render_markdown
+from lockstep.report.spreadsheet import render_csv
 from lockstep.results.reader import FILE_NAME, read_runs
 from lockstep.results.run import Run
 from lockstep.results.verdict import Outcome, Verdict, judge, overall
+
+_FORMATS = {"markdown": render_markdown, "junit": render_junit, "csv": render_csv}
 
 
 def declare(parser: argparse.ArgumentParser) -> None:
@@ -18,6 +23,10 @@ def declare(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--out", metavar="DIR", type=Path, help="default: the run's folder; for several, a new one"
     )
+    for name in _FORMATS:
+        parser.add_argument(
+            f"--{name}", metavar="FILE", type=Path, help="also writes the verdict in this format"
+        )
 
 
 def _output_folder(asked: Path | None, runs: list[Run]) -> Path:
@@ -42,10 +51,22 @@ def _render_page(verdicts: list[Verdict]) -> str:
     return render_page(verdicts)
 
 
+def _write_other_formats(options: argparse.Namespace, verdicts: list[Verdict], page: Path) -> None:
+    paths: dict[str, Path] = {name: path for name in _FORMATS if (path := getattr(options, name))}
+    taken = {page.resolve(), *(verdict.run.path.resolve() for verdict in verdicts)}
+    for name, path in paths.items():
+        if path.resolve() in taken or path.name == FILE_NAME:
+            raise BadInput(f"--{name} would overwrite '{path}'; give it a file of its own")
+        taken.add(path.resolve())
+    for name, path in paths.items():
+        write_whole(path, _FORMATS[name](verdicts))
+
+
 def execute(options: argparse.Namespace) -> int:
     runs = read_runs(options.runs)
     verdicts = [judge(run) for run in runs]
     page = _output_folder(options.out, runs) / "report.html"
+    _write_other_formats(options, verdicts, page)
     write_whole(page, _render_page(verdicts))
     for verdict in verdicts:
         label = f"{verdict.run.label}: " if len(runs) > 1 else ""

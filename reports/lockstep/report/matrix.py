@@ -33,17 +33,19 @@ def summarise(counts: Counter[str]) -> Cell:
         status = "fail"
     else:
         status = next((status for status in ("known", "pass", "measured") if counts[status]), "skip")
-    if set(counts) <= {"skip"}:
+    if set(counts) <= {"skip", "left_out"}:
         return Cell(status, "not tested")
     ordered = sorted(counts, key=lambda each: (not is_failure(each), each != "pass"))[:6]
-    return Cell(status, ", ".join(f"{counts[each]:,} {_WORDS.get(each, each)}" for each in ordered))
+    parts = [f"{counts[each]:,} {_WORDS.get(each, each)}" for each in ordered if each != "left_out"]
+    return Cell(status, ", ".join(parts + ["some left out"] * ("left_out" in counts)))
 
 
 def counts_by_cell(run: Run) -> dict[tuple[str, str], Counter[str]]:
     """By (method, suite)."""
     cells: dict[tuple[str, str], Counter[str]] = {}
     for (method, suite, status), count in run.tally.items():
-        cells.setdefault((method, suite), Counter())[status] += count
+        if (suite, status) != ("all", "left_out"):  # an unavailable method is a row, not a column
+            cells.setdefault((method, suite), Counter())[status] += count
     return cells
 
 

@@ -27,14 +27,28 @@ _TABLES = {
     "audit": ("Audit", ("status", "check", "step", "rank", "tensor", "message")),
     "expectation": ("Expectations", ("status", "name", "method", "detail")),
     "note": ("Notes", ("method", "message")),
+    "ratio": ("Ratios with their intervals", ("method", "against", "ratio", "ratio_low", "ratio_high")),
+    "fit": ("Latency and bandwidth fits", ("method", "latency_us", "algbw", "worst_error")),
     "limit": ("Measured limits", ("name",)),
-    "training": ("Trained models", ("method", "model", "ranks", "steps", "accuracy", "samples_per_second")),
+    "training": (
+        "Trained models",
+        (
+            "method",
+            "model",
+            "ranks",
+            "steps",
+            "accuracy",
+            "samples_per_second",
+            "weights_digest",
+            "replicas_equal",
+        ),
+    ),
     "accumulation": ("Accumulation", ("method", "model", "ranks", "passes")),
     "reset": ("Resets", ("step", "time", "ranks_before", "ranks_after", "recovery_ms")),
     "shard": ("Shards", ("status", "name", "seconds", "timeout_seconds")),
     "method": ("Methods and libraries", ("method", "available", "library", "version")),
 }
-_SHOWN_ELSEWHERE = ("end", "failure", "not_tested")
+_SHOWN_ELSEWHERE = ("end", "failure", "finding", "incomplete", "not_tested")
 
 
 def _with_code(sentence: str) -> Markup:
@@ -44,7 +58,7 @@ def _with_code(sentence: str) -> Markup:
 
 def _within_budget(findings: list[Finding], budget: int) -> list[Finding]:
     for index, finding in enumerate(findings):
-        texts = (finding.title, finding.detail, finding.repeat, finding.known_bug, *finding.places)
+        texts = (finding.title, finding.story, finding.repeat, *finding.places)
         budget -= len(html.escape("".join(texts)).encode()) + 400
         if budget < 0:
             return findings[: max(1, index)]
@@ -92,6 +106,7 @@ def render_page(verdicts: list[Verdict]) -> str:
         groups=groups,
         groups_left_out=groups_left_out,
         oversubscribed=any(run.oversubscribed for run in runs),
+        noisy_timings=sum(run.noisy_timings for run in runs),
         charts=charts,
         tables={
             kind: tables.record_table(title, kind, runs, first) for kind, (title, first) in _TABLES.items()

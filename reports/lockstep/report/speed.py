@@ -1,5 +1,6 @@
 """Latency, bandwidth and ratio charts: one group for each workload and timing mode."""
 
+import itertools
 from dataclasses import dataclass
 
 from lockstep.report.plot import GREY, Chart, Palette, Pen, Plot, thinned
@@ -8,9 +9,10 @@ from lockstep.results.run import Run
 from lockstep.results.timings import Mode, Point, Series, Workload, geometric_mean
 from lockstep.text import duration, size
 
-MOST_GROUPS = 12
+_MOST_GROUPS = 12
 _MOST_CURVES = 16
 _MOST_POINTS = 100
+_MOST_RATIOS = 2000
 _LIMIT_DASHES = ((1, 2), (6, 3), (6, 2, 1, 2))
 
 
@@ -18,7 +20,6 @@ _LIMIT_DASHES = ((1, 2), (6, 3), (6, 2, 1, 2))
 class Curve:
     label: str
     pen: Pen
-    run: Run
     series: Series
     points: list[Point]
 
@@ -34,16 +35,22 @@ class SpeedGroup:
 
 def speed_groups(runs: list[Run], palette: Palette) -> tuple[list[SpeedGroup], int]:
     """The groups to draw, and how many more there are."""
-    members: dict[tuple[Workload, Mode], list[tuple[Run, Series]]] = {}
-    for run in runs:
-        for series in run.timings.series():
-            key = (series.workload, series.mode)
-            members.setdefault(key, []).append((run, series))
     # Where not all fit, the first of each collective comes before anyone's second.
-    firsts = {workload.collective: (workload, mode) for workload, mode in reversed(members)}
-    chosen = set(sorted(members, key=lambda key: firsts[key[0].collective] != key)[:MOST_GROUPS])
-    groups = [_group(*key, found, len(runs) > 1, palette) for key, found in members.items() if key in chosen]
-    return groups, len(members) - len(groups)
+    firsts: dict[str, tuple[Workload, Mode]] = {}
+    keys: dict[tuple[Workload, Mode], None] = {}
+    drawable = [(run, list(filter(run.timings.has_sizes, run.timings.series()))) for run in runs]
+    for workload, mode, _, _ in (series for _, found in drawable for series in found):
+        firsts.setdefault(workload.collective, (workload, mode))
+        keys[workload, mode] = None
+    chosen = set([*dict.fromkeys([*firsts.values(), *itertools.islice(keys, _MOST_GROUPS)])][:_MOST_GROUPS])
+    members: dict[tuple[Workload, Mode], list[tuple[Run, Series]]] = {
+        key: [] for key in keys if key in chosen
+    }
+    for run, found in drawable:
+        for series in found:
+            members.get((series.workload, series.mode), []).append((run, series))
+    groups = [_group(*key, found, len(runs) > 1, palette) for key, found in members.items()]
+    return groups, len(keys) - len(groups)
 
 
 def _group(
@@ -53,14 +60,13 @@ def _group(
     for run, series in members[:_MOST_CURVES]:
         pen = palette.pen(series.method, sum(curve.series.method == series.method for curve in curves))
         label = f"{series.label} in {run.label}" if name_runs else series.label
-        if points := [point for point in run.timings.curve(series) if point.bytes]:
-            curves.append(Curve(label, pen, run, series, points))
+        curves.append(
+            Curve(label, pen, series, [point for point in run.timings.curve(series) if point.bytes])
+        )
     limits = [
         limit for run in {id(run): run for run, _ in members}.values() for limit in run.of_kind("limit")
     ]
-    charts, ratios = [], list[str]()
-    if curves:
-        charts.append(_latency(curves, limits))
+    charts, ratios = [_latency(curves, limits)], list[str]()
     if any(point.busbw for curve in curves for point in thinned(curve.points, _MOST_POINTS)):
         charts.append(_bandwidth(curves, limits))
     if compared := _ratios(curves):
@@ -129,13 +135,12 @@ def _ratios(curves: list[Curve]) -> tuple[Chart, list[str]] | None:
     if len(curves) < 2:
         return None
     base = next((curve for curve in curves if curve.series.method == "mpi"), curves[0])
-    base_times = {point.bytes: point.time_us for point in base.points}
+    base_points = {point.bytes: point for point in base.points}
     plot = Plot(f"Speed relative to {base.label}", "Message size", "Times as fast")
     sentences = []
     for curve in curves:
-        pairs = [
-            (float(p.bytes), base_times[p.bytes] / p.time_us) for p in curve.points if p.bytes in base_times
-        ]
+        common = thinned([point for point in curve.points if point.bytes in base_points], _MOST_RATIOS)
+        pairs = [(float(point.bytes), base_points[point.bytes].time_us / point.time_us) for point in common]
         if pairs:
             sizes, ratios = zip(*thinned(pairs, _MOST_POINTS), strict=True)
             plot.line(curve.label, curve.pen, sizes, ratios)

@@ -14,11 +14,13 @@ from lockstep.text import figure, show, size
 
 _MOST_ROWS = 2000
 _MOST_COLUMNS = 14
+_CHECK_SUITES = ("check", "import")
 _MARKUP_PER_CELL = 40
 _HEADINGS = {
     "samples_per_second": "samples/s",
     "timeout_seconds": "timeout (s)",
     "seconds": "time (s)",
+    "algbw": "bandwidth (GB/s)",
     "busbw": "bus bandwidth (GB/s)",
 }
 
@@ -70,13 +72,16 @@ def _label(run: Run, runs: list[Run]) -> str:
 def case_table(runs: list[Run]) -> Table:
     """Failures first."""
     cases = (
-        (run, case, status) for run in runs for case, status in run.cases.items() if case.suite == "check"
+        (run, case, status)
+        for run in runs
+        for case, status in run.cases.items()
+        if case.suite in _CHECK_SUITES
     )
     first = heapq.nsmallest(_MOST_ROWS, cases, key=lambda each: (not is_failure(each[2]), each[2] != "known"))
     rows = (
         (_status(status), _label(run, runs), *case[1:5], case.ranks or None) for run, case, status in first
     )
-    total = sum(case.suite == "check" for run in runs for case in run.cases)
+    total = sum(case.suite in _CHECK_SUITES for run in runs for case in run.cases)
     return _table(
         "Checked cases",
         ["status", "run", "method", "collective", "type", "op", "ranks"],
@@ -133,7 +138,8 @@ def _field(record: Record, key: str) -> object:
         return _status(show(record.get(key), 40))
     if key == "accuracy" and (accuracy := number(record, key)) is not None:
         return Value(f"{accuracy:.1%}", accuracy)
-    return record.get(key)
+    value = record.get(key)
+    return ", ".join(show(each, 100) for each in value[:100]) if isinstance(value, list) else value
 
 
 def record_table(title: str, kind: str, runs: list[Run], first: Sequence[str] = ()) -> Table:
@@ -158,10 +164,8 @@ def _facts(environment: Record) -> dict[str, object]:
             }
         elif key == "memory_bytes" and (count := as_number(value)):
             facts["memory"] = size(count)
-        elif isinstance(value, list):
-            facts[key.replace("_", " ")] = ", ".join(show(each, 200) for each in value[:100])
         elif key not in ("kind", "schema"):
-            facts[key.replace("_", " ")] = value
+            facts[key.replace("_", " ")] = _field(environment, key)
     return facts
 
 

@@ -22,19 +22,28 @@ class Finding:
     method: str
     detail: str
     repeat: str
-    known_bug: str = ""
+    known_bug: str
+    cause: str
+    extent: str = ""
+    """What the cases have in common, where the checker worked that out."""
     places: list[str] = field(default_factory=list)
     count: int = 1
 
     @property
     def title(self) -> str:
-        where = self.places[0] if self.places else ""
+        where = self.cause if self.extent else self.places[0] if self.places else ""
         title = ": ".join(part for part in (self.method, where) if part) or self.suite
-        return title + (f" (and {counted(self.count - 1, 'more case')})" if self.count > 1 else "")
+        has_more = self.count > 1 and not self.extent
+        return title + (f" (and {counted(self.count - 1, 'more case')})" if has_more else "")
+
+    @property
+    def story(self) -> str:
+        known = self.known_bug and f"Listed as {self.known_bug}"
+        return "\n".join(filter(None, (self.extent or self.cause, self.detail, known)))
 
 
 def _place(record: Record) -> str:
-    words = [name(record, key) for key in ("name", "check", "model", "collective", "dtype", "op")]
+    words = [name(record, key) for key in ("name", "case", "check", "model", "collective", "dtype", "op")]
     parts = [" ".join(word for word in words if word not in ("", "none"))]
     for key, noun in (("ranks", "rank"), ("count", "element"), ("bytes", "byte")):
         if (count := number(record, key)) is not None:
@@ -55,6 +64,27 @@ def _repeat(record: Record) -> str:
     return shlex.join(words)
 
 
+def _shared_key(record: Record, suite: str) -> tuple[str, ...]:
+    """Equal for the records of one cause. Empty for a record that names none."""
+    shared = record.get("known_bug") or record.get("cause") or record.get("logged_run")
+    return (suite, name(record, "method"), show(shared, 300)) if shared else ()
+
+
+def _finding(record: Record, suite: str, status: str, detail: str) -> Finding:
+    detail = detail or show(record.get("message") or record.get("detail") or record.get("reason"))
+    known_bug, cause, extent = (show(record.get(key), 600) for key in ("known_bug", "cause", "extent"))
+    return Finding(
+        suite,
+        status,
+        name(record, "method"),
+        detail,
+        _repeat(record),
+        known_bug,
+        cause,
+        extent and f"Seen in {extent}",
+    )
+
+
 class Findings:
     """Keeps the first thousand causes and counts every record."""
 
@@ -64,21 +94,32 @@ class Findings:
 
     def add(self, record: Record, suite: str, status: str, detail: str = "") -> None:
         self.count += 1
-        method, known_bug = name(record, "method"), show(record.get("known_bug"), 300)
-        cause = known_bug or name(record, "cause")
-        is_full = len(self._by_cause) >= _MOST_FINDINGS
-        if is_full and not cause:
-            return
-        detail = detail or show(record.get("detail") or record.get("message") or record.get("reason"))
-        key = (suite, status, method, cause) if cause else (suite, status, method, _place(record), detail)
-        if finding := self._by_cause.get(key):
+        finding = self._by_cause.get(key := _shared_key(record, suite))
+        if finding:
             finding.count += 1
-        elif is_full:
-            return
-        else:
-            finding = self._by_cause[key] = Finding(suite, status, method, detail, _repeat(record), known_bug)
-        if len(finding.places) < _MOST_PLACES and (place := _place(record)) and place not in finding.places:
+        elif len(self._by_cause) < _MOST_FINDINGS:
+            finding = _finding(record, suite, status, detail)
+            self._by_cause[key or (str(self.count),)] = finding
+        if (
+            finding
+            and finding.count <= _MOST_PLACES
+            and (place := _place(record)) not in ("", *finding.places)
+        ):
             finding.places.append(place)
+
+    def elaborate(self, record: Record, suite: str) -> bool:
+        """Shows a `finding` record in place of the cases with its cause. False if none came before it."""
+        key = _shared_key(record, suite)
+        cases = self._by_cause.get(key)
+        if not cases:
+            return False
+        finding = _finding(record, suite, cases.status, "")
+        finding.places = [_place(record)]
+        if not cases.extent:
+            finding.count, self._by_cause[key] = cases.count, finding
+        elif len(self._by_cause) < _MOST_FINDINGS:  # the same symptom elsewhere; its cases are counted above
+            finding.count, self._by_cause[(*key, str(len(self._by_cause)))] = 0, finding
+        return True
 
     def kept(self) -> list[Finding]:
         return list(self._by_cause.values())

@@ -62,7 +62,7 @@ def _require_known_schema(record: Record, path: Path) -> None:
     schema = record.get("schema", SCHEMA)
     if schema != SCHEMA:
         raise BadInput(
-            f"'{path}' has schema {show(schema, 40)}, and this version reads schema {SCHEMA}; "
+            f"'{path}' has schema {show(json.dumps(schema), 40)}, and this version reads schema {SCHEMA}; "
             "a newer schema needs a newer Lockstep"
         )
 

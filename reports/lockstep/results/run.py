@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from lockstep.results.fields import Malformed, Record, name, number, whole
+from lockstep.results.fields import Malformed, Record, name, names, number, whole
 from lockstep.results.findings import HARMLESS, Findings
 from lockstep.results.timings import Timings
 from lockstep.text import counted, show
@@ -20,6 +20,7 @@ _SUITE_OF_KIND = {
     "shard": "shards",
     "expectation": "expect",
 }
+_CASE_LABELS = ("method", "stage", "dtype", "op", "collective", "check", "name", "model")
 _MILDNESS = {"skip": 3, "note": 3, "pass": 2, "known": 1}
 
 
@@ -45,6 +46,11 @@ class Step(NamedTuple):
     ranks: int
 
 
+def _job(record: Record) -> tuple[str, str]:
+    method, model, strategy = names(record, ("method", "model", "strategy"))
+    return method, model if strategy in ("", "allreduce") else f"{model} ({strategy})"
+
+
 def worst(first: str, second: str) -> str:
     """The status of a case that has had both."""
     return second if _MILDNESS.get(second, 0) < _MILDNESS.get(first, 0) else first
@@ -57,7 +63,7 @@ class Run:
     environment: Record = field(default_factory=dict)
     cases: dict[Case, str] = field(default_factory=dict)
     tally: Counter[tuple[str, str, str]] = field(default_factory=Counter)
-    """Records by (method, suite, status). A figure that nothing judged has the status "measured"."""
+    """Records by (method, suite, status). A timing that nothing judged is "measured", a gap "left_out"."""
     failures: Findings = field(default_factory=Findings)
     known_bugs: Findings = field(default_factory=Findings)
     timings: Timings = field(default_factory=Timings)
@@ -66,18 +72,19 @@ class Run:
     records: dict[str, list[Record]] = field(default_factory=dict)
     """The first records of each kind that has no summary of its own."""
     kinds: Counter[str] = field(default_factory=Counter)
-    skipped: Counter[tuple[str, str, str]] = field(default_factory=Counter)
-    """Records by (method, suite, reason)."""
+    skipped: dict[tuple[str, str, str], tuple[str, ...]] = field(default_factory=dict)
+    """By (method, suite, reason): the collective, type and op, where all such records agree on them."""
     gaps: list[str] = field(default_factory=list)
     """Why the results are incomplete."""
     is_open: bool = True
     oversubscribed: bool = False
+    noisy_timings: int = 0
 
     def of_kind(self, kind: str) -> list[Record]:
         return self.records.get(kind, [])
 
     def add(self, record: Record) -> None:
-        kind = name(record, "kind")
+        kind, method = names(record, ("kind", "method"))
         if not kind:
             raise Malformed("it has no 'kind'")
         if kind == "step":
@@ -89,8 +96,10 @@ class Run:
         self.kinds[kind] += 1
         if kind == "end":
             self._end(record)
+        elif kind == "incomplete":
+            self.gaps.append(show(record.get("message"), 600) or "Part of the run is missing.")
         elif self._judge(kind, record) in ("", "pass", "note") and kind == "timing":
-            self._add_timing(record)
+            self._add_timing(record, method)
 
     def _begin(self, record: Record) -> None:
         if self.is_open and self.environment and record.get("started") != self.environment.get("started"):
@@ -101,14 +110,11 @@ class Run:
     def _end(self, record: Record) -> None:
         self.is_open = False
         status = name(record, "status")
-        if status in ("interrupted", "incomplete"):
-            self.gaps.append(show(record.get("reason")) or "The run was interrupted.")
+        if status == "interrupted":
+            self.gaps = self.gaps or ["The run was interrupted."]
         elif status != "pass" and not self.failures.count:
-            detail = (
-                show(record.get("reason"))
-                or f"The run ended with the status '{status}'. Its output says why."
-            )
-            self.failures.add(record, "run", "fail", detail)
+            message = f"The run ended with the status '{status}'. Its output says why."
+            self._judge("failure", {"kind": "failure", "stage": "run", "message": message})
 
     def _keep(self, kind: str, record: Record) -> None:
         if kind in self.records or len(self.records) < _MOST_KINDS:
@@ -120,45 +126,45 @@ class Run:
         step = whole(record, "step")
         if step is None:
             raise Malformed("a step needs 'step'")
-        key = (name(record, "method"), name(record, "model"))
-        self.steps[key].append(Step(step, number(record, "loss"), whole(record, "ranks") or 0))
+        self.steps[_job(record)].append(Step(step, number(record, "loss"), whole(record, "ranks") or 0))
 
-    def _add_timing(self, record: Record) -> None:
+    def _add_timing(self, record: Record, method: str) -> None:
         self.timings.add(record)
         self.oversubscribed |= record.get("oversubscribed") is True
+        self.noisy_timings += record.get("noisy") is True
         if record.get("verified") is not True:
-            self.tally[name(record, "method"), "bench", "measured"] += 1
+            self.tally[method, "bench", "measured"] += 1
 
     def _judge(self, kind: str, record: Record) -> str:
         status, detail = self._status(kind, record)
         if not status:
             return status
-        method = name(record, "method")
-        suite = name(record, "stage") or _SUITE_OF_KIND.get(kind, kind)
+        method, stage, dtype, op, *subjects = names(record, _CASE_LABELS)
+        suite = stage or _SUITE_OF_KIND.get(kind, kind)
+        if kind == "finding" and (self.known_bugs if status == "known" else self.failures).elaborate(
+            record, suite
+        ):
+            return status
         if status not in HARMLESS:
             self.failures.add(record, suite, status, detail)
         elif status == "known":
             self.known_bugs.add(record, suite, status)
         elif status == "skip":
             self._skip(record, method, suite)
-        self.tally[method, suite, status] += 1
+        self.tally[method, suite, "left_out" if kind == "not_tested" and status == "skip" else status] += 1
         if kind != "not_tested":
-            subject = (
-                name(record, "collective")
-                or name(record, "check")
-                or name(record, "name")
-                or name(record, "model")
-            )
             case = Case(
-                suite, method, subject, name(record, "dtype"), name(record, "op"), whole(record, "ranks") or 0
+                suite, method, next(filter(None, subjects), ""), dtype, op, whole(record, "ranks") or 0
             )
             self.cases[case] = worst(self.cases.get(case, status), status)
         return status
 
     def _skip(self, record: Record, method: str, suite: str) -> None:
         reason = show(record.get("reason") or record.get("detail") or record.get("message"), 600)
-        is_kept = len(self.skipped) < _MOST_KEPT or (method, suite, reason) in self.skipped
-        self.skipped[(method, suite, reason) if is_kept else ("", suite, "further reasons")] += 1
+        key, subject = (method, suite, reason), names(record, ("collective", "dtype", "op"))
+        if key not in self.skipped and len(self.skipped) >= _MOST_KEPT:
+            key = ("", suite, "further reasons")
+        self.skipped[key] = tuple(word for word in self.skipped.get(key, subject) if word in subject)
 
     def _status(self, kind: str, record: Record) -> tuple[str, str]:
         """Empty for a record that passes no judgement. The second is a detail that the record lacks."""
@@ -166,17 +172,18 @@ class Run:
             return "fail", ""
         if record.get("replicas_equal") is False:
             return "fail", "The ranks ended with different weights."
-        if record.get("status") != "known" and (number(record, "wrong") or 0) > 0:
-            return "fail", show(record.get("detail")) or f"{counted(int(record['wrong']), 'wrong value')}."
-        if status := name(record, "status"):
+        if "wrong" in record and record.get("status") != "known" and (number(record, "wrong") or 0) > 0:
+            is_explained = record.get("detail") or record.get("message")
+            return "fail", "" if is_explained else f"{counted(int(record['wrong']), 'wrong value')}."
+        if "status" in record and (status := names(record, ("status",))[0]):
             return status, ""
         if kind == "check":
             raise Malformed("a check needs 'status'")
         if kind == "not_tested":
             return "skip", ""
         if kind == "training":
-            steps = self.steps.get((name(record, "method"), name(record, "model")))
-            if steps and steps[-1].loss is None:
+            steps = self.steps.get(_job(record))
+            if steps and steps[-1].loss is None and number(record, "loss") is None:
                 return "fail", f"The loss at the last step, {steps[-1].step}, is not finite."
             return "pass", ""
         return ("pass" if record.get("verified") is True else ""), ""

@@ -1,13 +1,17 @@
 """Timing records, gathered into curves of time against size."""
 
+import builtins
+import functools
+import marshal
 import math
 import statistics
-from dataclasses import dataclass
 from typing import NamedTuple
 
-from lockstep.results.fields import Malformed, Record, as_positive, name, number, positive, whole
-from lockstep.text import counted
+from lockstep.results.fields import Malformed, Record, as_number, as_positive, names, number, positive, whole
+from lockstep.text import counted, show
 
+_LABELS = ("method", "collective", "dtype", "op", "memory", "pacing", "buffers", "group", "misalignment")
+_DETAILS = ("time_low_us", "time_high_us", "p99_us", "launches_us", "source")
 _PACING = {"barrier": "a barrier between calls", "back_to_back": "back to back"}
 
 
@@ -32,9 +36,16 @@ class Mode(NamedTuple):
 
     pacing: str
     buffers: str
+    group: str
+    misalignment: str
 
     def __str__(self) -> str:
-        parts = (_PACING.get(self.pacing, self.pacing), self.buffers and f"{self.buffers} buffers")
+        parts = (
+            _PACING.get(self.pacing, self.pacing),
+            self.buffers and f"{self.buffers} buffers",
+            self.group and f"calls in groups of {self.group}",
+            self.misalignment and f"misaligned by {self.misalignment}",
+        )
         return ", ".join(part for part in parts if part) or "timing mode unknown"
 
 
@@ -62,12 +73,30 @@ class Measurement(NamedTuple):
     source: str
 
 
-@dataclass(frozen=True, slots=True)
-class Point:
+def _unpack(packed: bytes) -> Measurement:
+    time_us, busbw, low, high, p99, launches, source = marshal.loads(packed)
+    launches_us = tuple(filter(as_positive, launches)) if isinstance(launches, list) else ()
+    return Measurement(
+        time_us,
+        as_number(busbw),
+        as_positive(low),
+        as_positive(high),
+        as_positive(p99),
+        launches_us,
+        show(source, 120),
+    )
+
+
+class Point(NamedTuple):
     """All the records of one series at one size."""
 
     bytes: int
-    measurements: list[Measurement]
+    packed: list[builtins.bytes]
+    """A million records fit in memory like this, and few of them are ever looked at."""
+
+    @property
+    def measurements(self) -> list[Measurement]:
+        return [_unpack(each) for each in self.packed]
 
     @property
     def time_us(self) -> float:
@@ -101,55 +130,48 @@ def bus_factor(collective: str, ranks: int) -> float | None:
     return None
 
 
-def _bus_bandwidth(record: Record, workload: Workload, size: int, time_us: float) -> float | None:
-    if "busbw" in record:
-        return number(record, "busbw")
-    factor = bus_factor(workload.collective, workload.ranks)
-    return None if factor is None else factor * size / time_us / 1e3
+@functools.lru_cache(maxsize=4096)
+def _series(labels: tuple[str, ...], ranks: int, in_place: bool) -> Series:
+    method, collective, dtype, op, memory, *mode = labels
+    workload = Workload(collective, ranks, dtype, op, in_place)
+    return Series(workload, Mode(*mode), method, "" if memory == "private" else memory)
 
 
 class Timings:
     def __init__(self) -> None:
-        self._points: dict[Series, dict[int, list[Measurement]]] = {}
+        self._records: dict[Series, list[tuple[int, bytes]]] = {}
 
     def add(self, record: Record) -> None:
         size, time_us = whole(record, "bytes"), positive(record, "time_us")
-        if size is not None and number(record, "time_us") == 0:
-            return  # too short for the tool's clock or its decimals
         if size is None or time_us is None:
+            if size is not None and number(record, "time_us") == 0:
+                return  # too short for the tool's clock or its decimals
             raise Malformed("a timing needs 'bytes' and a positive 'time_us'")
-        workload = Workload(
-            name(record, "collective"),
-            whole(record, "ranks") or 0,
-            name(record, "dtype"),
-            name(record, "op"),
-            record.get("in_place") is True,
-        )
-        memory = name(record, "memory")
-        mode = Mode(name(record, "pacing"), name(record, "buffers"))
-        series = Series(workload, mode, name(record, "method"), "" if memory == "private" else memory)
-        launches = record.get("launches_us")
-        measurement = Measurement(
-            time_us,
-            _bus_bandwidth(record, workload, size, time_us),
-            positive(record, "time_low_us"),
-            positive(record, "time_high_us"),
-            positive(record, "p99_us"),
-            tuple(filter(as_positive, launches)) if isinstance(launches, list) else (),
-            name(record, "source"),
-        )
-        self._points.setdefault(series, {}).setdefault(size, []).append(measurement)
+        series = _series(names(record, _LABELS), whole(record, "ranks") or 0, record.get("in_place") is True)
+        busbw = record.get("busbw")
+        if "busbw" not in record and (
+            factor := bus_factor(series.workload.collective, series.workload.ranks)
+        ):
+            busbw = factor * size / time_us / 1e3
+        packed = marshal.dumps((time_us, busbw, *map(record.get, _DETAILS)))
+        self._records.setdefault(series, []).append((size, packed))
 
     def series(self) -> list[Series]:
-        return list(self._points)
+        return list(self._records)
 
     def curve(self, series: Series) -> list[Point]:
         """In order of size."""
-        sizes = self._points.get(series, {})
-        return [Point(size, sizes[size]) for size in sorted(sizes)]
+        by_size: dict[int, list[bytes]] = {}
+        for size, packed in self._records[series]:
+            by_size.setdefault(size, []).append(packed)
+        return list(map(Point._make, sorted(by_size.items())))
+
+    def has_sizes(self, series: Series) -> bool:
+        """False for a barrier, which has no curve to draw."""
+        return any(size for size, _ in self._records[series])
 
     def count_points(self) -> int:
-        return sum(map(len, self._points.values()))
+        return sum(len(dict(records)) for records in self._records.values())
 
 
 def geometric_mean(values: list[float]) -> float:

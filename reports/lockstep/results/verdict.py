@@ -60,7 +60,7 @@ class Verdict:
 
 
 def is_failure(status: str) -> bool:
-    return status not in HARMLESS and status != "measured"
+    return status not in HARMLESS and status not in ("measured", "left_out")
 
 
 def judge(run: Run) -> Verdict:
@@ -136,9 +136,10 @@ def _not_tested(run: Run) -> list[str]:
     }
     lines = [f"{method} is unavailable: {reason}" for method, reason in unavailable.items()]
     methods_by_reason: dict[tuple[str, str], list[str]] = {}
-    for method, suite, reason in run.skipped:
+    for (method, suite, reason), subject in run.skipped.items():
+        what = " ".join(word for word in subject if word not in ("", "none"))
         if method not in unavailable:
-            methods_by_reason.setdefault((suite, reason), []).append(method)
+            methods_by_reason.setdefault((f"{suite} of {what}" if what else suite, reason), []).append(method)
     for (suite, reason), methods in methods_by_reason.items():
         lines.append(f"{suite}{_on_methods(methods)}: {reason or 'skipped'}")
     suites = {suite for _, suite, _ in run.tally} | ({"train"} if run.steps else set())

@@ -1,0 +1,131 @@
+"""Reads other tools' logs into a result file."""
+
+import argparse
+import json
+from collections.abc import Iterable
+from pathlib import Path
+
+from lockstep.commands.expect import print_judgements
+from lockstep.errors import BadInput
+from lockstep.files import new_folder, write_whole
+from lockstep.gates.expect import hold_to
+from lockstep.gates.expect_file import read_expectations
+from lockstep.logs import names
+from lockstep.logs.model import Log, LoggedRun
+from lockstep.logs.reader import TOOLS, read_log
+from lockstep.logs.records import caveats, has_failed, import_records, why_incomplete, why_unchecked
+from lockstep.results.fields import Record
+from lockstep.results.reader import FILE_NAME
+from lockstep.results.run import Run
+from lockstep.text import counted, printable
+
+
+def _collective(text: str) -> str:
+    name = names.collective_of_program(text) or names.collective(text)
+    if name not in names.COLLECTIVES:
+        raise argparse.ArgumentTypeError(
+            f"unknown collective '{text}'; choose from {', '.join(names.COLLECTIVES)}"
+        )
+    return name
+
+
+def _ranks(text: str) -> int:
+    if not (text.isascii() and text.isdigit() and 1 <= int(text) <= 10**9):
+        raise argparse.ArgumentTypeError(f"'{text}' is not a rank count; give a whole number from 1")
+    return int(text)
+
+
+def declare(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("files", metavar="FILE", nargs="+", help=f"output of {TOOLS}; - is standard input")
+    parser.add_argument("--out", metavar="DIR", type=Path, help="default: a new folder in lockstep-results")
+    parser.add_argument("--collective", type=_collective, help="for runs that do not name theirs")
+    parser.add_argument(
+        "--ranks", metavar="N", type=_ranks, help="for runs that do not give their rank count"
+    )
+    parser.add_argument(
+        "--method", metavar="NAME", help="what to call the library; default: nccl, rccl or mpi"
+    )
+    parser.add_argument("--expect", metavar="FILE", help="holds the logs to a site's acceptance figures")
+
+
+def _supply(run: LoggedRun, options: argparse.Namespace) -> list[str]:
+    """Fills in what the log does not say. Returns remarks on what is still unknown, or was overruled."""
+    remarks = []
+    run.method = options.method or run.method
+    for flag in ("collective", "ranks"):
+        said, given = getattr(run, flag), getattr(options, flag)
+        if said is None and given is None and run.rows and "collective" not in run.rows[0].extra:
+            remarks.append(f"the log does not give the {flag}; --{flag} does")
+        elif said is None:
+            setattr(run, flag, given)
+        elif given not in (None, said):
+            remarks.append(f"--{flag} {given} is not used: the log says {said}")
+    return remarks
+
+
+def _outcome(run: LoggedRun) -> str:
+    if has_failed(run):
+        wrong = [row for row in run.rows if row.wrong]
+        rows = f"wrong values at {wrong[0].bytes} bytes (line {wrong[0].line})" if wrong else ""
+        return "FAILED: " + "; ".join(filter(None, (rows, run.failure.replace("\n", " "))))
+    if reason := why_incomplete(run):
+        return f"INCOMPLETE: {reason}"
+    return "timed, not checked" if why_unchecked(run, run.rows) else "passed"
+
+
+def _describe(log: Log, options: argparse.Namespace) -> list[str]:
+    lines = [log.name]
+    for run in log.runs:
+        remarks = _supply(run, options) + run.left_out + caveats(run)
+        facts = (
+            run.tool,
+            run.collective,
+            run.ranks and counted(run.ranks, "rank"),
+            counted(len(run.rows), "timing"),
+        )
+        lines.append(f"  line {run.line}: {', '.join(str(fact) for fact in facts if fact)}: {_outcome(run)}")
+        lines += [f"    {remark}" for remark in remarks]
+    if log.shards:
+        failed = sum(shard["status"] not in ("pass", "skip") for shard in log.shards)
+        lines.append(f"  {counted(len(log.shards), 'test')}, {failed} failed")
+    if log.shard_settings:
+        lines.append(f"  the timeouts of {counted(len(log.shard_settings), 'test')}")
+    if log.unread_count:
+        ending = ", among them:" if log.unread_count > len(log.unread) else ":"
+        lines.append(f"  {counted(log.unread_count, 'unreadable line')}{ending}")
+        lines += [f"    {number}: {text}" for number, text in sorted(log.unread)]
+    return lines
+
+
+def _refuse_earlier_run(folder: Path | None) -> None:
+    if folder and any(Path(folder, name).exists() for name in (FILE_NAME, "report.html")):
+        raise BadInput(
+            f"'{folder}' holds an earlier run, which is never overwritten; give --out another folder"
+        )
+
+
+def _add(records: Iterable[Record], run: Run, lines: list[str]) -> None:
+    for record in records:
+        run.add(record)
+        lines.append(json.dumps(record) + "\n")
+
+
+def execute(options: argparse.Namespace) -> int:
+    _refuse_earlier_run(options.out)
+    expectations = read_expectations(options.expect) if options.expect is not None else None
+    logs = [read_log(path) for path in dict.fromkeys(options.files)]
+    if not any(log.runs or log.shards for log in logs):
+        raise BadInput("a list of tests holds no results; also give the file from `ctest --output-junit`")
+    summary = [line for log in logs for line in _describe(log, options)]
+    run, lines = Run(Path(FILE_NAME), "import"), list[str]()
+    _add(import_records(logs), run, lines)
+    judgements = hold_to(expectations, run) if expectations else []
+    _add(judgements, run, lines)
+    status = "fail" if run.failures.count else "interrupted" if run.gaps else "pass"
+    _add([{"kind": "end", "status": status}], run, lines)
+    path = (options.out or new_folder("import")) / FILE_NAME
+    write_whole(path, "".join(lines))
+    print(printable("\n".join(summary)))
+    print_judgements(judgements)
+    print(path.absolute())
+    return 0 if status == "pass" else 1

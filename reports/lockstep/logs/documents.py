@@ -1,0 +1,54 @@
+"""Finds the JSON documents in a log, whole or cut off."""
+
+import json
+import re
+from typing import NamedTuple
+
+from lockstep.logs.lines import Line
+
+START = re.compile(r'\[?\s*\{\s*(?:"|$)|\[$')
+_STRING_OR_BRACKET = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"?|[{}\[\]]')
+_PRINTF_NON_FINITE = re.compile(r'(?<=":) ?-?(?:inf|nan)(?=\s*[,}])')
+_CLOSING = {"{": "}", "[": "]"}
+
+
+class Document(NamedTuple):
+    value: object
+    line: int
+    is_whole: bool
+
+
+class DocumentText:
+    """Gathers lines until the first bracket closes."""
+
+    def __init__(self) -> None:
+        self.lines: list[Line] = []
+        self._open: list[str] = []
+        self._length = 0
+        self._last_close = (0, "")
+
+    def add(self, line: Line) -> int | None:
+        """Where in the line's text the document ends, if it does."""
+        self.lines.append(line)
+        for token in _STRING_OR_BRACKET.finditer(line.text):
+            if token[0] in _CLOSING:
+                self._open.append(_CLOSING[token[0]])
+            elif token[0] in ("}", "]"):
+                self._open.pop()
+                # Deeper than this is inside a row, and half a row is no use.
+                if len(self._open) <= 2:
+                    self._last_close = (self._length + token.end(), "".join(reversed(self._open)))
+                if not self._open:
+                    return token.end()
+        self._length += len(line.text) + 1
+        return None
+
+    def parse(self) -> Document:
+        """One that was cut off is read up to its last whole element. Raises ValueError if it is no JSON."""
+        end, closing = self._last_close
+        text = "\n".join(line.text for line in self.lines)[:end] + closing
+        try:
+            value = json.loads(_PRINTF_NON_FINITE.sub("null", text), strict=False)
+        except RecursionError:
+            raise ValueError("nested too deeply") from None
+        return Document(value, self.lines[0].number, not self._open)

@@ -1,0 +1,130 @@
+"""Works out what a log holds, line by line, so that one file may hold runs of several tools."""
+
+import re
+from collections.abc import Iterator
+
+from lockstep.errors import BadInput
+from lockstep.files import TextFile
+from lockstep.logs import ctest, documents
+from lockstep.logs.google_benchmark import read_google_benchmark
+from lockstep.logs.imb import ImbReader
+from lockstep.logs.lines import Line, clean_lines
+from lockstep.logs.model import Log, LoggedRun
+from lockstep.logs.nccl_json import read_nccl_json, read_rccl_json
+from lockstep.logs.nccl_text import NcclReader
+from lockstep.logs.osu import OsuReader
+from lockstep.text import counted
+
+TOOLS = "nccl-tests, rccl-tests, OSU, the Intel MPI Benchmarks, Google Benchmark's JSON, or ctest's JUnit"
+_MOST_LINES = 50_000_000
+_LONGEST_TEXT_LINE = 4000
+_DOCUMENT_READERS = (read_nccl_json, read_rccl_json, read_google_benchmark, ctest.read_test_list)
+_RESULT_KEYS = re.compile('"(?:start_time|nccl_version|out_of_place|busBw|num_cpus|benchmarks)"')
+_CRASH = re.compile(
+    r"Test (?:\w+ )?failure|Test timeout|(?:Cuda|NCCL|HIP) failure|Invalid number of GPUs"
+    r"|DATA VALIDATION ERROR|Segmentation fault|Bus error|core dumped|Process received signal"
+    r"|Caught signal \d|oom.kill|MPI_ABORT was invoked|called MPI_Abort|An error occurred in MPI_"
+    r"|Fatal error in P?MPI|Abort\(\d+\) on node|BAD TERMINATION|exited on signal"
+    r"|exited with non-zero status|a non-zero exit code|exiting improperly|job killed: walltime"
+    r"|srun: error: .*(?:Exited with exit code|Killed|Terminated|Abort|Out Of Memory)"
+    r"|\*\*\* (?:JOB|STEP) .* (?:CANCELLED|FAILED)|(?:^|\d )(?:Killed|Terminated|Aborted)(?:$|  )"
+)
+
+
+class _TextReader:
+    def __init__(self, log: Log) -> None:
+        self._log = log
+        self._nccl, self._osu, self._imb = NcclReader(log), OsuReader(log), ImbReader(log)
+
+    def read(self, line: Line) -> None:
+        whole = line.text[:_LONGEST_TEXT_LINE]
+        text = self._nccl.debug.remove(whole)
+        line = line._replace(text=text.strip(), raw=line.raw[:_LONGEST_TEXT_LINE])
+        if text == whole and (crash := _CRASH.search(line.raw) or _CRASH.search(text)):
+            self._crash(line, crash)
+        elif line.text and not self._is_understood(line):
+            self._log.could_not_read(line.number, line.raw)
+
+    def _is_understood(self, line: Line) -> bool:
+        is_read = self._imb.read(line) or self._osu.read(line) or self._nccl.read(line)
+        return is_read or line.text.startswith(("#", "```"))
+
+    def _crash(self, line: Line, crash: re.Match[str]) -> None:
+        self._nccl.begin_if_announced(line)
+        run = self._log.runs[-1] if self._log.runs else self._log.begin(LoggedRun("", line.number, ""))
+        run.fail(line.number, crash.string)
+
+    def close(self) -> None:
+        self._nccl.close()
+        self._osu.close()
+
+
+def _read_document(text: documents.DocumentText, log: Log) -> bool:
+    try:
+        document = text.parse()
+    except ValueError as error:
+        is_results = any(_RESULT_KEYS.search(line.text) for line in text.lines)
+        if is_results:
+            log.begin(LoggedRun("", text.lines[0].number, "", cut_off=f"its JSON is damaged ({error})"))
+        return is_results
+    if isinstance(document.value, dict) and document.value.get("kind") == "environment":
+        raise BadInput(f"'{log.name}' holds Lockstep's own results; give it to `lockstep report`")
+    return any(read(document, log) for read in _DOCUMENT_READERS)
+
+
+def _outside_documents(lines: Iterator[Line], log: Log) -> Iterator[Line]:
+    """Reads the JSON and XML, and passes on the rest, with whatever only looked like JSON."""
+    text: documents.DocumentText | None = None
+    for line in lines:
+        if line.number > _MOST_LINES:
+            raise BadInput(f"'{log.name}' has more than {_MOST_LINES:,} lines; split it")
+        if line.number <= 3 and ctest.XML_START.match(line.text):
+            ctest.read_junit("\n".join([line.text, *(rest.raw for rest in lines)]), log)
+            return
+        while line.text and (text or documents.START.match(line.text)):
+            text = text or documents.DocumentText()
+            end = text.add(line)
+            if end is not None:
+                if not _read_document(text, log):
+                    yield from text.lines
+                    end = len(line.text)
+                text = None
+            line = line._replace(text="" if end is None else line.text[end:].lstrip(", "), raw="")
+        yield line
+    if text and not _read_document(text, log):
+        yield from text.lines
+    elif text:  # what followed the cut may say why
+        yield from (line for line in text.lines[1:] if not line.text.startswith(('"', "{", "}", "[", "]")))
+
+
+def _require_content(log: Log, is_blank: bool) -> None:
+    if any(run.tool for run in log.runs) or log.shards or log.shard_settings:
+        return
+    if log.runs:
+        reason = f"only an error ({log.runs[0].failure})" if log.runs[0].failure else log.runs[0].cut_off
+    elif log.unread:
+        number, text = log.unread[0]
+        reason = f"{counted(log.unread_count, 'line')} of something else, such as line {number}: {text[:80]}"
+    else:
+        reason = "it is empty" if is_blank else "only comments and debug lines"
+    raise BadInput(
+        f"'{log.name}' holds no results: {reason}. Give the output of {TOOLS}; "
+        "an excerpt from OSU or Intel's benchmarks needs its column headings"
+    )
+
+
+def read_log(path: str) -> Log:
+    file = TextFile(path)
+    log = Log(file.name)
+    reader, is_blank = _TextReader(log), True
+    for line in _outside_documents(clean_lines(file), log):
+        is_blank = is_blank and not line.raw
+        reader.read(line)
+    reader.close()
+    _require_content(log, is_blank)
+    for run in log.runs:
+        if not run.rows and not run.left_out:
+            run.cut_off = run.cut_off or "it has no rows"
+    if file.cut_off and log.runs:
+        log.runs[-1].cut_off = "its gzip data is cut off or damaged"
+    return log

@@ -1,0 +1,139 @@
+"""Turns what logs say into result records."""
+
+from collections.abc import Iterator
+
+from lockstep.logs.model import Log, LoggedRun, Row
+from lockstep.results.fields import Record
+from lockstep.results.reader import SCHEMA
+from lockstep.results.timings import bus_factor
+from lockstep.text import counted, listed, show
+
+_ONE_RANK = "one rank ran alone, so nothing crossed a link; was it built with MPI support?"
+# OSU and Intel's benchmarks give one rank's share as the size of these.
+_SIZED_PER_RANK = ("all_gather", "all_to_all", "gather", "scatter")
+
+
+def _source(log: Log, line: int) -> str:
+    """The end of a long path says most."""
+    return show(f"{log.name if len(log.name) < 100 else '…' + log.name[-99:]}:{line}")
+
+
+def _is_one_rank(run: LoggedRun) -> bool:
+    fast = [row for row in run.rows if (row.algbw or 0) > 1]
+    return run.ranks == 1 or (bool(fast) and all(row.busbw == 0 for row in fast))
+
+
+def caveats(run: LoggedRun) -> list[str]:
+    """Why its rows may prove less than they seem to."""
+    return [_ONE_RANK] if _is_one_rank(run) else [run.unjudged] if run.unjudged else []
+
+
+def why_incomplete(run: LoggedRun) -> str:
+    rows = (
+        f"{counted(len(run.damaged), 'row')} could not be read (line {listed([str(n) for n in run.damaged])})"
+    )
+    return "; ".join(filter(None, (run.cut_off, rows if run.damaged else "")))
+
+
+def has_failed(run: LoggedRun) -> bool:
+    return bool(run.failure) or any(row.wrong for row in run.rows)
+
+
+def why_unchecked(run: LoggedRun, rows: list[Row]) -> str:
+    unlooked = [f"{run.tool} did not check the values"] if all(row.wrong is None for row in rows) else []
+    return "; ".join(caveats(run) + unlooked)
+
+
+def _bandwidths(run: LoggedRun, row: Row) -> tuple[float | None, float | None]:
+    factor = bus_factor(run.collective or "", run.ranks or 0)
+    if row.algbw is not None or row.busbw is not None or not row.time_us:
+        return row.algbw, row.busbw
+    shares = run.ranks if run.collective in _SIZED_PER_RANK else 1
+    if not shares or (run.collective == "reduce_scatter" and run.tool != "OSU"):
+        return None, None  # what Intel's size counts for a reduce-scatter differs between versions
+    algbw = shares * row.bytes / row.time_us / 1e3
+    return algbw, None if factor is None else factor * algbw
+
+
+def _timing(run: LoggedRun, row: Row) -> Record:
+    algbw, busbw = _bandwidths(run, row)
+    timing: Record = {
+        "dtype": row.dtype,
+        "op": row.op,
+        "bytes": row.bytes,
+        "in_place": row.in_place,
+        "time_us": row.time_us,
+    }
+    timing |= {"algbw": algbw, "busbw": busbw, "buffers": "reused", "pacing": run.pacing, "wrong": row.wrong}
+    return timing | row.extra
+
+
+def _checks(run: LoggedRun) -> Iterator[Record]:
+    by_case: dict[tuple[str | None, str | None], list[Row]] = {}
+    for row in run.rows:
+        by_case.setdefault((row.dtype, row.op), []).append(row)
+    for (dtype, op), rows in (by_case or {(None, None): []}).items():
+        if run.failure or any(row.wrong for row in rows):
+            status, detail = "fail", run.failure or "Some rows have wrong values."
+        else:
+            detail = why_unchecked(run, rows) or (why_incomplete(run) and "the run is incomplete")
+            status = "skip" if detail else "pass"
+        yield {"dtype": dtype, "op": op, "status": status, "detail": detail or None}
+
+
+def _run_records(log: Log, run: LoggedRun) -> Iterator[Record]:
+    source, method = _source(log, run.line), run.method or None
+    subject = {"method": method, "collective": run.collective, "ranks": run.ranks}
+    where = {"stage": "import", "logged_run": source, "host": listed(sorted(run.hosts), 4) or None}
+    if run.tool:
+        library = {"version": run.library_version, "transports": sorted(run.transports), "source": source}
+        yield {
+            "kind": "method",
+            "method": method,
+            "available": True,
+            "tool": f"{run.tool} {run.tool_version or ''}".strip(),
+            **library,
+        }
+    for row in run.rows:
+        yield {
+            "kind": "timing",
+            **subject,
+            **_timing(run, row),
+            **(where if row.wrong else {}),
+            "source": _source(log, row.line),
+        }
+    for check in _checks(run):
+        yield {"kind": "check", **subject, **check, **where, "source": source}
+    for reason in run.left_out:
+        yield {"kind": "not_tested", "stage": "import", "method": method, "reason": f"{source}: {reason}"}
+    if reason := why_incomplete(run):
+        yield {"kind": "incomplete", "message": f"The run at {source} is not whole: {reason}."}
+
+
+def _environment(logs: list[Log]) -> Record:
+    runs = [run for log in logs for run in log.runs]
+    environment: Record = {"kind": "environment", "schema": SCHEMA, "command": "lockstep import"}
+    environment["logs"] = [show(log.name) for log in logs]
+    if hosts := sorted(set().union(*(run.hosts for run in runs))):
+        environment["host"] = listed(hosts, 64)
+    if devices := sorted(set().union(*(run.devices for run in runs))):
+        environment["gpu"] = listed(devices)
+    for run in reversed(runs):
+        environment |= run.facts
+    return environment
+
+
+def import_records(logs: list[Log]) -> Iterator[Record]:
+    """All but the end record."""
+    yield _environment(logs)
+    settings = {name: each for log in logs for name, each in log.shard_settings.items()}
+    for log in logs:
+        for run in log.runs:
+            yield from _run_records(log, run)
+        for shard in log.shards:
+            yield shard | settings.get(shard["name"], {})
+        if log.unread_count:
+            # The lines' text stays out: a job's output may hold anything, secrets included.
+            first = listed([str(number) for number, _ in sorted(log.unread)], 10)
+            count = counted(log.unread_count, "unreadable line")
+            yield {"kind": "note", "message": f"{show(log.name)}: {count}, such as {first}."}

@@ -1,0 +1,65 @@
+"""The verdict as JUnit XML: a suite for each run, with a failure or an error exactly when it did not pass."""
+
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from lockstep.report.matrix import counts_by_cell
+from lockstep.results.findings import Finding
+from lockstep.results.verdict import Outcome, Verdict, is_failure
+
+_COUNTED = {"failures": "failure", "errors": "error", "skipped": "skipped"}
+
+
+def _case(
+    suite: Element, group: str, name: str, outcome: str = "", message: str = "", text: str = ""
+) -> None:
+    case = SubElement(suite, "testcase", classname=f"lockstep.{group}", name=name)
+    if outcome:
+        SubElement(case, outcome, message=message).text = text
+
+
+def _story(finding: Finding) -> str:
+    return "\n".join(
+        filter(None, (*finding.places, finding.story, finding.repeat and f"Repeat: {finding.repeat}"))
+    )
+
+
+def _count(element: Element) -> None:
+    element.set("tests", str(len(element.findall(".//testcase"))))
+    for attribute, tag in _COUNTED.items():
+        element.set(attribute, str(len(element.findall(f".//{tag}"))))
+
+
+def _suite(verdict: Verdict) -> Element:
+    suite = Element("testsuite", name=verdict.run.label)
+    outcome = {Outcome.PASS: "", Outcome.FAIL: "failure"}.get(verdict.outcome, "error")
+    story = "\n".join([*verdict.run.gaps, *verdict.next_steps])
+    _case(suite, "run", "verdict", outcome, f"{verdict.word}: {verdict.headline}", story)
+    for finding in verdict.failures:
+        _case(
+            suite, finding.suite, finding.title, "failure", finding.detail or finding.status, _story(finding)
+        )
+    for finding in verdict.known_bugs:
+        _case(
+            suite,
+            finding.suite,
+            finding.title,
+            "skipped",
+            f"known vendor bug: {finding.known_bug}",
+            _story(finding),
+        )
+    # The name holds no count, so that CI follows one test from run to run.
+    for (method, name), counts in counts_by_cell(verdict.run).items():
+        if counts["pass"] and not any(map(is_failure, counts)):
+            _case(suite, name, method or "whole run")
+    for line in verdict.not_tested:
+        _case(suite, "not_tested", line, "skipped", line)
+    _count(suite)
+    return suite
+
+
+def render_junit(verdicts: list[Verdict]) -> str:
+    root = Element("testsuites", name="lockstep")
+    root.extend([_suite(verdict) for verdict in verdicts])
+    _count(root)
+    indent(root)
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="unicode")}\n'

@@ -1,0 +1,108 @@
+import json
+
+import pytest
+import sample_logs as logs
+from samples import END, ENVIRONMENT, check, passing, sweep
+
+
+@pytest.fixture
+def site(tmp_path):
+    def write(text):
+        (tmp_path / "site.toml").write_text(text)
+        return "site.toml"
+
+    return write
+
+
+@pytest.mark.parametrize(
+    ("text", "missed"),
+    [
+        ('methods = ["shm", "mpi"]', ""),
+        ('methods = ["shm", "nccl"]', "nccl: required method"),
+        ('[[timing]]\nmethod = "shm"\ncollective = "AllReduce"\nmin_size = "1 MiB"\nmin_busbw = 3.9', ""),
+        ('[[timing]]\nmethod = "shm"\nmin_size = "1M"\nmin_busbw = 4.1', "The worst is 3.997 GB/s (shm"),
+        ('[[timing]]\nmethod = "shm"\nsize = 8\nmax_time_us = 1', ""),
+        ("[[timing]]\nmax_size = 32\nmax_time_us = 1", "The worst is 3.264 µs (tcp"),
+        ("[[timing]]\nsize = 9\nmax_time_us = 1000", "No timing matches"),
+        ("[[timing]]\nranks = 16\nmax_time_us = 1e9", "No timing matches ranks 16"),
+        ('[transport]\nmpi = "IB"', "No transport was recorded"),
+    ],
+)
+def test_a_run_is_held_to_each_kind_of_figure(cli, results, site, text, missed):
+    done = cli("expect", site(text), results(passing()))
+    assert done.status == (1 if missed else 0)
+    assert missed in done.out
+
+
+@pytest.mark.parametrize(
+    ("networks", "status"), [(["IB"], 0), (["Socket"], 1), (["IB", "Socket"], 1), ([], 1)]
+)
+def test_a_fall_back_to_sockets_fails(imported, site, networks, status):
+    debug = "".join(
+        f"gpu00:1:2 [0] NCCL INFO Channel 00 : 0 -> 2 [send] via NET/{each}/0\n" for each in networks
+    )
+    run = imported(logs.nccl(rows=debug + logs.nccl_rows()), "--expect", site('transport = { nccl = "IB" }'))
+    assert (run.status, run.of("expectation")[0]["status"]) == (status, "fail" if status else "pass")
+
+
+def test_one_slow_run_among_many_is_found(imported, site):
+    slow = logs.nccl().replace("20.10", "99.00")
+    run = imported(
+        logs.nccl() * 2 + slow + logs.nccl(), "--expect", site('[[timing]]\nsize = "1K"\nmax_time_us = 30')
+    )
+    assert run.status == 1
+    assert "99 µs (nccl, all_reduce, float32 sum, 4 ranks, 1 KiB, job.log:55)" in run.out
+
+
+def test_an_unknown_bandwidth_meets_nothing(imported, site):
+    file = site("[[timing]]\nmin_busbw = 0.001")
+    assert imported(logs.osu(), "--expect", file).status == 1
+    assert imported(logs.osu(), "--expect", file, "--ranks", 4).status == 0
+
+
+def test_a_passing_run_writes_a_file_that_it_meets_and_a_slower_run_does_not(cli, results):
+    runs = {
+        scale: results([ENVIRONMENT, check(), *sweep(scale=scale), END], str(scale))
+        for scale in (1, 1.2, 1.3)
+    }
+    assert cli("expect", "site.toml", runs[1], "--write").status == 0
+    assert [cli("expect", "site.toml", run).status for run in runs.values()] == [0, 0, 1]
+    assert "never overwritten" in cli("expect", "site.toml", runs[1.3], "--write").err
+    assert cli("expect", "wide.toml", runs[1], "--write", "--margin", 40).status == 0
+    assert cli("expect", "wide.toml", runs[1.3]).status == 0
+
+
+def test_a_failed_run_neither_writes_nor_meets_expectations(cli, results, site, tmp_path):
+    run = results([ENVIRONMENT, check(), check("mpi", "fail"), *sweep(), END])
+    assert cli("expect", "new.toml", run, "--write").status == 1
+    assert not (tmp_path / "new.toml").exists()
+    assert cli("expect", site('methods = "shm"'), run).status == 1
+
+
+def test_a_run_in_progress_gets_the_records(cli, results, site):
+    run = results([ENVIRONMENT, check()])
+    assert cli("expect", site('methods = ["shm", "tcp"]'), run, "--record").status == 1
+    added = [json.loads(line) for line in (run / "results.jsonl").read_text().splitlines()[2:]]
+    assert [(record["method"], record["status"]) for record in added] == [("shm", "pass"), ("tcp", "fail")]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "expects nothing"),
+        ("methods = [", "not valid TOML"),
+        ("version = 2", "newer Lockstep"),
+        ('method = "shm"', "the keys are version, methods"),
+        ("methods = [1]", "in quotes"),
+        ("[[timing]]\nsize = 8", "timing 1 expects nothing"),
+        ("[[timing]]\nmin_bw = 8", "unknown key 'min_bw'"),
+        ("[[timing]]\nmin_busbw = nan", "a number above 0"),
+        ('[[timing]]\nsize = "1 MB"\nmin_busbw = 1', "powers of 1024"),
+        ("[[timing]]\nmin_size = 9\nmax_size = 8\nmin_busbw = 1", "not above max_size"),
+        ('[[timing]]\nranks = "2"\nmin_busbw = 1', "a whole number"),
+    ],
+)
+def test_a_bad_file_is_refused(cli, site, text, cause):
+    done = cli("expect", site(text))
+    assert done.status == 2
+    assert cause in done.err

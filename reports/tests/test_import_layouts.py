@@ -1,0 +1,180 @@
+import json
+
+import pytest
+import sample_logs as logs
+from sample_logs import FOOTER, SETTINGS, SIZES, devices, heading, nccl_rows, time_us
+
+READINGS = [(size, time_us(size)) for size in SIZES]
+PER_ITERATION = "#wrong i_min i_max i_p99 i_cv%"
+STAMPED = nccl_rows().replace("\n", "  2026-01-02 03:04:05\n")
+
+
+@pytest.mark.parametrize(
+    ("log", "method", "collective", "ranks", "status"),
+    [
+        (logs.nccl(), "nccl", "all_reduce", 4, "pass"),
+        (logs.nccl("alltoall_perf_mpi"), "nccl", "all_to_all", 4, "pass"),
+        (logs.nccl(rows=STAMPED), "nccl", "all_reduce", 4, "pass"),
+        (logs.nccl(rows=nccl_rows(verdict="N/A")), "nccl", "all_reduce", 4, "skip"),
+        (SETTINGS + heading(time="cputime") + nccl_rows() + FOOTER, "nccl", None, None, "pass"),
+        (
+            heading(verdict=PER_ITERATION) + nccl_rows(extra=" 1.0 9.0 8.0 2.5") + FOOTER,
+            "nccl",
+            None,
+            None,
+            "pass",
+        ),
+        (logs.nccl_2019("redop", "float  sum"), "nccl", None, 4, "pass"),
+        (logs.nccl_2019("root", "float  0"), "nccl", None, 4, "pass"),
+        (logs.nccl_2019("redop root", "float sum 0"), "nccl", None, 4, "pass"),
+        ("$ ./build/all_gather_perf -g 4\n" + logs.nccl_2019("", "float"), "nccl", "all_gather", 4, "pass"),
+        (nccl_rows() + FOOTER, "nccl", None, None, "pass"),
+        (nccl_rows("float", "0e+00") + FOOTER, "nccl", None, None, "pass"),
+        (nccl_rows("float 0", "0e+00") + FOOTER, "nccl", None, None, "pass"),
+        (
+            SETTINGS + "rccl-tests: Version develop:abc\n" + devices() + heading() + nccl_rows() + FOOTER,
+            "rccl",
+            None,
+            4,
+            "pass",
+        ),
+        (logs.nccl_json(), "nccl", "all_reduce", 4, "pass"),
+        (json.dumps(json.loads(logs.nccl_json()), indent=1), "nccl", "all_reduce", 4, "pass"),
+        (logs.rccl_json(), "rccl", "all_reduce", 4, "pass"),
+        (logs.osu(), "mpi", "all_reduce", None, "skip"),
+        (logs.osu("MPI-CUDA All-to-All Personalized Exchange Latency"), "mpi", "all_to_all", None, "skip"),
+        (logs.osu("NCCL Broadcast Latency"), "nccl", "broadcast", None, "skip"),
+        (logs.osu("MPI Latency", "Latency (us)"), "mpi", "ping_pong", None, "skip"),
+        (logs.osu("MPI Bandwidth", "Bandwidth (MB/s)", "{1:20.6f}"), "mpi", "bandwidth", None, "skip"),
+        (
+            logs.osu(
+                columns="Avg Latency(us)   Min Latency(us)   Max Latency(us)  Iterations",
+                cells=" {0:.2f} 1.00 999.00 100",
+            ),
+            "mpi",
+            "all_reduce",
+            None,
+            "skip",
+        ),
+        (
+            logs.osu(
+                "MPI Non-blocking Allreduce Latency",
+                "Overall(us) Compute(us) Pure Comm.(us) Overlap(%)",
+                " 1.00 2.00 {0:.2f} 3.00",
+            ),
+            "mpi",
+            "iallreduce",
+            None,
+            "skip",
+        ),
+        (
+            logs.osu(columns="Avg Latency(us)   Validation", cells=" {0:.2f} Pass"),
+            "mpi",
+            "all_reduce",
+            None,
+            "pass",
+        ),
+        (logs.osu().split("v7.4")[1], "mpi", None, None, "skip"),
+        (logs.imb(), "mpi", "all_reduce", 4, "skip"),
+        (logs.imb("Bcast", defects="  0.00"), "mpi", "broadcast", 4, "pass"),
+        (logs.google_benchmark(), "benchmark", "sum/float32", None, "skip"),
+        (
+            "Running ./kernels\nLoad Average: 1.0\n" + logs.google_benchmark(),
+            "benchmark",
+            "sum/float32",
+            None,
+            "skip",
+        ),
+    ],
+    ids=lambda value: "log" if "\n" in str(value) else None,
+)
+def test_each_layout_gives_its_readings_and_no_more(imported, log, method, collective, ranks, status):
+    run = imported(log)
+    assert run.status == 0
+    assert [(size, round(time, 2)) for size, time in run.readings("bytes", "time_us")] == READINGS
+    assert set(run.readings("method", "collective", "ranks")) == {(method, collective, ranks)}
+    assert [check["status"] for check in run.of("check")] == [status]
+
+
+@pytest.mark.parametrize(
+    ("log", "status"),
+    [
+        (logs.nccl_1(), "skip"),
+        (
+            logs.nccl_1(verdict="delta", device="#   Rank  {0} uses device  {0} [0x0a] GPU\n") + FOOTER[1:],
+            "pass",
+        ),
+        (
+            SETTINGS
+            + logs.nccl_1("root", "float 0", groups=1, device="#   Rank  {0} on h device  {0} [0x0a] GPU\n")
+            + FOOTER[1:],
+            "pass",
+        ),
+    ],
+    ids=["first", "delta", "broadcast"],
+)
+def test_nccl_1_gives_milliseconds(imported, log, status):
+    run = imported(log)
+    assert run.readings("bytes", "time_us", "ranks") == [(size, round(time), 4) for size, time in READINGS]
+    assert (run.status, run.of("check")[0]["status"]) == (0, status)
+
+
+def test_a_row_keeps_its_labels_and_both_placements(imported):
+    row = "  8589934592  1073741824  double  prod  -1  1.6e+07  0.54  0.81  0  1.7e+07  0.51  0.76  N/A\n"
+    fields = ("in_place", "time_us", "busbw", "dtype", "op", "wrong", "pacing", "source")
+    assert [
+        tuple(timing[field] for field in fields) for timing in imported(logs.nccl(rows=row)).of("timing")
+    ] == [
+        (False, 16e6, 0.81, "float64", "prod", 0, "back_to_back", "job.log:13"),
+        (True, 17e6, 0.76, "float64", "prod", None, "back_to_back", "job.log:13"),
+    ]
+
+
+def test_flags_supply_only_what_the_log_does_not_say(imported):
+    assert set(imported(logs.osu()).readings("ranks", "busbw")) == {(None, None)}
+    run = imported(
+        logs.osu() + logs.nccl_2019("redop", "float sum"), "--ranks", 8, "--collective", "allgather"
+    )
+    assert set(run.readings("collective", "ranks")) == {("all_reduce", 8), ("all_gather", 4)}
+    assert run.readings("busbw")[0] == (pytest.approx(1.75 * 1024 / time_us(1024) / 1e3),)
+    assert "--ranks 8 is not used: the log says 4" in run.out
+
+
+def test_several_runs_of_several_tools_in_one_file(imported):
+    run = imported(
+        logs.nccl()
+        + logs.osu("MPI Reduce Latency")
+        + logs.nccl("sendrecv_perf")
+        + logs.imb("Gather")
+        + logs.nccl_json()
+    )
+    names = ["all_reduce", "reduce", "send_recv", "gather", "all_reduce"]
+    assert run.readings("collective", "bytes") == [(name, size) for name in names for size in SIZES]
+    assert run.status == 0
+
+
+def test_repetitions_of_a_benchmark_become_its_spread(imported):
+    assert imported(logs.google_benchmark()).of("timing")[0]["launches_us"] == pytest.approx(
+        [10.05, 20.1, 40.2]
+    )
+
+
+def test_shards_come_from_ctest_with_their_timeouts(cli, tmp_path):
+    cases = {
+        "check.shm": 'status="run">',
+        "check.tcp": 'status="fail"><failure message="Timeout"/>',
+        "check.nccl": 'status="notrun"><skipped message="SKIP_RETURN_CODE=77"/>',
+        "unit": 'status="notrun"><skipped message="Unable to find executable"/>',
+    }
+    xml = "".join(f'<testcase name="{name}" time="2.5" {rest}</testcase>\n' for name, rest in cases.items())
+    (tmp_path / "junit.xml").write_text(
+        f'<?xml version="1.0" encoding="UTF-8"?>\n<testsuite>\n{xml}</testsuite>'
+    )
+    properties = [{"name": "TIMEOUT", "value": 60.0}, {"name": "LABELS", "value": ["check", "shm"]}]
+    (tmp_path / "list.json").write_text(
+        json.dumps({"kind": "ctestInfo", "tests": [{"name": "check.shm", "properties": properties}]})
+    )
+    assert cli("import", "junit.xml", "list.json", "--out", "tests").status == 1
+    shards = [json.loads(line) for line in (tmp_path / "tests/results.jsonl").read_text().splitlines()][1:-1]
+    assert [shard["status"] for shard in shards] == ["pass", "timeout", "skip", "fail"]
+    assert (shards[0]["seconds"], shards[0]["timeout_seconds"], shards[0]["method"]) == (2.5, 60, "shm")
