@@ -27,6 +27,7 @@ void ContestFlags::add(Flags& flags) {
               [this](const std::string& given) { variants_.push_back(given); });
   common.add_plugin(flags);
   common.add_out(flags);
+  common.add_expect(flags);
   flags.integer("-N,--run_cycles,--launches", contest.launches, 1, 1000, "Launches of each method, in turns");
   flags.number("--time", seconds_, 0, "Seconds for each figure, over all its launches");
 }

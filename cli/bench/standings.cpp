@@ -51,6 +51,7 @@ Status finish_contest(std::span<const bench::Standing> standings, const std::vec
     for (const bench::Series& series : standing.cases) timed = timed || series.has_figure();
     interrupted = interrupted || standing.outcome.kind == Outcome::Kind::interrupted;
   }
+  if (!interrupted && !run.meets_expectations(progress)) failed = true;
   progress.print("\nResults are in " + run.folder());
   if (failed) return run.finish(Status::failed, interrupted);
   return run.finish(timed ? Status::ok : Status::unavailable);

@@ -57,7 +57,7 @@ bench::Sweep parse(const Arguments& arguments, ContestFlags& contest_flags) {
 Status bench_command(const Arguments& arguments) {
   ContestFlags flags;
   const bench::Sweep sweep = parse(arguments, flags);
-  RunFolder run("bench", arguments, flags.common.out);
+  RunFolder run("bench", arguments, flags.common.out, flags.common.expect);
   Progress progress;
   flags.announce(run, progress);
   progress.print(fmt::format("Buffers: {} and {}. Pacing: {}.{}", sweep.mode.buffers(), sweep.mode.memory(),

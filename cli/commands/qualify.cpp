@@ -21,6 +21,7 @@ QualifySettings parse(const Arguments& arguments) {
   settings.common.add_methods(flags, "The methods to qualify (default: each available engine's default)");
   settings.common.add_plugin(flags);
   settings.common.add_out(flags);
+  settings.common.add_expect(flags);
   flags.toggle("--full", settings.full, "Every method of each engine; takes longer");
   flags.text("--data", settings.data, "DIR",
              "Training data (default: Debian's Fashion-MNIST, or else synthetic data)");
@@ -73,7 +74,7 @@ Status qualify_command(const Arguments& arguments) {
   const std::vector<Candidate> candidates = find_candidates(settings);
   vet_training(settings);
 
-  RunFolder run("qualify", arguments, settings.common.out);
+  RunFolder run("qualify", arguments, settings.common.out, settings.common.expect);
   Qualification qualification(settings, run);
   for (const Candidate& candidate : candidates) enter(qualification, candidate);
   check_stage(qualification);

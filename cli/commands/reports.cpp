@@ -6,5 +6,8 @@
 namespace lockstep::cli {
 
 Status report_command(const Arguments& arguments) { become_python("report", arguments); }
+Status import_command(const Arguments& arguments) { become_python("import", arguments); }
+Status compare_command(const Arguments& arguments) { become_python("compare", arguments); }
+Status expect_command(const Arguments& arguments) { become_python("expect", arguments); }
 
 }  // namespace lockstep::cli

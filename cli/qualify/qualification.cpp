@@ -55,6 +55,7 @@ void Qualification::skip(std::string_view stage, const std::string& method, std:
 
 Status Qualification::conclude() {
   progress.print("");
+  if (!interrupted && !run.meets_expectations(progress)) failures_.emplace_back("expectations");
   if (!skipped_.empty()) progress.print("Not tested: " + join(skipped_, ", "));
   if (interrupted) {
     progress.print("INTERRUPTED: the results are incomplete");

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "cli/support/python.hpp"
 #include "lib/deadline.hpp"
 #include "lib/fail.hpp"
 #include "lib/text.hpp"
@@ -50,6 +51,15 @@ void CommonFlags::add_methods(Flags& flags, const std::string& help) {
 
 void CommonFlags::add_out(Flags& flags) {
   flags.text("--out", out, "DIR", "Folder for the results (default: a new one under lockstep-results/)");
+}
+
+void CommonFlags::add_expect(Flags& flags) {
+  flags.value("--expect", "FILE", "Also fail if the run misses these acceptance figures",
+              [this](const std::string& given) {
+                expect = existing_path(given);
+                const PythonResult vetted = run_python("expect", {expect});
+                if (vetted.status != Status::ok) refuse("{}", vetted.output);
+              });
 }
 
 std::vector<Method> CommonFlags::chosen_methods(bool every) const {

@@ -23,6 +23,8 @@ struct CommonFlags {
   void add_methods(Flags& flags, const std::string& help);
   /// --out.
   void add_out(Flags& flags);
+  /// --expect, which refuses a file that cannot be used.
+  void add_expect(Flags& flags);
 
   /// After parsing: the methods given; failing that, the plug-in's default; failing that, each engine's
   /// default, or with `every` all methods. Refuses an unknown name with the valid ones.
@@ -36,6 +38,8 @@ struct CommonFlags {
   std::vector<std::string> methods;
   /// Empty for a new folder under lockstep-results/.
   std::string out;
+  /// The expectations file, if any.
+  std::string expect;
 };
 
 }  // namespace lockstep::cli

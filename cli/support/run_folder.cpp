@@ -1,11 +1,16 @@
 #include "cli/support/run_folder.hpp"
 
+#include <filesystem>
+
+#include "cli/support/python.hpp"
 #include "lib/text.hpp"
 
 namespace lockstep::cli {
 
-RunFolder::RunFolder(const std::string& command, const Arguments& arguments, const std::string& out)
-    : file_(out.empty() ? ResultsFile::in_new_folder("lockstep-results", command) : ResultsFile(out)) {
+RunFolder::RunFolder(const std::string& command, const Arguments& arguments, const std::string& out,
+                     std::string expectations)
+    : file_(out.empty() ? ResultsFile::in_new_folder("lockstep-results", command) : ResultsFile(out)),
+      expectations_(std::move(expectations)) {
   Arguments words{"lockstep", command};
   words.insert(words.end(), arguments.begin(), arguments.end());
   append(describe_environment(shell_command(words)));
@@ -34,6 +39,15 @@ void RunFolder::not_tested(std::string_view stage, std::string_view method, std:
   record.set("stage", stage);
   if (!method.empty()) record.set("method", method);
   append(record.set("reason", reason));
+}
+
+bool RunFolder::meets_expectations(Progress& progress) {
+  if (expectations_.empty()) return true;
+  const PythonResult judged =
+      run_python("expect", {expectations_, std::filesystem::absolute(folder()), "--record"});
+  progress.print(judged.output);
+  if (judged.status == Status::bad_input) failure("expect", "", judged.output);
+  return judged.status == Status::ok;
 }
 
 Status RunFolder::finish(Status status, bool interrupted) {

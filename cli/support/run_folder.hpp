@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cli/support/flags.hpp"
+#include "cli/support/progress.hpp"
 #include "cli/support/status.hpp"
 #include "collectives/engines/methods.hpp"
 #include "lib/results/results_file.hpp"
@@ -12,7 +13,8 @@ namespace lockstep::cli {
 class RunFolder {
  public:
   /// In `out`, or if that is empty in a new folder under lockstep-results/.
-  RunFolder(const std::string& command, const Arguments& arguments, const std::string& out);
+  RunFolder(const std::string& command, const Arguments& arguments, const std::string& out,
+            std::string expectations = "");
   RunFolder(const RunFolder&) = delete;
   RunFolder& operator=(const RunFolder&) = delete;
 
@@ -26,11 +28,15 @@ class RunFolder {
   void failure(std::string_view stage, std::string_view method, std::string_view message);
   void not_tested(std::string_view stage, std::string_view method, std::string_view reason);
 
+  /// Holds the records so far to the expectations file, and prints and records the result. True without one.
+  [[nodiscard]] bool meets_expectations(Progress& progress);
+
   /// Writes the `end` record, without which a run counts as incomplete. Returns `status`.
   Status finish(Status status, bool interrupted = false);
 
  private:
   ResultsFile file_;
+  std::string expectations_;
   Clock::time_point start_ = Clock::now();
 };
 

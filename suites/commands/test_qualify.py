@@ -41,6 +41,13 @@ def test_a_failing_stage_does_not_stop_the_others_and_python_is_optional(lockste
     assert (lockstep.folder / "out" / "report.html").exists()
 
 
+def test_a_missed_expectation_fails_the_verdict(lockstep, short):
+    (lockstep.folder / "site.toml").write_text('methods = ["shm", "tcp"]\n')
+    result = lockstep("qualify", "--method", "shm", "--ranks", 1, "--expect", "site.toml", *short, status=1)
+    assert "\nFAIL: expectations\n" in result.stdout
+    assert "tcp: required method" in (lockstep.folder / "out" / "report.html").read_text()
+
+
 def test_an_interrupted_run_says_so(lockstep, unreliable, short):
     environment = {"UNRELIABLE": "hang 1", "LOCKSTEP_PYTHON": "no-such-python"}
     process = lockstep.start("qualify", *unreliable, *short, "--timeout", 200, env=environment)
