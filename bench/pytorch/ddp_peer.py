@@ -1,4 +1,4 @@
-"""PyTorch's DistributedDataParallel over Gloo, with the fastest eager settings that we found."""
+"""PyTorch's DistributedDataParallel over Gloo, in eager mode, with its settings for speed."""
 
 import contextlib
 import os
