@@ -1,4 +1,4 @@
-lockstep_room(bench sweep timing)
+lockstep_room(bench limits perf sweep timing workloads)
 target_link_libraries(lockstep_bench PUBLIC lockstep_collectives)
 
 if(LOCKSTEP_BUILD_TESTS)
@@ -14,4 +14,5 @@ if(LOCKSTEP_BUILD_TESTS)
   endfunction()
 
   lockstep_google_benchmark(kernels /16384$)
+  lockstep_google_benchmark(collectives /4096/)
 endif()

@@ -3,6 +3,8 @@
 #include <cstdio>
 
 #include "bench/sweep/results.hpp"
+#include "bench/workloads/workloads.hpp"
+#include "cli/bench/perf_program.hpp"
 #include "cli/commands/commands.hpp"
 #include "lib/fail.hpp"
 #include "lib/text.hpp"
@@ -47,6 +49,8 @@ std::vector<Worker> workers() {
   return {
       {shim_worker, run_shim},
       {"sweep", bench::sweep_worker},
+      {"workload", bench::workload_worker},
+      {"perf", perf_worker},
 #ifdef LOCKSTEP_HAS_MODELS
       {"train", train_worker},
 #endif
@@ -97,9 +101,10 @@ Status complain(const char* message, Status status) {
   return status;
 }
 
-Status run_program(const Arguments& words) {
+Status run_program(const std::string& path, const Arguments& words) {
+  const std::string name = path.substr(path.rfind('/') + 1);
   try {
-    return dispatch(words);
+    return is_perf_program(name) ? perf_program(name, words) : dispatch(words);
   } catch (const HelpShown&) {
     return Status::ok;
   } catch (const Error& error) {
@@ -117,5 +122,5 @@ Status run_program(const Arguments& words) {
 int main(int argc, char** argv) {
   // Keeps results and errors in order when both go to one log.
   std::setvbuf(stdout, nullptr, _IOLBF, 0);
-  return static_cast<int>(lockstep::cli::run_program({argv + 1, argv + argc}));
+  return static_cast<int>(lockstep::cli::run_program(argv[0], {argv + 1, argv + argc}));
 }

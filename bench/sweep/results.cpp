@@ -74,6 +74,13 @@ std::vector<std::string> SweepResult::labels() const {
   return texts;
 }
 
+std::vector<std::uint64_t> SweepResult::sizes() const {
+  const auto curves = curves_of(*this);
+  std::vector<std::uint64_t> bytes;
+  for (const std::size_t index : curves.front()) bytes.push_back(points[index].bytes());
+  return bytes;
+}
+
 SweepResult run_sweep(const Sweep& sweep, const Contest& contest) {
   SweepResult result{sweep, sweep.points(contest.ranks)};
   result.standings = run_contest(contest, "sweep", sweep.record(), result.points.size());
@@ -87,7 +94,7 @@ void sweep_worker(const Record& task) {
   const Arena arena(heat.comm(), points, sweep.mode);
   for (const Point& point : points) {
     PointTrial trial(heat.comm(), point, sweep.mode, arena);
-    heat.run(trial, point.text(), std::max<std::int64_t>(sweep.mode.checks - 1, 0));
+    heat.run(trial, point.text(), sweep.mode.untimed_checks());
   }
 }
 

@@ -9,6 +9,8 @@ namespace lockstep::bench {
 struct SweepResult {
   /// Each point as text.
   [[nodiscard]] std::vector<std::string> labels() const;
+  /// Those of the first curve.
+  [[nodiscard]] std::vector<std::uint64_t> sizes() const;
 
   Sweep sweep;
   std::vector<Point> points;

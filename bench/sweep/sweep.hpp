@@ -22,6 +22,7 @@ struct Mode {
   [[nodiscard]] std::string_view pacing() const { return back_to_back ? "back_to_back" : "barrier"; }
   [[nodiscard]] std::string_view buffers() const { return fresh ? "fresh" : "reused"; }
   [[nodiscard]] std::string_view memory() const { return shared ? "shared" : "private"; }
+  [[nodiscard]] std::int64_t untimed_checks() const { return checks > 1 ? checks - 1 : 0; }
 
   /// Otherwise a barrier comes before each call.
   bool back_to_back = false;

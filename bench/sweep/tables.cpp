@@ -13,8 +13,7 @@ using Curve = std::span<const std::size_t>;
 std::string time_text(double time_us) { return fmt::format("{:.{}f}", time_us, time_us < 100 ? 2 : 0); }
 
 std::string figures(const Point& point, const Series& series) {
-  if (series.wrong.count > 0) return "  WRONG RESULT";
-  if (!series.has_figure()) return series.unsupported.empty() ? "  not reached" : "  not supported";
+  if (!series.has_figure()) return series.why_no_figure();
   const Interval interval = median_interval(series.launches_us);
   const std::string range = series.launches_us.size() > 1
                                 ? fmt::format("{} - {}", time_text(interval.low), time_text(interval.high))

@@ -24,13 +24,14 @@ class Entry {
   void launch(std::string_view worker, Record task, int round) {
     task.set("iterations", iterations_)
         .set("warmups", contest_.warmups)
+        .set("launched", Clock::now().time_since_epoch().count())
         .set("timeout", contender_.options.timeout.value_or(default_timeout).count());
     std::vector<std::vector<std::optional<Measurement>>> reports(iterations_.size());
     Job job{.command = worker_command(worker, task),
             .ranks = contest_.ranks,
             .options = contender_.options,
             .variables = contender_.variables,
-            .pin = true};
+            .pin = contest_.pin};
     job.on_record = [&](int rank, const Record& record) {
       const auto index = static_cast<std::size_t>(record.integer("case"));
       reports.at(index).resize(contest_.ranks);
@@ -99,6 +100,12 @@ bool run_round(std::vector<Entry>& entries, std::string_view worker, const Recor
 }
 
 }  // namespace
+
+bool was_interrupted(std::span<const Standing> standings) {
+  return std::any_of(standings.begin(), standings.end(), [](const Standing& standing) {
+    return standing.outcome.kind == Outcome::Kind::interrupted;
+  });
+}
 
 std::vector<Standing> run_contest(const Contest& contest, std::string_view worker, const Record& task,
                                   std::size_t cases) {

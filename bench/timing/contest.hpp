@@ -25,6 +25,7 @@ struct Contest {
   /// Negative for a tenth of the iterations, and at least one.
   std::int64_t warmups = -1;
   Across across = Across::mean;
+  bool pin = true;
   /// Once this has passed and every contender has a result, no further round of launches begins.
   std::optional<Seconds> time_limit;
   std::function<void(const std::string& text)> on_progress;
@@ -33,6 +34,8 @@ struct Contest {
 /// One contender's figures for one case.
 struct Series {
   [[nodiscard]] bool has_figure() const { return !launches_us.empty() && wrong.count == 0; }
+  /// A few words for a table.
+  [[nodiscard]] std::string why_no_figure() const;
   /// The median of the launches.
   [[nodiscard]] double time_us() const;
   /// Whether the median's interval is wider than half of the median.
@@ -58,6 +61,8 @@ struct Standing {
   std::vector<Series> cases;
 };
 
+bool was_interrupted(std::span<const Standing> standings);
+
 /// Runs the named worker, which hands `task` to a Heat. An interrupt ends it with the figures so far.
 std::vector<Standing> run_contest(const Contest& contest, std::string_view worker, const Record& task,
                                   std::size_t cases);
@@ -74,10 +79,15 @@ class Heat {
   Communicator& comm() { return comm_; }
   /// Collective. Times the next case and reports it to the launcher.
   void run(Trial& trial, const std::string& position, std::int64_t afterwards = 0);
+  /// Reports a measurement of the caller's own as the next case.
+  void submit(const Measurement& measurement, const std::string& position);
+  /// When the launcher began to start this job.
+  [[nodiscard]] Clock::time_point launched() const { return launched_; }
 
  private:
   std::vector<std::int64_t> iterations_;
   std::int64_t warmups_;
+  Clock::time_point launched_;
   std::size_t next_case_ = 0;
   Watchdog watchdog_;
   Communicator comm_;

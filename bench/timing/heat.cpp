@@ -13,6 +13,7 @@ Communicator join(Watchdog& watchdog, bool threads) {
 Heat::Heat(const Record& task, bool threads)
     : iterations_(task.integers("iterations")),
       warmups_(task.integer("warmups")),
+      launched_(Clock::duration(task.integer("launched"))),
       watchdog_(watchdog_timeout(Seconds(task.number("timeout")))),
       comm_(join(watchdog_, threads)),
       timer_(comm_, watchdog_) {
@@ -24,7 +25,10 @@ Heat::~Heat() { watchdog_.stand("closing its communicator"); }
 void Heat::run(Trial& trial, const std::string& position, std::int64_t afterwards) {
   const std::int64_t timed = iterations_.at(next_case_);
   const std::int64_t warmups = warmups_ < 0 ? std::max<std::int64_t>(timed / 10, 1) : warmups_;
-  const Measurement measurement = timer_.measure(trial, {warmups, timed, afterwards}, position);
+  submit(timer_.measure(trial, {warmups, timed, afterwards}, position), position);
+}
+
+void Heat::submit(const Measurement& measurement, const std::string& position) {
   report(measurement.record().set("case", next_case_++).set("position", position));
 }
 

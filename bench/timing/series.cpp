@@ -3,6 +3,11 @@
 
 namespace lockstep::bench {
 
+std::string Series::why_no_figure() const {
+  if (wrong.count > 0) return "  WRONG RESULT";
+  return unsupported.empty() ? "  not reached" : "  not supported";
+}
+
 double Series::time_us() const { return median(launches_us); }
 
 bool Series::noisy() const {

@@ -75,10 +75,10 @@ void ContestFlags::announce(RunFolder& run, Progress& progress) {
     progress.print(
         fmt::format("{}: {} {}, {}", name, libraries_[i].library, libraries_[i].version, libraries_[i].path));
   }
+  const char* pinning = contest.pin ? "pinned" : "not pinned";
   const bool crowded = contest.ranks > usable_cores();
   progress.print(fmt::format("{} rank(s) on {} core(s), {}; the median of {} launch(es)", contest.ranks,
-                             usable_cores(), crowded ? "OVERSUBSCRIBED and not pinned" : "pinned",
-                             contest.launches));
+                             usable_cores(), crowded ? "OVERSUBSCRIBED" : pinning, contest.launches));
   contest.on_progress = [&progress](const std::string& text) { progress.show(text); };
 }
 

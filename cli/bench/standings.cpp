@@ -36,7 +36,6 @@ Status finish_contest(std::span<const bench::Standing> standings, const std::vec
                       RunFolder& run, Progress& progress) {
   bool timed = false;
   bool failed = false;
-  bool interrupted = false;
   for (const bench::Standing& standing : standings) {
     const Problems problems = problems_of(standing, labels);
     for (const std::string& reason : problems.left_out) {
@@ -49,8 +48,8 @@ Status finish_contest(std::span<const bench::Standing> standings, const std::vec
       failed = true;
     }
     for (const bench::Series& series : standing.cases) timed = timed || series.has_figure();
-    interrupted = interrupted || standing.outcome.kind == Outcome::Kind::interrupted;
   }
+  const bool interrupted = bench::was_interrupted(standings);
   if (!interrupted && !run.meets_expectations(progress)) failed = true;
   progress.print("\nResults are in " + run.folder());
   if (failed) return run.finish(Status::failed, interrupted);

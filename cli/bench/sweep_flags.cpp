@@ -16,32 +16,28 @@ void add_size(Flags& flags, const std::string& names, std::uint64_t& target, con
               [&target](const std::string& given) { target = parse_size(given); });
 }
 
-/// A flag whose values are the numbers below `count`.
-void add_code(Flags& flags, const std::string& names, int count, const std::string& help,
-              std::function<void(int)> store) {
-  flags.value(names, "N", help, [count, help, store = std::move(store)](const std::string& given) {
-    const auto code = to_integer(given);
-    if (!code || *code < 0 || *code >= count) refuse("cannot do '{}'. {}", given, help);
-    store(static_cast<int>(*code));
-  });
-}
-
-template <class Enum, std::size_t n>
+template <class Enum>
 void add_names(Flags& flags, const std::string& names, const std::string& hint, const std::string& help,
-               std::vector<Enum>& target, const std::array<Enum, n>& all, Enum (*parse)(std::string_view)) {
-  flags.value(names, hint + "|all", help, [&target, &all, parse](const std::string& given) {
-    target = given == "all" ? std::vector(all.begin(), all.end()) : std::vector{parse(given)};
+               std::vector<Enum>& target, const std::vector<Enum>& all, Enum (*parse)(std::string_view)) {
+  flags.value(names, hint + ",...|all", help, [&target, &all, parse](const std::string& given) {
+    target = given == "all" ? all : std::vector<Enum>();
+    for (const std::string& name : split(given == "all" ? "" : given, ',')) {
+      const Enum value = parse(name);
+      if (std::count(target.begin(), target.end(), value) == 0) target.push_back(value);
+    }
+    if (target.empty()) refuse("the list is empty");
   });
 }
 
-void add_coverage(Flags& flags, bench::Sweep& sweep) {
+void add_coverage(Flags& flags, SweepFlags& target) {
+  bench::Sweep& sweep = target.sweep;
   add_size(flags, "-b,--minbytes", sweep.range.first, "The first size; K, M and G are powers of 1024");
   add_size(flags, "-e,--maxbytes", sweep.range.last, "The last size");
   add_size(flags, "-i,--stepbytes", sweep.range.step, "Add this to each size");
   flags.number("-f,--stepfactor", sweep.range.factor, 1, "Or multiply each by this");
-  add_names(flags, "-d,--datatype,--dtype", "TYPE", "The type (default float32)", sweep.types, all_data_types,
-            parse_data_type);
-  add_names(flags, "-o,--op", "OP", "The reduction (default sum)", sweep.ops, all_ops, parse_op);
+  add_names(flags, "-d,--datatype,--dtype", "TYPE", "The type (default float32)", sweep.types,
+            target.all_types, parse_data_type);
+  add_names(flags, "-o,--op", "OP", "The reduction (default sum)", sweep.ops, target.all_ops, parse_op);
   flags.value("-r,--root", "RANK|all", "The root (default 0)", [&sweep](const std::string& given) {
     const auto root = given == "all" ? -1 : to_integer(given).value_or(max_ranks);
     if (root < -1 || root >= max_ranks) refuse("give a rank or 'all', not '{}'", given);
@@ -62,8 +58,17 @@ void add_mode(Flags& flags, bench::Mode& mode) {
 
 }  // namespace
 
+void add_code(Flags& flags, const std::string& names, int count, const std::string& help,
+              std::function<void(int)> store) {
+  flags.value(names, "N", help, [count, help, store = std::move(store)](const std::string& given) {
+    const auto code = to_integer(given);
+    if (!code || *code < 0 || *code >= count) refuse("cannot do '{}'. {}", given, help);
+    store(static_cast<int>(*code));
+  });
+}
+
 void SweepFlags::add(Flags& flags) {
-  add_coverage(flags, sweep);
+  add_coverage(flags, *this);
   flags.integer("-n,--iters", iterations, 1, most_iterations, "Timed iterations for each size");
   flags.integer("-w,--warmup_iters", warmups, 0, most_iterations, "Iterations before those");
   add_mode(flags, sweep.mode);

@@ -7,6 +7,10 @@
 
 namespace lockstep::cli {
 
+/// A flag whose values are the numbers below `count`.
+void add_code(Flags& flags, const std::string& names, int count, const std::string& help,
+              std::function<void(int)> store);
+
 struct SweepFlags {
   /// The fields' values at this point are the defaults.
   void add(Flags& flags);
@@ -18,6 +22,9 @@ struct SweepFlags {
   std::int64_t iterations = 0;
   std::int64_t warmups = -1;
   bench::Across across = bench::Across::mean;
+  /// What "all" stands for.
+  std::vector<DataType> all_types{all_data_types.begin(), all_data_types.end()};
+  std::vector<Op> all_ops{lockstep::all_ops.begin(), lockstep::all_ops.end()};
 };
 
 }  // namespace lockstep::cli

@@ -1,13 +1,33 @@
+#include "bench/limits/limits.hpp"
 #include "bench/sweep/results.hpp"
+#include "bench/workloads/workloads.hpp"
 #include "cli/bench/contest_flags.hpp"
 #include "cli/bench/standings.hpp"
 #include "cli/bench/sweep_flags.hpp"
 #include "cli/commands/commands.hpp"
 #include "lib/fail.hpp"
+#include "lib/os/machine.hpp"
 #include "lib/text.hpp"
 
 namespace lockstep::cli {
 namespace {
+
+constexpr Seconds longest_limit{0.2};
+
+std::string workload_names() {
+  std::vector<std::string> names;
+  for (const bench::Workload& workload : bench::all_workloads()) names.push_back(workload.name);
+  return join(names, ", ");
+}
+
+Collective collective_in(const std::vector<std::string>& words) {
+  if (words.size() > 1) refuse("unexpected argument '{}'; give one collective", words[1]);
+  try {
+    return parse_collective(words.empty() ? "" : words.front());
+  } catch (const Error& error) {
+    refuse("{}; or, before any flag, a workload: {}", error.what(), workload_names());
+  }
+}
 
 void add_mode_flags(Flags& flags, bench::Sweep& sweep) {
   const auto either = [&flags](const char* name, bool& target, const std::string& no, const std::string& yes,
@@ -25,22 +45,22 @@ void add_mode_flags(Flags& flags, bench::Sweep& sweep) {
   either("--memory", sweep.mode.shared, "private", "shared", "Shared buffers come from the communicator");
 }
 
-bench::Sweep parse(const Arguments& arguments, ContestFlags& contest_flags) {
+bench::Sweep parse_sweep(const Arguments& arguments, ContestFlags& contest_flags) {
   Flags flags("lockstep bench", "Times a collective over a range of sizes, on one method or several.");
   SweepFlags given;
   std::vector<std::string> words;
-  flags.words("COLLECTIVE", words, "such as all_reduce");
+  flags.words("COLLECTIVE", words,
+              "such as all_reduce; or a workload, with a --help of its own: " + workload_names());
   contest_flags.add(flags);
   given.add(flags);
   add_mode_flags(flags, given.sweep);
   flags.parse(arguments);
   given.settle(flags);
-  if (words.size() > 1) refuse("unexpected argument '{}'; give one collective", words[1]);
   if (flags.given("-n") && flags.given("--time")) refuse("give the iterations (-n) or the --time, not both");
 
   bench::Sweep& sweep = given.sweep;
   const int ranks = contest_flags.common.ranks;
-  sweep.collective = parse_collective(words.empty() ? "" : words.front());
+  sweep.collective = collective_in(words);
   sweep.validate(ranks, ranks);
   if (sweep.points(ranks).empty()) {
     refuse("no size up to {} holds an element for each block; raise -e", format_size(sweep.range.last));
@@ -52,11 +72,9 @@ bench::Sweep parse(const Arguments& arguments, ContestFlags& contest_flags) {
   return sweep;
 }
 
-}  // namespace
-
-Status bench_command(const Arguments& arguments) {
+Status sweep_command(const Arguments& arguments) {
   ContestFlags flags;
-  const bench::Sweep sweep = parse(arguments, flags);
+  const bench::Sweep sweep = parse_sweep(arguments, flags);
   RunFolder run("bench", arguments, flags.common.out, flags.common.expect);
   Progress progress;
   flags.announce(run, progress);
@@ -67,7 +85,47 @@ Status bench_command(const Arguments& arguments) {
   const bench::SweepResult result = bench::run_sweep(sweep, flags.contest);
   bench::write_records(result, run.sink());
   for (const std::string& line : bench::sweep_tables(result)) progress.print(line);
+  if (!bench::was_interrupted(result.standings)) {
+    progress.show("the machine's limits");
+    const auto limits = bench::measure_limits(result.sizes(), std::min(flags.contest.budget, longest_limit));
+    for (const Record& limit : limits) run.append(limit);
+    progress.print("\n" + bench::describe_limits(limits));
+  }
   return finish_contest(result.standings, result.labels(), run, progress);
+}
+
+Status workload_command(const bench::Workload& workload, const Arguments& arguments) {
+  Flags flags("lockstep bench " + workload.name, fmt::format("Times {}.", workload.summary));
+  ContestFlags given;
+  given.contest.budget = Seconds(1);
+  given.add(flags);
+  flags.parse({arguments.begin() + 1, arguments.end()});
+  const int ranks = given.common.ranks;
+  if (workload.bytes * ranks > available_memory()) {
+    refuse("{} does not fit in memory: {} ranks need {} each", workload.name, ranks,
+           format_size(workload.bytes));
+  }
+  given.settle();
+  given.contest.pin = !workload.overlaps;
+  if (workload.once) given.contest.iterations = 1;
+
+  RunFolder run("bench", arguments, given.common.out, given.common.expect);
+  Progress progress;
+  given.announce(run, progress);
+  const std::vector<bench::Standing> standings = bench::run_workload(workload, given.contest);
+  bench::write_records(workload, standings, ranks, run.sink());
+  for (const std::string& line : bench::workload_table(workload, standings)) progress.print(line);
+  return finish_contest(standings, workload.cases, run, progress);
+}
+
+}  // namespace
+
+Status bench_command(const Arguments& arguments) {
+  for (const bench::Workload& workload : bench::all_workloads()) {
+    if (!arguments.empty() && arguments.front() == workload.name)
+      return workload_command(workload, arguments);
+  }
+  return sweep_command(arguments);
 }
 
 }  // namespace lockstep::cli

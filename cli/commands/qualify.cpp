@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <filesystem>
 
 #include "cli/commands/commands.hpp"
@@ -14,7 +15,7 @@ struct Candidate {
   Availability availability;
 };
 
-QualifySettings parse(const Arguments& arguments) {
+QualifySettings parse_qualify(const Arguments& arguments) {
   Flags flags("lockstep qualify", "Checks and times each engine, trains a model, and writes a report.");
   QualifySettings settings;
   settings.common.add_job(flags);
@@ -23,6 +24,9 @@ QualifySettings parse(const Arguments& arguments) {
   settings.common.add_out(flags);
   settings.common.add_expect(flags);
   flags.toggle("--full", settings.full, "Every method of each engine; takes longer");
+  flags.toggle("--strict", settings.strict, "Fail on known vendor bugs too");
+  flags.list("--require", "METHOD", "Qualify these too, and fail if one is unavailable",
+             [&](const std::string& name) { settings.required.push_back(name); });
   flags.text("--data", settings.data, "DIR",
              "Training data (default: Debian's Fashion-MNIST, or else synthetic data)");
   flags.parse(arguments);
@@ -32,12 +36,33 @@ QualifySettings parse(const Arguments& arguments) {
   return settings;
 }
 
-/// A method that the user named must be available.
+bool is_required(const QualifySettings& settings, const Method& method) {
+  return std::ranges::count(settings.required, method.name) > 0;
+}
+
+std::vector<Method> methods_to_qualify(const QualifySettings& settings) {
+  const CommonFlags& common = settings.common;
+  std::vector<Method> methods;
+  const auto add = [&](const Method& method) {
+    if (std::ranges::count(methods, method.name, &Method::name) == 0) methods.push_back(method);
+  };
+  for (const Method& chosen : common.chosen_methods()) {
+    add(chosen);
+    if (!settings.full) continue;
+    for (const Method& sibling : all_methods(common.options_for(chosen))) {
+      if (sibling.engine == chosen.name) add(sibling);
+    }
+  }
+  for (const std::string& name : settings.required) add(find_method(common.options_for({.name = name})));
+  return methods;
+}
+
+/// Throws if one that --method names is unavailable.
 std::vector<Candidate> find_candidates(const QualifySettings& settings) {
   std::vector<Candidate> candidates;
-  for (const Method& method : settings.common.chosen_methods(settings.full)) {
+  for (const Method& method : methods_to_qualify(settings)) {
     const Availability availability = probe(method, settings.common.options_for(method));
-    if (!availability.available && settings.common.names_methods()) {
+    if (!availability.available && settings.common.names_methods() && !is_required(settings, method)) {
       fail(ErrorCode::unsupported, "{} is unavailable: {}", method.name, availability.reason);
     }
     candidates.push_back({method, availability});
@@ -50,6 +75,8 @@ void enter(Qualification& qualification, const Candidate& candidate) {
   qualification.run.describe(method, availability);
   if (availability.available) {
     qualification.methods.push_back(method);
+  } else if (is_required(qualification.settings, method)) {
+    qualification.break_down("check", method.name, "required but unavailable: " + availability.reason);
   } else {
     qualification.skip("all", method.name, availability.reason);
   }
@@ -70,16 +97,16 @@ void write_page(const std::string& folder, Progress& progress) {
 }  // namespace
 
 Status qualify_command(const Arguments& arguments) {
-  const QualifySettings settings = parse(arguments);
+  const QualifySettings settings = parse_qualify(arguments);
   const std::vector<Candidate> candidates = find_candidates(settings);
   vet_training(settings);
 
   RunFolder run("qualify", arguments, settings.common.out, settings.common.expect);
   Qualification qualification(settings, run);
   for (const Candidate& candidate : candidates) enter(qualification, candidate);
-  check_stage(qualification);
-  bench_stage(qualification);
-  train_stage(qualification);
+  if (!qualification.methods.empty()) {
+    for (const auto stage : {check_stage, bench_stage, train_stage}) stage(qualification);
+  }
   const Status status = qualification.conclude();
   write_page(run.folder(), qualification.progress);
   return status;

@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include "bench/limits/limits.hpp"
 #include "bench/sweep/results.hpp"
 #include "cli/bench/standings.hpp"
 #include "cli/qualify/qualification.hpp"
@@ -45,8 +46,11 @@ void time_methods(Qualification& qualification) {
         standing.cases.back().has_figure()) {
       qualification.pass("bench", standing.name, summary_of(result, standing));
     }
-    if (standing.outcome.kind == Outcome::Kind::interrupted) qualification.interrupted = true;
   }
+  qualification.interrupted = bench::was_interrupted(result.standings);
+  if (qualification.interrupted) return;
+  for (const Record& limit : bench::measure_limits(result.sizes(), contest.budget))
+    qualification.run.append(limit);
 }
 
 }  // namespace

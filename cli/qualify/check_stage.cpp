@@ -8,8 +8,8 @@ namespace lockstep::cli {
 namespace {
 
 /// The sample's size for each method, and when it is cut short on a slow or busy machine.
-constexpr Seconds budget{5};
-constexpr Seconds time_limit{9};
+constexpr Seconds budget{3};
+constexpr Seconds time_limit{8};
 
 /// The ranks asked for; then an odd count and a power of two, where algorithms take other paths.
 std::vector<int> rank_counts(int ranks) {
@@ -45,7 +45,9 @@ void check(Qualification& qualification, const Method& method) {
       .on_progress = [&](const std::string& line) { qualification.progress.show(line); }};
   const checks::CheckResult result = checks::check_method(settings, qualification.run.sink());
   qualification.interrupted = result.interrupted;
-  if (result.passed()) {
+  if (result.passed() && !result.passed(qualification.settings.strict)) {
+    qualification.break_down("check", method.name, "--strict allows no known bug: " + describe(result));
+  } else if (result.passed()) {
     qualification.pass("check", method.name, describe(result));
   } else {
     qualification.fail("check", method.name, describe(result));

@@ -11,6 +11,10 @@ struct QualifySettings {
   CommonFlags common;
   /// Every method, not only each engine's default.
   bool full = false;
+  /// Known vendor bugs fail too.
+  bool strict = false;
+  /// Methods whose absence fails the run.
+  std::vector<std::string> required;
   /// The folder of the training data. Empty for the default.
   std::string data;
 };

@@ -9,7 +9,7 @@
 namespace lockstep::cli {
 namespace {
 
-constexpr Seconds time_limit{600};
+constexpr Seconds longest_training{600};
 
 TrainingConfig config_for(const QualifySettings& settings) {
   TrainingConfig config{.data = settings.data.empty() ? default_data() : settings.data};
@@ -22,7 +22,7 @@ void train(Qualification& qualification, const Method& method) {
   const TrainingJob job{.config = config_for(qualification.settings),
                         .ranks = common.ranks,
                         .options = common.options_for(method),
-                        .time_limit = time_limit,
+                        .time_limit = longest_training,
                         .on_progress = [&](std::string_view line) {
                           qualification.progress.show(fmt::format("train {}: {}", method.name, line));
                         }};

@@ -3,9 +3,18 @@ import statistics
 import pytest
 
 QUICK = ("-n", 3, "-w", 1, "-N", 1, "--out", "out")
-COLLECTIVES = (
-    "all_reduce reduce broadcast all_gather reduce_scatter all_to_all gather scatter all_gather_v all_to_all_v"
-).split()
+COLLECTIVES = [
+    "all_reduce",
+    "reduce",
+    "broadcast",
+    "all_gather",
+    "reduce_scatter",
+    "all_to_all",
+    "gather",
+    "scatter",
+    "all_gather_v",
+    "all_to_all_v",
+]
 
 
 def test_sweep_prints_and_records_each_size(lockstep):
@@ -127,3 +136,19 @@ def test_interrupt_ends_the_run(lockstep, unreliable):
 def test_bad_input_is_refused_before_anything_runs(lockstep, arguments, message):
     assert message in lockstep("bench", *arguments.split(), status=2).stderr
     assert not list(lockstep.folder.iterdir())
+
+
+def test_the_limits_are_measured_beside_the_sweep(lockstep):
+    result = lockstep("bench", "all_reduce", "-b", "64K", "-e", "64K", *QUICK)
+    limits = {limit["name"]: limit for limit in lockstep.records("out", "limit")}
+    assert limits["memory copy"]["bytes"] == 65536
+    assert limits["memory copy"]["busbw"] > 0 and limits["one TCP stream"]["busbw"] > 0
+    assert all(name in result.stdout for name in limits)
+
+
+@pytest.mark.parametrize(("workload", "cases"), [("overlap", 3), ("startup", 2)])
+def test_workloads(lockstep, workload, cases):
+    result = lockstep("bench", workload, "--launches", 1, "--time", 0, "--out", "out")
+    records = lockstep.records("out", "workload")
+    assert len(records) == cases
+    assert all(record["time_us"] > 0 and record["case"] in result.stdout for record in records)

@@ -54,3 +54,12 @@ def test_an_interrupted_run_says_so(lockstep, unreliable, short):
     assert "INTERRUPTED" in lockstep.interrupt_once_there(process, "hanging")
     assert process.returncode == 1
     assert lockstep.records("out")[-1]["status"] == "interrupted"
+
+
+def test_an_unavailable_method_is_77_or_if_required_a_failure(lockstep, short):
+    (lockstep.folder / "empty").mkdir()
+    absent = ("--method", "mpi", "--library", "empty", *short)
+    assert "mpi is unavailable" in lockstep("qualify", *absent, status=77).stderr
+    result = lockstep("qualify", *absent, "--require", "mpi", status=1)
+    assert "required but unavailable" in result.stdout
+    assert "\nFAIL: check on mpi\n" in result.stdout

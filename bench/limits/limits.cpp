@@ -1,0 +1,163 @@
+#include "bench/limits/limits.hpp"
+
+#include <sched.h>
+
+#include <atomic>
+#include <cstring>
+#include <future>
+#include <map>
+
+#include "bench/timing/statistics.hpp"
+#include "collectives/launch/pinning.hpp"
+#include "lib/aligned_memory.hpp"
+#include "lib/fail.hpp"
+#include "lib/os/machine.hpp"
+#include "lib/os/socket.hpp"
+#include "lib/text.hpp"
+
+namespace lockstep::bench {
+namespace {
+
+constexpr Seconds longest_wait{60};
+constexpr std::size_t most_copy_sizes = 12;
+/// A shorter copy takes little longer than reading the clock.
+constexpr std::uint64_t smallest_copy = 4096;
+constexpr std::size_t stream_chunk = 1 << 20;
+
+/// The median of at least three samples, each of which returns its own time in seconds.
+template <class Sample>
+double median_us(Seconds budget, Sample sample) {
+  std::vector<double> times;
+  for (const Deadline deadline(budget); times.size() < 3 || !deadline.passed();)
+    times.push_back(sample() * 1e6);
+  return median(times);
+}
+
+/// Runs `work` on a new thread, on the core that this rank of two would get.
+template <class Work>
+auto on_core_of(int rank, Work work) {
+  const auto cores = launch::share_out_cpus(2);
+  return std::async(std::launch::async, [work, cpu = cores.empty() ? -1 : cores[rank].front()] {
+    if (cpu >= 0 && cpu < CPU_SETSIZE) {
+      cpu_set_t set;
+      CPU_ZERO(&set);
+      CPU_SET(cpu, &set);
+      sched_setaffinity(0, sizeof set, &set);
+    }
+    return work();
+  });
+}
+
+Record bandwidth_record(std::string_view name, std::uint64_t bytes, double time_us) {
+  return Record("limit")
+      .set("name", name)
+      .set("bytes", bytes)
+      .set("time_us", time_us)
+      .set("busbw", static_cast<double>(bytes) / time_us / 1e3);
+}
+
+Record memory_copy(std::uint64_t bytes, Seconds budget) {
+  const AlignedMemory in(bytes);
+  const AlignedMemory out(bytes);
+  std::memset(out.data(), 0, bytes);
+  // Through a volatile pointer, so that the compiler cannot drop a copy that nobody reads.
+  void* (*volatile copy)(void*, const void*, std::size_t) = std::memcpy;
+  return bandwidth_record("memory copy", bytes, median_us(budget, [&] {
+                            std::memset(in.data(), 1, bytes);
+                            const auto start = Clock::now();
+                            copy(out.data(), in.data(), bytes);
+                            return seconds_since(start);
+                          }));
+}
+
+/// Spins, and now and then gives way in case the other thread shares its core.
+template <class Done>
+void spin_until(Done done) {
+  for (unsigned spins = 1; !done(); ++spins) {
+    if (spins % 65536 == 0) sched_yield();
+  }
+}
+
+Record cache_line_round_trip(Seconds budget) {
+  constexpr int trips = 100;
+  enum class Ball : std::uint8_t { served, returned, over };
+  alignas(2 * cache_line) std::atomic<Ball> ball = Ball::returned;
+  const auto echo = on_core_of(1, [&] {
+    while (true) {
+      spin_until([&] { return ball.load(std::memory_order_acquire) != Ball::returned; });
+      if (ball.load(std::memory_order_relaxed) == Ball::over) return;
+      ball.store(Ball::returned, std::memory_order_release);
+    }
+  });
+  const auto rally = [&] {
+    const auto start = Clock::now();
+    for (int trip = 0; trip < trips; ++trip) {
+      ball.store(Ball::served, std::memory_order_release);
+      spin_until([&] { return ball.load(std::memory_order_acquire) == Ball::returned; });
+    }
+    return seconds_since(start) / trips;
+  };
+  const double time_us = on_core_of(0, [&] { return median_us(budget, rally); }).get();
+  ball = Ball::over;
+  return Record("limit").set("name", "cache line round trip").set("time_us", time_us);
+}
+
+Record tcp_stream(Seconds budget) {
+  constexpr int chunks = 8;
+  const Deadline deadline(longest_wait + budget);
+  const Descriptor listener = listen_on(Endpoint::resolve("127.0.0.1", 0));
+  const Descriptor near = connect_to(Endpoint::of_socket(listener.get()), deadline);
+  if (!near || !wait_until_ready(listener.get(), POLLIN, deadline)) fail_system("connect over loopback");
+  const auto sender = on_core_of(1, [&] {
+    const std::vector<char> chunk(stream_chunk);
+    while (send_fully(near.get(), chunk.data(), chunk.size(), deadline)) continue;
+  });
+  const auto receive = [&] {
+    // Closing this end is what stops the sender.
+    const Descriptor far = accept_connection(listener.get());
+    std::vector<char> chunk(stream_chunk);
+    return median_us(budget, [&] {
+      const auto start = Clock::now();
+      for (int i = 0; i < chunks; ++i) {
+        if (!receive_fully(far.get(), chunk.data(), chunk.size(), deadline))
+          fail_system("read over loopback");
+      }
+      return seconds_since(start);
+    });
+  };
+  const double time_us = on_core_of(0, receive).get();
+  return Record("limit").set("name", "one TCP stream").set("busbw", chunks * stream_chunk / time_us / 1e3);
+}
+
+}  // namespace
+
+std::vector<Record> measure_limits(std::span<const std::uint64_t> sizes, Seconds budget_each) {
+  std::vector<std::uint64_t> copied;
+  std::copy_if(sizes.begin(), sizes.end(), std::back_inserter(copied),
+               [](std::uint64_t size) { return size >= smallest_copy; });
+  std::vector<Record> limits;
+  const std::size_t stride = ceil_div(copied.size(), most_copy_sizes);
+  for (std::size_t index = 0; index < copied.size(); ++index) {
+    if ((copied.size() - 1 - index) % stride == 0)
+      limits.push_back(memory_copy(copied[index], budget_each / most_copy_sizes));
+  }
+  if (usable_cores() > 1) limits.push_back(cache_line_round_trip(budget_each));
+  limits.push_back(tcp_stream(budget_each));
+  return limits;
+}
+
+std::string describe_limits(std::span<const Record> limits) {
+  // Of the copies, the last and largest remains.
+  std::map<std::string, std::string> figures;
+  for (const Record& limit : limits) {
+    std::string& figure = figures[limit.text("name")];
+    figure = limit.has("busbw") ? fmt::format("{:.2f} GB/s", limit.number("busbw"))
+                                : fmt::format("{:.3f} us", limit.number("time_us"));
+    if (limit.has("bytes")) figure += " at " + format_size(limit.integer("bytes"));
+  }
+  std::vector<std::string> parts;
+  for (const auto& [name, figure] : figures) parts.push_back(fmt::format("{} {}", name, figure));
+  return "This machine's limits: " + join(parts, "; ");
+}
+
+}  // namespace lockstep::bench

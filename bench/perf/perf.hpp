@@ -1,0 +1,29 @@
+// all_reduce_perf and its siblings: a sweep with the output of nccl-tests.
+#pragma once
+
+#include "bench/perf/world.hpp"
+#include "bench/sweep/sweep.hpp"
+
+namespace lockstep::bench {
+
+struct PerfSettings {
+  /// The program's name and its arguments.
+  std::vector<std::string> command;
+  /// The vendor library that the method loads, if it does.
+  std::string library;
+  Sweep sweep;
+  Repetitions repetitions;
+  Across across = Across::mean;
+  /// Zero never ends.
+  std::int64_t cycles = 1;
+  /// Empty for none.
+  std::string json_file;
+  /// The run fails if its mean bus bandwidth is below 90% of this.
+  std::optional<double> least_bandwidth;
+};
+
+/// Collective; rank 0 prints. False if a result was wrong or the bandwidth too low. Throws `unsupported` if
+/// the method can run none of the rows.
+bool run_perf(const PerfSettings& settings, World& world);
+
+}  // namespace lockstep::bench

@@ -1,0 +1,53 @@
+// The ranks of a benchmark program that someone else started: alone, under `lockstep run` or under mpirun.
+#pragma once
+
+#include "bench/timing/timer.hpp"
+
+namespace lockstep::bench {
+
+/// Whether a launcher started this process as a rank.
+bool has_launcher();
+
+class World {
+ public:
+  struct Member {
+    std::string host;
+    std::int64_t pid = 0;
+    std::string cpu;
+    std::vector<std::int64_t> allowed_cpus;
+  };
+
+  /// Collective. The environment fills the options that are left empty.
+  explicit World(Options options);
+  World(const World&) = delete;
+  World& operator=(const World&) = delete;
+  ~World();
+
+  /// The communicator to time.
+  Communicator& comm() { return comm_; }
+  [[nodiscard]] const std::vector<Member>& members() const { return members_; }
+  /// How many ranks run on this rank's host.
+  [[nodiscard]] int local_ranks() const;
+  /// Whether they are more than the CPUs that they may use.
+  [[nodiscard]] bool oversubscribed() const;
+
+  /// Collective. Times a trial, and gives every rank the figures of all.
+  std::vector<Measurement> measure(Trial& trial, const Repetitions& repetitions, const std::string& position);
+  /// Collective. A rank that exits with a failure ends the others, so rank 0 must first finish printing.
+  void wait_for_all();
+
+ private:
+  std::vector<Record> exchange(const Record& own);
+  std::vector<Member> meet();
+  Communicator join();
+
+  Options options_;
+  Watchdog watchdog_;
+  /// Carries the figures, so that they do not pass through the communicator under test.
+  Communicator control_;
+  std::vector<Member> members_;
+  Communicator comm_;
+  Timer timer_;
+};
+
+}  // namespace lockstep::bench

@@ -1,0 +1,36 @@
+// How long a job takes to reach the end of its first all_reduce.
+
+#include <fmt/core.h>
+
+#include "bench/workloads/workloads.hpp"
+
+namespace lockstep::bench {
+namespace {
+
+void time_startup(const Record& task) {
+  const auto joining = Clock::now();
+  Heat heat(task, false);
+  float count = 1;
+  heat.comm().all_reduce(Buffer(&count, 1));
+  const auto done = Clock::now();
+
+  WrongValues wrong;
+  if (count != static_cast<float>(heat.comm().size()))
+    wrong = {1, fmt::format("the ranks count themselves as {}", count)};
+  for (const Clock::time_point start : {heat.launched(), joining}) {
+    const double time_us = Seconds(done - start).count() * 1e6;
+    heat.submit({time_us, time_us, time_us, time_us, wrong}, "started");
+  }
+}
+
+}  // namespace
+
+Workload startup_workload() {
+  return {.name = "startup",
+          .summary = "the time to the end of the first all_reduce",
+          .cases = {"from the launch", "from joining"},
+          .run = time_startup,
+          .once = true};
+}
+
+}  // namespace lockstep::bench

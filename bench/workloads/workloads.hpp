@@ -1,0 +1,37 @@
+// Benchmarks of whole jobs that training gives a library, where a sweep times one call.
+#pragma once
+
+#include "bench/timing/contest.hpp"
+
+namespace lockstep::bench {
+
+struct Workload {
+  std::string name;
+  std::string summary;
+  /// In the order in which `run` times them.
+  std::vector<std::string> cases;
+  void (*run)(const Record& task);
+  /// What each rank allocates, at most.
+  std::uint64_t bytes = 0;
+  /// It makes asynchronous calls, whose thread must be free to take another core.
+  bool overlaps = false;
+  /// A launch can time it only once.
+  bool once = false;
+  /// What a contender's times in microseconds, one for each case, come to.
+  std::string (*conclude)(std::span<const double> times) = nullptr;
+};
+
+Workload overlap_workload();
+Workload startup_workload();
+std::vector<Workload> all_workloads();
+
+std::vector<Standing> run_workload(const Workload& workload, const Contest& contest);
+/// Must be in the program's table of workers as "workload".
+void workload_worker(const Record& task);
+
+/// `workload` records.
+void write_records(const Workload& workload, std::span<const Standing> standings, int ranks,
+                   const RecordSink& sink);
+std::vector<std::string> workload_table(const Workload& workload, std::span<const Standing> standings);
+
+}  // namespace lockstep::bench

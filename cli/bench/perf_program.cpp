@@ -1,0 +1,135 @@
+#include "cli/bench/perf_program.hpp"
+
+#include "bench/perf/perf.hpp"
+#include "cli/bench/sweep_flags.hpp"
+#include "cli/support/common_flags.hpp"
+#include "collectives/communicator/environment.hpp"
+#include "lib/fail.hpp"
+#include "lib/os/machine.hpp"
+#include "lib/text.hpp"
+
+namespace lockstep::cli {
+namespace {
+
+struct Invocation {
+  bench::PerfSettings settings;
+  Options options;
+  /// -g times -t.
+  int ranks = 1;
+};
+
+SweepFlags nccl_defaults() {
+  using enum DataType;
+  return {.sweep = {.range = {.first = 32 << 20, .last = 32 << 20, .factor = 1, .step = 1 << 20},
+                    .mode = {.back_to_back = true}},
+          .iterations = 20,
+          .warmups = 5,
+          .all_types = {int8, uint8, int32, uint32, int64, uint64, float16, float32, float64, bfloat16,
+                        float8_e4m3, float8_e5m2},
+          .all_ops = {Op::sum, Op::product, Op::max, Op::min, Op::average}};
+}
+
+/// Scripts often spell out these defaults, which are all that means anything without a GPU.
+void add_fixed_flags(Flags& flags) {
+  for (const char* names : {"-y,--stream_null", "-C,--report_cputime", "-S,--report_timestamps",
+                            "-x,--cta_policy", "-D,--device_implementation", "-M,--memory"}) {
+    add_code(flags, names, 1, "Only 0 is possible", [](int) {});
+  }
+  add_code(flags, "-p,--parallel_init", 2, "0 or 1: ranks are processes, and always start in parallel",
+           [](int) {});
+}
+
+void read_variables(bench::PerfSettings& settings) {
+  for (const char* name : {"NCCL_TESTS_SPLIT", "NCCL_TESTS_SPLIT_MASK"}) {
+    const std::string value = environment_variable(name).value_or("0");
+    if (value != "0" && value != "0x0")
+      refuse("{} is set, and splitting the ranks is not possible; unset it", name);
+  }
+  if (const auto text = environment_variable("NCCL_TESTS_MIN_BW")) {
+    settings.least_bandwidth = to_number(*text);
+    if (!settings.least_bandwidth) refuse("NCCL_TESTS_MIN_BW is '{}', but must be a number of GB/s", *text);
+  }
+}
+
+Invocation parse(const std::string& name, const Arguments& arguments) {
+  Flags flags(name, "Times a collective, with the flags and the output of nccl-tests.");
+  SweepFlags given = nccl_defaults();
+  CommonFlags common;
+  bench::PerfSettings settings{.command = {name}};
+  int gpus = 1;
+  int threads = 1;
+  int timeout = 0;
+  given.add(flags);
+  flags.integer("-g,--ngpus", gpus, 1, max_ranks, "Without a launcher, start this many ranks, as processes");
+  flags.integer("-t,--nthreads", threads, 1, max_ranks, "Multiplies -g");
+  flags.integer("-N,--run_cycles", settings.cycles, 0, Flags::unlimited,
+                "Times to repeat the sweep; 0 never ends");
+  flags.integer("-T,--timeout", timeout, 0, Flags::unlimited,
+                "Seconds that a wait may take; 0 leaves it at 60");
+  flags.text("-J,--output_file", settings.json_file, "FILE", "Write the results as JSON too");
+  add_fixed_flags(flags);
+  common.add_method(flags);
+  common.add_plugin(flags);
+  flags.parse(arguments);
+  given.settle(flags);
+  read_variables(settings);
+
+  given.sweep.collective = parse_collective(name.substr(0, name.rfind("_perf")));
+  settings.command.insert(settings.command.end(), arguments.begin(), arguments.end());
+  settings.sweep = given.sweep;
+  settings.repetitions = {given.warmups, given.iterations, given.sweep.mode.untimed_checks()};
+  settings.across = given.across;
+  if (settings.cycles == 0 && !settings.json_file.empty())
+    refuse("-J is written at the end, and -N 0 never ends");
+  if (timeout > 0) common.options.timeout = Seconds(timeout);
+  common.options.threads = given.sweep.mode.group > 1;
+  return {settings, detail::with_environment(common.options), gpus * threads};
+}
+
+Status run_as_rank(Invocation invocation) {
+  // Asking forks, which MPI does not allow once it has started.
+  if (const Method method = find_method(invocation.options); !method.plugin.empty()) {
+    const Availability found = probe(method, invocation.options);
+    if (!found.available) fail(ErrorCode::unsupported, "{} is unavailable: {}", method.name, found.reason);
+    invocation.settings.library = fmt::format("{} {} ({})", found.library, found.version, found.path);
+  }
+  bench::World world(invocation.options);
+  return bench::run_perf(invocation.settings, world) ? Status::ok : Status::failed;
+}
+
+Status start_ranks(const Invocation& invocation) {
+  const Job job{.command = worker_command("perf", Record().set("command", invocation.settings.command)),
+                .ranks = invocation.ranks,
+                .options = invocation.options,
+                .pin = true,
+                .on_line = [](int, bool is_error, std::string_view line) {
+                  fmt::print(is_error ? stderr : stdout, "{}\n", line);
+                }};
+  const Outcome outcome = run_job(job);
+  if (outcome.kind != Outcome::Kind::finished) fmt::print(stderr, "lockstep: {}\n", outcome.cause);
+  return status_of(outcome);
+}
+
+}  // namespace
+
+bool is_perf_program(std::string_view name) { return name.ends_with("_perf") || name.ends_with("_perf_mpi"); }
+
+Status perf_program(const std::string& name, const Arguments& arguments) {
+  const Invocation invocation = parse(name, arguments);
+  if (!bench::has_launcher()) {
+    invocation.settings.sweep.validate(invocation.ranks, invocation.ranks);
+    return invocation.ranks > 1 ? start_ranks(invocation) : run_as_rank(invocation);
+  }
+  if (invocation.ranks > 1)
+    refuse("under a launcher each process is one rank: give -g 1 and -t 1, and start more processes");
+  return run_as_rank(invocation);
+}
+
+void perf_worker(const Record& task) {
+  const std::vector<std::string> command = task.texts("command");
+  if (run_as_rank(parse(command.front(), {command.begin() + 1, command.end()})) != Status::ok) {
+    fail(ErrorCode::aborted, "the test failed");
+  }
+}
+
+}  // namespace lockstep::cli

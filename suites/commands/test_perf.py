@@ -1,0 +1,152 @@
+"""all_reduce_perf and its siblings."""
+
+import json
+import os
+import shutil
+
+import pytest
+
+PROGRAMS = [
+    "all_gather",
+    "all_reduce",
+    "alltoall",
+    "alltoallv",
+    "broadcast",
+    "gather",
+    "reduce",
+    "reduce_scatter",
+    "scatter",
+    "sendrecv",
+]
+SMALL = ("-b", "1K", "-e", "4K", "-f", 2, "-n", 3, "-w", 1)
+
+
+@pytest.fixture
+def perf(lockstep):
+    def run(*arguments, name="all_reduce", **settings):
+        return lockstep(*arguments, program=lockstep.path.with_name(f"{name}_perf"), **settings)
+
+    return run
+
+
+def rows_of(output):
+    return [line.split() for line in output.splitlines() if line and not line.startswith("#")]
+
+
+def assert_passed(output, method, ranks):
+    assert f" method {method}\n" in output
+    assert output.count("#  Rank ") == ranks
+    assert [row[0] for row in rows_of(output)] == ["1024", "2048", "4096"]
+    assert all(len(row) == 13 and row[8] == row[12] == "0" for row in rows_of(output))
+    assert "# Out of bounds values : 0 OK\n" in output
+
+
+def test_the_table_is_that_of_nccl_tests(perf):
+    output = perf(*SMALL, "-g", 1, "-d", "half", "-o", "prod").stdout
+    assert_passed(output, "shm", 1)
+    assert (
+        "# nThread 1 nGpus 1 minBytes 1024 maxBytes 4096 step: 2(factor) warmup iters: 1 iters: 3 " in output
+    )
+    heading = "#       size         count      type   redop    root" + "     time   algbw   busbw  #wrong" * 2
+    assert heading + "\n" in output
+    assert "        1024           512      half    prod      -1  " in output
+    assert "# Collective test concluded: all_reduce_perf\n" in output
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_each_sibling_starts_its_own_ranks(perf, name):
+    output = perf(*SMALL, "--ngpus", 2, "--method", "tcp", name=name).stdout
+    assert_passed(output, "tcp", 2)
+    bandwidths = [float(row[column]) for row in rows_of(output) for column in (7, 11)]
+    mean = float(output.split("Avg bus bandwidth    :")[1].split()[0])
+    assert mean == pytest.approx(sum(bandwidths) / 6, abs=0.01)
+
+
+def test_under_lockstep_run(lockstep):
+    program = lockstep.path.with_name("all_reduce_perf")
+    output = lockstep("run", "--ranks", 3, "--method", "tcp", "--", program, *SMALL).stdout
+    assert_passed(output.replace("[0] ", ""), "tcp", 3)
+
+
+@pytest.mark.parametrize(
+    ("launcher", "engine", "method"),
+    [
+        ("mpirun.openmpi", "mpi", None),
+        ("mpirun.openmpi", "mpi", "mpi"),
+        ("mpirun.openmpi", "mpi", "tcp"),
+        ("mpirun.mpich", "mpich", None),
+        ("mpirun.mpich", "mpich", "mpich"),
+    ],
+)
+def test_under_mpirun(lockstep, perf, launcher, engine, method):
+    if not shutil.which(launcher) or perf("-b", 8, "-e", 8, "--method", engine, status=None).returncode == 77:
+        pytest.skip(f"{launcher} or the method {engine} is unavailable")
+    allowances = (
+        "OMPI_ALLOW_RUN_AS_ROOT",
+        "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM",
+        "OMPI_MCA_rmaps_base_oversubscribe",
+    )
+    command = (
+        "-n",
+        2,
+        lockstep.path.with_name("all_reduce_perf"),
+        *SMALL,
+        *(("--method", method) if method else ()),
+    )
+    output = lockstep(*command, program=launcher, env=dict.fromkeys(allowances, "1")).stdout
+    assert_passed(output, method or "shm", 2)
+
+
+def test_all_means_the_types_and_ops_of_nccl_tests(perf):
+    rows = rows_of(perf("-b", 64, "-e", 64, "-d", "all", "-o", "all", "-n", 1, "-c", 0).stdout)
+    assert len(rows) == 12 * 5
+    assert {row[3] for row in rows} == {"sum", "prod", "max", "min", "avg"}
+    assert {row[8] for row in rows} == {"N/A"}
+
+
+def test_a_wrong_timed_call_fails_and_voids_its_bandwidth(perf, unreliable):
+    output = perf(*SMALL, *unreliable[:2], env={"UNRELIABLE": "flip 3"}, status=1).stdout
+    first, second, _ = rows_of(output)
+    assert (first[6], first[8], first[12], second[8]) == ("0.00", "1", "0", "0")
+    assert "# Out of bounds values : 1 FAILED" in output
+
+
+def test_a_least_bandwidth_can_fail_the_run(perf):
+    assert "FAILED" in perf(*SMALL, env={"NCCL_TESTS_MIN_BW": "1e9"}, status=1).stdout
+
+
+def test_json_overwrites_nothing_and_holds_no_environment(lockstep, perf):
+    (lockstep.folder / "out.json").write_text("mine")
+    perf(*SMALL, "-J", "out.json", env={"SOME_SECRET": "hunter2"})
+    assert (lockstep.folder / "out.json").read_text() == "mine"
+    text = (lockstep.folder / "out.json.0").read_text()
+    assert "hunter2" not in text and os.environ["PATH"] not in text
+    assert [(row["size"], row["in_place"]["nwrong"]) for row in json.loads(text)["results"]] == [
+        (1024, 0),
+        (2048, 0),
+        (4096, 0),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("-G 2", "--cudagraph"),
+        ("-y 1", "--stream_null"),
+        ("-Q 1", "unknown flag '-Q'"),
+        ("-o mulsum", "unknown op"),
+        ("-b 64M -e 8", "above the last"),
+        ("-b 8 -e 64 -i 0", "never advances"),
+        ("-b 4096T", "does not fit in memory"),
+        ("-J no/such/folder.json", "cannot write"),
+    ],
+)
+def test_what_cannot_be_honoured_is_refused(perf, arguments, message):
+    result = perf(*arguments.split(), status=2)
+    assert message in result.stderr and not result.stdout
+
+
+def test_several_gpus_a_process_are_refused_under_a_launcher(lockstep):
+    program = lockstep.path.with_name("all_reduce_perf")
+    result = lockstep("run", "--ranks", 2, "--", program, "-g", 2, status=None)
+    assert result.returncode != 0 and "give -g 1" in result.stderr
