@@ -130,6 +130,23 @@ def test_a_row_keeps_its_labels_and_both_placements(imported):
     ]
 
 
+def test_our_own_drop_in_is_never_taken_for_nccl(imported):
+    opening = (
+        "# Lockstep 0.1.0 method shm\n" + SETTINGS + "# Host memory, fresh and private; pacing barrier\n"
+    )
+    run = imported(
+        opening + devices().replace("Synthetic GPU", "AMD EPYC") + heading() + nccl_rows() + FOOTER
+    )
+    assert set(run.readings("method", "buffers", "pacing")) == {("shm", "fresh", "barrier")}
+    document = json.dumps({**json.loads(logs.nccl_json()), "lockstep_version": "0.1.0", "method": "tcp"})
+    assert set(imported(document).readings("method")) == {("tcp",)}
+
+
+def test_a_wrong_row_names_the_command_that_repeats_it(imported):
+    run = imported(logs.nccl(rows=nccl_rows(verdict="96")))
+    assert run.of("timing")[0]["repeat"] == "all_reduce_perf -b 1024 -e 1024 -d float -o sum"
+
+
 def test_flags_supply_only_what_the_log_does_not_say(imported):
     assert set(imported(logs.osu()).readings("ranks", "busbw")) == {(None, None)}
     run = imported(
@@ -162,7 +179,7 @@ def test_repetitions_of_a_benchmark_become_its_spread(imported):
 def test_shards_come_from_ctest_with_their_timeouts(cli, tmp_path):
     cases = {
         "check.shm": 'status="run">',
-        "check.tcp": 'status="fail"><failure message="Timeout"/>',
+        "check.tcp": 'status="fail"><failure message=""/>',
         "check.nccl": 'status="notrun"><skipped message="SKIP_RETURN_CODE=77"/>',
         "unit": 'status="notrun"><skipped message="Unable to find executable"/>',
     }
@@ -170,11 +187,16 @@ def test_shards_come_from_ctest_with_their_timeouts(cli, tmp_path):
     (tmp_path / "junit.xml").write_text(
         f'<?xml version="1.0" encoding="UTF-8"?>\n<testsuite>\n{xml}</testsuite>'
     )
-    properties = [{"name": "TIMEOUT", "value": 60.0}, {"name": "LABELS", "value": ["check", "shm"]}]
+    properties = [{"name": "TIMEOUT", "value": 2.5}, {"name": "LABELS", "value": ["check", "shm"]}]
     (tmp_path / "list.json").write_text(
-        json.dumps({"kind": "ctestInfo", "tests": [{"name": "check.shm", "properties": properties}]})
+        json.dumps(
+            {
+                "kind": "ctestInfo",
+                "tests": [{"name": name, "properties": properties} for name in list(cases)[:2]],
+            }
+        )
     )
     assert cli("import", "junit.xml", "list.json", "--out", "tests").status == 1
     shards = [json.loads(line) for line in (tmp_path / "tests/results.jsonl").read_text().splitlines()][1:-1]
     assert [shard["status"] for shard in shards] == ["pass", "timeout", "skip", "fail"]
-    assert (shards[0]["seconds"], shards[0]["timeout_seconds"], shards[0]["method"]) == (2.5, 60, "shm")
+    assert (shards[0]["seconds"], shards[0]["timeout_seconds"], shards[0]["method"]) == (2.5, 2.5, "shm")

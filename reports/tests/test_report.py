@@ -5,6 +5,8 @@ import large_results
 import pytest
 from samples import END, ENVIRONMENT, check, everything, passing, sweep, timing, training
 
+from lockstep.results.reader import read_runs
+
 
 def page_of(folder):
     return (folder / "report.html").read_text()
@@ -150,6 +152,19 @@ def test_skipped_checks_are_named_by_what_they_share(cli, results):
     assert cli("report", run).status == 0
     assert "check of all_reduce average on mpi: no such op" in page_of(run)
     assert "1 passed, some left out" in page_of(run).replace("\u00a0", " ")
+
+
+def test_a_finding_without_a_command_repeats_the_run_into_a_new_folder(cli, results):
+    environment = {**ENVIRONMENT, "command": "lockstep train --out 'my run' --ranks 3"}
+    run = results([environment, {"kind": "failure", "stage": "train", "message": "crash"}, END])
+    assert cli("report", run).status == 1
+    assert "<code>lockstep train --ranks 3</code>" in page_of(run)
+
+
+def test_repeated_timings_give_the_median_and_the_range(results):
+    (run,) = read_runs([results([timing(size=8000, time_us=time) for time in (1, 2, 4, 8)])])
+    (point,) = run.timings.curve(*run.timings.series())
+    assert (point.time_us, point.spread_us, point.busbw_spread) == (3, (1, 8), (1, 8))
 
 
 def test_known_bugs_alone_pass(cli, results):

@@ -1,5 +1,6 @@
 """Test shards: durations from `ctest --output-junit`, and timeouts from `ctest --show-only=json-v1`."""
 
+import math
 import re
 import shlex
 from xml.etree import ElementTree
@@ -16,13 +17,11 @@ def _status(case: ElementTree.Element) -> tuple[str, str]:
     """ctest also calls a test skipped when it could not start it, and counts that as a failure."""
     problem, skip = next(iter([*case.findall("failure"), *case.findall("error")]), None), case.find("skipped")
     if problem is not None or case.get("status") == "fail":
-        message = "" if problem is None else problem.get("message", "")
-        return ("timeout" if message == "Timeout" else "fail"), message
+        return "fail", "" if problem is None else problem.get("message", "")
     if skip is not None:
         message = skip.get("message", "")
-        return (
-            "fail" if case.get("status") == "notrun" and not message.startswith("SKIP_") else "skip"
-        ), message
+        could_not_start = case.get("status") == "notrun" and not message.startswith("SKIP_")
+        return ("fail", message) if could_not_start else ("skip", "skipped")
     return ("skip", "disabled") if case.get("status") in ("disabled", "notrun") else ("pass", "")
 
 
@@ -46,6 +45,14 @@ def read_junit(text: str, log: Log) -> None:
                 ["ctest", "--test-dir", "build", "--output-on-failure", "-R", f"^{re.escape(title)}$"]
             )
         log.shards.append(shard)
+
+
+def with_settings(shard: Record, settings: Record) -> Record:
+    """ctest's JUnit does not tell a timeout from another failure."""
+    is_timeout = shard["status"] == "fail" and shard["seconds"] >= (
+        settings.get("timeout_seconds") or math.inf
+    )
+    return shard | settings | ({"status": "timeout"} if is_timeout else {})
 
 
 def read_test_list(document: Document, log: Log) -> bool:

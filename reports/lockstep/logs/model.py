@@ -35,6 +35,7 @@ class LoggedRun:
     pacing: str | None = None
     collective: str | None = None
     ranks: int | None = None
+    buffers: str | None = "reused"
     rows: list[Row] = field(default_factory=list)
     tool_version: str | None = None
     library_version: str | None = None

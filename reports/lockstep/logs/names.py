@@ -46,6 +46,10 @@ def dtype(name: str) -> str:
     return _DTYPES.get(name, name)
 
 
+def nccl_dtype(name: str) -> str:
+    return {"float16": "half", "float32": "float", "float64": "double"}.get(name, name)
+
+
 def nccl_version(code: int) -> str:
     """22807 is 2.28.7. Before 2.9 the minor number had one digit."""
     major, rest = divmod(code, 10000 if code >= 10000 else 1000)

@@ -86,6 +86,8 @@ def read_nccl_json(document: Document, log: Log) -> bool:
         return False
     run = log.begin(LoggedRun("nccl-tests", document.line, "nccl", "back_to_back"))
     _describe(run, top)
+    if "lockstep_version" in top:  # our own all_reduce_perf writes the same form
+        run.tool, run.method, run.buffers = "Lockstep", name(top, "method"), None
     for index, result in enumerate(items(top, "results"), 1):
         try:
             run.rows += _rows(result if isinstance(result, dict) else {}, document.line)

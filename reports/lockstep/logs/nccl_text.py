@@ -20,7 +20,10 @@ _NO_FOOTER = "it has no closing 'Out of bounds values' line"
 _WORLDS_OF_ONE = "Several processes are rank 0, so each ran alone. Build the tests with MPI support."
 # A run opens with these, in this order; one that comes again or out of order opens the next run.
 _OPENINGS = (
-    re.compile(r"[nr]ccl-tests version (?P<version>\S+)(?:.* [nr]ccl-library=(?P<library>\d{4,6}))?"),
+    re.compile(
+        r"[nr]ccl-tests version (?P<version>\S+)(?:.* [nr]ccl-library=(?P<library>\d{4,6}))?"
+        r"|Lockstep \S+ method (?P<method>[^\s,]+)"  # our own all_reduce_perf prints the same table
+    ),
     re.compile(r"Collective test starting: (?P<program>\S+)"),
     re.compile(r"nThread \d+ nGpus \d+"),
     re.compile(r"Using devices"),
@@ -114,6 +117,9 @@ class NcclReader:
             return True
         if device := _DEVICE.match(comment):
             self._read_device(line, device)
+        elif mode := re.match(r"Host memory, (fresh|reused) .*pacing (barrier|back_to_back)", comment):
+            run = self._open(line)
+            run.buffers, run.pacing = mode[1], mode[2]
         elif comment.startswith("Blocking Enabled") and "no barrier" not in comment:
             self._open(line).pacing = "barrier"
         elif self._run and self._layout and self._run.cut_off and re.match(r"\d+\b(?![-:/])", line.text):
@@ -145,6 +151,8 @@ class NcclReader:
                         comment[:4],
                         excerpt(said["version"]),
                     )
+                if said.get("method"):
+                    run.tool, run.method = "Lockstep", excerpt(said["method"])
                 if said.get("library"):
                     run.library_version = names.nccl_version(int(said["library"]))
                 if said.get("program"):
@@ -165,7 +173,7 @@ class NcclReader:
         if device["host"]:
             run.hosts.add(excerpt(device["host"]))
             self.debug.hosts.add(device["host"])
-        if "AMD" in device["device"]:
+        if re.search("Instinct|Radeon", device["device"]):
             run.tool, run.method = "rccl-tests", "rccl"
         if self._ranks[0] > 1:
             run.fail(

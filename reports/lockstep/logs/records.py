@@ -1,7 +1,10 @@
 """Turns what logs say into result records."""
 
+import shlex
 from collections.abc import Iterator
 
+from lockstep.logs import names
+from lockstep.logs.ctest import with_settings
 from lockstep.logs.model import Log, LoggedRun, Row
 from lockstep.results.fields import Record
 from lockstep.results.reader import SCHEMA
@@ -55,6 +58,21 @@ def _bandwidths(run: LoggedRun, row: Row) -> tuple[float | None, float | None]:
     return algbw, None if factor is None else factor * algbw
 
 
+def _repeat(collective: str, row: Row) -> str:
+    """To be started as the logged run was."""
+    program = {"all_to_all": "alltoall", "send_recv": "sendrecv"}.get(collective, collective)
+    words = [
+        f"{program}_perf",
+        "-b",
+        str(row.bytes),
+        "-e",
+        str(row.bytes),
+        "-d",
+        names.nccl_dtype(row.dtype or "all"),
+    ]
+    return shlex.join(words + (["-o", row.op] if row.op and row.op != "none" else []))
+
+
 def _timing(run: LoggedRun, row: Row) -> Record:
     algbw, busbw = _bandwidths(run, row)
     timing: Record = {
@@ -64,7 +82,15 @@ def _timing(run: LoggedRun, row: Row) -> Record:
         "in_place": row.in_place,
         "time_us": row.time_us,
     }
-    timing |= {"algbw": algbw, "busbw": busbw, "buffers": "reused", "pacing": run.pacing, "wrong": row.wrong}
+    timing |= {
+        "algbw": algbw,
+        "busbw": busbw,
+        "buffers": run.buffers,
+        "pacing": run.pacing,
+        "wrong": row.wrong,
+    }
+    if row.wrong and run.collective and run.tool.endswith("ccl-tests"):
+        timing["repeat"] = _repeat(run.collective, row)
     return timing | row.extra
 
 
@@ -106,7 +132,7 @@ def _run_records(log: Log, run: LoggedRun) -> Iterator[Record]:
         yield {"kind": "check", **subject, **check, **where, "source": source}
     for reason in run.left_out:
         yield {"kind": "not_tested", "stage": "import", "method": method, "reason": f"{source}: {reason}"}
-    if reason := why_incomplete(run):
+    if (reason := why_incomplete(run)) and not run.failure:
         yield {"kind": "incomplete", "message": f"The run at {source} is not whole: {reason}."}
 
 
@@ -131,7 +157,7 @@ def import_records(logs: list[Log]) -> Iterator[Record]:
         for run in log.runs:
             yield from _run_records(log, run)
         for shard in log.shards:
-            yield shard | settings.get(shard["name"], {})
+            yield with_settings(shard, settings.get(shard["name"], {}))
         if log.unread_count:
             # The lines' text stays out: a job's output may hold anything, secrets included.
             first = listed([str(number) for number, _ in sorted(log.unread)], 10)

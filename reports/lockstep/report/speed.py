@@ -111,12 +111,10 @@ def _bandwidth(curves: list[Curve], limits: list[Record]) -> Chart:
     for curve in curves:
         known = [(point, point.busbw) for point in thinned(curve.points, _MOST_POINTS)]
         rows = [
-            (float(point.bytes), busbw, *(busbw * point.time_us / time for time in point.spread_us))
-            for point, busbw in known
-            if busbw is not None
+            (float(point.bytes), busbw, *point.busbw_spread) for point, busbw in known if busbw is not None
         ]
         if rows:
-            sizes, bandwidths, highs, lows = zip(*rows, strict=True)
+            sizes, bandwidths, lows, highs = zip(*rows, strict=True)
             plot.line(curve.label, curve.pen, sizes, bandwidths)
             plot.band(curve.pen, sizes, lows, highs)
     # A copy within the cache is many times any collective, and would flatten the curves.

@@ -91,6 +91,8 @@ class Findings:
     def __init__(self) -> None:
         self._by_cause: dict[tuple[str, ...], Finding] = {}
         self.count = 0
+        self.command = ""
+        """Repeats a finding that names no command of its own."""
 
     def add(self, record: Record, suite: str, status: str, detail: str = "") -> None:
         self.count += 1
@@ -99,6 +101,7 @@ class Findings:
             finding.count += 1
         elif len(self._by_cause) < _MOST_FINDINGS:
             finding = _finding(record, suite, status, detail)
+            finding.repeat = finding.repeat or self.command
             self._by_cause[key or (str(self.count),)] = finding
         if (
             finding

@@ -1,5 +1,6 @@
 """What one result file adds up to. Memory grows with the distinct cases, not with the text."""
 
+import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -44,6 +45,13 @@ class Step(NamedTuple):
     step: int
     loss: float | None
     ranks: int
+
+
+def _without_out(command: str) -> str:
+    """A folder that holds a run is refused. An import would repeat only the reading."""
+    if not command.startswith("lockstep ") or command == "lockstep import":
+        return ""
+    return re.sub(r" --out[ =](?:'[^']*'|\\.|[^\s'])+", "", command)
 
 
 def _job(record: Record) -> tuple[str, str]:
@@ -106,6 +114,7 @@ class Run:
             self.gaps.append("A run in this file has no end record before the next one begins.")
         self.environment = {**self.environment, **record}
         self.is_open = True
+        self.failures.command = _without_out(show(self.environment.get("command"), 4000))
 
     def _end(self, record: Record) -> None:
         self.is_open = False

@@ -72,6 +72,13 @@ class Measurement(NamedTuple):
     launches_us: tuple[float, ...]
     source: str
 
+    @property
+    def times_us(self) -> tuple[float, ...]:
+        """The figure, and its recorded interval or else its launches."""
+        return self.time_us, *(
+            (self.low_us, self.high_us) if self.low_us and self.high_us else self.launches_us
+        )
+
 
 def _unpack(packed: bytes) -> Measurement:
     time_us, busbw, low, high, p99, launches, source = marshal.loads(packed)
@@ -109,14 +116,15 @@ class Point(NamedTuple):
 
     @property
     def spread_us(self) -> tuple[float, float]:
-        """The recorded interval; without one, the range of the launches or of the repeated records."""
-        times = []
-        for each in self.measurements:
-            times += [
-                each.time_us,
-                *((each.low_us, each.high_us) if each.low_us and each.high_us else each.launches_us),
-            ]
+        times = [time for each in self.measurements for time in each.times_us]
         return min(times), max(times)
+
+    @property
+    def busbw_spread(self) -> tuple[float, float]:
+        rates = [
+            (each.busbw or 0) * each.time_us / time for each in self.measurements for time in each.times_us
+        ]
+        return min(rates), max(rates)
 
 
 def bus_factor(collective: str, ranks: int) -> float | None:

@@ -55,8 +55,8 @@ class Verdict:
         return self.outcome.word + (", INCOMPLETE" if self.outcome is Outcome.FAIL and self.run.gaps else "")
 
     @property
-    def unlisted_failures(self) -> int:
-        return self.run.failures.count - sum(finding.count for finding in self.failures)
+    def missing(self) -> list[str]:
+        return self.run.gaps + self.not_tested
 
 
 def is_failure(status: str) -> bool:
@@ -100,7 +100,8 @@ def _headline(run: Run, outcome: Outcome) -> str:
     passed = f"{counted(totals['pass'], 'check')} passed"
     known = f" {counted(totals['known'], 'case')} hit known vendor bugs." if totals["known"] else ""
     if outcome is Outcome.FAIL:
-        where = _on_methods([method for method, _, status in run.tally if is_failure(status)])
+        methods = [method for method, _, status in run.tally if is_failure(status)]
+        where = _on_methods(methods) + (" and elsewhere" if any(methods) and not all(methods) else "")
         return f"{counted(run.failures.count, 'failure')}{where}; {passed}.{known}"
     if outcome is Outcome.INCOMPLETE:
         return f"These results are partial. {passed} and none failed, but the rest is unknown.{known}"
