@@ -1,6 +1,7 @@
 // Everything that a program needs. The manual is docs/api.md.
 #pragma once
 
+#include <lockstep/accumulator.hpp>
 #include <lockstep/buffer.hpp>
 #include <lockstep/communicator.hpp>
 #include <lockstep/error.hpp>
