@@ -1,6 +1,7 @@
 #include "models/nn/architectures.hpp"
 
 #include <array>
+#include <cmath>
 
 #include "lib/fail.hpp"
 #include "lib/text.hpp"
@@ -12,8 +13,10 @@ namespace lockstep {
 namespace {
 
 Activation& mlp(Graph& graph, int classes) {
-  Activation& first = relu(graph, linear(graph, "fc1", graph.images(), 512));
-  Activation& second = relu(graph, linear(graph, "fc2", first, 512));
+  // He's initialisation, which learns as fast at half the rate, and so with less noise.
+  const float gain = std::sqrt(6.0F);
+  Activation& first = relu(graph, linear(graph, "fc1", graph.images(), 512, gain));
+  Activation& second = relu(graph, linear(graph, "fc2", first, 512, gain));
   return linear(graph, "fc3", second, classes);
 }
 

@@ -23,7 +23,7 @@ struct NetworkOptions {
   ImageShape input;
   int classes = 10;
   std::size_t max_samples = 64;  ///< The largest batch of any pass.
-  std::uint64_t seed = 0;        ///< Of the initial weights, which follow PyTorch's distributions.
+  std::uint64_t seed = 0;        ///< Of the initial weights.
 };
 
 struct TrainingPass {

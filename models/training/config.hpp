@@ -21,7 +21,7 @@ struct OptimizerConfig {
 struct ScheduleConfig {
   /// One of schedule_names().
   std::string name = "constant";
-  double rate = 0.04;
+  double rate = 0.02;
   std::int64_t warmup = 0;
   /// For "step": the rate is multiplied by the factor after so many updates. Zero is a third of the run.
   std::int64_t decay_every = 0;
@@ -60,7 +60,7 @@ struct TrainingConfig {
   std::int64_t steps = 0;
   std::size_t batch = 128;
   std::size_t micro_batch = 64;
-  std::uint64_t seed = 2;
+  std::uint64_t seed = 1;
   bool shuffle = true;
 
   bool exact = false;

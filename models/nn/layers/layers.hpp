@@ -9,8 +9,8 @@
 
 namespace lockstep {
 
-/// Flattens its input in PyTorch's order: [channel][row][column].
-Activation& linear(Graph& graph, const std::string& name, Activation& in, int features);
+/// Flattens its input in PyTorch's order: [channel][row][column]. `gain` widens the first weights.
+Activation& linear(Graph& graph, const std::string& name, Activation& in, int features, float gain = 1);
 
 /// In place, so `in` must come from a layer whose backward pass does not read its output.
 Activation& relu(Graph& graph, Activation& in);

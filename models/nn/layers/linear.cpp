@@ -71,12 +71,13 @@ Activation& flatten(Graph& graph, Activation& in) {
 
 }  // namespace
 
-Activation& linear(Graph& graph, const std::string& name, Activation& in, int features) {
+Activation& linear(Graph& graph, const std::string& name, Activation& in, int features, float gain) {
   Activation& flat = flatten(graph, in);
   Activation& out = graph.add_activation({features, 1, 1});
   const auto inputs = static_cast<std::int64_t>(flat.shape.size());
   const Initial initial{Initial::uniform, 1 / std::sqrt(static_cast<float>(inputs))};
-  const std::size_t weight = graph.parameters().add(name + ".weight", {features, inputs}, initial);
+  const std::size_t weight =
+      graph.parameters().add(name + ".weight", {features, inputs}, {Initial::uniform, gain * initial.size});
   const std::size_t bias = graph.parameters().add(name + ".bias", {features}, initial);
   graph.add_layer(std::make_unique<Linear>(flat, out, weight, bias), {&flat}, {&out});
   return out;
