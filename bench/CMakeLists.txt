@@ -1,5 +1,9 @@
 lockstep_room(bench limits perf sweep timing workloads)
 target_link_libraries(lockstep_bench PUBLIC lockstep_collectives)
+if(TARGET lockstep_models)
+  target_sources(lockstep_bench PRIVATE training/accumulation.cpp)
+  target_link_libraries(lockstep_bench PUBLIC lockstep_models)
+endif()
 
 if(LOCKSTEP_BUILD_TESTS)
   find_package(benchmark REQUIRED)

@@ -8,6 +8,7 @@
 #include "cli/commands/commands.hpp"
 #include "lib/fail.hpp"
 #include "lib/text.hpp"
+#include "suites/checks/training/sync_checks.hpp"
 #include "suites/checks/worker/worker.hpp"
 
 #ifdef LOCKSTEP_HAS_MODELS
@@ -51,6 +52,7 @@ std::vector<Worker> workers() {
       {"sweep", bench::sweep_worker},
       {"workload", bench::workload_worker},
       {"perf", perf_worker},
+      {"sync_checks", sync_checks_worker},
 #ifdef LOCKSTEP_HAS_MODELS
       {"train", train_worker},
 #endif

@@ -49,8 +49,9 @@ bench::Sweep parse_sweep(const Arguments& arguments, ContestFlags& contest_flags
   Flags flags("lockstep bench", "Times a collective over a range of sizes, on one method or several.");
   SweepFlags given;
   std::vector<std::string> words;
-  flags.words("COLLECTIVE", words,
-              "such as all_reduce; or a workload, with a --help of its own: " + workload_names());
+  flags.words(
+      "COLLECTIVE", words,
+      "such as all_reduce; or a workload, with a --help of its own: accumulation, " + workload_names());
   contest_flags.add(flags);
   given.add(flags);
   add_mode_flags(flags, given.sweep);
@@ -121,6 +122,9 @@ Status workload_command(const bench::Workload& workload, const Arguments& argume
 }  // namespace
 
 Status bench_command(const Arguments& arguments) {
+  if (!arguments.empty() && arguments.front() == "accumulation") {
+    return bench_accumulation_command({arguments.begin() + 1, arguments.end()});
+  }
   for (const bench::Workload& workload : bench::all_workloads()) {
     if (!arguments.empty() && arguments.front() == workload.name)
       return workload_command(workload, arguments);

@@ -9,6 +9,8 @@ namespace lockstep::cli {
 
 Status qualify_command(const Arguments& arguments);
 Status bench_command(const Arguments& arguments);
+/// `lockstep bench accumulation`, given the words after those.
+Status bench_accumulation_command(const Arguments& arguments);
 Status report_command(const Arguments& arguments);
 Status check_command(const Arguments& arguments);
 Status audit_command(const Arguments& arguments);

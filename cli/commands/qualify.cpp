@@ -105,7 +105,7 @@ Status qualify_command(const Arguments& arguments) {
   Qualification qualification(settings, run);
   for (const Candidate& candidate : candidates) enter(qualification, candidate);
   if (!qualification.methods.empty()) {
-    for (const auto stage : {check_stage, bench_stage, train_stage}) stage(qualification);
+    for (const auto stage : {check_stage, bench_stage, sync_stage, train_stage}) stage(qualification);
   }
   const Status status = qualification.conclude();
   write_page(run.folder(), qualification.progress);

@@ -3,15 +3,10 @@
 
 #ifdef LOCKSTEP_HAS_MODELS
 
-#include "cli/support/common_flags.hpp"
-#include "cli/support/progress.hpp"
-#include "cli/support/run_folder.hpp"
+#include "cli/training/job_flags.hpp"
 #include "lib/text.hpp"
-#include "models/nn/network.hpp"
 #include "models/training/optimizer.hpp"
-#include "models/training/run.hpp"
 #include "models/training/schedule.hpp"
-#include "models/training/strategy.hpp"
 
 namespace lockstep::cli {
 namespace {
@@ -22,11 +17,9 @@ constexpr double default_adamw_rate = 0.001;
 struct Choices {
   bool no_shuffle = false;
   bool no_evaluate = false;
-  std::string overlap = "auto";
 };
 
 void add_run_flags(Flags& flags, TrainingConfig& config, Choices& choices) {
-  flags.choice("--model", config.model, model_names(), "The network");
   flags.text("--data", config.data, "DIR", "MNIST-format or CIFAR-10 binary files, or 'synthetic'");
   flags.text("--init", config.init, "FILE", "Start from these safetensors weights");
   flags.integer("--epochs", config.epochs, 1, TrainingConfig::most_epochs, "Passes over the data");
@@ -38,7 +31,6 @@ void add_run_flags(Flags& flags, TrainingConfig& config, Choices& choices) {
   flags.integer("--seed", config.seed, 0, Flags::unlimited, "Of the first weights and the samples' order");
   flags.toggle("--no-shuffle", choices.no_shuffle, "Take the samples in the files' order");
   flags.toggle("--no-evaluate", choices.no_evaluate, "Leave out the test accuracy");
-  flags.toggle("--exact", config.exact, "Add in fixed point: the same weights for any ranks and method");
   flags.toggle("--sync-bn", config.sync_batch_norm, "BatchNorm joins one micro-batch of every rank");
 }
 
@@ -58,14 +50,11 @@ void add_optimizer_flags(Flags& flags, OptimizerConfig& optimizer, ScheduleConfi
   flags.number("--decay-factor", schedule.decay_factor, 0, "What each drop multiplies the rate by");
 }
 
-void add_strategy_flags(Flags& flags, StrategyConfig& strategy, Choices& choices) {
-  flags.choice("--strategy", strategy.name, strategy_names(), "How ranks combine their gradients");
+void add_strategy_flags(Flags& flags, StrategyConfig& strategy) {
   flags.value("--bucket-size", "BYTES",
               fmt::format("Small tensors travel together up to this size; {} by default",
                           format_size(strategy.buckets.bytes)),
               [&](const std::string& text) { strategy.buckets.bytes = parse_size(text); });
-  flags.choice("--overlap", choices.overlap, {"auto", "on", "off"},
-               "Send buckets during the backward pass; auto does if each rank has two cores");
   flags.integer("--sync-every", strategy.sync_every, 1, TrainingConfig::most_steps,
                 "Updates between local_sgd's averagings");
   flags.number("--density", strategy.density, 0, "The share of the gradient that dgc sends");
@@ -83,45 +72,36 @@ void refuse_idle_flags(const Flags& flags, const TrainingConfig& config) {
   needs("--init", !config.init.empty(), "a file");
 }
 
-TrainingJob parse(const Arguments& arguments, CommonFlags& common) {
+void parse_training(const Arguments& arguments, TrainingJobFlags& given) {
   Flags flags("lockstep train", "Trains a reference model on several ranks.");
-  TrainingConfig config{.data = default_data(), .micro_batch = 0};
+  TrainingConfig& config = given.job.config = {.data = default_data(), .micro_batch = 0};
   Choices choices;
-  common.add_job(flags);
-  common.add_method(flags);
-  common.add_plugin(flags);
-  common.add_out(flags);
+  given.add(flags);
   add_run_flags(flags, config, choices);
   add_optimizer_flags(flags, config.optimizer, config.schedule);
-  add_strategy_flags(flags, config.strategy, choices);
+  add_strategy_flags(flags, config.strategy);
   flags.parse(arguments);
   refuse_idle_flags(flags, config);
+  given.settle();
 
   if (flags.given("--steps") && !flags.given("--epochs")) config.epochs = 0;
-  if (!flags.given("--micro-batch")) config.micro_batch = default_micro_batch(config, common.ranks);
+  if (!flags.given("--micro-batch")) config.micro_batch = default_micro_batch(config, given.job.ranks);
   if (!flags.given("--lr") && config.optimizer.name == "adamw") config.schedule.rate = default_adamw_rate;
   config.shuffle = !choices.no_shuffle;
   config.evaluate = !choices.no_evaluate;
-  config.strategy.buckets.overlap =
-      choices.overlap == "auto" ? has_spare_cores(common.ranks) : choices.overlap == "on";
-  return {.config = config, .ranks = common.ranks, .options = common.options};
+  check_training(config, given.job.ranks);
 }
 
 }  // namespace
 
 Status train_command(const Arguments& arguments) {
-  CommonFlags common;
-  TrainingJob job = parse(arguments, common);
-  if (job.options.method.empty() && job.options.plugin.empty()) job.options.method = "shm";
-  const Method method = find_method(job.options);
-  check_training(job.config, job.ranks);
-  const Availability availability = probe(method, job.options);
-  if (!availability.available) {
-    fail(ErrorCode::unsupported, "{} is unavailable: {}", method.name, availability.reason);
-  }
+  TrainingJobFlags given;
+  parse_training(arguments, given);
+  const Availability library = given.require_method();
+  RunFolder run("train", arguments, given.common.out);
+  run.describe(given.method, library);
 
-  RunFolder run("train", arguments, common.out);
-  run.describe(method, availability);
+  TrainingJob& job = given.job;
   job.config.history = run.folder();
   job.config.save = run.folder() + "/weights.safetensors";
   Progress progress;
@@ -129,12 +109,7 @@ Status train_command(const Arguments& arguments) {
   const auto [outcome, summary] = run_training(job, run.sink());
 
   if (summary) progress.print(describe_training(*summary));
-  if (outcome.kind != Outcome::Kind::finished) {
-    run.failure("train", method.name, outcome.cause);
-    progress.warn("lockstep: " + outcome.cause);
-  }
-  progress.print("Results are in " + run.folder());
-  return run.finish(status_of(outcome), outcome.kind == Outcome::Kind::interrupted);
+  return given.finish(outcome, "train", run, progress);
 }
 
 }  // namespace lockstep::cli

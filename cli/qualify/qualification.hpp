@@ -56,6 +56,8 @@ class Qualification {
 
 void check_stage(Qualification& qualification);
 void bench_stage(Qualification& qualification);
+/// The accumulation and weight-sync checks.
+void sync_stage(Qualification& qualification);
 /// Refuses data that cannot be trained on, so that this shows before anything runs.
 void vet_training(const QualifySettings& settings);
 void train_stage(Qualification& qualification);

@@ -7,6 +7,7 @@
 #include <mutex>
 #include <thread>
 
+#include "collectives/communicator/environment.hpp"
 #include "collectives/launch/board.hpp"
 #include "collectives/launch/environment.hpp"
 #include "lib/fail.hpp"
@@ -67,6 +68,10 @@ struct Watchdog::State {
   bool dismissed = false;
   std::thread thread;
 };
+
+Seconds watchdog_timeout() {
+  return detail::with_environment({}).timeout.value_or(default_timeout) + Seconds(1);
+}
 
 Watchdog::Watchdog(Seconds timeout) : state_(std::make_unique<State>()) {
   state_->thread = std::thread([state = state_.get(), timeout] { state->watch(timeout); });

@@ -15,6 +15,9 @@ inline constexpr std::size_t longest_record = std::size_t{64} << 20;
 /// Without our launcher, it prints the record as a line of JSON.
 void report(const Record& record);
 
+/// For a Watchdog: a little longer than the job's timeout, so that the library's own error comes first.
+Seconds watchdog_timeout();
+
 /// Ends a rank that is stuck in a call that cannot be interrupted, after telling the launcher where.
 /// One thread at a time may use it. The timeout starts at once.
 class Watchdog {

@@ -26,9 +26,10 @@ void HistoryLog::intend(const StepPlan& plan) {
   check();
 }
 
-void HistoryLog::commit(const StepResult& result) {
-  history::Commit commit{.step = state_.steps,
+void HistoryLog::commit(const StepPlan& plan, const StepResult& result) {
+  history::Commit commit{.step = plan.step,
                          .skipped = result.skipped,
+                         .ends_epoch = plan.ends_epoch,
                          .updates = state_.updates,
                          .schedule = result.schedule_position,
                          .rate = result.rate,

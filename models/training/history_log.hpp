@@ -14,7 +14,7 @@ class HistoryLog {
              const StateDigests& first);
 
   void intend(const StepPlan& plan);
-  void commit(const StepResult& result);
+  void commit(const StepPlan& plan, const StepResult& result);
   void finish();
 
  private:

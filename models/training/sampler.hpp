@@ -17,6 +17,7 @@ class Sampler {
 
   [[nodiscard]] std::int64_t total_steps() const { return total_steps_; }
   [[nodiscard]] std::int64_t epoch_of(std::int64_t step) const { return (step - 1) / steps_per_epoch_; }
+  [[nodiscard]] bool ends_epoch(std::int64_t step) const { return step % steps_per_epoch_ == 0; }
   /// Valid until a step of another epoch is asked for.
   Indices batch(std::int64_t step);
 

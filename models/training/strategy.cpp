@@ -8,6 +8,12 @@ namespace lockstep {
 std::span<const StrategyKind> all_strategies() {
   static constexpr std::array kinds{
       StrategyKind{"allreduce", make_allreduce, true, OptimizerState::replicated},
+      StrategyKind{"multi_comm", make_multi_comm, true, OptimizerState::replicated},
+      StrategyKind{"reduce_broadcast", make_reduce_broadcast, true, OptimizerState::replicated},
+      StrategyKind{"sharded", make_sharded, true, OptimizerState::partitioned},
+      StrategyKind{"pserver", make_pserver, true, OptimizerState::partitioned},
+      StrategyKind{"local_sgd", make_local_sgd, false, OptimizerState::local},
+      StrategyKind{"dgc", make_dgc, false, OptimizerState::replicated},
   };
   return kinds;
 }

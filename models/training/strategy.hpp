@@ -74,6 +74,7 @@ std::vector<std::string> strategy_names();
 /// Refuses an unknown name with the valid ones.
 const StrategyKind& find_strategy(std::string_view name);
 
-MakeStrategy make_allreduce;
+MakeStrategy make_allreduce, make_multi_comm, make_reduce_broadcast, make_sharded, make_pserver,
+    make_local_sgd, make_dgc;
 
 }  // namespace lockstep

@@ -94,7 +94,7 @@ StepPlan Trainer::plan() {
   const std::int64_t step = state_.steps + 1;
   const Sampler::Indices batch = sampler_.batch(step);
   return {step, sampler_.epoch_of(step), deal(batch, config_.micro_batch, comm_.rank(), comm_.size()),
-          batch.size()};
+          batch.size(), sampler_.ends_epoch(step)};
 }
 
 StepResult Trainer::step(const StepPlan& plan) {

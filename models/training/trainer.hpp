@@ -16,6 +16,7 @@ struct StepPlan {
   /// This rank's, and the samples of all ranks.
   std::vector<Sampler::Indices> micro_batches;
   std::size_t samples = 0;
+  bool ends_epoch = false;
 };
 
 struct StepResult {

@@ -1,6 +1,5 @@
 #include "models/training/worker.hpp"
 
-#include "collectives/communicator/environment.hpp"
 #include "collectives/launch/worker.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/descriptor.hpp"
@@ -44,7 +43,7 @@ Totals run_steps(Trainer& trainer, Communicator& comm, const Dataset& data, cons
     const StepPlan plan = trainer.plan();
     if (log) log->intend(plan);
     StepResult result = trainer.step(plan);
-    if (log) log->commit(result);
+    if (log) log->commit(plan, result);
     totals = {totals.samples + plan.samples, seconds_since(start),
               totals.exposed_seconds + result.exposed_seconds, result.loss, std::move(result.digests)};
     if (comm.rank() == 0) {
@@ -67,11 +66,6 @@ std::int64_t peak_memory() {
   const std::string_view field = "VmHWM:";
   const std::size_t place = status.find(field);
   return place == std::string::npos ? 0 : 1024 * std::strtoll(&status[place + field.size()], nullptr, 10);
-}
-
-/// Later than the library's own deadline, whose error says more.
-Seconds watchdog_timeout() {
-  return detail::with_environment({}).timeout.value_or(default_timeout) + Seconds(1);
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 """`lockstep train` as a user runs it."""
 
+import os
 import random
 import signal
 import struct
@@ -81,6 +82,8 @@ def test_uneven_shares_follow_the_one_process_run(lockstep):
         (("--nesterov", "--momentum", 0), "--nesterov"),
         (("--exact", "--sync-bn"), "--sync-bn"),
         (("--density", 0.5), "--strategy dgc"),
+        (("--strategy", "dgc", "--density", 0), "--density"),
+        (("--strategy", "local_sgd", "--exact"), "lossless"),
         (("--init", "absent.safetensors"), "absent.safetensors"),
     ],
 )
@@ -113,3 +116,61 @@ def test_it_shows_progress_and_an_interrupted_run_says_so(lockstep):
     process.communicate(timeout=60)
     assert process.returncode == 1
     assert lockstep.records("out", "end")[0]["status"] == "interrupted"
+
+
+def test_exact_runs_agree_and_their_histories_pass_the_audit(lockstep):
+    common = ("train", *SYNTHETIC, "--model", "lenet", "--exact", "--batch", 24, "--steps", 4)
+    lockstep(*common, "--ranks", 1, "--out", "one")
+    lockstep(*common, "--ranks", 3, "--method", "tcp:ring", "--strategy", "sharded", "--out", "three")
+    lockstep(*common, "--lr", 0.021, "--out", "other")
+    one, three, other = (lockstep.records(out, "training")[0] for out in ("one", "three", "other"))
+    assert one["weights_digest"] == three["weights_digest"] != other["weights_digest"]
+    assert losses(lockstep, "one") == losses(lockstep, "three")
+    lockstep("audit", "three", "--reference", "one")
+    lockstep("audit", "other", "--reference", "one", status=1)
+
+
+def test_a_run_starts_from_the_weights_that_another_left(lockstep):
+    common = ("train", *SYNTHETIC, "--batch", 16)
+    lockstep(*common, "--steps", 3, "--out", "first")
+    init = ("--init", "first/weights.safetensors")
+    lockstep(*common, *init, "--steps", 1, "--lr", 0, "--seed", 7, "--ranks", 3, "--out", "second")
+    first, second = (lockstep.records(out, "training")[0] for out in ("first", "second"))
+    assert second["weights_digest"] == first["weights_digest"]
+    refusal = lockstep(*common, *init, "--model", "lenet", "--out", "third", status=2).stderr
+    assert "weights.safetensors" in refusal
+    assert not (lockstep.folder / "third").exists()
+
+
+def test_memory_grows_with_neither_the_passes_nor_the_steps(lockstep):
+    def peak(out, *flags):
+        lockstep("train", *SYNTHETIC, "--micro-batch", 2, *flags, "--out", out)
+        return lockstep.records(out, "training")[0]["peak_memory_bytes"]
+
+    # One more copy of the mlp's gradient would be 2.7 MB.
+    few = peak("few", "--batch", 8, "--steps", 2)
+    assert 2**20 < peak("many", "--batch", 400, "--steps", 2) < few + 2**20
+    short = peak("short", "--model", "lenet", "--batch", 4, "--lr", 0.001, "--steps", 500)
+    assert peak("long", "--model", "lenet", "--batch", 4, "--lr", 0.001, "--steps", 10000) < short + 2**20
+
+
+def test_a_rank_that_stops_ends_the_run_in_bounded_time(lockstep):
+    process = lockstep.start("train", *SYNTHETIC, "--steps", 10**7, "--timeout", 5, "--out", "out")
+    assert "loss" in process.stderr.readline()
+    children = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
+    (second,) = (c for c in children if b"LOCKSTEP_RANK=1\0" in Path(f"/proc/{c}/environ").read_bytes())
+    os.kill(int(second), signal.SIGSTOP)
+    process.communicate(timeout=100)
+    assert process.returncode == 1
+    assert "rank 1" in lockstep.records("out", "failure")[0]["message"]
+
+
+def test_bench_accumulation_times_each_window_and_bucket(lockstep):
+    sizes = ("--passes", "1,3", "--bucket-size", "4K,1M", "--micro-batch", 4, "--steps", 2, "--launches", 1)
+    shown = lockstep("bench", "accumulation", "--model", "lenet", *sizes, "--out", "out").stdout
+    points = lockstep.records("out", "accumulation")
+    assert [(p["passes"], p["bucket_bytes"]) for p in points] == [(k, b) for k in (1, 3) for b in (4096, 2**20)]
+    assert all(0 < p["exposed_us"] < p["step_us"] for p in points)
+    assert "synthetic" in shown
+    assert "--passes" in lockstep("bench", "accumulation", "--passes", 0, status=2).stderr
+    assert "batch" in lockstep("bench", "accumulation", "--passes", 10**6, status=2).stderr

@@ -3,8 +3,10 @@ find_package(GTest REQUIRED)
 add_executable(shards main.cpp partition_test.cpp shards.cpp)
 target_link_libraries(shards PRIVATE lockstep_suites GTest::gtest)
 target_compile_options(shards PRIVATE -O0)
-target_compile_definitions(shards PRIVATE LOCKSTEP_PROGRAM="$<TARGET_FILE:lockstep>"
-                           $<$<TARGET_EXISTS:lockstep_models>:LOCKSTEP_HAS_MODELS>)
+if(TARGET lockstep_models)
+  target_sources(shards PRIVATE simulation.cpp training.cpp)
+  target_include_directories(shards PRIVATE ../unit)
+endif()
 
 # The program itself lists its shards, so a method that is added to the registry gets its own.
 set(list ${CMAKE_CURRENT_BINARY_DIR}/shards.cmake)

@@ -7,9 +7,14 @@
 
 #include "collectives/launch/job.hpp"
 #include "lib/os/machine.hpp"
-#include "lib/text.hpp"
 #include "suites/checks/worker/worker.hpp"
 #include "suites/shards/shards.hpp"
+
+#ifdef LOCKSTEP_HAS_MODELS
+#include "models/training/worker.hpp"
+#include "suites/checks/training/sync_checks.hpp"
+#include "suites/shards/training.hpp"
+#endif
 
 namespace lockstep::shards {
 namespace {
@@ -32,15 +37,12 @@ class ShardTest : public testing::Test {
     EXPECT_EQ(result.vanished.size(), 0U) << "a known bug no longer reproduces";
   }
 
-  /// The command itself fails unless all replicas end equal and the histories pass their audit.
   void train() const {
 #ifdef LOCKSTEP_HAS_MODELS
     const std::filesystem::path out = std::filesystem::absolute(shard_.name());
     std::filesystem::remove_all(out);
-    const std::string command =
-        shell_command({LOCKSTEP_PROGRAM, "train", "--method", shard_.method.name, "--ranks", "2", "--data",
-                       "synthetic", "--steps", "30", "--timeout", "30", "--out", out});
-    EXPECT_EQ(std::system(command.c_str()), 0) << command;
+    if (shard_.part.empty()) return test_training_engine(shard_.method, out);
+    test_training_strategy(shard_.method, shard_.part, out);
 #else
     GTEST_SKIP() << "the models were not built; they need oneDNN";
 #endif
@@ -48,6 +50,14 @@ class ShardTest : public testing::Test {
 
   Shard shard_;
 };
+
+void run_worker(const std::string& name, const Record& task) {
+#ifdef LOCKSTEP_HAS_MODELS
+  if (name == "train") return train_worker(task);
+  if (name == "sync_checks") return sync_checks_worker(task);
+#endif
+  name == shim_worker ? run_shim(task) : checks::check_worker(task);
+}
 
 int run_tests(int argc, char** argv) {
   testing::InitGoogleTest(&argc, argv);
@@ -69,7 +79,7 @@ int main(int argc, char** argv) {
   using namespace lockstep;
   const std::vector<std::string> words(argv + 1, argv + argc);
   if (words.size() == 3 && words[0] == "worker") {
-    (words[1] == shim_worker ? run_shim : checks::check_worker)(Record::parse(words[2]));
+    shards::run_worker(words[1], Record::parse(words[2]));
     return 0;
   }
   if (words.size() == 2 && words[0] == "--list-shards") {

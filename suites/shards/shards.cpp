@@ -4,6 +4,10 @@
 
 #include <algorithm>
 
+#ifdef LOCKSTEP_HAS_MODELS
+#include "models/training/strategy.hpp"
+#endif
+
 namespace lockstep::shards {
 
 std::string Shard::name() const {
@@ -31,6 +35,10 @@ std::vector<Shard> all_shards() {
     shards.push_back({"check", method, "reductions"});
     shards.push_back({"check", method, "movement"});
     shards.push_back({"train", method, ""});
+#ifdef LOCKSTEP_HAS_MODELS
+    if (!method.plugin.empty()) continue;
+    for (const std::string& strategy : strategy_names()) shards.push_back({"train", method, strategy});
+#endif
   }
   return shards;
 }

@@ -45,5 +45,8 @@ lockstep_unit_tests(models/training lockstep_models)
 
 lockstep_unit_tests(checks lockstep_suites)
 lockstep_unit_tests(checks/audit lockstep_suites)
+if(TARGET lockstep_models)
+  lockstep_unit_tests(checks/training lockstep_suites)
+endif()
 
 lockstep_unit_tests(bench lockstep_bench)

@@ -13,7 +13,7 @@
 namespace lockstep {
 
 /// A test with a temporary folder.
-class FileTest : public testing::Test {
+class FileTest : public ::testing::Test {
  protected:
   void SetUp() override {
     std::string pattern = std::filesystem::temp_directory_path() / "lockstep-models-XXXXXX";
@@ -40,17 +40,17 @@ class FileTest : public testing::Test {
 
 /// Succeeds if the action is refused as bad input, in a message that holds `words`.
 template <class Action>
-testing::AssertionResult refuses(const Action& action, const std::string& words) {
+::testing::AssertionResult refuses(const Action& action, const std::string& words) {
   try {
     action();
   } catch (const Error& error) {
     const std::string message = error.what();
     if (error.code() == ErrorCode::invalid_argument && message.find(words) != std::string::npos) {
-      return testing::AssertionSuccess();
+      return ::testing::AssertionSuccess();
     }
-    return testing::AssertionFailure() << "wanted '" << words << "' in: " << message;
+    return ::testing::AssertionFailure() << "wanted '" << words << "' in: " << message;
   }
-  return testing::AssertionFailure() << "not refused";
+  return ::testing::AssertionFailure() << "not refused";
 }
 
 }  // namespace lockstep

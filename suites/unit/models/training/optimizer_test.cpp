@@ -40,7 +40,7 @@ struct Reference {
   double second = 0;
 };
 
-class Optimizers : public testing::TestWithParam<OptimizerConfig> {};
+class Optimizers : public ::testing::TestWithParam<OptimizerConfig> {};
 
 TEST_P(Optimizers, FollowPyTorchsFormulasAndReportHowFarTheyMoved) {
   std::vector<float> weights = noise(77, 0);
@@ -78,9 +78,10 @@ TEST_P(Optimizers, GiveAWeightTheSameBitsWhereverItLies) {
 }
 
 INSTANTIATE_TEST_SUITE_P(, Optimizers,
-                         testing::Values(OptimizerConfig{.momentum = 0}, OptimizerConfig{.weight_decay = 0.1},
-                                         OptimizerConfig{.nesterov = true, .weight_decay = 0.1},
-                                         OptimizerConfig{.name = "adamw", .weight_decay = 0.1}));
+                         ::testing::Values(OptimizerConfig{.momentum = 0},
+                                           OptimizerConfig{.weight_decay = 0.1},
+                                           OptimizerConfig{.nesterov = true, .weight_decay = 0.1},
+                                           OptimizerConfig{.name = "adamw", .weight_decay = 0.1}));
 
 TEST(Optimizer, AnIdleWeightsVelocityEndsAtZeroAndNotAtASubnormal) {
   Optimizer optimizer({}, 1);

@@ -1,0 +1,91 @@
+#include "cli/commands/commands.hpp"
+#include "lib/fail.hpp"
+
+#ifdef LOCKSTEP_HAS_MODELS
+
+#include "bench/training/accumulation.hpp"
+#include "cli/training/job_flags.hpp"
+#include "lib/text.hpp"
+
+namespace lockstep::cli {
+namespace {
+
+std::size_t parse_passes(const std::string& text) {
+  const auto passes = to_integer(text);
+  if (!passes || *passes < 1 || *passes > TrainingConfig::most_batch) {
+    refuse("give whole numbers from 1 to {}, not '{}'", TrainingConfig::most_batch, text);
+  }
+  return static_cast<std::size_t>(*passes);
+}
+
+bench::AccumulationSweep parse_accumulation(const Arguments& arguments, TrainingJobFlags& given) {
+  Flags flags("lockstep bench accumulation",
+              "Times training on synthetic data, against the passes in a window and the size of a bucket.");
+  bench::AccumulationSweep sweep;
+  std::vector<std::size_t> passes;
+  std::vector<std::size_t> bucket_bytes;
+  given.add(flags);
+  flags.integer("--micro-batch", given.job.config.micro_batch, 1, TrainingConfig::most_batch,
+                "Samples in one pass");
+  flags.list("--passes", "K", "Passes on each rank in one window (default 1,2,4,8)",
+             [&](const std::string& text) { passes.push_back(parse_passes(text)); });
+  flags.list("--bucket-size", "BYTES", "Sizes of a bucket (default 16K,256K,4M)",
+             [&](const std::string& text) { bucket_bytes.push_back(parse_size(text)); });
+  flags.integer("--steps", sweep.steps, 1, TrainingConfig::most_steps,
+                "In each launch; by default about 0.4 s of them");
+  flags.integer("--launches", sweep.launches, 1, 1000, "Of each point; the table has their medians");
+  flags.parse(arguments);
+  given.settle();
+
+  sweep.job = given.job;
+  if (!passes.empty()) sweep.passes = passes;
+  if (!bucket_bytes.empty()) sweep.bucket_bytes = bucket_bytes;
+  bench::check_sweep(sweep);
+  return sweep;
+}
+
+std::string row_of(const Record& point) {
+  const double step = point.number("step_us");
+  const double exposed = point.number("exposed_us");
+  return fmt::format("{:>6} {:>10} {:>10.0f} {:>10.0f} {:>11.0f} {:>7.1f}%", point.integer("passes"),
+                     format_size(point.integer("bucket_bytes")), point.number("samples_per_second"), step,
+                     exposed, 100 * exposed / step);
+}
+
+}  // namespace
+
+Status bench_accumulation_command(const Arguments& arguments) {
+  TrainingJobFlags given;
+  const bench::AccumulationSweep sweep = parse_accumulation(arguments, given);
+  const Availability library = given.require_method();
+  Arguments words{"accumulation"};
+  words.insert(words.end(), arguments.begin(), arguments.end());
+  RunFolder run("bench", words, given.common.out);
+  run.describe(given.method, library);
+
+  const TrainingConfig& config = sweep.job.config;
+  Progress progress;
+  progress.print(fmt::format("{} on synthetic data, {} ranks over {}, {} samples a pass, overlap {}",
+                             config.model, sweep.job.ranks, given.method.name, config.micro_batch,
+                             config.strategy.buckets.overlap ? "on" : "off"));
+  progress.print("passes     bucket  samples/s    step us  exposed us  of step");
+  const auto take = [&](const Record& point) {
+    run.append(point);
+    progress.print(row_of(point));
+  };
+  const Outcome outcome = bench::run_sweep(sweep, take, [&](std::string_view line) { progress.show(line); });
+  return given.finish(outcome, "bench", run, progress);
+}
+
+}  // namespace lockstep::cli
+
+#else
+
+namespace lockstep::cli {
+
+/// Says that the models are missing.
+Status bench_accumulation_command(const Arguments& arguments) { return train_command(arguments); }
+
+}  // namespace lockstep::cli
+
+#endif

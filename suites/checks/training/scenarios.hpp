@@ -1,0 +1,26 @@
+// Faults of gradient accumulation that others have reported, each reduced to a few passes of an Accumulator.
+#pragma once
+
+#include <span>
+#include <string>
+
+#include <lockstep/communicator.hpp>
+
+namespace lockstep {
+
+class Trial;
+
+struct Scenario {
+  std::string_view name;
+  /// The public report that it comes from; empty for one of our own.
+  std::string_view report;
+  void (*run)(Trial& trial);
+};
+
+std::span<const Scenario> accumulation_scenarios();
+
+/// Collective, on any number of ranks. Returns the first wrong result that this rank saw, or an empty text.
+/// Throws `unsupported`, on all ranks, if the method lacks something that the scenario needs.
+std::string run_scenario(const Scenario& scenario, Communicator& comm, bool overlap);
+
+}  // namespace lockstep

@@ -1,0 +1,24 @@
+// The accumulation and weight-sync checks of one method, as one short job.
+#pragma once
+
+#include "collectives/launch/job.hpp"
+
+namespace lockstep {
+
+struct SyncChecks {
+  Options options;
+  int ranks = 2;
+  /// A new folder, for the histories that are the weight-sync check's evidence.
+  std::string folder;
+  std::optional<Seconds> time_limit;
+};
+
+/// Runs every accumulation scenario on the method. In a build with the models it then trains a few steps, in
+/// float and in exact mode, and audits each run against one process. Sends `audit` records to the sink, with
+/// the checks "accumulation", "weight_sync" and "weight_sync_exact". The outcome is `finished` only if all
+/// passed. The program must have sync_checks_worker under the name "sync_checks".
+Outcome run_sync_checks(const SyncChecks& checks, const RecordSink& sink);
+
+void sync_checks_worker(const Record& task);
+
+}  // namespace lockstep

@@ -1,0 +1,111 @@
+#include "suites/shards/training.hpp"
+
+#include <fmt/core.h>
+#include <gtest/gtest.h>
+
+#include "models/training/run.hpp"
+#include "models/training/strategy.hpp"
+#include "suites/checks/audit/audit.hpp"
+#include "suites/checks/training/sync_checks.hpp"
+#include "suites/shards/simulation.hpp"
+
+namespace lockstep::shards {
+namespace {
+
+constexpr Seconds longest_wait{60};
+
+/// Nine micro-batches, the last of them short, so that no number of ranks from 2 to 8 shares them equally.
+/// The second step has only two, and the third starts another epoch. Clipping is active throughout.
+TrainingConfig config_of(const std::string& model, bool exact) {
+  TrainingConfig config{.model = model,
+                        .synthetic_samples = 20,
+                        .steps = 3,
+                        .batch = 17,
+                        .micro_batch = 2,
+                        .exact = exact,
+                        .evaluate = false,
+                        .optimizer = {.nesterov = true, .weight_decay = 0.01, .clip_norm = 0.1},
+                        .schedule = {.name = "cosine", .warmup = 1}};
+  if (exact && model == "lenet") config.optimizer = {.name = "adamw", .weight_decay = 0.01, .clip_norm = 0.1};
+  config.strategy.buckets.bytes = model == "lenet" ? 32 << 10 : 512 << 10;
+  return config;
+}
+
+/// Runs of one model, each held to one process.
+class Runs {
+ public:
+  Runs(const std::filesystem::path& folder, const std::string& model, bool exact)
+      : config_(config_of(model, exact)), prefix_(folder / (model + (exact ? "-exact" : "-float"))) {
+    digest_ = train("shm", "allreduce", 1, prefix_ + "-reference");
+  }
+
+  void expect_same(const std::string& method, const std::string& strategy, int ranks) {
+    const std::string history = fmt::format("{}-{}-{}", prefix_, method, ranks);
+    SCOPED_TRACE(history);
+    const std::string digest = train(method, strategy, ranks, history);
+    EXPECT_TRUE(!config_.exact || digest == digest_) << digest << " is not " << digest_;
+    const bool lossless = find_strategy(strategy).lossless;
+    const audit::Report report =
+        audit::audit_job(history, {.reference = lossless ? prefix_ + "-reference" : ""});
+    for (const audit::Verdict& verdict : report.verdicts) {
+      EXPECT_TRUE(verdict.status == audit::Status::pass || verdict.status == audit::Status::skip)
+          << describe(verdict);
+    }
+  }
+
+ private:
+  std::string train(const std::string& method, const std::string& strategy, int ranks,
+                    const std::string& history) {
+    TrainingJob job{
+        .config = config_, .ranks = ranks, .options = {.method = method, .timeout = longest_wait}};
+    job.config.history = history;
+    job.config.strategy.name = strategy;
+    job.config.strategy.buckets.overlap = ranks % 2 == 0;
+    const auto [outcome, summary] = run_training(job, [](const Record& /*record*/) {});
+    EXPECT_EQ(outcome.kind, Outcome::Kind::finished) << outcome.cause;
+    EXPECT_TRUE(summary && summary->integer("skipped_steps") == 0);
+    return summary ? summary->text("weights_digest") : "none";
+  }
+
+  TrainingConfig config_;
+  std::string prefix_;
+  std::string digest_;
+};
+
+}  // namespace
+
+void test_training_engine(const Method& method, const std::filesystem::path& folder) {
+  int verdicts = 0;
+  const Outcome outcome = run_sync_checks(
+      {.options = {.method = method.name, .timeout = longest_wait}, .ranks = 2, .folder = folder / "sync"},
+      [&](const Record& /*verdict*/) { ++verdicts; });
+  EXPECT_EQ(outcome.kind, Outcome::Kind::finished) << outcome.cause;
+  EXPECT_EQ(verdicts, 3);
+
+  Runs lenet(folder, "lenet", true);
+  Runs resnet(folder, "resnet20", true);
+  for (const int ranks : {1, 5, 8}) lenet.expect_same(method.name, "allreduce", ranks);
+  for (const Method& sibling : all_methods()) {
+    if (sibling.engine != method.engine) continue;
+    // No more ranks than this: from four, Gloo's bcube has a race of its own.
+    lenet.expect_same(sibling.name, "allreduce", 3);
+    resnet.expect_same(sibling.name, "allreduce", 2);
+  }
+}
+
+void test_training_strategy(const Method& method, const std::string& strategy,
+                            const std::filesystem::path& folder) {
+  expect_follows_simulation(strategy, method.name);
+  Runs(folder, "resnet20", false).expect_same(method.name, strategy, 3);
+  if (!find_strategy(strategy).lossless) return;
+
+  // Between them, the shards of our two engines give each model every number of ranks from 1 to 8.
+  Runs lenet(folder, "lenet", true);
+  Runs resnet(folder, "resnet20", true);
+  for (int ranks = 1; ranks <= 8; ++ranks) {
+    const bool is_lenets_turn = (ranks / 2 % 2 == 0) == (method.name == "shm");
+    (is_lenets_turn ? lenet : resnet).expect_same(method.name, strategy, ranks);
+  }
+}
+
+}  // namespace lockstep::shards

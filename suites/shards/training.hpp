@@ -1,0 +1,15 @@
+// The bodies of the shards of the suite "train". Each leaves its runs' histories in `folder`.
+#pragma once
+
+#include <filesystem>
+
+#include "collectives/engines/methods.hpp"
+
+namespace lockstep::shards {
+
+/// The accumulation and weight-sync checks, and one exact digest for every method of the engine.
+void test_training_engine(const Method& method, const std::filesystem::path& folder);
+void test_training_strategy(const Method& method, const std::string& strategy,
+                            const std::filesystem::path& folder);
+
+}  // namespace lockstep::shards
