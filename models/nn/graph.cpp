@@ -17,8 +17,14 @@ void Graph::add_layer(std::unique_ptr<Layer> layer, std::vector<Activation*> inp
       {std::move(layer), std::move(inputs), std::move(outputs), first_tensor, parameters_.table().size()});
 }
 
+std::size_t Graph::largest_activation() const {
+  std::size_t largest = 0;
+  for (const Activation& activation : activations_) largest = std::max(largest, activation.shape.size());
+  return largest;
+}
+
 std::size_t Graph::bytes_per_sample() const {
-  std::size_t values = 0;
+  std::size_t values = 2 * largest_activation();  // The gradients on both sides of a layer.
   for (const Activation& activation : activations_) values += activation.shape.size();
   return values * sizeof(float);
 }
@@ -42,8 +48,7 @@ void Graph::allocate(std::size_t max_samples) {
 // A gradient lives only from the layer that writes it to the layer that reads it, so a few arrays serve them
 // all and stay in the cache.
 void Graph::share_gradient_memory(std::size_t max_samples) {
-  std::size_t largest = 0;
-  for (const Activation& activation : activations_) largest = std::max(largest, activation.shape.size());
+  const std::size_t largest = largest_activation();
   std::vector<float*> unused;
   const auto provide = [&](Activation* activation) {
     if (activation->gradient != nullptr || activation == &images()) return;

@@ -84,6 +84,7 @@ class Graph {
     Activation activation;
     const Activation* original = nullptr;
   };
+  [[nodiscard]] std::size_t largest_activation() const;
   void share_gradient_memory(std::size_t max_samples);
 
   std::deque<Activation> activations_;

@@ -31,10 +31,11 @@ const NetworkOptions& checked(const NetworkOptions& options) {
   return options;
 }
 
-void check_memory(Graph& graph, const NetworkOptions& options) {
+void check_memory(const NetworkOptions& options) {
+  const Footprint footprint = footprint_of(options);
   const std::uint64_t memory = total_memory();
-  const std::uint64_t fixed = 2 * graph.parameters().count() * sizeof(float);
-  const std::uint64_t fitting = (memory - std::min(memory, fixed)) / graph.bytes_per_sample();
+  const std::uint64_t fitting =
+      (memory - std::min(memory, 2 * footprint.parameter_bytes)) / footprint.sample_bytes;
   if (options.max_samples > fitting) {
     refuse("{} cannot hold a micro-batch of {} samples of {}x{}x{}: this machine's {} fit at most {}",
            options.model, options.max_samples, options.input.channels, options.input.height,
@@ -58,12 +59,18 @@ void check_batch(const Batch& batch, const NetworkOptions& options) {
 
 }  // namespace
 
+Footprint footprint_of(const NetworkOptions& options) {
+  Graph graph(checked(options).input);
+  build_model(options.model, graph, options.classes);
+  return {graph.parameters().count() * sizeof(float), graph.bytes_per_sample()};
+}
+
 struct Network::State {
   explicit State(const NetworkOptions& wanted)
       : options(checked(wanted)),
         graph(options.input),
         logits(build_model(options.model, graph, options.classes)) {
-    check_memory(graph, options);
+    check_memory(options);
     graph.allocate(options.max_samples);
     parameters = Floats(graph.parameters().count());
     gradient = Floats(graph.parameters().count());

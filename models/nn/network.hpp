@@ -26,6 +26,13 @@ struct NetworkOptions {
   std::uint64_t seed = 0;        ///< Of the initial weights.
 };
 
+/// What a network will take at the least, found without allocating it.
+struct Footprint {
+  std::uint64_t parameter_bytes = 0;  ///< And as much again for the gradient.
+  std::uint64_t sample_bytes = 0;     ///< For each of `max_samples`.
+};
+Footprint footprint_of(const NetworkOptions& options);
+
 struct TrainingPass {
   /// The gradient is that of `scale` times the sum of the samples' losses.
   float scale = 1;

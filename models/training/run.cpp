@@ -55,15 +55,21 @@ void check_training(const TrainingConfig& config, int ranks) {
   check_config(config);
   const std::uint64_t available = available_memory();
   const Dataset data = load_training_data(config);
-  Network network(network_options(config, data));
-  if (!config.init.empty()) load_weights(network, config.init);
+  NetworkOptions options = network_options(config, data);
+  const Footprint footprint = footprint_of(options);
   // The weights, a pass's gradient, the sums and the optimizer's state, at the least.
-  const std::uint64_t each =
-      4 * network.parameters().size_bytes() + data.train.pixels.size() + data.test.pixels.size();
-  if (each * ranks > available) {
-    refuse("{} ranks need at least {} each for {} and its data, and {} is free; use fewer --ranks", ranks,
-           format_size(each), config.model, format_size(available));
+  const std::uint64_t each = 4 * footprint.parameter_bytes + options.max_samples * footprint.sample_bytes +
+                             data.train.pixels.size() + data.test.pixels.size();
+  if (each > available / ranks) {
+    refuse(
+        "{} ranks need at least {} each for {} and its data, and {} is free; use fewer --ranks or a smaller "
+        "--micro-batch",
+        ranks, format_size(each), config.model, format_size(available));
   }
+  if (config.init.empty()) return;
+  options.max_samples = 1;
+  Network network(options);
+  load_weights(network, config.init);
 }
 
 bool has_spare_cores(int ranks) { return ranks > 1 && usable_cores() >= 2 * ranks; }

@@ -110,6 +110,12 @@ TEST(Network, LearnsTheSyntheticData) {
   EXPECT_GT(network.evaluate(test).correct, 160U);
 }
 
+TEST(Network, KnowsItsFootprintWithoutAllocating) {
+  const Footprint footprint = footprint_of({.max_samples = SIZE_MAX});
+  EXPECT_EQ(footprint.parameter_bytes, 4U * 669'706);
+  EXPECT_EQ(footprint.sample_bytes, 4U * (784 + 512 + 512 + 10 + 2 * 784));
+}
+
 TEST(Network, RefusesImpossibleOptions) {
   EXPECT_TRUE(refuses([] { Network({.model = "vgg"}); }, "unknown model 'vgg'; choose from mlp"));
   EXPECT_TRUE(refuses([] { Network({.input = {1, 0, 28}}); }, "height must be 1 to"));
