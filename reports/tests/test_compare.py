@@ -132,6 +132,18 @@ def test_other_hardware_is_named(compare):
     assert "hardware (cpu): Synthetic CPU before; Other CPU now" in done.out
 
 
+def test_a_change_in_the_machines_own_speed_is_named(compare):
+    done = compare(*([check(), {"kind": "limit", "name": "memory copy", "time_us": time}] for time in (1, 3)))
+    assert "the machine's own speed (memory copy): +200% time" in done.out
+
+
+def test_a_slower_workload_is_a_regression(compare):
+    workload = {"kind": "workload", "method": "shm", "workload": "overlap", "case": "both", "verified": True}
+    done = compare([{**workload, "time_us": 100}], [{**workload, "time_us": 130}])
+    assert done.status == 1
+    assert "slower: shm overlap: both" in done.out
+
+
 def test_unlike_timing_modes_are_not_compared(compare):
     done = compare([check(), *sweep()], [check(), *sweep(scale=0.5, pacing="back_to_back")])
     assert done.status == 1

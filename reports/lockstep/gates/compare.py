@@ -1,6 +1,7 @@
 """What changed between two sets of runs."""
 
 import math
+import statistics
 from dataclasses import dataclass, field
 
 from lockstep.gates.noise import change_between
@@ -147,9 +148,31 @@ def _compare_settings(old: dict[str, set[str]], new: dict[str, set[str]], found:
             found.differences.append(f"{key}: {before} before; {now} now")
 
 
+def _limits(runs: list[Run]) -> dict[tuple[str, str], float]:
+    """The logarithm of each limit's time, by its name and size."""
+    samples: dict[tuple[str, str], list[float]] = {}
+    for limit in (limit for run in runs for limit in run.of_kind("limit")):
+        time, rate = positive(limit, "time_us"), positive(limit, "busbw")
+        if cost := time or (rate and 1 / rate):
+            samples.setdefault((name(limit, "name"), name(limit, "bytes")), []).append(math.log(cost))
+    return {key: statistics.median(values) for key, values in samples.items()}
+
+
+def _compare_limits(
+    old: dict[tuple[str, str], float], new: dict[tuple[str, str], float], threshold: float, found: Comparison
+) -> None:
+    """They use none of the code under test, so a change in them is the machine's."""
+    common = [key for key in old if key in new]
+    for title in dict.fromkeys(title for title, _ in common):
+        change = statistics.fmean(new[key] - old[key] for key in common if key[0] == title)
+        if abs(change) > math.log1p(threshold):
+            found.differences.append(f"the machine's own speed ({title}): {math.expm1(change):+.0%} time")
+
+
 def compare(old: list[Run], new: list[Run], threshold: float) -> Comparison:
     found = Comparison()
     _compare_settings(_settings(old), _settings(new), found)
+    _compare_limits(_limits(old), _limits(new), threshold, found)
     _compare_cases(_statuses(old), _statuses(new), found)
     _compare_timings(_curves(old), _curves(new), threshold, found)
     _compare_training(_times_per_sample(old), _times_per_sample(new), threshold, found)

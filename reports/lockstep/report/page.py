@@ -48,7 +48,7 @@ _TABLES = {
     "shard": ("Shards", ("status", "name", "seconds", "timeout_seconds")),
     "method": ("Methods and libraries", ("method", "available", "library", "version")),
 }
-_SHOWN_ELSEWHERE = ("end", "failure", "finding", "incomplete", "not_tested")
+_SHOWN_ELSEWHERE = ("end", "failure", "finding", "incomplete", "not_tested", "workload")
 
 
 def _with_code(sentence: str) -> Markup:

@@ -16,12 +16,13 @@ _MOST_KINDS = 40
 _SUITE_OF_KIND = {
     "finding": "check",
     "timing": "bench",
+    "workload": "bench",
     "training": "train",
     "accumulation": "train",
     "shard": "shards",
     "expectation": "expect",
 }
-_CASE_LABELS = ("method", "stage", "dtype", "op", "collective", "check", "name", "model")
+_CASE_LABELS = ("method", "stage", "dtype", "op", "collective", "check", "name", "model", "workload")
 _MILDNESS = {"skip": 3, "note": 3, "pass": 2, "known": 1}
 
 
@@ -106,8 +107,14 @@ class Run:
             self._end(record)
         elif kind == "incomplete":
             self.gaps.append(show(record.get("message"), 600) or "Part of the run is missing.")
-        elif self._judge(kind, record) in ("", "pass", "note") and kind == "timing":
+        elif self._judge(kind, record) not in ("", "pass", "note"):
+            return  # a wrong result voids its figure
+        elif kind == "timing":
             self._add_timing(record, method)
+        elif kind == "workload":  # a curve without sizes
+            self._add_timing(
+                {**record, "collective": ": ".join(names(record, ("workload", "case"))), "bytes": 0}, method
+            )
 
     def _begin(self, record: Record) -> None:
         if self.is_open and self.environment and record.get("started") != self.environment.get("started"):
