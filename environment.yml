@@ -15,6 +15,7 @@ dependencies:
   - libhwloc
   - libhwy
   - libsodium
+  - libxml2-devel  # named by hwloc's pkg-config file
   - nlohmann_json
   - onednn
   - xxhash

@@ -10,6 +10,8 @@ target_link_libraries(lockstep_lib
   PRIVATE hwy::hwy nlohmann_json::nlohmann_json PkgConfig::lockstep_sodium PkgConfig::lockstep_xxhash
           ${CMAKE_DL_LIBS})
 target_compile_definitions(lockstep_lib PUBLIC LOCKSTEP_VERSION="${PROJECT_VERSION}")
+# fmt/core.h is the light header up to version 10; later ones declare fmt::format there only on request.
+target_compile_definitions(lockstep_lib PUBLIC $<$<VERSION_GREATER_EQUAL:${fmt_VERSION},11>:FMT_DEPRECATED_HEAVY_CORE>)
 # The kernels are optimised in every build type: some of their loops rely on the vectoriser.
 set_source_files_properties(kernels/simd.cpp kernels/training.cpp PROPERTIES
   COMPILE_OPTIONS "-O3;-fno-trapping-math;-fno-math-errno" SKIP_UNITY_BUILD_INCLUSION ON)

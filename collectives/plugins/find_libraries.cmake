@@ -20,6 +20,8 @@ if(lockstep_openmpi_FOUND)
   lockstep_pick_mpi(mpi_library ${lockstep_openmpi_LINK_LIBRARIES})
   set(mpi_includes ${lockstep_openmpi_INCLUDE_DIRS})
 else()
+  # A conda environment's linker does not find what the site's MPI needs in turn, and FindMPI's trial would fail.
+  string(APPEND CMAKE_EXE_LINKER_FLAGS " -Wl,--allow-shlib-undefined")
   find_package(MPI QUIET COMPONENTS C)
   if(MPI_C_FOUND)
     lockstep_pick_mpi(mpi_library ${MPI_C_LIBRARIES})

@@ -155,7 +155,7 @@ def test_fetch_content_builds_only_the_library(installed, tmp_path):
     """)
     absent = [f"-DCMAKE_DISABLE_FIND_PACKAGE_{name}=ON" for name in ("CLI11", "GTest", "MPI", "benchmark")]
     configure_and_build(tmp_path, tmp_path / "build", *absent)
-    objects = (tmp_path / "build" / "_deps" / "lockstep-build").rglob("*.cpp.o")
+    objects = (tmp_path / "build" / "_deps" / "lockstep-build").rglob("*.o")
     targets = {part for path in objects for part in path.parts if part.endswith(".dir")}
     assert targets == {"lockstep_lib.dir", "lockstep_collectives.dir"}
     assert installed("run", "--", "build/manual").stdout.count("sum 3, last rank 1") == 2
