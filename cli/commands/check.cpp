@@ -119,6 +119,12 @@ Request parse(const Arguments& arguments) {
   return request;
 }
 
+/// The budget is an estimate, and a library or a network may be far slower than any that it was made for.
+std::optional<Seconds> time_limit_of(const CheckSettings& settings) {
+  if (settings.scope.full || !settings.cases.empty()) return std::nullopt;
+  return std::max(4 * settings.scope.budget, Seconds(60));
+}
+
 std::vector<Method> methods_of(const Request& request) {
   std::vector<Method> methods = request.common.chosen_methods(request.settings.scope.full);
   for (const std::string& name : request.required) {
@@ -172,7 +178,7 @@ Status check_command(const Arguments& arguments) {
   for (bool first = true; first || (checked && !failed && !soak.passed());
        first = false, ++settings.scope.seed) {
     for (const Method& method : methods) {
-      if (!first) settings.time_limit = soak.left();
+      settings.time_limit = first ? time_limit_of(settings) : soak.left();
       settings.options = request.common.options_for(method);
       const CheckResult result = check_method(settings, run.sink());
       if (result.cases > 0 || first) progress.print(summary_of(result, request.strict));

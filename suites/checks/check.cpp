@@ -13,8 +13,6 @@
 namespace lockstep::checks {
 namespace {
 
-constexpr Seconds time_to_shrink{30};
-
 std::vector<KnownBug> affecting(std::vector<KnownBug> bugs, const Method& method,
                                 const Availability& library) {
   std::erase_if(bugs, [&](const KnownBug& bug) { return !bug.affects(method, library); });
@@ -33,18 +31,20 @@ class Check {
         subject_{{}, costs_of(method, result.library), crew_.ours},
         causes_(affecting(settings.known, method, result.library)),
         tally_(method.name),
-        gate_(settings.time_limit),
-        deadline_(settings.time_limit.value_or(Deadline::longest)) {
+        gate_(settings.time_limit) {
     crew_.options.method = method.name;
   }
 
   void run() {
     if (!settings_.cases.empty()) return run_cases(settings_.cases, crew_);
     if (!survey()) return;
-    for (const int ranks : scope_.ranks)
+    double share = 0;
+    for (const int ranks : scope_.ranks) {
+      gate_.allow_until(share += scope_.share_of(ranks));
       run_cases(selected(with_examples(sample(scope_, subject_, ranks), ranks)), crew_);
+    }
     run_huge_cases();
-    if (settings_.shrink) shrink_causes();
+    shrink_causes();
   }
 
   void finish() {
@@ -66,7 +66,7 @@ class Check {
 
  private:
   bool survey() {
-    const int ranks = scope_.ranks.front();
+    const int ranks = scope_.covering_ranks();
     const Survey survey = crew_.survey(ranks);
     if (survey.failure) {
       judge({{}, ranks}, {{*survey.failure}});
@@ -128,7 +128,7 @@ class Check {
     result_.calls += static_cast<std::size_t>(c.calls);
     result_.ranks.insert(c.ranks);
     for (const KnownBug& bug : causes_.known()) {
-      if (c == bug.example) examples_run_.insert(bug.id);
+      if (c == bug.example && !bug.intermittent) examples_run_.insert(bug.id);
     }
     for (const Note& note : verdict.notes) {
       if (std::ranges::count(result_.notes, note.topic, &Note::topic) == 0) result_.notes.push_back(note);
@@ -143,7 +143,8 @@ class Check {
   }
 
   void shrink_causes() {
-    const Deadline deadline(std::min(deadline_.left(), time_to_shrink));
+    const Deadline deadline(
+        std::min(settings_.time_limit.value_or(Deadline::longest), settings_.time_to_shrink));
     for (Cause& cause : causes_.all()) {
       if (cause.known || cause.symptom == Symptom::no_start || deadline.passed()) continue;
       show(fmt::format("shrinking a case in which {}", cause.title()));
@@ -188,7 +189,7 @@ class Check {
   Causes causes_;
   Tally tally_;
   Gate gate_;
-  Deadline deadline_;
+
   std::set<std::string> examples_run_;
 };
 

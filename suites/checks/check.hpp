@@ -16,10 +16,10 @@ struct CheckSettings {
   std::vector<Case> cases;
   /// If set, only those cases of the sample that it accepts are run.
   std::function<bool(const Case&)> selects;
-  /// Cases that have not begun by then are left out, and nothing more is shrunk.
+  /// Cases that have not begun by then are left out. Shrinking takes no longer than this again.
   std::optional<Seconds> time_limit;
   bool stop_at_first_failure = false;
-  bool shrink = true;
+  Seconds time_to_shrink{30};
   std::vector<KnownBug> known = known_bugs();
   /// Gets a line that says what is going on, often.
   std::function<void(const std::string&)> on_progress;

@@ -67,8 +67,8 @@ void require_possible(const Case& c) {
 }  // namespace
 
 std::string_view name_of(Values values) {
-  return pick<Values, 9>(
-      {"general", "exact", "equal", "extreme", "cancelling", "subnormal", "infinite", "zeros", "nan"},
+  return pick<Values, 10>(
+      {"general", "exact", "equal", "extreme", "cancelling", "wide", "subnormal", "infinite", "zeros", "nan"},
       values);
 }
 std::string_view name_of(Pacing pacing) {

@@ -17,6 +17,7 @@ enum class Values : std::uint8_t {
   equal,       ///< The same on all ranks.
   extreme,     ///< At the ends of the type's range.
   cancelling,  ///< Large values of opposite sign beside small ones.
+  wide,        ///< Any finite bits, so ranks' values differ by many orders of magnitude.
   subnormal,
   infinite,
   zeros,  ///< Of both signs.

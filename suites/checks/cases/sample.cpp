@@ -45,6 +45,16 @@ std::vector<Combination> supported_for(const Subject& subject, Collective collec
   return found;
 }
 
+/// Sums of floats are what training runs on, so they are dealt more often.
+std::vector<Combination> with_more_sums(const std::vector<Combination>& combinations) {
+  std::vector<Combination> cards;
+  for (const Combination& one : combinations) {
+    const bool plain_sum = reduces(one.collective) && one.op == Op::sum && one.extra == Extra::none;
+    cards.insert(cards.end(), !plain_sum ? 1 : is_float(one.type) ? 6 : 2, one);
+  }
+  return cards;
+}
+
 /// Makes the cases of one collective at one rank count.
 class Sampler {
  public:
@@ -91,7 +101,7 @@ class Sampler {
 
   /// Sizes from every band, with everything else drawn, until the seconds are spent.
   void sweep(double seconds) {
-    Deck<Combination> deck(combinations_, dice_.roll());
+    Deck<Combination> deck(with_more_sums(combinations_), dice_.roll());
     for (const Band band : bands) {
       Sizes sizes(band, ranks_, dice_.roll());
       const double end = spent_ + seconds / bands.size();
@@ -185,14 +195,29 @@ class Sampler {
   double spent_ = 0;
 };
 
-/// Where every combination is tried: the cheapest rank count that communicates.
-int covering_ranks(const Scope& scope) {
-  int best = 1;
-  for (const int ranks : scope.ranks) best = ranks > 1 && (best == 1 || ranks < best) ? ranks : best;
-  return best;
+/// Mixes the collectives, as programs do. A run that is cut short then loses the same part of each.
+std::vector<Case> interleaved(std::vector<std::vector<Case>> lists) {
+  constexpr std::size_t rounds = 1000;
+  std::vector<Case> cases;
+  for (std::size_t round = 0; round < rounds; ++round) {
+    for (std::vector<Case>& list : lists) {
+      const std::size_t end = ceil_div(list.size() * (round + 1), rounds);
+      for (std::size_t i = ceil_div(list.size() * round, rounds); i < end; ++i)
+        cases.push_back(std::move(list[i]));
+    }
+  }
+  return cases;
 }
 
 }  // namespace
+
+int Scope::covering_ranks() const {
+  int best = 1;
+  for (const int count : ranks) best = count > 1 && (best == 1 || count < best) ? count : best;
+  return best;
+}
+
+double Scope::share_of(int rank_count) const { return weight_of(rank_count) / total_weight(ranks); }
 
 bool Scope::includes(const Combination& combination) const {
   const bool has_type = combination.collective != Collective::barrier;
@@ -210,19 +235,19 @@ std::vector<Case> sample(const Scope& scope, const Subject& subject, int ranks) 
   for (const Collective collective : all_collectives) {
     if (!supported_for(subject, collective).empty()) collectives.push_back(collective);
   }
-  const double budget = scope.budget.count() * weight_of(ranks) / total_weight(scope.ranks);
-  std::vector<Case> cases;
+  const double budget = scope.budget.count() * scope.share_of(ranks);
+  std::vector<std::vector<Case>> lists;
   for (const Collective collective : collectives) {
-    Sampler sampler(scope, subject, collective, ranks, cases);
+    Sampler sampler(scope, subject, collective, ranks, lists.emplace_back());
     const double seconds = budget * weight_of(collective) / total_weight(collectives);
-    if (scope.full || ranks == covering_ranks(scope))
+    if (scope.full || ranks == scope.covering_ranks())
       sampler.cover(scope.full ? Deadline::longest.count() : seconds / 2);
     sampler.start_small(seconds / 2);
     sampler.sweep(seconds - sampler.spent());
     if (scope.full) sampler.exhaust();
     if (subject.ours && ranks > 1) sampler.mismatch(seconds > 0.5 ? 3 : seconds > 0.05 ? 1 : 0);
   }
-  return cases;
+  return interleaved(std::move(lists));
 }
 
 std::vector<Case> huge_cases(const Scope& scope, const Subject& subject) {
@@ -240,7 +265,7 @@ std::vector<Case> huge_cases(const Scope& scope, const Subject& subject) {
         return c.collective == collective && c.type == combination.type;
       };
       if (!wanted || std::ranges::any_of(cases, same)) continue;
-      Case c{combination, covering_ranks(scope)};
+      Case c{combination, scope.covering_ranks()};
       c.in_place = can_be_in_place(collective);
       c.count = 1;
       c.count = (std::uint64_t{1} << 31) / buffer_bytes(c) + 4099;

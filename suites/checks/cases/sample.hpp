@@ -21,6 +21,10 @@ struct Scope {
   /// Every combination at every edge, whatever the budget.
   bool full = false;
 
+  /// Where every combination is tried: the cheapest rank count that communicates.
+  [[nodiscard]] int covering_ranks() const;
+  /// The part of the budget that goes to one of the rank counts.
+  [[nodiscard]] double share_of(int rank_count) const;
   [[nodiscard]] bool includes(const Combination& combination) const;
   [[nodiscard]] bool includes(const Case& c) const;
 };

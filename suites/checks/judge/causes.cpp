@@ -71,7 +71,9 @@ const Cause& Causes::add(const Failure& failure) {
     cause = causes_.insert(cause, {failure.finding.symptoms.front(),
                                    bug != nullptr ? std::optional(*bug) : std::nullopt, failure});
   }
-  if (bulk_of(failure) < bulk_of(cause->smallest)) cause->smallest = failure;
+  // A known bug's example has been shrunk already.
+  const bool has_example = bug != nullptr && cause->smallest.c == bug->example;
+  if (!has_example && bulk_of(failure) < bulk_of(cause->smallest)) cause->smallest = failure;
   ++cause->cases;
   cause->collectives.insert(c.collective);
   if (c.collective != Collective::barrier) cause->types.insert(c.type);

@@ -72,7 +72,9 @@ class Shift {
                     outcome.cause};
     if (finding.detail.empty()) finding.detail = "the ranks exited before they had finished";
     const bool died_first = outcome.rank >= 0 && outcome.status < 0 && outcome.kind == Outcome::Kind::failed;
-    if (error_ && !died_first) finding = *error_;
+    // Once a watchdog or a signal has ended one rank, the others' errors only echo that.
+    if (error_ && !died_first && (error_->fits(Symptom::hang) || !finding.fits(Symptom::hang)))
+      finding = *error_;
     if (finding.rank >= 0) {
       const auto rank = static_cast<std::size_t>(finding.rank);
       finding.host = seats_[rank].host;

@@ -9,6 +9,8 @@
 namespace lockstep::checks {
 namespace {
 
+/// However slow the start was, something is checked.
+constexpr std::size_t always_admitted = 100;
 constexpr int strikes_for_a_hang = 4;
 constexpr int strikes_for_one_collective = 12;
 constexpr int strikes_for_all = 36;
@@ -22,13 +24,15 @@ Gate::Gate(std::optional<Seconds> time_limit)
 
 bool Gate::admits(const Case& c) {
   const std::string reason = objection(c);
-  if (!reason.empty()) count(reason);
+  reason.empty() ? void(++admitted_) : count(reason);
   return reason.empty();
 }
 
 std::string Gate::objection(const Case& c) const {
   if (!closed_.empty()) return closed_;
-  if (deadline_.passed()) return fmt::format("the time limit of {:.0f} s passed", deadline_.seconds());
+  if (admitted_ >= always_admitted && deadline_.left().count() <= (1 - share_) * deadline_.seconds()) {
+    return fmt::format("they did not fit in the time limit of {:.0f} s", deadline_.seconds());
+  }
   if (bytes_at_once(c) * static_cast<std::uint64_t>(c.ranks) * memory_margin > memory_) {
     return fmt::format("their buffers would take over a third of the {} of free memory",
                        format_size(memory_));

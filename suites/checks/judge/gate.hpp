@@ -11,6 +11,8 @@ class Gate {
  public:
   explicit Gate(std::optional<Seconds> time_limit);
 
+  /// Lets cases begin until this share of the time limit has passed, so that later ones get their turn.
+  void allow_until(double share) { share_ = share; }
   /// Whether to run a case. One that is refused is counted.
   bool admits(const Case& c);
   void count(const std::string& reason) { ++refused_[reason]; }
@@ -20,13 +22,15 @@ class Gate {
   /// Refuses every case from now on.
   void close(std::string reason) { closed_ = std::move(reason); }
 
-  /// "12 cases: the time limit passed".
+  /// "12 cases: reduce kept ending the workers".
   [[nodiscard]] std::vector<std::string> left_out() const;
 
  private:
   [[nodiscard]] std::string objection(const Case& c) const;
 
   Deadline deadline_;
+  double share_ = 1;
+  std::size_t admitted_ = 0;
   std::uint64_t memory_;
   std::string closed_;
   std::vector<KnownBug> fatal_bugs_;

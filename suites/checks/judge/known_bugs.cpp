@@ -54,10 +54,12 @@ bool meets(const Case& c, const Record& conditions, const std::string& key) {
   if (key == "root") return within(static_cast<std::uint64_t>(c.root));
   if (key == "count") return within(c.count);
   if (key == "bytes") return within(buffer_bytes(c));
+  if (key == "count_below_ranks")
+    return conditions.flag(key) == (c.count < static_cast<std::size_t>(c.ranks));
   if (key == "in_place") return conditions.flag(key) == c.in_place;
   refuse(
       "unknown condition '{}'; choose from: collective, dtype, name, op, values, pacing, ranks, root, count, "
-      "bytes, in_place",
+      "bytes, in_place, count_below_ranks",
       key);
 }
 
@@ -68,6 +70,8 @@ KnownBug read_bug(const Record& entry) {
   if (entry.has("cpu_flag")) bug.cpu_flag = entry.text("cpu_flag");
   for (const std::string& name : entry.texts("symptoms"))
     bug.symptoms.push_back(parse_name("symptom", name, all_symptoms));
+  if (entry.has("most_wrong")) bug.most_wrong = entry.number("most_wrong");
+  bug.intermittent = entry.has("intermittent") && entry.flag("intermittent");
   bug.conditions = entry.object("cases");
   bug.example = parse_case(entry.text("example"));
   if (!bug.describes(bug.example)) refuse("the example of {} is not among its cases", bug.id);
@@ -87,6 +91,8 @@ bool KnownBug::describes(const Case& c) const {
 }
 
 bool KnownBug::covers(const Case& c, const Finding& finding) const {
+  if (most_wrong < 1 && static_cast<double>(finding.wrong) > 8 + most_wrong * static_cast<double>(c.count))
+    return false;
   return std::ranges::any_of(symptoms, [&](Symptom symptom) { return finding.fits(symptom); }) &&
          describes(c);
 }

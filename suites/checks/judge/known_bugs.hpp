@@ -25,8 +25,12 @@ struct KnownBug {
   /// condition names a field of the case, and lists its values or gives its range.
   std::vector<Symptom> symptoms;
   Record conditions;
+  /// The largest share of a block's elements, beyond the first few, that it makes wrong.
+  double most_wrong = 1;
   /// A case that shows it.
   Case example;
+  /// A race, which its example may miss.
+  bool intermittent = false;
 
   [[nodiscard]] bool affects(const Method& method, const Availability& loaded) const;
   [[nodiscard]] bool describes(const Case& c) const;

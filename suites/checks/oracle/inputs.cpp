@@ -43,6 +43,7 @@ Bits Inputs::value(int rank, std::uint64_t shared) const {
   const int place = rank - below(shared, case_.ranks);
   const Draw draw{mix(shared), own, place < 0 ? place + case_.ranks : place};
   if (!is_float(case_.type)) return integer(draw) & numbers_.mask;
+  if (case_.values == Values::wide) return (own & numbers_.sign) | mix(own) % (numbers_.top + 1);
   return special(draw, case_.op == Op::product ? factor(draw) : term(draw));
 }
 

@@ -149,7 +149,8 @@ class Diagnosis {
   }
 
   void consider_other_calls() {
-    for (const int call : {evidence_.call - 1, evidence_.call - 2, evidence_.call + 1}) {
+    for (const int distance : {-1, 1, -2, 2, -3, 3, -4, 4, -5, 5}) {
+      const int call = evidence_.call + distance;
       if (call < 0 || call >= case_.calls) continue;
       const auto theirs = [&](const Clue& clue) { return terms_at(evidence_.block, call, clue.entry); };
       consider_terms(Symptom::stale, fmt::format("that is the answer to call {}", call + 1),
@@ -213,10 +214,11 @@ class Diagnosis {
     });
   }
 
-  /// Looks for the values elsewhere: in this block, in its rank's other blocks, or at another rank.
+  /// Looks for the values elsewhere: in this block, in its rank's other blocks, or at another rank. It goes
+  /// by the last clues, since the first may be whatever filled the gap.
   void consider_displacement() {
     const Block& own = evidence_.block;
-    const std::size_t run = evidence_.elements.front().index / Tape::period;
+    const std::size_t run = evidence_.elements.back().index / Tape::period;
     const auto in_run = [&](const WrongElement& element) { return element.index / Tape::period == run; };
     const auto usable = static_cast<int>(std::ranges::count_if(evidence_.elements, in_run));
     // Among a thousand places, a few bits would match by chance.
@@ -234,7 +236,7 @@ class Diagnosis {
             answer(terms_at(block, evidence_.call, (clue.entry + distance) % Tape::period));
         return reference_.within(there, clue.actual);
       };
-      if (!std::all_of(clues_.begin(), clues_.begin() + clues, is_there)) continue;
+      if (!std::all_of(clues_.end() - clues, clues_.end(), is_there)) continue;
       finding_.symptoms.push_back(Symptom::shifted);
       finding_.detail = origin(block, distance);
     }

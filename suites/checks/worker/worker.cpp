@@ -37,7 +37,8 @@ void survey(const Engine& engine) {
       if (names.empty() || collective == Collective::barrier) names = {""};
       for (std::size_t name = 0; name < names.size(); ++name) {
         for (const Combination& combination : combinations_of(collective, type, names[name])) {
-          const Case c{combination, engine.size(), 0, collective == Collective::barrier ? 0U : 1U};
+          const Case c{combination, engine.size(), 1 % engine.size(),
+                       collective == Collective::barrier ? 0U : 1U};
           const AlignedMemory memory(trial_bytes(c));
           const Trial trial(c, engine.rank(), 0, false, memory.data());
           Call call = trial.call();
