@@ -13,6 +13,8 @@ target_include_directories(lockstep_suites PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/g
 if(LOCKSTEP_BUILD_TESTS)
   add_subdirectory(unit)
   add_subdirectory(commands)
+  add_subdirectory(checks/vendor_bugs)
+  add_subdirectory(planted)
   add_subdirectory(shards)
   add_subdirectory(plugins)
 endif()

@@ -1,0 +1,12 @@
+find_package(GTest REQUIRED)
+
+# The faults are linked into this program and no other, so no user's result can come from one.
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_executable(planted ${sources})
+target_link_libraries(planted PRIVATE lockstep_suites GTest::gtest)
+target_compile_options(planted PRIVATE -O0)
+
+foreach(part reported arithmetic transport clean findings)
+  add_test(NAME planted.shm.${part} COMMAND planted --gtest_filter=${part}*)
+  set_tests_properties(planted.shm.${part} PROPERTIES LABELS "planted;shm" PROCESSORS 2 TIMEOUT 300)
+endforeach()

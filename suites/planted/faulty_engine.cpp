@@ -1,0 +1,83 @@
+#include <deque>
+
+#include "lib/deadline.hpp"
+#include "suites/planted/faults.hpp"
+
+namespace lockstep::planted {
+namespace {
+
+using Trick = Fault::Trick;
+
+class FaultyEngine : public Engine {
+ public:
+  FaultyEngine(const Fault& fault, std::unique_ptr<Engine> clean) : fault_(fault), clean_(std::move(clean)) {}
+
+  [[nodiscard]] int rank() const override { return fault_.trick == Trick::world_of_one ? 0 : clean_->rank(); }
+  [[nodiscard]] int size() const override { return fault_.trick == Trick::world_of_one ? 1 : clean_->size(); }
+  [[nodiscard]] std::string method() const override { return clean_->method(); }
+  [[nodiscard]] std::string objection(const Call& call) const override { return clean_->objection(call); }
+
+  [[nodiscard]] std::vector<std::string> type_names(DataType type) const override {
+    if (fault_.trick != Trick::second_type_name || type != DataType::uint64) return {};
+    return {"uint64_t", "size_t"};
+  }
+
+  [[nodiscard]] bool flushes_to_zero() const override { return fault_.trick == Trick::documents_flushing; }
+
+  void run(const Call& call) override {
+    if (!strikes(call)) return clean_->run(call);
+    Site site{*clean_, call, ++struck_, memory_};
+    fault_.strike(site);
+  }
+
+  std::unique_ptr<Pending> start(const Call& call) override {
+    if (fault_.trick != Trick::one_staging_buffer || !strikes(call)) return nullptr;
+    memory_.assign(call.in, call.in + call.count * size_of(call.type));
+    staged_.push_back(call);
+    return std::make_unique<Staged>(*this);
+  }
+
+  std::unique_ptr<Engine> split(int color, const Membership& child) override {
+    return clean_->split(color, child);
+  }
+  std::shared_ptr<void> allocate(std::size_t bytes) override { return clean_->allocate(bytes); }
+  void poison(const Error& error) noexcept override { clean_->poison(error); }
+
+ private:
+  /// Leaves its input in the one staging buffer for a while, where the next call's overwrites it.
+  class Staged : public Pending {
+   public:
+    explicit Staged(FaultyEngine& engine) : engine_(engine) {}
+
+    bool test() override {
+      if (!due_.passed()) return false;
+      for (; !engine_.staged_.empty(); engine_.staged_.pop_front()) {
+        engine_.staged_.front().in = engine_.memory_.data();
+        engine_.clean_->run(engine_.staged_.front());
+      }
+      return true;
+    }
+
+   private:
+    FaultyEngine& engine_;
+    Deadline due_{Seconds(0.02)};
+  };
+
+  [[nodiscard]] bool strikes(const Call& call) const {
+    return fault_.strikes({call.collective, call.type, call.reduction, call.count, clean_->size()});
+  }
+
+  const Fault& fault_;
+  std::unique_ptr<Engine> clean_;
+  std::uint64_t struck_ = 0;
+  std::vector<std::byte> memory_;
+  std::deque<Call> staged_;
+};
+
+}  // namespace
+
+std::unique_ptr<Engine> plant(const Fault& fault, std::unique_ptr<Engine> clean) {
+  return std::make_unique<FaultyEngine>(fault, std::move(clean));
+}
+
+}  // namespace lockstep::planted

@@ -1,0 +1,77 @@
+#include "suites/planted/harness.hpp"
+
+#include <gtest/gtest.h>
+
+#include "lib/fail.hpp"
+#include "lib/os/machine.hpp"
+#include "suites/checks/worker/worker.hpp"
+
+namespace lockstep::planted {
+namespace {
+
+constexpr const char* fault_variable = "LOCKSTEP_PLANTED_FAULT";
+
+const std::vector<Fault>& harmless() {
+  static const std::vector<Fault> faults = [] {
+    Fault documented = *std::ranges::find(arithmetic_faults(), "subnormals_flushed", &Fault::name);
+    documented.name = "documented_flushing";
+    documented.trick = Fault::Trick::documents_flushing;
+    const Fault none{"none", {}, [](const Facts&) { return true; }, [](Site& s) { s.run(); }};
+    return std::vector{documented, none};
+  }();
+  return faults;
+}
+
+void work(const Record& task) {
+  const auto name = environment_variable(fault_variable);
+  if (!name) return checks::check_worker(task);
+  checks::check_wrapped_engine(
+      task, [&](std::unique_ptr<Engine> clean) { return plant(find_fault(*name), std::move(clean)); });
+}
+
+}  // namespace
+
+const Fault& find_fault(std::string_view name) {
+  for (const auto* faults : {&reported_faults(), &arithmetic_faults(), &transport_faults(), &harmless()}) {
+    for (const Fault& fault : *faults) {
+      if (fault.name == name) return fault;
+    }
+  }
+  refuse("no fault is called {}", name);
+}
+
+checks::CheckSettings default_check(const Fault& fault) {
+  checks::CheckSettings settings;
+  settings.options.method = "shm";
+  settings.time_to_shrink = Deadline::longest;
+  if (fault.symptom == Symptom::hang) settings.options.timeout = Seconds(2);
+  settings.selects = [&fault](const checks::Case& c) {
+    // The ranks of a mismatch would not agree that it strikes.
+    const bool mismatched = c.mismatch != checks::Mismatch::none;
+    const bool comparable = mismatched == (fault.symptom == Symptom::mismatch_missed) &&
+                            c.mismatch != checks::Mismatch::collective;
+    return comparable && fault.strikes({c.collective, c.type, reduction_of(c), c.count, c.ranks});
+  };
+  return settings;
+}
+
+checks::CheckResult check_with(const Fault& fault, const checks::CheckSettings& settings,
+                               std::vector<Record>* records) {
+  setenv(fault_variable, std::string(fault.name).c_str(), 1);
+  checks::CheckResult result = checks::check_method(settings, [&](const Record& record) {
+    if (records != nullptr) records->push_back(record);
+  });
+  unsetenv(fault_variable);
+  return result;
+}
+
+}  // namespace lockstep::planted
+
+int main(int argc, char** argv) {
+  if (argc == 4 && std::string_view(argv[1]) == "worker") {
+    lockstep::planted::work(lockstep::Record::parse(argv[3]));
+    return 0;
+  }
+  testing::InitGoogleTest(&argc, argv);
+  return RUN_ALL_TESTS();
+}

@@ -1,0 +1,17 @@
+// Runs the checker on an engine with a planted fault.
+#pragma once
+
+#include "suites/checks/check.hpp"
+#include "suites/planted/faults.hpp"
+
+namespace lockstep::planted {
+
+/// Also knows two that are no faults: "none" and "documented_flushing".
+const Fault& find_fault(std::string_view name);
+
+/// The default check of shm. To save time, it passes over the cases in which the fault cannot strike.
+checks::CheckSettings default_check(const Fault& fault);
+checks::CheckResult check_with(const Fault& fault, const checks::CheckSettings& settings,
+                               std::vector<Record>* records = nullptr);
+
+}  // namespace lockstep::planted
