@@ -19,7 +19,7 @@ def test_every_stage_runs_and_the_report_comes_last(lockstep, short):
     assert "\nPASS: shm, tcp\n" in output
     assert output.splitlines()[-1] == f"Report: {lockstep.folder}/out/report.html"
     assert "<svg" in (lockstep.folder / "out" / "report.html").read_text()
-    for kind in ("method", "check", "timing"):
+    for kind in ("method", "check", "timing", "audit"):
         assert methods_in(lockstep.records("out", kind)) == {"shm", "tcp"}
     if short == SHORT:
         assert all(run["replicas_equal"] for run in lockstep.records("out", "training"))
@@ -39,6 +39,15 @@ def test_a_failing_stage_does_not_stop_the_others_and_python_is_optional(lockste
 
     lockstep("report", "out", status=1)
     assert (lockstep.folder / "out" / "report.html").exists()
+
+
+def test_a_wrong_sum_fails_the_accumulation_check(lockstep, unreliable, short):
+    # After the layout's one word, the first sums are two buckets and then the window's tally.
+    result = lockstep("qualify", *unreliable, *short, env={"UNRELIABLE": "flip 3"}, status=1)
+    assert "audit on unreliable" in result.stdout
+    verdict = lockstep.records("out", "audit")[0]
+    assert (verdict["check"], verdict["status"]) == ("accumulation", "fail")
+    assert "one_update_per_window" in verdict["message"]
 
 
 def test_a_missed_expectation_fails_the_verdict(lockstep, short):

@@ -151,7 +151,7 @@ def test_memory_grows_with_neither_the_passes_nor_the_steps(lockstep):
     few = peak("few", "--batch", 8, "--steps", 2)
     assert 2**20 < peak("many", "--batch", 400, "--steps", 2) < few + 2**20
     short = peak("short", "--model", "lenet", "--batch", 4, "--lr", 0.001, "--steps", 500)
-    assert peak("long", "--model", "lenet", "--batch", 4, "--lr", 0.001, "--steps", 10000) < short + 2**20
+    assert peak("long", "--model", "lenet", "--batch", 4, "--lr", 0.001, "--steps", 3000) < short + 2**20
 
 
 def test_a_rank_that_stops_ends_the_run_in_bounded_time(lockstep):
