@@ -21,7 +21,9 @@ std::string row_text(std::span<const Standing> standings, const Standing& standi
 
 }  // namespace
 
-std::vector<Workload> all_workloads() { return {overlap_workload(), startup_workload()}; }
+std::vector<Workload> all_workloads() {
+  return {resnet50_workload(), overlap_workload(), startup_workload()};
+}
 
 std::vector<Standing> run_workload(const Workload& workload, const Contest& contest) {
   return run_contest(contest, "workload", Record().set("workload", workload.name), workload.cases.size());

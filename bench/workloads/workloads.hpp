@@ -21,9 +21,13 @@ struct Workload {
   std::string (*conclude)(std::span<const double> times) = nullptr;
 };
 
+Workload resnet50_workload();
 Workload overlap_workload();
 Workload startup_workload();
 std::vector<Workload> all_workloads();
+
+/// The sizes of ResNet-50's parameter tensors in elements, from the last layer to the first.
+std::vector<std::size_t> resnet50_tensors();
 
 std::vector<Standing> run_workload(const Workload& workload, const Contest& contest);
 /// Must be in the program's table of workers as "workload".

@@ -146,9 +146,16 @@ def test_the_limits_are_measured_beside_the_sweep(lockstep):
     assert all(name in result.stdout for name in limits)
 
 
-@pytest.mark.parametrize(("workload", "cases"), [("overlap", 3), ("startup", 2)])
+@pytest.mark.parametrize(("workload", "cases"), [("resnet50", 3), ("overlap", 3), ("startup", 2)])
 def test_workloads(lockstep, workload, cases):
     result = lockstep("bench", workload, "--launches", 1, "--time", 0, "--out", "out")
     records = lockstep.records("out", "workload")
     assert len(records) == cases
     assert all(record["time_us"] > 0 and record["case"] in result.stdout for record in records)
+
+
+def test_a_workload_is_verified(lockstep, unreliable):
+    result = lockstep(
+        "bench", "resnet50", *unreliable, "-N", 1, "--time", 0, env={"UNRELIABLE": "flip 200"}, status=1
+    )
+    assert "wrong results void 1 of 3 figures; the first is unfused" in result.stderr
