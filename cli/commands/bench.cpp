@@ -25,7 +25,7 @@ Collective collective_in(const std::vector<std::string>& words) {
   try {
     return parse_collective(words.empty() ? "" : words.front());
   } catch (const Error& error) {
-    refuse("{}; or, before any flag, a workload: {}", error.what(), workload_names());
+    refuse("{}; or, before any flag, a workload: accumulation, {}", error.what(), workload_names());
   }
 }
 

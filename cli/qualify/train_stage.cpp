@@ -29,6 +29,8 @@ void train(Qualification& qualification, const Method& method) {
   const TrainingResult result = run_training(job, qualification.run.sink());
   if (result.outcome.kind == Outcome::Kind::finished) {
     qualification.pass("train", method.name, describe_training(*result.summary));
+  } else if (result.outcome.kind == Outcome::Kind::unavailable) {
+    qualification.skip("train", method.name, result.outcome.cause);
   } else {
     qualification.break_down("train", method.name, result.outcome.cause);
   }
