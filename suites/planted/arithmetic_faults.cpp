@@ -6,8 +6,6 @@
 namespace lockstep::planted {
 namespace {
 
-using enum DataType;
-
 /// Adds in the order of the terms, and rounds after each.
 Bits rounded_sum(const Site& s, const Terms& terms) {
   Real sum = -0.0L;
@@ -37,7 +35,7 @@ void change_order_each_call(Site& s) {
   });
 }
 
-const std::vector<Fault> faults{
+const std::vector<Fault> arithmetic{
     {"fifth_rank_left_out", Symptom::share_missing,
      [](const Facts& f) { return f.is(Op::sum) && f.ranks >= 5 && f.count > 8; },
      [](Site& s) { s.run_on([&](Bits x) { return s.rank == 4 ? 0 : x; }); }},
@@ -90,6 +88,6 @@ const std::vector<Fault> faults{
 
 }  // namespace
 
-const std::vector<Fault>& arithmetic_faults() { return faults; }
+const std::vector<Fault>& arithmetic_faults() { return arithmetic; }
 
 }  // namespace lockstep::planted

@@ -7,6 +7,8 @@
 namespace lockstep::planted {
 
 using checks::Symptom;
+using enum Collective;
+using enum DataType;
 
 /// What both a case and each rank's call of it say.
 struct Facts {

@@ -8,9 +8,6 @@
 namespace lockstep::planted {
 namespace {
 
-using enum Collective;
-using enum DataType;
-
 Bits total(const Terms& terms) { return std::accumulate(terms.begin(), terms.end(), Bits{0}); }
 
 void sum_from_own_rank(Site& s) {
@@ -30,7 +27,7 @@ void average_rounding_down(Site& s) {
   });
 }
 
-const std::vector<Fault> faults{
+const std::vector<Fault> reported{
     // open-mpi/ompi 8045
     {"bytes_saturate_in_whole_vectors", Symptom::saturated,
      [](const Facts& f) { return f.is(Op::sum, uint8); },
@@ -121,6 +118,6 @@ const std::vector<Fault> faults{
 
 }  // namespace
 
-const std::vector<Fault>& reported_faults() { return faults; }
+const std::vector<Fault>& reported_faults() { return reported; }
 
 }  // namespace lockstep::planted

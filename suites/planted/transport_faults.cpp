@@ -9,8 +9,6 @@
 namespace lockstep::planted {
 namespace {
 
-using enum Collective;
-
 void reuse_last_output(Site& s) {
   s.run();
   std::vector<std::byte> output(s.call.out, s.call.out + s.call.count * s.size);
@@ -36,7 +34,7 @@ bool is_large_prime(std::size_t number) {
   return number > 10000;
 }
 
-const std::vector<Fault> faults{
+const std::vector<Fault> transport{
     {"last_output_reused", Symptom::stale,
      [](const Facts& f) { return f.collective == broadcast && f.count > 1000; }, reuse_last_output},
     {"last_block_shifted", Symptom::shifted,
@@ -111,6 +109,6 @@ const std::vector<Fault> faults{
 
 }  // namespace
 
-const std::vector<Fault>& transport_faults() { return faults; }
+const std::vector<Fault>& transport_faults() { return transport; }
 
 }  // namespace lockstep::planted
