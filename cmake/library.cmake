@@ -3,7 +3,7 @@
 
 add_library(lockstep_shared SHARED
   $<TARGET_OBJECTS:lockstep_lib>
-  $<FILTER:$<TARGET_OBJECTS:lockstep_collectives>,EXCLUDE,/launch/[^/]*$>)
+  $<FILTER:$<TARGET_OBJECTS:lockstep_collectives>,EXCLUDE,[/_]launch[/_][^/]*$>)
 add_library(lockstep::collectives ALIAS lockstep_shared)
 
 # Before 1.0, each minor version may change the ABI.

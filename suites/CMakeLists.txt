@@ -1,9 +1,5 @@
 lockstep_room(suites checks checks/audit checks/cases checks/judge checks/oracle checks/training checks/worker)
 target_link_libraries(lockstep_suites PUBLIC lockstep_collectives $<TARGET_NAME_IF_EXISTS:lockstep_models>)
-# Only the oracle and the inspection of buffers are hot. The rest compiles much faster with less optimisation.
-file(GLOB cold CONFIGURE_DEPENDS checks/*.cpp checks/judge/*.cpp checks/training/*.cpp)
-set_source_files_properties(${cold} PROPERTIES COMPILE_OPTIONS -O1)
-
 # The known bugs are built in, so the program needs no file beside it.
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS checks/vendor_bugs/known.json)
 file(READ checks/vendor_bugs/known.json known_bugs)
