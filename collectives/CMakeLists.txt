@@ -1,4 +1,4 @@
-lockstep_room(collectives communicator engines engines/native engines/plugin plans plans/algorithms
+lockstep_room(collectives communicator elastic engines engines/native engines/plugin plans plans/algorithms
               stores training transports transports/shm transports/tcp)
 target_link_libraries(lockstep_collectives PUBLIC lockstep_lib PRIVATE ${CMAKE_DL_LIBS})
 

@@ -42,11 +42,11 @@ Options with_environment(Options options) {
   return options;
 }
 
-Membership membership_from_environment(const Options& options) {
+Membership membership_from_environment(const Options& options, bool may_be_late) {
   const char* rank_name = environment_variable("LOCKSTEP_RANK") ? "LOCKSTEP_RANK" : "LOCKSTEP_PLUGIN_RANK";
   if (!environment_variable(rank_name)) return {};
   const int size = required_integer("LOCKSTEP_SIZE", 1, max_ranks);
-  const int rank = required_integer(rank_name, 0, size - 1);
+  const int rank = required_integer(rank_name, 0, may_be_late ? INT32_MAX : size - 1);
   return {rank, size,
           Store::connect(required("LOCKSTEP_STORE"), required("LOCKSTEP_TOKEN"),
                          options.timeout.value_or(default_timeout))};

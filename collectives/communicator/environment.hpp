@@ -9,7 +9,8 @@ namespace lockstep::detail {
 Options with_environment(Options options);
 
 /// Connects to the launcher's store. Without a launcher it is a world of one with no store.
-Membership membership_from_environment(const Options& options);
+/// A worker that joins an elastic job late has a rank past the size.
+Membership membership_from_environment(const Options& options, bool may_be_late = false);
 
 /// Refuses a world of one in a process that someone else's launcher started as one of several.
 void refuse_false_solitude(const std::string& method);

@@ -40,6 +40,8 @@ lockstep_unit_tests(collectives/engines lockstep_collectives)
 lockstep_unit_tests(collectives/training lockstep_collectives)
 
 lockstep_unit_tests(models/data lockstep_models)
+lockstep_unit_tests(collectives/elastic lockstep_collectives)
+
 lockstep_unit_tests(models/nn lockstep_models)
 
 lockstep_unit_tests(models/training lockstep_models)

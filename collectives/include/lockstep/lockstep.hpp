@@ -4,6 +4,7 @@
 #include <lockstep/accumulator.hpp>
 #include <lockstep/buffer.hpp>
 #include <lockstep/communicator.hpp>
+#include <lockstep/elastic.hpp>
 #include <lockstep/error.hpp>
 #include <lockstep/fusion.hpp>
 #include <lockstep/options.hpp>

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <functional>
+#include <mutex>
+
+#include <lockstep/store.hpp>
+
+#include "collectives/elastic/roll.hpp"
+#include "lib/deadline.hpp"
+
+namespace lockstep::elastic {
+
+/// A job's events in one order, kept in its store. Each takes the next free key by compare-and-swap, so one
+/// such swap forms each generation, and two halves of a job never both go on. Any threads may use it.
+class Journal {
+ public:
+  /// Called after each event, on whichever thread read it, and never twice at once.
+  using Observer = std::function<void(const Event&, const Roll&)>;
+
+  explicit Journal(std::shared_ptr<Store> store, Observer observer = nullptr)
+      : store_(std::move(store)), observer_(std::move(observer)) {}
+
+  /// Returns once this reader has seen it, and all before it.
+  void append(const Event& event);
+  /// Reads the next event. False if none came in time.
+  bool follow(Seconds span);
+  /// The same for the one after the first `seen`, which another thread may have read meanwhile.
+  bool follow_after(std::size_t seen, Seconds span);
+
+  struct View {
+    Roll roll;
+    std::size_t events;
+  };
+  [[nodiscard]] View view() const;
+
+ private:
+  [[nodiscard]] std::size_t events() const;
+  void apply(std::size_t index, const std::string& text);
+
+  std::shared_ptr<Store> store_;
+  Observer observer_;
+  mutable std::mutex mutex_;
+  Roll roll_;
+  std::size_t events_ = 0;
+};
+
+}  // namespace lockstep::elastic

@@ -1,0 +1,169 @@
+#include "collectives/elastic/roll.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "lib/fail.hpp"
+#include "lib/text.hpp"
+
+namespace lockstep::elastic {
+namespace {
+
+using Kind = Event::Kind;
+
+/// The same workers failing this often in a row, at the same step, will not do better next time.
+constexpr int most_fruitless_resets = 8;
+
+bool contains(const std::vector<WorkerId>& workers, WorkerId worker) {
+  return std::find(workers.begin(), workers.end(), worker) != workers.end();
+}
+
+}  // namespace
+
+std::string Event::encode() const {
+  return fmt::format("{} {} {} {} {} {} {} {} {}", static_cast<int>(kind), worker, generation, steps,
+                     rules.initial_ranks, rules.min_ranks, rules.max_ranks, rules.max_resets,
+                     rules.wait_for_minimum_ms);
+}
+
+Event Event::decode(const std::string& text) {
+  std::vector<std::int64_t> fields;
+  for (const std::string& word : split(text, ' ')) fields.push_back(to_integer(word).value_or(-1));
+  fields.resize(9);
+  const Event event{static_cast<Kind>(fields[0]),
+                    fields[1],
+                    fields[2],
+                    fields[3],
+                    {fields[4], fields[5], fields[6], fields[7], fields[8]}};
+  if (event.kind > Kind::finish || event.encode() != text) {
+    refuse("the job's journal holds an event that this version of Lockstep does not know");
+  }
+  return event;
+}
+
+int Generation::rank_of(WorkerId worker) const {
+  const auto found = std::find(members.begin(), members.end(), worker);
+  return found == members.end() ? -1 : static_cast<int>(found - members.begin());
+}
+
+bool Roll::is_member(WorkerId worker) const { return contains(present_, worker); }
+bool Roll::has(WorkerId worker) const { return contains(present_, worker) || contains(waiting_, worker); }
+
+bool Roll::wants_pause() const {
+  const bool has_room = rules_.max_ranks == 0 || std::ssize(present_) < rules_.max_ranks;
+  return phase_ != Phase::running || (has_room && !waiting_.empty());
+}
+
+void Roll::apply(const Event& event) {
+  if (has_ended()) return;
+  if (event.kind == Kind::configure) {
+    if (!std::exchange(is_configured_, true)) rules_ = event.rules;
+  } else if (event.kind == Kind::join) {
+    if (!has(event.worker) && !departed_.contains(event.worker)) waiting_.push_back(event.worker);
+  } else if (event.kind == Kind::leave || event.kind == Kind::die) {
+    const bool is_news = departed_.insert(event.worker).second;
+    // The start need not wait for a worker that will never come.
+    if (generation_.number == 0 && is_news) --rules_.initial_ranks;
+    remove(event.worker, event.kind == Kind::die);
+  } else if (event.generation == generation_.number) {
+    apply_to_generation(event);
+  }
+  if (is_configured_ && phase_ < Phase::running) try_to_form();
+  // The last to leave takes the state with it, and is still there to save it.
+  if (has_ended() && keeper_ == nobody && event.kind == Kind::leave && event.steps != stateless)
+    keeper_ = event.worker;
+}
+
+void Roll::apply_to_generation(const Event& event) {
+  if (event.kind == Kind::expire && phase_ != Phase::running) {
+    start_is_overdue_ = true;
+    for (const WorkerId member : std::vector(present_)) {
+      if (!stopped_.contains(member) && (event.worker == nobody || event.worker == member))
+        remove(member, true);
+    }
+  } else if (event.kind == Kind::give_up && phase_ == Phase::starving) {
+    give_up(fmt::format("the job stayed below its minimum of {} ranks for {:g} s", rules_.min_ranks,
+                        static_cast<double>(rules_.wait_for_minimum_ms) / 1000));
+  } else if (event.kind == Kind::finish && contains(present_, event.worker)) {
+    phase_ = Phase::finished;
+    keeper_ = event.worker;
+  } else if ((event.kind == Kind::pause || event.kind == Kind::fail) && contains(present_, event.worker)) {
+    stopped_.emplace(event.worker, event.steps);
+    had_state_ = had_state_ || event.steps != stateless;
+    is_broken_ = is_broken_ || event.kind == Kind::fail;
+    phase_ = Phase::forming;
+  }
+}
+
+void Roll::remove(WorkerId worker, bool breaks) {
+  std::erase(waiting_, worker);
+  if (std::erase(present_, worker) == 0) return;
+  // One that had stopped already leaves no call unfinished.
+  if (stopped_.erase(worker) == 0) is_broken_ = is_broken_ || breaks;
+  phase_ = Phase::forming;
+}
+
+WorkerId Roll::most_advanced() const {
+  WorkerId best = nobody;
+  std::int64_t most = stateless;
+  for (const WorkerId member : present_) {
+    const auto entry = stopped_.find(member);
+    if (entry == stopped_.end() || entry->second <= most) continue;
+    best = member;
+    most = entry->second;
+  }
+  return best;
+}
+
+void Roll::give_up(std::string reason) {
+  phase_ = Phase::gave_up;
+  keeper_ = most_advanced();
+  reason_ = std::move(reason);
+}
+
+void Roll::try_to_form() {
+  if (stopped_.size() < present_.size()) return;
+  const bool is_start = generation_.number == 0;
+  // Survivors without state may start afresh only if they saw for themselves that nobody got any further.
+  if (!is_start && most_advanced() == nobody && (had_state_ || present_.empty())) {
+    return give_up("every worker that held the job's state has gone");
+  }
+  if (is_start) std::sort(waiting_.begin(), waiting_.end());
+  std::vector<WorkerId> members = present_;
+  for (const WorkerId worker : waiting_) {
+    if (rules_.max_ranks == 0 || std::ssize(members) < rules_.max_ranks) members.push_back(worker);
+  }
+  if (is_start && !start_is_overdue_ && std::ssize(waiting_) < rules_.initial_ranks) return;
+  if (std::ssize(members) < rules_.min_ranks) {
+    phase_ = Phase::starving;
+    return;
+  }
+  form(std::move(members));
+}
+
+void Roll::form(std::vector<WorkerId> members) {
+  const WorkerId source = most_advanced();
+  const std::int64_t steps = source == nobody ? stateless : stopped_[source];
+  const bool is_fruitless = is_broken_ && members == generation_.members && steps == generation_.steps;
+  fruitless_resets_ = is_fruitless ? fruitless_resets_ + 1 : 0;
+  if (fruitless_resets_ > most_fruitless_resets)
+    return give_up("the same workers keep failing at the same step");
+  if (is_broken_ && resets_++ == rules_.max_resets) {
+    return give_up(fmt::format("the job passed its limit of {} resets", rules_.max_resets));
+  }
+
+  Generation next{generation_.number + 1, std::move(members), static_cast<int>(generation_.members.size())};
+  next.source = std::max(next.rank_of(source), 0);
+  next.steps = steps;
+  next.needs_transfer =
+      steps == stateless || next.members.size() > stopped_.size() ||
+      std::any_of(stopped_.begin(), stopped_.end(), [&](const auto& s) { return s.second != steps; });
+  generation_ = std::move(next);
+  present_ = generation_.members;
+  std::erase_if(waiting_, [&](WorkerId worker) { return contains(present_, worker); });
+  stopped_.clear();
+  is_broken_ = false;
+  phase_ = Phase::running;
+}
+
+}  // namespace lockstep::elastic

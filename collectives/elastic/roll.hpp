@@ -1,0 +1,130 @@
+// Who is in an elastic job: a pure function of the events in its journal, so all who read them agree.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+namespace lockstep::elastic {
+
+using WorkerId = std::int64_t;
+inline constexpr WorkerId nobody = -1;
+/// In place of a count of steps, for a worker that has not yet received the job's state.
+inline constexpr std::int64_t stateless = -1;
+
+struct Rules {
+  std::int64_t initial_ranks = 1;
+  std::int64_t min_ranks = 1;
+  /// 0 for no limit.
+  std::int64_t max_ranks = 0;
+  /// Of those after a failure. -1 for no limit.
+  std::int64_t max_resets = -1;
+  std::int64_t wait_for_minimum_ms = 60'000;
+
+  bool operator==(const Rules&) const = default;
+};
+
+struct Event {
+  enum class Kind : std::uint8_t {
+    configure,  ///< Sets the rules, if it is the first to.
+    join,       ///< A worker with no state asks for a place.
+    pause,      ///< A member stopped at a commit, to let workers join or leave.
+    fail,       ///< A member's communicator failed.
+    leave,      ///< A worker went while it was stopped, and owes the others nothing.
+    die,        ///< A worker went at any other moment. Whoever knows may say so.
+    expire,     ///< That member, or with nobody named each member, is dropped unless it has paused or failed.
+    give_up,    ///< The wait for the minimum is over.
+    finish,     ///< Every member has the final state.
+  };
+  Kind kind = Kind::join;
+  WorkerId worker = nobody;
+  /// An event about a generation that has passed is ignored. join, leave and die are about none.
+  std::int64_t generation = 0;
+  std::int64_t steps = stateless;
+  Rules rules;
+
+  bool operator==(const Event&) const = default;
+  [[nodiscard]] std::string encode() const;
+  /// Refuses what encode() did not write.
+  static Event decode(const std::string& text);
+};
+
+struct Generation {
+  /// From 1. Before the first, 0.
+  std::int64_t number = 0;
+  /// In rank order: those who stayed, then those who joined.
+  std::vector<WorkerId> members;
+  int ranks_before = 0;
+  /// The rank with the most steps, whose state everyone takes, and its steps.
+  int source = 0;
+  std::int64_t steps = stateless;
+  bool needs_transfer = true;
+
+  /// -1 for a worker that is no member.
+  [[nodiscard]] int rank_of(WorkerId worker) const;
+};
+
+class Roll {
+ public:
+  enum class Phase : std::uint8_t {
+    forming,   ///< Waiting for members to stop, or at first for workers to come.
+    starving,  ///< All have stopped, and they are too few.
+    running,
+    finished,
+    gave_up,
+  };
+
+  void apply(const Event& event);
+
+  [[nodiscard]] Phase phase() const { return phase_; }
+  [[nodiscard]] bool has_ended() const { return phase_ >= Phase::finished; }
+  [[nodiscard]] const Rules& rules() const { return rules_; }
+  [[nodiscard]] const Generation& generation() const { return generation_; }
+  /// Why the job gave up, as a sentence.
+  [[nodiscard]] const std::string& reason() const { return reason_; }
+  /// After the end, the worker that should save; nobody if the state is lost.
+  [[nodiscard]] WorkerId keeper() const { return keeper_; }
+
+  /// Of this generation, and not dropped since.
+  [[nodiscard]] bool is_member(WorkerId worker) const;
+  /// That, or waiting for a place.
+  [[nodiscard]] bool has(WorkerId worker) const;
+  [[nodiscard]] bool has_departed(WorkerId worker) const { return departed_.contains(worker); }
+  /// The generation cannot make another step, so members should abort theirs.
+  [[nodiscard]] bool is_broken() const { return is_broken_; }
+  /// Members should pause at their next commit.
+  [[nodiscard]] bool wants_pause() const;
+  /// Workers that it has, spares included.
+  [[nodiscard]] std::size_t head_count() const { return present_.size() + waiting_.size(); }
+
+ private:
+  void apply_to_generation(const Event& event);
+  void remove(WorkerId worker, bool breaks);
+  void try_to_form();
+  void form(std::vector<WorkerId> members);
+  /// The first of the stopped members with the most steps; nobody if none has state.
+  [[nodiscard]] WorkerId most_advanced() const;
+  void give_up(std::string reason);
+
+  Rules rules_;
+  bool is_configured_ = false;
+  Phase phase_ = Phase::forming;
+  Generation generation_;
+  std::vector<WorkerId> present_;
+  std::vector<WorkerId> waiting_;
+  /// The steps of each present member that has paused or failed.
+  std::map<WorkerId, std::int64_t> stopped_;
+  /// A join may reach the journal after its worker's death.
+  std::set<WorkerId> departed_;
+  bool is_broken_ = false;
+  bool start_is_overdue_ = false;
+  bool had_state_ = false;
+  std::int64_t resets_ = 0;
+  int fruitless_resets_ = 0;
+  WorkerId keeper_ = nobody;
+  std::string reason_;
+};
+
+}  // namespace lockstep::elastic

@@ -1,0 +1,113 @@
+#include "collectives/elastic/seat.hpp"
+
+#include "collectives/elastic/generation_store.hpp"
+#include "collectives/engines/engine.hpp"
+#include "lib/fail.hpp"
+#include "lib/os/quiet_thread.hpp"
+
+namespace lockstep::elastic {
+namespace {
+
+using Phase = Roll::Phase;
+
+/// How soon a waiting thread notices that it should stop.
+constexpr Seconds glance{0.1};
+
+}  // namespace
+
+Seat::Seat(WorkerId worker, std::shared_ptr<Store> store, Options options)
+    : worker_(worker),
+      store_(std::move(store)),
+      options_(std::move(options)),
+      journal_(store_, [this](const Event& /*event*/, const Roll& roll) { observe(roll); }),
+      watcher_(start_quiet_thread([this] { watch(); })) {}
+
+Seat::~Seat() {
+  vacate();
+  watcher_.join();
+}
+
+void Seat::vacate() noexcept {
+  if (closing_.exchange(true)) return;
+  try {
+    // Where it changes nothing, it still wakes the watcher.
+    announce(Event::Kind::die);
+  } catch (const Error&) {
+    // With the store gone there is nobody to tell.
+  }
+  disconnect();
+}
+
+void Seat::announce(Event::Kind kind, std::int64_t steps) {
+  journal_.append({kind, worker_, generation_, steps});
+}
+
+void Seat::observe(const Roll& roll) {
+  const std::int64_t number = roll.generation().number;
+  pause_through_ = roll.wants_pause() ? number : number - 1;
+  broken_through_ = roll.is_broken() ? number : number - 1;
+  const std::scoped_lock lock(comm_mutex_);
+  if (comm_ && is_broken()) comm_->abort();
+}
+
+void Seat::watch() {
+  try {
+    while (!closing_) journal_.follow(10 * glance);
+  } catch (const Error&) {
+    // The worker then goes to the store itself, and gets the error there.
+    pause_through_ = INT64_MAX;
+  }
+}
+
+Roll Seat::await_generation(WorkerId suspect, const std::atomic<bool>& leaving,
+                            const std::function<void()>& on_dropped) {
+  const Seconds timeout = options_.timeout.value_or(default_timeout);
+  // A suspect has been silent for one timeout already.
+  const Seconds suspects_grace = std::min(timeout / 4, Seconds(1));
+  std::pair<std::int64_t, Phase> stage{-1, Phase::forming};
+  Clock::time_point since;
+  while (true) {
+    const auto [roll, seen] = journal_.view();
+    const std::int64_t number = roll.generation().number;
+    const Phase phase = roll.phase();
+    if (roll.has_ended() || leaving) return roll;
+    if (!roll.has(worker_)) {
+      on_dropped();
+      announce(Event::Kind::join);
+      if (journal_.view().roll.has_departed(worker_)) refuse("worker {} has already left this job", worker_);
+      continue;
+    }
+    if (number > generation_ && roll.is_member(worker_)) {
+      generation_ = number;
+      return roll;
+    }
+    if (std::exchange(stage, {number, phase}) != std::pair(number, phase)) since = Clock::now();
+
+    const Seconds waited = Clock::now() - since;
+    if (phase == Phase::starving && waited >= std::chrono::milliseconds(roll.rules().wait_for_minimum_ms)) {
+      journal_.append({Event::Kind::give_up, worker_, number});
+    } else if (phase == Phase::forming && waited >= (suspect == nobody ? timeout : suspects_grace)) {
+      journal_.append({Event::Kind::expire, std::exchange(suspect, nobody), number});
+    } else {
+      journal_.follow_after(seen, glance);
+    }
+  }
+}
+
+Communicator& Seat::connect(const Generation& generation) {
+  auto store = std::make_shared<GenerationStore>(store_, generation.number, [this] { return is_broken(); });
+  auto comm = std::make_unique<Communicator>(
+      generation.rank_of(worker_), static_cast<int>(generation.members.size()), std::move(store), options_);
+  const std::scoped_lock lock(comm_mutex_);
+  comm_ = std::move(comm);
+  if (is_broken()) comm_->abort();
+  return *comm_;
+}
+
+void Seat::disconnect() {
+  std::unique_ptr<Communicator> old;
+  const std::scoped_lock lock(comm_mutex_);
+  old.swap(comm_);
+}
+
+}  // namespace lockstep::elastic

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <atomic>
+#include <thread>
+
+#include <lockstep/elastic.hpp>
+
+#include "collectives/elastic/journal.hpp"
+
+namespace lockstep::elastic {
+
+/// One worker's place in the job: its communicator, and a thread that follows the journal so as to abort
+/// that as soon as the generation breaks.
+class Seat {
+ public:
+  Seat(WorkerId worker, std::shared_ptr<Store> store, Options options);
+  ~Seat();
+  /// Counts as a death, unless the worker has left or the job has ended.
+  void vacate() noexcept;
+
+  void announce(Event::Kind kind, std::int64_t steps = stateless);
+  void configure(const Rules& rules) { journal_.append({.kind = Event::Kind::configure, .rules = rules}); }
+
+  /// Returns once a later generation that holds this worker is running, or the job has ended, or `leaving` is
+  /// set. `suspect` is a member that a timeout named. `on_dropped` is called before the worker joins anew.
+  Roll await_generation(WorkerId suspect, const std::atomic<bool>& leaving,
+                        const std::function<void()>& on_dropped);
+
+  /// Collective over the generation.
+  Communicator& connect(const Generation& generation);
+  void disconnect();
+
+  [[nodiscard]] WorkerId worker() const { return worker_; }
+  [[nodiscard]] std::int64_t generation() const { return generation_; }
+  [[nodiscard]] bool should_pause() const { return pause_through_ >= generation_; }
+  [[nodiscard]] Roll roll() const { return journal_.view().roll; }
+
+ private:
+  [[nodiscard]] bool is_broken() const { return broken_through_ >= generation_; }
+  void observe(const Roll& roll);
+  void watch();
+
+  WorkerId worker_;
+  std::shared_ptr<Store> store_;
+  Options options_;
+  std::atomic<std::int64_t> generation_ = 0;
+  /// The latest generations that are broken, and that should pause.
+  std::atomic<std::int64_t> broken_through_ = 0;
+  std::atomic<std::int64_t> pause_through_ = 0;
+  std::atomic<bool> closing_ = false;
+
+  std::mutex comm_mutex_;
+  std::unique_ptr<Communicator> comm_;
+  Journal journal_;
+  std::thread watcher_;
+};
+
+}  // namespace lockstep::elastic

@@ -1,0 +1,198 @@
+// Workers as threads. A death is an exception that leaves run(); real signals are the drills' job.
+#include <latch>
+
+#include "collectives/engines/ranks.hpp"
+
+namespace lockstep::testing {
+namespace {
+
+using Ending = ElasticGroup::Ending;
+
+struct Death {};
+constexpr int total_steps = 12;
+constexpr int micro_batches = 6;
+
+/// A training loop in integers, whose result does not depend on how the micro-batches are dealt.
+struct Learner {
+  Values weights = Values(300);
+  Values momentum = Values(300);
+  int step = 0;
+
+  [[nodiscard]] Values gradient(int rank, int size) const {
+    Values sum(weights.size());
+    for (int micro = rank; micro < micro_batches; micro += size) {
+      for (std::size_t i = 0; i < sum.size(); ++i)
+        sum[i] += static_cast<std::uint32_t>(fold(weights[i], step, micro, i));
+    }
+    return sum;
+  }
+  void update(const Values& sum) {
+    for (std::size_t i = 0; i < sum.size(); ++i) weights[i] += momentum[i] = 3 * momentum[i] + sum[i];
+    ++step;
+  }
+  bool operator==(const Learner&) const = default;
+};
+
+Learner undisturbed(int steps = total_steps) {
+  Learner learner;
+  while (learner.step < steps) learner.update(learner.gradient(0, 1));
+  return learner;
+}
+
+enum class Moment { before_sum, after_sum, in_reset };
+
+struct Trial {
+  using Script = std::function<void(int worker, ElasticGroup&, int step, Moment)>;
+  struct Result {
+    std::optional<Ending> ending;
+    Learner learner;
+    bool is_keeper = false;
+    std::vector<int> sizes;
+  };
+
+  Result work(int worker) {
+    Result result;
+    Learner& learner = result.learner;
+    // Only the first worker's start counts.
+    if (worker != 0) learner.momentum[0] = 99;
+    ElasticGroup group(worker, store, options);
+    group.add("weights", learner.weights);
+    group.add("momentum", learner.momentum);
+    group.add_object("step", learner.step);
+    group.on_reset([&](Communicator& /*comm*/, const Reset& reset) {
+      result.sizes.push_back(reset.ranks_after);
+      EXPECT_EQ(reset.steps, learner.step);
+      script(worker, group, learner.step, Moment::in_reset);
+    });
+    try {
+      result.ending = group.run([&](Communicator& comm) {
+        while (learner.step < total_steps) {
+          script(worker, group, learner.step, Moment::before_sum);
+          Values sum = learner.gradient(comm.rank(), comm.size());
+          comm.all_reduce(sum);
+          script(worker, group, learner.step, Moment::after_sum);
+          learner.update(sum);
+          group.commit();
+        }
+      });
+    } catch (const Death&) {
+    }
+    result.is_keeper = group.is_keeper();
+    return result;
+  }
+
+  std::vector<Result> run(int workers) {
+    std::vector<Result> results(static_cast<std::size_t>(workers));
+    on_threads(workers, [&](int worker) {
+      if (worker >= options.initial_ranks) latecomers.wait();
+      results[static_cast<std::size_t>(worker)] = work(worker);
+    });
+    return results;
+  }
+
+  ElasticOptions options;
+  Script script;
+  std::shared_ptr<Store> store = Store::in_memory();
+  std::latch latecomers{1};
+};
+
+void expect_finished(const Trial::Result& result) {
+  EXPECT_EQ(result.ending, Ending::finished);
+  EXPECT_TRUE(result.learner == undisturbed());
+}
+
+TEST(Elastic, ADeathAtAnyMomentChangesNoBit) {
+  for (const char* method : {"shm", "tcp:ring"}) {
+    for (const int interval : {1, 3}) {
+      for (const Moment moment : {Moment::before_sum, Moment::after_sum}) {
+        for (const int victim : {0, 2}) {
+          const int fatal_step = victim == 0 ? 4 : total_steps - 1;
+          Trial trial{{.communicator = {.method = method}, .commit_interval = interval, .initial_ranks = 3}};
+          trial.script = [&](int worker, ElasticGroup& /*group*/, int step, Moment now) {
+            if (worker == victim && step == fatal_step && now == moment) throw Death();
+          };
+          const auto results = trial.run(3);
+          expect_finished(results[1]);
+          expect_finished(results[static_cast<std::size_t>(2 - victim)]);
+          EXPECT_NE(results[1].is_keeper, results[static_cast<std::size_t>(2 - victim)].is_keeper);
+          EXPECT_EQ(results[1].sizes.back(), 2);
+        }
+      }
+    }
+  }
+}
+
+TEST(Elastic, DeathsDuringResetsLeaveOneToFinish) {
+  Trial trial{{.initial_ranks = 4}};
+  trial.script = [](int worker, ElasticGroup& group, int step, Moment now) {
+    if (worker == 0 ? step == 3 : worker < 3 && now == Moment::in_reset && group.generation() > worker)
+      throw Death();
+  };
+  expect_finished(trial.run(4)[3]);
+}
+
+TEST(Elastic, OneLeavesTheJobWaitsAndAnotherJoinsOffTheCommitCycle) {
+  Trial trial{{.commit_interval = 3, .initial_ranks = 2, .min_ranks = 2}};
+  std::once_flag once;
+  trial.script = [&](int worker, ElasticGroup& group, int step, Moment /*now*/) {
+    if (worker != 0 || step != 4) return;
+    group.leave();
+    std::call_once(once, [&] { trial.latecomers.count_down(); });
+  };
+  const auto results = trial.run(3);
+  EXPECT_EQ(results[0].ending, Ending::left);
+  EXPECT_EQ(results[0].learner.step, 6);
+  expect_finished(results[1]);
+  expect_finished(results[2]);
+}
+
+TEST(Elastic, BelowTheMinimumItGivesUpAndOneKeepsTheState) {
+  Trial trial{{.initial_ranks = 3, .min_ranks = 3, .wait_for_minimum = std::chrono::milliseconds(20)}};
+  std::latch have_made_five(3);
+  trial.script = [&](int worker, ElasticGroup& /*group*/, int step, Moment now) {
+    if (step != 5 || now != Moment::before_sum) return;
+    have_made_five.arrive_and_wait();
+    if (worker == 0) throw Death();
+  };
+  const auto results = trial.run(3);
+  EXPECT_EQ(results[2].ending, Ending::gave_up);
+  EXPECT_TRUE(results[1].is_keeper && !results[2].is_keeper);
+  EXPECT_TRUE(results[1].learner == undisturbed(5));
+}
+
+TEST(Elastic, AFrozenWorkerIsDroppedAndDoesNoHarmWhenItWakes) {
+  Trial trial{{.communicator = {.timeout = std::chrono::seconds(2)}, .initial_ranks = 3}};
+  std::latch others_went_on(1);
+  std::once_flag once;
+  trial.script = [&](int worker, ElasticGroup& group, int step, Moment now) {
+    if (worker == 0 && step == 2 && now == Moment::after_sum && group.generation() == 1)
+      others_went_on.wait();
+    if (worker == 1 && step == 5) std::call_once(once, [&] { others_went_on.count_down(); });
+  };
+  const auto results = trial.run(3);
+  expect_finished(results[1]);
+  expect_finished(results[2]);
+  EXPECT_EQ(results[1].sizes[1], 2);
+  // It may have come back in time to finish.
+  if (results[0].ending != Ending::left) expect_finished(results[0]);
+}
+
+TEST(Elastic, AWorkerWithOtherStateIsRefusedAndTheRestGoOn) {
+  Trial trial{{.initial_ranks = 2}, [](int, ElasticGroup&, int, Moment) {}};
+  on_threads(2, [&](int worker) {
+    if (worker == 0) return expect_finished(trial.work(0));
+    ElasticGroup group(worker, trial.store, trial.options);
+    Values weights(7);
+    group.add("weights", weights);
+    EXPECT_TRUE(mentions(error_of([&] { group.run([](Communicator&) {}); }), "differs from the job's"));
+  });
+}
+
+TEST(Elastic, AFailureThatNeverGoesAwayEndsTheJob) {
+  ElasticGroup group(0, Store::in_memory());
+  EXPECT_EQ(group.run([](Communicator&) { throw Error(ErrorCode::aborted, "again"); }), Ending::gave_up);
+  EXPECT_TRUE(group.is_keeper());
+}
+
+}  // namespace
+}  // namespace lockstep::testing
