@@ -69,7 +69,7 @@ class ElasticGroup::Worker {
     elastic::WorkerId suspect = elastic::nobody;
     for (noticed_ = Clock::now();;) {
       const elastic::Roll roll = seat_.await_generation(suspect, leaving_, [&] { state_.forget(); });
-      if (roll.has_ended() || leaving_) return end(roll);
+      if (roll.has_ended() || leaving_ || !roll.is_member(seat_.worker())) return end(roll);
       suspect = live_through(roll.generation(), body);
     }
   }

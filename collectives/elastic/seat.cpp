@@ -84,7 +84,10 @@ Roll Seat::await_generation(WorkerId suspect, const std::atomic<bool>& leaving,
     if (std::exchange(stage, {number, phase}) != std::pair(number, phase)) since = Clock::now();
 
     const Seconds waited = Clock::now() - since;
-    if (phase == Phase::starving && waited >= std::chrono::milliseconds(roll.rules().wait_for_minimum_ms)) {
+    const std::chrono::milliseconds patience(roll.rules().wait_for_minimum_ms);
+    // The members may all have died unseen, and then no place will ever come.
+    if (phase == Phase::running && waited >= timeout + patience) return roll;
+    if (phase == Phase::starving && waited >= patience) {
       journal_.append({Event::Kind::give_up, worker_, number});
     } else if (phase == Phase::forming && waited >= (suspect == nobody ? timeout : suspects_grace)) {
       journal_.append({Event::Kind::expire, std::exchange(suspect, nobody), number});

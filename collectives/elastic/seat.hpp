@@ -21,8 +21,9 @@ class Seat {
   void announce(Event::Kind kind, std::int64_t steps = stateless);
   void configure(const Rules& rules) { journal_.append({.kind = Event::Kind::configure, .rules = rules}); }
 
-  /// Returns once a later generation that holds this worker is running, or the job has ended, or `leaving` is
-  /// set. `suspect` is a member that a timeout named. `on_dropped` is called before the worker joins anew.
+  /// Returns once this worker is a member of a later generation, or the job has ended, or `leaving` is set,
+  /// or no place has come in time. `suspect` is a member that a timeout named. `on_dropped` precedes a new
+  /// join.
   Roll await_generation(WorkerId suspect, const std::atomic<bool>& leaving,
                         const std::function<void()>& on_dropped);
 

@@ -23,7 +23,7 @@ struct ElasticOptions {
   int min_ranks = 1;
   /// Further workers wait as spares. 0 for no limit.
   int max_ranks = 0;
-  /// How long a job that is below its minimum waits for workers.
+  /// How long a job that is below its minimum waits for workers. A spare waits this and the timeout.
   std::chrono::duration<double> wait_for_minimum = std::chrono::seconds(60);
 };
 
