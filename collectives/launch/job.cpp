@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "collectives/communicator/environment.hpp"
+#include "collectives/launch/elastic_supervisor.hpp"
 #include "collectives/launch/supervisor.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/machine.hpp"
@@ -18,6 +19,9 @@ void check(const Job& job) {
     refuse("a job takes 1 to {} ranks, not {}", max_ranks, job.ranks);
   if (job.command.empty()) refuse("a job needs a program to run");
   if (job.time_limit && !(job.time_limit->count() > 0)) refuse("a time limit must be above 0 seconds");
+  if (job.elastic && (job.elastic->min_ranks < 1 || job.elastic->min_ranks > job.ranks)) {
+    refuse("the minimum must be from 1 to the job's {} ranks, not {}", job.ranks, job.elastic->min_ranks);
+  }
   launch::require_program(job.command.front());
 }
 
@@ -60,7 +64,14 @@ Outcome run_job(const Job& given) {
             .cause = fmt::format("the method {} is unavailable: {}", method.name, vendor->reason),
             .positions = std::vector<std::string>(job.ranks)};
   }
-  return launch::Supervisor(job, vendor).run();
+  if (!job.elastic) return launch::Supervisor(job, vendor).run();
+  if (vendor && !vendor->launcher.empty()) {
+    refuse(
+        "an elastic job cannot use the method {}, whose launcher ends all ranks when one dies; use shm, tcp "
+        "or gloo",
+        method.name);
+  }
+  return launch::ElasticSupervisor(job, vendor.has_value()).run();
 }
 
 std::vector<std::string> worker_command(std::string_view name, const Record& task) {

@@ -12,6 +12,16 @@
 
 namespace lockstep {
 
+/// How a job whose ranks use an ElasticGroup goes on without some of them.
+struct Elasticity {
+  int min_ranks = 1;
+  /// Starts a new worker for each that dies or is frozen.
+  bool replace = false;
+  /// -1 for no limit.
+  int max_resets = -1;
+  Seconds wait_for_minimum{60};
+};
+
 struct Job {
   /// The program and its arguments.
   std::vector<std::string> command;
@@ -20,6 +30,7 @@ struct Job {
   Options options;
   /// Bounds the whole job, where `options.timeout` bounds each wait.
   std::optional<Seconds> time_limit;
+  std::optional<Elasticity> elastic;
   /// Added to each rank's environment.
   std::vector<std::pair<std::string, std::string>> variables;
   /// Gives each rank a core of its own, if there are enough.

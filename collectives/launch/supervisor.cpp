@@ -1,10 +1,6 @@
 #include "collectives/launch/supervisor.hpp"
 
-#include <unistd.h>
-
-#include "collectives/launch/pinning.hpp"
 #include "lib/fail.hpp"
-#include "lib/token.hpp"
 
 namespace lockstep::launch {
 namespace {
@@ -21,41 +17,14 @@ constexpr Seconds time_to_flush{1};
 Supervisor::Supervisor(const Job& job, const std::optional<Availability>& vendor)
     : job_(job),
       timeout_(job.options.timeout.value_or(default_timeout)),
-      token_(random_token()),
-      store_(Store::serve("127.0.0.1:0", token_)),
-      board_(job.ranks),
-      streams_(job, console_),
+      venue_(job, vendor.has_value()),
       evidence_(job.ranks) {
-  const char* rank_variable = vendor ? "LOCKSTEP_PLUGIN_RANK" : "LOCKSTEP_RANK";
-  crew_ = vendor && !vendor->launcher.empty()
-              ? start_through(*vendor, seats(rank_variable, {}), shared_variables(), console_)
-              : start_directly(seats(rank_variable, shared_variables()));
-}
-
-Variables Supervisor::shared_variables() const {
-  Variables variables = variables_of(job_.options);
-  variables.insert(variables.end(), {{"LOCKSTEP_SIZE", std::to_string(job_.ranks)},
-                                     {"LOCKSTEP_STORE", store_->address()},
-                                     {"LOCKSTEP_TOKEN", token_}});
-  variables.insert(variables.end(), job_.variables.begin(), job_.variables.end());
-  return variables;
-}
-
-std::vector<Process::Setup> Supervisor::seats(const char* rank_variable, const Variables& shared) const {
-  const auto shares = job_.pin ? share_out_cpus(job_.ranks) : std::vector<std::vector<int>>();
-  std::vector<Process::Setup> setups;
-  for (int rank = 0; rank < job_.ranks; ++rank) {
-    const Streams::OfRank& streams = streams_.of(rank);
-    Process::Setup setup{job_.command, shared, -1, streams.output.writer(), streams.errors.writer()};
-    setup.variables.insert(setup.variables.end(), {{rank_variable, std::to_string(rank)},
-                                                   {records_variable, path_of(streams.records.writer())},
-                                                   {board_variable, board_.address(rank)}});
-    // Reading a terminal from outside its foreground group would stop the rank.
-    if (rank == 0 && job_.pass_input && isatty(STDIN_FILENO) == 0) setup.input = STDIN_FILENO;
-    if (!shares.empty()) setup.cpus = shares[rank];
-    setups.push_back(std::move(setup));
-  }
-  return setups;
+  const bool has_launcher = vendor && !vendor->launcher.empty();
+  const Variables shared = venue_.shared_variables();
+  std::vector<Process::Setup> seats;
+  for (int rank = 0; rank < job.ranks; ++rank)
+    seats.push_back(venue_.seat(rank, rank, has_launcher ? Variables() : shared));
+  crew_ = has_launcher ? start_through(*vendor, seats, shared, venue_.console()) : start_directly(seats);
 }
 
 Outcome Supervisor::run() {
@@ -70,14 +39,14 @@ Outcome Supervisor::run() {
   }
   crew_.reset();
   adoption_.end_all();
-  streams_.finish();
+  venue_.streams().finish();
   flush_console();
   return judge();
 }
 
 void Supervisor::watch() {
   const Deadline limit(job_.time_limit.value_or(Deadline::longest));
-  while (first_seen_ < 0 && !verdict_ && interruptions_ == 0 && console_.trouble() == 0) {
+  while (first_seen_ < 0 && !verdict_ && interruptions_ == 0 && venue_.console().trouble() == 0) {
     Seconds span = limit.left();
     for (const auto& [rank, suspicion] : suspects_) span = std::min(span, suspicion.deadline.left());
     turn(span);
@@ -108,16 +77,17 @@ void Supervisor::flush_console() {
   const bool hurried = interruptions_ > 0 || (verdict_ && verdict_->kind == Kind::timed_out);
   const Deadline deadline(hurried ? time_to_flush : Deadline::longest);
   const int before = interruptions_;
-  console_.advance();
-  for (note_signals(); !console_.empty() && !deadline.passed() && interruptions_ == before; note_signals()) {
-    streams_.move({signals_.interest()}, deadline.left());
+  venue_.console().advance();
+  for (note_signals(); !venue_.console().empty() && !deadline.passed() && interruptions_ == before;
+       note_signals()) {
+    venue_.streams().move({signals_.interest()}, deadline.left());
   }
 }
 
 void Supervisor::turn(Seconds span) {
   std::vector<pollfd> watched = crew_->interests();
   watched.push_back(signals_.interest());
-  streams_.move(std::move(watched), span);
+  venue_.streams().move(std::move(watched), span);
   note_signals();
   for (const RankChange& change : crew_->changes()) note(change);
 }
@@ -157,21 +127,22 @@ bool Supervisor::any_left(bool stopped_too) const {
 }
 
 std::optional<Complaint> Supervisor::complaint_of(int rank) const {
-  return Complaint::parse(store_->wait(fmt::format("failure/{}", rank), Seconds(0)).value_or(""), job_.ranks);
+  return Complaint::parse(venue_.store()->wait(fmt::format("failure/{}", rank), Seconds(0)).value_or(""),
+                          job_.ranks);
 }
 
 Outcome Supervisor::judge() {
   std::vector<std::string> positions;
   for (int rank = 0; rank < job_.ranks; ++rank) {
-    evidence_[rank].stuck_for = board_.slot(rank).stuck_for;
-    positions.push_back(evidence_[rank].position = board_.slot(rank).read());
+    evidence_[rank].stuck_for = venue_.board().slot(rank).stuck_for;
+    positions.push_back(evidence_[rank].position = venue_.board().slot(rank).read());
   }
   Outcome outcome = first_seen_ >= 0 ? first_cause(evidence_, first_seen_) : verdict_.value_or(Outcome());
   if (interruptions_ > 0) {
     if (outcome.cause.empty()) outcome.cause = "interrupted by " + signal_name(interruption_);
     outcome.kind = Kind::interrupted;
-  } else if (outcome.kind == Kind::finished && console_.trouble() != 0) {
-    outcome = {Kind::failed, "cannot write the ranks' output: " + errno_text(console_.trouble())};
+  } else if (outcome.kind == Kind::finished && venue_.console().trouble() != 0) {
+    outcome = {Kind::failed, "cannot write the ranks' output: " + errno_text(venue_.console().trouble())};
   }
   outcome.positions = std::move(positions);
   return outcome;

@@ -2,12 +2,11 @@
 
 #include <map>
 
-#include "collectives/launch/board.hpp"
 #include "collectives/launch/cause.hpp"
 #include "collectives/launch/children.hpp"
 #include "collectives/launch/crew.hpp"
 #include "collectives/launch/signals.hpp"
-#include "collectives/launch/streams.hpp"
+#include "collectives/launch/venue.hpp"
 
 namespace lockstep::launch {
 
@@ -20,9 +19,6 @@ class Supervisor {
   Outcome run();
 
  private:
-  [[nodiscard]] Variables shared_variables() const;
-  [[nodiscard]] std::vector<Process::Setup> seats(const char* rank_variable, const Variables& shared) const;
-
   void watch();
   void wait_for_ranks(Seconds span, bool stopped_too);
   void flush_console();
@@ -37,11 +33,7 @@ class Supervisor {
   Seconds timeout_;
   Signals signals_;
   Adoption adoption_;
-  std::string token_;
-  std::shared_ptr<Store> store_;
-  Board board_;
-  Console console_;
-  Streams streams_;
+  Venue venue_;
   std::unique_ptr<Crew> crew_;
 
   std::vector<Evidence> evidence_;
