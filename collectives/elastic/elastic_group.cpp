@@ -124,8 +124,7 @@ class ElasticGroup::Worker {
     const bool was_member = roll.is_member(seat_.worker()) && state_.steps() != elastic::stateless;
     if (!roll.has_ended()) {
       // If all leave at once, the last to go is the keeper.
-      seat_.announce(Event::Kind::leave, state_.steps());
-      is_keeper_ = seat_.roll().keeper() == seat_.worker();
+      is_keeper_ = seat_.leave(state_.steps()).keeper() == seat_.worker();
       return is_keeper_ ? Ending::gave_up : Ending::left;
     }
     is_keeper_ = roll.keeper() == seat_.worker();

@@ -64,14 +64,13 @@ void Roll::apply(const Event& event) {
     const bool is_news = departed_.insert(event.worker).second;
     // The start need not wait for a worker that will never come.
     if (generation_.number == 0 && is_news) --rules_.initial_ranks;
+    if (event.kind == Kind::leave && event.steps != stateless && is_member(event.worker))
+      leaver_ = event.worker;
     remove(event.worker, event.kind == Kind::die);
   } else if (event.generation == generation_.number) {
     apply_to_generation(event);
   }
   if (is_configured_ && phase_ < Phase::running) try_to_form();
-  // The last to leave takes the state with it, and is still there to save it.
-  if (has_ended() && keeper_ == nobody && event.kind == Kind::leave && event.steps != stateless)
-    keeper_ = event.worker;
 }
 
 void Roll::apply_to_generation(const Event& event) {
@@ -117,7 +116,7 @@ WorkerId Roll::most_advanced() const {
 
 void Roll::give_up(std::string reason) {
   phase_ = Phase::gave_up;
-  keeper_ = most_advanced();
+  keeper_ = most_advanced() == nobody ? leaver_ : most_advanced();
   reason_ = std::move(reason);
 }
 
@@ -162,6 +161,7 @@ void Roll::form(std::vector<WorkerId> members) {
   present_ = generation_.members;
   std::erase_if(waiting_, [&](WorkerId worker) { return contains(present_, worker); });
   stopped_.clear();
+  leaver_ = nobody;
   is_broken_ = false;
   phase_ = Phase::running;
 }

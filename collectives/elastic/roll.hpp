@@ -123,6 +123,8 @@ class Roll {
   bool had_state_ = false;
   std::int64_t resets_ = 0;
   int fruitless_resets_ = 0;
+  /// The last member to leave this generation with state. It stays until it knows that another has some.
+  WorkerId leaver_ = nobody;
   WorkerId keeper_ = nobody;
   std::string reason_;
 };

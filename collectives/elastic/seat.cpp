@@ -97,6 +97,16 @@ Roll Seat::await_generation(WorkerId suspect, const std::atomic<bool>& leaving,
   }
 }
 
+Roll Seat::leave(std::int64_t steps) {
+  announce(Event::Kind::leave, steps);
+  const Deadline deadline(options_.timeout.value_or(default_timeout));
+  while (true) {
+    const auto [roll, seen] = journal_.view();
+    if (steps == stateless || roll.phase() != Phase::forming || deadline.passed()) return roll;
+    journal_.follow_after(seen, deadline.left());
+  }
+}
+
 Communicator& Seat::connect(const Generation& generation) {
   auto store = std::make_shared<GenerationStore>(store_, generation.number, [this] { return is_broken(); });
   auto comm = std::make_unique<Communicator>(

@@ -27,6 +27,9 @@ class Seat {
   Roll await_generation(WorkerId suspect, const std::atomic<bool>& leaving,
                         const std::function<void()>& on_dropped);
 
+  /// Returns once it is clear whether the job goes on without this worker, or after the timeout.
+  Roll leave(std::int64_t steps);
+
   /// Collective over the generation.
   Communicator& connect(const Generation& generation);
   void disconnect();
@@ -34,7 +37,6 @@ class Seat {
   [[nodiscard]] WorkerId worker() const { return worker_; }
   [[nodiscard]] std::int64_t generation() const { return generation_; }
   [[nodiscard]] bool should_pause() const { return pause_through_ >= generation_; }
-  [[nodiscard]] Roll roll() const { return journal_.view().roll; }
 
  private:
   [[nodiscard]] bool is_broken() const { return broken_through_ >= generation_; }

@@ -60,7 +60,7 @@ class LOCKSTEP_API ElasticGroup {
   /// Registers state, before run() and in the same order and sizes on every worker. The memory stays the
   /// caller's, and must not move or be a SharedBuffer. The job starts from its first worker's values.
   void add(const std::string& name, Buffer state);
-  /// The same for one plain object, such as a Sampler::Position or a std::mt19937.
+  /// The same for one plain object, such as a counter or a std::mt19937.
   template <class T>
   requires std::is_trivially_copyable_v<T>
   void add_object(const std::string& name, T& object) {

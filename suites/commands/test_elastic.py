@@ -1,0 +1,102 @@
+"""The elastic example under real signals. Every run must print what an undisturbed one does."""
+
+import os
+import random
+import signal
+
+import pytest
+
+# Each worker says who it is first.
+SCRIPT = 'echo $$; exec "$0" "$1"'
+
+
+def program(lockstep):
+    return lockstep.build / "suites" / "commands" / "elastic_fit"
+
+
+class Job:
+    """A job that runs until it is asked to stop, so that no signal comes too late."""
+
+    def __init__(self, lockstep, ranks, *flags):
+        words = ["--ranks", ranks, *flags, "--", "sh", "-c", SCRIPT, program(lockstep), 10**15]
+        self.launcher = lockstep.start("run", *words)
+        self.pids = [pid for _, pid in sorted(self.next_worker() for _ in range(ranks))]
+        self.await_line(f"training on {ranks} ranks")
+        self.lockstep = lockstep
+
+    def next_worker(self):
+        label, pid = self.launcher.stdout.readline().split()
+        return int(label.strip("[]")), int(pid)
+
+    def await_line(self, text):
+        for line in self.launcher.stderr:
+            if text in line:
+                return
+        raise AssertionError(f"the job ended without saying {text!r}")
+
+    def assert_saves_the_right_bits(self):
+        """Returns its last words."""
+        stdout, stderr = self.launcher.stdout.read(), self.launcher.stderr.read()
+        assert self.launcher.wait(60) == 1
+        (result,) = [line.split("] ")[1] for line in stdout.splitlines(keepends=True) if "steps" in line]
+        assert result == self.lockstep(result.split()[1], program=program(self.lockstep)).stdout
+        return stderr
+
+    def stop(self):
+        self.launcher.terminate()
+        self.assert_saves_the_right_bits()
+
+
+def test_the_result_does_not_depend_on_the_ranks(lockstep):
+    alone = lockstep(300, program=program(lockstep)).stdout
+    assert alone != lockstep(299, program=program(lockstep)).stdout.replace("299", "300")
+    for flags in (["--ranks", 3], ["--ranks", 5, "--min-ranks", 2, "--method", "tcp"]):
+        assert lockstep("run", *flags, "--", program(lockstep), 300).stdout.split("] ")[1] == alone
+
+
+@pytest.mark.parametrize("method", ["shm", "tcp", "gloo"])
+def test_kills_and_replacements_change_no_bit(lockstep, method):
+    if lockstep("run", "--method", method, "--", "true", status=None).returncode == 77:
+        pytest.skip(f"{method} is not available")
+    job = Job(lockstep, 4, "--min-ranks", 1, "--replace", "--method", method)
+    choose = random.Random(1)
+    for victims in [[0], [1, 2], [0, 1, 3], *([choose.randrange(4)] for _ in range(5))]:
+        for victim in victims:
+            os.kill(job.pids[victim], signal.SIGKILL)
+        for seat, pid in [job.next_worker() for _ in victims]:
+            job.pids[seat] = pid
+        job.await_line("training on 4 ranks")
+    job.stop()
+
+
+def test_a_worker_leaves_on_sigterm_and_a_frozen_one_is_dropped(lockstep):
+    job = Job(lockstep, 4, "--min-ranks", 1, "--timeout", 3)
+    os.kill(job.pids[0], signal.SIGTERM)
+    job.await_line("training on 3 ranks")
+    os.kill(job.pids[2], signal.SIGSTOP)
+    job.await_line("training on 2 ranks")
+    job.stop()
+
+
+@pytest.mark.parametrize(
+    ("flags", "reason"),
+    [
+        (["--min-ranks", 3, "--wait-for-minimum", 0.1], "below its minimum of 3 ranks"),
+        (["--min-ranks", 1, "--max-resets", 0], "limit of 0 resets"),
+    ],
+)
+def test_a_job_that_cannot_go_on_saves_and_exits_1(lockstep, flags, reason):
+    job = Job(lockstep, 3, *flags)
+    os.kill(job.pids[0], signal.SIGKILL)
+    last_words = job.assert_saves_the_right_bits().splitlines()[-1]
+    assert reason in last_words
+    assert "worker 0 was killed by SIGKILL" in last_words
+
+
+def test_a_program_without_an_elastic_group_never_passes(lockstep):
+    assert "ElasticGroup" in lockstep("run", "--min-ranks", 1, "--", "true", status=1).stderr
+
+
+@pytest.mark.parametrize(("flags", "cause"), [(["--min-ranks", 3], "minimum"), (["--replace"], "--min-ranks")])
+def test_bad_flags_exit_2(lockstep, flags, cause):
+    assert cause in lockstep("run", *flags, "--", "true", status=2).stderr
