@@ -17,7 +17,7 @@ namespace lockstep::launch {
 namespace {
 
 constexpr Seconds time_to_clean_up{5};
-constexpr std::size_t longest_line = 4096;
+constexpr std::size_t longest_remark = 4096;
 
 Record describe_seat(const Process::Setup& setup) {
   Record variables;
@@ -52,8 +52,8 @@ class VendorCrew final : public Crew {
       : name_(vendor.launcher.substr(vendor.launcher.rfind('/') + 1)),
         size_(ranks.size()),
         briefing_(write_briefing(ranks)),
-        news_({longest_line, [this](std::string_view line, bool) { hear(Record::parse(line)); }}),
-        remarks_({longest_line,
+        news_({longest_remark, [this](std::string_view line, bool) { hear(Record::parse(line)); }}),
+        remarks_({longest_remark,
                   [this, &console](std::string_view line, bool) {
                     // Once we end the job, it only describes our own doing.
                     if (!terminated_) console.print(STDERR_FILENO, name_, line);

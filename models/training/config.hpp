@@ -70,6 +70,11 @@ struct TrainingConfig {
   OptimizerConfig optimizer;
   ScheduleConfig schedule;
   StrategyConfig strategy;
+
+  [[nodiscard]] std::int64_t total_steps(std::int64_t steps_per_epoch) const {
+    const std::int64_t of_epochs = epochs * steps_per_epoch;
+    return epochs > 0 && (steps == 0 || of_epochs < steps) ? of_epochs : steps;
+  }
 };
 
 /// An equal share of the batch for each rank. An exact run's must not depend on the ranks.

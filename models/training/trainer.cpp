@@ -64,7 +64,7 @@ Trainer::Trainer(Communicator& comm, const TrainingConfig& config, const Dataset
       config_(config),
       data_(data),
       on_wait_(std::move(parts.on_wait)),
-      sampler_(data.train.size(), config),
+      sampler_(data.train.size(), config.batch, config.seed, config.shuffle),
       replicas_(digest_part_names(parts.network)),
       observations_(comm, parts.network.buffers().size(), exact_terms(config)),
       sums_(comm, sending_order(parts.network.parameter_tensors()),
@@ -93,8 +93,9 @@ StateDigests Trainer::start() {
 StepPlan Trainer::plan() {
   const std::int64_t step = state_.steps + 1;
   const Sampler::Indices batch = sampler_.batch(step);
-  return {step, sampler_.epoch_of(step), deal(batch, config_.micro_batch, comm_.rank(), comm_.size()),
-          batch.size(), sampler_.ends_epoch(step)};
+  return {step, sampler_.epoch_of(step),
+          Sampler::deal(batch, config_.micro_batch, comm_.rank(), comm_.size()), batch.size(),
+          sampler_.ends_epoch(step)};
 }
 
 StepResult Trainer::step(const StepPlan& plan) {
@@ -212,7 +213,8 @@ double Trainer::accuracy(const Samples& samples) {
   std::vector<std::size_t> all(samples.size());
   std::iota(all.begin(), all.end(), 0);
   std::array<std::int64_t, 1> correct{};
-  for (const auto part : deal(all, state_.network.options().max_samples, comm_.rank(), comm_.size())) {
+  for (const auto part :
+       Sampler::deal(all, state_.network.options().max_samples, comm_.rank(), comm_.size())) {
     samples.fill(part, batch_);
     correct[0] += static_cast<std::int64_t>(state_.network.evaluate(batch_).correct);
   }

@@ -1,10 +1,11 @@
 // One rank of a data-parallel training run.
 #pragma once
 
+#include <lockstep/sampler.hpp>
+
 #include "models/data/dataset.hpp"
 #include "models/training/observations.hpp"
 #include "models/training/replicas.hpp"
-#include "models/training/sampler.hpp"
 #include "models/training/strategy.hpp"
 
 namespace lockstep {
@@ -50,7 +51,7 @@ class Trainer {
 
   [[nodiscard]] const TrainingConfig& config() const { return config_; }
   [[nodiscard]] const TrainingState& state() const { return state_; }
-  [[nodiscard]] std::int64_t total_steps() const { return sampler_.total_steps(); }
+  [[nodiscard]] std::int64_t total_steps() const { return config_.total_steps(sampler_.steps_per_epoch()); }
 
   /// Collective, before the first step: takes rank 0's weights.
   virtual StateDigests start();

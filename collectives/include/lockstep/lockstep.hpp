@@ -9,4 +9,5 @@
 #include <lockstep/fusion.hpp>
 #include <lockstep/options.hpp>
 #include <lockstep/reduction.hpp>
+#include <lockstep/sampler.hpp>
 #include <lockstep/store.hpp>

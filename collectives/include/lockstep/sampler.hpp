@@ -21,11 +21,12 @@ class LOCKSTEP_API Sampler {
   [[nodiscard]] std::int64_t steps_per_epoch() const { return steps_per_epoch_; }
   /// Steps count from 1, and epochs from 0.
   [[nodiscard]] std::int64_t epoch_of(std::int64_t step) const { return (step - 1) / steps_per_epoch_; }
+  [[nodiscard]] bool ends_epoch(std::int64_t step) const { return step % steps_per_epoch_ == 0; }
   /// Valid until a step of another epoch is asked for.
   Indices batch(std::int64_t step);
 
   /// Cuts a batch into consecutive micro-batches, deals those out in turn, and returns one rank's.
-  static std::vector<Indices> deal(Indices batch, std::size_t micro_batch, int rank, int ranks);
+  static std::vector<Indices> deal(Indices samples, std::size_t micro_batch, int rank, int ranks);
 
  private:
   std::size_t batch_;

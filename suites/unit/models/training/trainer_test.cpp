@@ -21,6 +21,13 @@ class FlipsABit : public Trainer {
   }
 };
 
+TEST(Trainer, TheRunEndsAtTheFirstLimit) {
+  EXPECT_EQ((TrainingConfig{.epochs = 2, .steps = 0}.total_steps(3)), 6);
+  EXPECT_EQ((TrainingConfig{.epochs = 2, .steps = 5}.total_steps(3)), 5);
+  EXPECT_EQ((TrainingConfig{.epochs = 2, .steps = 9}.total_steps(3)), 6);
+  EXPECT_EQ((TrainingConfig{.epochs = 0, .steps = 9}.total_steps(3)), 9);
+}
+
 TEST(Replicas, ThePeriodicDigestNamesTheFirstStepRankAndTensor) {
   const Dataset data = small_data(30);
   for (const int culprit : {0, 2}) {

@@ -1,24 +1,22 @@
-#include "models/training/sampler.hpp"
-
 #include <algorithm>
 #include <numeric>
 
+#include <lockstep/sampler.hpp>
+
 #include "lib/aligned_memory.hpp"
+#include "lib/fail.hpp"
 #include "lib/hash.hpp"
 
 namespace lockstep {
 
-Sampler::Sampler(std::size_t samples, const TrainingConfig& config)
-    : batch_(config.batch),
-      seed_(config.seed),
-      shuffle_(config.shuffle),
-      steps_per_epoch_(static_cast<std::int64_t>(ceil_div(samples, batch_))),
-      total_steps_(config.epochs > 0 ? config.epochs * steps_per_epoch_ : config.steps),
-      order_(samples) {
-  if (config.steps > 0) total_steps_ = std::min(total_steps_, config.steps);
+Sampler::Sampler(std::size_t samples, std::size_t batch, std::uint64_t seed, bool shuffle)
+    : batch_(std::min(batch, samples)), seed_(seed), shuffle_(shuffle), order_(samples) {
+  if (batch_ == 0) refuse("a sampler needs at least one sample, and a batch of at least one");
+  steps_per_epoch_ = static_cast<std::int64_t>(ceil_div(samples, batch_));
 }
 
 Sampler::Indices Sampler::batch(std::int64_t step) {
+  if (step < 1) refuse("steps count from 1, so there is no step {}", step);
   const std::int64_t epoch = epoch_of(step);
   if (epoch != ordered_epoch_) {
     std::iota(order_.begin(), order_.end(), 0);
@@ -32,7 +30,10 @@ Sampler::Indices Sampler::batch(std::int64_t step) {
   return Indices(order_).subspan(first, std::min(batch_, order_.size() - first));
 }
 
-std::vector<Sampler::Indices> deal(Sampler::Indices samples, std::size_t micro_batch, int rank, int ranks) {
+std::vector<Sampler::Indices> Sampler::deal(Sampler::Indices samples, std::size_t micro_batch, int rank,
+                                            int ranks) {
+  if (micro_batch == 0 || rank < 0 || rank >= ranks)
+    refuse("cannot deal micro-batches of {} to rank {} of {}", micro_batch, rank, ranks);
   std::vector<Sampler::Indices> share;
   for (std::size_t first = rank * micro_batch; first < samples.size(); first += ranks * micro_batch) {
     share.push_back(samples.subspan(first, std::min(micro_batch, samples.size() - first)));

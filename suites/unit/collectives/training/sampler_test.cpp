@@ -1,7 +1,7 @@
-#include "models/training/sampler.hpp"
-
 #include <gtest/gtest.h>
 #include <rapidcheck/gtest.h>
+
+#include <lockstep/sampler.hpp>
 
 namespace lockstep {
 namespace {
@@ -13,11 +13,11 @@ RC_GTEST_PROP(Sampler, AnEpochDealsEachSampleOnceToAnyNumberOfRanks, (std::uint6
   const auto batch = *rc::gen::inRange<std::size_t>(1, 50);
   const auto micro_batch = *rc::gen::inRange<std::size_t>(1, batch + 1);
   const int ranks = *rc::gen::inRange(1, 9);
-  Sampler sampler(samples, {.epochs = 2, .batch = batch, .seed = seed});
+  Sampler sampler(samples, batch, seed);
   std::vector<int> uses(2 * samples);
-  for (std::int64_t step = 1; step <= sampler.total_steps(); ++step) {
+  for (std::int64_t step = 1; step <= 2 * sampler.steps_per_epoch(); ++step) {
     for (int rank = 0; rank < ranks; ++rank) {
-      for (const auto part : deal(sampler.batch(step), micro_batch, rank, ranks)) {
+      for (const auto part : Sampler::deal(sampler.batch(step), micro_batch, rank, ranks)) {
         RC_ASSERT(!part.empty() && part.size() <= micro_batch);
         for (const std::size_t sample : part) ++uses.at(sampler.epoch_of(step) * samples + sample);
       }
@@ -27,24 +27,17 @@ RC_GTEST_PROP(Sampler, AnEpochDealsEachSampleOnceToAnyNumberOfRanks, (std::uint6
 }
 
 TEST(Sampler, AStepsSamplesDependOnTheSeedAndTheEpochButNotOnEarlierCalls) {
-  Sampler sampler(100, {.batch = 25, .seed = 1});
+  Sampler sampler(100, 25, 1);
   const auto fifth = copy_of(sampler.batch(5));
   EXPECT_NE(copy_of(sampler.batch(1)), fifth);
   EXPECT_EQ(copy_of(sampler.batch(5)), fifth);
-  EXPECT_NE(copy_of(Sampler(100, {.batch = 25, .seed = 2}).batch(5)), fifth);
+  EXPECT_NE(copy_of(Sampler(100, 25, 2).batch(5)), fifth);
 }
 
 TEST(Sampler, KeepsTheFilesOrderWhenAsked) {
-  Sampler sampler(5, {.batch = 3, .shuffle = false});
+  Sampler sampler(5, 3, 0, false);
   EXPECT_EQ(copy_of(sampler.batch(3)), (std::vector<std::size_t>{0, 1, 2}));
   EXPECT_EQ(copy_of(sampler.batch(4)), (std::vector<std::size_t>{3, 4}));
-}
-
-TEST(Sampler, TheRunEndsAtTheFirstLimit) {
-  EXPECT_EQ(Sampler(10, {.epochs = 2, .steps = 0, .batch = 4}).total_steps(), 6);
-  EXPECT_EQ(Sampler(10, {.epochs = 2, .steps = 5, .batch = 4}).total_steps(), 5);
-  EXPECT_EQ(Sampler(10, {.epochs = 2, .steps = 9, .batch = 4}).total_steps(), 6);
-  EXPECT_EQ(Sampler(10, {.epochs = 0, .steps = 9, .batch = 4}).total_steps(), 9);
 }
 
 }  // namespace
