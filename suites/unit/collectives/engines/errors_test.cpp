@@ -6,8 +6,6 @@
 namespace lockstep::testing {
 namespace {
 
-constexpr std::array methods{"shm", "shm:ring", "tcp", "tcp:tree"};
-
 /// The last of four ranks is the odd one. All must get the error, by the barrier at the latest.
 void expect_mismatch(const char* detail, const std::function<void(Communicator&, bool odd)>& call) {
   for (const char* method : methods) {

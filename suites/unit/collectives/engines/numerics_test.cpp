@@ -7,8 +7,6 @@
 namespace lockstep::testing {
 namespace {
 
-constexpr std::array methods{"shm", "shm:ring", "tcp", "tcp:tree"};
-
 TEST(Numerics, AveragesDoNotOverflowAndRoundTowardZero) {
   for (const char* method : methods) {
     on_ranks({method, 2}, [](Communicator& comm) {

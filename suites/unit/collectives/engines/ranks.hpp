@@ -3,6 +3,7 @@
 
 #include <gtest/gtest.h>
 
+#include <array>
 #include <functional>
 #include <thread>
 #include <vector>
@@ -12,6 +13,9 @@
 #include "lib/hash.hpp"
 
 namespace lockstep::testing {
+
+/// The board, and plans of few and of many hops on each transport.
+inline constexpr std::array methods{"shm", "shm:ring", "tcp", "tcp:tree"};
 
 struct World {
   std::string method;
