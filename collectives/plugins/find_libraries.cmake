@@ -45,5 +45,9 @@ find_library(LOCKSTEP_GLOO_LIBRARY libgloo.so)
 find_path(LOCKSTEP_GLOO_INCLUDES gloo/alltoallv.h)
 if(LOCKSTEP_GLOO_LIBRARY AND LOCKSTEP_GLOO_INCLUDES)
   set(gloo_library ${LOCKSTEP_GLOO_LIBRARY})
-  set(gloo_includes ${LOCKSTEP_GLOO_INCLUDES})
+  # CMake never passes /usr/include, and a conda environment's compiler does not look there. The link shows it
+  # Gloo's headers without the system's C library.
+  set(gloo_includes ${CMAKE_CURRENT_BINARY_DIR}/gloo_headers)
+  file(MAKE_DIRECTORY ${gloo_includes})
+  file(CREATE_LINK ${LOCKSTEP_GLOO_INCLUDES}/gloo ${gloo_includes}/gloo SYMBOLIC)
 endif()

@@ -1,6 +1,7 @@
 #include "models/nn/weights_file.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cstring>
