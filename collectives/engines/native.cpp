@@ -37,7 +37,7 @@ Signature signature_of(const Call& call) {
 
 /// What plain "shm" has beside plans.
 struct BoardPath {
-  explicit BoardPath(Network& network) : board(network), collectives(board), buffers(network, board) {}
+  explicit BoardPath(PeerNetwork& network) : board(network), collectives(board), buffers(network, board) {}
   Board board;
   BoardCollectives collectives;
   SharedBuffers buffers;
@@ -124,7 +124,7 @@ class NativeEngine final : public Engine {
   Options options_;
   /// Null when it is chosen for each call.
   const Algorithm* algorithm_;
-  Network network_;
+  PeerNetwork network_;
   Executor executor_;
   Messenger messenger_;
   Compressor compressor_;

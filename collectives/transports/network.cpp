@@ -44,7 +44,7 @@ Member Endpoints::member() const {
           .memory_fd = memory.fd()};
 }
 
-Network::Network(Roster roster, Endpoints endpoints, const NetworkSettings& settings)
+PeerNetwork::PeerNetwork(Roster roster, Endpoints endpoints, const NetworkSettings& settings)
     : roster_(std::move(roster)),
       monitor_(roster_, std::move(endpoints.notices), settings.timeout),
       may_spin_(settings.may_spin) {
@@ -73,7 +73,7 @@ Network::Network(Roster roster, Endpoints endpoints, const NetworkSettings& sett
 }
 
 /// The short part of a wait. False if it is time to sleep.
-bool Network::spin_and_yield(Condition ready) {
+bool PeerNetwork::spin_and_yield(Condition ready) {
   const auto spin = [&](int times) {
     for (int i = 0; i < times; ++i) {
       if (ready()) return true;
@@ -101,7 +101,7 @@ bool Network::spin_and_yield(Condition ready) {
   return false;
 }
 
-void Network::wait_slowly(Channel channel, Condition condition) {
+void PeerNetwork::wait_slowly(Channel channel, Condition condition) {
   const auto ready = [&] {
     if (tcp_) tcp_->flush();
     if (background_) background_();
@@ -127,7 +127,7 @@ void Network::wait_slowly(Channel channel, Condition condition) {
   }
 }
 
-bool Network::check(Channel channel, Condition ready) {
+bool PeerNetwork::check(Channel channel, Condition ready) {
   Transport& awaited = transport(channel.peer);
   // In this order, because a rank sends its last data and its failure before it goes.
   const bool looks_lost = awaited.find_lost(channel) >= 0;
@@ -140,7 +140,7 @@ bool Network::check(Channel channel, Condition ready) {
   return false;
 }
 
-bool Network::is_flushed(Channel channel) {
+bool PeerNetwork::is_flushed(Channel channel) {
   if (!tcp_) return true;
   tcp_->flush();
   const auto& backlog = tcp_->backlog();
@@ -148,7 +148,7 @@ bool Network::is_flushed(Channel channel) {
                       [&](Channel late) { return late.index() == channel.index(); });
 }
 
-void Network::finish_call() {
+void PeerNetwork::finish_call() {
   while (tcp_) {
     const auto& backlog = tcp_->backlog();
     const auto late =
@@ -160,14 +160,14 @@ void Network::finish_call() {
   if (host_) host_->finish_call(monitor_.call().number);
 }
 
-void Network::check_poison() {
+void PeerNetwork::check_poison() {
   const int rank = host_ ? host_->poisoned_by() : -1;
   if (rank < 0) return;
   monitor_.attend();
   if (!monitor_.fails_later()) blame(rank, ErrorCode::aborted, "rank {} has failed", rank);
 }
 
-void Network::poison(const Error& error) noexcept {
+void PeerNetwork::poison(const Error& error) noexcept {
   monitor_.poison(error);
   if (host_) host_->poison();
 }

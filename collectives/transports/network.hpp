@@ -28,9 +28,9 @@ struct NetworkSettings {
   Seconds timeout;
 };
 
-class Network {
+class PeerNetwork {
  public:
-  Network(Roster roster, Endpoints endpoints, const NetworkSettings& settings);
+  PeerNetwork(Roster roster, Endpoints endpoints, const NetworkSettings& settings);
 
   [[nodiscard]] const Roster& roster() const { return roster_; }
   [[nodiscard]] bool may_spin() const { return may_spin_; }

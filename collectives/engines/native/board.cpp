@@ -4,7 +4,7 @@ namespace lockstep {
 
 std::size_t Board::memory_needed(int ranks) { return 2 * static_cast<std::size_t>(ranks) * slot_stride; }
 
-Board::Board(Network& network)
+Board::Board(PeerNetwork& network)
     : network_(network),
       rank_(network.roster().rank),
       size_(network.roster().size()),

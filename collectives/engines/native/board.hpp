@@ -13,7 +13,7 @@ class Board {
   static constexpr std::size_t slot_bytes = std::size_t{128} << 10;
   static std::size_t memory_needed(int ranks);
 
-  explicit Board(Network& network);
+  explicit Board(PeerNetwork& network);
 
   [[nodiscard]] int rank() const { return rank_; }
   [[nodiscard]] int size() const { return size_; }
@@ -40,7 +40,7 @@ class Board {
     return memory_ + (2 * static_cast<std::size_t>(rank) + round % 2) * slot_stride;
   }
 
-  Network& network_;
+  PeerNetwork& network_;
   int rank_;
   int size_;
   std::byte* memory_;

@@ -12,7 +12,7 @@ Stage stage_of(Place place) {
 
 }  // namespace
 
-Executor::Executor(Network& network) : network_(network), hosts_(network.roster().hosts()) {}
+Executor::Executor(PeerNetwork& network) : network_(network), hosts_(network.roster().hosts()) {}
 
 const Plan& Executor::plan_for(const Algorithm& algorithm, const Call& call) {
   const auto key = std::tuple(&algorithm, call.collective, call.root);

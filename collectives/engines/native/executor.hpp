@@ -12,7 +12,7 @@ namespace lockstep {
 /// Runs a plan over each tile of a call in turn.
 class Executor {
  public:
-  explicit Executor(Network& network);
+  explicit Executor(PeerNetwork& network);
 
   /// `reducer` is null for a collective that only moves data.
   void run(const Algorithm& algorithm, const Call& call, const Reducer* reducer);
@@ -24,7 +24,7 @@ class Executor {
   void combine(const Step& step);
   const std::byte* receive(const Source& source, const Step& step, std::size_t elements);
 
-  Network& network_;
+  PeerNetwork& network_;
   std::vector<int> hosts_;
   std::map<std::tuple<const Algorithm*, Collective, int>, Plan> plans_;
   Tiling tiling_;

@@ -105,7 +105,7 @@ class Messenger::Exchange final : public Pending {
   }
 
   Messenger& owner_;
-  Network& network_;
+  PeerNetwork& network_;
   const Call& call_;
   Half send_;
   Half receive_;
@@ -114,7 +114,7 @@ class Messenger::Exchange final : public Pending {
   Deadline deadline_;
 };
 
-Messenger::Messenger(Network& network)
+Messenger::Messenger(PeerNetwork& network)
     : network_(network), sends_(network.roster().members.size()), receives_(sends_.size()) {
   under_way_.reserve(1);
   network.set_background([this] { advance_all(); });

@@ -8,7 +8,7 @@ namespace lockstep {
 /// Send and receive. Any number may be under way, and they advance during every wait on the network.
 class Messenger {
  public:
-  explicit Messenger(Network& network);
+  explicit Messenger(PeerNetwork& network);
 
   void run(const Call& call);
   std::unique_ptr<Pending> start(const Call& call);
@@ -25,7 +25,7 @@ class Messenger {
   /// True if any moved.
   bool advance_all();
 
-  Network& network_;
+  PeerNetwork& network_;
   std::vector<Queue> sends_;
   std::vector<Queue> receives_;
   std::vector<Exchange*> under_way_;

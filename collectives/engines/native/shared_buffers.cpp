@@ -8,7 +8,7 @@
 
 namespace lockstep {
 
-SharedBuffers::SharedBuffers(Network& network, Board& board)
+SharedBuffers::SharedBuffers(PeerNetwork& network, Board& board)
     : network_(network),
       board_(board),
       inputs_(static_cast<std::size_t>(board.size()), {nullptr, Stage::input}),

@@ -9,7 +9,7 @@ namespace lockstep {
 /// The memory behind SharedBuffer, and the all_reduce that works in it without staging.
 class SharedBuffers {
  public:
-  SharedBuffers(Network& network, Board& board);
+  SharedBuffers(PeerNetwork& network, Board& board);
 
   /// Collective. One mapping holds every rank's part; the result points at this rank's.
   std::shared_ptr<void> allocate(std::size_t bytes);
@@ -40,7 +40,7 @@ class SharedBuffers {
   [[nodiscard]] Location locate(const std::byte* address) const;
   bool agree_on_buffers(const Call& call);
 
-  Network& network_;
+  PeerNetwork& network_;
   Board& board_;
   std::vector<Allocation> allocations_;
   std::uint64_t last_id_ = 0;
