@@ -183,6 +183,10 @@ Status check_command(const Arguments& arguments) {
       const CheckResult result = check_method(settings, run.sink());
       if (result.cases > 0 || first) progress.print(summary_of(result, request.strict));
       if (result.interrupted) return run.finish(Status::failed, true);
+      if (result.passed() && !result.passed(request.strict)) {
+        run.failure("check", method.name,
+                    "--strict allows no known vendor bug, nor an entry that no longer shows");
+      }
       checked = checked || result.cases > 0;
       // A method that supports nothing in the scope fails only if it was asked for.
       if (result.cases > 0 || (first && request.common.names_methods()))

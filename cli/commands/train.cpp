@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include "cli/commands/commands.hpp"
 #include "lib/fail.hpp"
 
@@ -98,6 +100,11 @@ Status train_command(const Arguments& arguments) {
   TrainingJobFlags given;
   parse_training(arguments, given);
   const Availability library = given.require_method();
+  const std::string& out = given.common.out;
+  if (!out.empty() && access((out + "/weights.safetensors").c_str(), F_OK) == 0) {
+    refuse("'{}' holds the weights of an earlier run, which are never overwritten; give --out another folder",
+           out);
+  }
   RunFolder run("train", arguments, given.common.out);
   run.describe(given.method, library);
 

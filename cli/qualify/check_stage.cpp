@@ -45,6 +45,7 @@ void check(Qualification& qualification, const Method& method) {
       .on_progress = [&](const std::string& line) { qualification.progress.show(line); }};
   const checks::CheckResult result = checks::check_method(settings, qualification.run.sink());
   qualification.interrupted = result.interrupted;
+  if (result.interrupted && result.causes.empty()) return;
   if (result.passed() && !result.passed(qualification.settings.strict)) {
     qualification.break_down("check", method.name, "--strict allows no known bug: " + describe(result));
   } else if (result.passed()) {

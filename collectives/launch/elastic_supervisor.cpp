@@ -19,10 +19,10 @@ constexpr int most_false_starts = 8;
 
 }  // namespace
 
-ElasticSupervisor::ElasticSupervisor(const Job& job, bool on_plugin)
+ElasticSupervisor::ElasticSupervisor(const Job& job)
     : job_(job),
       timeout_(job.options.timeout.value_or(default_timeout)),
-      venue_(job, on_plugin),
+      venue_(job, /*on_plugin=*/false),
       journal_(venue_.store(),
                [this](const elastic::Event& /*event*/, const elastic::Roll& roll) { note_event(roll); }),
       chairs_(job.ranks) {

@@ -11,7 +11,7 @@ namespace lockstep::launch {
 /// deaths there, which is quicker than their finding out, and replaces them if asked.
 class ElasticSupervisor {
  public:
-  ElasticSupervisor(const Job& job, bool on_plugin);
+  explicit ElasticSupervisor(const Job& job);
   Outcome run();
 
  private:

@@ -65,13 +65,8 @@ Outcome run_job(const Job& given) {
             .positions = std::vector<std::string>(job.ranks)};
   }
   if (!job.elastic) return launch::Supervisor(job, vendor).run();
-  if (vendor && !vendor->launcher.empty()) {
-    refuse(
-        "an elastic job cannot use the method {}, whose launcher ends all ranks when one dies; use shm, tcp "
-        "or gloo",
-        method.name);
-  }
-  return launch::ElasticSupervisor(job, vendor.has_value()).run();
+  if (vendor) refuse("an elastic job runs on shm or tcp, and not on the method {}", method.name);
+  return launch::ElasticSupervisor(job).run();
 }
 
 std::vector<std::string> worker_command(std::string_view name, const Record& task) {

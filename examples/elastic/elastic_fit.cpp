@@ -21,6 +21,7 @@ int main(int argc, char** argv) {
   group.add("momentum", momentum);
 
   const auto ending = group.run([&](lockstep::Communicator& comm) {
+    comm.barrier();
     if (comm.rank() == 0) std::fprintf(stderr, "training on %d ranks\n", comm.size());
     while (group.steps() < steps) {
       const auto batch = sampler.batch(group.steps() + 1);

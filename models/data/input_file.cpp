@@ -32,6 +32,11 @@ std::vector<std::uint8_t> InputFile::read(std::uint64_t bytes) {
     check_stream();
     if (got < static_cast<int>(wanted)) {
       data.resize(before + got);
+      // After a large read zlib can stop at the file's end without missing the checksum. A second try does.
+      char beyond = 0;
+      gzclearerr(stream_.get());
+      gzread(stream_.get(), &beyond, 1);
+      check_stream();
       break;
     }
   }

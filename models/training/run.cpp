@@ -56,7 +56,13 @@ void check_training(const TrainingConfig& config, int ranks) {
   const std::uint64_t available = available_memory();
   const Dataset data = load_training_data(config);
   NetworkOptions options = network_options(config, data);
-  const Footprint footprint = footprint_of(options);
+  const Footprint footprint = [&] {
+    try {
+      return footprint_of(options);
+    } catch (const Error& error) {
+      fail(error.code(), "cannot train on '{}': {}", config.data, error.what());
+    }
+  }();
   // The weights, a pass's gradient, the sums and the optimizer's state, at the least.
   const std::uint64_t each = 4 * footprint.parameter_bytes + options.max_samples * footprint.sample_bytes +
                              data.train.pixels.size() + data.test.pixels.size();

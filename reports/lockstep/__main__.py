@@ -3,14 +3,23 @@
 import argparse
 import gc
 import io
+import re
 import signal
 import sys
+from itertools import takewhile
 
 from lockstep.commands import compare, expect, import_logs, report
 from lockstep.errors import BadInput
 from lockstep.text import printable
 
 _COMMANDS = {"report": report, "import": import_logs, "compare": compare, "expect": expect}
+
+
+def _refuse_unknown_flags(parser: argparse.ArgumentParser, arguments: list[str]) -> None:
+    """argparse would first complain of a missing argument, and never name the flag."""
+    for word in takewhile(lambda word: word != "--", arguments):
+        if re.fullmatch(r"--[\w-]+", word) and word not in parser._option_string_actions:
+            parser.error(f"unknown arguments: {word}")
 
 
 def main(arguments: list[str]) -> int:
@@ -20,6 +29,8 @@ def main(arguments: list[str]) -> int:
         own = commands.add_parser(name, help=command.__doc__, description=command.__doc__, allow_abbrev=False)
         own.set_defaults(execute=command.execute, parser=own)
         command.declare(own)
+        if arguments[:1] == [name]:
+            _refuse_unknown_flags(own, arguments[1:])
     options, unknown = parser.parse_known_args(arguments)
     if unknown:
         options.parser.error(f"unknown arguments: {' '.join(unknown)}")

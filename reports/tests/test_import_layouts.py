@@ -165,7 +165,7 @@ def test_several_runs_of_several_tools_in_one_file(imported):
         + logs.imb("Gather")
         + logs.nccl_json()
     )
-    names = ["all_reduce", "reduce", "send_recv", "gather", "all_reduce"]
+    names = ["all_reduce", "reduce", "send_receive", "gather", "all_reduce"]
     assert run.readings("collective", "bytes") == [(name, size) for name in names for size in SIZES]
     assert run.status == 0
 

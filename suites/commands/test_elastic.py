@@ -54,10 +54,8 @@ def test_the_result_does_not_depend_on_the_ranks(lockstep):
         assert lockstep("run", *flags, "--", program(lockstep), 300).stdout.split("] ")[1] == alone
 
 
-@pytest.mark.parametrize("method", ["shm", "tcp", "gloo"])
+@pytest.mark.parametrize("method", ["shm", "tcp"])
 def test_kills_and_replacements_change_no_bit(lockstep, method):
-    if lockstep("run", "--method", method, "--", "true", status=None).returncode == 77:
-        pytest.skip(f"{method} is not available")
     job = Job(lockstep, 4, "--min-ranks", 1, "--replace", "--method", method)
     choose = random.Random(1)
     for victims in [[0], [1, 2], [0, 1, 3], *([choose.randrange(4)] for _ in range(5))]:

@@ -92,6 +92,14 @@ def test_bad_flags_are_refused_before_anything_is_written(lockstep, flags, words
     assert not (lockstep.folder / "out").exists()
 
 
+def test_weights_in_the_out_folder_are_never_overwritten(lockstep):
+    (lockstep.folder / "out").mkdir()
+    weights = lockstep.folder / "out" / "weights.safetensors"
+    weights.write_text("earlier")
+    assert "earlier run" in lockstep("train", *SYNTHETIC, "--steps", 1, "--out", "out", status=2).stderr
+    assert weights.read_text() == "earlier"
+
+
 def test_missing_and_cut_off_data_is_refused(lockstep):
     assert "nowhere" in lockstep("train", "--data", "nowhere", "--out", "out", status=2).stderr
     images = write_mnist(lockstep.folder / "data", 10) / "train-images-idx3-ubyte"

@@ -54,7 +54,9 @@ def _compare_cases(old: dict[Case, str], new: dict[Case, str], found: Comparison
     found.regressions += [
         f"passed before, absent now: {case}" for case in old if old[case] == "pass" and case not in new
     ]
-    found.cases = sum(case in old and status != "skip" for case, status in new.items())
+    # What failed or was skipped on both sides shows nothing about the change.
+    working = {case for side in (old, new) for case, status in side.items() if status in ("pass", "known")}
+    found.cases = sum(case in old and case in working and status != "skip" for case, status in new.items())
 
 
 def _curves(runs: list[Run]) -> dict[Series, Curve]:

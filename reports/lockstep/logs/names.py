@@ -11,10 +11,10 @@ COLLECTIVES = (
     "all_to_all",
     "gather",
     "scatter",
-    "send_recv",
+    "send_receive",
     "barrier",
 )
-_COLLECTIVES = {name.replace("_", ""): name for name in (*COLLECTIVES, "ping_pong")} | {"bcast": "broadcast"}
+_COLLECTIVES = {name.replace("_", ""): name for name in (*COLLECTIVES, "ping_pong")} | {"bcast": "broadcast", "sendrecv": "send_receive"}
 _DTYPES = {
     "char": "int8",
     "byte": "uint8",

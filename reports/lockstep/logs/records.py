@@ -60,7 +60,7 @@ def _bandwidths(run: LoggedRun, row: Row) -> tuple[float | None, float | None]:
 
 def _repeat(collective: str, row: Row) -> str:
     """To be started as the logged run was."""
-    program = {"all_to_all": "alltoall", "send_recv": "sendrecv"}.get(collective, collective)
+    program = {"all_to_all": "alltoall", "send_receive": "sendrecv"}.get(collective, collective)
     words = [
         f"{program}_perf",
         "-b",

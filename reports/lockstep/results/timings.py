@@ -129,7 +129,7 @@ class Point(NamedTuple):
 
 def bus_factor(collective: str, ranks: int) -> float | None:
     """Bus bandwidth over algorithm bandwidth, as nccl-tests defines it."""
-    if collective in ("broadcast", "reduce", "send_recv"):
+    if collective in ("broadcast", "reduce", "send_receive"):
         return 1.0
     if ranks and collective == "all_reduce":
         return 2 * (ranks - 1) / ranks

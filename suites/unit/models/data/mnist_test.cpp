@@ -117,6 +117,16 @@ TEST_F(Mnist, RefusesAFileCutAnywhere) {
   }
 }
 
+TEST_F(Mnist, RefusesALargeGzipFileWithoutItsLastBytes) {
+  write(train_images, idx({2, 200, 200}, std::string(80'000, 'a')));
+  gzip(train_images);
+  const std::string whole = read(train_images);
+  for (std::size_t missing = 1; missing < 12; ++missing) {
+    write(train_images, whole.substr(0, whole.size() - missing));
+    EXPECT_TRUE(refused(train_images, "is cut off")) << missing;
+  }
+}
+
 TEST_F(Mnist, RefusesAWrongChecksum) {
   gzip(train_images);
   std::string bytes = read(train_images);
