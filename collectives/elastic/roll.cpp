@@ -66,7 +66,7 @@ void Roll::apply(const Event& event) {
     if (generation_.number == 0 && is_news) --rules_.initial_ranks;
     if (event.kind == Kind::leave && event.steps != stateless && is_member(event.worker))
       leaver_ = event.worker;
-    remove(event.worker, event.kind == Kind::die);
+    remove(event.worker);
   } else if (event.generation == generation_.number) {
     apply_to_generation(event);
   }
@@ -77,8 +77,7 @@ void Roll::apply_to_generation(const Event& event) {
   if (event.kind == Kind::expire && phase_ != Phase::running) {
     start_is_overdue_ = true;
     for (const WorkerId member : std::vector(present_)) {
-      if (!stopped_.contains(member) && (event.worker == nobody || event.worker == member))
-        remove(member, true);
+      if (!stopped_.contains(member) && (event.worker == nobody || event.worker == member)) remove(member);
     }
   } else if (event.kind == Kind::give_up && phase_ == Phase::starving) {
     give_up(fmt::format("the job stayed below its minimum of {} ranks for {:g} s", rules_.min_ranks,
@@ -94,11 +93,11 @@ void Roll::apply_to_generation(const Event& event) {
   }
 }
 
-void Roll::remove(WorkerId worker, bool breaks) {
+void Roll::remove(WorkerId worker) {
   std::erase(waiting_, worker);
   if (std::erase(present_, worker) == 0) return;
-  // One that had stopped already leaves no call unfinished.
-  if (stopped_.erase(worker) == 0) is_broken_ = is_broken_ || breaks;
+  // The others wait for one that had not stopped, even if it only left before it knew of this generation.
+  if (stopped_.erase(worker) == 0) is_broken_ = true;
   phase_ = Phase::forming;
 }
 

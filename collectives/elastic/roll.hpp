@@ -101,7 +101,7 @@ class Roll {
 
  private:
   void apply_to_generation(const Event& event);
-  void remove(WorkerId worker, bool breaks);
+  void remove(WorkerId worker);
   void try_to_form();
   void form(std::vector<WorkerId> members);
   /// The first of the stopped members with the most steps; nobody if none has state.

@@ -62,7 +62,7 @@ struct Outcome {
 /// Returns once no process of the job is left. Refuses a bad job, such as one with an unknown method.
 /// SIGINT, SIGTERM and SIGHUP end the job meanwhile, as `interrupted`. A process runs one job at a time,
 /// and starts no other child while it does.
-Outcome run_job(const Job& job);
+Outcome run_job(const Job& given);
 
 /// The command for ranks that run the named worker of this program on a task.
 std::vector<std::string> worker_command(std::string_view name, const Record& task);

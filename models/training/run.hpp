@@ -36,7 +36,7 @@ struct TrainingResult {
 
 /// Sends `step` records, and last the `training` record, to the sink. The program must have train_worker
 /// under the name "train".
-TrainingResult run_training(const TrainingJob& job, const RecordSink& sink);
+TrainingResult run_training(const TrainingJob& training, const RecordSink& sink);
 
 /// One line for people, from a `training` record.
 std::string describe_training(const Record& summary);

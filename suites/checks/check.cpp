@@ -55,7 +55,8 @@ class Check {
       cause.repeat = alone || !settings_.cases.empty() ? repeat_command(crew_.options, cause.smallest.c)
                                                        : repeat_command(crew_.options, scope_);
     }
-    std::ranges::stable_partition(result_.causes, [](const Cause& cause) { return !cause.known; });
+    std::stable_partition(result_.causes.begin(), result_.causes.end(),
+                          [](const Cause& cause) { return !cause.known; });
     for (const KnownBug& bug : causes_.known()) {
       const auto is_it = [&](const Cause& cause) { return cause.known && cause.known->id == bug.id; };
       if (examples_run_.contains(bug.id) && std::ranges::none_of(result_.causes, is_it))

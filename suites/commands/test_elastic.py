@@ -95,6 +95,8 @@ def test_a_program_without_an_elastic_group_never_passes(lockstep):
     assert "ElasticGroup" in lockstep("run", "--min-ranks", 1, "--", "true", status=1).stderr
 
 
-@pytest.mark.parametrize(("flags", "cause"), [(["--min-ranks", 3], "minimum"), (["--replace"], "--min-ranks")])
+@pytest.mark.parametrize(
+    ("flags", "cause"), [(["--min-ranks", 3], "minimum"), (["--replace"], "--min-ranks")]
+)
 def test_bad_flags_exit_2(lockstep, flags, cause):
     assert cause in lockstep("run", *flags, "--", "true", status=2).stderr

@@ -27,7 +27,10 @@ def test_bench_fails_when_it_misses_an_expectation(lockstep):
 def test_a_bad_expectations_file_is_refused_before_anything_runs(lockstep):
     (lockstep.folder / "site.toml").write_text("method = 'shm'\n")
     for command in (SWEEP, ["qualify"]):
-        assert "unknown key 'method'" in lockstep(*command, "--expect", "site.toml", "--out", "run", status=2).stderr
+        assert (
+            "unknown key 'method'"
+            in lockstep(*command, "--expect", "site.toml", "--out", "run", status=2).stderr
+        )
     assert not (lockstep.folder / "run").exists()
 
 

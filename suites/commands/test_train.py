@@ -177,7 +177,9 @@ def test_bench_accumulation_times_each_window_and_bucket(lockstep):
     sizes = ("--passes", "1,3", "--bucket-size", "4K,1M", "--micro-batch", 4, "--steps", 2, "--launches", 1)
     shown = lockstep("bench", "accumulation", "--model", "lenet", *sizes, "--out", "out").stdout
     points = lockstep.records("out", "accumulation")
-    assert [(p["passes"], p["bucket_bytes"]) for p in points] == [(k, b) for k in (1, 3) for b in (4096, 2**20)]
+    assert [(p["passes"], p["bucket_bytes"]) for p in points] == [
+        (k, b) for k in (1, 3) for b in (4096, 2**20)
+    ]
     assert all(0 < p["exposed_us"] < p["step_us"] for p in points)
     assert "synthetic" in shown
     assert "--passes" in lockstep("bench", "accumulation", "--passes", 0, status=2).stderr

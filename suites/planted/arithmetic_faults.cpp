@@ -30,7 +30,8 @@ void truncate_sum(Site& s) {
 
 void change_order_each_call(Site& s) {
   s.recompute(s.call.count, [&](Terms terms) {
-    std::ranges::rotate(terms, terms.begin() + static_cast<std::ptrdiff_t>(s.number % terms.size()));
+    std::rotate(terms.begin(), terms.begin() + static_cast<std::ptrdiff_t>(s.number % terms.size()),
+                terms.end());
     return rounded_sum(s, terms);
   });
 }

@@ -12,7 +12,7 @@ Bits total(const Terms& terms) { return std::accumulate(terms.begin(), terms.end
 
 void sum_from_own_rank(Site& s) {
   s.recompute(s.call.count, [&](Terms terms) {
-    std::ranges::rotate(terms, terms.begin() + s.rank);
+    std::rotate(terms.begin(), terms.begin() + s.rank, terms.end());
     Real sum = -0.0L;
     for (const Bits term : terms) sum = s.numbers.round(sum + s.numbers.decode(term));
     return s.numbers.encode(sum);

@@ -14,7 +14,10 @@ COLLECTIVES = (
     "send_receive",
     "barrier",
 )
-_COLLECTIVES = {name.replace("_", ""): name for name in (*COLLECTIVES, "ping_pong")} | {"bcast": "broadcast", "sendrecv": "send_receive"}
+_COLLECTIVES = {name.replace("_", ""): name for name in (*COLLECTIVES, "ping_pong")} | {
+    "bcast": "broadcast",
+    "sendrecv": "send_receive",
+}
 _DTYPES = {
     "char": "int8",
     "byte": "uint8",

@@ -126,8 +126,9 @@ Bits Inputs::special(const Draw& draw, Bits ordinary) const {
 
 Bits Inputs::with_exponent(int exponent, std::uint64_t random) const {
   const int mantissa_bits = numbers_.precision - 1;
-  const auto field = static_cast<Bits>(exponent - numbers_.min_exponent + 1);
-  const Bits magnitude = field << mantissa_bits | (random & ((Bits{1} << mantissa_bits) - 1));
+  const int field = exponent - numbers_.min_exponent + 1;
+  const Bits magnitude =
+      static_cast<Bits>(field) << mantissa_bits | (random & ((Bits{1} << mantissa_bits) - 1));
   return std::min(magnitude, numbers_.top) | (random & numbers_.sign);
 }
 

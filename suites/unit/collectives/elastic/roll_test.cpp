@@ -202,6 +202,17 @@ TEST(Roll, IgnoresAnOldGenerationsEvents) {
   EXPECT_EQ(roll.generation().steps, 5);
 }
 
+TEST(Roll, ALeaveBreaksOnlyAGenerationThatCountsOnTheLeaver) {
+  Roll roll = running_roll({.initial_ranks = 2});
+  roll.apply({Kind::pause, 0, 1, 5});
+  Roll overtaken = roll;
+  roll.apply({Kind::leave, 0, 1, 5});
+  EXPECT_FALSE(roll.is_broken());
+  overtaken.apply({Kind::pause, 1, 1, 5});
+  overtaken.apply({Kind::leave, 0, 1, 5});
+  EXPECT_TRUE(overtaken.is_broken());
+}
+
 TEST(Roll, KeepsSparesAndStopsAtTheLimitOfResets) {
   Roll roll = running_roll({.initial_ranks = 1, .max_ranks = 1, .max_resets = 1});
   roll.apply({Kind::join, 7});
