@@ -89,13 +89,10 @@ bool PeerNetwork::spin_and_yield(Condition ready) {
   for (; may_spin_ && now - start < microseconds(30); now = Clock::now()) {
     if (spin(burst)) return true;
   }
-  while (now >= next_yield_ && now - start < (may_spin_ ? microseconds(1000) : microseconds(200))) {
+  while (yields_.pay_off(now) && now - start < (may_spin_ ? microseconds(1000) : microseconds(200))) {
     sched_yield();
     const Clock::time_point before = std::exchange(now, Clock::now());
-    // A busy program on this core keeps it for a whole time slice, where a woken sleeper would get it at
-    // once.
-    if (now - before > microseconds(500))
-      next_yield_ = now + 20 * std::min<Clock::duration>(now - before, tick);
+    yields_.note(now, now - before);
     if (ready()) return true;
   }
   return false;

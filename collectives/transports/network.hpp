@@ -6,6 +6,7 @@
 #include "collectives/transports/monitor.hpp"
 #include "collectives/transports/shm/shm_transport.hpp"
 #include "collectives/transports/tcp/tcp_transport.hpp"
+#include "collectives/transports/yield_history.hpp"
 
 namespace lockstep {
 
@@ -75,7 +76,7 @@ class PeerNetwork {
   std::optional<ShmTransport> shm_;
   std::optional<TcpTransport> tcp_;
   std::function<void()> background_;
-  Clock::time_point next_yield_;
+  YieldHistory yields_;
 };
 
 }  // namespace lockstep
