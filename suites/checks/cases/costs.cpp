@@ -31,7 +31,7 @@ Costs costs_of(const Method& method, const Availability& library) {
   if (library.library == "Open MPI") return {20e-6, 20e-6, 0.6e-9};
   // Each of its algorithm classes connects anew for every size.
   if (library.library == "Gloo" && !method.algorithm.empty()) return {600e-6, 900e-6, 1e-9};
-  if (library.library == "Gloo") return {300e-6, 300e-6, 1e-9};
+  if (library.library == "Gloo") return {500e-6, 520e-6, 1.5e-9};
   // MPICH spins through its time slice while it waits, and an unknown library may.
   return {20e-6, 2.5e-3, 0.6e-9};
 }
