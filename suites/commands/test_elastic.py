@@ -59,8 +59,11 @@ def test_kills_and_replacements_change_no_bit(lockstep, method):
     job = Job(lockstep, 4, "--min-ranks", 1, "--replace", "--method", method)
     choose = random.Random(1)
     for victims in [[0], [1, 2], [0, 1, 3], *([choose.randrange(4)] for _ in range(5))]:
+        # So that it cannot replace the first victim before the last has died.
+        job.launcher.send_signal(signal.SIGSTOP)
         for victim in victims:
             os.kill(job.pids[victim], signal.SIGKILL)
+        job.launcher.send_signal(signal.SIGCONT)
         for seat, pid in [job.next_worker() for _ in victims]:
             job.pids[seat] = pid
         job.await_line("training on 4 ranks")
