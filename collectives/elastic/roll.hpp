@@ -96,8 +96,6 @@ class Roll {
   [[nodiscard]] bool is_broken() const { return is_broken_; }
   /// Members should pause at their next commit.
   [[nodiscard]] bool wants_pause() const;
-  /// Workers that it has, spares included.
-  [[nodiscard]] std::size_t head_count() const { return present_.size() + waiting_.size(); }
 
  private:
   void apply_to_generation(const Event& event);
