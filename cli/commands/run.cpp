@@ -2,6 +2,7 @@
 
 #include "cli/commands/commands.hpp"
 #include "cli/support/common_flags.hpp"
+#include "cli/support/elastic_flags.hpp"
 #include "lib/fail.hpp"
 #include "lib/text.hpp"
 
@@ -21,23 +22,10 @@ Status run_command(const Arguments& arguments) {
   common.add_method(flags);
   common.add_plugin(flags);
   flags.toggle("--pin", job.pin, "Give each rank a core of its own, if there are enough");
-  Elasticity elastic{.min_ranks = 0};
-  double wait_for_minimum = elastic.wait_for_minimum.count();
-  flags.integer("--min-ranks", elastic.min_ranks, 1, max_ranks,
-                "Go on while this many are left; the program must use an ElasticGroup");
-  flags.toggle("--replace", elastic.replace, "With --min-ranks: start a new worker for each that is lost");
-  flags.integer("--max-resets", elastic.max_resets, 0, Flags::unlimited,
-                "With --min-ranks: give up after this many failures");
-  flags.number("--wait-for-minimum", wait_for_minimum, 0,
-               "With --min-ranks: seconds to wait while there are too few");
+  add_elastic_flags(flags, job.elastic);
   flags.words("-- PROGRAM [ARGUMENT...]", job.command, "what each rank runs");
   flags.parse(arguments);
   if (job.command.empty()) refuse("name a program to run, as in: lockstep run --ranks 2 -- ./program");
-  elastic.wait_for_minimum = std::min(Seconds(wait_for_minimum), Deadline::longest);
-  if (flags.given("--min-ranks")) job.elastic = elastic;
-  for (const char* name : {"--replace", "--max-resets", "--wait-for-minimum"}) {
-    if (flags.given(name) && !job.elastic) refuse("{} is for an elastic job, so it needs --min-ranks", name);
-  }
   job.ranks = common.ranks;
   job.options = common.options;
 

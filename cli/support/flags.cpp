@@ -25,6 +25,7 @@ std::string valid_flags(const CLI::App& app) {
 struct Flags::Parser {
   CLI::App app;
   std::vector<std::string>* words = nullptr;
+  std::vector<std::function<void()>> settlers;
 };
 
 Flags::Flags(const std::string& command, const std::string& summary) : parser_(std::make_unique<Parser>()) {
@@ -107,6 +108,8 @@ void Flags::words(const std::string& hint, std::vector<std::string>& target, con
   parser_->app.name(parser_->app.get_name() + " " + hint)->footer(fmt::format("{}: {}", hint, help));
 }
 
+void Flags::after_parsing(std::function<void()> settle) { parser_->settlers.push_back(std::move(settle)); }
+
 void Flags::parse(const Arguments& arguments) {
   CLI::App& app = parser_->app;
   const auto dashes = std::find(arguments.begin(), arguments.end(), "--");
@@ -129,6 +132,7 @@ void Flags::parse(const Arguments& arguments) {
   } else if (!others.empty()) {
     refuse("unexpected argument '{}'; the flags are {}", others.front(), valid_flags(app));
   }
+  for (const auto& settle : parser_->settlers) settle();
 }
 
 bool Flags::given(const std::string& name) const { return parser_->app.count(name) > 0; }

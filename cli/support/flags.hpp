@@ -55,6 +55,9 @@ class Flags {
   /// The words that are not flags, and all words after "--". Without this, any such word is refused.
   void words(const std::string& hint, std::vector<std::string>& target, const std::string& help);
 
+  /// Has parse() end by calling `settle`, after those that were added earlier.
+  void after_parsing(std::function<void()> settle);
+
   /// Refuses an unknown flag with the valid ones.
   void parse(const Arguments& arguments);
   /// After parse(), by any of its names.

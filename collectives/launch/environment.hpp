@@ -14,6 +14,9 @@ using Variables = std::vector<std::pair<std::string, std::string>>;
 /// Where a rank writes its records, and its slot on the Board, as "rank:path".
 inline constexpr const char* records_variable = "LOCKSTEP_RECORDS";
 inline constexpr const char* board_variable = "LOCKSTEP_BOARD";
+/// Under an agent: Job::gather, and the folder that stands for it on this host.
+inline constexpr const char* gather_variable = "LOCKSTEP_GATHER";
+inline constexpr const char* spool_variable = "LOCKSTEP_SPOOL";
 
 /// This process's environment as "NAME=value" entries, with the changes made in order. Whatever an outer
 /// job said about a rank is left out.

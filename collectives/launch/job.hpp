@@ -2,15 +2,19 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <utility>
 #include <vector>
 
 #include <lockstep/options.hpp>
 
+#include "collectives/launch/cluster.hpp"
 #include "lib/deadline.hpp"
 #include "lib/results/record.hpp"
 
 namespace lockstep {
+
+class Store;
 
 /// How a job whose ranks use an ElasticGroup goes on without some of them.
 struct Elasticity {
@@ -20,6 +24,13 @@ struct Elasticity {
   /// -1 for no limit.
   int max_resets = -1;
   Seconds wait_for_minimum{60};
+  /// Workers beyond it wait for a place. 0 for no limit.
+  int max_ranks = 0;
+  /// A program that prints the hosts to run on now, and how often it is asked. It overrides `Job::ranks`.
+  std::string discovery;
+  Seconds discovery_interval{1};
+  /// Where to write what `lockstep join` needs. Without it nobody can join.
+  std::string job_file;
 };
 
 struct Job {
@@ -38,11 +49,19 @@ struct Job {
   /// Rank 0 reads our standard input, unless that is a terminal. Otherwise no rank has any.
   bool pass_input = false;
 
-  // These are called on the thread that called run_job.
+  // These are called on the thread that called run_job. In an elastic job `rank` is the worker's
+  // number, which is never used twice and so may pass `ranks`.
   /// What a rank gave to report(), in that rank's order.
   std::function<void(int rank, const Record& record)> on_record;
   /// A line of a rank's output, without its end. By default it is printed with the rank as a label.
   std::function<void(int rank, bool is_error, std::string_view line)> on_line;
+  /// The job's store, before any rank starts. Ranks reach it through LOCKSTEP_STORE and LOCKSTEP_TOKEN.
+  std::function<void(const std::shared_ptr<Store>& store)> on_store;
+
+  /// default_cluster() unless it is set.
+  std::optional<Cluster> cluster;
+  /// A folder on this host, which gets what ranks on any host write to spooled() paths under it.
+  std::string gather;
 };
 
 struct Outcome {
@@ -57,6 +76,8 @@ struct Outcome {
   int status = -1;
   /// Where each rank last stood, from Watchdog::stand. Empty for one that never said.
   std::vector<std::string> positions;
+  /// The hosts that never started or were lost. An elastic job may finish all the same.
+  std::vector<HostFailure> failed_hosts;
 };
 
 /// Returns once no process of the job is left. Refuses a bad job, such as one with an unknown method.

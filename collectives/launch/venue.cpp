@@ -14,7 +14,9 @@ Venue::Venue(const Job& job, bool on_plugin)
       token_(random_token()),
       store_(Store::serve("127.0.0.1:0", token_)),
       board_(job.ranks),
-      streams_(job, console_) {}
+      streams_(job, console_) {
+  if (job.on_store) job.on_store(store_);
+}
 
 Variables Venue::shared_variables() const {
   Variables variables = variables_of(job_.options);

@@ -36,6 +36,13 @@ void report(const Record& record) {
   if (!write_fully(records.get(), line)) fail_system("report to the launcher");
 }
 
+std::string spooled(const std::string& path) {
+  const auto folder = environment_variable(launch::gather_variable);
+  const auto spool = environment_variable(launch::spool_variable);
+  if (!folder || !spool || !(path + '/').starts_with(*folder + '/')) return path;
+  return *spool + path.substr(folder->size());
+}
+
 struct Watchdog::State {
   /// Counts the ticks in which nothing happened, so time in which the whole job was frozen is not counted.
   void watch(Seconds timeout) {

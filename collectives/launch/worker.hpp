@@ -15,6 +15,10 @@ inline constexpr std::size_t longest_record = std::size_t{64} << 20;
 /// Without our launcher, it prints the record as a line of JSON.
 void report(const Record& record);
 
+/// Where this rank must write a file that belongs at `path`, under Job::gather, on the launcher's host.
+/// A file named *.jsonl may grow. Any other must appear whole, as replace_file() makes it.
+std::string spooled(const std::string& path);
+
 /// For a Watchdog: a little longer than the job's timeout, so that the library's own error comes first.
 Seconds watchdog_timeout();
 
