@@ -6,6 +6,7 @@
 #include "collectives/elastic/seat.hpp"
 #include "collectives/elastic/state.hpp"
 #include "lib/fail.hpp"
+#include "lib/milestone.hpp"
 
 namespace lockstep {
 namespace {
@@ -93,6 +94,7 @@ class ElasticGroup::Worker {
       work(generation, body);
     } catch (const Error& error) {
       if (!reset_may_mend(error.code())) throw;
+      if (!is_pausing_) pass_milestone(Milestone::aborted);
       how = std::exchange(is_pausing_, false) ? Event::Kind::pause : Event::Kind::fail;
       const auto peer = static_cast<std::size_t>(error.peer());
       if (error.code() == ErrorCode::timeout && peer < generation.members.size())

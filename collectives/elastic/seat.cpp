@@ -3,6 +3,7 @@
 #include "collectives/elastic/generation_store.hpp"
 #include "collectives/engines/engine.hpp"
 #include "lib/fail.hpp"
+#include "lib/milestone.hpp"
 #include "lib/os/quiet_thread.hpp"
 
 namespace lockstep::elastic {
@@ -74,6 +75,7 @@ Roll Seat::await_generation(WorkerId suspect, const std::atomic<bool>& leaving,
     if (!roll.has(worker_)) {
       on_dropped();
       announce(Event::Kind::join);
+      pass_milestone(Milestone::asked_to_join);
       if (journal_.view().roll.has_departed(worker_)) refuse("worker {} has already left this job", worker_);
       continue;
     }
@@ -108,6 +110,8 @@ Roll Seat::leave(std::int64_t steps) {
 }
 
 Communicator& Seat::connect(const Generation& generation) {
+  pass_milestone(Milestone::seated, {generation.number, generation.rank_of(worker_),
+                                     static_cast<int>(generation.members.size())});
   auto store = std::make_shared<GenerationStore>(store_, generation.number, [this] { return is_broken(); });
   auto comm = std::make_unique<Communicator>(
       generation.rank_of(worker_), static_cast<int>(generation.members.size()), std::move(store), options_);

@@ -5,6 +5,7 @@
 #include "lib/aligned_memory.hpp"
 #include "lib/fail.hpp"
 #include "lib/hash.hpp"
+#include "lib/milestone.hpp"
 
 namespace lockstep::elastic {
 
@@ -57,6 +58,7 @@ void State::sync(Communicator& comm, const Generation& generation) {
   for (const Buffer& part : parts_) {
     comm.broadcast(is_source ? part : Buffer(spare.data() + offset, part.count()), generation.source);
     offset += part.count();
+    pass_milestone(Milestone::in_transfer);
   }
   if (!is_source) copy_from(spare.data());
   steps_ = std::max<std::int64_t>(generation.steps, 0);

@@ -97,7 +97,8 @@ void ElasticSupervisor::tend(int rank) {
   Chair& chair = chairs_[rank];
   if (roll_.has_ended()) chair.refill.reset();
   if (chair.refill && chair.refill->passed()) seat_worker(rank);
-  if (chair.frozen && (chair.frozen->passed() || (roll_.has_ended() && chair.worker != roll_.keeper()))) {
+  const bool is_overdue = chair.frozen && chair.frozen->passed() && job_.elastic->kills_frozen;
+  if (chair.frozen && (is_overdue || (roll_.has_ended() && chair.worker != roll_.keeper()))) {
     say(fmt::format("worker {} is frozen, and is dropped", chair.worker));
     chair.frozen.reset();
     kill(-chair.process->pid(), SIGKILL);

@@ -24,6 +24,8 @@ struct Elasticity {
   /// -1 for no limit.
   int max_resets = -1;
   Seconds wait_for_minimum{60};
+  /// A drill turns this off, to wake a frozen worker after the others have dropped it.
+  bool kills_frozen = true;
   /// Workers beyond it wait for a place. 0 for no limit.
   int max_ranks = 0;
   /// A program that prints the hosts to run on now, and how often it is asked. It overrides `Job::ranks`.

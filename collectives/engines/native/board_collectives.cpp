@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "lib/milestone.hpp"
+
 namespace lockstep {
 namespace {
 
@@ -76,6 +78,7 @@ void BoardCollectives::all_reduce_whole(const Call& call, const Reducer& reducer
   for_each_tile(call.count * element, Board::slot_bytes, [&](std::size_t offset, std::size_t bytes) {
     copy(board_.own(bytes), call.in + offset, bytes);
     board_.meet();
+    pass_milestone(Milestone::in_collective);
     reduce(reducer, call.out + offset, call.in + offset, bytes, 0, bytes / element, stores);
   });
 }
@@ -93,6 +96,7 @@ void BoardCollectives::all_reduce_by_slices(const Call& call, const Reducer& red
     copy(board_.own(slot), in, begin);
     copy(board_.own(slot) + end, in + end, bytes - end);
     board_.meet();
+    pass_milestone(Milestone::in_collective);
     reduce(reducer, board_.own(slot), in + begin, slot, begin, (end - begin) / element, Stores::cached);
     board_.meet();
     for (std::size_t peer = 0; peer < size_; ++peer) {

@@ -1,6 +1,7 @@
 #include "collectives/engines/native/executor.hpp"
 
 #include "lib/fail.hpp"
+#include "lib/milestone.hpp"
 
 namespace lockstep {
 namespace {
@@ -62,6 +63,7 @@ void Executor::send(const Step& step) {
   for (const int peer : step.peers) {
     Transport& transport = network_.transport(peer);
     network_.wait({peer}, [&] { return transport.try_send({peer}, envelope, pieces_); });
+    pass_milestone(Milestone::in_collective);
   }
 }
 

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "lib/fail.hpp"
+#include "lib/milestone.hpp"
 #include "lib/os/machine.hpp"
 #include "lib/text.hpp"
 
@@ -88,6 +89,7 @@ bool SharedBuffers::all_reduce(const Call& call, const Reducer& reducer) {
     reducer.combine(result, Stage::result, inputs_, bytes / element);
     for (std::byte* output : outputs_) kernels().copy(output + offset, result, bytes, stores);
     for (Operand& input : inputs_) input.data += bytes;
+    pass_milestone(Milestone::in_collective);
   }
   board_.meet();
   network_.check_poison();

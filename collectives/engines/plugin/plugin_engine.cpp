@@ -6,6 +6,7 @@
 
 #include "collectives/engines/plugin/plugin_store.hpp"
 #include "lib/fail.hpp"
+#include "lib/milestone.hpp"
 
 namespace lockstep {
 namespace {
@@ -97,6 +98,7 @@ class PluginEngine final : public Engine {
   void run(const Call& call) override {
     throw_if_poisoned();
     const lockstep_call theirs = to_plugin(call);
+    pass_milestone(Milestone::before_vendor_call);
     const lockstep_status status = table_.run(&group_, &theirs, &error_);
     if (status != LOCKSTEP_OK) failed(status, name_of(call.collective));
   }
