@@ -33,6 +33,7 @@ Options with_environment(Options options) {
   fill(options.plugin, "LOCKSTEP_PLUGIN");
   fill(options.library, "LOCKSTEP_LIBRARY");
   fill(options.host, "LOCKSTEP_HOST");
+  fill(options.tuning, "LOCKSTEP_TUNING");
   if (const auto text = environment_variable("LOCKSTEP_TIMEOUT"); text && !options.timeout) {
     const auto seconds = to_number(*text);
     if (!seconds || !(*seconds > 0))

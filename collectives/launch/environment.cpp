@@ -28,7 +28,8 @@ Variables variables_of(const Options& options) {
       {"LOCKSTEP_ADDRESS", options.address},
       {"LOCKSTEP_PLUGIN", options.plugin},
       {"LOCKSTEP_LIBRARY", options.library},
-      {"LOCKSTEP_HOST", options.host}};
+      {"LOCKSTEP_HOST", options.host},
+      {"LOCKSTEP_TUNING", options.tuning}};
   std::erase_if(variables, [](const auto& variable) { return variable.second.empty(); });
   return variables;
 }

@@ -27,6 +27,7 @@ struct Arrival {
   std::uint32_t version = wire_version;
   std::int32_t size = 0;
   std::array<char, 64> method{};
+  std::uint64_t tuning = 0;
   std::uint64_t machine = 0;
   std::uint64_t host = 0;
   CpuSet cpus;
@@ -39,7 +40,7 @@ std::string arrival_key(const Meeting& meeting, int rank) {
 }
 
 Arrival describe_self(const Meeting& meeting, Member self) {
-  Arrival arrival{.size = meeting.size, .quota = cpu_quota(), .member = self};
+  Arrival arrival{.size = meeting.size, .tuning = meeting.tuning, .quota = cpu_quota(), .member = self};
   arrival.member.pid = getpid();
   meeting.method.copy(arrival.method.data(), arrival.method.size() - 1);
   const std::string machine = host_identity();
@@ -65,6 +66,7 @@ std::string disagreement(const Arrival& first, const Arrival& other, int rank) {
     return fmt::format("rank 0 asked for method '{}', but rank {} for '{}'", first.method.data(), rank,
                        other.method.data());
   }
+  if (other.tuning != first.tuning) return fmt::format("ranks 0 and {} have different tuning tables", rank);
   return {};
 }
 

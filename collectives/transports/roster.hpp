@@ -41,6 +41,8 @@ struct Meeting {
   std::string method;
   std::string host_label;
   Seconds timeout;
+  /// A digest of the tuning table, on which they must agree too.
+  std::uint64_t tuning = 0;
 };
 
 /// Collective. The caller fills in its endpoints and its memory file.

@@ -23,6 +23,8 @@ struct Options {
   std::string host;
   /// False promises that only one thread calls, and never through async(). MPI is faster for it.
   bool threads = true;
+  /// The path of a table from `lockstep tune`, with the same contents on all ranks. LOCKSTEP_TUNING.
+  std::string tuning;
 };
 
 }  // namespace lockstep
