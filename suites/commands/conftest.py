@@ -8,6 +8,7 @@ import subprocess
 import time
 from pathlib import Path
 
+import networks
 import pytest
 
 BUILD = Path(os.environ.get("LOCKSTEP_BUILD", Path(__file__).resolve().parents[2] / "build")).resolve()
@@ -70,6 +71,15 @@ class Lockstep:
 def lockstep(tmp_path):
     with contextlib.closing(Lockstep(tmp_path)) as program:
         yield program
+
+
+@pytest.fixture
+def network(tmp_path):
+    """Has no hosts until add_hosts()."""
+    if reason := networks.obstacle():
+        pytest.skip(reason)
+    with contextlib.closing(networks.Network(tmp_path)) as made:
+        yield made
 
 
 @pytest.fixture
