@@ -12,6 +12,11 @@ namespace lockstep::detail {
 struct Access {
   using Wrapper = std::function<std::unique_ptr<Engine>(std::unique_ptr<Engine>)>;
 
+  /// Collective. The membership's prefix must be this group's alone.
+  static Communicator create(const Membership& membership, const Options& options);
+  /// Collective over `survivors`, which are ranks of `failed`, if its engine's recovery() shrinks.
+  static Communicator shrink(Communicator& failed, const std::vector<int>& survivors, const Membership& next);
+
   static const Engine& engine(const Communicator& comm);
   /// Puts another engine in front of its own. No call may be in flight.
   static void wrap(Communicator& comm, const Wrapper& wrapper);

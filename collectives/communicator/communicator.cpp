@@ -128,6 +128,16 @@ void Communicator::abort() noexcept {
 
 namespace detail {
 
+Communicator Access::create(const Membership& membership, const Options& options) {
+  check_timeout(options);
+  return Communicator(
+      std::make_unique<Group>(make_engine(membership, options), membership, options.threads, nullptr));
+}
+
+Communicator Access::shrink(Communicator& failed, const std::vector<int>& survivors, const Membership& next) {
+  return Communicator(existing(failed.group_).shrink(survivors, next));
+}
+
 const Engine& Access::engine(const Communicator& comm) { return existing(comm.group_).engine().facts(); }
 
 void Access::wrap(Communicator& comm, const Wrapper& wrapper) {

@@ -6,7 +6,8 @@ namespace lockstep::detail {
 
 Group::Group(std::unique_ptr<Engine> engine, Membership membership, bool threads,
              GuardedEngine::Listener listener)
-    : membership_{engine->rank(), engine->size(), std::move(membership.store), std::move(membership.prefix)},
+    : membership_{engine->rank(), engine->size(), std::move(membership.store), std::move(membership.prefix),
+                  std::move(membership.is_broken)},
       method_(engine->method()),
       threads_(threads),
       engine_(std::move(engine), std::move(listener)) {}
@@ -42,7 +43,7 @@ std::unique_ptr<Group> Group::split(int color, int key) {
        .count = 2 * wishes.size()});
 
   Membership child{0, 0, membership_.store,
-                   fmt::format("{}split{}/{}/", membership_.prefix, ++splits_, color)};
+                   fmt::format("{}split{}/{}/", membership_.prefix, ++splits_, color), membership_.is_broken};
   for (int peer = 0; peer < size(); ++peer) {
     const Wish& wish = wishes[static_cast<std::size_t>(peer)];
     if (wish.color != color) continue;
@@ -61,6 +62,13 @@ std::unique_ptr<Group> Group::split(int color, int key) {
     };
   }
   return std::make_unique<Group>(std::move(child_engine), std::move(child), threads_, std::move(listener));
+}
+
+std::unique_ptr<Group> Group::shrink(const std::vector<int>& survivors, Membership next) {
+  engine_.poison(Error(ErrorCode::aborted, "the group is shrinking"));
+  progress_.reset();
+  std::unique_ptr<Engine> engine = engine_.replaceable()->shrink(survivors, next);
+  return std::make_unique<Group>(std::move(engine), std::move(next), threads_, nullptr);
 }
 
 std::shared_ptr<void> Group::allocate(std::size_t bytes) {

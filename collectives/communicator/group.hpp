@@ -23,6 +23,8 @@ class Group {
 
   /// Null for a negative colour.
   std::unique_ptr<Group> split(int color, int key);
+  /// Aborts this group, and makes another of the survivors.
+  std::unique_ptr<Group> shrink(const std::vector<int>& survivors, Membership next);
   std::shared_ptr<void> allocate(std::size_t bytes);
 
  private:

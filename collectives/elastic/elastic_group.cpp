@@ -93,7 +93,7 @@ class ElasticGroup::Worker {
     try {
       work(generation, body);
     } catch (const Error& error) {
-      if (!reset_may_mend(error.code())) throw;
+      if (!reset_may_mend(error.code()) || !seat_.can_reform()) throw;
       if (!is_pausing_) pass_milestone(Milestone::aborted);
       how = std::exchange(is_pausing_, false) ? Event::Kind::pause : Event::Kind::fail;
       const auto peer = static_cast<std::size_t>(error.peer());
@@ -103,8 +103,7 @@ class ElasticGroup::Worker {
     noticed_ = Clock::now();
     is_in_body_ = false;
     state_.restore();
-    seat_.announce(how, state_.steps());
-    seat_.disconnect();
+    seat_.stop(how, state_.steps());
     return suspect;
   }
 

@@ -21,20 +21,21 @@ bool contains(const std::vector<WorkerId>& workers, WorkerId worker) {
 }  // namespace
 
 std::string Event::encode() const {
-  return fmt::format("{} {} {} {} {} {} {} {} {}", static_cast<int>(kind), worker, generation, steps,
+  return fmt::format("{} {} {} {} {} {} {} {} {} {}", static_cast<int>(kind), worker, generation, steps,
                      rules.initial_ranks, rules.min_ranks, rules.max_ranks, rules.max_resets,
-                     rules.wait_for_minimum_ms);
+                     rules.wait_for_minimum_ms, keeps);
 }
 
 Event Event::decode(const std::string& text) {
   std::vector<std::int64_t> fields;
   for (const std::string& word : split(text, ' ')) fields.push_back(to_integer(word).value_or(-1));
-  fields.resize(9);
+  fields.resize(10);
   const Event event{static_cast<Kind>(fields[0]),
                     fields[1],
                     fields[2],
                     fields[3],
-                    {fields[4], fields[5], fields[6], fields[7], fields[8]}};
+                    {fields[4], fields[5], fields[6], fields[7], fields[8]},
+                    fields[9]};
   if (event.kind > Kind::finish || event.encode() != text) {
     refuse("the job's journal holds an event that this version of Lockstep does not know");
   }
@@ -86,7 +87,7 @@ void Roll::apply_to_generation(const Event& event) {
     phase_ = Phase::finished;
     keeper_ = event.worker;
   } else if ((event.kind == Kind::pause || event.kind == Kind::fail) && contains(present_, event.worker)) {
-    stopped_.emplace(event.worker, event.steps);
+    stopped_.emplace(event.worker, event);
     had_state_ = had_state_ || event.steps != stateless;
     is_broken_ = is_broken_ || event.kind == Kind::fail;
     phase_ = Phase::forming;
@@ -106,11 +107,18 @@ WorkerId Roll::most_advanced() const {
   std::int64_t most = stateless;
   for (const WorkerId member : present_) {
     const auto entry = stopped_.find(member);
-    if (entry == stopped_.end() || entry->second <= most) continue;
+    if (entry == stopped_.end() || entry->second.steps <= most) continue;
     best = member;
-    most = entry->second;
+    most = entry->second.steps;
   }
   return best;
+}
+
+std::int64_t Roll::kept_by_all(const std::vector<WorkerId>& members) const {
+  if (members.size() != stopped_.size()) return 0;
+  const std::int64_t kept = stopped_.begin()->second.keeps;
+  const auto agrees = [&](const auto& entry) { return entry.second.keeps == kept; };
+  return std::all_of(stopped_.begin(), stopped_.end(), agrees) ? kept : 0;
 }
 
 void Roll::give_up(std::string reason) {
@@ -141,7 +149,7 @@ void Roll::try_to_form() {
 
 void Roll::form(std::vector<WorkerId> members) {
   const WorkerId source = most_advanced();
-  const std::int64_t steps = source == nobody ? stateless : stopped_[source];
+  const std::int64_t steps = source == nobody ? stateless : stopped_[source].steps;
   const bool is_fruitless = is_broken_ && members == generation_.members && steps == generation_.steps;
   fruitless_resets_ = is_fruitless ? fruitless_resets_ + 1 : 0;
   if (fruitless_resets_ > most_fruitless_resets)
@@ -155,7 +163,8 @@ void Roll::form(std::vector<WorkerId> members) {
   next.steps = steps;
   next.needs_transfer =
       steps == stateless || next.members.size() > stopped_.size() ||
-      std::any_of(stopped_.begin(), stopped_.end(), [&](const auto& s) { return s.second != steps; });
+      std::any_of(stopped_.begin(), stopped_.end(), [&](const auto& s) { return s.second.steps != steps; });
+  next.parent = kept_by_all(next.members);
   generation_ = std::move(next);
   present_ = generation_.members;
   std::erase_if(waiting_, [&](WorkerId worker) { return contains(present_, worker); });

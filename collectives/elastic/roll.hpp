@@ -44,6 +44,8 @@ struct Event {
   std::int64_t generation = 0;
   std::int64_t steps = stateless;
   Rules rules;
+  /// In pause and fail: the generation whose communicator the worker keeps in order to shrink it, or 0.
+  std::int64_t keeps = 0;
 
   bool operator==(const Event&) const = default;
   [[nodiscard]] std::string encode() const;
@@ -61,6 +63,9 @@ struct Generation {
   int source = 0;
   std::int64_t steps = stateless;
   bool needs_transfer = true;
+  /// The generation whose communicator every member keeps, and shrinks to this one's. 0 if they make a new
+  /// one.
+  std::int64_t parent = 0;
 
   /// -1 for a worker that is no member.
   [[nodiscard]] int rank_of(WorkerId worker) const;
@@ -104,6 +109,7 @@ class Roll {
   void form(std::vector<WorkerId> members);
   /// The first of the stopped members with the most steps; nobody if none has state.
   [[nodiscard]] WorkerId most_advanced() const;
+  [[nodiscard]] std::int64_t kept_by_all(const std::vector<WorkerId>& members) const;
   void give_up(std::string reason);
 
   Rules rules_;
@@ -112,8 +118,8 @@ class Roll {
   Generation generation_;
   std::vector<WorkerId> present_;
   std::vector<WorkerId> waiting_;
-  /// The steps of each present member that has paused or failed.
-  std::map<WorkerId, std::int64_t> stopped_;
+  /// What each present member said when it paused or failed.
+  std::map<WorkerId, Event> stopped_;
   /// A join may reach the journal after its worker's death.
   std::set<WorkerId> departed_;
   bool is_broken_ = false;

@@ -1,7 +1,7 @@
 #include "collectives/elastic/seat.hpp"
 
+#include "collectives/communicator/access.hpp"
 #include "collectives/elastic/generation_store.hpp"
-#include "collectives/engines/engine.hpp"
 #include "lib/fail.hpp"
 #include "lib/milestone.hpp"
 #include "lib/os/quiet_thread.hpp"
@@ -9,6 +9,7 @@
 namespace lockstep::elastic {
 namespace {
 
+using detail::Access;
 using Phase = Roll::Phase;
 
 /// How soon a waiting thread notices that it should stop.
@@ -36,7 +37,8 @@ void Seat::vacate() noexcept {
   } catch (const Error&) {
     // With the store gone there is nobody to tell.
   }
-  disconnect();
+  take_communicator();
+  kept_.reset();
 }
 
 void Seat::announce(Event::Kind kind, std::int64_t steps) {
@@ -73,6 +75,8 @@ Roll Seat::await_generation(WorkerId suspect, const std::atomic<bool>& leaving,
     const Phase phase = roll.phase();
     if (roll.has_ended() || leaving) return roll;
     if (!roll.has(worker_)) {
+      if (!recovery_.creates)
+        fail(ErrorCode::aborted, "this worker was dropped, and on this method none can join again");
       on_dropped();
       announce(Event::Kind::join);
       pass_milestone(Milestone::asked_to_join);
@@ -109,22 +113,50 @@ Roll Seat::leave(std::int64_t steps) {
   }
 }
 
+Communicator Seat::make_communicator(const Generation& generation) {
+  const auto is_broken = [this, number = generation.number] { return broken_through_ >= number; };
+  const Membership membership{generation.rank_of(worker_), static_cast<int>(generation.members.size()),
+                              std::make_shared<GenerationStore>(store_, generation.number, is_broken), "",
+                              is_broken};
+  if (generation.parent == 0) {
+    kept_.reset();
+    if (!recovery_.creates) {
+      fail(ErrorCode::unsupported, "this method can only shrink, and the workers hold no group in common");
+    }
+    return Access::create(membership, options_);
+  }
+  std::vector<int> survivors;
+  survivors.reserve(generation.members.size());
+  for (const WorkerId member : generation.members) survivors.push_back(connected_.rank_of(member));
+  Communicator& failed = *kept_;
+  // A method that has another way gets one try.
+  const std::unique_ptr<Communicator> spent = recovery_.creates ? std::move(kept_) : nullptr;
+  return Access::shrink(failed, survivors, membership);
+}
+
 Communicator& Seat::connect(const Generation& generation) {
-  pass_milestone(Milestone::seated, {generation.number, generation.rank_of(worker_),
-                                     static_cast<int>(generation.members.size())});
-  auto store = std::make_shared<GenerationStore>(store_, generation.number, [this] { return is_broken(); });
-  auto comm = std::make_unique<Communicator>(
-      generation.rank_of(worker_), static_cast<int>(generation.members.size()), std::move(store), options_);
+  auto comm = std::make_unique<Communicator>(make_communicator(generation));
+  kept_.reset();
+  connected_ = generation;
+  recovery_ = Access::engine(*comm).recovery();
   const std::scoped_lock lock(comm_mutex_);
   comm_ = std::move(comm);
   if (is_broken()) comm_->abort();
   return *comm_;
 }
 
-void Seat::disconnect() {
-  std::unique_ptr<Communicator> old;
+std::unique_ptr<Communicator> Seat::take_communicator() {
   const std::scoped_lock lock(comm_mutex_);
-  old.swap(comm_);
+  return std::move(comm_);
+}
+
+void Seat::stop(Event::Kind how, std::int64_t steps) {
+  std::unique_ptr<Communicator> comm = take_communicator();
+  if (comm && recovery_.shrinks && how != Event::Kind::finish) kept_ = std::move(comm);
+  journal_.append({how, worker_, generation_, steps, {}, kept_ ? connected_.number : 0});
+  if (kept_) kept_->abort();
+  // A vendor may wait for its peers in closing a group that has not failed.
+  if (comm && how != Event::Kind::finish) comm->abort();
 }
 
 }  // namespace lockstep::elastic

@@ -6,6 +6,7 @@
 #include <lockstep/elastic.hpp>
 
 #include "collectives/elastic/journal.hpp"
+#include "collectives/engines/engine.hpp"
 
 namespace lockstep::elastic {
 
@@ -32,7 +33,10 @@ class Seat {
 
   /// Collective over the generation.
   Communicator& connect(const Generation& generation);
-  void disconnect();
+  /// Tells the others how this worker's generation ended, and gives up its communicator.
+  void stop(Event::Kind how, std::int64_t steps);
+  /// False once the method has proved to be one that cannot go on after a failure.
+  [[nodiscard]] bool can_reform() const { return recovery_.reforms(); }
 
   [[nodiscard]] WorkerId worker() const { return worker_; }
   [[nodiscard]] std::int64_t generation() const { return generation_; }
@@ -40,6 +44,8 @@ class Seat {
 
  private:
   [[nodiscard]] bool is_broken() const { return broken_through_ >= generation_; }
+  Communicator make_communicator(const Generation& generation);
+  std::unique_ptr<Communicator> take_communicator();
   void observe(const Roll& roll);
   void watch();
 
@@ -51,6 +57,11 @@ class Seat {
   std::atomic<std::int64_t> broken_through_ = 0;
   std::atomic<std::int64_t> pause_through_ = 0;
   std::atomic<bool> closing_ = false;
+
+  Recovery recovery_{.creates = true};
+  /// The last generation that this worker connected to, and its aborted communicator if that can shrink.
+  Generation connected_;
+  std::unique_ptr<Communicator> kept_;
 
   std::mutex comm_mutex_;
   std::unique_ptr<Communicator> comm_;

@@ -11,6 +11,10 @@ namespace lockstep {
 
 void Engine::idle() { std::this_thread::yield(); }
 
+std::unique_ptr<Engine> Engine::shrink(const std::vector<int>& /*survivors*/, const Membership& /*next*/) {
+  fail(ErrorCode::unsupported, "{} cannot shrink", method());
+}
+
 std::shared_ptr<void> Engine::allocate(std::size_t bytes) {
   if (bytes == 0) return nullptr;
   void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -22,6 +23,18 @@ struct Membership {
   std::shared_ptr<Store> store;
   /// Starts each of this group's keys in the store, and no other group's.
   std::string prefix;
+  /// In an elastic job: whether the group is known to have lost a rank. From any thread.
+  std::function<bool()> is_broken;
+};
+
+/// How a method goes on in the same processes after a failure.
+struct Recovery {
+  /// It can make a new group of any processes, so workers can also join.
+  bool creates = false;
+  /// It can make one from the survivors of a failed group.
+  bool shrinks = false;
+
+  [[nodiscard]] bool reforms() const { return creates || shrinks; }
 };
 
 /// A call that an engine has begun.
@@ -61,6 +74,10 @@ class Engine {
   virtual std::unique_ptr<Engine> split(int color, const Membership& child) = 0;
   /// Collective. Zeroed memory, which may outlive the engine. Private, unless an engine knows better.
   virtual std::shared_ptr<void> allocate(std::size_t bytes);
+
+  [[nodiscard]] virtual Recovery recovery() const { return {.creates = true}; }
+  /// After poison(), where recovery() allows it. Collective over `survivors`, which are ranks of this group.
+  virtual std::unique_ptr<Engine> shrink(const std::vector<int>& survivors, const Membership& next);
 
   /// From any thread: ends this rank's waits with the error, and tells the peers where it can.
   virtual void poison(const Error& error) noexcept = 0;

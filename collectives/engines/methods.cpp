@@ -78,7 +78,7 @@ Plugin load(const Method& method, const Options& options) {
 Plugin load_for_use(const Method& method, const Options& options) {
   try {
     Plugin plugin = load(method, options);
-    describe(plugin);
+    plugin.recovery = describe(plugin).recovery;
     return plugin;
   } catch (const Error& error) {
     if (error.code() != ErrorCode::unsupported) throw;
@@ -91,6 +91,7 @@ Record examine(const Method& method, const Options& options) {
   try {
     const Library library = describe(load(method, options));
     facts.set("library", library.name).set("path", library.path).set("version", library.version);
+    facts.set("creates", library.recovery.creates).set("shrinks", library.recovery.shrinks);
     if (library.launchers.empty()) return facts;
     if (const auto launcher = find_launcher(library.path, library.launchers)) {
       return facts.set("launcher", *launcher);
@@ -124,7 +125,11 @@ Method find_method(const Options& options) {
 Availability probe(const Method& method, const Options& options) {
   if (method.plugin.empty()) {
     const std::string path = module_path(reinterpret_cast<const void*>(&make_native_engine));
-    return {.available = true, .library = "Lockstep", .path = path, .version = LOCKSTEP_VERSION};
+    return {.available = true,
+            .library = "Lockstep",
+            .path = path,
+            .version = LOCKSTEP_VERSION,
+            .recovery = {.creates = true}};
   }
   Record facts;
   try {
@@ -136,8 +141,14 @@ Availability probe(const Method& method, const Options& options) {
   }
   if (facts.has("refusal")) refuse("{}", facts.text("refusal"));
   const auto field = [&](std::string_view key) { return facts.has(key) ? facts.text(key) : ""; };
-  return {!facts.has("reason"), field("reason"),  field("library"),
-          field("path"),        field("version"), field("launcher")};
+  const auto flag = [&](std::string_view key) { return facts.has(key) && facts.flag(key); };
+  return {!facts.has("reason"),
+          field("reason"),
+          field("library"),
+          field("path"),
+          field("version"),
+          field("launcher"),
+          {flag("creates"), flag("shrinks")}};
 }
 
 std::unique_ptr<Engine> make_engine(const Membership& membership, const Options& options) {

@@ -26,6 +26,7 @@ struct Availability {
   std::string version;
   /// The program that must start its ranks, such as mpirun. Empty when ours does.
   std::string launcher;
+  Recovery recovery;
 };
 
 /// Every method, available or not, with those of `options.plugin` last.

@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include "collectives/engines/engine.hpp"
+#include "collectives/engines/methods.hpp"
 #include "collectives/launch/cause.hpp"
 #include "lib/fail.hpp"
 
@@ -22,7 +22,7 @@ constexpr int most_false_starts = 8;
 ElasticSupervisor::ElasticSupervisor(const Job& job)
     : job_(job),
       timeout_(job.options.timeout.value_or(default_timeout)),
-      venue_(job, /*on_plugin=*/false),
+      venue_(job, /*on_plugin=*/!find_method(job.options).plugin.empty()),
       journal_(venue_.store(),
                [this](const elastic::Event& /*event*/, const elastic::Roll& roll) { note_event(roll); }),
       chairs_(job.ranks) {

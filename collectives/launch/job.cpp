@@ -65,7 +65,10 @@ Outcome run_job(const Job& given) {
             .positions = std::vector<std::string>(job.ranks)};
   }
   if (!job.elastic) return launch::Supervisor(job, vendor).run();
-  if (vendor) refuse("an elastic job runs on shm or tcp, and not on the method {}", method.name);
+  if (vendor && (!vendor->recovery.creates || !vendor->launcher.empty())) {
+    refuse("an elastic job cannot run on the method {}, since {} {} does not survive a death", method.name,
+           vendor->library, vendor->version);
+  }
   return launch::ElasticSupervisor(job).run();
 }
 

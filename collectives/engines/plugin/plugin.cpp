@@ -104,10 +104,13 @@ Library describe(const Plugin& plugin) {
   }
   const void* inside = library.function != nullptr ? reinterpret_cast<const void*>(library.function)
                                                    : reinterpret_cast<const void*>(plugin.table.run);
-  return {.name = library.name != nullptr ? library.name : plugin.table.name,
-          .path = module_path(inside),
-          .version = library.version != nullptr ? library.version : "",
-          .launchers = to_list(library.launchers)};
+  return {
+      .name = library.name != nullptr ? library.name : plugin.table.name,
+      .path = module_path(inside),
+      .version = library.version != nullptr ? library.version : "",
+      .launchers = to_list(library.launchers),
+      .recovery = {.creates = (library.recovery & LOCKSTEP_CREATES_AGAIN) != 0,
+                   .shrinks = (library.recovery & LOCKSTEP_SHRINKS) != 0 && plugin.table.shrink != nullptr}};
 }
 
 Error to_error(lockstep_status status, const lockstep_error& error, std::string_view context) {

@@ -4,6 +4,7 @@
 #include <lockstep/error.hpp>
 #include <lockstep/plugin.h>
 
+#include "collectives/engines/engine.hpp"
 #include "collectives/engines/plugin/vendor.hpp"
 
 namespace lockstep {
@@ -18,6 +19,8 @@ struct Plugin {
   /// A copy in which whatever an older plug-in lacks is zero.
   lockstep_plugin table{};
   std::vector<std::string> algorithms;
+  /// Its library's, once that has been described.
+  Recovery recovery;
 };
 
 struct Library {
@@ -26,6 +29,7 @@ struct Library {
   std::string version;
   /// Empty when our launcher starts the ranks.
   std::vector<std::string> launchers;
+  Recovery recovery;
 };
 
 /// Throws `unsupported` if the plug-in finds fault with its library.

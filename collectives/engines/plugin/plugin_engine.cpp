@@ -37,8 +37,8 @@ lockstep_call to_plugin(const Call& call) {
 
 class PluginEngine final : public Engine {
  public:
-  PluginEngine(const lockstep_plugin& table, std::string algorithm, Options options)
-      : table_(table), algorithm_(std::move(algorithm)), options_(std::move(options)) {}
+  PluginEngine(const lockstep_plugin& table, Recovery recovery, std::string algorithm, Options options)
+      : table_(table), recovery_(recovery), algorithm_(std::move(algorithm)), options_(std::move(options)) {}
   PluginEngine(const PluginEngine&) = delete;
   PluginEngine& operator=(const PluginEngine&) = delete;
   ~PluginEngine() override {
@@ -112,7 +112,8 @@ class PluginEngine final : public Engine {
   std::unique_ptr<Engine> split(int color, const Membership& child) override {
     throw_if_poisoned();
     if (table_.split == nullptr && !store_) fail(ErrorCode::unsupported, "{} cannot split", method());
-    auto engine = color < 0 ? nullptr : std::make_unique<PluginEngine>(table_, algorithm_, options_);
+    auto engine =
+        color < 0 ? nullptr : std::make_unique<PluginEngine>(table_, recovery_, algorithm_, options_);
     if (table_.split == nullptr) {
       if (engine) engine->create(child);
       return engine;
@@ -123,6 +124,17 @@ class PluginEngine final : public Engine {
     const auto status = table_.split(&group_, color, &settings, engine ? &engine->group_ : nullptr, &error_);
     if (status != LOCKSTEP_OK) failed(status, "split");
     if (engine) engine->join(status);
+    return engine;
+  }
+
+  [[nodiscard]] Recovery recovery() const override { return recovery_; }
+
+  std::unique_ptr<Engine> shrink(const std::vector<int>& survivors, const Membership& next) override {
+    auto engine = std::make_unique<PluginEngine>(table_, recovery_, algorithm_, options_);
+    engine->store_.emplace(next, timeout());
+    engine->group_ = {.rank = next.rank, .size = next.size};
+    const lockstep_setup settings = engine->setup();
+    engine->join(table_.shrink(&group_, survivors.data(), &settings, &engine->group_, &engine->error_));
     return engine;
   }
 
@@ -202,6 +214,7 @@ class PluginEngine final : public Engine {
   }
 
   const lockstep_plugin table_;
+  const Recovery recovery_;
   const std::string algorithm_;
   const Options options_;
   std::optional<PluginStore> store_;
@@ -218,14 +231,14 @@ class PluginEngine final : public Engine {
 
 std::unique_ptr<Engine> make_plugin_engine(const Plugin& plugin, const std::string& algorithm,
                                            const Membership& membership, const Options& options) {
-  auto engine = std::make_unique<PluginEngine>(plugin.table, algorithm, options);
+  auto engine = std::make_unique<PluginEngine>(plugin.table, plugin.recovery, algorithm, options);
   engine->create(membership);
   return engine;
 }
 
 std::unique_ptr<Engine> borrow_plugin_engine(const Plugin& plugin, const std::string& algorithm,
                                              const void* handle, std::size_t bytes, const Options& options) {
-  auto engine = std::make_unique<PluginEngine>(plugin.table, algorithm, options);
+  auto engine = std::make_unique<PluginEngine>(plugin.table, plugin.recovery, algorithm, options);
   engine->borrow(handle, bytes);
   return engine;
 }

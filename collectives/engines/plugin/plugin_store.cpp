@@ -39,12 +39,23 @@ lockstep_status wait_for_key(lockstep_store* store, const char* key, const void*
   });
 }
 
+lockstep_status check_group(lockstep_store* store, lockstep_error* error) {
+  const auto& self = *static_cast<PluginStore*>(store);
+  return without_exceptions(error, [&] {
+    if (self.is_broken && self.is_broken()) fail(ErrorCode::aborted, "a worker of the group has failed");
+  });
+}
+
 }  // namespace
 
 PluginStore::PluginStore(const Membership& membership, Seconds limit)
-    : lockstep_store{.struct_size = sizeof(lockstep_store), .set = set_key, .wait = wait_for_key},
+    : lockstep_store{.struct_size = sizeof(lockstep_store),
+                     .set = set_key,
+                     .wait = wait_for_key,
+                     .check = check_group},
       store(membership.store ? membership.store : Store::in_memory()),
       prefix(membership.prefix + "plugin/"),
-      timeout(limit) {}
+      timeout(limit),
+      is_broken(membership.is_broken) {}
 
 }  // namespace lockstep

@@ -14,6 +14,7 @@ struct PluginStore : lockstep_store {
   std::shared_ptr<Store> store;
   std::string prefix;
   Seconds timeout;
+  std::function<bool()> is_broken;
   /// What the last wait lent. Unlike a short string, a vector is aligned for any type.
   std::vector<char> value;
 };

@@ -80,6 +80,12 @@ enum lockstep_flag {
   LOCKSTEP_FLUSHES_TO_ZERO = 2 /* The library documents that reductions treat subnormal floats as zero. */
 };
 
+/* How a library goes on in the same processes after a group has failed, which an elastic job needs. */
+enum lockstep_recovery {
+  LOCKSTEP_CREATES_AGAIN = 1, /* create() makes a group of any processes, so workers can also join. */
+  LOCKSTEP_SHRINKS = 2        /* shrink() works with this library. */
+};
+
 /* Filled in by a function that fails. */
 typedef struct lockstep_error {
   int32_t peer; /* The rank to blame; leave it if none is known. */
@@ -118,6 +124,9 @@ struct lockstep_store {
    * for any type. */
   lockstep_status (*wait)(lockstep_store* store, const char* key, const void** value, size_t* bytes,
                           lockstep_error* error);
+  /* Fails once the group is known to have lost a rank. It is quick, and any thread may call it. abort()
+   * cannot reach create() and shrink(), so they should poll this while they wait outside the store. */
+  lockstep_status (*check)(lockstep_store* store, lockstep_error* error);
 };
 
 typedef struct lockstep_setup {
@@ -129,8 +138,8 @@ typedef struct lockstep_setup {
   lockstep_store* store; /* Null in borrow() and split(). */
 } lockstep_setup;
 
-/* One rank's view of a group. create() and split() find rank and size filled in. A library that has its own
- * launcher overwrites them, as borrow() does. */
+/* One rank's view of a group. create(), split() and shrink() find rank and size filled in. A library that has
+ * its own launcher overwrites them in create(), as borrow() does. */
 typedef struct lockstep_group {
   void* state; /* The plug-in's own. */
   int32_t rank;
@@ -146,6 +155,7 @@ typedef struct lockstep_library {
   /* Names that the program which must start its ranks may have, ended by null. Each is looked for beside the
    * library, then on PATH, and is run as mpiexec is. Null if Lockstep's launcher starts them. */
   const char* const* launchers;
+  uint32_t recovery; /* Bits of lockstep_recovery. Zero means that a failure is the end of the job. */
 } lockstep_library;
 
 typedef struct lockstep_plugin {
@@ -160,7 +170,7 @@ typedef struct lockstep_plugin {
   /* Null if run() can make the call; otherwise a constant text that says why not. Say no to values that you
    * do not know. From any thread, with the same answer on every rank; the buffers must not be read. */
   const char* (*objection)(const lockstep_group* group, const lockstep_call* call);
-  /* Blocks until this rank's part is done. After a failure, only abort() and destroy() are called. */
+  /* Blocks until this rank's part is done. After a failure, only abort(), shrink() and destroy() follow. */
   lockstep_status (*run)(lockstep_group* group, const lockstep_call* call, lockstep_error* error);
 
   /* The rest is optional. */
@@ -185,6 +195,13 @@ typedef struct lockstep_plugin {
                            lockstep_group* child, lockstep_error* error);
   /* From any thread, once the group has failed: ends its waits and tells its peers, as far as it can. */
   void (*abort)(lockstep_group* group);
+  /* Makes `group` from the ranks of `failed` that `survivors` lists, in rising order; there are group->size.
+   * Collective over them, each after abort() on `failed`; the other ranks may be dead, frozen or about to
+   * exit. If it succeeds, `failed` is destroyed next. If not, the next group comes from create() where the
+   * library has LOCKSTEP_CREATES_AGAIN; otherwise from `failed` again, so it must then fail on all ranks or
+   * none. */
+  lockstep_status (*shrink)(lockstep_group* failed, const int32_t* survivors, const lockstep_setup* setup,
+                            lockstep_group* group, lockstep_error* error);
 } lockstep_plugin;
 
 /* The one symbol that a plug-in exports. The result lives for ever. */
