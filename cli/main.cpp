@@ -6,6 +6,8 @@
 #include "bench/workloads/workloads.hpp"
 #include "cli/bench/perf_program.hpp"
 #include "cli/commands/commands.hpp"
+#include "collectives/engines/plugin/facts.hpp"
+#include "collectives/launch/worker.hpp"
 #include "lib/fail.hpp"
 #include "lib/text.hpp"
 #include "suites/checks/training/sync_checks.hpp"
@@ -91,6 +93,7 @@ Status dispatch(const Arguments& words) {
     if (!arguments.empty()) return find_named(commands(), "command", arguments.front()).run({"--help"});
     print_usage(stdout);
   } else if (name == "worker" && arguments.size() == 2) {
+    send_facts_to(report);
     find_named(workers(), "worker", arguments[0]).run(Record::parse(arguments[1]));
   } else {
     return find_named(commands(), "command", name).run(arguments);

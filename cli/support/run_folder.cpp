@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "cli/support/python.hpp"
+#include "collectives/engines/plugin/facts.hpp"
 #include "lib/text.hpp"
 
 namespace lockstep::cli {
@@ -41,7 +42,12 @@ void RunFolder::not_tested(std::string_view stage, std::string_view method, std:
   append(record.set("reason", reason));
 }
 
+void RunFolder::record_facts() {
+  for (const Record& group : take_gathered_facts()) append(group);
+}
+
 bool RunFolder::meets_expectations(Progress& progress) {
+  record_facts();
   if (expectations_.empty()) return true;
   const PythonResult judged =
       run_python("expect", {expectations_, std::filesystem::absolute(folder()), "--record"});
@@ -51,6 +57,7 @@ bool RunFolder::meets_expectations(Progress& progress) {
 }
 
 Status RunFolder::finish(Status status, bool interrupted) {
+  record_facts();
   const char* verdict = status == Status::ok ? "pass" : "fail";
   append(Record("end")
              .set("status", interrupted ? "interrupted" : verdict)

@@ -35,6 +35,9 @@ class RunFolder {
   Status finish(Status status, bool interrupted = false);
 
  private:
+  /// The `group` records of the jobs that have run.
+  void record_facts();
+
   ResultsFile file_;
   std::string expectations_;
   Clock::time_point start_ = Clock::now();

@@ -24,6 +24,8 @@ struct Access {
   /// Makes a call whose arguments the caller vouches for.
   static void run(Communicator& comm, const Call& call);
   static Request start(Communicator& comm, const Call& call);
+  /// As OnStream::group would launch them.
+  static void enqueue(Communicator& comm, std::span<const Call> calls, void* stream);
 
   static Request request(std::shared_ptr<Operation> operation);
 };

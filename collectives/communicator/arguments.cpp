@@ -73,6 +73,13 @@ void Arguments::take_buffers(const ConstBuffer* in, const Buffer* out) {
   if (is_typed(in) && in->type() != call_.type) {
     reject(fmt::format("the input is {} but the output is {}", name_of(in->type()), name_of(call_.type)));
   }
+  const auto is_placed = [](const auto* buffer) {
+    return buffer != nullptr && (buffer->count() != 0 || buffer->memory() != Memory::host);
+  };
+  if (is_placed(in)) call_.memory = in->memory();
+  if (is_placed(out)) call_.memory = out->memory();
+  if (is_placed(in) && in->memory() != call_.memory)
+    reject("one buffer is in host memory, and one on the device");
 }
 
 void Arguments::check_count(const char* role, std::size_t count, std::size_t needed) const {

@@ -106,6 +106,19 @@ Communicator::~Communicator() { delete group_; }
 int Communicator::rank() const { return existing(group_).rank(); }
 int Communicator::size() const { return existing(group_).size(); }
 const std::string& Communicator::method() const { return existing(group_).method(); }
+std::optional<int> Communicator::device() const { return existing(group_).engine().facts().device(); }
+
+void OnStream::group(const std::function<void()>& calls) {
+  existing(group_).enqueue_together(calls, stream_.value_or(nullptr));
+}
+
+void OnStream::synchronize() { existing(group_).synchronize(stream_.value_or(nullptr)); }
+
+Registration Communicator::register_buffer(ConstBuffer buffer) {
+  Registration registration;
+  registration.handle_ = existing(group_).register_buffer(buffer);
+  return registration;
+}
 
 std::optional<Communicator> Communicator::split(int color, int key) {
   std::unique_ptr<Group> child = existing(group_).split(color, key);
@@ -146,6 +159,10 @@ void Access::wrap(Communicator& comm, const Wrapper& wrapper) {
 }
 
 void Access::run(Communicator& comm, const Call& call) { existing(comm.group_).run(call); }
+
+void Access::enqueue(Communicator& comm, std::span<const Call> calls, void* stream) {
+  existing(comm.group_).enqueue(calls, stream);
+}
 
 Request Access::start(Communicator& comm, const Call& call) {
   return request(existing(comm.group_).start(call));

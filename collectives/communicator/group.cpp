@@ -1,8 +1,20 @@
 #include "collectives/communicator/group.hpp"
 
+#include <algorithm>
+
 #include "lib/fail.hpp"
 
 namespace lockstep::detail {
+namespace {
+
+bool has_elements(const Call& call) {
+  const auto any = [](std::span<const std::size_t> counts) {
+    return std::any_of(counts.begin(), counts.end(), [](std::size_t count) { return count != 0; });
+  };
+  return call.count != 0 || call.receive_count != 0 || any(call.in_counts) || any(call.out_counts);
+}
+
+}  // namespace
 
 Group::Group(std::unique_ptr<Engine> engine, Membership membership, bool threads,
              GuardedEngine::Listener listener)
@@ -10,11 +22,15 @@ Group::Group(std::unique_ptr<Engine> engine, Membership membership, bool threads
                   std::move(membership.is_broken)},
       method_(engine->method()),
       threads_(threads),
+      begins_in_order_(engine->begins_in_order()),
       engine_(std::move(engine), std::move(listener)) {}
 
 void Group::admit(const Call& call) const {
   engine_.throw_if_poisoned();
-  const std::string objection = engine_.facts().objection(call);
+  const Engine& engine = engine_.facts();
+  const std::string objection = call.memory == Memory::device && !engine.takes_device_buffers()
+                                    ? "it takes no device buffers; copy them to the host, or use nccl"
+                                    : engine.objection(call);
   if (!objection.empty())
     fail(ErrorCode::unsupported, "method '{}' cannot make this {}: {}", method_, name_of(call.collective),
          objection);
@@ -23,8 +39,77 @@ void Group::admit(const Call& call) const {
 std::shared_ptr<Operation> Group::start(const Call& call) {
   admit(call);
   if (!threads_) fail(ErrorCode::unsupported, "async() needs a thread, and Options::threads is false");
+  require_none_held();
   if (!progress_) progress_.emplace(engine_);
-  return progress_->submit(call);
+  std::shared_ptr<Operation> operation = progress_->submit(call);
+  if (begins_in_order_) operation->await_beginning();
+  return operation;
+}
+
+void Group::reject(const std::string& reason) {
+  // As for bad arguments: the peers are already waiting for this call.
+  const Error error(ErrorCode::invalid_argument, reason);
+  engine_.poison(error);
+  engine_.throw_if_poisoned();
+  throw Error(error);
+}
+
+void Group::require_none_held() {
+  if (holding_for_) reject("inside group(), a communicator takes only calls on that group's stream");
+}
+
+void Group::enqueue(std::span<const Call> calls, void* stream) {
+  for (const Call& call : calls) {
+    admit(call);
+    if (call.memory == Memory::host && has_elements(call) && engine_.facts().device()) {
+      reject(fmt::format("{}: a call on a stream takes device buffers", name_of(call.collective)));
+    }
+  }
+  if (holding_for_ != stream) return launch(calls, stream);
+  const auto keep = [this](std::span<const std::size_t> counts) {
+    return counts.empty() ? counts : held_counts_.emplace_back(counts.begin(), counts.end());
+  };
+  for (Call call : calls) {
+    call.in_counts = keep(call.in_counts);
+    call.out_counts = keep(call.out_counts);
+    held_.push_back(call);
+  }
+}
+
+void Group::enqueue_together(const std::function<void()>& make_calls, void* stream) {
+  if (holding_for_ == stream) return make_calls();
+  require_none_held();
+  held_.clear();
+  held_counts_.clear();
+  holding_for_ = stream;
+  try {
+    make_calls();
+  } catch (...) {
+    holding_for_.reset();
+    throw;
+  }
+  holding_for_.reset();
+  if (!held_.empty()) launch(held_, stream);
+}
+
+// A stream's meaning and its capture may belong to the caller's thread, so these never move to ours.
+void Group::launch(std::span<const Call> calls, void* stream) {
+  require_none_held();
+  if (progress_) progress_->drain();
+  engine_.use([&](Engine& engine) { engine.enqueue(calls, stream); });
+}
+
+void Group::synchronize(void* stream) {
+  require_none_held();
+  if (progress_) progress_->drain();
+  engine_.use([&](Engine& engine) { engine.synchronize(stream); });
+}
+
+std::shared_ptr<void> Group::register_buffer(ConstBuffer buffer) {
+  std::shared_ptr<void> handle;
+  if (buffer.memory() == Memory::host || buffer.count() == 0) return handle;
+  in_turn([&](Engine& engine) { handle = engine.register_buffer(buffer.data(), buffer.bytes()); });
+  return handle;
 }
 
 std::unique_ptr<Group> Group::split(int color, int key) {

@@ -21,6 +21,12 @@ class Group {
   }
   std::shared_ptr<Operation> start(const Call& call);
 
+  /// Launches the calls as one, or holds them back inside enqueue_together().
+  void enqueue(std::span<const Call> calls, void* stream);
+  void enqueue_together(const std::function<void()>& make_calls, void* stream);
+  void synchronize(void* stream);
+  std::shared_ptr<void> register_buffer(ConstBuffer buffer);
+
   /// Null for a negative colour.
   std::unique_ptr<Group> split(int color, int key);
   /// Aborts this group, and makes another of the survivors.
@@ -30,10 +36,15 @@ class Group {
  private:
   /// Throws `unsupported` if the engine cannot make the call.
   void admit(const Call& call) const;
+  /// Calls that are held back would be overtaken by any other.
+  void require_none_held();
+  [[noreturn]] void reject(const std::string& reason);
+  void launch(std::span<const Call> calls, void* stream);
 
   /// On the caller's thread, unless asynchronous calls are ahead of it.
   template <class Work>
   void in_turn(const Work& work) {
+    if (holding_for_) require_none_held();
     if (!progress_ || !progress_->is_busy()) return engine_.use(work);
     const auto operation = progress_->submit(std::function<void()>([&] { engine_.use(work); }));
     operation->await();
@@ -43,7 +54,12 @@ class Group {
   Membership membership_;
   std::string method_;
   bool threads_;
+  bool begins_in_order_;
   int splits_ = 0;
+  /// The stream whose calls are being held back, those calls, and copies of their counts.
+  std::optional<void*> holding_for_;
+  std::vector<Call> held_;
+  std::vector<std::vector<std::size_t>> held_counts_;
   GuardedEngine engine_;
   /// Started by the first asynchronous call.
   std::optional<Progress> progress_;

@@ -25,10 +25,17 @@ class Operation {
     task_ = std::move(task);
     error_ = nullptr;
     done_ = 0;
+    begun_ = 0;
   }
 
   [[nodiscard]] const Call& call() const { return call_; }
   [[nodiscard]] const std::function<void()>& task() const { return task_; }
+
+  void mark_begun() noexcept {
+    begun_ = 1;
+    begun_.notify_all();
+  }
+  void await_beginning() const noexcept { begun_.wait(0); }
 
   void finish(std::exception_ptr error) noexcept {
     error_ = std::move(error);
@@ -49,6 +56,7 @@ class Operation {
   std::function<void()> task_;
   std::exception_ptr error_;
   std::atomic<int> done_ = 1;
+  std::atomic<int> begun_ = 1;
 };
 
 }  // namespace lockstep::detail

@@ -9,7 +9,8 @@ namespace {
 using detail::Arguments;
 
 template <class Result, class Describe>
-Result submit(detail::Group* group, Collective collective, const Describe& describe) {
+Result submit(detail::Group* group, std::optional<void*> stream, Collective collective,
+              const Describe& describe) {
   if (group == nullptr) refuse("this communicator has been moved from");
   Call call{.collective = collective};
   try {
@@ -20,6 +21,7 @@ Result submit(detail::Group* group, Collective collective, const Describe& descr
     group->engine().throw_if_poisoned();
   }
   if constexpr (std::is_void_v<Result>) {
+    if (stream) return group->enqueue({&call, 1}, *stream);
     group->run(call);
   } else {
     return detail::Access::request(group->start(call));
@@ -30,80 +32,82 @@ Result submit(detail::Group* group, Collective collective, const Describe& descr
 
 template <class Result>
 Result Operations<Result>::all_reduce(ConstBuffer in, Buffer out, Reduction reduction) {
-  return submit<Result>(group_, Collective::all_reduce,
+  return submit<Result>(group_, stream_, Collective::all_reduce,
                         [&](Arguments&& a) { a.whole(in, out, 0, reduction); });
 }
 
 template <class Result>
 Result Operations<Result>::reduce(ConstBuffer in, Buffer out, int root, Reduction reduction) {
-  return submit<Result>(group_, Collective::reduce,
+  return submit<Result>(group_, stream_, Collective::reduce,
                         [&](Arguments&& a) { a.whole(in, out, root, reduction); });
 }
 
 template <class Result>
 Result Operations<Result>::reduce_scatter(ConstBuffer in, Buffer out, Reduction reduction) {
-  return submit<Result>(group_, Collective::reduce_scatter,
+  return submit<Result>(group_, stream_, Collective::reduce_scatter,
                         [&](Arguments&& a) { a.blocks(in, out, 0, reduction); });
 }
 
 template <class Result>
 Result Operations<Result>::broadcast(ConstBuffer in, Buffer out, int root) {
-  return submit<Result>(group_, Collective::broadcast, [&](Arguments&& a) { a.whole(in, out, root); });
+  return submit<Result>(group_, stream_, Collective::broadcast,
+                        [&](Arguments&& a) { a.whole(in, out, root); });
 }
 
 template <class Result>
 Result Operations<Result>::all_gather(ConstBuffer in, Buffer out) {
-  return submit<Result>(group_, Collective::all_gather, [&](Arguments&& a) { a.blocks(in, out); });
+  return submit<Result>(group_, stream_, Collective::all_gather, [&](Arguments&& a) { a.blocks(in, out); });
 }
 
 template <class Result>
 Result Operations<Result>::gather(ConstBuffer in, Buffer out, int root) {
-  return submit<Result>(group_, Collective::gather, [&](Arguments&& a) { a.blocks(in, out, root); });
+  return submit<Result>(group_, stream_, Collective::gather, [&](Arguments&& a) { a.blocks(in, out, root); });
 }
 
 template <class Result>
 Result Operations<Result>::scatter(ConstBuffer in, Buffer out, int root) {
-  return submit<Result>(group_, Collective::scatter, [&](Arguments&& a) { a.blocks(in, out, root); });
+  return submit<Result>(group_, stream_, Collective::scatter,
+                        [&](Arguments&& a) { a.blocks(in, out, root); });
 }
 
 template <class Result>
 Result Operations<Result>::all_to_all(ConstBuffer in, Buffer out) {
-  return submit<Result>(group_, Collective::all_to_all, [&](Arguments&& a) { a.blocks(in, out); });
+  return submit<Result>(group_, stream_, Collective::all_to_all, [&](Arguments&& a) { a.blocks(in, out); });
 }
 
 template <class Result>
 Result Operations<Result>::all_gather_v(ConstBuffer in, Buffer out, Counts counts) {
-  return submit<Result>(group_, Collective::all_gather_v,
+  return submit<Result>(group_, stream_, Collective::all_gather_v,
                         [&](Arguments&& a) { a.uneven(in, {}, out, counts); });
 }
 
 template <class Result>
 Result Operations<Result>::all_to_all_v(ConstBuffer in, Counts in_counts, Buffer out, Counts out_counts) {
-  return submit<Result>(group_, Collective::all_to_all_v,
+  return submit<Result>(group_, stream_, Collective::all_to_all_v,
                         [&](Arguments&& a) { a.uneven(in, in_counts, out, out_counts); });
 }
 
 template <class Result>
 Result Operations<Result>::send(ConstBuffer in, int to) {
-  return submit<Result>(group_, Collective::send_receive,
+  return submit<Result>(group_, stream_, Collective::send_receive,
                         [&](Arguments&& a) { a.exchange(&in, to, nullptr, -1); });
 }
 
 template <class Result>
 Result Operations<Result>::receive(Buffer out, int from) {
-  return submit<Result>(group_, Collective::send_receive,
+  return submit<Result>(group_, stream_, Collective::send_receive,
                         [&](Arguments&& a) { a.exchange(nullptr, -1, &out, from); });
 }
 
 template <class Result>
 Result Operations<Result>::send_receive(ConstBuffer in, int to, Buffer out, int from) {
-  return submit<Result>(group_, Collective::send_receive,
+  return submit<Result>(group_, stream_, Collective::send_receive,
                         [&](Arguments&& a) { a.exchange(&in, to, &out, from); });
 }
 
 template <class Result>
 Result Operations<Result>::barrier() {
-  return submit<Result>(group_, Collective::barrier, [](Arguments&& /*none*/) {});
+  return submit<Result>(group_, stream_, Collective::barrier, [](Arguments&& /*none*/) {});
 }
 
 template class Operations<void>;

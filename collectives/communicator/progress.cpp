@@ -21,6 +21,10 @@ Progress::~Progress() {
   thread_.join();
 }
 
+void Progress::drain() const {
+  for (int left = unfinished_; left != 0; left = unfinished_) unfinished_.wait(left);
+}
+
 std::shared_ptr<Operation> Progress::spare_operation() {
   for (const std::shared_ptr<Operation>& operation : pool_) {
     if (operation.use_count() == 1) return operation;
@@ -69,6 +73,7 @@ void Progress::begin(std::shared_ptr<Operation> operation) {
     pending = engine.start(operation->call());
     if (!pending) engine.run(operation->call());
   });
+  operation->mark_begun();
   if (pending) {
     begun_.push_back({std::move(operation), std::move(pending)});
   } else {
@@ -89,7 +94,7 @@ void Progress::test_begun() {
 
 void Progress::finish(Operation& operation, std::exception_ptr error) {
   // First, so that a caller who has seen its last request finish has the engine to itself again.
-  --unfinished_;
+  if (--unfinished_ == 0) unfinished_.notify_all();
   operation.finish(std::move(error));
 }
 

@@ -17,6 +17,8 @@ class Progress {
   ~Progress();
 
   [[nodiscard]] bool is_busy() const { return unfinished_ != 0; }
+  /// Waits for the calls that it has.
+  void drain() const;
 
   /// `work` is a Call or a task.
   template <class Work>
@@ -43,7 +45,7 @@ class Progress {
   void finish(Operation& operation, std::exception_ptr error);
 
   GuardedEngine& engine_;
-  std::atomic<std::size_t> unfinished_ = 0;
+  std::atomic<int> unfinished_ = 0;
   /// Reused once nobody else holds them, so that a steady stream of calls allocates nothing.
   std::vector<std::shared_ptr<Operation>> pool_;
   std::vector<Begun> begun_;

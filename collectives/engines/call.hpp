@@ -28,6 +28,8 @@ struct Call {
   int to = -1;
   int from = -1;
   std::size_t receive_count = 0;
+  /// Of both buffers.
+  Memory memory = Memory::host;
 };
 
 }  // namespace lockstep

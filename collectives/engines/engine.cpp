@@ -15,6 +15,12 @@ std::unique_ptr<Engine> Engine::shrink(const std::vector<int>& /*survivors*/, co
   fail(ErrorCode::unsupported, "{} cannot shrink", method());
 }
 
+void Engine::enqueue(std::span<const Call> /*calls*/, void* stream) { Engine::synchronize(stream); }
+
+void Engine::synchronize(void* /*stream*/) {
+  fail(ErrorCode::unsupported, "method '{}' makes no calls on a stream; nccl does", method());
+}
+
 std::shared_ptr<void> Engine::allocate(std::size_t bytes) {
   if (bytes == 0) return nullptr;
   void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

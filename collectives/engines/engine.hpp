@@ -62,6 +62,12 @@ class Engine {
   [[nodiscard]] virtual std::vector<std::string> type_names(DataType /*type*/) const { return {}; }
   /// Whether the vendor documents that its reductions treat subnormal floats as zero.
   [[nodiscard]] virtual bool flushes_to_zero() const { return false; }
+  /// If not, it is never given a call on them, nor asked for its objection to one.
+  [[nodiscard]] virtual bool takes_device_buffers() const { return false; }
+  /// The CUDA device that it works on, if it has one of its own.
+  [[nodiscard]] virtual std::optional<int> device() const { return std::nullopt; }
+  /// Whether calls must be begun in the program's order across all communicators.
+  [[nodiscard]] virtual bool begins_in_order() const { return false; }
 
   /// Makes a call that it has no objection to. Calls begun earlier keep advancing meanwhile.
   virtual void run(const Call& call) = 0;
@@ -69,6 +75,15 @@ class Engine {
   virtual std::unique_ptr<Pending> start(const Call& /*call*/) { return nullptr; }
   /// Waits briefly for a reason to test the begun calls again.
   virtual void idle();
+
+  /// Puts such calls on a cudaStream_t as one, and does not wait. By default both throw `unsupported`.
+  virtual void enqueue(std::span<const Call> calls, void* stream);
+  /// Waits for the stream, for at most the timeout.
+  virtual void synchronize(void* stream);
+  /// The device buffer is registered while the result lives, which may outlive the engine.
+  virtual std::shared_ptr<void> register_buffer(const void* /*data*/, std::size_t /*bytes*/) {
+    return nullptr;
+  }
 
   /// Collective over this group. `child` has this rank's place in the new one; a negative colour gets null.
   virtual std::unique_ptr<Engine> split(int color, const Membership& child) = 0;

@@ -92,6 +92,7 @@ Record examine(const Method& method, const Options& options) {
     const Library library = describe(load(method, options));
     facts.set("library", library.name).set("path", library.path).set("version", library.version);
     facts.set("creates", library.recovery.creates).set("shrinks", library.recovery.shrinks);
+    facts.set("takes_device_buffers", library.takes_device_buffers).set("gpus", library.gpus);
     if (library.launchers.empty()) return facts;
     if (const auto launcher = find_launcher(library.path, library.launchers)) {
       return facts.set("launcher", *launcher);
@@ -142,13 +143,15 @@ Availability probe(const Method& method, const Options& options) {
   if (facts.has("refusal")) refuse("{}", facts.text("refusal"));
   const auto field = [&](std::string_view key) { return facts.has(key) ? facts.text(key) : ""; };
   const auto flag = [&](std::string_view key) { return facts.has(key) && facts.flag(key); };
-  return {!facts.has("reason"),
-          field("reason"),
-          field("library"),
-          field("path"),
-          field("version"),
-          field("launcher"),
-          {flag("creates"), flag("shrinks")}};
+  return {.available = !facts.has("reason"),
+          .reason = field("reason"),
+          .library = field("library"),
+          .path = field("path"),
+          .version = field("version"),
+          .launcher = field("launcher"),
+          .recovery = {flag("creates"), flag("shrinks")},
+          .takes_device_buffers = flag("takes_device_buffers"),
+          .gpus = facts.has("gpus") ? static_cast<int>(facts.integer("gpus")) : 0};
 }
 
 std::unique_ptr<Engine> make_engine(const Membership& membership, const Options& options) {
@@ -160,7 +163,8 @@ std::unique_ptr<Engine> make_engine(const Membership& membership, const Options&
 std::unique_ptr<Engine> borrow_engine(const void* handle, std::size_t bytes, const Options& options) {
   const Method method = find_method(options);
   if (method.plugin.empty()) {
-    refuse("to borrow a communicator, set Options::method to its library's: mpi, mpich, or a plug-in's");
+    refuse(
+        "to borrow a communicator, set Options::method to its library's: mpi, mpich, nccl, or a plug-in's");
   }
   return borrow_plugin_engine(load_for_use(method, options), method.algorithm, handle, bytes, options);
 }

@@ -27,6 +27,10 @@ struct Availability {
   /// The program that must start its ranks, such as mpirun. Empty when ours does.
   std::string launcher;
   Recovery recovery;
+  /// Whether calls may have device buffers.
+  bool takes_device_buffers = false;
+  /// For a method that gives each rank a GPU, and has streams: for how many ranks this host has one. Else 0.
+  int gpus = 0;
 };
 
 /// Every method, available or not, with those of `options.plugin` last.

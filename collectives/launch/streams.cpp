@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "collectives/engines/plugin/facts.hpp"
 #include "collectives/launch/worker.hpp"
 
 namespace lockstep::launch {
@@ -20,7 +21,9 @@ Inlet text_inlet(const Job& job, Console& console, int rank, int fd) {
 Inlet record_inlet(const Job& job, int rank) {
   // A rank that died within report() leaves half a record.
   const auto pass_on = [&job, rank](std::string_view line, bool whole) {
-    if (whole && job.on_record) job.on_record(rank, Record::parse(line));
+    if (!whole || !job.on_record) return;
+    const Record record = Record::parse(line);
+    if (!gather_facts(record)) job.on_record(rank, record);
   };
   return Inlet({longest_record, pass_on});
 }

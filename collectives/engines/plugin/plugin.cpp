@@ -36,6 +36,8 @@ void check_functions(const std::string& file, const lockstep_plugin& table) {
   require(table.objection != nullptr, "objection");
   require(table.run != nullptr, "run");
   require(table.start == nullptr || table.test != nullptr, "test");
+  require(table.enqueue == nullptr || table.synchronize != nullptr, "synchronize");
+  require(table.register_buffer == nullptr || table.deregister_buffer != nullptr, "deregister_buffer");
 }
 
 Plugin read_entry(const std::string& file, void* handle) {
@@ -110,7 +112,9 @@ Library describe(const Plugin& plugin) {
       .version = library.version != nullptr ? library.version : "",
       .launchers = to_list(library.launchers),
       .recovery = {.creates = (library.recovery & LOCKSTEP_CREATES_AGAIN) != 0,
-                   .shrinks = (library.recovery & LOCKSTEP_SHRINKS) != 0 && plugin.table.shrink != nullptr}};
+                   .shrinks = (library.recovery & LOCKSTEP_SHRINKS) != 0 && plugin.table.shrink != nullptr},
+      .takes_device_buffers = library.takes_device_buffers != 0,
+      .gpus = library.gpus};
 }
 
 Error to_error(lockstep_status status, const lockstep_error& error, std::string_view context) {

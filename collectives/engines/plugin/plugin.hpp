@@ -30,6 +30,8 @@ struct Library {
   /// Empty when our launcher starts the ranks.
   std::vector<std::string> launchers;
   Recovery recovery;
+  bool takes_device_buffers = false;
+  int gpus = 0;
 };
 
 /// Throws `unsupported` if the plug-in finds fault with its library.

@@ -4,6 +4,7 @@
 #include <limits>
 #include <mutex>
 
+#include "collectives/engines/plugin/facts.hpp"
 #include "collectives/engines/plugin/plugin_store.hpp"
 #include "lib/fail.hpp"
 #include "lib/milestone.hpp"
@@ -32,7 +33,8 @@ lockstep_call to_plugin(const Call& call) {
           .in_counts = call.in_counts.data(),
           .out_counts = call.out_counts.data(),
           .prescale = call.reduction.prescale,
-          .postscale = call.reduction.postscale};
+          .postscale = call.reduction.postscale,
+          .memory = static_cast<int>(call.memory)};
 }
 
 class PluginEngine final : public Engine {
@@ -42,12 +44,16 @@ class PluginEngine final : public Engine {
   PluginEngine(const PluginEngine&) = delete;
   PluginEngine& operator=(const PluginEngine&) = delete;
   ~PluginEngine() override {
-    if (joined_) table_.destroy(&group_);
+    if (!joined_) return;
+    report_facts(table_, group_, method());
+    const std::scoped_lock lock(registry_->mutex);
+    registry_->is_open = false;
+    table_.destroy(&group_);
   }
 
   void create(const Membership& membership) {
     store_.emplace(membership, timeout());
-    group_ = {.rank = membership.rank, .size = membership.size};
+    group_ = {.rank = membership.rank, .size = membership.size, .device = -1};
     const lockstep_setup settings = setup();
     join(table_.create(&settings, &group_, &error_));
     if ((membership.store || membership.size > 1) && size() != membership.size) {
@@ -72,6 +78,11 @@ class PluginEngine final : public Engine {
     return algorithm_.empty() ? table_.name : fmt::format("{}:{}", table_.name, algorithm_);
   }
   [[nodiscard]] bool flushes_to_zero() const override { return has(LOCKSTEP_FLUSHES_TO_ZERO); }
+  [[nodiscard]] bool begins_in_order() const override { return has(LOCKSTEP_BEGINS_IN_ORDER); }
+  [[nodiscard]] bool takes_device_buffers() const override { return group_.takes_device_buffers != 0; }
+  [[nodiscard]] std::optional<int> device() const override {
+    return group_.device >= 0 ? std::optional(group_.device) : std::nullopt;
+  }
 
   [[nodiscard]] std::string objection(const Call& call) const override {
     const Reduction& reduction = call.reduction;
@@ -109,6 +120,37 @@ class PluginEngine final : public Engine {
     return std::make_unique<Begun>(*this, call);
   }
 
+  void enqueue(std::span<const Call> calls, void* stream) override {
+    if (table_.enqueue == nullptr) return Engine::enqueue(calls, stream);
+    throw_if_poisoned();
+    batch_.clear();
+    batch_places_.clear();
+    for (const Call& call : calls) batch_.push_back(to_plugin(call));
+    for (const lockstep_call& call : batch_) batch_places_.push_back(&call);
+    const auto status = table_.enqueue(&group_, batch_places_.data(), calls.size(), stream, &error_);
+    if (status != LOCKSTEP_OK)
+      failed(status, calls.size() == 1 ? name_of(calls[0].collective) : "a group of calls");
+  }
+
+  void synchronize(void* stream) override {
+    if (table_.enqueue == nullptr) return Engine::synchronize(stream);
+    throw_if_poisoned();
+    const lockstep_status status = table_.synchronize(&group_, stream, &error_);
+    if (status != LOCKSTEP_OK) failed(status, "synchronize");
+  }
+
+  std::shared_ptr<void> register_buffer(const void* data, std::size_t bytes) override {
+    if (table_.register_buffer == nullptr) return nullptr;
+    void* handle = nullptr;
+    const lockstep_status status = table_.register_buffer(&group_, data, bytes, &handle, &error_);
+    if (status != LOCKSTEP_OK) failed(status, "register_buffer");
+    if (handle == nullptr) return nullptr;
+    return {handle, [this, registry = registry_](void* registered) {
+              const std::scoped_lock lock(registry->mutex);
+              if (registry->is_open) table_.deregister_buffer(&group_, registered);
+            }};
+  }
+
   std::unique_ptr<Engine> split(int color, const Membership& child) override {
     throw_if_poisoned();
     if (table_.split == nullptr && !store_) fail(ErrorCode::unsupported, "{} cannot split", method());
@@ -120,7 +162,7 @@ class PluginEngine final : public Engine {
     }
     lockstep_setup settings = setup();
     settings.store = nullptr;
-    if (engine) engine->group_ = {.rank = child.rank, .size = child.size};
+    if (engine) engine->group_ = {.rank = child.rank, .size = child.size, .device = -1};
     const auto status = table_.split(&group_, color, &settings, engine ? &engine->group_ : nullptr, &error_);
     if (status != LOCKSTEP_OK) failed(status, "split");
     if (engine) engine->join(status);
@@ -132,7 +174,7 @@ class PluginEngine final : public Engine {
   std::unique_ptr<Engine> shrink(const std::vector<int>& survivors, const Membership& next) override {
     auto engine = std::make_unique<PluginEngine>(table_, recovery_, algorithm_, options_);
     engine->store_.emplace(next, timeout());
-    engine->group_ = {.rank = next.rank, .size = next.size};
+    engine->group_ = {.rank = next.rank, .size = next.size, .device = -1};
     const lockstep_setup settings = engine->setup();
     engine->join(table_.shrink(&group_, survivors.data(), &settings, &engine->group_, &engine->error_));
     return engine;
@@ -147,6 +189,12 @@ class PluginEngine final : public Engine {
   }
 
  private:
+  /// Tells a registration that outlives the engine so.
+  struct Registry {
+    std::mutex mutex;
+    bool is_open = true;
+  };
+
   class Begun final : public Pending {
    public:
     Begun(PluginEngine& engine, const Call& call)
@@ -190,7 +238,10 @@ class PluginEngine final : public Engine {
             .address = options_.address.c_str(),
             .timeout = timeout().count(),
             .threads = options_.threads ? 1 : 0,
-            .store = store_ ? &*store_ : nullptr};
+            .store = store_ ? &*store_ : nullptr,
+            .device = options_.device.value_or(-1),
+            .wants_facts = facts_are_wanted() ? 1 : 0,
+            .is_elastic = store_ && store_->is_broken ? 1 : 0};
   }
 
   void join(lockstep_status status) {
@@ -218,9 +269,13 @@ class PluginEngine final : public Engine {
   const std::string algorithm_;
   const Options options_;
   std::optional<PluginStore> store_;
-  lockstep_group group_{};
+  lockstep_group group_{.device = -1};
   bool joined_ = false;
   lockstep_error error_{.peer = -1};
+  /// Kept, so that a steady stream of calls allocates nothing.
+  std::vector<lockstep_call> batch_;
+  std::vector<const lockstep_call*> batch_places_;
+  std::shared_ptr<Registry> registry_ = std::make_shared<Registry>();
 
   std::once_flag poison_once_;
   std::atomic<bool> poisoned_ = false;

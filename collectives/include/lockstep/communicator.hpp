@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -69,12 +70,28 @@ class SharedBuffer {
   std::size_t size_ = 0;
 };
 
-/// The calls that a Communicator makes: blocking where Result is void, and through async() where it is
-/// Request. All ranks make the same collective calls in the same order.
+/// While it lives, a buffer is registered with a communicator, whose library may then send from it without a
+/// copy. The calls that use the buffer must have finished before it ends. It may outlive its communicator.
+class Registration {
+ public:
+  Registration() = default;
+  Registration(Registration&& other) noexcept = default;
+  Registration& operator=(Registration&& other) noexcept = default;
+
+ private:
+  friend class Communicator;
+  std::shared_ptr<void> handle_;
+};
+
+/// The calls that a Communicator makes: blocking, or through async(), where Result is Request, or through
+/// on(stream). All ranks make the same collective calls in the same order.
 ///
 /// A block is one rank's share of a buffer; blocks lie in rank order. A call works in place when the
 /// smaller buffer is this rank's block of the larger, or both are the same. No other overlap is allowed.
 /// A buffer that only the root uses is ignored elsewhere, and may be {}.
+///
+/// A call's buffers are all in host memory, or all on the device. Without a stream, a call on device buffers
+/// follows the work of CUDA's legacy default stream and of no other, and finishes when its output is whole.
 template <class Result>
 class LOCKSTEP_API Operations {
  public:
@@ -118,9 +135,30 @@ class LOCKSTEP_API Operations {
 
  private:
   friend class Communicator;
+  friend class OnStream;
   friend struct detail::Access;
-  explicit Operations(detail::Group* group) noexcept : group_(group) {}
+  explicit Operations(detail::Group* group, std::optional<void*> stream = std::nullopt) noexcept
+      : group_(group), stream_(stream) {}
   detail::Group* group_;
+  std::optional<void*> stream_;
+};
+
+/// A communicator's calls on one CUDA stream. They take device buffers, return once they are on the stream,
+/// and can be captured in a graph. What goes wrong later is thrown by a later call or by synchronize().
+/// It owns nothing: the communicator and the stream must outlive it.
+class LOCKSTEP_API OnStream : public Operations<void> {
+ public:
+  /// Launches the calls that `calls` makes on this stream as one, when it returns, so that none of them waits
+  /// for another. It may make no other use of the communicator. If it throws, none is launched.
+  void group(const std::function<void()>& calls);
+
+  /// Waits for all the stream's work, graphs included, for at most the timeout. Use it in place of
+  /// cudaStreamSynchronize, which waits for ever for a rank that has died.
+  void synchronize();
+
+ private:
+  friend class Communicator;
+  OnStream(detail::Group* group, void* stream) noexcept : Operations(group, stream) {}
 };
 
 /// One rank's handle on a fixed group. One thread at a time may use it, except for abort().
@@ -135,8 +173,8 @@ class LOCKSTEP_API Communicator : public Operations<void> {
   /// build them in the same order.
   Communicator(int rank, int size, std::shared_ptr<Store> store, const Options& options = {});
 
-  /// Borrows a vendor's communicator, such as an MPI_Comm with method "mpi" or "mpich". The caller keeps
-  /// it alive for as long as this one, and frees it.
+  /// Borrows a vendor's communicator, such as an MPI_Comm with method "mpi" or "mpich", or an ncclComm_t with
+  /// "nccl". The caller keeps it alive for as long as this one, and frees it.
   template <class Handle>
   static Communicator borrow(Handle handle, const Options& options) {
     return borrow_handle(&handle, sizeof(Handle), options);  // NOLINT(bugprone-sizeof-expression)
@@ -150,10 +188,19 @@ class LOCKSTEP_API Communicator : public Operations<void> {
   [[nodiscard]] int size() const;
   /// The method in use, also when it was picked from the topology.
   [[nodiscard]] const std::string& method() const;
+  /// The CUDA device that the method works on; none if it has no GPU of its own.
+  [[nodiscard]] std::optional<int> device() const;
 
   /// The same calls, returning at once: `auto request = comm.async().all_reduce(data);`
   /// A thread of the communicator's runs them, in the order in which they were made.
   [[nodiscard]] Operations<Request> async() const noexcept { return Operations<Request>(group_); }
+
+  /// The same calls on a cudaStream_t: `comm.on(stream).all_reduce(data);` Only for a method with a device().
+  [[nodiscard]] OnStream on(void* stream) const noexcept { return {group_, stream}; }
+
+  /// A hint that a device buffer will be used often. All ranks register theirs, or none does. A method that
+  /// gains nothing by it does nothing.
+  [[nodiscard]] Registration register_buffer(ConstBuffer buffer);
 
   /// Collective. Ranks with the same colour form a new communicator, ordered by key and then by rank.
   /// A rank that passes a negative colour gets none.

@@ -13,7 +13,8 @@ struct Options {
   std::string method;
   /// Bounds each wait, start-up included. 60 s by default. LOCKSTEP_TIMEOUT, in seconds.
   std::optional<std::chrono::duration<double>> timeout;
-  /// The local IP address that peers connect to. Loopback by default. LOCKSTEP_ADDRESS.
+  /// Where peers reach this rank: an IP address, an interface (eth0, ib*) or a subnet (10.0.0.0/8), or
+  /// several to try in order, with commas. Loopback by default. LOCKSTEP_ADDRESS.
   std::string address;
   /// The path of a plug-in of your own, whose engine becomes the default method. LOCKSTEP_PLUGIN.
   std::string plugin;
@@ -25,6 +26,8 @@ struct Options {
   bool threads = true;
   /// The path of a table from `lockstep tune`, with the same contents on all ranks. LOCKSTEP_TUNING.
   std::string tuning;
+  /// This rank's CUDA device, on a method that uses GPUs. By default each rank of a host gets its own.
+  std::optional<int> device;
 };
 
 }  // namespace lockstep

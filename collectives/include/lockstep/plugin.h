@@ -76,8 +76,11 @@ enum lockstep_op {
 };
 
 enum lockstep_flag {
-  LOCKSTEP_TAKES_SCALES = 1,   /* Without it, prescale and postscale are always 1. */
-  LOCKSTEP_FLUSHES_TO_ZERO = 2 /* The library documents that reductions treat subnormal floats as zero. */
+  LOCKSTEP_TAKES_SCALES = 1,    /* Without it, prescale and postscale are always 1. */
+  LOCKSTEP_FLUSHES_TO_ZERO = 2, /* The library documents that reductions treat subnormal floats as zero. */
+  /* Calls are begun in the order in which the program made them, across all groups: an asynchronous call
+   * returns only once start() has. */
+  LOCKSTEP_BEGINS_IN_ORDER = 4
 };
 
 /* How a library goes on in the same processes after a group has failed, which an elastic job needs. */
@@ -85,6 +88,8 @@ enum lockstep_recovery {
   LOCKSTEP_CREATES_AGAIN = 1, /* create() makes a group of any processes, so workers can also join. */
   LOCKSTEP_SHRINKS = 2        /* shrink() works with this library. */
 };
+
+enum lockstep_memory { LOCKSTEP_HOST_MEMORY, LOCKSTEP_DEVICE_MEMORY };
 
 /* Filled in by a function that fails. */
 typedef struct lockstep_error {
@@ -112,6 +117,7 @@ typedef struct lockstep_call {
   const size_t* out_counts; /* One per rank, in all_to_all_v and all_gather_v. */
   double prescale;
   double postscale;
+  int32_t memory; /* Of both buffers. The host's, unless the group takes device buffers. */
 } lockstep_call;
 
 /* Where a group's ranks meet. Its keys are the group's alone. Valid until destroy(). */
@@ -136,6 +142,9 @@ typedef struct lockstep_setup {
   double timeout;        /* Seconds that any one wait may take. */
   int32_t threads;       /* Zero promises that only one thread ever calls. */
   lockstep_store* store; /* Null in borrow() and split(). */
+  int32_t device;        /* The CUDA device that the user chose, or -1. */
+  int32_t wants_facts;   /* Non-zero if facts() will be called. */
+  int32_t is_elastic;    /* Non-zero in an elastic job, where shrink() may follow abort(). */
 } lockstep_setup;
 
 /* One rank's view of a group. create(), split() and shrink() find rank and size filled in. A library that has
@@ -144,7 +153,12 @@ typedef struct lockstep_group {
   void* state; /* The plug-in's own. */
   int32_t rank;
   int32_t size;
+  int32_t takes_device_buffers; /* Arrives as 0. */
+  int32_t device;               /* The CUDA device that the group works on. Arrives as -1, for none. */
 } lockstep_group;
+
+/* Takes one fact about a group. "transport" and "device" may be given several times; see docs/plugins.md. */
+typedef void (*lockstep_note)(void* context, const char* name, const char* value);
 
 /* The library behind a plug-in. It arrives zeroed, and the texts must outlive the call. */
 typedef struct lockstep_library {
@@ -156,6 +170,8 @@ typedef struct lockstep_library {
    * library, then on PATH, and is run as mpiexec is. Null if Lockstep's launcher starts them. */
   const char* const* launchers;
   uint32_t recovery; /* Bits of lockstep_recovery. Zero means that a failure is the end of the job. */
+  int32_t takes_device_buffers; /* Whether its groups will. */
+  int32_t gpus; /* For a library that gives each rank a GPU: for how many ranks this host has one. */
 } lockstep_library;
 
 typedef struct lockstep_plugin {
@@ -202,6 +218,21 @@ typedef struct lockstep_plugin {
    * none. */
   lockstep_status (*shrink)(lockstep_group* failed, const int32_t* survivors, const lockstep_setup* setup,
                             lockstep_group* group, lockstep_error* error);
+
+  /* Says what the group has used so far. Called once, before destroy(), and also after a failure. */
+  void (*facts)(lockstep_group* group, lockstep_note note, void* context);
+
+  /* Both or neither. enqueue() puts the calls on a cudaStream_t as one, and returns without waiting for them.
+   * synchronize() waits for the stream, for at most the timeout. Both run on the program's own thread. */
+  lockstep_status (*enqueue)(lockstep_group* group, const lockstep_call* const* calls, size_t count,
+                             void* stream, lockstep_error* error);
+  lockstep_status (*synchronize)(lockstep_group* group, void* stream, lockstep_error* error);
+
+  /* Both or neither, for device buffers. deregister_buffer() is called from any thread, and only before
+   * destroy(), which releases the rest. A null handle is never passed back. */
+  lockstep_status (*register_buffer)(lockstep_group* group, const void* data, size_t bytes, void** handle,
+                                     lockstep_error* error);
+  void (*deregister_buffer)(lockstep_group* group, void* handle);
 } lockstep_plugin;
 
 /* The one symbol that a plug-in exports. The result lives for ever. */

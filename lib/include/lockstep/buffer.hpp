@@ -95,6 +95,9 @@ constexpr DataType data_type_of() noexcept {
   }
 }
 
+/// Where a buffer lies. `device` is the memory of the communicator's GPU.
+enum class Memory : std::uint8_t { host, device };
+
 /// A view of contiguous elements. It owns nothing: the memory must outlive the call that takes it, or
 /// that call's Request. Use it as Buffer (writable) or ConstBuffer.
 template <class Void>
@@ -102,14 +105,15 @@ class BasicBuffer {
  public:
   /// No elements; for an argument that this rank does not use.
   constexpr BasicBuffer() = default;
-  constexpr BasicBuffer(Void* data, std::size_t count, DataType type) noexcept
-      : data_(data), count_(count), type_(type) {}
+  constexpr BasicBuffer(Void* data, std::size_t count, DataType type, Memory memory = Memory::host) noexcept
+      : data_(data), count_(count), type_(type), memory_(memory) {}
 
   template <Element T>
   requires std::is_convertible_v<T*, Void*>
-  constexpr BasicBuffer(T* data, std::size_t count) noexcept : BasicBuffer(data, count, data_type_of<T>()) {}
+  constexpr BasicBuffer(T* data, std::size_t count, Memory memory = Memory::host) noexcept
+      : BasicBuffer(data, count, data_type_of<T>(), memory) {}
 
-  /// From a vector, array, span, SharedBuffer or any other contiguous range.
+  /// From a vector, array, span, SharedBuffer or any other contiguous range in host memory.
   template <class Range, Element T = detail::element_of<Range>>
   requires std::is_convertible_v<T*, Void*>
   constexpr BasicBuffer(Range&& range) noexcept  // NOLINT(bugprone-forwarding-reference-overload)
@@ -118,17 +122,19 @@ class BasicBuffer {
   template <class Other>
   requires std::is_convertible_v<Other*, Void*>
   constexpr BasicBuffer(BasicBuffer<Other> other) noexcept
-      : BasicBuffer(other.data(), other.count(), other.type()) {}
+      : BasicBuffer(other.data(), other.count(), other.type(), other.memory()) {}
 
   [[nodiscard]] constexpr Void* data() const noexcept { return data_; }
   [[nodiscard]] constexpr std::size_t count() const noexcept { return count_; }
   [[nodiscard]] constexpr DataType type() const noexcept { return type_; }
+  [[nodiscard]] constexpr Memory memory() const noexcept { return memory_; }
   [[nodiscard]] constexpr std::size_t bytes() const noexcept { return count_ * size_of(type_); }
 
  private:
   Void* data_ = nullptr;
   std::size_t count_ = 0;
   DataType type_ = DataType::uint8;
+  Memory memory_ = Memory::host;
 };
 
 using Buffer = BasicBuffer<void>;

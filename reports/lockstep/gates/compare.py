@@ -137,6 +137,8 @@ def _settings(runs: list[Run]) -> dict[str, set[str]]:
                 (f"{name(method, 'method')}'s {key}", method.get(key) or None)
                 for key in ("library", "version", "transports")
             ]
+        for group in run.of_kind("group"):
+            pairs.append((f"{name(group, 'method')}'s transports", group.get("transports") or None))
         for key, value in pairs:
             if value is not None:
                 settings.setdefault(show(key, 120), set()).add(show(value, 200))

@@ -45,7 +45,9 @@ def _require_method(wanted: str, run: Run) -> Record:
 
 def _transports(wanted: str, run: Run) -> list[list[str]]:
     """What each run of the method used."""
-    records = [
+    groups = [r for r in run.of_kind("group") if _is_method(wanted, name(r, "method"))]
+    # A group of one, or one that made no call, has used none.
+    records = [r for r in groups if items(r, "transports")] or [
         r
         for r in run.of_kind("method")
         if _is_method(wanted, name(r, "method")) and r.get("available") is not False
