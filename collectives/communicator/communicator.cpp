@@ -5,6 +5,7 @@
 #include "collectives/communicator/group.hpp"
 #include "collectives/engines/methods.hpp"
 #include "lib/fail.hpp"
+#include "lib/os/interfaces.hpp"
 #include "lib/text.hpp"
 #include "lib/token.hpp"
 
@@ -38,8 +39,9 @@ std::string next_prefix(Store& store, int rank) {
   }
 }
 
-std::unique_ptr<Group> join(Membership membership, const Options& options, const Listener& listener) {
+std::unique_ptr<Group> join(Membership membership, Options options, const Listener& listener) {
   check_timeout(options);
+  options.address = choose_address(options.address);
   if (membership.store) membership.prefix = next_prefix(*membership.store, membership.rank);
   try {
     std::unique_ptr<Engine> engine = make_engine(membership, options);

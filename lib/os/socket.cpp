@@ -4,6 +4,7 @@
 #include <netinet/tcp.h>
 
 #include <array>
+#include <cstddef>
 #include <cstring>
 #include <memory>
 
@@ -48,8 +49,13 @@ Endpoint Endpoint::resolve(const std::string& host, std::uint16_t port) {
   const int status = getaddrinfo(host.c_str(), std::to_string(port).c_str(), &hints, &found);
   if (status != 0) refuse("cannot resolve the address '{}': {}", host, gai_strerror(status));
   const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner(found, freeaddrinfo);
+  return of(*found->ai_addr);
+}
+
+Endpoint Endpoint::of(const sockaddr& address) {
   Endpoint endpoint;
-  std::memcpy(&endpoint.storage_, found->ai_addr, std::min<std::size_t>(found->ai_addrlen, sizeof storage_));
+  endpoint.storage_.sin6_family = address.sa_family;
+  std::memcpy(&endpoint.storage_, &address, endpoint.length());
   return endpoint;
 }
 
@@ -74,17 +80,40 @@ Endpoint Endpoint::of_socket(int fd) {
 }
 
 std::string Endpoint::text() const {
-  std::array<char, NI_MAXHOST> host{};
-  std::array<char, NI_MAXSERV> port{};
-  getnameinfo(address(), length(), host.data(), host.size(), port.data(), port.size(),
-              NI_NUMERICHOST | NI_NUMERICSERV);
-  return storage_.sin6_family == AF_INET6 ? fmt::format("[{}]:{}", host.data(), port.data())
-                                          : fmt::format("{}:{}", host.data(), port.data());
+  return storage_.sin6_family == AF_INET6 ? fmt::format("[{}]:{}", host(), port())
+                                          : fmt::format("{}:{}", host(), port());
+}
+
+std::string Endpoint::host() const {
+  std::array<char, NI_MAXHOST> number{};
+  getnameinfo(address(), length(), number.data(), number.size(), nullptr, 0, NI_NUMERICHOST);
+  return number.data();
+}
+
+Endpoint Endpoint::with_port(std::uint16_t port) const {
+  // Both families keep the port in one place.
+  static_assert(offsetof(sockaddr_in, sin_port) == offsetof(sockaddr_in6, sin6_port));
+  Endpoint other = *this;
+  other.storage_.sin6_port = htons(port);
+  return other;
+}
+
+std::span<const unsigned char> Endpoint::bytes() const {
+  if (storage_.sin6_family == AF_INET6) return storage_.sin6_addr.s6_addr;
+  return {reinterpret_cast<const unsigned char*>(&storage_) + offsetof(sockaddr_in, sin_addr),
+          sizeof(in_addr)};
+}
+
+bool Endpoint::is_loopback() const {
+  return storage_.sin6_family == AF_INET6 ? IN6_IS_ADDR_LOOPBACK(&storage_.sin6_addr)
+                                          : bytes().front() == IN_LOOPBACKNET;
 }
 
 Descriptor listen_on(const Endpoint& endpoint) {
   Descriptor socket = open_socket(endpoint, SOCK_STREAM);
   switch_on(socket.get(), SOL_SOCKET, SO_REUSEADDR);
+  const int off = 0;
+  setsockopt(socket.get(), IPPROTO_IPV6, IPV6_V6ONLY, &off, sizeof off);
   bind_or_refuse(socket.get(), endpoint);
   if (listen(socket.get(), SOMAXCONN) != 0) fail_system("listen on " + endpoint.text());
   return socket;

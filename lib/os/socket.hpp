@@ -15,8 +15,17 @@ class Endpoint {
   /// "host:port" or "[address]:port".
   static Endpoint parse(const std::string& text);
   static Endpoint of_socket(int fd);
+  /// `address` is of the family AF_INET or AF_INET6.
+  static Endpoint of(const sockaddr& address);
 
   [[nodiscard]] std::string text() const;
+  /// The address alone, as a number without brackets.
+  [[nodiscard]] std::string host() const;
+  [[nodiscard]] std::uint16_t port() const { return ntohs(storage_.sin6_port); }
+  [[nodiscard]] Endpoint with_port(std::uint16_t port) const;
+  /// The address's 4 or 16 bytes, the most significant first.
+  [[nodiscard]] std::span<const unsigned char> bytes() const;
+  [[nodiscard]] bool is_loopback() const;
   [[nodiscard]] const sockaddr* address() const { return reinterpret_cast<const sockaddr*>(&storage_); }
   [[nodiscard]] socklen_t length() const {
     return storage_.sin6_family == AF_INET6 ? sizeof(sockaddr_in6) : sizeof(sockaddr_in);
@@ -26,7 +35,7 @@ class Endpoint {
   sockaddr_in6 storage_{};
 };
 
-/// Each refuses an address that it cannot have.
+/// Each refuses an address that it cannot have. A listener on "::" takes IPv4 as well.
 Descriptor listen_on(const Endpoint& endpoint);
 Descriptor bind_datagram(const Endpoint& endpoint);
 
