@@ -1,4 +1,4 @@
-lockstep_room(bench limits perf sweep timing workloads)
+lockstep_room(bench limits perf sweep timing tune workloads)
 target_link_libraries(lockstep_bench PUBLIC lockstep_collectives)
 if(TARGET lockstep_models)
   target_sources(lockstep_bench PRIVATE training/accumulation.cpp)
@@ -19,4 +19,11 @@ if(LOCKSTEP_BUILD_TESTS)
 
   lockstep_google_benchmark(kernels /16384$)
   lockstep_google_benchmark(collectives /4096/)
+
+  if(TARGET lockstep_plugin_mpi)
+    get_target_property(library lockstep_plugin_mpi LOCKSTEP_VENDOR_LIBRARY)
+    add_executable(bench_bare_mpi programs/bare_mpi.cpp)
+    target_link_libraries(bench_bare_mpi PRIVATE lockstep_bench ${library})
+    target_include_directories(bench_bare_mpi SYSTEM PRIVATE $<TARGET_PROPERTY:lockstep_plugin_mpi,INCLUDE_DIRECTORIES>)
+  endif()
 endif()

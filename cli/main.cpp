@@ -3,6 +3,7 @@
 #include <cstdio>
 
 #include "bench/sweep/results.hpp"
+#include "bench/tune/tune.hpp"
 #include "bench/workloads/workloads.hpp"
 #include "cli/bench/perf_program.hpp"
 #include "cli/commands/commands.hpp"
@@ -45,6 +46,7 @@ std::vector<Command> commands() {
       {"run", run_command, "Start the ranks of any program"},
       {"train", train_command, "Train a reference model on several ranks"},
       {"audit", audit_command, "Judge the histories of a training job"},
+      {"tune", tune_command, "Measure where our engines should switch algorithms"},
   };
 }
 
@@ -52,6 +54,7 @@ std::vector<Worker> workers() {
   return {
       {shim_worker, run_shim},
       {"sweep", bench::sweep_worker},
+      {"tune", bench::tune_worker},
       {"workload", bench::workload_worker},
       {"perf", perf_worker},
       {"sync_checks", sync_checks_worker},

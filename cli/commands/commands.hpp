@@ -20,5 +20,6 @@ Status expect_command(const Arguments& arguments);
 Status methods_command(const Arguments& arguments);
 Status run_command(const Arguments& arguments);
 Status train_command(const Arguments& arguments);
+Status tune_command(const Arguments& arguments);
 
 }  // namespace lockstep::cli

@@ -15,11 +15,6 @@ namespace {
 /// `parent_spins` is false inside a larger group whose ranks do not have a core each.
 std::unique_ptr<Engine> join(const Membership& membership, const Options& options, bool parent_spins);
 
-const Algorithm* algorithm_of(std::string_view method) {
-  const std::size_t colon = method.find(':');
-  return colon == std::string_view::npos ? nullptr : &find_algorithm(method.substr(colon + 1));
-}
-
 Signature signature_of(const Call& call) {
   Signature signature{
       .collective = call.collective, .type = call.type, .root = call.root, .count = call.count};
@@ -46,10 +41,10 @@ struct BoardPath {
 class NativeEngine final : public Engine {
  public:
   NativeEngine(std::string method, Options options, Roster roster, Endpoints endpoints,
-               const NetworkSettings& settings)
+               const NetworkSettings& settings, const TuningTable& tuning)
       : method_(std::move(method)),
         options_(std::move(options)),
-        algorithm_(algorithm_of(method_)),
+        chooser_(method_, roster.size(), tuning),
         network_(std::move(roster), std::move(endpoints), settings),
         executor_(network_),
         messenger_(network_) {
@@ -110,20 +105,19 @@ class NativeEngine final : public Engine {
   }
 
   void dispatch(const Call& call, const Reducer* reducer) {
-    static const Algorithm& direct = find_algorithm("direct");
-    if (board_) {
-      if (call.collective == Collective::all_reduce && board_->buffers.all_reduce(call, *reducer)) return;
-      if (!board_->collectives.run(call, reducer)) executor_.run(direct, call, reducer);
+    if (board_ && call.collective == Collective::all_reduce && board_->buffers.all_reduce(call, *reducer))
+      return;
+    const Choice choice = chooser_.choose(call);
+    if (choice.algorithm != nullptr) {
+      executor_.run(*choice.algorithm, call, reducer);
     } else {
-      const int ranks = network_.roster().size();
-      executor_.run(algorithm_ != nullptr ? *algorithm_ : choose_tcp_algorithm(call, ranks), call, reducer);
+      board_->collectives.run(call, reducer, choice.by_slices);
     }
   }
 
   std::string method_;
   Options options_;
-  /// Null when it is chosen for each call.
-  const Algorithm* algorithm_;
+  Chooser chooser_;
   PeerNetwork network_;
   Executor executor_;
   Messenger messenger_;
@@ -148,9 +142,11 @@ std::unique_ptr<Engine> join(const Membership& membership, const Options& option
   const auto is_hierarchical = [](const std::string& name) { return name.ends_with(":hierarchical"); };
   const bool needs_one_host = options.method.starts_with("shm") && !is_hierarchical(options.method);
 
+  const TuningTable tuning = options.tuning.empty() ? TuningTable() : load_tuning(options.tuning);
+  const std::string tuned = tuning_text(tuning);
   Endpoints endpoints(options.address, !needs_one_host);
   Roster roster = meet({*membership.store, membership.prefix, membership.rank, membership.size,
-                        options.method, options.host, timeout},
+                        options.method, options.host, timeout, digest(tuned.data(), tuned.size())},
                        endpoints.member());
   if (needs_one_host) require_one_host(roster, options.method);
   const std::string method =
@@ -159,7 +155,8 @@ std::unique_ptr<Engine> join(const Membership& membership, const Options& option
                                  .extra_memory = method == "shm" ? Board::memory_needed(membership.size) : 0,
                                  .may_spin = parent_spins && roster[membership.rank].has_core != 0,
                                  .timeout = timeout};
-  return std::make_unique<NativeEngine>(method, options, std::move(roster), std::move(endpoints), settings);
+  return std::make_unique<NativeEngine>(method, options, std::move(roster), std::move(endpoints), settings,
+                                        tuning);
 }
 
 }  // namespace

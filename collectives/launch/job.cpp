@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "collectives/communicator/environment.hpp"
+#include "collectives/engines/native/tuning.hpp"
 #include "collectives/launch/elastic_supervisor.hpp"
 #include "collectives/launch/supervisor.hpp"
 #include "lib/fail.hpp"
@@ -22,6 +23,7 @@ void check(const Job& job) {
   if (job.elastic && (job.elastic->min_ranks < 1 || job.elastic->min_ranks > job.ranks)) {
     refuse("the minimum must be from 1 to the job's {} ranks, not {}", job.ranks, job.elastic->min_ranks);
   }
+  if (!job.options.tuning.empty()) load_tuning(job.options.tuning);
   launch::require_program(job.command.front());
 }
 

@@ -32,8 +32,9 @@ bool make_folder(const std::string& folder) {
 }
 
 bool is_tuning_variable(std::string_view name) {
-  constexpr std::array prefixes{"NCCL_", "OMPI_MCA_", "MPIR_CVAR_", "I_MPI_",     "UCX_",
-                                "FI_",   "GLOO_",     "OMP_",       "LD_PRELOAD", "CUDA_VISIBLE_DEVICES"};
+  constexpr std::array prefixes{
+      "NCCL_", "OMPI_MCA_",  "MPIR_CVAR_",           "I_MPI_",         "UCX_", "FI_", "GLOO_",
+      "OMP_",  "LD_PRELOAD", "CUDA_VISIBLE_DEVICES", "LOCKSTEP_TUNING"};
   constexpr std::array secrets{"KEY", "TOKEN", "SECRET", "PASS", "AUTH", "CRED", "COMM_ID", "PRECONDITION"};
   std::string upper(name);
   for (char& c : upper) c = static_cast<char>(std::toupper(static_cast<unsigned char>(c)));

@@ -13,15 +13,18 @@ Board::Board(PeerNetwork& network)
   network.host().commit(slot(rank_, 0), 2 * slot_stride);
 }
 
-void Board::meet() {
+void Board::arrive() {
   ++round_;
   // A rank in a different call never shows this stamp. The monitor then finds out how it differs.
-  const std::uint64_t stamp = network_.monitor().call().chain + round_;
-  *reinterpret_cast<Stamp*>(slot(rank_, round_)) = stamp;
+  stamp_ = network_.monitor().call().chain + round_;
+  *reinterpret_cast<Stamp*>(slot(rank_, round_)) = stamp_;
+}
+
+void Board::await_all() {
   for (int peer = 0; peer < size_; ++peer) {
     if (peer == rank_) continue;
     const auto& theirs = *reinterpret_cast<const Stamp*>(slot(peer, round_));
-    network_.wait({peer}, [&] { return theirs == stamp; });
+    network_.wait({peer}, [&] { return theirs == stamp_; });
   }
   // No sleeper can go on before all have come, and the last to come gets here without sleeping.
   network_.host().wake_all();

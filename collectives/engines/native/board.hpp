@@ -21,7 +21,13 @@ class Board {
   /// Where this rank writes `bytes` for the coming round. All ranks give the same length.
   [[nodiscard]] std::byte* own(std::size_t bytes) const { return slot(rank_, round_ + 1) + offset(bytes); }
   /// Returns once all ranks have come to this round of the same call.
-  void meet();
+  void meet() {
+    arrive();
+    await_all();
+  }
+  /// The halves of meet(), between which a rank can do work that needs nobody.
+  void arrive();
+  void await_all();
   /// What a rank wrote for the last round. Valid until the next meet().
   [[nodiscard]] const std::byte* of(int rank, std::size_t bytes) const {
     return slot(rank, round_) + offset(bytes);
@@ -45,6 +51,7 @@ class Board {
   int size_;
   std::byte* memory_;
   std::uint64_t round_ = 0;
+  std::uint64_t stamp_ = 0;
 };
 
 }  // namespace lockstep

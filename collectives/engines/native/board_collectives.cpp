@@ -33,33 +33,18 @@ BoardCollectives::BoardCollectives(Board& board)
       size_(static_cast<std::size_t>(board.size())),
       operands_(size_, {nullptr, Stage::input}) {}
 
-bool BoardCollectives::run(const Call& call, const Reducer* reducer) {
-  if (size_ * cache_line > Board::slot_bytes) return false;
-  // Slices cost a second round, and save each rank from reading all of every input.
-  constexpr std::size_t most_read_whole = std::size_t{16} << 10;
+void BoardCollectives::run(const Call& call, const Reducer* reducer, bool by_slices) {
   switch (call.collective) {
     case Collective::barrier:
-      board_.meet();
-      return true;
+      return board_.meet();
     case Collective::all_reduce:
-      if ((size_ - 2) * call.count * size_of(call.type) <= most_read_whole) {
-        all_reduce_whole(call, *reducer);
-      } else {
-        all_reduce_by_slices(call, *reducer);
-      }
-      return true;
+      return by_slices ? all_reduce_by_slices(call, *reducer) : all_reduce_whole(call, *reducer);
     case Collective::broadcast:
-      broadcast(call);
-      return true;
+      return broadcast(call);
     case Collective::all_gather:
-      all_gather(call);
-      return true;
-    case Collective::reduce_scatter:
-    case Collective::all_to_all:
-      exchange_blocks(call, reducer);
-      return true;
+      return all_gather(call);
     default:
-      return false;
+      return exchange_blocks(call, reducer);
   }
 }
 
@@ -112,9 +97,10 @@ void BoardCollectives::broadcast(const Call& call) {
   // Small tiles let the others read one while the root writes the next.
   for_each_tile(total, Board::slot_bytes / 4, [&](std::size_t offset, std::size_t bytes) {
     if (is_root) copy(board_.own(bytes), call.in + offset, bytes);
-    board_.meet();
-    copy(call.out + offset, is_root ? call.in + offset : board_.of(call.root, bytes), bytes,
-         stores_for(total));
+    board_.arrive();
+    if (is_root) copy(call.out + offset, call.in + offset, bytes, stores_for(total));
+    board_.await_all();
+    if (!is_root) copy(call.out + offset, board_.of(call.root, bytes), bytes, stores_for(total));
   });
 }
 
@@ -122,11 +108,7 @@ void BoardCollectives::all_gather(const Call& call) {
   const std::size_t block = call.count * size_of(call.type);
   for_each_tile(block, Board::slot_bytes, [&](std::size_t offset, std::size_t bytes) {
     copy(board_.own(bytes), call.in + offset, bytes);
-    board_.meet();
-    for (std::size_t peer = 0; peer < size_; ++peer) {
-      const std::byte* from = peer == rank_ ? call.in + offset : board_.of(static_cast<int>(peer), bytes);
-      copy(call.out + peer * block + offset, from, bytes, stores_for(size_ * block));
-    }
+    collect_blocks(call.out + offset, block, call.in + offset, bytes, 0, bytes);
   });
 }
 
@@ -140,18 +122,24 @@ void BoardCollectives::exchange_blocks(const Call& call, const Reducer* reducer)
     for (std::size_t peer = 0; peer < size_; ++peer) {
       if (peer != rank_) copy(board_.own(written) + peer * bytes, call.in + peer * block + offset, bytes);
     }
-    board_.meet();
     const std::byte* own = call.in + rank_ * block + offset;
-    if (reducer != nullptr) {
-      reduce(*reducer, call.out + offset, own, written, rank_ * bytes, bytes / element, stores_for(block));
-      return;
-    }
-    for (std::size_t peer = 0; peer < size_; ++peer) {
-      const std::byte* from =
-          peer == rank_ ? own : board_.of(static_cast<int>(peer), written) + rank_ * bytes;
-      copy(call.out + peer * block + offset, from, bytes, stores_for(size_ * block));
-    }
+    if (reducer == nullptr)
+      return collect_blocks(call.out + offset, block, own, written, rank_ * bytes, bytes);
+    board_.meet();
+    reduce(*reducer, call.out + offset, own, written, rank_ * bytes, bytes / element, stores_for(block));
   });
+}
+
+void BoardCollectives::collect_blocks(std::byte* out, std::size_t block, const std::byte* own,
+                                      std::size_t written, std::size_t offset, std::size_t bytes) {
+  const Stores stores = stores_for(size_ * block);
+  board_.arrive();
+  copy(out + rank_ * block, own, bytes, stores);
+  board_.await_all();
+  for (std::size_t peer = 0; peer < size_; ++peer) {
+    if (peer != rank_)
+      copy(out + peer * block, board_.of(static_cast<int>(peer), written) + offset, bytes, stores);
+  }
 }
 
 }  // namespace lockstep

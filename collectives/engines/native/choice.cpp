@@ -2,13 +2,12 @@
 
 #include <algorithm>
 
-namespace lockstep {
+#include "collectives/engines/native/board_collectives.hpp"
+#include "lib/fail.hpp"
+#include "lib/text.hpp"
 
-std::string_view choose_method(std::span<const int> hosts) {
-  const auto host_count = static_cast<std::size_t>(*std::max_element(hosts.begin(), hosts.end())) + 1;
-  if (host_count == 1) return "shm";
-  return host_count == hosts.size() ? "tcp" : "tcp:hierarchical";
-}
+namespace lockstep {
+namespace {
 
 const Algorithm& choose_tcp_algorithm(const Call& call, int ranks) {
   static const Algorithm& ring = find_algorithm("ring");
@@ -41,6 +40,71 @@ const Algorithm& choose_tcp_algorithm(const Call& call, int ranks) {
     default:
       return direct;
   }
+}
+
+Choice choose_on_board(const Call& call, int ranks) {
+  static const Algorithm& direct = find_algorithm("direct");
+  if (!BoardCollectives::has(call.collective)) return {&direct};
+  // Slices cost a second round, and save each rank from reading all of every input.
+  constexpr std::size_t most_read_whole = std::size_t{16} << 10;
+  const std::size_t further_bytes = static_cast<std::size_t>(ranks - 2) * call.count * size_of(call.type);
+  return {.by_slices = call.collective == Collective::all_reduce && further_bytes > most_read_whole};
+}
+
+std::uint64_t larger_buffer(const Call& call, int ranks) {
+  const bool has_one_block = call.collective <= Collective::broadcast;
+  return call.count * size_of(call.type) * static_cast<std::size_t>(has_one_block ? 1 : ranks);
+}
+
+}  // namespace
+
+std::string_view choose_method(std::span<const int> hosts) {
+  const auto host_count = static_cast<std::size_t>(*std::max_element(hosts.begin(), hosts.end())) + 1;
+  if (host_count == 1) return "shm";
+  return host_count == hosts.size() ? "tcp" : "tcp:hierarchical";
+}
+
+std::string_view Choice::name() const {
+  if (algorithm != nullptr) return algorithm->name;
+  return by_slices ? "board_slices" : "board";
+}
+
+std::vector<Choice> all_choices(std::string_view method, Collective collective) {
+  std::vector<Choice> choices;
+  if (method == "shm" && BoardCollectives::has(collective)) choices.emplace_back();
+  if (method == "shm" && collective == Collective::all_reduce) choices.push_back({.by_slices = true});
+  for (const Algorithm& algorithm : all_algorithms()) choices.push_back({&algorithm});
+  return choices;
+}
+
+Choice find_choice(std::string_view method, Collective collective, std::string_view name) {
+  std::vector<std::string> names;
+  for (const Choice choice : all_choices(method, collective)) {
+    if (choice.name() == name) return choice;
+    names.emplace_back(choice.name());
+  }
+  refuse("{} on {} has no algorithm '{}'; choose from {}", name_of(collective), method, name,
+         join(names, ", "));
+}
+
+Chooser::Chooser(std::string_view method, int ranks, const TuningTable& table)
+    : ranks_(ranks), has_board_(method == "shm") {
+  const std::size_t colon = method.find(':');
+  if (colon != std::string_view::npos) named_ = &find_algorithm(method.substr(colon + 1));
+  if (has_board_ && ranks > BoardCollectives::most_ranks) named_ = &find_algorithm("direct");
+  for (auto point = table.rbegin(); point != table.rend(); ++point) {
+    if (point->method != method || point->ranks != ranks) continue;
+    rules_.at(static_cast<std::size_t>(point->collective))
+        .push_back({point->from_bytes, find_choice(method, point->collective, point->algorithm)});
+  }
+}
+
+Choice Chooser::choose(const Call& call) const {
+  if (named_ != nullptr) return {named_};
+  for (const Rule& rule : rules_[static_cast<std::size_t>(call.collective)]) {
+    if (larger_buffer(call, ranks_) >= rule.from_bytes) return rule.choice;
+  }
+  return has_board_ ? choose_on_board(call, ranks_) : Choice{&choose_tcp_algorithm(call, ranks_)};
 }
 
 }  // namespace lockstep

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "collectives/engines/call.hpp"
+#include "collectives/engines/native/tuning.hpp"
 #include "collectives/plans/algorithms.hpp"
 
 namespace lockstep {
@@ -9,7 +10,39 @@ namespace lockstep {
 /// From each rank's host.
 std::string_view choose_method(std::span<const int> hosts);
 
-/// For plain "tcp".
-const Algorithm& choose_tcp_algorithm(const Call& call, int ranks);
+/// A plan, or on plain "shm" one of the board's ways.
+struct Choice {
+  /// Null for the board.
+  const Algorithm* algorithm = nullptr;
+  bool by_slices = false;
+
+  /// An algorithm's name, "board" or "board_slices".
+  [[nodiscard]] std::string_view name() const;
+};
+
+/// All that a tuning table may name for plain "shm" or "tcp".
+std::vector<Choice> all_choices(std::string_view method, Collective collective);
+/// Refuses an unknown name with the valid ones.
+Choice find_choice(std::string_view method, Collective collective, std::string_view name);
+
+class Chooser {
+ public:
+  /// The table counts only where the method names no algorithm.
+  Chooser(std::string_view method, int ranks, const TuningTable& table = {});
+
+  [[nodiscard]] Choice choose(const Call& call) const;
+
+ private:
+  struct Rule {
+    std::uint64_t from_bytes;
+    Choice choice;
+  };
+
+  int ranks_;
+  bool has_board_;
+  const Algorithm* named_ = nullptr;
+  /// For each collective, from the largest size down.
+  std::array<std::vector<Rule>, all_collectives.size()> rules_;
+};
 
 }  // namespace lockstep

@@ -1,0 +1,106 @@
+#include "bench/tune/tune.hpp"
+
+#include <sys/mman.h>
+
+#include "bench/sweep/point_trial.hpp"
+#include "bench/timing/statistics.hpp"
+#include "bench/tune/switches.hpp"
+#include "collectives/engines/native/choice.hpp"
+#include "collectives/launch/environment.hpp"
+#include "lib/fail.hpp"
+#include "lib/os/descriptor.hpp"
+
+namespace lockstep::bench {
+namespace {
+
+/// Leaves out the algorithms for which "direct" would only stand in.
+std::vector<std::string> candidates_for(const std::string& method, Collective collective, int ranks) {
+  const std::vector<int> one_host(ranks);
+  std::vector<std::string> names;
+  for (const Choice choice : all_choices(method, collective)) {
+    if (choice.algorithm == nullptr || choice.algorithm->plan({collective, 0, ranks, 0, one_host}))
+      names.emplace_back(choice.name());
+  }
+  return names;
+}
+
+/// The algorithm is imposed through a table, so what is timed is what a table will run.
+Communicator communicator_with(const SwitchPoint& point) {
+  const Descriptor table(memfd_create("lockstep-tuning", MFD_CLOEXEC));
+  if (!table || !write_fully(table.get(), tuning_text({point}))) fail_system("write a tuning table");
+  return Communicator::from_environment({.threads = false, .tuning = launch::path_of(table.get())});
+}
+
+std::size_t usual_candidate(const std::string& method, const Point& point,
+                            const std::vector<std::string>& names) {
+  const Call call{.collective = point.collective, .type = point.type, .count = point.count};
+  const auto usual = std::find(names.begin(), names.end(), Chooser(method, point.ranks).choose(call).name());
+  return (usual != names.end() ? usual : std::find(names.begin(), names.end(), "direct")) - names.begin();
+}
+
+void find_switch_points(Tuned& tuned, const std::string& method, const std::vector<std::string>& names) {
+  CandidateTimes times;
+  for (const Standing& standing : tuned.timings.standings) {
+    times.emplace_back();
+    for (const Series& series : standing.cases) {
+      if (!series.has_figure()) return;
+      times.back().push_back(series.time_us());
+    }
+  }
+  const std::vector<Point>& points = tuned.timings.points;
+  const std::vector<std::uint64_t> sizes = tuned.timings.sizes();
+  std::vector<std::size_t> usual;
+  for (const Point& point : points) usual.push_back(usual_candidate(method, point, names));
+
+  const std::vector<std::size_t> best = best_candidates(times, usual);
+  std::vector<double> gains;
+  for (std::size_t i = 0; i < best.size(); ++i) {
+    gains.push_back(times[usual[i]][i] / times[best[i]][i]);
+    if (i > 0 && best[i] == best[i - 1]) continue;
+    // Below the first size nothing was measured, so the built-in choice stays.
+    const std::uint64_t from = i == 0 ? sizes[0] : crossing(sizes, i, times[best[i - 1]], times[best[i]]);
+    tuned.table.push_back({method, points[i].ranks, points[i].collective, from, names[best[i]]});
+  }
+  tuned.gain = geometric_mean(gains);
+}
+
+}  // namespace
+
+Tuned tune(const Sweep& sweep, const Contest& contest) {
+  const std::string& method = contest.contenders.front().options.method;
+  const std::vector<std::string> names = candidates_for(method, sweep.collective, contest.ranks);
+  Tuned tuned{{sweep, sweep.points(contest.ranks)}};
+  const std::size_t cases = tuned.timings.points.size() * names.size();
+  const Standing all = run_contest(contest, "tune", sweep.record().set("candidates", names), cases).front();
+  for (std::size_t candidate = 0; candidate < names.size(); ++candidate) {
+    Standing standing{fmt::format("{}:{}", method, names[candidate])};
+    if (candidate == 0) standing.outcome = all.outcome;
+    for (std::size_t i = candidate; i < cases; i += names.size()) standing.cases.push_back(all.cases[i]);
+    tuned.timings.standings.push_back(std::move(standing));
+  }
+  if (all.outcome.kind == Outcome::Kind::finished) find_switch_points(tuned, method, names);
+  return tuned;
+}
+
+void tune_worker(const Record& task) {
+  const Sweep sweep = Sweep::from(task);
+  const std::vector<std::string> names = task.texts("candidates");
+  Heat heat(task, /*threads=*/false);
+  const int ranks = heat.comm().size();
+  std::vector<Communicator> comms;
+  for (const std::string& name : names)
+    comms.push_back(communicator_with({heat.comm().method(), ranks, sweep.collective, 0, name}));
+
+  const std::vector<Point> points = sweep.points(ranks);
+  const Arena arena(heat.comm(), points, sweep.mode);
+  for (const Point& point : points) {
+    for (std::size_t candidate = 0; candidate < names.size(); ++candidate) {
+      // The candidate before left the right result there.
+      std::fill_n(arena.outputs(), point.bytes(), std::byte{0xff});
+      PointTrial trial(comms[candidate], point, sweep.mode, arena);
+      heat.run(trial, fmt::format("{} by {}", point.text(), names[candidate]));
+    }
+  }
+}
+
+}  // namespace lockstep::bench

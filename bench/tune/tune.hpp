@@ -1,0 +1,24 @@
+// Times every algorithm that a method could choose for a collective, and finds its switch points.
+#pragma once
+
+#include "bench/sweep/results.hpp"
+#include "collectives/engines/native/tuning.hpp"
+
+namespace lockstep::bench {
+
+struct Tuned {
+  /// A standing for each algorithm, named "method:algorithm".
+  SweepResult timings;
+  /// Empty unless every algorithm has a figure at every size.
+  TuningTable table;
+  /// The built-in choice's time over the table's, as a geometric mean over the sizes.
+  double gain = 1;
+};
+
+/// The contest has one contender: plain "shm" or "tcp". All algorithms take turns within each launch, since
+/// times move more between launches than between algorithms.
+Tuned tune(const Sweep& sweep, const Contest& contest);
+/// Must be in the program's table of workers as "tune".
+void tune_worker(const Record& task);
+
+}  // namespace lockstep::bench

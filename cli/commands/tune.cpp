@@ -1,0 +1,107 @@
+// lockstep tune: measures where our engines should switch algorithms, and writes the table.
+
+#include "bench/tune/tune.hpp"
+
+#include <filesystem>
+
+#include "cli/bench/standings.hpp"
+#include "cli/commands/commands.hpp"
+#include "cli/support/common_flags.hpp"
+#include "lib/fail.hpp"
+#include "lib/os/machine.hpp"
+#include "lib/os/replace_file.hpp"
+#include "lib/text.hpp"
+
+namespace lockstep::cli {
+namespace {
+
+struct TuneFlags {
+  CommonFlags common;
+  bench::Contest contest{.launches = 5, .budget = Seconds(0.02)};
+  /// One for each collective.
+  std::vector<bench::Sweep> sweeps;
+};
+
+TuneFlags parse_tune(const Arguments& arguments) {
+  Flags flags("lockstep tune",
+              "Measures where shm and tcp should switch algorithms here, and writes a table.");
+  TuneFlags given;
+  bench::SizeRange range{.first = 16, .last = 16 << 20, .factor = 4};
+  std::vector<Collective> collectives;
+  double seconds = given.contest.budget.count();
+  given.common.add_job(flags);
+  given.common.add_methods(flags, "shm or tcp (default: both)");
+  given.common.add_out(flags);
+  flags.list("--collective", "NAME", "Only these (default: all whose blocks are equal)",
+             [&](const std::string& name) {
+               const Collective collective = parse_collective(name);
+               if (!is_tunable(collective)) refuse("{} has no switch points", name);
+               if (std::ranges::count(collectives, collective) == 0) collectives.push_back(collective);
+             });
+  flags.value("-b,--minbytes", "SIZE", "The first size (default 16)",
+              [&](const std::string& text) { range.first = parse_size(text); });
+  flags.value("-e,--maxbytes", "SIZE", "The last size (default 16M)",
+              [&](const std::string& text) { range.last = parse_size(text); });
+  flags.number("-f,--stepfactor", range.factor, 1.1, "From one size to the next");
+  flags.integer("-N,--launches", given.contest.launches, 1, 1000, "Launches for each collective");
+  flags.number("--time", seconds, 0, "Seconds for each figure, over all its launches");
+  flags.parse(arguments);
+
+  const int ranks = given.contest.ranks = given.common.ranks;
+  given.contest.budget = Seconds(seconds);
+  if (ranks < 2) refuse("one rank has no algorithm to choose; give --ranks 2 or more");
+  if (given.common.methods.empty()) given.common.methods = {"shm", "tcp"};
+  for (const std::string& method : given.common.methods) {
+    if (method != "shm" && method != "tcp")
+      refuse("'{}' takes no tuning table; choose from shm, tcp", method);
+  }
+  if (collectives.empty()) std::ranges::copy_if(all_collectives, std::back_inserter(collectives), is_tunable);
+  for (const Collective collective : collectives) {
+    const bench::Sweep& sweep =
+        given.sweeps.emplace_back(bench::Sweep{.collective = collective, .range = range});
+    sweep.validate(ranks, ranks);
+    if (sweep.points(ranks).empty())
+      refuse("no size up to {} holds an element for each block; raise -e", format_size(range.last));
+  }
+  return given;
+}
+
+std::string describe_tuned(const bench::Tuned& tuned) {
+  std::vector<std::string> stretches;
+  for (const SwitchPoint& point : tuned.table)
+    stretches.push_back(fmt::format("{} from {}", point.algorithm, format_size(point.from_bytes)));
+  const SwitchPoint& first = tuned.table.front();
+  return fmt::format("{} {:14} {:.2f}  {}", first.method, name_of(first.collective), tuned.gain,
+                     join(stretches, ", "));
+}
+
+}  // namespace
+
+Status tune_command(const Arguments& arguments) {
+  TuneFlags given = parse_tune(arguments);
+  bench::Contest& contest = given.contest;
+  RunFolder run("tune", arguments, given.common.out);
+  Progress progress;
+  contest.on_progress = [&progress](const std::string& text) { progress.show(text); };
+  progress.print(fmt::format(
+      "{} ranks on {} core(s). Each line has the gain over the built-in choice, and the switch points.",
+      contest.ranks, usable_cores()));
+  TuningTable table;
+  for (const std::string& method : given.common.methods) {
+    contest.contenders = {{.name = method, .options = given.common.options_for({.name = method})}};
+    for (const bench::Sweep& sweep : given.sweeps) {
+      const bench::Tuned tuned = bench::tune(sweep, contest);
+      bench::write_records(tuned.timings, run.sink());
+      if (tuned.table.empty())
+        return finish_contest(tuned.timings.standings, tuned.timings.labels(), run, progress);
+      progress.print(describe_tuned(tuned));
+      table.insert(table.end(), tuned.table.begin(), tuned.table.end());
+    }
+  }
+  const std::string path = std::filesystem::absolute(run.folder() + "/tuning.txt");
+  replace_file(path, tuning_text(table));
+  progress.print("\nTo use the table: export LOCKSTEP_TUNING=" + shell_command({path}));
+  return run.finish(Status::ok);
+}
+
+}  // namespace lockstep::cli
