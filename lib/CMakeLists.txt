@@ -4,7 +4,7 @@ find_package(nlohmann_json 3.10 REQUIRED)
 pkg_check_modules(lockstep_sodium REQUIRED IMPORTED_TARGET libsodium)
 pkg_check_modules(lockstep_xxhash REQUIRED IMPORTED_TARGET libxxhash)
 
-lockstep_room(lib . history kernels os results)
+lockstep_room(lib . device history kernels os results)
 target_link_libraries(lockstep_lib
   PUBLIC fmt::fmt Threads::Threads
   PRIVATE hwy::hwy nlohmann_json::nlohmann_json PkgConfig::lockstep_sodium PkgConfig::lockstep_xxhash
@@ -21,4 +21,12 @@ include(CheckLibraryExists)
 check_library_exists("${lockstep_xxhash_LINK_LIBRARIES}" XXH3_64bits_withSeed_dispatch "" LOCKSTEP_XXHASH_DISPATCHES)
 if(LOCKSTEP_XXHASH_DISPATCHES)
   set_source_files_properties(hash.cpp PROPERTIES COMPILE_DEFINITIONS LOCKSTEP_XXHASH_DISPATCHES)
+endif()
+
+# The CUDA module is found as the plug-ins are, from wherever the library or the command lies.
+file(RELATIVE_PATH libraries_from_programs ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+set_property(SOURCE device/gpu.cpp APPEND PROPERTY
+  COMPILE_DEFINITIONS LOCKSTEP_LIBRARIES_FROM_PROGRAMS="${libraries_from_programs}")
+if(LOCKSTEP_BUILD_PLUGINS)
+  add_subdirectory(device/cuda)
 endif()

@@ -1,8 +1,9 @@
 // One narrow float to and from float32. Without branches, so that loops over these vectorise.
 #pragma once
 
-#include <bit>
 #include <cstdint>
+
+#include "lib/kernels/anywhere.hpp"
 
 namespace lockstep {
 
@@ -12,32 +13,30 @@ struct FloatFormat {
   using Bits = Storage;
 
   /// Rounds to nearest, ties to even. Overflow gives infinity, or NaN where there is none.
-  static constexpr Bits narrow(float value) {
-    const auto bits = std::bit_cast<std::uint32_t>(value);
+  LOCKSTEP_ANYWHERE static constexpr Bits narrow(float value) {
+    const auto bits = same_bits<std::uint32_t>(value);
     const std::uint32_t magnitude = bits & 0x7fffffffU;
     const std::uint32_t odd = (magnitude >> shift) & 1U;
     std::uint32_t code = (magnitude - rebias + (1U << (shift - 1)) - 1U + odd) >> shift;
     if constexpr (rebias != 0) {
       // Adding a number whose last place is our smallest subnormal makes the hardware round.
-      const float shifted = std::bit_cast<float>(magnitude) + std::bit_cast<float>(subnormal_anchor);
-      code =
-          magnitude < rebias + (1U << 23) ? std::bit_cast<std::uint32_t>(shifted) - subnormal_anchor : code;
+      const float shifted = same_bits<float>(magnitude) + same_bits<float>(subnormal_anchor);
+      code = magnitude < rebias + (1U << 23) ? same_bits<std::uint32_t>(shifted) - subnormal_anchor : code;
     }
     code = code > overflow ? overflow : code;
     code = magnitude > 0x7f800000U ? nan : code;
     return static_cast<Bits>(code | (bits >> 31 << sign_position));
   }
 
-  static constexpr float widen(Bits narrow_bits) {
+  LOCKSTEP_ANYWHERE static constexpr float widen(Bits narrow_bits) {
     const std::uint32_t code = narrow_bits & nan;
     std::uint32_t bits = (code << shift) + rebias;
     if constexpr (rebias != 0) {
-      const float subnormal =
-          std::bit_cast<float>(subnormal_anchor + code) - std::bit_cast<float>(subnormal_anchor);
-      bits = code < (1U << mantissa_bits) ? std::bit_cast<std::uint32_t>(subnormal) : bits;
+      const float subnormal = same_bits<float>(subnormal_anchor + code) - same_bits<float>(subnormal_anchor);
+      bits = code < (1U << mantissa_bits) ? same_bits<std::uint32_t>(subnormal) : bits;
       bits = code >= overflow ? bits | 0x7f800000U : bits;
     }
-    return std::bit_cast<float>(bits | (std::uint32_t{narrow_bits} >> sign_position << 31));
+    return same_bits<float>(bits | (std::uint32_t{narrow_bits} >> sign_position << 31));
   }
 
  private:

@@ -3,6 +3,8 @@
 #include <array>
 #include <cmath>
 
+#include "lib/kernels/terms.hpp"
+
 // The same targets as simd.cpp.
 #define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_SSE4 | HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128)
 #undef HWY_TARGET_INCLUDE
@@ -20,32 +22,26 @@ namespace hn = hwy::HWY_NAMESPACE;
 
 void accumulate(float* sums, const float* values, std::size_t count, float weight, bool add) {
   if (add) {
-    for (std::size_t i = 0; i < count; ++i) sums[i] += weight * values[i];
+    for (std::size_t i = 0; i < count; ++i) sums[i] = add_term(sums[i], weight, values[i]);
   } else {
-    for (std::size_t i = 0; i < count; ++i) sums[i] = weight * values[i];
+    for (std::size_t i = 0; i < count; ++i) sums[i] = first_term(weight, values[i]);
   }
 }
 
 bool accumulate_fixed(std::int64_t* HWY_RESTRICT sums, const float* HWY_RESTRICT values, std::size_t count,
                       double weight, double bound, bool add) {
-  // Adding a number whose last place is one unit makes the hardware round; AVX2 has no such conversion.
-  constexpr double anchor = 0x1.8p52 * fixed_point_unit;
-  constexpr auto anchor_bits = __builtin_bit_cast(std::int64_t, anchor);
   const std::int64_t kept = add ? -1 : 0;
   std::int64_t rejected = 0;
   for (std::size_t i = 0; i < count; ++i) {
-    const double term = weight * values[i];
-    const std::int64_t fits = std::fabs(term) < bound ? -1 : 0;
-    sums[i] =
-        (sums[i] & kept) + ((__builtin_bit_cast(std::int64_t, term + anchor) & fits) - (anchor_bits & fits));
-    rejected |= ~fits;
+    const FixedTerm term = fixed_term(weight, values[i], bound);
+    sums[i] = (sums[i] & kept) + term.units;
+    rejected |= term.rejected;
   }
   return rejected == 0;
 }
 
 void from_fixed(float* HWY_RESTRICT values, const std::int64_t* HWY_RESTRICT sums, std::size_t count) {
-  constexpr auto unit = static_cast<float>(fixed_point_unit);
-  for (std::size_t i = 0; i < count; ++i) values[i] = static_cast<float>(sums[i]) * unit;
+  for (std::size_t i = 0; i < count; ++i) values[i] = float_of_fixed(sums[i]);
 }
 
 double sum_of_squares(const float* values, std::size_t count) {
@@ -63,7 +59,7 @@ double sum_of_squares(const float* values, std::size_t count) {
   }
   const auto all = hn::Add(hn::Add(sums[0], sums[1]), hn::Add(sums[2], sums[3]));
   double total = hn::GetLane(hn::SumOfLanes(wide, all));
-  for (; i < count; ++i) total += static_cast<double>(values[i]) * values[i];
+  for (; i < count; ++i) total += square_of(values[i]);
   return total;
 }
 

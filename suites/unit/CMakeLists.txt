@@ -25,6 +25,9 @@ function(lockstep_unit_tests folder room)
 endfunction()
 
 lockstep_unit_tests(lib lockstep_lib)
+lockstep_unit_tests(lib/device lockstep_lib)
+target_sources(unit_lib_device PRIVATE ../checks/oracle/numbers.cpp)
+target_link_libraries(unit_lib_device PRIVATE cpu_grid)
 
 # The verifier is a library apart so that it keeps the optimiser.
 add_library(plan_verifier STATIC collectives/plans/verifier/rules.cpp collectives/plans/verifier/verifier.cpp)
