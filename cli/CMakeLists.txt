@@ -2,7 +2,7 @@ find_package(CLI11 2.1 REQUIRED)
 
 lockstep_room(cli bench commands qualify support)
 if(TARGET lockstep_models)
-  target_sources(lockstep_cli PRIVATE training/job_flags.cpp)
+  target_sources(lockstep_cli PRIVATE training/job_flags.cpp training/recovery_flags.cpp)
 endif()
 target_link_libraries(lockstep_cli PUBLIC lockstep_collectives PRIVATE CLI11::CLI11)
 foreach(room lockstep_suites lockstep_bench lockstep_models)

@@ -10,7 +10,7 @@ endif()
 find_package(hwy 1.0.3 REQUIRED)
 find_package(nlohmann_json 3.10 REQUIRED)
 
-lockstep_room(models data nn nn/convolution nn/layers training training/strategies)
+lockstep_room(models data nn nn/convolution nn/layers training training/checkpoints training/strategies)
 target_include_directories(lockstep_models SYSTEM PRIVATE ${LOCKSTEP_DNNL_INCLUDE_DIR})
 target_link_libraries(lockstep_models
   PUBLIC lockstep_collectives ZLIB::ZLIB

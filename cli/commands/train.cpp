@@ -1,11 +1,10 @@
-#include <unistd.h>
-
 #include "cli/commands/commands.hpp"
 #include "lib/fail.hpp"
 
 #ifdef LOCKSTEP_HAS_MODELS
 
 #include "cli/training/job_flags.hpp"
+#include "cli/training/recovery_flags.hpp"
 #include "lib/text.hpp"
 #include "models/training/optimizer.hpp"
 #include "models/training/schedule.hpp"
@@ -74,7 +73,7 @@ void refuse_idle_flags(const Flags& flags, const TrainingConfig& config) {
   needs("--init", !config.init.empty(), "a file");
 }
 
-void parse_training(const Arguments& arguments, TrainingJobFlags& given) {
+void parse_training(const Arguments& arguments, TrainingJobFlags& given, RecoveryFlags& recovery) {
   Flags flags("lockstep train", "Trains a reference model on several ranks.");
   TrainingConfig& config = given.job.config = {.data = default_data(), .micro_batch = 0};
   Choices choices;
@@ -82,40 +81,40 @@ void parse_training(const Arguments& arguments, TrainingJobFlags& given) {
   add_run_flags(flags, config, choices);
   add_optimizer_flags(flags, config.optimizer, config.schedule);
   add_strategy_flags(flags, config.strategy);
+  recovery.add(flags);
   flags.parse(arguments);
-  refuse_idle_flags(flags, config);
   given.settle();
 
   if (flags.given("--steps") && !flags.given("--epochs")) config.epochs = 0;
-  if (!flags.given("--micro-batch")) config.micro_batch = default_micro_batch(config, given.job.ranks);
+  if (!flags.given("--micro-batch")) config.micro_batch = default_micro_batch(config, recovery.most_ranks());
   if (!flags.given("--lr") && config.optimizer.name == "adamw") config.schedule.rate = default_adamw_rate;
   config.shuffle = !choices.no_shuffle;
   config.evaluate = !choices.no_evaluate;
-  check_training(config, given.job.ranks);
+  recovery.settle(flags);
+  refuse_idle_flags(flags, config);
+  check_training(config, given.job.ranks, recovery.resumed());
 }
 
 }  // namespace
 
 Status train_command(const Arguments& arguments) {
+  Progress progress;
   TrainingJobFlags given;
-  parse_training(arguments, given);
+  TrainingJob& job = given.job;
+  job.on_progress = [&](std::string_view line) { progress.show(line); };
+  job.on_notice = [&](std::string_view line) { progress.warn(fmt::format("lockstep: {}", line)); };
+  RecoveryFlags recovery(job);
+  parse_training(arguments, given, recovery);
   const Availability library = given.require_method();
-  const std::string& out = given.common.out;
-  if (!out.empty() && access((out + "/weights.safetensors").c_str(), F_OK) == 0) {
-    refuse("'{}' holds the weights of an earlier run, which are never overwritten; give --out another folder",
-           out);
-  }
   RunFolder run("train", arguments, given.common.out);
   run.describe(given.method, library);
 
-  TrainingJob& job = given.job;
   job.config.history = run.folder();
   job.config.save = run.folder() + "/weights.safetensors";
-  Progress progress;
-  job.on_progress = [&](std::string_view line) { progress.show(line); };
+  recovery.move_into(run);
   const auto [outcome, summary] = run_training(job, run.sink());
 
-  if (summary) progress.print(describe_training(*summary));
+  summary ? progress.print(describe_training(*summary)) : recovery.say_how_to_resume();
   return given.finish(outcome, "train", run, progress);
 }
 

@@ -31,6 +31,17 @@ bool make_folder(const std::string& folder) {
   return made;
 }
 
+/// Whether it has what a run leaves beside its results. The folder of checkpoints may have been made ready,
+/// as a link to another disk.
+bool holds_products(const std::filesystem::path& folder) {
+  std::error_code error;
+  for (std::filesystem::directory_iterator file(folder / "checkpoints", error), end; file != end;
+       file.increment(error)) {
+    if (file->path().extension() == ".safetensors") return true;
+  }
+  return exists(folder / "report.html", error) || exists(folder / "weights.safetensors", error);
+}
+
 bool is_tuning_variable(std::string_view name) {
   constexpr std::array prefixes{
       "NCCL_", "OMPI_MCA_",  "MPIR_CVAR_",           "I_MPI_",         "UCX_", "FI_", "GLOO_",
@@ -48,10 +59,10 @@ bool is_tuning_variable(std::string_view name) {
 ResultsFile::ResultsFile(std::string folder) : folder_(std::move(folder)) {
   make_folder(folder_);
   const std::string path = folder_ + "/results.jsonl";
-  const bool has_report = access((folder_ + "/report.html").c_str(), F_OK) == 0;
-  if (!has_report)
+  const bool is_taken = holds_products(folder_);
+  if (!is_taken)
     file_ = Descriptor(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_APPEND | O_CLOEXEC, 0666));
-  if (has_report || (!file_ && errno == EEXIST)) {
+  if (is_taken || (!file_ && errno == EEXIST)) {
     refuse("'{}' holds an earlier run, which is never overwritten; give --out another folder", folder_);
   }
   if (!file_) refuse("cannot write '{}': {}", path, errno_text(errno));

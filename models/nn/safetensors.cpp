@@ -116,8 +116,7 @@ Entry read_entry(const InputFile& file, const std::string& name, const Json& fie
 }
 
 /// In the order of their bytes, which they cover once.
-std::vector<Entry> read_entries(InputFile& file) {
-  const Json header = read_header(file);
+std::vector<Entry> read_entries(const InputFile& file, const Json& header) {
   std::vector<Entry> entries;
   for (const auto& item : header.items()) {
     if (item.key() != metadata_key) entries.push_back(read_entry(file, item.key(), item.value()));
@@ -138,7 +137,13 @@ std::vector<Entry> read_entries(InputFile& file) {
 
 SafetensorsFile::SafetensorsFile(const std::filesystem::path& path) {
   InputFile file(path);
-  std::vector<Entry> entries = read_entries(file);
+  const Json header = read_header(file);
+  if (const auto found = header.find(metadata_key); found != header.end() && found->is_object()) {
+    for (const auto& item : found->items()) {
+      if (item.value().is_string()) metadata_.emplace(item.key(), item.value().get<std::string>());
+    }
+  }
+  std::vector<Entry> entries = read_entries(file, header);
   const std::uint64_t bytes = entries.empty() ? 0 : entries.back().end;
   data_ = file.read(bytes);
   if (data_.size() < bytes) {

@@ -27,10 +27,13 @@ class SafetensorsFile {
   ~SafetensorsFile() = default;
 
   [[nodiscard]] const std::vector<StoredTensor>& tensors() const { return tensors_; }
+  /// Its entries that are texts, as the format says that all are.
+  [[nodiscard]] const std::map<std::string, std::string>& metadata() const { return metadata_; }
 
  private:
   std::vector<std::uint8_t> data_;
   std::vector<StoredTensor> tensors_;
+  std::map<std::string, std::string> metadata_;
 };
 
 /// For a tensor that was read from a file. `out` must be of its size.

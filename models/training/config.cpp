@@ -10,23 +10,17 @@
 namespace lockstep {
 namespace {
 
+/// Those that decide the result, and so cannot change when a run is resumed.
 template <class Config, class Visit>
-void each_field(Config& c, Visit visit) {
+void each_deciding_field(Config& c, Visit visit) {
   visit("model", c.model);
-  visit("data", c.data);
-  visit("synthetic_samples", c.synthetic_samples);
   visit("init", c.init);
-  visit("save", c.save);
-  visit("history", c.history);
-  visit("epochs", c.epochs);
-  visit("steps", c.steps);
   visit("batch", c.batch);
   visit("micro_batch", c.micro_batch);
   visit("seed", c.seed);
   visit("shuffle", c.shuffle);
   visit("exact", c.exact);
   visit("sync_bn", c.sync_batch_norm);
-  visit("evaluate", c.evaluate);
   visit("optimizer", c.optimizer.name);
   visit("momentum", c.optimizer.momentum);
   visit("nesterov", c.optimizer.nesterov);
@@ -37,11 +31,53 @@ void each_field(Config& c, Visit visit) {
   visit("warmup", c.schedule.warmup);
   visit("decay_every", c.schedule.decay_every);
   visit("decay_factor", c.schedule.decay_factor);
+}
+
+template <class Config, class Visit>
+void each_stored_field(Config& c, Visit visit) {
+  each_deciding_field(c, visit);
+  visit("data", c.data);
+  visit("epochs", c.epochs);
+  visit("steps", c.steps);
+  visit("checkpoint_every", c.recovery.checkpoint_every);
+}
+
+template <class Config, class Visit>
+void each_field(Config& c, Visit visit) {
+  each_stored_field(c, visit);
+  visit("synthetic_samples", c.synthetic_samples);
+  visit("save", c.save);
+  visit("history", c.history);
+  visit("evaluate", c.evaluate);
   visit("strategy", c.strategy.name);
   visit("bucket_bytes", c.strategy.buckets.bytes);
   visit("overlap", c.strategy.buckets.overlap);
   visit("sync_every", c.strategy.sync_every);
   visit("density", c.strategy.density);
+  visit("in_place", c.recovery.in_place);
+  visit("commit_interval", c.recovery.commit_interval);
+  visit("checkpoints", c.recovery.checkpoints);
+  visit("resume", c.recovery.resume);
+  visit("generation", c.recovery.generation);
+}
+
+template <class T>
+T field_of(const Record& record, std::string_view key) {
+  if constexpr (std::is_same_v<T, std::string>) {
+    return record.text(key);
+  } else if constexpr (std::is_same_v<T, bool>) {
+    return record.flag(key);
+  } else if constexpr (std::is_same_v<T, double>) {
+    return record.number(key);
+  } else {
+    return static_cast<T>(record.integer(key));
+  }
+}
+
+std::string flag_of(std::string_view key) {
+  std::string flag = key == "shuffle" ? "--no-shuffle" : fmt::format("--{}", key);
+  std::ranges::replace(flag, '_', '-');
+  return flag;
 }
 
 void check_optimizer(const OptimizerConfig& optimizer, const ScheduleConfig& schedule) {
@@ -74,6 +110,9 @@ void check_config(const TrainingConfig& config) {
   if (config.exact && !lossless) {
     refuse("--exact needs a lossless strategy, and {} depends on the number of ranks", config.strategy.name);
   }
+  if (config.recovery.in_place || !config.recovery.checkpoints.empty() || !config.recovery.resume.empty()) {
+    require_replicated(config.strategy.name, "recovery");
+  }
   if (config.strategy.density <= 0 || config.strategy.density > 1) {
     refuse("--density must be above 0 and at most 1, not {}", config.strategy.density);
   }
@@ -88,18 +127,33 @@ Record to_record(const TrainingConfig& config) {
 
 TrainingConfig training_config_from(const Record& record) {
   TrainingConfig config;
-  each_field(config, [&]<class T>(std::string_view key, T& value) {
-    if constexpr (std::is_same_v<T, std::string>) {
-      value = record.text(key);
-    } else if constexpr (std::is_same_v<T, bool>) {
-      value = record.flag(key);
-    } else if constexpr (std::is_same_v<T, double>) {
-      value = record.number(key);
-    } else {
-      value = static_cast<T>(record.integer(key));
+  each_field(config, [&]<class T>(std::string_view key, T& value) { value = field_of<T>(record, key); });
+  return config;
+}
+
+Record stored_settings(const TrainingConfig& config) {
+  Record record;
+  each_stored_field(config, [&](std::string_view key, const auto& value) { record.set(key, value); });
+  return record;
+}
+
+void adopt_settings(TrainingConfig& config, const Record& stored,
+                    const std::function<bool(const std::string& flag)>& is_given) {
+  each_deciding_field(config, [&]<class T>(std::string_view key, const T& value) {
+    const std::string flag = flag_of(key);
+    const T earlier = field_of<T>(stored, key);
+    if (!is_given(flag) || value == earlier) return;
+    const std::string text = std::is_same_v<T, bool> ? "" : fmt::format("{}", earlier);
+    refuse("{} decides the result, and the checkpoint's run had {}; leave the flag out to resume it", flag,
+           text.empty() ? "none" : text);
+  });
+  // The two limits are one setting, since the run ends at whichever comes first.
+  const bool has_length = is_given("--epochs") || is_given("--steps");
+  each_stored_field(config, [&]<class T>(std::string_view key, T& value) {
+    if (!(key == "epochs" || key == "steps" ? has_length : is_given(flag_of(key)))) {
+      value = field_of<T>(stored, key);
     }
   });
-  return config;
 }
 
 }  // namespace lockstep

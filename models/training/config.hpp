@@ -38,6 +38,21 @@ struct StrategyConfig {
   double density = 0.01;
 };
 
+/// How a run outlives its workers. None of it changes the result.
+struct RecoveryConfig {
+  /// Whether the workers form an ElasticGroup.
+  bool in_place = false;
+  int commit_interval = 1;
+  /// The folder for checkpoints; empty for none.
+  std::string checkpoints;
+  /// In steps. Zero goes by the time.
+  std::int64_t checkpoint_every = 0;
+  /// The checkpoint to start from, if any.
+  std::string resume;
+  /// Where this launch starts counting generations: above those of the launches before it.
+  std::int64_t generation = 0;
+};
+
 struct TrainingConfig {
   static constexpr std::int64_t most_batch = 1 << 20;
   static constexpr std::int64_t most_steps = std::int64_t{1} << 40;
@@ -70,6 +85,7 @@ struct TrainingConfig {
   OptimizerConfig optimizer;
   ScheduleConfig schedule;
   StrategyConfig strategy;
+  RecoveryConfig recovery;
 
   [[nodiscard]] std::int64_t total_steps(std::int64_t steps_per_epoch) const {
     const std::int64_t of_epochs = epochs * steps_per_epoch;
@@ -84,5 +100,12 @@ void check_config(const TrainingConfig& config);
 
 Record to_record(const TrainingConfig& config);
 TrainingConfig training_config_from(const Record& record);
+
+/// What a checkpoint keeps of the settings.
+Record stored_settings(const TrainingConfig& config);
+/// Takes the stored settings, but for those whose flag `is_given`. Refuses a given one that differs and
+/// decides the result.
+void adopt_settings(TrainingConfig& config, const Record& stored,
+                    const std::function<bool(const std::string& flag)>& is_given);
 
 }  // namespace lockstep

@@ -1,20 +1,23 @@
 #include "models/training/history_log.hpp"
 
-#include "lib/fail.hpp"
+#include "collectives/launch/worker.hpp"
+#include "models/training/failure.hpp"
 
 namespace lockstep {
 
-HistoryLog::HistoryLog(const Trainer& trainer, const Communicator& comm, std::size_t epoch_samples,
-                       const StateDigests& first)
+HistoryLog::HistoryLog(const Trainer& trainer, const Communicator& comm, std::int64_t generation,
+                       std::size_t epoch_samples, const StateDigests& first)
     : state_(trainer.state()),
       optimizer_(find_strategy(trainer.config().strategy.name).optimizer),
-      writer_(trainer.config().history, {.rank = comm.rank(),
-                                         .ranks = comm.size(),
-                                         .exact = trainer.config().exact,
-                                         .method = comm.method(),
-                                         .epoch_samples = epoch_samples,
-                                         .window_samples = trainer.config().batch,
-                                         .state = shared_state(first)}) {
+      writer_(spooled(trainer.config().history), {.rank = comm.rank(),
+                                                  .ranks = comm.size(),
+                                                  .generation = generation,
+                                                  .first_step = state_.steps + 1,
+                                                  .exact = trainer.config().exact,
+                                                  .method = comm.method(),
+                                                  .epoch_samples = epoch_samples,
+                                                  .window_samples = trainer.config().batch,
+                                                  .state = shared_state(first)}) {
   check();
 }
 
@@ -62,7 +65,7 @@ history::State HistoryLog::shared_state(const StateDigests& digests) const {
 }
 
 void HistoryLog::check() const {
-  if (!writer_.error().empty()) fail(ErrorCode::aborted, "{}", writer_.error());
+  if (!writer_.error().empty()) throw TrainingFailure(writer_.error());
 }
 
 }  // namespace lockstep

@@ -6,12 +6,12 @@
 namespace lockstep {
 
 /// Writes one rank's history, with only what the strategy keeps alike on all ranks. Each call throws
-/// `aborted` if the file cannot be written, since a run without its evidence cannot be judged.
+/// TrainingFailure if the file cannot be written, since a run without its evidence cannot be judged.
 class HistoryLog {
  public:
-  /// The trainer must outlive it. `first` is what its start() returned.
-  HistoryLog(const Trainer& trainer, const Communicator& comm, std::size_t epoch_samples,
-             const StateDigests& first);
+  /// The trainer must outlive it. `first` is what its start() or connect() returned.
+  HistoryLog(const Trainer& trainer, const Communicator& comm, std::int64_t generation,
+             std::size_t epoch_samples, const StateDigests& first);
 
   void intend(const StepPlan& plan);
   void commit(const StepPlan& plan, const StepResult& result);

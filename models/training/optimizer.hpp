@@ -28,6 +28,7 @@ class Optimizer {
 
   /// The velocities, or AdamW's means followed by its variances.
   [[nodiscard]] std::span<const float> moments() const { return moments_; }
+  [[nodiscard]] std::span<float> moments() { return moments_; }
 
  private:
   OptimizerConfig config_;

@@ -19,6 +19,7 @@ class ReplicaCheck {
   explicit ReplicaCheck(std::vector<std::string> part_names) : part_names_(std::move(part_names)) {}
 
   void note(std::int64_t step, const StateDigests& digests) { notes_.push_back({step, digests.parts}); }
+  void forget() { notes_.clear(); }
   [[nodiscard]] bool is_due() const { return notes_.size() >= period; }
   /// Collective. Forgets the notes, or throws `mismatch` on every rank, naming the first step, rank and
   /// tensor that differ from the majority's.

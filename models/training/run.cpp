@@ -1,108 +1,171 @@
 #include "models/training/run.hpp"
 
 #include <algorithm>
-#include <cmath>
 
+#include "collectives/engines/methods.hpp"
 #include "lib/fail.hpp"
-#include "lib/os/machine.hpp"
-#include "lib/text.hpp"
-#include "models/nn/weights_file.hpp"
-#include "models/training/trainer.hpp"
+#include "models/training/checkpoints/folder.hpp"
+#include "models/training/ledger.hpp"
 
 namespace lockstep {
 namespace {
 
-std::string time_text(double seconds) {
-  if (seconds < 100) return fmt::format("{:.0f} s", std::ceil(seconds));
-  return seconds < 6000 ? fmt::format("{:.0f} min", seconds / 60) : fmt::format("{:.1f} h", seconds / 3600);
-}
+/// Restarts in a row from the same step.
+constexpr int most_fruitless_restarts = 8;
 
-std::string progress_text(const Record& step) {
-  const std::int64_t done = step.integer("step");
-  const std::int64_t total = step.integer("steps");
-  const double left = step.number("seconds") / static_cast<double>(done) * static_cast<double>(total - done);
-  return fmt::format("step {}/{}, loss {:.4f}, {} left", done, total, step.number("loss"), time_text(left));
-}
+/// A training job from its first launch to its last.
+class Campaign {
+ public:
+  Campaign(const TrainingJob& training, const RecordSink& sink)
+      : training_(training),
+        sink_(sink),
+        config_(training.config),
+        ranks_(training.ranks),
+        in_place_(recovers_in_place(training)),
+        limit_(training.time_limit.value_or(Deadline::longest)),
+        first_step_(config_.recovery.resume.empty() ? 0 : read_checkpoint(config_.recovery.resume).steps),
+        ledger_(sink, lag(), first_step_) {
+    config_.recovery.in_place = in_place_;
+  }
 
-/// Judges the digests that came by the ranks' own path, and so owe nothing to the library under test.
-void judge_replicas(const std::vector<std::string>& digests, TrainingResult& result, Record& summary) {
-  const auto odd = std::ranges::find_if(digests, [&](const std::string& text) { return text != digests[0]; });
-  const bool equal = odd == digests.end();
-  summary.set("replicas_equal", equal);
-  if (equal) return;
-  result.outcome.kind = Outcome::Kind::failed;
-  result.outcome.rank = static_cast<int>(odd - digests.begin());
-  result.outcome.cause = fmt::format("rank {} ended with the weights digest {}, and rank 0 with {}",
-                                     result.outcome.rank, *odd, digests[0]);
-}
+  TrainingResult run() {
+    Outcome outcome = launch();
+    while (training_.elastic && !in_place_ && prepare_restart(outcome)) outcome = launch();
+    ledger_.close();
+    return judge(std::move(outcome));
+  }
+
+ private:
+  /// How many steps a reset may undo.
+  [[nodiscard]] std::optional<std::int64_t> lag() const {
+    if (!training_.elastic) return 0;
+    return in_place_ ? std::optional<std::int64_t>(config_.recovery.commit_interval) : std::nullopt;
+  }
+
+  void notify(const std::string& line) const {
+    if (training_.on_notice) training_.on_notice(line);
+  }
+
+  Outcome launch() {
+    const Record task = to_record(config_);
+    Job job{.command = worker_command("train", task), .ranks = ranks_, .options = training_.options};
+    if (training_.time_limit) job.time_limit = restarts_ == 0 ? *training_.time_limit : limit_.left();
+    if (in_place_) job.elastic = training_.elastic;
+    job.gather = config_.history;
+    job.on_record = [this](int /*worker*/, const Record& record) { take(record); };
+    if (training_.adjust) training_.adjust(job, task);
+    return run_job(job);
+  }
+
+  void take(const Record& record) {
+    ledger_.take(record);
+    const std::string kind = record.kind();
+    if (kind == "step" && training_.on_progress) training_.on_progress(ledger_.progress_text(record));
+    if (kind != "checkpoint") return;
+    // One line for a disk that stays full.
+    if (!std::exchange(cannot_write_, record.has("error")) && cannot_write_) {
+      notify(fmt::format("no checkpoint of step {}, and the earlier ones stay: {}", record.integer("step"),
+                         record.text("error")));
+    }
+  }
+
+  /// False if the job ends here, and the outcome then says why.
+  bool prepare_restart(Outcome& outcome) {
+    const bool was_lost = outcome.kind == Outcome::Kind::failed || outcome.kind == Outcome::Kind::timed_out;
+    if (!was_lost || ledger_.failure() || is_concluded() || limit_.left() < Seconds(0.1)) return false;
+    const Elasticity& rules = *training_.elastic;
+    const auto give_up = [&](const std::string& reason) {
+      outcome.cause = fmt::format("{}; last, {}", reason, outcome.cause);
+      return false;
+    };
+    if (restarts_++ == rules.max_resets) {
+      return give_up(fmt::format("the job passed its limit of {} resets", rules.max_resets));
+    }
+    if (!rules.replace && --ranks_ < rules.min_ranks) {
+      return give_up(fmt::format("the job fell below its minimum of {} ranks", rules.min_ranks));
+    }
+    ledger_.note_restart();
+    RecoveryConfig& recovery = config_.recovery;
+    const auto found =
+        latest_checkpoint(recovery.checkpoints, [&](const std::string& cause) { notify(cause); });
+    const std::int64_t step = found ? found->checkpoint.steps : 0;
+    if (step < first_step_) return give_up("no checkpoint of this run can be used");
+    fruitless_ = std::exchange(restart_step_, step) == step ? fruitless_ + 1 : 0;
+    if (fruitless_ == most_fruitless_restarts)
+      return give_up("the job keeps failing before its next checkpoint");
+    recovery.resume = found ? found->path : "";
+    ++recovery.generation;
+    notify(fmt::format("{}; {} cannot go on after that, so the job restarts on {} ranks from {}",
+                       outcome.cause, find_method(training_.options).name, ranks_,
+                       found ? fmt::format("step {}, in '{}'", step, found->path) : "its beginning"));
+    return true;
+  }
+
+  /// Rank 0 reports its summary only once it has saved the weights.
+  [[nodiscard]] bool is_concluded() const { return ledger_.summaries().contains(0); }
+
+  TrainingResult judge(Outcome outcome) {
+    const auto& failure = ledger_.failure();
+    const bool has_diverged = failure && failure->code == ErrorCode::mismatch;
+    if (training_.elastic && is_concluded()) outcome = {.failed_hosts = outcome.failed_hosts};
+    const bool has_finished = outcome.kind == Outcome::Kind::finished && is_concluded();
+    if (failure && (has_diverged || !has_finished) && outcome.kind != Outcome::Kind::interrupted) {
+      const bool is_lacking = failure->code == ErrorCode::unsupported;
+      outcome.kind = is_lacking ? Outcome::Kind::unavailable : Outcome::Kind::failed;
+      if (outcome.cause.find(failure->message) == std::string::npos) outcome.cause = failure->message;
+    }
+    TrainingResult result{std::move(outcome)};
+    if (result.outcome.kind != Outcome::Kind::finished) return result;
+    if (!is_concluded()) fail(ErrorCode::aborted, "rank 0 ended without reporting its weights");
+    result.summary = ledger_.summaries().at(0);
+    result.summary->set("samples_per_second", ledger_.samples_per_second());
+    judge_replicas(result.outcome, *result.summary);
+    sink_(*result.summary);
+    return result;
+  }
+
+  /// Judges the digests that came by the ranks' own path, and so owe nothing to the library under test.
+  void judge_replicas(Outcome& outcome, Record& summary) const {
+    const std::string first = summary.text("weights_digest");
+    const auto odd = std::ranges::find_if(
+        ledger_.summaries(), [&](const auto& entry) { return entry.second.text("weights_digest") != first; });
+    const bool equal = odd == ledger_.summaries().end();
+    summary.set("replicas_equal", equal);
+    if (equal) return;
+    outcome.kind = Outcome::Kind::failed;
+    outcome.rank = odd->first;
+    outcome.cause = fmt::format("rank {} ended with the weights digest {}, and rank 0 with {}", odd->first,
+                                odd->second.text("weights_digest"), first);
+  }
+
+  const TrainingJob& training_;
+  const RecordSink& sink_;
+  /// These two are the next launch's.
+  TrainingConfig config_;
+  int ranks_;
+  bool in_place_;
+  Deadline limit_;
+  std::int64_t first_step_;
+  Ledger ledger_;
+  int restarts_ = 0;
+  int fruitless_ = 0;
+  std::int64_t restart_step_ = -1;
+  bool cannot_write_ = false;
+};
 
 }  // namespace
 
-std::string default_data() {
-  const std::string debian = "/usr/share/datasets/fashion-mnist";
-  std::error_code error;
-  return std::filesystem::is_directory(debian, error) ? debian : std::string(TrainingConfig::synthetic);
+bool recovers_in_place(const TrainingJob& training) {
+  if (!training.elastic) return false;
+  const Method method = find_method(training.options);
+  if (method.plugin.empty()) return true;
+  const Availability vendor = probe(method, training.options);
+  if (vendor.recovery.creates && vendor.launcher.empty()) return true;
+  return vendor.recovery.shrinks && !training.elastic->replace;
 }
-
-Dataset load_training_data(const TrainingConfig& config) {
-  if (config.data != TrainingConfig::synthetic) return load_dataset(config.data);
-  SyntheticOptions options{.train_samples = config.synthetic_samples};
-  if (!config.evaluate) options.test_samples = 0;
-  return synthetic_dataset(options);
-}
-
-void check_training(const TrainingConfig& config, int ranks) {
-  check_config(config);
-  const std::uint64_t available = available_memory();
-  const Dataset data = load_training_data(config);
-  NetworkOptions options = network_options(config, data);
-  const Footprint footprint = [&] {
-    try {
-      return footprint_of(options);
-    } catch (const Error& error) {
-      fail(error.code(), "cannot train on '{}': {}", config.data, error.what());
-    }
-  }();
-  // The weights, a pass's gradient, the sums and the optimizer's state, at the least.
-  const std::uint64_t each = 4 * footprint.parameter_bytes + options.max_samples * footprint.sample_bytes +
-                             data.train.pixels.size() + data.test.pixels.size();
-  if (each > available / ranks) {
-    refuse(
-        "{} ranks need at least {} each for {} and its data, and {} is free; use fewer --ranks or a smaller "
-        "--micro-batch",
-        ranks, format_size(each), config.model, format_size(available));
-  }
-  if (config.init.empty()) return;
-  options.max_samples = 1;
-  Network network(options);
-  load_weights(network, config.init);
-}
-
-bool has_spare_cores(int ranks) { return ranks > 1 && usable_cores() >= 2 * ranks; }
 
 TrainingResult run_training(const TrainingJob& training, const RecordSink& sink) {
-  Job job{.command = worker_command("train", to_record(training.config)),
-          .ranks = training.ranks,
-          .options = training.options,
-          .time_limit = training.time_limit};
-  std::vector<std::string> digests(training.ranks);
-  std::optional<Record> summary;
-  job.on_record = [&](int rank, const Record& record) {
-    if (record.kind() == "step") {
-      sink(record);
-      if (training.on_progress) training.on_progress(progress_text(record));
-    } else if (record.kind() == "training") {
-      digests.at(rank) = record.text("weights_digest");
-      if (rank == 0) summary = record;
-    }
-  };
-  TrainingResult result{run_job(job)};
-  if (result.outcome.kind != Outcome::Kind::finished) return result;
-  if (!summary) fail(ErrorCode::aborted, "rank 0 ended without reporting its weights");
-  judge_replicas(digests, result, *summary);
-  sink(*summary);
-  result.summary = summary;
-  return result;
+  return Campaign(training, sink).run();
 }
 
 std::string describe_training(const Record& summary) {

@@ -7,13 +7,15 @@
 
 namespace lockstep {
 
+struct Checkpoint;
+
 /// Fashion-MNIST where Debian's package puts it, or else TrainingConfig::synthetic.
 std::string default_data();
 Dataset load_training_data(const TrainingConfig& config);
 
 /// Refuses whatever would stop the ranks before their first step: bad settings, data or weights, and a job
 /// too large for this machine. It reads the whole dataset.
-void check_training(const TrainingConfig& config, int ranks);
+void check_training(const TrainingConfig& config, int ranks, const Checkpoint* resumed = nullptr);
 
 /// Whether each rank has a second core, without which sending during the backward pass only costs time.
 bool has_spare_cores(int ranks);
@@ -23,9 +25,19 @@ struct TrainingJob {
   int ranks = 2;
   Options options;
   std::optional<Seconds> time_limit;
+  /// A method that cannot re-form in place is restarted from the last checkpoint, if there is one.
+  std::optional<Elasticity> elastic;
   /// After each step, a line such as "step 120/1407, loss 0.512, 3 s left".
   std::function<void(std::string_view line)> on_progress;
+  /// A line about a restart or a checkpoint, which the user should see.
+  std::function<void(std::string_view line)> on_notice;
+  /// Called just before each launch, with the task that its workers get.
+  std::function<void(Job& job, const Record& task)> adjust;
 };
+
+/// Whether the job is elastic, on a method that goes on after a death without restarting the other workers.
+/// One that can only shrink does so unless lost workers are to be replaced.
+bool recovers_in_place(const TrainingJob& training);
 
 struct TrainingResult {
   /// It has finished only if all ranks did, and with equal weights.
@@ -34,8 +46,8 @@ struct TrainingResult {
   std::optional<Record> summary;
 };
 
-/// Sends `step` records, and last the `training` record, to the sink. The program must have train_worker
-/// under the name "train".
+/// Sends `step`, `reset` and `checkpoint` records, and last the `training` record, to the sink. The program
+/// must have train_worker under the name "train".
 TrainingResult run_training(const TrainingJob& training, const RecordSink& sink);
 
 /// One line for people, from a `training` record.

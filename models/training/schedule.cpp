@@ -23,4 +23,8 @@ double scheduled_rate(const ScheduleConfig& config, std::int64_t updates, std::i
   return config.rate;
 }
 
+bool depends_on_length(const ScheduleConfig& config) {
+  return config.name == "cosine" || (config.name == "step" && config.decay_every == 0);
+}
+
 }  // namespace lockstep

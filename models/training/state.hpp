@@ -5,6 +5,13 @@
 
 namespace lockstep {
 
+/// The last step, kept so that any rank can report it in place of one that died.
+struct StepTally {
+  double loss = 0;
+  std::int64_t ranks = 0;
+  std::int64_t skips_in_a_row = 0;
+};
+
 /// All that one step hands to the next. Under a strategy whose state is replicated, it changes only after
 /// the step's communication has succeeded, and is the same on every rank.
 struct TrainingState {
@@ -17,6 +24,7 @@ struct TrainingState {
   std::int64_t updates = 0;
   /// BatchNorm's num_batches_tracked before the first step.
   std::int64_t earlier_batches = 0;
+  StepTally tally;
   /// False between the averagings of a strategy that lets replicas drift.
   bool replicas_agree = true;
 };

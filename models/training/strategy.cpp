@@ -31,4 +31,15 @@ const StrategyKind& find_strategy(std::string_view name) {
   refuse("unknown strategy '{}'; choose from {}", name, join(strategy_names(), ", "));
 }
 
+void require_replicated(std::string_view name, std::string_view purpose) {
+  if (find_strategy(name).is_replicated()) return;
+  std::vector<std::string> names;
+  for (const StrategyKind& kind : all_strategies()) {
+    if (kind.is_replicated()) names.emplace_back(kind.name);
+  }
+  refuse(
+      "{} needs a --strategy whose state is replicated on every rank, and that of {} is not; choose from {}",
+      purpose, name, join(names, ", "));
+}
+
 }  // namespace lockstep

@@ -67,12 +67,17 @@ struct StrategyKind {
   /// Whether it makes the same update as one process would.
   bool lossless;
   OptimizerState optimizer;
+
+  /// Whether one rank holds all the state, which changes only after a step's communication has succeeded.
+  [[nodiscard]] bool is_replicated() const { return lossless && optimizer == OptimizerState::replicated; }
 };
 
 std::span<const StrategyKind> all_strategies();
 std::vector<std::string> strategy_names();
 /// Refuses an unknown name with the valid ones.
 const StrategyKind& find_strategy(std::string_view name);
+/// Refuses a strategy that is not replicated, in the name of what needs one.
+void require_replicated(std::string_view name, std::string_view purpose);
 
 MakeStrategy make_allreduce, make_multi_comm, make_reduce_broadcast, make_sharded, make_pserver,
     make_local_sgd, make_dgc;

@@ -9,6 +9,7 @@
 #include "lib/deadline.hpp"
 #include "lib/hash.hpp"
 #include "models/nn/weights_file.hpp"
+#include "models/training/checkpoints/snapshot.hpp"
 #include "models/training/schedule.hpp"
 
 namespace lockstep {
@@ -44,57 +45,94 @@ NetworkOptions network_options(const TrainingConfig& config, const Dataset& data
           .seed = config.seed};
 }
 
-struct Trainer::Parts {
-  Parts(Communicator& comm, const TrainingConfig& config, const Dataset& data, OnWait listener)
-      : on_wait(std::move(listener)), network(make_network(config, data, comm.rank())) {
-    if (on_wait) on_wait("setting up the strategy and its buffers");
-    strategy = find_strategy(config.strategy.name).make(comm, network.parameters().size(), config.strategy);
-  }
-
-  OnWait on_wait;
-  Network network;
-  std::unique_ptr<Strategy> strategy;
-};
+Trainer::Trainer(const TrainingConfig& config, const Dataset& data, OnWait on_wait, int rank)
+    : config_(config),
+      data_(data),
+      on_wait_(std::move(on_wait)),
+      sampler_(data.train.size(), config.batch, config.seed, config.shuffle),
+      state_{make_network(config, data, rank), Optimizer(config.optimizer, 0)},
+      replicas_(digest_part_names(state_.network)) {}
 
 Trainer::Trainer(Communicator& comm, const TrainingConfig& config, const Dataset& data, OnWait on_wait)
-    : Trainer(comm, config, data, Parts(comm, config, data, std::move(on_wait))) {}
+    : Trainer(config, data, std::move(on_wait), comm.rank()) {
+  link_to(comm);
+  state_.optimizer = Optimizer(config.optimizer, strategy()->owned().count);
+}
 
-Trainer::Trainer(Communicator& comm, const TrainingConfig& config, const Dataset& data, Parts parts)
-    : comm_(comm),
-      config_(config),
-      data_(data),
-      on_wait_(std::move(parts.on_wait)),
-      sampler_(data.train.size(), config.batch, config.seed, config.shuffle),
-      replicas_(digest_part_names(parts.network)),
-      observations_(comm, parts.network.buffers().size(), exact_terms(config)),
-      sums_(comm, sending_order(parts.network.parameter_tensors()),
-            {config.strategy.buckets.bytes, exact_terms(config), parts.strategy->padded_count()}),
-      strategy_(std::move(parts.strategy)),
-      state_{std::move(parts.network), Optimizer(config.optimizer, strategy_->owned().count)} {}
+// Any worker may be the first, so each makes the run's first state.
+Trainer::Trainer(const TrainingConfig& config, const Dataset& data, OnWait on_wait)
+    : Trainer(config, data, std::move(on_wait), 0) {
+  state_.optimizer = Optimizer(config.optimizer, state_.network.parameters().size());
+  if (!config.recovery.resume.empty()) {
+    restore(state_, read_checkpoint(config.recovery.resume));
+  } else if (!config.init.empty()) {
+    state_.earlier_batches = load_weights(state_.network, config.init);
+  }
+  warm_up(sampler_.batch(1).first(state_.network.options().max_samples));
+}
+
+void Trainer::link_to(Communicator& comm) {
+  wait_for("the strategy and its buffers");
+  const Network& network = state_.network;
+  auto made = find_strategy(config_.strategy.name).make(comm, network.parameters().size(), config_.strategy);
+  Observations observations(comm, network.buffers().size(), exact_terms(config_));
+  GradientSum gradient(comm, sending_order(network.parameter_tensors()),
+                       {config_.strategy.buckets.bytes, exact_terms(config_), made->padded_count()});
+  link_ = std::make_unique<Link>(Link{comm, std::move(observations), std::move(gradient), std::move(made)});
+}
+
+// A first pass compiles the layers' code, which is start-up and not training.
+void Trainer::warm_up(Sampler::Indices samples) {
+  data_.train.fill(samples, batch_);
+  state_.network.train(batch_);
+}
 
 StateDigests Trainer::start() {
   wait_for({});
   Network& network = state_.network;
-  if (comm_.rank() == 0 && !config_.init.empty())
+  if (!config_.recovery.resume.empty()) {
+    restore(state_, read_checkpoint(config_.recovery.resume));
+  } else if (comm().rank() == 0 && !config_.init.empty()) {
     state_.earlier_batches = load_weights(network, config_.init);
-  // A first pass compiles the layers' code, which is start-up and not training.
-  if (const StepPlan first = plan(); !first.micro_batches.empty()) {
-    data_.train.fill(first.micro_batches.front(), batch_);
-    network.train(batch_);
   }
+  if (const StepPlan first = plan(); !first.micro_batches.empty()) warm_up(first.micro_batches.front());
   wait_for("rank 0's weights");
-  copy_from_rank_zero(comm_, network.parameters());
-  copy_from_rank_zero(comm_, network.buffers());
+  copy_from_rank_zero(comm(), network.parameters());
+  copy_from_rank_zero(comm(), network.buffers());
+  if (comm().rank() != 0) state_.earlier_batches = 0;
+  comm().all_reduce(Buffer(&state_.earlier_batches, 1));
   StateDigests first = digests();
-  replicas_.note(0, first);
+  replicas_.note(state_.steps, first);
   return first;
+}
+
+std::vector<StatePart> Trainer::shared_state() {
+  return {{"weights", state_.network.parameters()},
+          {"buffers", state_.network.buffers()},
+          {"optimizer", state_.optimizer.moments()},
+          {"steps", Buffer(&state_.steps, 1)},
+          {"updates", Buffer(&state_.updates, 1)},
+          {"tally", Buffer(&state_.tally, sizeof(StepTally), DataType::uint8)}};
+}
+
+StateDigests Trainer::connect(Communicator& comm) {
+  link_to(comm);
+  StateDigests first = digests();
+  replicas_.forget();
+  replicas_.note(state_.steps, first);
+  return first;
+}
+
+void Trainer::disconnect() {
+  link_.reset();
+  wait_for({});
 }
 
 StepPlan Trainer::plan() {
   const std::int64_t step = state_.steps + 1;
   const Sampler::Indices batch = sampler_.batch(step);
   return {step, sampler_.epoch_of(step),
-          Sampler::deal(batch, config_.micro_batch, comm_.rank(), comm_.size()), batch.size(),
+          Sampler::deal(batch, config_.micro_batch, comm().rank(), comm().size()), batch.size(),
           sampler_.ends_epoch(step)};
 }
 
@@ -111,8 +149,9 @@ StepResult Trainer::step(const StepPlan& plan) {
   wait_for("the gradient");
   const std::span<const float> gradient = combine(round, result);
   if (!result.skipped) update(gradient, round, result);
-  sums_.next_window();
+  sums().next_window();
   state_.steps = plan.step;
+  state_.tally = {result.loss, comm().size(), result.skipped ? state_.tally.skips_in_a_row + 1 : 0};
 
   result.digests = digests();
   if (state_.replicas_agree) replicas_.note(plan.step, result.digests);
@@ -122,7 +161,7 @@ StepResult Trainer::step(const StepPlan& plan) {
 void Trainer::run_passes(const StepPlan& plan) {
   std::size_t passes = plan.micro_batches.size();
   // Each pass then joins one micro-batch of every rank, so all make as many as rank 0.
-  if (config_.sync_batch_norm) passes = ceil_div(plan.samples, config_.micro_batch * comm_.size());
+  if (config_.sync_batch_norm) passes = ceil_div(plan.samples, config_.micro_batch * comm().size());
   for (std::size_t i = 0; i < passes; ++i) {
     run_pass({.samples = i < plan.micro_batches.size() ? plan.micro_batches[i] : Sampler::Indices(),
               .weight = 1 / static_cast<double>(plan.samples),
@@ -136,47 +175,47 @@ void Trainer::run_pass(const Pass& pass) {
   const std::size_t count = network.parameters().size();
   const bool in_place = pass.is_first && !config_.exact;
   TrainingPass options{.scale = static_cast<float>(pass.weight),
-                       .gradient = in_place ? sums_.floats().first(count) : network.gradient()};
+                       .gradient = in_place ? sums().floats().first(count) : network.gradient()};
   options.on_gradient = [&](std::size_t tensor) {
     const TensorTable& tensors = network.parameter_tensors();
     take_gradient(tensors.size() - 1 - tensor, tensors[tensor].in(options.gradient), pass);
   };
-  if (config_.sync_batch_norm) options.sum_over_ranks = [&](std::span<double> sums) { sum_over_ranks(sums); };
+  if (config_.sync_batch_norm) options.sum_over_ranks = [&](std::span<double> own) { sum_over_ranks(own); };
 
   data_.train.fill(pass.samples, batch_);
   const Score score = network.train(batch_, options);
   if (pass.samples.empty()) return;
   const auto samples = static_cast<double>(pass.samples.size());
-  observations_.add(score.loss_sum / samples, network.batch_statistics(), samples * pass.weight);
+  link_->observations.add(score.loss_sum / samples, network.batch_statistics(), samples * pass.weight);
 }
 
 void Trainer::take_gradient(std::size_t tensor, std::span<const float> gradient, const Pass& pass) {
-  sums_.add(tensor, gradient.data(), 1);
+  sums().add(tensor, gradient.data(), 1);
   if (!pass.is_last) return;
-  sums_.seal(tensor);
-  while (const auto bucket = sums_.take_bucket()) strategy_->send(*bucket);
+  sums().seal(tensor);
+  while (const auto bucket = sums().take_bucket()) strategy()->send(*bucket);
 }
 
 void Trainer::sum_over_ranks(std::span<double> statistics) {
   wait_for("BatchNorm's statistics");
-  comm_.all_reduce(statistics);
+  comm().all_reduce(statistics);
   wait_for({});
 }
 
 std::span<const float> Trainer::combine(const Round& round, StepResult& result) {
   const Clock::time_point start = Clock::now();
-  sums_.seal_rest();
-  while (const auto bucket = sums_.take_bucket()) strategy_->send(*bucket);
-  strategy_->exchange(sums_, round);
-  const bool sound = observations_.share(comm_, !sums_.rejected());
+  sums().seal_rest();
+  while (const auto bucket = sums().take_bucket()) strategy()->send(*bucket);
+  strategy()->exchange(sums(), round);
+  const bool sound = link_->observations.share(comm(), !sums().rejected());
   result.exposed_seconds = seconds_since(start);
 
-  const Extent owned = strategy_->owned();
-  const std::span<const float> gradient = sums_.read(owned, owned.in(state_.network.gradient()));
+  const Extent owned = strategy()->owned();
+  const std::span<const float> gradient = sums().read(owned, owned.in(state_.network.gradient()));
   Norm norm;
   norm.add(gradient);
-  strategy_->settle(norm);
-  result.loss = observations_.loss();
+  strategy()->settle(norm);
+  result.loss = link_->observations.loss();
   result.gradient_norm = sound ? norm.value() : HUGE_VAL;
   result.skipped = !std::isfinite(result.gradient_norm);
   return gradient;
@@ -188,14 +227,14 @@ void Trainer::update(std::span<const float> gradient, const Round& round, StepRe
   const std::span<float> weights = state_.network.parameters();
   const double scale = clip_factor(result.gradient_norm, config_.optimizer.clip_norm);
   Norm moved =
-      state_.optimizer.apply(strategy_->owned().in(weights), gradient, {round.update, result.rate, scale});
+      state_.optimizer.apply(strategy()->owned().in(weights), gradient, {round.update, result.rate, scale});
   wait_for("the new weights");
-  strategy_->settle(moved);
+  strategy()->settle(moved);
   result.update_norm = moved.value();
-  state_.replicas_agree = strategy_->publish(weights, round);
+  state_.replicas_agree = strategy()->publish(weights, round);
 
   const std::span<float> running = state_.network.buffers();
-  const std::span<const float> seen = observations_.statistics();
+  const std::span<const float> seen = link_->observations.statistics();
   for (std::size_t i = 0; i < running.size(); ++i) {
     running[i] = (1 - batch_norm_momentum) * running[i] + batch_norm_momentum * seen[i];
   }
@@ -204,7 +243,7 @@ void Trainer::update(std::span<const float> gradient, const Round& round, StepRe
 
 void Trainer::check_replicas() {
   wait_for("the replicas' digests");
-  replicas_.compare(comm_);
+  replicas_.compare(comm());
   wait_for({});
 }
 
@@ -214,12 +253,12 @@ double Trainer::accuracy(const Samples& samples) {
   std::iota(all.begin(), all.end(), 0);
   std::array<std::int64_t, 1> correct{};
   for (const auto part :
-       Sampler::deal(all, state_.network.options().max_samples, comm_.rank(), comm_.size())) {
+       Sampler::deal(all, state_.network.options().max_samples, comm().rank(), comm().size())) {
     samples.fill(part, batch_);
     correct[0] += static_cast<std::int64_t>(state_.network.evaluate(batch_).correct);
   }
   wait_for("the accuracy");
-  comm_.all_reduce(correct);
+  comm().all_reduce(correct);
   wait_for({});
   return static_cast<double>(correct[0]) / static_cast<double>(samples.size());
 }

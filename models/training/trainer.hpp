@@ -35,6 +35,11 @@ struct StepResult {
   double exposed_seconds = 0;
 };
 
+struct StatePart {
+  std::string name;
+  Buffer memory;
+};
+
 NetworkOptions network_options(const TrainingConfig& config, const Dataset& data);
 
 /// Its stages are virtual so that tests can put a wrong one in their place.
@@ -45,6 +50,8 @@ class Trainer {
 
   /// Collective. The communicator and the data must outlive it.
   Trainer(Communicator& comm, const TrainingConfig& config, const Dataset& data, OnWait on_wait = {});
+  /// For an elastic run, on a replicated strategy. It holds the run's first state, and awaits connect().
+  Trainer(const TrainingConfig& config, const Dataset& data, OnWait on_wait = {});
   Trainer(const Trainer&) = delete;
   Trainer& operator=(const Trainer&) = delete;
   virtual ~Trainer() = default;
@@ -52,9 +59,18 @@ class Trainer {
   [[nodiscard]] const TrainingConfig& config() const { return config_; }
   [[nodiscard]] const TrainingState& state() const { return state_; }
   [[nodiscard]] std::int64_t total_steps() const { return config_.total_steps(sampler_.steps_per_epoch()); }
+  [[nodiscard]] const Sampler& sampler() const { return sampler_; }
 
-  /// Collective, before the first step: takes rank 0's weights.
+  /// Collective, before the first step of a run that is not elastic: takes rank 0's weights.
   virtual StateDigests start();
+
+  /// What an elastic group must keep equal on all workers.
+  virtual std::vector<StatePart> shared_state();
+  /// Collective, at the start of a generation, once the state is equal.
+  virtual StateDigests connect(Communicator& comm);
+  /// Drops all that belongs to the communicator, with any unfinished step's sums.
+  virtual void disconnect();
+
   /// The next step. Valid until the next call.
   virtual StepPlan plan();
   /// Collective. Throws `mismatch` within ReplicaCheck::period steps if replicas have diverged.
@@ -81,31 +97,36 @@ class Trainer {
   [[nodiscard]] virtual std::int64_t schedule_position() const;
   virtual void update(std::span<const float> gradient, const Round& round, StepResult& result);
 
-  Communicator& comm() { return comm_; }
+  Communicator& comm() { return link_->comm; }
   TrainingState& mutable_state() { return state_; }
-  GradientSum& sums() { return sums_; }
-  std::unique_ptr<Strategy>& strategy() { return strategy_; }
+  GradientSum& sums() { return link_->sums; }
+  std::unique_ptr<Strategy>& strategy() { return link_->strategy; }
 
  private:
-  /// What the members are sized by.
-  struct Parts;
-  Trainer(Communicator& comm, const TrainingConfig& config, const Dataset& data, Parts parts);
+  /// What belongs to one communicator.
+  struct Link {
+    Communicator& comm;
+    Observations observations;
+    GradientSum sums;
+    /// After the sums, so that its calls end before they go.
+    std::unique_ptr<Strategy> strategy;
+  };
+
+  Trainer(const TrainingConfig& config, const Dataset& data, OnWait on_wait, int rank);
+  void link_to(Communicator& comm);
+  void warm_up(Sampler::Indices samples);
   void run_passes(const StepPlan& plan);
   void wait_for(std::string_view what) const;
   [[nodiscard]] StateDigests digests() const;
 
-  Communicator& comm_;
   TrainingConfig config_;
   const Dataset& data_;
   OnWait on_wait_;
   Sampler sampler_;
   Batch batch_;
-  ReplicaCheck replicas_;
-  Observations observations_;
-  GradientSum sums_;
-  /// After the sums, so that its calls end before they go.
-  std::unique_ptr<Strategy> strategy_;
   TrainingState state_;
+  ReplicaCheck replicas_;
+  std::unique_ptr<Link> link_;
 };
 
 }  // namespace lockstep

@@ -1,0 +1,118 @@
+#include "models/training/course.hpp"
+
+#include "collectives/launch/worker.hpp"
+#include "lib/fail.hpp"
+#include "lib/os/descriptor.hpp"
+#include "models/nn/weights_file.hpp"
+#include "models/training/failure.hpp"
+
+namespace lockstep {
+namespace {
+
+/// Weights that give so many bad batches in a row will never give a good one.
+constexpr int most_skips_in_a_row = 10;
+
+/// Not getrusage(), which also counts the program that this process ran before its exec.
+std::int64_t peak_memory() {
+  const std::string status = read_small_file("/proc/self/status").value_or("");
+  const std::string_view field = "VmHWM:";
+  const std::size_t place = status.find(field);
+  return place == std::string::npos ? 0 : 1024 * std::strtoll(&status[place + field.size()], nullptr, 10);
+}
+
+}  // namespace
+
+Course::Course(Trainer& trainer, const Dataset& data, RecordSink sink)
+    : trainer_(trainer),
+      config_(trainer.config()),
+      state_(trainer.state()),
+      data_(data),
+      sink_(std::move(sink)) {
+  if (!config_.recovery.checkpoints.empty()) checkpointer_.emplace(config_, data, state_, sink_);
+}
+
+void Course::begin_generation(const Communicator& comm, std::int64_t generation, const StateDigests& first) {
+  generation_ = generation;
+  rank_ = comm.rank();
+  ranks_ = comm.size();
+  method_ = comm.method();
+  step_record_ = labelled("step").set("steps", trainer_.total_steps());
+  if (checkpointer_) checkpointer_->begin_generation(generation);
+  if (!config_.history.empty()) log_.emplace(trainer_, comm, generation, data_.train.size(), first);
+  start_ = Clock::now();
+}
+
+Record Course::labelled(std::string_view kind) const {
+  Record record(kind);
+  record.set("method", method_).set("model", config_.model).set("ranks", ranks_);
+  return record.set("strategy", config_.strategy.name).set("generation", generation_);
+}
+
+void Course::take_steps(FunctionRef<void()> after_each) {
+  for (check_progress(); state_.steps < trainer_.total_steps(); check_progress()) {
+    const StepPlan plan = trainer_.plan();
+    if (log_) log_->intend(plan);
+    const StepResult result = trainer_.step(plan);
+    if (log_) log_->commit(plan, result);
+    ++own_steps_;
+    exposed_seconds_ += result.exposed_seconds;
+    if (rank_ == 0) report_last_step();
+    if (rank_ == 0 && checkpointer_ && state_.steps < trainer_.total_steps()) checkpointer_->after_step();
+    after_each();
+  }
+  if (log_) log_->finish();
+  trainer_.check_replicas();
+}
+
+void Course::report_last_step() {
+  const std::int64_t step = state_.steps;
+  if (step == 0) return;
+  const Sampler& sampler = trainer_.sampler();
+  const std::size_t samples =
+      sampler.ends_epoch(step) ? (data_.train.size() - 1) % config_.batch + 1 : config_.batch;
+  step_record_.set("step", step).set("epoch", sampler.epoch_of(step)).set("samples", samples);
+  step_record_.set("ranks", state_.tally.ranks).set("loss", state_.tally.loss);
+  sink_(step_record_.set("skipped", state_.tally.skips_in_a_row > 0).set("seconds", seconds_since(start_)));
+}
+
+void Course::check_progress() const {
+  const std::int64_t skips = state_.tally.skips_in_a_row;
+  if (skips < most_skips_in_a_row && (skips == 0 || state_.steps < trainer_.total_steps())) return;
+  throw TrainingFailure(fmt::format(
+      "training diverged: from step {} on, the loss or the gradient was not finite{}; try a lower --lr",
+      state_.steps - skips + 1, config_.exact ? ", or too large for fixed point" : ""));
+}
+
+Record Course::conclude() {
+  Record summary = labelled("training");
+  summary.set("data", data_.name).set("synthetic", config_.data == TrainingConfig::synthetic);
+  summary.set("exact", config_.exact).set("steps", state_.steps).set("loss", state_.tally.loss);
+  summary.set("skipped_steps", state_.steps - state_.updates);
+  summary.set("weights_digest", digest_text(digest_state(state_, /*with_optimizer=*/false).model()));
+  summary.set("exposed_us", own_steps_ == 0 ? 0 : 1e6 * exposed_seconds_ / static_cast<double>(own_steps_));
+  summary.set("peak_memory_bytes", peak_memory());
+  if (config_.evaluate && data_.test.size() > 0) summary.set("accuracy", trainer_.accuracy(data_.test));
+  if (rank_ == 0) save();
+  if (rank_ == 0 && checkpointer_) checkpointer_->save_now();
+  return summary.set("settings", to_record(config_));
+}
+
+void Course::keep(std::int64_t generation) {
+  if (!method_.empty()) report_last_step();
+  if (checkpointer_) {
+    checkpointer_->begin_generation(generation);
+    checkpointer_->save_now();
+  }
+  if (state_.steps == trainer_.total_steps() && state_.tally.skips_in_a_row == 0) save();
+}
+
+void Course::save() const {
+  if (config_.save.empty()) return;
+  try {
+    save_weights(state_.network, spooled(config_.save), state_.earlier_batches + state_.updates);
+  } catch (const Error& error) {
+    throw TrainingFailure(error.what());
+  }
+}
+
+}  // namespace lockstep

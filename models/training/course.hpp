@@ -1,0 +1,51 @@
+#pragma once
+
+#include "lib/function_ref.hpp"
+#include "models/training/checkpoints/checkpointer.hpp"
+#include "models/training/history_log.hpp"
+
+namespace lockstep {
+
+/// Takes one worker's trainer through its steps, over one generation or many, and records them.
+class Course {
+ public:
+  /// The trainer and the data must outlive it. On rank 0 the sink gets `step` and `checkpoint` records.
+  Course(Trainer& trainer, const Dataset& data, RecordSink sink);
+
+  /// `first` is what the trainer's start() or connect() returned.
+  void begin_generation(const Communicator& comm, std::int64_t generation, const StateDigests& first);
+  /// Collective. Goes on from wherever the state stands. Throws TrainingFailure if training diverges.
+  void take_steps(FunctionRef<void()> after_each);
+  /// Collective. Evaluates and saves, and returns this rank's `training` record.
+  Record conclude();
+  /// For the worker that holds the state of a job that cannot go on.
+  void keep(std::int64_t generation);
+
+  /// Rank 0 may have died between making the state's last step and reporting it.
+  void report_last_step();
+
+ private:
+  [[nodiscard]] Record labelled(std::string_view kind) const;
+  void check_progress() const;
+  void save() const;
+
+  Trainer& trainer_;
+  const TrainingConfig& config_;
+  const TrainingState& state_;
+  const Dataset& data_;
+  RecordSink sink_;
+  std::optional<Checkpointer> checkpointer_;
+  std::int64_t own_steps_ = 0;
+  double exposed_seconds_ = 0;
+
+  // Of the present generation.
+  std::int64_t generation_ = 0;
+  int rank_ = 0;
+  int ranks_ = 0;
+  std::string method_;
+  std::optional<HistoryLog> log_;
+  Record step_record_;
+  Clock::time_point start_;
+};
+
+}  // namespace lockstep
