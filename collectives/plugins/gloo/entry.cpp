@@ -8,12 +8,15 @@
 #include <optional>
 
 #include "classes.hpp"
-#include "connect.hpp"
+#include "mesh.hpp"
+#include "no_sigpipe.hpp"
 
 namespace lockstep::plugins::gloo_plugin {
 namespace {
 
 struct State {
+  std::shared_ptr<Mesh> mesh;
+  /// The same, as Gloo's functions take it.
   Context context;
   /// Makes all_reduce when the method names a class. The function API makes everything else.
   std::optional<AllreduceClass> all_reduce;
@@ -24,6 +27,7 @@ State& state_of(const lockstep_group* group) { return *static_cast<State*>(group
 
 template <class Action>
 lockstep_status without_exceptions(lockstep_error* error, const Action& action) noexcept {
+  const NoSigpipe no_sigpipe;
   try {
     action();
     return LOCKSTEP_OK;
@@ -42,7 +46,9 @@ lockstep_status without_exceptions(lockstep_error* error, const Action& action) 
 lockstep_status create(const lockstep_setup* setup, lockstep_group* group, lockstep_error* error) {
   return without_exceptions(error, [&] {
     auto state = std::make_unique<State>();
-    state->context = connect(*setup, *group, bcube_base(group->size));
+    state->mesh = std::make_shared<Mesh>(*setup, *group, bcube_base(group->size));
+    state->mesh->connect(*setup->store);
+    state->context = state->mesh;
     if (*setup->algorithm != '\0') state->all_reduce.emplace(setup->algorithm);
     group->state = state.release();
   });
@@ -82,11 +88,10 @@ lockstep_status run(lockstep_group* group, const lockstep_call* call, lockstep_e
   });
 }
 
-/// Peers notice at once. Gloo has no way to end a wait of this rank's before its timeout.
 void give_up(lockstep_group* group) {
   state_of(group).failed = true;
   lockstep_error ignored{};
-  without_exceptions(&ignored, [&] { state_of(group).context->closeConnections(); });
+  without_exceptions(&ignored, [&] { state_of(group).mesh->interrupt("the communicator was aborted"); });
 }
 
 lockstep_status describe(lockstep_library* library, lockstep_error* /*error*/) {
@@ -96,6 +101,7 @@ lockstep_status describe(lockstep_library* library, lockstep_error* /*error*/) {
                                      std::to_string(GLOO_VERSION_PATCH);
   library->name = "Gloo";
   library->version = version.c_str();
+  if (Transport::ends_every_wait()) library->recovery = LOCKSTEP_CREATES_AGAIN;
   library->function = reinterpret_cast<void (*)()>(&gloo::barrier);
   return LOCKSTEP_OK;
 }

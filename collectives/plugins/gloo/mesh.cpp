@@ -1,0 +1,96 @@
+#include "mesh.hpp"
+
+#include <gloo/transport/tcp/device.h>
+
+#include <future>
+
+namespace lockstep::plugins::gloo_plugin {
+namespace {
+
+namespace tcp = gloo::transport::tcp;
+
+std::shared_ptr<tcp::Device> open_device(const std::string& address) {
+  tcp::attr settings;
+  settings.hostname = address.empty() ? "127.0.0.1" : address;
+  try {
+    return std::static_pointer_cast<tcp::Device>(tcp::CreateDevice(settings));
+  } catch (const std::exception& problem) {
+    throw Failure(LOCKSTEP_INVALID_ARGUMENT, "cannot listen on " + settings.hostname + ": " + problem.what());
+  }
+}
+
+void require(lockstep_status status, const lockstep_error& error) {
+  if (status != LOCKSTEP_OK) throw Failure(status, error.message);
+}
+
+}  // namespace
+
+Mesh::Mesh(const lockstep_setup& setup, const lockstep_group& group, int bcube_base)
+    : Context(group.rank, group.size, bcube_base) {
+  // Rounded up, because zero would mean no timeout.
+  setTimeout(std::chrono::ceil<std::chrono::milliseconds>(std::chrono::duration<double>(setup.timeout)));
+  const std::shared_ptr<tcp::Device> device = open_device(setup.address);
+  device_ = device;
+  metronome_.emplace(*device);
+  transportContext_ = std::make_shared<Transport>(*device, rank, size, getTimeout());
+}
+
+Mesh::~Mesh() {
+  metronome_->start();
+  transportContext_.reset();
+  device_.reset();
+}
+
+/// For each peer, the address on which it listens for this rank.
+std::vector<std::vector<char>> Mesh::swap_addresses(lockstep_store& store) {
+  std::vector<char> own;
+  for (int peer = 0; peer < size; ++peer) {
+    if (peer == rank) continue;
+    const std::vector<char> address = getPair(peer)->address().bytes();
+    own.insert(own.end(), address.begin(), address.end());
+  }
+  lockstep_error error{};
+  require(store.set(&store, std::to_string(rank).c_str(), own.data(), own.size(), &error), error);
+
+  std::vector<std::vector<char>> addresses(size);
+  for (int peer = 0; peer < size; ++peer) {
+    if (peer == rank) continue;
+    const void* all = nullptr;
+    std::size_t bytes = 0;
+    require(store.wait(&store, std::to_string(peer).c_str(), &all, &bytes, &error), error);
+    const std::size_t each = bytes / (size - 1);
+    const char* first = static_cast<const char*>(all) + each * (rank < peer ? rank : rank - 1);
+    addresses[peer].assign(first, first + each);
+  }
+  return addresses;
+}
+
+void Mesh::connect(lockstep_store& store) {
+  const std::vector<std::vector<char>> addresses = swap_addresses(store);
+  metronome_->start();
+  std::future<void> connecting = std::async(std::launch::async, [&] {
+    for (int peer = 0; peer < size; ++peer) {
+      if (peer != rank) getPair(peer)->connect(addresses[peer]);
+    }
+  });
+  const auto deadline = std::chrono::steady_clock::now() + getTimeout();
+  while (connecting.wait_for(std::chrono::milliseconds(1)) != std::future_status::ready) {
+    lockstep_error error{};
+    lockstep_status status = store.check(&store, &error);
+    if (status == LOCKSTEP_OK && std::chrono::steady_clock::now() > deadline) {
+      status = report(&error, LOCKSTEP_TIMEOUT, "a rank did not connect within the timeout");
+    }
+    if (status != LOCKSTEP_OK) interrupt(error.message);
+    require(status, error);
+  }
+  connecting.get();
+  metronome_->stop();
+}
+
+void Mesh::interrupt(const std::string& reason) {
+  metronome_->start();
+  static_cast<Transport&>(*transportContext_).interrupt(reason);
+  metronome_->stop();
+}
+
+}  // namespace lockstep::plugins::gloo_plugin
