@@ -103,8 +103,20 @@ Roll Seat::await_generation(WorkerId suspect, const std::atomic<bool>& leaving,
   }
 }
 
+// A method that can only shrink waits for every process that lives, and the others may have begun.
+void Seat::attend_last_shrink() {
+  const Generation generation = journal_.view().roll.generation();
+  if (generation.number <= attempted_ || generation.parent == 0 || generation.rank_of(worker_) < 0) return;
+  try {
+    make_communicator(generation).abort();
+  } catch (const Error&) {
+    // The others fail in the same way, and go on.
+  }
+}
+
 Roll Seat::leave(std::int64_t steps) {
   announce(Event::Kind::leave, steps);
+  if (!recovery_.creates) attend_last_shrink();
   const Deadline deadline(options_.timeout.value_or(default_timeout));
   while (true) {
     const auto [roll, seen] = journal_.view();
@@ -114,6 +126,7 @@ Roll Seat::leave(std::int64_t steps) {
 }
 
 Communicator Seat::make_communicator(const Generation& generation) {
+  attempted_ = generation.number;
   const auto is_broken = [this, number = generation.number] { return broken_through_ >= number; };
   const Membership membership{generation.rank_of(worker_), static_cast<int>(generation.members.size()),
                               std::make_shared<GenerationStore>(store_, generation.number, is_broken), "",

@@ -44,6 +44,7 @@ class Seat {
 
  private:
   [[nodiscard]] bool is_broken() const { return broken_through_ >= generation_; }
+  void attend_last_shrink();
   Communicator make_communicator(const Generation& generation);
   std::unique_ptr<Communicator> take_communicator();
   void observe(const Roll& roll);
@@ -59,6 +60,8 @@ class Seat {
   std::atomic<bool> closing_ = false;
 
   Recovery recovery_{.creates = true};
+  /// The last generation that this worker tried to connect to.
+  std::int64_t attempted_ = 0;
   /// The last generation that this worker connected to, and its aborted communicator if that can shrink.
   Generation connected_;
   std::unique_ptr<Communicator> kept_;

@@ -1,6 +1,7 @@
 // The plug-in for MPI. It is compiled once for each MPI's header.
 
 #include <atomic>
+#include <chrono>
 #include <cstring>
 #include <list>
 
@@ -8,6 +9,7 @@
 #include "session.hpp"
 #include "transfer.hpp"
 #include "types.hpp"
+#include "ulfm.hpp"
 
 namespace lockstep::plugins::mpi {
 namespace {
@@ -23,6 +25,14 @@ struct State {
 };
 
 State& state_of(const lockstep_group* group) { return *static_cast<State*>(group->state); }
+
+bool this_thread_may_call() {
+  int level = MPI_THREAD_SINGLE;
+  int is_main = 0;
+  MPI_Query_thread(&level);
+  MPI_Is_thread_main(&is_main);
+  return level == MPI_THREAD_MULTIPLE || is_main != 0;
+}
 
 lockstep_status adopt(MPI_Comm comm, lockstep_group* group) {
   find_extension_types();
@@ -40,7 +50,8 @@ lockstep_status duplicate(MPI_Comm original, lockstep_group* group, lockstep_err
 }
 
 lockstep_status create(const lockstep_setup* setup, lockstep_group* group, lockstep_error* error) noexcept {
-  const lockstep_status status = start_mpi(setup->threads != 0, error);
+  // With ULFM, abort() calls MPI, on whichever thread hears of a failure.
+  const lockstep_status status = start_mpi(setup->threads != 0 || ulfm_is_on(), error);
   return status == LOCKSTEP_OK ? duplicate(MPI_COMM_WORLD, group, error) : status;
 }
 
@@ -82,11 +93,7 @@ lockstep_status run(lockstep_group* group, const lockstep_call* call, lockstep_e
 
 lockstep_status start(lockstep_group* group, const lockstep_call* call, void** request,
                       lockstep_error* error) noexcept {
-  int level = MPI_THREAD_SINGLE;
-  int is_main = 0;
-  MPI_Query_thread(&level);
-  MPI_Is_thread_main(&is_main);
-  if (level != MPI_THREAD_MULTIPLE && is_main == 0) {
+  if (!this_thread_may_call()) {
     return report(error, LOCKSTEP_UNSUPPORTED,
                   "asynchronous calls need MPI initialised with MPI_THREAD_MULTIPLE");
   }
@@ -107,10 +114,39 @@ lockstep_status test(lockstep_group* group, void* request, lockstep_error* error
   return LOCKSTEP_OK;
 }
 
-/// MPI has no way to end one communicator's waits, and MPI_Abort would end the caller's process.
+/// Without ULFM, MPI has no way to end one communicator's waits, and MPI_Abort would end the caller's
+/// process.
 void give_up(lockstep_group* group) noexcept {
   state_of(group).failed = true;
   forgo_finalize();
+  if (ulfm_is_on() && mpi_is_running() && this_thread_may_call()) ulfm()->revoke(state_of(group).comm);
+}
+
+/// On a revoked communicator they end soon, most of them with an error.
+void drop_begun(State& state, double timeout) {
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::duration<double>(timeout);
+  lockstep_error ignored{};
+  while (!state.begun.empty() && std::chrono::steady_clock::now() < deadline) {
+    if (state.begun.front().test(&ignored) != LOCKSTEP_PENDING) state.begun.pop_front();
+  }
+}
+
+/// MPI takes no list: it waits for each rank to call it or to die, and keeps the order of those that call.
+lockstep_status shrink(lockstep_group* failed, const std::int32_t* /*survivors*/, const lockstep_setup* setup,
+                       lockstep_group* group, lockstep_error* error) noexcept {
+  if (!ulfm_is_on())
+    return report(error, LOCKSTEP_UNSUPPORTED, "to survive a death, it needs `mpirun --with-ft ulfm`");
+  State& state = state_of(failed);
+  ulfm()->revoke(state.comm);
+  drop_begun(state, setup->timeout);
+  MPI_Comm comm = MPI_COMM_NULL;
+  const lockstep_status status = check(ulfm()->shrink(state.comm, &comm), error);
+  if (status != LOCKSTEP_OK) return status;
+  int size = 0;
+  MPI_Comm_size(comm, &size);
+  if (size != group->size)
+    return report(error, LOCKSTEP_PEER_LOST, "another rank died while the group shrank");
+  return adopt(comm, group);
 }
 
 constexpr lockstep_plugin table = {
@@ -128,6 +164,7 @@ constexpr lockstep_plugin table = {
     .borrow = borrow,
     .split = split,
     .abort = give_up,
+    .shrink = shrink,
 };
 
 }  // namespace

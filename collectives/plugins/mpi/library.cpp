@@ -7,7 +7,7 @@
 #include <string_view>
 #include <utility>
 
-#include "mpi_api.hpp"
+#include "ulfm.hpp"
 
 namespace lockstep::plugins::mpi {
 namespace {
@@ -67,6 +67,7 @@ lockstep_status describe(lockstep_library* library, lockstep_error* error) {
   // A profiling tool replaces the MPI_ names, but never the PMPI_ ones.
   library->function = reinterpret_cast<void (*)()>(&PMPI_Init);
   library->launchers = launchers.data();
+  if (ulfm() != nullptr) library->recovery = LOCKSTEP_SHRINKS;
   return LOCKSTEP_OK;
 }
 

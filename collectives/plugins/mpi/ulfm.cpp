@@ -1,0 +1,29 @@
+#include "ulfm.hpp"
+
+#include <dlfcn.h>
+
+#include <cstdlib>
+#include <string_view>
+
+#include "library.hpp"
+
+namespace lockstep::plugins::mpi {
+
+const Ulfm* ulfm() {
+  // By name, because the header may be of a version that has none.
+  static const Ulfm functions{
+      reinterpret_cast<decltype(Ulfm::revoke)>(dlsym(RTLD_DEFAULT, "MPIX_Comm_revoke")),
+      reinterpret_cast<decltype(Ulfm::shrink)>(dlsym(RTLD_DEFAULT, "MPIX_Comm_shrink"))};
+  // MPICH has the same names, but only Open MPI's launcher is started so as to outlive a rank.
+  static const bool works =
+      functions.revoke != nullptr && functions.shrink != nullptr && library_is_at_least("Open MPI", 5, 0);
+  return works ? &functions : nullptr;
+}
+
+bool ulfm_is_on() {
+  const char* setting = std::getenv("OMPI_MCA_mpi_ft_enable");
+  const std::string_view value = setting != nullptr ? setting : "";
+  return ulfm() != nullptr && (value == "1" || value == "true");
+}
+
+}  // namespace lockstep::plugins::mpi
