@@ -2,6 +2,7 @@
 
 #include <cstdio>
 
+#include "bench/reset/kill.hpp"
 #include "bench/sweep/results.hpp"
 #include "bench/tune/tune.hpp"
 #include "bench/workloads/workloads.hpp"
@@ -56,6 +57,7 @@ std::vector<Worker> workers() {
       {"sweep", bench::sweep_worker},
       {"tune", bench::tune_worker},
       {"workload", bench::workload_worker},
+      {bench::reset_worker_name, bench::reset_worker},
       {"perf", perf_worker},
       {"sync_checks", sync_checks_worker},
 #ifdef LOCKSTEP_HAS_MODELS

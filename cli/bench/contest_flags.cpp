@@ -18,7 +18,7 @@ std::pair<std::string, std::string> assignment_in(std::string_view text) {
 
 }  // namespace
 
-void ContestFlags::add(Flags& flags) {
+void ContestFlags::add(Flags& flags, bool has_budget) {
   seconds_ = contest.budget.count();
   common.add_job(flags);
   common.add_methods(
@@ -29,7 +29,7 @@ void ContestFlags::add(Flags& flags) {
   common.add_out(flags);
   common.add_expect(flags);
   flags.integer("-N,--run_cycles,--launches", contest.launches, 1, 1000, "Launches of each method, in turns");
-  flags.number("--time", seconds_, 0, "Seconds for each figure, over all its launches");
+  if (has_budget) flags.number("--time", seconds_, 0, "Seconds for each figure, over all its launches");
 }
 
 void ContestFlags::enter(bench::Contender contender, const std::string& method_at_library) {

@@ -10,7 +10,8 @@ namespace lockstep::cli {
 
 class ContestFlags {
  public:
-  void add(Flags& flags);
+  /// With a budget there is --time.
+  void add(Flags& flags, bool has_budget = true);
   /// After parsing: fills in the contest. Refuses an unknown method, and throws for an unavailable one.
   void settle();
   /// Records each contender's library, prints what is about to run, and connects the progress line.

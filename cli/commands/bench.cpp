@@ -25,7 +25,7 @@ Collective collective_in(const std::vector<std::string>& words) {
   try {
     return parse_collective(words.empty() ? "" : words.front());
   } catch (const Error& error) {
-    refuse("{}; or, before any flag, a workload: accumulation, {}", error.what(), workload_names());
+    refuse("{}; or, before any flag, a workload: accumulation, reset, {}", error.what(), workload_names());
   }
 }
 
@@ -49,9 +49,9 @@ bench::Sweep parse_sweep(const Arguments& arguments, ContestFlags& contest_flags
   Flags flags("lockstep bench", "Times a collective over a range of sizes, on one method or several.");
   SweepFlags given;
   std::vector<std::string> words;
-  flags.words(
-      "COLLECTIVE", words,
-      "such as all_reduce; or a workload, with a --help of its own: accumulation, " + workload_names());
+  flags.words("COLLECTIVE", words,
+              "such as all_reduce; or a workload, with a --help of its own: accumulation, reset, " +
+                  workload_names());
   contest_flags.add(flags);
   given.add(flags);
   add_mode_flags(flags, given.sweep);
@@ -125,6 +125,8 @@ Status bench_command(const Arguments& arguments) {
   if (!arguments.empty() && arguments.front() == "accumulation") {
     return bench_accumulation_command({arguments.begin() + 1, arguments.end()});
   }
+  if (!arguments.empty() && arguments.front() == "reset")
+    return bench_reset_command({arguments.begin() + 1, arguments.end()});
   for (const bench::Workload& workload : bench::all_workloads()) {
     if (!arguments.empty() && arguments.front() == workload.name)
       return workload_command(workload, arguments);

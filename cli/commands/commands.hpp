@@ -11,6 +11,7 @@ Status qualify_command(const Arguments& arguments);
 Status bench_command(const Arguments& arguments);
 /// `lockstep bench accumulation`, given the words after those.
 Status bench_accumulation_command(const Arguments& arguments);
+Status bench_reset_command(const Arguments& arguments);
 Status report_command(const Arguments& arguments);
 Status check_command(const Arguments& arguments);
 Status audit_command(const Arguments& arguments);

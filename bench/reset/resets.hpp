@@ -1,0 +1,35 @@
+// Times the recovery from a death, for methods and other programs in turns. Each launch has one kill, because
+// not every method can grow back.
+#pragma once
+
+#include "bench/reset/kill.hpp"
+
+namespace lockstep::bench {
+
+/// A program that recovers in a way of its own.
+struct ResetPeer {
+  std::string name;
+  /// For the shell. It starts all the ranks.
+  std::string command;
+};
+
+struct ResetContest {
+  /// Of this, the contenders, ranks, launches and progress count.
+  Contest contest;
+  std::vector<ResetPeer> peers;
+  /// What a survivor receives in each reset.
+  std::uint64_t state_bytes = 0;
+};
+
+struct ResetResults {
+  /// The contenders and then the peers. Each has one case: the whole recovery.
+  std::vector<Standing> standings;
+  std::vector<std::vector<Kill>> kills;
+};
+
+/// Hands each kill's record to `sink` as it comes. An interrupt ends it with the figures so far.
+ResetResults run_resets(const ResetContest& resets, const RecordSink& sink);
+
+std::vector<std::string> reset_table(const ResetResults& results);
+
+}  // namespace lockstep::bench

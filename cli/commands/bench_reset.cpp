@@ -1,0 +1,78 @@
+#include <climits>
+#include <set>
+
+#include "bench/reset/resets.hpp"
+#include "cli/bench/contest_flags.hpp"
+#include "cli/bench/standings.hpp"
+#include "cli/commands/commands.hpp"
+#include "lib/fail.hpp"
+#include "lib/os/machine.hpp"
+#include "lib/text.hpp"
+
+namespace lockstep::cli {
+namespace {
+
+bench::ResetPeer reset_peer_in(const std::string& text) {
+  const std::size_t sign = text.find('=');
+  if (sign == 0 || sign == std::string::npos || sign + 1 == text.size())
+    refuse("'{}' does not fit NAME=COMMAND", text);
+  return {text.substr(0, sign), text.substr(sign + 1)};
+}
+
+void check_resets(const bench::ResetContest& resets) {
+  const int ranks = resets.contest.ranks;
+  if (ranks < 2) refuse("a reset needs a rank to kill and one to survive; raise --ranks");
+  if (ranks < 3 && resets.state_bytes > 0) refuse("a transfer of state needs two survivors; raise --ranks");
+  if (resets.state_bytes > INT_MAX) refuse("--state must be below 2G");
+  // Each rank receives into a spare copy.
+  if (2 * resets.state_bytes * ranks > available_memory()) {
+    refuse("{} of state on {} ranks does not fit in memory", format_size(resets.state_bytes), ranks);
+  }
+  std::set<std::string> names;
+  for (const bench::Contender& contender : resets.contest.contenders) {
+    names.insert(contender.name);
+    const Availability library = probe(find_method(contender.options), contender.options);
+    if (!library.recovery.reforms()) {
+      fail(ErrorCode::unsupported, "{} cannot re-form, since {} {} does not survive a death", contender.name,
+           library.library, library.version);
+    }
+  }
+  for (const bench::ResetPeer& peer : resets.peers) {
+    if (!names.insert(peer.name).second)
+      refuse("'{}' is named twice; give each --peer a name of its own", peer.name);
+  }
+}
+
+}  // namespace
+
+Status bench_reset_command(const Arguments& arguments) {
+  Flags flags("lockstep bench reset",
+              "Kills a rank in each launch, and times how soon the others are back at work.");
+  bench::ResetContest resets;
+  ContestFlags given;
+  given.common.ranks = 4;
+  given.contest.launches = 21;
+  given.contest.pin = false;
+  given.add(flags, /*has_budget=*/false);
+  flags.value("--state", "SIZE", "What a survivor that has fallen behind receives in each reset (default 0)",
+              [&](const std::string& size) { resets.state_bytes = parse_size(size); });
+  flags.value("--peer", "NAME=COMMAND",
+              "One more: a program that starts its own ranks, and recovers in its own way",
+              [&](const std::string& text) { resets.peers.push_back(reset_peer_in(text)); });
+  flags.parse(arguments);
+  given.settle();
+  resets.contest = given.contest;
+  check_resets(resets);
+
+  Arguments words = arguments;
+  words.insert(words.begin(), "reset");
+  RunFolder run("bench", words, given.common.out, given.common.expect);
+  Progress progress;
+  given.announce(run, progress);
+  resets.contest.on_progress = given.contest.on_progress;
+  const bench::ResetResults results = bench::run_resets(resets, run.sink());
+  for (const std::string& line : bench::reset_table(results)) progress.print(line);
+  return finish_contest(results.standings, {"recovery"}, run, progress);
+}
+
+}  // namespace lockstep::cli
