@@ -9,6 +9,7 @@ target_include_directories(lockstep_suites PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/g
 if(LOCKSTEP_BUILD_TESTS)
   add_subdirectory(stand_in)
   add_subdirectory(unit)
+  add_subdirectory(double)
   add_subdirectory(commands)
   add_subdirectory(checks/vendor_bugs)
   add_subdirectory(planted)

@@ -23,6 +23,12 @@ const std::vector<Vendor>& vendors() {
        LOCKSTEP_FILES_GLOO,
        nullptr,
        "Gloo (libgloo-dev)"},
+      {"nccl",
+       {},
+       LOCKSTEP_FILES_NCCL,
+       "ncclGetUniqueId",
+       "the CUDA toolkit and NCCL 2.18 or later",
+       "nvidia/nccl/lib"},
   };
   return all;
 }

@@ -27,7 +27,7 @@ function(lockstep_plugin engine)
     target_compile_definitions(${target} PRIVATE LOCKSTEP_ENGINE="${engine}")
     target_link_libraries(${target} PRIVATE ${CMAKE_DL_LIBS})
     set_target_properties(${target} PROPERTIES
-      LOCKSTEP_VENDOR_LIBRARY ${library}
+      LOCKSTEP_VENDOR_LIBRARY ${library} LOCKSTEP_VENDOR_INCLUDES "${arg_INCLUDES}"
       PREFIX "" OUTPUT_NAME ${engine} LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/lockstep)
     install(TARGETS ${target} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/lockstep)
     add_dependencies(lockstep_plugins ${target})
@@ -49,3 +49,4 @@ lockstep_plugin(mpi SOURCES mpi NAMES ${mpi_names} LIBRARY ${mpi_library} INCLUD
 lockstep_plugin(mpich SOURCES mpi NAMES libmpich.so.12 libmpi.so.12
                 LIBRARY ${mpich_library} INCLUDES ${mpich_includes})
 lockstep_plugin(gloo SOURCES gloo NAMES libgloo.so.0 libgloo.so LIBRARY ${gloo_library} INCLUDES ${gloo_includes})
+lockstep_plugin(nccl SOURCES nccl NAMES libnccl.so.2 LIBRARY ${nccl_library} INCLUDES ${nccl_includes})

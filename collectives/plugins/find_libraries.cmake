@@ -51,3 +51,18 @@ if(LOCKSTEP_GLOO_LIBRARY AND LOCKSTEP_GLOO_INCLUDES)
   file(MAKE_DIRECTORY ${gloo_includes})
   file(CREATE_LINK ${LOCKSTEP_GLOO_INCLUDES}/gloo ${gloo_includes}/gloo SYMBOLIC)
 endif()
+
+# Only headers are needed of CUDA. NCCL_ROOT may name a prefix, such as nvidia/nccl in a Python environment.
+find_package(CUDAToolkit 11.4 QUIET)
+if(CUDAToolkit_FOUND)
+  set(nccl_homes ${NCCL_ROOT} $ENV{NCCL_ROOT} ${CUDAToolkit_BIN_DIR}/..)
+  find_library(LOCKSTEP_NCCL_LIBRARY libnccl.so.2 HINTS ${nccl_homes} PATH_SUFFIXES lib lib64)
+  find_path(LOCKSTEP_NCCL_INCLUDES nccl.h HINTS ${nccl_homes} PATH_SUFFIXES include)
+  if(LOCKSTEP_NCCL_LIBRARY AND LOCKSTEP_NCCL_INCLUDES)
+    file(STRINGS ${LOCKSTEP_NCCL_INCLUDES}/nccl.h nccl_splits REGEX "ncclCommSplit")
+    if(nccl_splits) # From 2.18 on.
+      set(nccl_library ${LOCKSTEP_NCCL_LIBRARY})
+      set(nccl_includes ${LOCKSTEP_NCCL_INCLUDES} ${CUDAToolkit_INCLUDE_DIRS})
+    endif()
+  endif()
+endif()

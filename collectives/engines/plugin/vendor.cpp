@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <link.h>
 
+#include <algorithm>
 #include <filesystem>
 
 #include "lib/fail.hpp"
@@ -30,6 +31,32 @@ std::vector<std::string> file_names(const Vendor& vendor) {
   return names;
 }
 
+/// The wheel's copies in a Python environment, or in its site-packages.
+std::vector<std::string> wheel_files(const Vendor& vendor, const fs::path& prefix) {
+  std::vector<std::string> files;
+  if (vendor.wheel_folder.empty() || prefix.empty()) return files;
+  std::vector<fs::path> homes{prefix};
+  std::error_code ignored;
+  for (const fs::directory_entry& entry : fs::directory_iterator(prefix / "lib", ignored)) {
+    if (!entry.path().filename().string().starts_with("python3")) continue;
+    homes.insert(homes.end(), {entry.path() / "site-packages", entry.path() / "dist-packages"});
+  }
+  std::sort(homes.begin(), homes.end());
+  for (const fs::path& home : homes) {
+    for (const std::string& name : file_names(vendor)) {
+      if (const fs::path file = home / vendor.wheel_folder / name; is_file(file)) files.push_back(file);
+    }
+  }
+  return files;
+}
+
+std::vector<fs::path> python_prefixes() {
+  const auto home = environment_variable("HOME");
+  return {environment_variable("VIRTUAL_ENV").value_or(""), environment_variable("CONDA_PREFIX").value_or(""),
+          fs::path(find_program("python3").value_or("")).parent_path().parent_path(),
+          home ? *home + "/.local" : "", "/usr/local"};
+}
+
 std::string resolve_choice(const Vendor& vendor, const std::string& choice) {
   if (is_file(choice)) return choice;
   std::error_code ignored;
@@ -41,6 +68,7 @@ std::string resolve_choice(const Vendor& vendor, const std::string& choice) {
       if (is_file(file)) return file;
     }
   }
+  if (const auto files = wheel_files(vendor, choice); !files.empty()) return files.front();
   fail(ErrorCode::unsupported, "{} holds no {}, so it has no library with the ABI that {} needs", choice,
        join(file_names(vendor), " or "), vendor.engine);
 }
@@ -52,6 +80,9 @@ std::vector<std::string> default_files(const Vendor& vendor) {
     for (const std::string& name : file_names(vendor)) files.push_back(fs::path(folder) / name);
   }
   for (const std::string& file : split(vendor.files, ':')) files.push_back(file);
+  for (const fs::path& prefix : python_prefixes()) {
+    for (const std::string& file : wheel_files(vendor, prefix)) files.push_back(file);
+  }
   std::erase_if(files, [](const std::string& file) { return file.find('/') != file.npos && !is_file(file); });
   return files;
 }

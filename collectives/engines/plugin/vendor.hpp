@@ -17,6 +17,8 @@ struct Vendor {
   const char* exclusive_symbol = nullptr;
   /// What to install to get the plug-in built.
   std::string_view package;
+  /// Where a Python wheel, such as those that PyTorch needs, puts the library in site-packages. Or empty.
+  std::string_view wheel_folder;
 };
 
 /// The plug-in's file, beside this module or in the library folder beside this program.

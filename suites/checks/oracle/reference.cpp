@@ -56,6 +56,11 @@ Expected Reference::reduce(std::span<const Bits> terms) const {
     // Only IEEE 754 says what overflow gives, and no vendor's standard says which zero a reduction does.
     if (expected.nan && !numbers_.has_infinity()) expected.latitude = Latitude::overflow;
     if ((expected.bits & ~numbers_.sign) == 0) expected.latitude = Latitude::zero_sign;
+    // 8-bit floats are outside IEEE 754, and CUDA's turn every infinity into the largest finite value.
+    const auto is_infinite = [this](Bits bits) { return std::isinf(numbers_.decode(bits)); };
+    if (numbers_.width == 8 &&
+        (is_infinite(expected.bits) || std::any_of(terms.begin(), terms.end(), is_infinite)))
+      expected.latitude = Latitude::overflow;
   }
   return expected;
 }

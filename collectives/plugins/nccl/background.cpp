@@ -1,0 +1,87 @@
+#include "background.hpp"
+
+#include <pthread.h>
+#include <unistd.h>
+
+#include <condition_variable>
+#include <csignal>
+#include <cstdlib>
+#include <map>
+#include <mutex>
+
+namespace lockstep::plugins::nccl {
+namespace {
+
+using Moment = std::chrono::steady_clock::time_point;
+
+struct Unfinished {
+  /// Never destroyed: the threads may outlive main().
+  static Unfinished& all() {
+    static Unfinished& jobs = *new Unfinished;
+    return jobs;
+  }
+
+  void await(std::unique_lock<std::mutex>& lock, std::uint64_t job, Moment until) {
+    changed.wait_until(lock, until, [&] { return !limits.contains(job); });
+  }
+
+  const pid_t process = getpid();
+  std::mutex mutex;
+  std::condition_variable changed;
+  std::uint64_t started = 0;
+  std::map<std::uint64_t, Moment> limits;
+};
+
+Moment in(Seconds time) {
+  return std::chrono::steady_clock::now() + std::chrono::duration_cast<Moment::duration>(time);
+}
+
+/// A send counts as done while NCCL still holds its bytes, and the receiver would lose those.
+void await_unfinished() {
+  Unfinished& jobs = Unfinished::all();
+  if (jobs.process != getpid()) return;
+  std::unique_lock lock(jobs.mutex);
+  for (const auto& [job, limit] : std::map(jobs.limits)) jobs.await(lock, job, limit);
+}
+
+}  // namespace
+
+void start_detached(std::function<void()> work) {
+  struct Masked {
+    Masked() {
+      sigset_t all;
+      sigfillset(&all);
+      pthread_sigmask(SIG_SETMASK, &all, &previous);
+    }
+    ~Masked() { pthread_sigmask(SIG_SETMASK, &previous, nullptr); }
+    sigset_t previous{};
+  } const masked;
+  std::thread(std::move(work)).detach();
+}
+
+void run_in_background(std::function<void()> work, Seconds patience, Seconds limit) noexcept {
+  Unfinished& jobs = Unfinished::all();
+  // NCCL and CUDA have registered theirs by now, so this runs before they shut down.
+  [[maybe_unused]] static const int registered = std::atexit(await_unfinished);
+  try {
+    std::unique_lock lock(jobs.mutex);
+    const std::uint64_t job = ++jobs.started;
+    start_detached([&jobs, job, task = std::move(work)]() mutable {
+      try {
+        task();
+      } catch (const std::exception&) {
+        // The communicator has ended, and nobody is left to tell.
+      }
+      task = nullptr;
+      const std::scoped_lock finishing(jobs.mutex);
+      jobs.limits.erase(job);
+      jobs.changed.notify_all();
+    });
+    jobs.limits[job] = in(limit);
+    jobs.await(lock, job, in(patience));
+  } catch (const std::exception&) {
+    // With no thread to do it on, leaking is safer than blocking.
+  }
+}
+
+}  // namespace lockstep::plugins::nccl

@@ -1,0 +1,255 @@
+#include "calls.hpp"
+
+#include <cstring>
+#include <numeric>
+#include <optional>
+
+namespace lockstep::plugins::nccl {
+namespace {
+
+std::optional<ncclDataType_t> nccl_type(int type) {
+  switch (type) {
+    case LOCKSTEP_INT8:
+      return ncclInt8;
+    case LOCKSTEP_UINT8:
+      return ncclUint8;
+    case LOCKSTEP_INT32:
+      return ncclInt32;
+    case LOCKSTEP_UINT32:
+      return ncclUint32;
+    case LOCKSTEP_INT64:
+      return ncclInt64;
+    case LOCKSTEP_UINT64:
+      return ncclUint64;
+    case LOCKSTEP_FLOAT16:
+      return ncclFloat16;
+    case LOCKSTEP_BFLOAT16:
+      return ncclBfloat16;
+    case LOCKSTEP_FLOAT32:
+      return ncclFloat32;
+    case LOCKSTEP_FLOAT64:
+      return ncclFloat64;
+    // By number, since an older header has no names for them.
+    case LOCKSTEP_FLOAT8_E4M3:
+    case LOCKSTEP_FLOAT8_E5M2:
+      if (!api().has_float8) return std::nullopt;
+      return static_cast<ncclDataType_t>(type == LOCKSTEP_FLOAT8_E4M3 ? 10 : 11);
+    default:
+      return std::nullopt;
+  }
+}
+
+std::optional<ncclRedOp_t> nccl_op(int op) {
+  switch (op) {
+    case LOCKSTEP_SUM:
+      return ncclSum;
+    case LOCKSTEP_PRODUCT:
+      return ncclProd;
+    case LOCKSTEP_MIN:
+      return ncclMin;
+    case LOCKSTEP_MAX:
+      return ncclMax;
+    case LOCKSTEP_AVERAGE:
+      return ncclAvg;
+    default:
+      return std::nullopt;
+  }
+}
+
+/// The prescale in the call's type, as NCCL takes it. Nothing where a narrow type would change it.
+std::optional<std::uint64_t> scalar_of(const lockstep_call& call) {
+  const auto bits = [](auto value) {
+    std::uint64_t word = 0;
+    std::memcpy(&word, &value, sizeof value);
+    return std::optional(word);
+  };
+  const auto single = static_cast<float>(call.prescale);
+  if (call.type == LOCKSTEP_FLOAT64) return bits(call.prescale);
+  if (call.type == LOCKSTEP_FLOAT32) return bits(single);
+  if (call.type == LOCKSTEP_FLOAT16 && __half2float(__float2half(single)) == call.prescale)
+    return bits(__float2half(single));
+  if (call.type == LOCKSTEP_BFLOAT16 && __bfloat162float(__float2bfloat16(single)) == call.prescale) {
+    return bits(__float2bfloat16(single));
+  }
+  return std::nullopt;
+}
+
+std::size_t total(const std::size_t* counts, Place place) {
+  return std::accumulate(counts, counts + place.size, std::size_t{0});
+}
+
+class Issuer {
+ public:
+  Issuer(const lockstep_call& call, Place place, ncclComm_t comm, CUstream stream)
+      : call_(call),
+        place_(place),
+        comm_(comm),
+        stream_(stream),
+        // What NCCL has no type for can still be moved, as bytes.
+        type_(nccl_type(call.type).value_or(ncclUint8)),
+        units_(nccl_type(call.type) ? 1 : call.element_size) {}
+
+  void issue() const {
+    switch (call_.collective) {
+      case LOCKSTEP_BARRIER:
+        return check(api().all_reduce(call_.out, call_.out, 1, ncclInt32, ncclMax, comm_, stream_),
+                     "ncclAllReduce");
+      case LOCKSTEP_SEND_RECEIVE:
+        if (call_.to >= 0) send(0, call_.count, call_.to);
+        if (call_.from >= 0) receive(0, call_.receive_count, call_.from);
+        return;
+      case LOCKSTEP_ALL_GATHER_V:
+      case LOCKSTEP_ALL_TO_ALL_V:
+        return exchange();
+      default:
+        if (call_.count == 0) return;
+        return call_.op != LOCKSTEP_NO_OP ? reduce() : move();
+    }
+  }
+
+ private:
+  void reduce() const {
+    ncclRedOp_t op = nccl_op(call_.op).value();
+    const bool is_scaled = call_.prescale != 1;
+    if (is_scaled) {
+      std::uint64_t scalar = scalar_of(call_).value();
+      check(api().create_scaled_sum(&op, &scalar, type_, ncclScalarHostImmediate, comm_),
+            "ncclRedOpCreatePreMulSum");
+    }
+    const lockstep_call& c = call_;
+    if (c.collective == LOCKSTEP_ALL_REDUCE) {
+      check(api().all_reduce(c.in, c.out, c.count, type_, op, comm_, stream_), "ncclAllReduce");
+    } else if (c.collective == LOCKSTEP_REDUCE) {
+      check(api().reduce(c.in, c.out, c.count, type_, op, c.root, comm_, stream_), "ncclReduce");
+    } else {
+      check(api().reduce_scatter(c.in, c.out, c.count, type_, op, comm_, stream_), "ncclReduceScatter");
+    }
+    if (is_scaled) check(api().destroy_op(op, comm_), "ncclRedOpDestroy");
+  }
+
+  void move() const {
+    const lockstep_call& c = call_;
+    const std::size_t count = c.count * units_;
+    if (c.collective == LOCKSTEP_BROADCAST) {
+      const void* in = place_.rank == c.root ? c.in : c.out;
+      check(api().broadcast(in, c.out, count, type_, c.root, comm_, stream_), "ncclBroadcast");
+    } else if (c.collective == LOCKSTEP_ALL_GATHER) {
+      check(api().all_gather(c.in, c.out, count, type_, comm_, stream_), "ncclAllGather");
+    } else if (c.collective == LOCKSTEP_ALL_TO_ALL && api().all_to_all != nullptr) {
+      check(api().all_to_all(c.in, c.out, count, type_, comm_, stream_), "ncclAlltoAll");
+    } else if (c.collective == LOCKSTEP_GATHER && api().gather != nullptr) {
+      check(api().gather(c.in, c.out, count, type_, c.root, comm_, stream_), "ncclGather");
+    } else if (c.collective == LOCKSTEP_SCATTER && api().scatter != nullptr) {
+      check(api().scatter(c.in, c.out, count, type_, c.root, comm_, stream_), "ncclScatter");
+    } else {
+      exchange();
+    }
+  }
+
+  [[nodiscard]] std::size_t count_to(int peer) const {
+    if (call_.collective == LOCKSTEP_ALL_TO_ALL_V) return call_.in_counts[peer];
+    if (call_.collective == LOCKSTEP_GATHER && peer != call_.root) return 0;
+    return call_.collective == LOCKSTEP_SCATTER && place_.rank != call_.root ? 0 : call_.count;
+  }
+
+  [[nodiscard]] std::size_t count_from(int peer) const {
+    if (call_.collective == LOCKSTEP_ALL_TO_ALL_V || call_.collective == LOCKSTEP_ALL_GATHER_V)
+      return call_.out_counts[peer];
+    if (call_.collective == LOCKSTEP_SCATTER && peer != call_.root) return 0;
+    return call_.collective == LOCKSTEP_GATHER && place_.rank != call_.root ? 0 : call_.count;
+  }
+
+  void exchange() const {
+    const bool sends_one_block =
+        call_.collective == LOCKSTEP_GATHER || call_.collective == LOCKSTEP_ALL_GATHER_V;
+    std::size_t sent = 0;
+    std::size_t received = 0;
+    for (int peer = 0; peer < place_.size; ++peer) {
+      if (peer != place_.rank || count_to(peer) == 0 || input_at(sent) != output_at(received)) {
+        send(sent, count_to(peer), peer);
+        receive(received, count_from(peer), peer);
+      }
+      if (!sends_one_block) sent += count_to(peer);
+      received += count_from(peer);
+    }
+  }
+
+  [[nodiscard]] const char* input_at(std::size_t element) const {
+    return static_cast<const char*>(call_.in) + element * call_.element_size;
+  }
+  [[nodiscard]] char* output_at(std::size_t element) const {
+    return static_cast<char*>(call_.out) + element * call_.element_size;
+  }
+
+  // Both ends know that a message is empty, so neither tells NCCL of it.
+  void send(std::size_t first, std::size_t count, int peer) const {
+    if (count != 0)
+      check(api().send(input_at(first), count * units_, type_, peer, comm_, stream_), "ncclSend");
+  }
+  void receive(std::size_t first, std::size_t count, int peer) const {
+    if (count != 0)
+      check(api().receive(output_at(first), count * units_, type_, peer, comm_, stream_), "ncclRecv");
+  }
+
+  const lockstep_call& call_;
+  Place place_;
+  ncclComm_t comm_;
+  CUstream stream_;
+  ncclDataType_t type_;
+  /// NCCL's elements in one of the call's.
+  std::size_t units_;
+};
+
+}  // namespace
+
+const char* objection_to(const lockstep_call& call, int capability) {
+  if (call.collective > LOCKSTEP_SEND_RECEIVE || call.type > LOCKSTEP_FLOAT8_E5M2)
+    return "the plug-in does not know it";
+  if (call.op == LOCKSTEP_NO_OP) return nullptr;
+  if (!nccl_op(call.op)) return "NCCL has no bitwise ops";
+  if (call.type == LOCKSTEP_FLOAT8_E4M3 || call.type == LOCKSTEP_FLOAT8_E5M2) {
+    if (!api().has_float8) return "NCCL reduces 8-bit floats from 2.24 on";
+    if (capability < 90) return "NCCL reduces 8-bit floats only on GPUs from sm_90 on";
+  }
+  if (!nccl_type(call.type)) return "NCCL does not reduce 16-bit integers";
+  if (call.postscale != 1 || (call.prescale != 1 && call.op != LOCKSTEP_SUM))
+    return "NCCL scales only before a sum";
+  if (call.prescale != 1 && !scalar_of(call)) {
+    return "NCCL takes the scale in the data's type: give one that float16 or bfloat16 holds exactly";
+  }
+  return nullptr;
+}
+
+std::size_t input_bytes(const lockstep_call& call, Place place) {
+  if (call.in == nullptr) return 0;
+  const bool has_blocks = call.collective == LOCKSTEP_REDUCE_SCATTER || call.collective == LOCKSTEP_SCATTER ||
+                          call.collective == LOCKSTEP_ALL_TO_ALL;
+  const bool is_roots = call.collective == LOCKSTEP_SCATTER || call.collective == LOCKSTEP_BROADCAST;
+  if (is_roots && place.rank != call.root) return 0;
+  if (call.collective == LOCKSTEP_ALL_TO_ALL_V) return total(call.in_counts, place) * call.element_size;
+  return call.count * (has_blocks ? place.size : 1) * call.element_size;
+}
+
+std::size_t output_bytes(const lockstep_call& call, Place place) {
+  if (call.out == nullptr) return 0;
+  const bool has_blocks = call.collective == LOCKSTEP_ALL_GATHER || call.collective == LOCKSTEP_GATHER ||
+                          call.collective == LOCKSTEP_ALL_TO_ALL;
+  const bool is_roots = call.collective == LOCKSTEP_GATHER || call.collective == LOCKSTEP_REDUCE;
+  if (is_roots && place.rank != call.root) return 0;
+  if (call.collective == LOCKSTEP_SEND_RECEIVE) return call.receive_count * call.element_size;
+  if (call.collective == LOCKSTEP_ALL_TO_ALL_V || call.collective == LOCKSTEP_ALL_GATHER_V) {
+    return total(call.out_counts, place) * call.element_size;
+  }
+  return call.count * (has_blocks ? place.size : 1) * call.element_size;
+}
+
+bool needs_copy_of_input(const lockstep_call& call, Place place) {
+  return (call.collective == LOCKSTEP_ALL_TO_ALL || call.collective == LOCKSTEP_ALL_TO_ALL_V) &&
+         call.in == call.out && input_bytes(call, place) != 0;
+}
+
+void issue(const lockstep_call& call, Place place, ncclComm_t comm, CUstream stream) {
+  Issuer(call, place, comm, stream).issue();
+}
+
+}  // namespace lockstep::plugins::nccl

@@ -1,0 +1,215 @@
+// The plug-in for NCCL. See docs/nccl.md.
+
+#include <cstring>
+
+#include "group.hpp"
+#include "log.hpp"
+#include "meeting.hpp"
+#include "symbols.hpp"
+
+namespace lockstep::plugins::nccl {
+namespace {
+
+Group& group_of(const lockstep_group* group) { return *static_cast<Group*>(group->state); }
+
+/// Does `work` on the group, with its GPU current.
+template <class Work>
+lockstep_status with(lockstep_group* group, lockstep_error* error, const Work& work) noexcept {
+  return guarded(error, [&] {
+    const Current current(group_of(group).link().gpu);
+    work(group_of(group));
+    return LOCKSTEP_OK;
+  });
+}
+
+/// Makes a group whose link `connect` gives its communicator.
+template <class Connect>
+void join(Gpu& gpu, int capability, const lockstep_setup& setup, lockstep_group* group,
+          const Connect& connect) {
+  const Current current(gpu);
+  Group::Owner made = Group::make(gpu, setup, {group->rank, group->size}, capability);
+  try {
+    connect(*made);
+  } catch (...) {
+    made->link().abort();
+    throw;
+  }
+  group->takes_device_buffers = 1;
+  group->device = gpu.ordinal;
+  group->state = made.release();
+}
+
+lockstep_status describe(lockstep_library* library, lockstep_error* error) noexcept {
+  return guarded(error, [&] {
+    static const std::string version = version_text(api().version);
+    library->name = library_name();
+    library->version = version.c_str();
+    library->function = reinterpret_cast<void (*)()>(api().unique_id);
+    library->recovery = LOCKSTEP_CREATES_AGAIN | (api().shrink != nullptr ? LOCKSTEP_SHRINKS : 0);
+    library->takes_device_buffers = 1;
+    try {
+      library->gpus = visible_gpus();
+      if (library->gpus == 0) throw Failure(LOCKSTEP_UNSUPPORTED, "CUDA finds no GPU to use");
+    } catch (const Failure& failure) {
+      throw Failure(failure.status,
+                    std::string(library_name()) + " " + version + " loads, but " + failure.what());
+    }
+    constexpr int most_sharers = 8192;
+    if (ranks_share_gpus()) library->gpus = most_sharers;
+    return LOCKSTEP_OK;
+  });
+}
+
+lockstep_status create(const lockstep_setup* setup, lockstep_group* group, lockstep_error* error) noexcept {
+  return guarded(error, [&] {
+    if (setup->wants_facts != 0) listen_to_log();
+    const Agreement agreed = meet(*setup, *group);
+    join(Gpu::at(agreed.ordinal), agreed.capability, *setup, group,
+         [&](Group& made) { made.link().create(agreed.id, group->rank, group->size, setup->store); });
+    return LOCKSTEP_OK;
+  });
+}
+
+lockstep_status borrow(const lockstep_setup* setup, const void* handle, std::size_t bytes,
+                       lockstep_group* group, lockstep_error* error) noexcept {
+  return guarded(error, [&] {
+    ncclComm_t comm = nullptr;
+    if (bytes == sizeof(ncclComm_t)) std::memcpy(&comm, handle, bytes);
+    if (comm == nullptr) throw Failure(LOCKSTEP_INVALID_ARGUMENT, "the handle is null, or is no ncclComm_t");
+    // Until it has started, NCCL answers no question about it.
+    ncclResult_t state = ncclInProgress;
+    for (Wait wait(Seconds(setup->timeout), "the communicator's start-up");; wait.pause()) {
+      check(api().state(comm, &state), "ncclCommGetAsyncError");
+      if (state != ncclInProgress) break;
+    }
+    check(state, "the communicator");
+    int ordinal = 0;
+    check(api().device_of(comm, &ordinal), "ncclCommCuDevice");
+    check(api().rank_in(comm, &group->rank), "ncclCommUserRank");
+    check(api().size_of(comm, &group->size), "ncclCommCount");
+    join(Gpu::at(ordinal), capability_of(ordinal), *setup, group, [&](Group& made) {
+      made.origin = "borrow";
+      made.link().borrow(comm);
+    });
+    return LOCKSTEP_OK;
+  });
+}
+
+lockstep_status split(lockstep_group* parent, std::int32_t color, const lockstep_setup* setup,
+                      lockstep_group* child, lockstep_error* error) noexcept {
+  return with(parent, error, [&](Group& own) {
+    if (child == nullptr) return own.link().split(color, 0, nullptr);
+    join(own.link().gpu, own.capability(), *setup, child, [&](Group& made) {
+      made.origin = "split";
+      own.link().split(color, child->rank, &made.link());
+    });
+  });
+}
+
+lockstep_status shrink(lockstep_group* failed, const std::int32_t* survivors, const lockstep_setup* setup,
+                       lockstep_group* group, lockstep_error* error) noexcept {
+  if (group->size == failed->size) {
+    // NCCL cannot shrink by nobody.
+    group_of(failed).link().release();
+    return create(setup, group, error);
+  }
+  return with(failed, error, [&](Group& old) {
+    std::vector<int> excluded;
+    for (int rank = 0; rank < failed->size; ++rank) {
+      if (!std::binary_search(survivors, survivors + group->size, rank)) excluded.push_back(rank);
+    }
+    join(old.link().gpu, old.capability(), *setup, group, [&](Group& made) {
+      made.origin = "shrink";
+      old.link().shrink(excluded, made.link(), setup->store);
+    });
+  });
+}
+
+void destroy(lockstep_group* group) noexcept { Group::Ender()(&group_of(group)); }
+
+void give_up(lockstep_group* group) noexcept { group_of(group).link().abort(); }
+
+const char* objection(const lockstep_group* group, const lockstep_call* call) noexcept {
+  return objection_to(*call, group_of(group).capability());
+}
+
+lockstep_status run(lockstep_group* group, const lockstep_call* call, lockstep_error* error) noexcept {
+  return with(group, error, [&](Group& own) {
+    Transfer& transfer = own.start(*call);
+    for (Wait wait(own.link().timeout, "the call"); !own.test(transfer);) wait.pause();
+  });
+}
+
+lockstep_status start(lockstep_group* group, const lockstep_call* call, void** request,
+                      lockstep_error* error) noexcept {
+  return with(group, error, [&](Group& own) { *request = &own.start(*call); });
+}
+
+lockstep_status test(lockstep_group* group, void* request, lockstep_error* error) noexcept {
+  bool is_done = false;
+  const lockstep_status status =
+      with(group, error, [&](Group& own) { is_done = own.test(*static_cast<Transfer*>(request)); });
+  return status == LOCKSTEP_OK && !is_done ? LOCKSTEP_PENDING : status;
+}
+
+lockstep_status enqueue(lockstep_group* group, const lockstep_call* const* calls, std::size_t count,
+                        void* stream, lockstep_error* error) noexcept {
+  return with(group, error, [&](Group& own) { own.enqueue({calls, count}, static_cast<CUstream>(stream)); });
+}
+
+lockstep_status synchronize(lockstep_group* group, void* stream, lockstep_error* error) noexcept {
+  return with(group, error, [&](Group& own) { own.synchronize(static_cast<CUstream>(stream)); });
+}
+
+lockstep_status register_buffer(lockstep_group* group, const void* data, std::size_t bytes, void** handle,
+                                lockstep_error* error) noexcept {
+  return with(group, error, [&](Group& own) { *handle = own.link().register_buffer(data, bytes); });
+}
+
+void deregister_buffer(lockstep_group* group, void* handle) noexcept {
+  // It fails only with the communicator, whose end releases the buffer.
+  lockstep_error ignored;
+  with(group, &ignored, [&](Group& own) { own.link().deregister_buffer(handle); });
+}
+
+void facts(lockstep_group* group, lockstep_note note, void* context) noexcept {
+  lockstep_error ignored;
+  guarded(&ignored, [&] {
+    if (group->size > 1) {
+      for (const std::string& transport : logged_transports()) note(context, "transport", transport.c_str());
+    }
+    note(context, "made_by", group_of(group).origin);
+    if (ranks_share_gpus()) note(context, "mode", "ranks may share a GPU");
+    note(context, "driver", driver_description().c_str());
+    note(context, "device", description_of(group->device).c_str());
+    return LOCKSTEP_OK;
+  });
+}
+
+constexpr lockstep_plugin table = {
+    .version = LOCKSTEP_PLUGIN_VERSION,
+    .struct_size = sizeof(lockstep_plugin),
+    .name = LOCKSTEP_ENGINE,
+    .create = create,
+    .destroy = destroy,
+    .objection = objection,
+    .run = run,
+    .flags = LOCKSTEP_TAKES_SCALES | LOCKSTEP_BEGINS_IN_ORDER,
+    .describe = describe,
+    .start = start,
+    .test = test,
+    .borrow = borrow,
+    .split = split,
+    .abort = give_up,
+    .shrink = shrink,
+    .facts = facts,
+    .enqueue = enqueue,
+    .synchronize = synchronize,
+    .register_buffer = register_buffer,
+    .deregister_buffer = deregister_buffer,
+};
+
+}  // namespace
+}  // namespace lockstep::plugins::nccl
+
+const lockstep_plugin* lockstep_plugin_entry() { return &lockstep::plugins::nccl::table; }

@@ -1,0 +1,126 @@
+#include "group.hpp"
+
+#include "background.hpp"
+
+namespace lockstep::plugins::nccl {
+
+Group::Group(Gpu& gpu, const lockstep_setup& setup, Place place, int capability)
+    : link_(std::make_shared<Link>(gpu, setup)), place_(place), capability_(capability) {
+  ++gpu.order.communicators;
+}
+
+Group::Owner Group::make(Gpu& gpu, const lockstep_setup& setup, Place place, int capability) {
+  Owner group(new Group(gpu, setup, place, capability));
+  // The default stream must not wait for a kernel of ours that waits for a peer.
+  check(driver().create_stream(&group->stream_, CU_STREAM_NON_BLOCKING), "cuStreamCreate");
+  check(driver().allocate(&group->barrier_word_, sizeof(std::int32_t)), "cuMemAlloc");
+  return group;
+}
+
+Transfer& Group::start(const lockstep_call& call) {
+  const std::size_t room = Transfer::room_for(call, place_);
+  auto best = spare_.end();
+  for (auto each = spare_.begin(); each != spare_.end(); ++each) {
+    if (each->room() >= room && (best == spare_.end() || each->room() < best->room())) best = each;
+  }
+  begun_.splice(begun_.end(), spare_, best != spare_.end() ? best : spare_.emplace(spare_.end(), room));
+  Transfer& transfer = begun_.back();
+  const lockstep_call staged = transfer.stage(call, place_, stream_);
+  const lockstep_call* const only = &staged;
+  enqueue({&only, 1}, stream_);
+  transfer.follow(stream_);
+  return transfer;
+}
+
+bool Group::test(Transfer& transfer) {
+  const bool is_done = transfer.is_done();
+  // Second, because an abort also ends a kernel, with whatever it had by then.
+  link_->check_health();
+  if (!is_done) return false;
+  transfer.deliver();
+  auto place = begun_.begin();
+  while (&*place != &transfer) ++place;
+  spare_.splice(spare_.begin(), begun_, place);
+  return true;
+}
+
+void Group::copy_inputs(CUstream stream) {
+  input_copies_.clear();
+  for (lockstep_call& call : batch_) {
+    if (!needs_copy_of_input(call, place_)) continue;
+    const std::size_t bytes = input_bytes(call, place_);
+    CUdeviceptr& copy = input_copies_.emplace_back();
+    check(driver().allocate_on(&copy, bytes, stream), "cuMemAllocAsync");
+    check(driver().copy(copy, address_of(call.in), bytes, stream), "cuMemcpyAsync");
+    call.in = pointer_to(copy);
+  }
+}
+
+void Group::enqueue(std::span<const lockstep_call* const> calls, CUstream stream) {
+  if (stream == CU_STREAM_PER_THREAD) {
+    throw Failure(LOCKSTEP_UNSUPPORTED,
+                  "NCCL launches from a thread of its own, so cudaStreamPerThread would not be this "
+                  "thread's; create a stream");
+  }
+  batch_.clear();
+  for (const lockstep_call* call : calls) {
+    batch_.push_back(*call);
+    if (call->collective == LOCKSTEP_BARRIER) batch_.back().out = pointer_to(barrier_word_);
+  }
+  LaunchOrder& order = link_->gpu.order;
+  const Link::Turn in_order = link_->acquire(order.turn);
+  const Link::Turn held = link_->take_turn();
+  // Finds an error that has come since the last call, or a borrowed communicator that is still busy.
+  link_->settle(held, "an earlier call");
+  copy_inputs(stream);
+  const bool is_chained = order.before(link_->number, stream);
+
+  check(api().group_start(), "ncclGroupStart");
+  try {
+    for (const lockstep_call& call : batch_) issue(call, place_, link_->comm(held), stream);
+  } catch (...) {
+    // NCCL drops the calls of a group in which one failed, but the thread stays inside it until this.
+    api().group_end();
+    throw;
+  }
+  check(api().group_end(), "ncclGroupEnd");
+  link_->settle(held, "NCCL's launch");
+
+  if (is_chained) order.after(link_->number, stream);
+  for (const CUdeviceptr copy : input_copies_) check(driver().free_on(copy, stream), "cuMemFreeAsync");
+}
+
+void Group::synchronize(CUstream stream) {
+  for (Wait wait(link_->timeout, "the stream's work");; wait.pause()) {
+    const bool is_done = is_ready(driver().query_stream(stream));
+    link_->check_health();
+    if (is_done) return;
+  }
+}
+
+void Group::close() {
+  const Current current(link_->gpu);
+  link_->close();
+  // A borrowed communicator's kernel runs until its owner aborts it. Past the deadline, the memory is leaked.
+  for (Wait wait(link_->timeout, "the last call");
+       stream_ != nullptr && !is_ready(driver().query_stream(stream_));)
+    wait.pause();
+  spare_.splice(spare_.end(), begun_);
+  for (Transfer& transfer : spare_) transfer.free();
+  if (barrier_word_ != 0) driver().free(barrier_word_);
+  if (stream_ != nullptr) driver().destroy_stream(stream_);
+}
+
+void Group::Ender::operator()(Group* group) const noexcept {
+  Link& link = group->link();
+  const bool has_failed = link.has_failed();
+  --link.gpu.order.communicators;
+  if (has_failed) link.gpu.order.forget(link.number);
+  link.release();
+  // An abort may be waiting for another communicator's kernel, and that one may be the next to end.
+  const Seconds patience = std::min(link.timeout / 2, Seconds(has_failed ? 1 : 5));
+  const Seconds limit = has_failed ? 2 * patience : link.timeout + patience;
+  run_in_background([group] { std::unique_ptr<Group>(group)->close(); }, patience, limit);
+}
+
+}  // namespace lockstep::plugins::nccl

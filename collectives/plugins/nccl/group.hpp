@@ -1,0 +1,56 @@
+// One rank's calls on one communicator. Its GPU must be current for all of them.
+#pragma once
+
+#include <list>
+#include <span>
+
+#include "link.hpp"
+#include "transfer.hpp"
+
+namespace lockstep::plugins::nccl {
+
+class Group {
+ public:
+  /// Ends a group, and never waits for long.
+  struct Ender {
+    void operator()(Group* group) const noexcept;
+  };
+  using Owner = std::unique_ptr<Group, Ender>;
+
+  /// Its link has no communicator yet. `capability` is the lowest of its ranks' GPUs.
+  static Owner make(Gpu& gpu, const lockstep_setup& setup, Place place, int capability);
+
+  [[nodiscard]] Link& link() const { return *link_; }
+  [[nodiscard]] Place place() const { return place_; }
+  [[nodiscard]] int capability() const { return capability_; }
+
+  /// On the group's own stream.
+  Transfer& start(const lockstep_call& call);
+  /// True once the output is whole, and then the transfer is no longer the caller's.
+  bool test(Transfer& transfer);
+
+  /// On the caller's stream. It returns once NCCL has put them there, so that other work can follow.
+  void enqueue(std::span<const lockstep_call* const> calls, CUstream stream);
+  void synchronize(CUstream stream);
+
+  /// How the communicator came to be, for the results.
+  const char* origin = "init";
+
+ private:
+  Group(Gpu& gpu, const lockstep_setup& setup, Place place, int capability);
+  void copy_inputs(CUstream stream);
+  void close();
+
+  std::shared_ptr<Link> link_;
+  Place place_;
+  int capability_;
+  CUstream stream_ = nullptr;
+  CUdeviceptr barrier_word_ = 0;
+  std::list<Transfer> begun_;
+  /// Kept to the end: freeing one would wait, with no deadline, for every kernel on the GPU.
+  std::list<Transfer> spare_;
+  std::vector<lockstep_call> batch_;
+  std::vector<CUdeviceptr> input_copies_;
+};
+
+}  // namespace lockstep::plugins::nccl

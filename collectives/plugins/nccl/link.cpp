@@ -1,0 +1,217 @@
+#include "link.hpp"
+
+#include <utility>
+
+#include "background.hpp"
+#include "meeting.hpp"
+
+namespace lockstep::plugins::nccl {
+namespace {
+
+/// NCCL_SHRINK_ABORT, which an older header lacks.
+constexpr int shrink_after_abort = 1;
+/// Without ncclCommRevoke, a failed communicator's kernel spins until the shrink, and a cudaFree in the
+/// program waits for that kernel. So one that is not shrunk by then is aborted.
+constexpr Seconds longest_hold{2};
+
+ncclConfig_t non_blocking() {
+  ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+  config.blocking = 0;
+  return config;
+}
+
+std::uint64_t next_number() {
+  static std::atomic<std::uint64_t> made = 0;
+  return ++made;
+}
+
+}  // namespace
+
+Link::Link(Gpu& device, const lockstep_setup& setup)
+    : gpu(device), timeout(setup.timeout), number(next_number()), is_elastic_(setup.is_elastic != 0) {}
+
+void Link::create(const ncclUniqueId& id, int rank, int size, lockstep_store* store) {
+  const Turn held = take_turn();
+  ncclConfig_t config = non_blocking();
+  check(api().init_rank(&comm_, size, id, rank, &config), "ncclCommInitRankConfig");
+  settle(held, "NCCL's start-up", store);
+  awaits_shrink_ = is_elastic_ && api().shrink != nullptr;
+}
+
+void Link::borrow(ncclComm_t comm) {
+  const Turn held = take_turn();
+  is_borrowed_ = true;
+  comm_ = comm;
+}
+
+void Link::split(int color, int key, Link* child) {
+  const Turn held = take_turn();
+  ncclConfig_t config = non_blocking();
+  check(api().split(comm_, child != nullptr ? color : NCCL_SPLIT_NOCOLOR, key, child_.get(), &config),
+        "ncclCommSplit");
+  if (child != nullptr && is_elastic_) {
+    child->is_elastic_ = true;
+    const std::scoped_lock lock(dependents_mutex_);
+    std::erase_if(dependents_, [](const std::weak_ptr<Link>& each) { return each.expired(); });
+    dependents_.push_back(child->weak_from_this());
+  }
+  adopt_child(held, child, "ncclCommSplit", nullptr);
+}
+
+void Link::shrink(std::vector<int> excluded, Link& child, lockstep_store* store) {
+  Wait wait(timeout, "stopping the failed communicator");
+  Turn held(mutex_, std::defer_lock);
+  while (awaits_shrink_ && !held.try_lock()) wait.pause();
+  if (!held || !awaits_shrink_)
+    throw Failure(LOCKSTEP_ABORTED, "the communicator was aborted before it could shrink");
+  revoke_once(held);
+  // Whatever comes of this, the parent is aborted next.
+  awaits_shrink_ = false;
+  shrink_settled_.notify_all();
+
+  ncclResult_t state = ncclSuccess;
+  if (is_revoked_) settle(held, "ncclCommRevoke", store);
+  check(api().state(comm_, &state), "ncclCommGetAsyncError");
+  check(state, "the communicator to shrink");
+  // NCCL would refuse: a call that waits to connect to the lost rank is still in progress.
+  if (state == ncclInProgress) throw Failure(LOCKSTEP_ABORTED, "the communicator is too busy to shrink");
+  ncclConfig_t config = non_blocking();
+  check(api().shrink(comm_, excluded.data(), static_cast<int>(excluded.size()), child_.get(), &config,
+                     is_revoked_ ? 0 : shrink_after_abort),
+        "ncclCommShrink");
+  adopt_child(held, &child, "ncclCommShrink", store);
+  child.awaits_shrink_ = true;
+}
+
+void Link::adopt_child(const Turn& held, Link* child, const char* what, lockstep_store* store) {
+  // Both calls may return success at once. It is the parent that is in progress, and the child comes last.
+  settle(held, what, store);
+  if (child == nullptr) return;
+  const std::atomic_ref<ncclComm_t> made(*child_);
+  for (Wait wait(timeout, what); made.load() == nullptr;) wait.pause();
+  const Turn childs = child->take_turn();
+  child->comm_ = made.exchange(nullptr);
+  child->settle(childs, what, store);
+}
+
+void Link::throw_if_failed() const {
+  if (has_failed()) throw Failure(LOCKSTEP_ABORTED, "the communicator has been aborted");
+}
+
+Link::Turn Link::acquire(std::mutex& mutex) {
+  Wait wait(timeout, "another thread's call");
+  Turn held(mutex, std::try_to_lock);
+  // Last with the lock held, since an abort may have had it before.
+  for (throw_if_failed(); !held; throw_if_failed()) {
+    if (!held.try_lock()) wait.pause();
+  }
+  return held;
+}
+
+Link::Turn Link::take_turn() { return acquire(mutex_); }
+
+void Link::settle(const Turn& /*held*/, const char* what, lockstep_store* store) {
+  for (Wait wait(timeout, what);; wait.pause()) {
+    ncclResult_t state = ncclSuccess;
+    check(api().state(comm_, &state), "ncclCommGetAsyncError");
+    if (state != ncclInProgress) return check(state, what);
+    store != nullptr ? require_whole(store) : throw_if_failed();
+  }
+}
+
+void Link::check_health() {
+  const Turn held = take_turn();
+  ncclResult_t state = ncclSuccess;
+  check(api().state(comm_, &state), "ncclCommGetAsyncError");
+  check(state, "NCCL");
+}
+
+void* Link::register_buffer(const void* data, std::size_t bytes) {
+  if (api().register_buffer == nullptr) return nullptr;
+  const Turn held = take_turn();
+  void* handle = nullptr;
+  const ncclResult_t result = api().register_buffer(comm_, const_cast<void*>(data), bytes, &handle);
+  // It is only a hint, and some versions take no memory but ncclMemAlloc's.
+  if (result == ncclInvalidArgument) return nullptr;
+  check(result, "ncclCommRegister");
+  // NCCL counts the registrations of one buffer, under one handle.
+  if (handle != nullptr) registrations_.insert(handle);
+  return handle;
+}
+
+void Link::deregister_buffer(void* handle) {
+  const Turn held = take_turn();
+  registrations_.erase(registrations_.find(handle));
+  check(api().deregister_buffer(comm_, handle), "ncclCommDeregister");
+}
+
+void Link::abort() noexcept {
+  if (failed_.exchange(true)) return;
+  gpu.order.forget(number);
+  {
+    const std::scoped_lock lock(dependents_mutex_);
+    for (const std::weak_ptr<Link>& each : dependents_) {
+      if (const auto dependent = each.lock()) dependent->abort();
+    }
+  }
+  if (is_borrowed_) return;
+  const auto work = [self = shared_from_this()] {
+    const Current current(self->gpu);
+    // Whoever has it sees the flag at its next poll.
+    Turn held(self->mutex_);
+    self->hold_for_shrink(held);
+    self->abort_now(held);
+  };
+  run_in_background(work, Seconds(0), Seconds(0));
+}
+
+void Link::revoke_once(const Turn& /*held*/) {
+  if (api().revoke == nullptr || std::exchange(is_revoked_, true)) return;
+  // It can return an earlier error, though it has stopped the kernels; the shrink then meets that error.
+  api().revoke(comm_, 0);
+}
+
+void Link::hold_for_shrink(Turn& held) {
+  if (!awaits_shrink_) return;
+  revoke_once(held);
+  // release() changes the flag without the lock, so its notice can be missed.
+  const auto give_up = std::chrono::steady_clock::now() + std::min(longest_hold, timeout / 2);
+  while (awaits_shrink_ && (is_revoked_ || std::chrono::steady_clock::now() < give_up)) {
+    shrink_settled_.wait_for(held, Seconds(0.1));
+  }
+  awaits_shrink_ = false;
+}
+
+void Link::abort_now(const Turn& /*held*/) {
+  if (comm_ != nullptr) api().abort(std::exchange(comm_, nullptr));
+  // What a split or a shrink that failed has left.
+  if (*child_ != nullptr) api().abort(std::exchange(*child_, nullptr));
+}
+
+void Link::release() noexcept {
+  awaits_shrink_ = false;
+  shrink_settled_.notify_all();
+  if (!is_borrowed_) return;
+  if (has_failed()) {
+    // Its owner may have aborted it, or may not have yet, so that a split still has this to write to.
+    static_cast<void>(child_.release());
+    return;
+  }
+  for (void* handle : registrations_) api().deregister_buffer(comm_, handle);
+}
+
+void Link::close() {
+  if (is_borrowed_) return;
+  const Turn held(mutex_);
+  if (comm_ == nullptr || has_failed()) return abort_now(held);
+  try {
+    // An abort would drop what has been sent but not yet received.
+    check(api().finalize(comm_), "ncclCommFinalize");
+    settle(held, "ncclCommFinalize");
+  } catch (const Failure&) {
+    return abort_now(held);
+  }
+  api().destroy(std::exchange(comm_, nullptr));
+}
+
+}  // namespace lockstep::plugins::nccl

@@ -1,0 +1,26 @@
+// What ranks settle in the store before NCCL starts.
+#pragma once
+
+#include "api.hpp"
+#include "failure.hpp"
+
+namespace lockstep::plugins::nccl {
+
+struct Agreement {
+  ncclUniqueId id;
+  /// Of this rank's GPU.
+  int ordinal;
+  /// The lowest of any rank's GPU.
+  int capability;
+};
+
+/// Whether the user has asked that ranks may share a GPU.
+bool ranks_share_gpus();
+
+/// Collective. A thread keeps the GPU that it was first given, whatever its rank in later groups.
+Agreement meet(const lockstep_setup& setup, const lockstep_group& group);
+
+/// Throws once an elastic job knows that the group has lost a rank.
+void require_whole(lockstep_store* store);
+
+}  // namespace lockstep::plugins::nccl

@@ -1,0 +1,285 @@
+#include "suites/double/nccl/comm.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <set>
+#include <utility>
+
+#include "suites/double/cuda/devices.hpp"
+#include "suites/double/nccl/log.hpp"
+#include "suites/double/script.hpp"
+
+namespace lockstep::doubles {
+namespace {
+
+struct RunningKernels {
+  std::mutex mutex;
+  std::set<const Comm*> owners;
+};
+
+template <class Condition>
+void idle_until(const Condition& holds) {
+  while (!holds()) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+}
+
+ncclResult_t stall(const std::atomic<bool>& stop) {
+  idle_until([&] { return stop.load(); });
+  return ncclInternalError;
+}
+
+ncclResult_t warn(ncclResult_t result, const std::string& text) {
+  log_warning(text);
+  return result;
+}
+
+ncclComm_t handle_of(Comm* comm) { return reinterpret_cast<ncclComm_t>(comm); }
+
+}  // namespace
+
+Comm::Visit::Visit(ncclComm_t handle, const char* function, When when)
+    : comm_(*reinterpret_cast<Comm*>(handle)) {
+  const auto demand = [function](bool holds, const char* rule) {
+    if (!holds) violation(std::string(function) + rule);
+  };
+  demand(handle != nullptr && !comm_.has_ended_, " needs a communicator that has not ended");
+  const std::thread::id before = comm_.visitor_.exchange(std::this_thread::get_id());
+  is_outermost_ = before == std::thread::id();
+  demand(is_outermost_ || before == std::this_thread::get_id(),
+         " must not be called while another thread is inside a call");
+  demand(when == When::at_any_time || comm_.job_result_ != ncclInProgress,
+         " must not be called while a call is in progress");
+}
+
+Comm::Visit::~Visit() {
+  if (is_outermost_) comm_.visitor_ = std::thread::id();
+}
+
+Comm::Comm(Seat place, std::string name, bool blocks)
+    : seat(place),
+      name_(std::move(name)),
+      blocks_(variable("NCCL_COMM_BLOCKING", blocks ? "1" : "0") == "1"),
+      mesh_(place.rank, place.size) {}
+
+void Comm::note(const std::string& event) const {
+  trace(event + " " + std::to_string(seat.rank) + "/" + std::to_string(seat.size));
+}
+
+ncclResult_t Comm::state() const { return job_result_ != ncclSuccess ? job_result_ : proxy_result_; }
+
+void Comm::join_job() {
+  if (job_.joinable()) job_.join();
+}
+
+ncclResult_t Comm::start_job(std::function<ncclResult_t()> job) {
+  if (blocks_) return job();
+  join_job();
+  job_result_ = ncclInProgress;
+  job_ = std::thread([this, work = std::move(job)] { job_result_ = work(); });
+  return ncclInProgress;
+}
+
+ncclResult_t Comm::connect(const std::atomic<bool>& stop) {
+  if (!mesh_.connect(name_, stop)) return ncclInternalError;
+  const std::size_t own = std::hash<std::string>()(variable("NCCL_HOSTID") + bus_id(seat.device));
+  std::set<Bytes> gpus;
+  for (const Incoming& each : mesh_.gather(std::as_bytes(std::span(&own, 1)), stop)) gpus.insert(each.bytes);
+  if (gpus.empty()) return warn(ncclRemoteError, "Connection closed by remote peer");
+  return static_cast<int>(gpus.size()) == seat.size ? ncclSuccess
+                                                    : warn(ncclInvalidUsage, "Duplicate GPU detected");
+}
+
+ncclResult_t Comm::create(ncclComm_t* made, Seat place, const std::string& name, bool blocks) {
+  auto* comm = new Comm(place, name, blocks);
+  *made = handle_of(comm);
+  comm->note("init");
+  log_info("Init START");
+  return comm->start_job([comm] {
+    if (strikes("stall_init", comm->seat.rank)) return stall(comm->stop_);
+    if (strikes("fail_init", comm->seat.rank)) return warn(ncclSystemError, "a scripted fault");
+    return comm->connect(comm->stop_);
+  });
+}
+
+ncclResult_t Comm::make_child(ncclComm_t* made, Seat place, const std::string& kin, bool blocks) {
+  auto* child = new Comm(place, std::to_string(std::hash<std::string>()(name_ + kin)), blocks);
+  const ncclResult_t result = child->connect(stop_);
+  child->job_result_ = result;
+  std::atomic_ref(*made).store(handle_of(child));
+  return result;
+}
+
+ncclResult_t Comm::split(int color, int key, ncclComm_t* made, bool blocks) {
+  if (state() != ncclSuccess) return state();
+  note("split");
+  *made = nullptr;
+  const ncclResult_t result = start_job([=, this] {
+    await_kernels();
+    using Wish = std::array<int, 2>;
+    const Wish own{color, key};
+    const std::vector<Incoming> wishes = mesh_.gather(std::as_bytes(std::span(own)), stop_);
+    if (wishes.empty()) return stall(stop_);
+    Seat place{0, 0, seat.device};
+    for (const Incoming& each : wishes) {
+      Wish wish{};
+      std::memcpy(wish.data(), each.bytes.data(), sizeof wish);
+      if (wish[0] != color) continue;
+      ++place.size;
+      if (std::pair(wish[1], each.peer) < std::pair(key, seat.rank)) ++place.rank;
+    }
+    const std::string kin = "split" + std::to_string(++children_) + "/" + std::to_string(color);
+    return color == NCCL_SPLIT_NOCOLOR ? ncclSuccess : make_child(made, place, kin, blocks);
+  });
+  // As NCCL does, though the parent is in progress.
+  return result == ncclInProgress ? ncclSuccess : result;
+}
+
+ncclResult_t Comm::shrink(const std::vector<int>& excluded, ncclComm_t* made, bool blocks,
+                          bool aborts_first) {
+  require(!excluded.empty() && std::count(excluded.begin(), excluded.end(), seat.rank) == 0,
+          "ncclCommShrink must exclude a rank, and not its caller");
+  if (aborts_first) {
+    stop_ = true;
+    await_kernels();
+    stop_ = false;
+  }
+  require(*last_kernel_, "ncclCommShrink needs NCCL_SHRINK_ABORT while a kernel runs");
+  if (state() != ncclSuccess) return state();
+  note("shrink");
+  *made = nullptr;
+  const auto below =
+      std::count_if(excluded.begin(), excluded.end(), [&](int rank) { return rank < seat.rank; });
+  const Seat place{seat.rank - static_cast<int>(below), seat.size - static_cast<int>(excluded.size()),
+                   seat.device};
+  std::string kin = "shrink";
+  for (const int rank : excluded) kin += "/" + std::to_string(rank);
+  const ncclResult_t result = start_job([=, this] {
+    return strikes("fail_shrink", seat.rank) ? warn(ncclSystemError, "a scripted fault")
+                                             : make_child(made, place, kin, blocks);
+  });
+  return result == ncclInProgress ? ncclSuccess : result;
+}
+
+ncclResult_t Comm::launch(std::vector<Operation> group, Stream& stream) {
+  require(!is_revoked_ && !is_finalized_, "nothing may be launched after ncclCommRevoke or ncclCommFinalize");
+  require(stream.device == seat.device, "a stream must be of the communicator's device");
+  check_buffers(group, seat);
+  if (state() != ncclSuccess) return state();
+  if (!std::exchange(has_launched_, true) && seat.size > 1)
+    log_info("Channel 00/0 : 0[0] -> 1[1] via " + transport());
+  Task kernel;
+  if (stream.is_capturing()) {
+    kernel = [this, group, held = held_by_graphs_] { run_kernel(group); };
+  } else {
+    const Mark own = std::make_shared<std::atomic<bool>>(false);
+    kernel = [this, group, own, before = last_kernel_] {
+      before->wait(false);
+      run_kernel(group);
+      *own = true;
+      own->notify_all();
+    };
+    if (!strikes("stall_launch", seat.rank)) {
+      last_kernel_ = own;
+    } else {
+      kernel = nullptr;
+    }
+  }
+  stream.promise_launch();
+  return start_job([this, kernel, &stream]() mutable {
+    if (kernel) {
+      stream.launch(std::exchange(kernel, nullptr));
+      return ncclSuccess;
+    }
+    stall(stop_);
+    stream.forgo_launch();
+    return ncclInternalError;
+  });
+}
+
+void Comm::run_kernel(const std::vector<Operation>& group) {
+  const std::scoped_lock one_at_a_time(kernel_mutex_);
+  auto& running = immortal<RunningKernels>();
+  {
+    const std::scoped_lock lock(running.mutex);
+    for (const Comm* other : running.owners) {
+      if (other->seat.device == seat.device && !other->stop_ && !stop_) note("overlap");
+    }
+    running.owners.insert(this);
+  }
+  Mesh::Outcome outcome = Mesh::Outcome::stopped;
+  if (strikes("async_error", seat.rank)) {
+    proxy_result_ = warn(ncclSystemError, "a scripted fault");
+  } else if (!strikes("stall_kernel", seat.rank)) {
+    outcome = perform(group, seat, mesh_, stop_);
+  }
+  // Only a network tells of a peer's end.
+  if (outcome == Mesh::Outcome::peer_closed && transport().starts_with("NET/")) {
+    proxy_result_ = warn(ncclRemoteError, "Connection closed by remote peer");
+  }
+  if (outcome == Mesh::Outcome::wrong_length) proxy_result_ = warn(ncclInvalidUsage, "message truncated");
+  if (outcome != Mesh::Outcome::done) stall(stop_);
+  const std::scoped_lock lock(running.mutex);
+  running.owners.erase(this);
+}
+
+void Comm::await_kernels() const { last_kernel_->wait(false); }
+
+void Comm::await_graphs() const {
+  idle_until([this] { return held_by_graphs_.use_count() == 1; });
+}
+
+ncclResult_t Comm::revoke() {
+  require(!std::exchange(is_revoked_, true) && !is_finalized_,
+          "ncclCommRevoke must come once, and before ncclCommFinalize");
+  note("revoke");
+  stop_ = true;
+  start_job([this] {
+    await_kernels();
+    // A graph's kernel is not among those.
+    const std::scoped_lock lock(kernel_mutex_);
+    mesh_.close();
+    stop_ = false;
+    return ncclSuccess;
+  });
+  return state();
+}
+
+ncclResult_t Comm::finalize() {
+  require(!std::exchange(is_finalized_, true) && !is_revoked_,
+          "ncclCommFinalize must come once, and not after ncclCommRevoke");
+  if (state() != ncclSuccess) return state();
+  return start_job([this] {
+    if (strikes("stall_finalize", seat.rank)) return stall(stop_);
+    await_kernels();
+    await_graphs();
+    return ncclSuccess;
+  });
+}
+
+ncclResult_t Comm::destroy() {
+  require(blocks_ || is_finalized_ || is_revoked_,
+          "ncclCommDestroy blocks unless ncclCommFinalize has finished");
+  end();
+  note("destroy");
+  return ncclSuccess;
+}
+
+ncclResult_t Comm::abort() {
+  note("abort");
+  stop_ = true;
+  if (strikes("stall_abort", seat.rank)) idle_until([] { return false; });
+  end();
+  return ncclSuccess;
+}
+
+void Comm::end() {
+  join_job();
+  await_kernels();
+  await_graphs();
+  mesh_.close();
+  // It frees device memory.
+  Stream::synchronize_device(seat.device);
+  has_ended_ = true;
+}
+
+}  // namespace lockstep::doubles

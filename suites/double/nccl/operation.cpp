@@ -1,0 +1,118 @@
+#include "suites/double/nccl/operation.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "suites/double/cuda/memory.hpp"
+#include "suites/double/script.hpp"
+
+namespace lockstep::doubles {
+namespace {
+
+using Kind = Operation::Kind;
+
+/// Whom a rank sends a block to and receives one from, and whether its buffers hold one for each peer.
+struct Shape {
+  Shape(const Operation& call, Seat seat) : block(call.count * size_of(call.type)) {
+    const bool to_root = call.kind == Kind::reduce || call.kind == Kind::gather;
+    const bool from_root = call.kind == Kind::broadcast || call.kind == Kind::scatter;
+    const bool is_message = call.kind == Kind::send || call.kind == Kind::receive;
+    for (int peer = 0; peer < seat.size; ++peer) {
+      const bool sends = is_message ? call.kind == Kind::send && peer == call.root
+                         : to_root  ? peer == call.root
+                                    : !from_root || seat.rank == call.root;
+      const bool receives = is_message  ? call.kind == Kind::receive && peer == call.root
+                            : from_root ? peer == call.root
+                                        : !to_root || seat.rank == call.root;
+      if (sends) receivers.push_back(peer);
+      if (receives) senders.push_back(peer);
+    }
+    deals = call.kind == Kind::reduce_scatter || call.kind == Kind::all_to_all || call.kind == Kind::scatter;
+    in_bytes = block * (deals ? receivers.size() : std::min<std::size_t>(receivers.size(), 1));
+    out_bytes = block * (call.reduces() ? std::min<std::size_t>(senders.size(), 1) : senders.size());
+  }
+
+  std::size_t block;
+  std::vector<int> receivers;
+  std::vector<int> senders;
+  bool deals;
+  std::size_t in_bytes;
+  std::size_t out_bytes;
+};
+
+std::byte* on_device(const void* buffer, std::size_t bytes, Seat seat) {
+  if (bytes == 0) return nullptr;
+  const Location location = locate(buffer, bytes);
+  require(location.device == seat.device, "a buffer must be in the memory of the communicator's device");
+  return location.view;
+}
+
+bool is_in_place(const Operation& call, const Shape& shape, Seat seat) {
+  const auto* in = static_cast<const std::byte*>(call.in);
+  const auto* out = static_cast<const std::byte*>(call.out);
+  if (call.kind == Kind::all_gather || call.kind == Kind::gather) return in == out + seat.rank * shape.block;
+  if (call.kind == Kind::reduce_scatter || call.kind == Kind::scatter)
+    return out == in + seat.rank * shape.block;
+  return call.kind != Kind::all_to_all && in == out;
+}
+
+}  // namespace
+
+std::size_t size_of(ncclDataType_t type) {
+  constexpr std::array<std::size_t, 12> sizes = {1, 1, 4, 4, 8, 8, 2, 4, 8, 2, 1, 1};
+  return sizes.at(type);
+}
+
+void check_buffers(const std::vector<Operation>& group, Seat seat) {
+  for (const Operation& reader : group) {
+    const Shape read(reader, seat);
+    const std::byte* in = on_device(reader.in, read.in_bytes, seat);
+    const std::byte* own_out = on_device(reader.out, read.out_bytes, seat);
+    const auto overlaps = [&](const std::byte* out, std::size_t bytes) {
+      return in != nullptr && out != nullptr && in < out + bytes && out < in + read.in_bytes;
+    };
+    require(!overlaps(own_out, read.out_bytes) || is_in_place(reader, read, seat),
+            "buffers may overlap only in place, and never in an all-to-all");
+    if (reader.kind != Kind::send) continue;
+    for (const Operation& writer : group) {
+      const std::size_t bytes = writer.kind == Kind::receive ? writer.count * size_of(writer.type) : 0;
+      require(!overlaps(on_device(writer.out, bytes, seat), bytes),
+              "a group must not receive into what it sends");
+    }
+  }
+}
+
+Mesh::Outcome perform(std::vector<Operation> group, Seat seat, Mesh& mesh, const std::atomic<bool>& stop) {
+  std::stable_partition(group.begin(), group.end(),
+                        [](const Operation& call) { return call.kind < Kind::send; });
+  std::vector<Outgoing> sends;
+  std::vector<Incoming> receives;
+  for (const Operation& call : group) {
+    const Shape shape(call, seat);
+    const std::byte* in = on_device(call.in, shape.in_bytes, seat);
+    for (const int peer : shape.receivers)
+      sends.push_back({peer, {in + (shape.deals ? peer * shape.block : 0), shape.block}});
+    for (const int peer : shape.senders) receives.push_back({peer, Bytes(shape.block)});
+  }
+  const Mesh::Outcome outcome = mesh.exchange(sends, receives, stop);
+  if (outcome != Mesh::Outcome::done) return outcome;
+
+  std::span<const Incoming> arrived = receives;
+  for (const Operation& call : group) {
+    const Shape shape(call, seat);
+    const auto blocks = arrived.first(shape.senders.size());
+    arrived = arrived.subspan(blocks.size());
+    std::byte* out = on_device(call.out, shape.out_bytes, seat);
+    if (out == nullptr) continue;
+    if (call.reduces()) {
+      combine(call, blocks, out);
+      continue;
+    }
+    for (std::size_t i = 0; i < blocks.size(); ++i)
+      std::memcpy(out + i * shape.block, blocks[i].bytes.data(), shape.block);
+  }
+  return outcome;
+}
+
+}  // namespace lockstep::doubles

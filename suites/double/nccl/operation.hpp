@@ -1,0 +1,57 @@
+// One call that has been added to a group, as messages and a reduction.
+#pragma once
+
+#include <nccl.h>
+
+#include <optional>
+
+#include "suites/double/nccl/mesh.hpp"
+
+namespace lockstep::doubles {
+
+struct Operation {
+  enum class Kind {
+    all_reduce,
+    reduce,
+    reduce_scatter,
+    broadcast,
+    all_gather,
+    all_to_all,
+    gather,
+    scatter,
+    send,
+    receive
+  };
+
+  Kind kind;
+  const void* in;
+  void* out;
+  std::size_t count;
+  ncclDataType_t type;
+  /// Or the peer.
+  int root = 0;
+  ncclRedOp_t op = ncclSum;
+  /// The bits of a factor for each term of a sum.
+  std::optional<std::uint64_t> scale;
+
+  [[nodiscard]] bool reduces() const { return kind <= Kind::reduce_scatter; }
+};
+
+struct Seat {
+  int rank;
+  int size;
+  int device;
+};
+
+std::size_t size_of(ncclDataType_t type);
+
+/// The buffers must be the device's, and overlap only as NCCL allows.
+void check_buffers(const std::vector<Operation>& group, Seat seat);
+
+/// What the group's kernel does. The outputs are written only if it is done.
+Mesh::Outcome perform(std::vector<Operation> group, Seat seat, Mesh& mesh, const std::atomic<bool>& stop);
+
+/// Combines the ranks' terms in rank order with NCCL's arithmetic, rounding at each step.
+void combine(const Operation& operation, std::span<const Incoming> terms, std::byte* out);
+
+}  // namespace lockstep::doubles

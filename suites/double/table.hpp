@@ -1,0 +1,19 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+namespace lockstep::doubles {
+
+using Table = std::map<std::string, void*>;
+
+inline void* look_up(const Table& table, const char* name) {
+  const auto found = table.find(name);
+  return found != table.end() ? found->second : nullptr;
+}
+
+}  // namespace lockstep::doubles
+
+/// An entry of a Table. The cast holds the stand-in to the type that the vendor's header declares.
+#define LOCKSTEP_PLAYS(function, ...) \
+  { #function, reinterpret_cast < void*>(static_cast <decltype(&function)>(__VA_ARGS__)) }
