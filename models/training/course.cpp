@@ -91,9 +91,9 @@ Record Course::conclude() {
   summary.set("weights_digest", digest_text(digest_state(state_, /*with_optimizer=*/false).model()));
   summary.set("exposed_us", own_steps_ == 0 ? 0 : 1e6 * exposed_seconds_ / static_cast<double>(own_steps_));
   summary.set("peak_memory_bytes", peak_memory());
+  if (rank_ == 0 && checkpointer_) checkpointer_->save_now();
   if (config_.evaluate && data_.test.size() > 0) summary.set("accuracy", trainer_.accuracy(data_.test));
   if (rank_ == 0) save();
-  if (rank_ == 0 && checkpointer_) checkpointer_->save_now();
   return summary.set("settings", to_record(config_));
 }
 

@@ -50,7 +50,7 @@ void Ledger::roll_back(std::int64_t generation, std::int64_t steps) {
 
 void Ledger::take_start(const Record& record) {
   const std::int64_t generation = record.integer("generation");
-  const bool is_latest = starts_.empty() || generation > starts_.rbegin()->first;
+  const bool is_latest = starts_.empty() || generation >= starts_.rbegin()->first;
   roll_back(generation, record.integer("step"));
   last_news_ = Clock::now();
   if (!first_start_) first_start_ = last_news_;

@@ -32,6 +32,7 @@ class Campaign {
     Outcome outcome = launch();
     while (training_.elastic && !in_place_ && prepare_restart(outcome)) outcome = launch();
     ledger_.close();
+    remove_partial_weights();
     return judge(std::move(outcome));
   }
 
@@ -99,6 +100,17 @@ class Campaign {
                        outcome.cause, find_method(training_.options).name, ranks_,
                        found ? fmt::format("step {}, in '{}'", step, found->path) : "its beginning"));
     return true;
+  }
+
+  /// A worker that died while it saved has left one.
+  void remove_partial_weights() const {
+    const std::filesystem::path weights = config_.save;
+    std::error_code error;
+    for (std::filesystem::directory_iterator file(weights.parent_path(), error), end; file != end;
+         file.increment(error)) {
+      const std::string name = file->path().filename();
+      if (name.starts_with(weights.filename().string()) && name.ends_with(".partial")) remove(*file, error);
+    }
   }
 
   /// Rank 0 reports its summary only once it has saved the weights.

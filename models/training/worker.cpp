@@ -1,6 +1,7 @@
 #include "models/training/worker.hpp"
 
 #include "collectives/launch/worker.hpp"
+#include "models/training/checkpoints/last_save.hpp"
 #include "models/training/course.hpp"
 #include "models/training/elastic_worker.hpp"
 #include "models/training/reports.hpp"
@@ -9,21 +10,64 @@
 namespace lockstep {
 namespace {
 
+/// Holds a mutex from a step's first change to the state until the step has been recorded.
+class GuardedTrainer : public Trainer {
+ public:
+  using Trainer::Trainer;
+
+  std::mutex& state_mutex() { return mutex_; }
+  void release() {
+    if (changing_) changing_.unlock();
+  }
+
+ protected:
+  std::span<const float> combine(const Round& round, StepResult& result) override {
+    const std::span<const float> gradient = Trainer::combine(round, result);
+    changing_.lock();
+    return gradient;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::unique_lock<std::mutex> changing_{mutex_, std::defer_lock};
+};
+
+/// For the rank that writes checkpoints: it writes one more if it is told to end, or loses a peer.
+void take_steps_and_save_at_last(Course& course, GuardedTrainer& trainer, Watchdog& watchdog) {
+  LastSave last_save(trainer.state_mutex(), [&] { course.keep(trainer.config().recovery.generation); });
+  try {
+    course.take_steps([&] { trainer.release(); });
+  } catch (const Error& error) {
+    trainer.release();
+    watchdog.rest();
+    if (error.code() != ErrorCode::mismatch) last_save.now();
+    throw;
+  } catch (...) {
+    trainer.release();
+    throw;
+  }
+}
+
 void train_with_fixed_ranks(const TrainingConfig& config) {
   const Dataset data = load_training_data(config);
   Watchdog watchdog(watchdog_timeout());
   watchdog.stand("joining the other ranks");
   Communicator comm = Communicator::from_environment();
   watchdog.rest();
-  Trainer trainer(comm, config, data,
-                  [&](std::string_view what) { what.empty() ? watchdog.rest() : watchdog.stand(what); });
+  GuardedTrainer trainer(comm, config, data, [&](std::string_view what) {
+    what.empty() ? watchdog.rest() : watchdog.stand(what);
+  });
   Course course(trainer, data, report);
   course.begin_generation(comm, config.recovery.generation, trainer.start());
   if (comm.rank() == 0) {
     report(start_record(comm, config.recovery.generation, trainer.state().steps));
     course.report_last_step();
   }
-  course.take_steps([] {});
+  if (comm.rank() == 0 && !config.recovery.checkpoints.empty()) {
+    take_steps_and_save_at_last(course, trainer, watchdog);
+  } else {
+    course.take_steps([&] { trainer.release(); });
+  }
   report(course.conclude().set("rank", comm.rank()));
   watchdog.stand("leaving the other ranks");
 }

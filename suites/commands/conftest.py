@@ -10,6 +10,7 @@ from pathlib import Path
 
 import networks
 import pytest
+import training_runs
 
 BUILD = Path(os.environ.get("LOCKSTEP_BUILD", Path(__file__).resolve().parents[2] / "build")).resolve()
 
@@ -86,3 +87,11 @@ def network(tmp_path):
 def unreliable():
     """The flags that select unreliable_plugin.c."""
     return ("--plugin", BUILD / "suites" / "commands" / "unreliable_plugin.so", "--ranks", 1)
+
+
+@pytest.fixture
+def training_data(lockstep):
+    """A folder `data`, whose epochs are 7 steps of training_runs.QUICK, the last of them short."""
+    if lockstep("train", "--help", status=None).returncode == 77:
+        pytest.skip("built without the models")
+    return training_runs.write_images(lockstep.folder / "data", 40)

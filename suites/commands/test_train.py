@@ -1,12 +1,11 @@
 """`lockstep train` as a user runs it."""
 
 import os
-import random
 import signal
-import struct
 from pathlib import Path
 
 import pytest
+from training_runs import write_images
 
 FASHION = Path("/usr/share/datasets/fashion-mnist")
 SYNTHETIC = ("--data", "synthetic", "--no-evaluate")
@@ -16,17 +15,6 @@ SYNTHETIC = ("--data", "synthetic", "--no-evaluate")
 def needs_models(lockstep):
     if lockstep("train", "--help", status=None).returncode == 77:
         pytest.skip("built without the models")
-
-
-def write_mnist(folder, samples):
-    folder.mkdir()
-    generator = random.Random(samples)
-    images = struct.pack(">4I", 0x803, samples, 28, 28) + generator.randbytes(samples * 784)
-    labels = struct.pack(">2I", 0x801, samples) + bytes(generator.randrange(10) for _ in range(samples))
-    for part in ("train", "t10k"):
-        (folder / f"{part}-images-idx3-ubyte").write_bytes(images)
-        (folder / f"{part}-labels-idx1-ubyte").write_bytes(labels)
-    return folder
 
 
 def losses(lockstep, out):
@@ -56,7 +44,7 @@ def test_the_seed_decides_the_weights_and_synthetic_data_is_labelled(lockstep):
 
 def test_uneven_shares_follow_the_one_process_run(lockstep):
     # Each epoch is batches of 20, 20 and 3, so the last leaves two ranks without a sample.
-    data = write_mnist(lockstep.folder / "data", 43)
+    data = write_images(lockstep.folder / "data", 43, side=28)
     common = ("train", "--data", data, "--batch", 20, "--epochs", 2)
     lockstep(*common, "--ranks", 1, "--out", "one")
     lockstep(*common, "--ranks", 3, "--micro-batch", 6, "--method", "tcp", "--out", "three")
@@ -102,7 +90,7 @@ def test_weights_in_the_out_folder_are_never_overwritten(lockstep):
 
 def test_missing_and_cut_off_data_is_refused(lockstep):
     assert "nowhere" in lockstep("train", "--data", "nowhere", "--out", "out", status=2).stderr
-    images = write_mnist(lockstep.folder / "data", 10) / "train-images-idx3-ubyte"
+    images = write_images(lockstep.folder / "data", 10) / "train-images-idx3-ubyte"
     images.write_bytes(images.read_bytes()[:-1])
     assert images.name in lockstep("train", "--data", "data", "--out", "out", status=2).stderr
     assert not (lockstep.folder / "out").exists()

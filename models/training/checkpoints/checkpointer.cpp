@@ -1,5 +1,6 @@
 #include "models/training/checkpoints/checkpointer.hpp"
 
+#include "collectives/launch/worker.hpp"
 #include "lib/os/quiet_thread.hpp"
 #include "models/training/checkpoints/folder.hpp"
 
@@ -61,7 +62,8 @@ void Checkpointer::write(const Checkpoint& checkpoint) {
   Record record("checkpoint");
   record.set("step", checkpoint.steps).set("generation", checkpoint.generation);
   try {
-    record.set("path", store_checkpoint(config_.checkpoints, checkpoint));
+    const std::filesystem::path written = store_checkpoint(spooled(config_.checkpoints), checkpoint);
+    record.set("path", (config_.checkpoints / written.filename()).string());
   } catch (const std::exception& error) {
     record.set("error", error.what());
   }

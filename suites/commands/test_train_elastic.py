@@ -1,0 +1,172 @@
+"""`lockstep train --min-ranks` under real signals. Every run must end with an undisturbed one's bits."""
+
+import contextlib
+import os
+import random
+import signal
+import time
+from pathlib import Path
+
+import pytest
+from training_runs import ENDLESS, QUICK, Run, assert_ends_undisturbed, digest_of, steps_of, write_images
+
+pytestmark = pytest.mark.usefixtures("training_data")
+
+
+def require(lockstep, method):
+    found = lockstep("methods", "--method", method, status=None)
+    if found.returncode == 77:
+        pytest.skip(found.stdout)
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        ("--method", "shm"),
+        ("--method", "tcp", "--commit-every", 3, "--strategy", "multi_comm"),
+        ("--method", "shm", "--overlap", "on", "--bucket-size", "64K", "--checkpoint-every", 2),
+    ],
+    ids=["shm", "tcp-snapshots", "overlapped"],
+)
+def test_workers_killed_at_random_moments_change_no_bit(lockstep, flags):
+    run = Run(lockstep, *QUICK, *ENDLESS, "--ranks", 3, "--min-ranks", 1, "--replace", *flags)
+    choose = random.Random(str(flags))
+    generation = run.await_training(3)
+    for turn in range(5):
+        workers = run.workers()
+        # The oldest worker is rank 0. A second victim dies in the reset that the first began.
+        victims = [min(workers)] if turn == 0 else choose.sample(sorted(workers), choose.choice([1, 2]))
+        for victim in victims:
+            time.sleep(choose.uniform(0, 0.01))
+            os.kill(workers[victim], signal.SIGKILL)
+        run.until(lambda victims=victims: not set(victims) & set(run.workers()))
+        run.until(lambda: len(run.workers()) == 3)
+        generation = run.await_training(3, after=generation)
+    assert "--resume out" in run.interrupt()
+    resets = run.resets()
+    assert len(resets) >= 5
+    assert [before for before, _ in resets] == [3] + [after for _, after in resets[:-1]]
+    assert_ends_undisturbed(lockstep, "out")
+
+
+def test_a_leaver_and_a_frozen_rank_0_cost_no_sample(lockstep):
+    run = Run(lockstep, *QUICK, *ENDLESS, "--ranks", 3, "--min-ranks", 1, "--timeout", 4)
+    run.await_training(3, steps=3)
+    run.strike(1, signal.SIGTERM)
+    run.await_training(2)
+    run.strike(0, signal.SIGSTOP)
+    run.await_training(1, steps=8)
+    assert "worker 1" not in run.interrupt()
+    assert run.resets() == [(3, 2), (2, 1)]
+    leave, freeze = lockstep.records("out", "reset")
+    assert freeze["recovery"] == "in_place"
+    assert freeze["recovery_ms"] >= freeze["reform_ms"] + freeze["transfer_ms"]
+    for step in lockstep.records("out", "step"):
+        assert step["ranks"] == 3 - (step["step"] > leave["step"]) - (step["step"] > freeze["step"])
+    assert_ends_undisturbed(lockstep, "out")
+
+
+def test_the_job_waits_below_its_minimum_for_a_worker_that_gets_all_of_adamws_state(lockstep):
+    flags = (*QUICK, "--optimizer", "adamw")
+    run = Run(lockstep, *flags, *ENDLESS, "--min-ranks", 2, "--replace", "--commit-every", 3)
+    generation = run.await_training(2, steps=4)
+    # The second death leaves only the state that the first replacement received.
+    for worker in (0, 1):
+        run.strike(worker)
+        generation = run.await_training(2, after=generation, steps=4)
+    assert "below the minimum" in run.interrupt()
+    assert run.resets() == [(2, 2), (2, 2)]
+    assert_ends_undisturbed(lockstep, "out", flags)
+
+
+@pytest.mark.parametrize(
+    ("flags", "reason"),
+    [
+        (("--min-ranks", 2, "--wait-for-minimum", 0.1), "minimum of 2 ranks"),
+        (("--min-ranks", 1, "--max-resets", 0), "limit of 0 resets"),
+        (("--min-ranks", 2, "--method", "mpich"), "minimum of 2 ranks"),
+        (("--min-ranks", 1, "--max-resets", 0, "--method", "mpich"), "limit of 0 resets"),
+    ],
+)
+def test_a_job_that_cannot_go_on_saves_and_exits_1(lockstep, flags, reason):
+    if "mpich" in flags:
+        require(lockstep, "mpich")
+    run = Run(lockstep, *QUICK, *ENDLESS, *flags)
+    run.await_training(2, steps=3)
+    run.strike(1)
+    assert reason in run.end(1)
+    assert not lockstep.records("out", "training")
+    assert_ends_undisturbed(lockstep, "out")
+
+
+def test_a_death_after_the_last_step_costs_neither_the_accuracy_nor_the_weights(lockstep):
+    write_images(lockstep.folder / "many", 1500)
+    flags = (*QUICK[2:], "--data", "many", "--steps", 3)
+    lockstep("train", *flags, "--ranks", 1, "--out", "alone")
+    run = Run(lockstep, *flags, "--min-ranks", 1)
+    workers = run.until(lambda: len(found := run.workers()) == 2 and found)
+    history = run.out / "history-g1-r0.jsonl"
+    run.until(lambda: history.exists() and '"end"' in history.read_text())
+    with contextlib.suppress(ProcessLookupError):
+        os.kill(workers[0], signal.SIGKILL)
+    run.end(0)
+    (training,) = lockstep.records("out", "training")
+    assert training["accuracy"] == lockstep.records("alone", "training")[0]["accuracy"]
+    assert steps_of(lockstep, "out") == [1, 2, 3]
+    weights = [(lockstep.folder / out / "weights.safetensors").read_bytes() for out in ("out", "alone")]
+    assert weights[0] == weights[1]
+    lockstep("audit", "out", "--reference", "alone")
+
+
+@pytest.mark.parametrize(("method", "replace"), [("mpi", True), ("mpich", False)])
+def test_a_method_that_cannot_re_form_restarts_from_a_checkpoint(lockstep, method, replace):
+    require(lockstep, method)
+    flags = ("--ranks", 3, "--min-ranks", 1, "--checkpoint-every", 4, *["--replace"] * replace)
+    run = Run(lockstep, *QUICK, *ENDLESS, "--method", method, *flags)
+    sizes = [3, 3, 3] if replace else [3, 2, 1]
+    generation = -1
+    for victim, ranks in zip((0, 1, None), sizes, strict=True):
+        generation = run.await_training(ranks, after=generation, steps=6)
+        if victim is not None:
+            run.strike(victim)
+    assert run.interrupt().count("the job restarts") == 2
+    assert run.resets() == [(sizes[0], sizes[1]), (sizes[1], sizes[2])]
+    assert {reset["recovery"] for reset in lockstep.records("out", "reset")} == {"restart"}
+    assert_ends_undisturbed(lockstep, "out")
+
+
+def test_killing_every_process_leaves_no_shared_memory_and_a_checkpoint_to_resume(lockstep):
+    run = Run(lockstep, *QUICK, *ENDLESS, "--min-ranks", 1, "--checkpoint-every", 1)
+    run.until(lambda: list(run.out.glob("checkpoints/*.safetensors")))
+    workers = run.workers().values()
+    for pid in workers:
+        assert " /dev/shm/" not in Path(f"/proc/{pid}/maps").read_text()
+    for pid in (*workers, run.launcher.pid):
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
+    run.end(-signal.SIGKILL)
+    steps = run.latest()[1].get("step", 0) + 3
+    lockstep("train", "--resume", "out", "--steps", steps, "--ranks", 3, "--out", "rest")
+    lockstep("train", *QUICK, "--steps", steps, "--ranks", 1, "--out", "alone")
+    assert digest_of(lockstep, "rest") == digest_of(lockstep, "alone")
+    lockstep("audit", "rest", "--reference", "alone")
+
+
+def test_divergence_ends_an_elastic_run_without_resets(lockstep):
+    flags = ("--data", "data", "--lr", 1e20, *ENDLESS, "--min-ranks", 1, "--replace")
+    lockstep("train", *flags, "--out", "out", status=1)
+    assert "training diverged" in lockstep.records("out", "failure")[0]["message"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        *((("--min-ranks", 1, "--strategy", s), "replicated") for s in ("sharded", "pserver", "local_sgd", "dgc")),
+        (("--min-ranks", 3), "--min-ranks"),
+        (("--commit-every", 2), "--min-ranks"),
+        (("--replace",), "--min-ranks"),
+    ],
+)
+def test_bad_flags_are_refused_before_anything_is_written(lockstep, flags, words):
+    assert words in lockstep("train", "--data", "data", *flags, "--out", "out", status=2).stderr
+    assert not (lockstep.folder / "out").exists()
