@@ -22,3 +22,18 @@ target_include_directories(nccl_double PRIVATE ${PROJECT_SOURCE_DIR}/collectives
 target_compile_definitions(nccl_double PRIVATE LOCKSTEP_ENGINE="nccl-double")
 target_link_libraries(nccl_double PRIVATE lockstep_double)
 set_target_properties(nccl_double PROPERTIES PREFIX "" OUTPUT_NAME nccl-double ${here})
+
+# The ranks of suites/commands/test_nccl.py: one program, linked once to the double and once to CUDA itself.
+file(GLOB sources CONFIGURE_DEPENDS scenarios/*.cpp)
+add_library(nccl_scenario_objects OBJECT ${sources})
+target_include_directories(nccl_scenario_objects PRIVATE ${PROJECT_BINARY_DIR}/rooms/suites)
+target_include_directories(nccl_scenario_objects SYSTEM PRIVATE ${vendor_headers})
+target_link_libraries(nccl_scenario_objects PUBLIC lockstep_collectives ${CMAKE_DL_LIBS})
+target_compile_options(nccl_scenario_objects PRIVATE -O0)
+
+add_executable(nccl_double_scenarios)
+target_link_libraries(nccl_double_scenarios PRIVATE nccl_scenario_objects lockstep_double)
+add_dependencies(nccl_double_scenarios nccl_double)
+find_package(CUDAToolkit QUIET)
+add_executable(nccl_scenarios)
+target_link_libraries(nccl_scenarios PRIVATE nccl_scenario_objects CUDA::cudart)

@@ -1,0 +1,237 @@
+"""The NCCL plug-in against its test double, and on a real GPU wherever there is one."""
+
+import collections
+import os
+import subprocess
+
+import pytest
+
+SOCKETS = {"NCCL_P2P_DISABLE": "1", "NCCL_SHM_DISABLE": "1"}
+SHARING = {"LOCKSTEP_NCCL_SHARE_GPU": "1"}
+SCENARIOS = ["collectives", "streams", "default_stream", "groups", "graphs", "splits", "registered_buffers"]
+
+
+class Double:
+    """Runs commands on the method nccl-double. Keywords such as `version` set LOCKSTEP_DOUBLE_VERSION."""
+
+    def __init__(self, lockstep):
+        self.lockstep = lockstep
+        self.plugin = lockstep.build / "suites" / "double" / "nccl-double.so"
+        self.runs = 0
+
+    def start(self, command, *arguments, env=None, **script):
+        self.runs += 1
+        settings = {"trace": self.lockstep.folder / f"trace{self.runs}", **script}
+        variables = {f"LOCKSTEP_DOUBLE_{name.upper()}": str(value) for name, value in settings.items()}
+        process = self.lockstep.start(command, "--plugin", self.plugin, *arguments, env={**variables, **(env or {})})
+        process.trace = settings["trace"]
+        return process
+
+    def finish(self, process, status=0):
+        """Its output, and how often the double saw each event."""
+        output = "".join(process.communicate(timeout=200))
+        assert process.returncode == status, output
+        assert "violation" not in output
+        events = process.trace.read_text().splitlines() if process.trace.exists() else []
+        return output, collections.Counter(event.rsplit(" ", 1)[0] for event in events)
+
+    def __call__(self, *arguments, status=0, **settings):
+        return self.finish(self.start(*arguments, **settings), status)
+
+    def begin(self, scenario, ranks=2, flags=(), **settings):
+        program = self.lockstep.build / "bin" / "nccl_double_scenarios"
+        return self.start("run", "--ranks", ranks, *flags, "--", program, scenario, **settings)
+
+    def play(self, *arguments, status=0, **settings):
+        return self.finish(self.begin(*arguments, **settings), status)
+
+
+@pytest.fixture(autouse=True)
+def clean_environment(monkeypatch):
+    for name in list(os.environ):
+        if name.startswith(("NCCL_", "LOCKSTEP_NCCL_")):
+            monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def double(lockstep, monkeypatch):
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    found = Double(lockstep)
+    if not found.plugin.exists():
+        pytest.skip("the double needs the headers of CUDA and NCCL")
+    return found
+
+
+def test_without_a_gpu_the_method_is_unavailable_and_says_why(lockstep):
+    hidden = {"CUDA_VISIBLE_DEVICES": ""}
+    listed = lockstep("methods", "--method", "nccl", env=hidden, status=77).stdout
+    assert any(reason in listed for reason in ("no NVIDIA driver", "finds no GPU", "was not built"))
+    lockstep("check", "--method", "nccl", "--out", "out", env=hidden, status=77)
+    assert lockstep.records("out", "check") == []
+
+
+def test_the_double_cannot_pose_as_nccl(lockstep, double):
+    library = double.plugin.with_name("liblockstep_double.so")
+    listed = lockstep("methods", "--method", "nccl", "--library", library, status=77).stdout
+    assert "is not NCCL" in listed
+    assert "nccl-double" in double("methods")[0]
+
+
+@pytest.mark.parametrize("how", ["prefix", "environment"])
+def test_a_library_is_found_in_a_wheel_and_an_old_one_refused(lockstep, double, how):
+    folder = lockstep.folder / "venv/lib/python3.12/site-packages/nvidia/nccl/lib"
+    folder.mkdir(parents=True)
+    source = "int ncclGetVersion(int* version) { *version = 2708; return 0; }"
+    subprocess.run(["cc", "-shared", "-fPIC", "-xc", "-", "-o", folder / "libnccl.so.2"], input=source, text=True, check=True)
+    choice = {"flags": ["--library", "venv"], "env": {}} if how == "prefix" else {"flags": [], "env": {"LD_LIBRARY_PATH": str(folder)}}
+    listed = lockstep("methods", "--method", "nccl", *choice["flags"], env=choice["env"], status=77).stdout
+    assert "NCCL 2.7.8 is too old" in listed
+
+
+@pytest.mark.parametrize("scenario", SCENARIOS)
+def test_scenario(double, scenario):
+    output, events = double.play(scenario, 3)
+    assert output.count("played") == 3
+    # Those two end with a call that is refused, which aborts.
+    ending = "abort" if scenario in ("streams", "groups") else "destroy"
+    assert events[ending] >= events["init"] == 3
+    assert scenario != "registered_buffers" or (events["register"], events["deregister"]) == (6, 3)
+
+
+@pytest.mark.parametrize("scenario", [*SCENARIOS, "launch_order", "borrowing", "abort"])
+def test_scenario_on_a_real_gpu(lockstep, scenario):
+    found = lockstep("methods", "--method", "nccl", status=None)
+    if found.returncode == 77:
+        pytest.skip(found.stdout)
+    flags = ["run", "--method", "nccl", "--ranks", 2, "--", lockstep.build / "bin" / "nccl_scenarios", scenario]
+    result = lockstep(*flags, status=None)
+    if result.returncode != 0 and "needs a GPU of its own" in result.stderr:
+        result = lockstep(*flags, env=SHARING)
+    assert result.stdout.count("played") == 2, result.stderr
+
+
+@pytest.mark.parametrize(("ranks", "settings"), [(1, {}), (2, {"env": {"NCCL_COMM_BLOCKING": "1"}})])
+def test_collectives_alone_and_on_a_blocking_communicator(double, ranks, settings):
+    double.play("collectives", ranks, **settings)
+
+
+def test_features_follow_the_version(double):
+    native = ("ncclAlltoAll", "ncclGather", "ncclScatter")
+    assert all(double.play("collectives")[1][name] for name in native)
+    assert not any(double.play("collectives", 3, version=21803)[1][name] for name in native)
+    assert double.play("registered_buffers", version=21803)[1]["register"] == 0
+    assert double.play("registered_buffers", faults="refuse_register")[1]["deregister"] == 0
+    assert "NCCL 2.17.1 is too old" in double("methods", "--method", "nccl-double", version=21701, status=77)[0]
+    assert "from 2.24 on" in double.play("objections", version=22304)[0]
+    assert "from sm_90 on" in double.play("objections", capability=80)[0]
+    newest = double.play("objections")[0]
+    assert "8-bit" not in newest
+    assert "holds exactly" in newest
+
+
+def test_a_borrowed_communicator_is_neither_ended_nor_left_with_registrations(double):
+    _, events = double.play("borrowing")
+    assert (events["abort"], events["destroy"], events["register"], events["deregister"]) == (0, 6, 2, 2)
+
+
+def test_kernels_of_several_communicators_never_overlap(double):
+    _, events = double.play("launch_order", 3)
+    assert events["ncclAllReduce"] > 90
+    assert events["overlap"] == 0
+
+
+def test_ranks_get_the_visible_gpus_by_local_rank(double):
+    output, _ = double.play("placement", env={"CUDA_VISIBLE_DEVICES": "5,2,3"})
+    assert "rank 0 has device 0 at 0000:15:00.0" in output
+    assert "rank 1 has device 1 at 0000:12:00.0" in output
+    double.play("chosen_device")
+
+
+def test_more_ranks_than_gpus_are_refused_unless_they_may_share(double):
+    flags = ["train", "--model", "mlp", "--synthetic", "--steps", 1, "--ranks", 3]
+    output, events = double(*flags, gpus=2, status=77)
+    assert "needs a GPU of its own" in output
+    assert not events
+    assert "rank 2 has device 0" in double.play("placement", 3, gpus=1, env=SHARING)[0]
+    assert "must be 0 or 1" in double("methods", "--method", "nccl-double", env={"LOCKSTEP_NCCL_SHARE_GPU": "yes"}, status=77)[0]
+
+
+def test_every_wait_has_a_deadline(double):
+    cases = [
+        ("absent_rank", "", "rank 1 did not come"),
+        ("blocking_calls", "stall_init:1", "rank 0: timeout: cannot start nccl-double: NCCL's start-up did not finish"),
+        ("blocking_calls", "stall_launch:1:2", "rank 1: timeout: all_reduce on nccl-double: NCCL's launch did not"),
+        ("blocking_calls", "stall_kernel:1:2", "rank 0: timeout: all_reduce on nccl-double: the call did not"),
+        ("asynchronous_calls", "stall_kernel:1:2", "rank 0: timeout: all_reduce on nccl-double did not"),
+        ("stream_calls", "stall_kernel:1:2,stall_abort", "rank 0: timeout: synchronize on nccl-double"),
+        ("blocking_calls", "stall_finalize", "rank 0: no error"),
+    ]
+    # They only wait, so they do it together.
+    jobs = [double.begin(scenario, flags=["--timeout", 4], faults=faults) for scenario, faults, _ in cases]
+    for job, (scenario, faults, message) in zip(jobs, cases, strict=True):
+        output, events = double.finish(job)
+        assert message in output, (scenario, faults)
+        assert events["abort"] == events["init"], (scenario, faults)
+
+
+@pytest.mark.parametrize(
+    ("scenario", "faults", "message"),
+    [
+        ("blocking_calls", "fail_init", "aborted: cannot start nccl-double: "),
+        ("blocking_calls", "refuse_call", "invalid_argument: all_reduce on nccl-double: ncclAllReduce failed"),
+        ("blocking_calls", "async_error", "aborted: all_reduce on nccl-double: "),
+        ("asynchronous_calls", "async_error", "aborted: all_reduce on nccl-double: "),
+        ("stream_calls", "async_error", "aborted: "),
+    ],
+)
+def test_nccls_errors_become_ours(double, scenario, faults, message):
+    output, events = double.play(scenario, faults=faults)
+    assert output.count(message) == output.count("NCCL's last warning was: a scripted fault") == 2
+    assert events["abort"] == 2
+
+
+def test_a_death_that_the_network_reports_is_a_lost_peer(double):
+    assert "Connection closed by remote peer" in double.play("death", env=SOCKETS)[0]
+
+
+def test_abort_from_another_thread_ends_the_wait_and_the_kernel(double):
+    output, events = double.play("abort")
+    assert "rank 0: aborted: abort() was called" in output
+    assert events["abort"] == 1
+
+
+@pytest.mark.parametrize(
+    ("settings", "shrinks", "inits"),
+    [({}, 2, 3), ({"faults": "fail_shrink:0"}, None, 5), ({"version": 22606}, 0, 5), ({"version": 22705}, None, None), ({"env": SOCKETS}, None, None)],
+    ids=["revoke_and_shrink", "shrink_fails", "too_old_to_shrink", "no_revoke", "network_error"],
+)
+def test_a_reset_shrinks_or_else_starts_afresh(double, settings, shrinks, inits):
+    """Where the count is None, either way is right: it depends on who notices the death first."""
+    output, events = double.play("elastic", 3, flags=["--min-ranks", 2], **settings)
+    assert "6 steps, on device 0 of 2 ranks" in output
+    assert "6 steps, on device 2 of 2 ranks" in output
+    assert shrinks in (None, events["shrink"])
+    assert inits in (None, events["init"])
+
+
+@pytest.mark.parametrize(("env", "transport"), [({}, "P2P"), (SOCKETS, "NET/Socket")])
+def test_results_show_what_nccl_used(lockstep, double, env, transport):
+    (lockstep.folder / "site.toml").write_text('[transport]\nnccl-double = "P2P"\n')
+    flags = ["--ranks", 2, "--collective", "barrier", "--expect", "site.toml", "--out", "out"]
+    output, _ = double("check", *flags, env=env, status=0 if transport == "P2P" else 1)
+    assert "NCCL INFO" not in output
+    [method] = lockstep.records("out", "method")
+    assert (method["method"], method["library"], method["version"]) == ("nccl-double", "NCCL's test double", "2.28.9")
+    [group] = lockstep.records("out", "group")
+    assert group["transports"] == [transport]
+    assert [device.split(" on ")[0] for device in group["devices"]] == [f"Simulated GPU at 0000:{bus}:00.0" for bus in (10, 11)]
+    assert group["facts"]["driver"]
+
+
+@pytest.mark.parametrize("file", [None, "log.%p"])
+def test_the_log_that_the_user_asked_for_is_kept(lockstep, double, file):
+    env = {"NCCL_DEBUG": "INFO", **({"NCCL_DEBUG_FILE": file} if file else {})}
+    output, _ = double("train", "--model", "mlp", "--synthetic", "--steps", 1, "--ranks", 2, "--out", "out", env=env)
+    logs = "".join(path.read_text() for path in lockstep.folder.glob("log.*")) if file else output
+    assert logs.count("via P2P") == 2
+    assert lockstep.records("out", "group")[0]["transports"] == ["P2P"]
