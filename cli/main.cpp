@@ -9,6 +9,7 @@
 #include "cli/bench/perf_program.hpp"
 #include "cli/commands/commands.hpp"
 #include "collectives/engines/plugin/facts.hpp"
+#include "collectives/launch/hosts/survey.hpp"
 #include "collectives/launch/worker.hpp"
 #include "lib/fail.hpp"
 #include "lib/text.hpp"
@@ -45,6 +46,7 @@ std::vector<Command> commands() {
       {"expect", expect_command, "Write a site's acceptance figures, or hold a finished run to them"},
       {"methods", methods_command, "List the methods and the library behind each"},
       {"run", run_command, "Start the ranks of any program"},
+      {"join", join_command, "Add workers to a running elastic job"},
       {"train", train_command, "Train a reference model on several ranks"},
       {"audit", audit_command, "Judge the histories of a training job"},
       {"tune", tune_command, "Measure where our engines should switch algorithms"},
@@ -54,6 +56,8 @@ std::vector<Command> commands() {
 std::vector<Worker> workers() {
   return {
       {shim_worker, run_shim},
+      {agent_worker, run_agent},
+      {launch::survey_worker, launch::survey_host},
       {"sweep", bench::sweep_worker},
       {"tune", bench::tune_worker},
       {"workload", bench::workload_worker},

@@ -1,5 +1,6 @@
 #include "cli/bench/contest_flags.hpp"
 
+#include "cli/support/host_survey.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/machine.hpp"
 #include "lib/text.hpp"
@@ -45,7 +46,7 @@ void ContestFlags::enter(bench::Contender contender, const std::string& method_a
     if (earlier.name == contender.name)
       refuse("'{}' is named twice; give each --variant a name of its own", earlier.name);
   }
-  libraries_.push_back(probe(method, contender.options));
+  libraries_.push_back(probe_for_job(method, contender.options, common.ranks));
   contest.contenders.push_back(contender);
 }
 
@@ -61,7 +62,7 @@ void ContestFlags::settle() {
       contender.variables.push_back(assignment_in(part));
     enter(contender, method);
   }
-  if (contest.contenders.empty()) enter({}, common.options.plugin.empty() ? "shm" : "");
+  if (contest.contenders.empty()) enter({}, common.options.plugin.empty() ? common.default_method() : "");
   for (std::size_t i = 0; i < libraries_.size(); ++i) {
     if (libraries_[i].available) continue;
     fail(ErrorCode::unsupported, "{} is unavailable: {}", contest.contenders[i].name, libraries_[i].reason);
@@ -69,6 +70,7 @@ void ContestFlags::settle() {
 }
 
 void ContestFlags::announce(RunFolder& run, Progress& progress) {
+  require_hosts(run, common);
   for (std::size_t i = 0; i < libraries_.size(); ++i) {
     const std::string& name = contest.contenders[i].name;
     run.describe({.name = name}, libraries_[i]);
@@ -77,8 +79,12 @@ void ContestFlags::announce(RunFolder& run, Progress& progress) {
   }
   const char* pinning = contest.pin ? "pinned" : "not pinned";
   const bool crowded = contest.ranks > usable_cores();
-  progress.print(fmt::format("{} rank(s) on {} core(s), {}; the median of {} launch(es)", contest.ranks,
-                             usable_cores(), crowded ? "OVERSUBSCRIBED" : pinning, contest.launches));
+  const std::string where =
+      default_cluster().needs_agents(contest.ranks)
+          ? fmt::format("{} host(s)", default_cluster().hosts.size())
+          : fmt::format("{} core(s), {}", usable_cores(), crowded ? "OVERSUBSCRIBED" : pinning);
+  progress.print(
+      fmt::format("{} rank(s) on {}; the median of {} launch(es)", contest.ranks, where, contest.launches));
   contest.on_progress = [&progress](const std::string& text) { progress.show(text); };
 }
 

@@ -99,6 +99,8 @@ Status workload_command(const bench::Workload& workload, const Arguments& argume
   Flags flags("lockstep bench " + workload.name, fmt::format("Times {}.", workload.summary));
   ContestFlags given;
   given.contest.budget = Seconds(1);
+  // It compares the launcher's clock with the ranks'.
+  given.common.is_for_one_host = workload.name == "startup";
   given.add(flags);
   flags.parse({arguments.begin() + 1, arguments.end()});
   const int ranks = given.common.ranks;

@@ -51,6 +51,7 @@ Status bench_reset_command(const Arguments& arguments) {
   bench::ResetContest resets;
   ContestFlags given;
   given.common.ranks = 4;
+  given.common.is_for_one_host = true;
   given.contest.launches = 21;
   given.contest.pin = false;
   given.add(flags, /*has_budget=*/false);

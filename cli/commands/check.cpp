@@ -6,6 +6,7 @@
 
 #include "cli/commands/commands.hpp"
 #include "cli/support/common_flags.hpp"
+#include "cli/support/host_survey.hpp"
 #include "cli/support/progress.hpp"
 #include "cli/support/run_folder.hpp"
 #include "lib/fail.hpp"
@@ -56,7 +57,8 @@ Flags::Reader adding_to(std::vector<T>& list, Parse parse) {
 }
 
 void add_scope_flags(Flags& flags, Scope& scope) {
-  flags.list("--ranks", "N", "Rank counts (default: 2,3,4,1,5,8)", adding_to(scope.ranks, parse_ranks));
+  flags.list("--ranks", "N", "Rank counts (default: 2,3,4,1,5,8, or the hosts' slots)",
+             adding_to(scope.ranks, parse_ranks));
   flags.list("--collective", "NAME", "Only these collectives",
              adding_to(scope.collectives, parse_collective));
   flags.list("--dtype", "TYPE", "Only these types", adding_to(scope.types, parse_data_type));
@@ -113,7 +115,10 @@ Request parse(const Arguments& arguments) {
   request.common.add_out(flags);
   flags.parse(arguments);
 
-  if (settings.scope.ranks.empty()) settings.scope.ranks = Scope{}.ranks;
+  std::vector<int>& ranks = settings.scope.ranks;
+  if (ranks.empty())
+    ranks = default_cluster().hosts.empty() ? Scope{}.ranks : std::vector{request.common.ranks};
+  request.common.ranks = std::ranges::max(ranks);
   if (!flags.given("--timeout")) request.common.options.timeout.reset();
   refuse_contradictions(flags, request);
   return request;
@@ -165,8 +170,10 @@ Status check_command(const Arguments& arguments) {
   Request request = parse(arguments);
   std::vector<Method> methods = methods_of(request);
   std::vector<Availability> found;
-  for (const Method& method : methods) found.push_back(probe(method, request.common.options_for(method)));
+  for (const Method& method : methods)
+    found.push_back(probe_for_job(method, request.common.options_for(method), request.common.ranks));
   RunFolder run("check", arguments, request.common.out);
+  require_hosts(run, request.common);
   const Status absence = drop_unavailable(methods, found, request, run);
 
   Progress progress;

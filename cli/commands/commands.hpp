@@ -20,6 +20,7 @@ Status compare_command(const Arguments& arguments);
 Status expect_command(const Arguments& arguments);
 Status methods_command(const Arguments& arguments);
 Status run_command(const Arguments& arguments);
+Status join_command(const Arguments& arguments);
 Status train_command(const Arguments& arguments);
 Status tune_command(const Arguments& arguments);
 

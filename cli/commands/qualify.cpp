@@ -3,6 +3,7 @@
 
 #include "cli/commands/commands.hpp"
 #include "cli/qualify/qualification.hpp"
+#include "cli/support/host_survey.hpp"
 #include "cli/support/python.hpp"
 #include "lib/fail.hpp"
 #include "lib/text.hpp"
@@ -61,7 +62,8 @@ std::vector<Method> methods_to_qualify(const QualifySettings& settings) {
 std::vector<Candidate> find_candidates(const QualifySettings& settings) {
   std::vector<Candidate> candidates;
   for (const Method& method : methods_to_qualify(settings)) {
-    const Availability availability = probe(method, settings.common.options_for(method));
+    const Availability availability =
+        probe_for_job(method, settings.common.options_for(method), settings.common.ranks);
     if (!availability.available && settings.common.names_methods() && !is_required(settings, method)) {
       fail(ErrorCode::unsupported, "{} is unavailable: {}", method.name, availability.reason);
     }
@@ -97,14 +99,16 @@ void write_page(const std::string& folder, Progress& progress) {
 }  // namespace
 
 Status qualify_command(const Arguments& arguments) {
-  const QualifySettings settings = parse_qualify(arguments);
+  QualifySettings settings = parse_qualify(arguments);
   const std::vector<Candidate> candidates = find_candidates(settings);
   vet_training(settings);
 
   RunFolder run("qualify", arguments, settings.common.out, settings.common.expect);
   Qualification qualification(settings, run);
+  for (const HostFailure& absent : survey_hosts(run, settings.common))
+    qualification.break_down("hosts", "", describe_failures({absent}));
   for (const Candidate& candidate : candidates) enter(qualification, candidate);
-  if (!qualification.methods.empty()) {
+  if (!qualification.methods.empty() && settings.common.ranks > 0) {
     for (const auto stage : {check_stage, bench_stage, sync_stage, train_stage}) stage(qualification);
   }
   const Status status = qualification.conclude();

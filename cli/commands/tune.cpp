@@ -7,6 +7,7 @@
 #include "cli/bench/standings.hpp"
 #include "cli/commands/commands.hpp"
 #include "cli/support/common_flags.hpp"
+#include "cli/support/host_survey.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/machine.hpp"
 #include "lib/os/replace_file.hpp"
@@ -81,6 +82,7 @@ Status tune_command(const Arguments& arguments) {
   TuneFlags given = parse_tune(arguments);
   bench::Contest& contest = given.contest;
   RunFolder run("tune", arguments, given.common.out);
+  require_hosts(run, given.common);
   Progress progress;
   contest.on_progress = [&progress](const std::string& text) { progress.show(text); };
   progress.print(fmt::format(

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "cli/support/host_flags.hpp"
 #include "cli/support/python.hpp"
+#include "collectives/launch/cluster.hpp"
 #include "lib/deadline.hpp"
 #include "lib/fail.hpp"
 #include "lib/text.hpp"
@@ -30,6 +32,7 @@ void CommonFlags::add_timeout(Flags& flags) {
                 if (!seconds || *seconds <= 0) refuse("give a number of seconds above 0, not '{}'", given);
                 options.timeout = Seconds(*seconds);
               });
+  if (!is_for_one_host) add_host_flags(flags, *this);
 }
 
 void CommonFlags::add_plugin(Flags& flags) {
@@ -70,9 +73,15 @@ std::vector<Method> CommonFlags::chosen_methods(bool every) const {
   const std::string only_engine = options.plugin.empty() ? "" : find_method(options).engine;
   for (const Method& method : all_methods(options)) {
     const bool wanted = only_engine.empty() || method.engine == only_engine;
-    if (wanted && (every || method.algorithm.empty())) chosen.push_back(method);
+    const bool is_default =
+        method.engine == "shm" ? method.name == default_method() : method.algorithm.empty();
+    if (wanted && (every || is_default)) chosen.push_back(method);
   }
   return chosen;
+}
+
+std::string CommonFlags::default_method() const {
+  return default_cluster().spreads(ranks) ? "shm:hierarchical" : "shm";
 }
 
 bool CommonFlags::names_methods() const {

@@ -11,9 +11,9 @@ namespace lockstep::cli {
 std::string existing_path(const std::string& given);
 
 struct CommonFlags {
-  /// --ranks and --timeout.
+  /// --ranks, and all that add_timeout() adds.
   void add_job(Flags& flags);
-  /// --timeout alone.
+  /// --timeout, and the flags that name hosts.
   void add_timeout(Flags& flags);
   /// --plugin and --library.
   void add_plugin(Flags& flags);
@@ -29,10 +29,14 @@ struct CommonFlags {
   /// After parsing: the methods given; failing that, the plug-in's default; failing that, each engine's
   /// default, or with `every` all methods. Refuses an unknown name with the valid ones.
   [[nodiscard]] std::vector<Method> chosen_methods(bool every = false) const;
+  /// "shm", or its hierarchical form where the ranks are on several hosts.
+  [[nodiscard]] std::string default_method() const;
   /// Whether the user picked the methods, so that an unavailable one is an error and not just left out.
   [[nodiscard]] bool names_methods() const;
   [[nodiscard]] Options options_for(const Method& method) const;
 
+  /// Set it before adding flags, for a command whose ranks must all be on this host.
+  bool is_for_one_host = false;
   int ranks = 2;
   Options options;
   std::vector<std::string> methods;

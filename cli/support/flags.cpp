@@ -135,6 +135,9 @@ void Flags::parse(const Arguments& arguments) {
   for (const auto& settle : parser_->settlers) settle();
 }
 
-bool Flags::given(const std::string& name) const { return parser_->app.count(name) > 0; }
+bool Flags::given(const std::string& name) const {
+  const CLI::Option* option = parser_->app.get_option_no_throw(name);
+  return option != nullptr && option->count() > 0;
+}
 
 }  // namespace lockstep::cli

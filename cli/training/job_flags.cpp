@@ -21,13 +21,13 @@ void TrainingJobFlags::add(Flags& flags) {
 void TrainingJobFlags::settle() {
   job.ranks = common.ranks;
   job.options = common.options;
-  if (job.options.method.empty() && job.options.plugin.empty()) job.options.method = "shm";
+  if (job.options.method.empty() && job.options.plugin.empty()) job.options.method = common.default_method();
   job.config.strategy.buckets.overlap = overlap == "auto" ? has_spare_cores(job.ranks) : overlap == "on";
   method = find_method(job.options);
 }
 
 Availability TrainingJobFlags::require_method() const {
-  Availability found = probe(method, job.options);
+  Availability found = probe_for_job(method, job.options, job.ranks);
   if (!found.available) fail(ErrorCode::unsupported, "{} is unavailable: {}", method.name, found.reason);
   return found;
 }

@@ -41,7 +41,7 @@ void RecoveryFlags::check_elasticity(const Flags& flags) const {
     return;
   }
   const Elasticity& elastic = *job_.elastic;
-  if (elastic.min_ranks > most_ranks() && elastic.discovery.empty()) {
+  if (elastic.min_ranks > most_ranks() && elastic.discovery.empty() && elastic.job_file.empty()) {
     refuse("--min-ranks must be from 1 to the job's {} ranks, not {}", most_ranks(), elastic.min_ranks);
   }
   if (recovers_in_place(job_)) return;

@@ -140,15 +140,14 @@ std::unique_ptr<Engine> join(const Membership& membership, const Options& option
   if (membership.size == 1) return make_lone_engine(options.method.empty() ? "shm" : options.method);
   const Seconds timeout = options.timeout.value_or(default_timeout);
   const auto is_hierarchical = [](const std::string& name) { return name.ends_with(":hierarchical"); };
-  const bool needs_one_host = options.method.starts_with("shm") && !is_hierarchical(options.method);
 
   const TuningTable tuning = options.tuning.empty() ? TuningTable() : load_tuning(options.tuning);
   const std::string tuned = tuning_text(tuning);
-  Endpoints endpoints(options.address, !needs_one_host);
+  Endpoints endpoints(options.address, !needs_one_host(options.method));
   Roster roster = meet({*membership.store, membership.prefix, membership.rank, membership.size,
                         options.method, options.host, timeout, digest(tuned.data(), tuned.size())},
                        endpoints.member());
-  if (needs_one_host) require_one_host(roster, options.method);
+  if (needs_one_host(options.method)) require_one_host(roster, options.method);
   const std::string method =
       options.method.empty() ? std::string(choose_method(roster.hosts())) : options.method;
   const NetworkSettings settings{.shares_memory = method.starts_with("shm") || is_hierarchical(method),
@@ -160,6 +159,10 @@ std::unique_ptr<Engine> join(const Membership& membership, const Options& option
 }
 
 }  // namespace
+
+bool needs_one_host(std::string_view method) {
+  return method.starts_with("shm") && !method.ends_with(":hierarchical");
+}
 
 std::unique_ptr<Engine> make_native_engine(const Membership& membership, const Options& options) {
   return join(membership, options, true);

@@ -27,7 +27,7 @@ class Board {
  public:
   explicit Board(int ranks);
 
-  [[nodiscard]] const Slot& slot(int rank) const { return slots_.get()[rank]; }
+  [[nodiscard]] Slot& slot(int rank) const { return slots_.get()[rank]; }
   /// What to give that rank in `board_variable`.
   [[nodiscard]] std::string address(int rank) const;
   /// The slot that such an address names.

@@ -92,6 +92,17 @@ std::string describe_ending(int status) {
                              : fmt::format("exited with status {}", WEXITSTATUS(status));
 }
 
+Outcome interrupted_by(int signal) { return {Kind::interrupted, "interrupted by " + signal_name(signal)}; }
+
+Outcome out_of_time(const Job& job) {
+  return {Kind::timed_out, fmt::format("the job timed out at its time limit of {:g} s",
+                                       job.time_limit.value_or(Deadline::longest).count())};
+}
+
+Outcome output_failed(int reason) {
+  return {Kind::failed, "cannot write the ranks' output: " + errno_text(reason)};
+}
+
 Outcome first_cause(const std::vector<Evidence>& ranks, int first_seen) {
   const auto [rank, accuser] = follow_blame(ranks, first_seen);
   const Evidence& culprit = ranks[rank];

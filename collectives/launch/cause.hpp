@@ -31,6 +31,12 @@ struct Evidence {
 /// "exited with status 3", "was killed by SIGSEGV".
 std::string describe_ending(int status);
 
+// Endings that are no rank's fault.
+Outcome interrupted_by(int signal);
+Outcome out_of_time(const Job& job);
+/// `reason` is an errno.
+Outcome output_failed(int reason);
+
 /// Follows the blame from the rank whose trouble was seen first. Leaves `positions` empty.
 Outcome first_cause(const std::vector<Evidence>& ranks, int first_seen);
 

@@ -1,12 +1,17 @@
 #include "collectives/launch/cluster.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
+
+#include "collectives/launch/hosts/host_list.hpp"
+#include "lib/text.hpp"
 
 namespace lockstep {
 
 int Cluster::slots() const {
   int total = 0;
-  for (const Host& host : hosts) total += host.slots;
+  for (const HostSlots& host : hosts) total += host.slots;
   return total;
 }
 
@@ -19,6 +24,39 @@ std::vector<int> Cluster::place(int ranks) const {
     places.insert(places.end(), std::min(share, ranks - static_cast<int>(places.size())), index);
   }
   return places;
+}
+
+// Slurm must start this host's ranks too, or they would get only what the batch script was given.
+bool Cluster::is_local(const HostSlots& host) const {
+  if (invite) return false;
+  return launcher.starts_with("srun ") ? launch::is_loopback_name(host.name)
+                                       : launch::is_this_host(host.name);
+}
+
+bool Cluster::needs_agents(int ranks) const {
+  return std::ranges::any_of(place(ranks), [this](int index) { return !is_local(hosts[index]); });
+}
+
+bool Cluster::spreads(int ranks) const {
+  const auto machine = [this](int index) {
+    return launch::is_this_host(hosts[index].name) ? "" : hosts[index].name;
+  };
+  return std::ranges::any_of(place(ranks), [&](int index) { return machine(index) != machine(0); });
+}
+
+std::string describe_failures(const std::vector<HostFailure>& failures) {
+  constexpr std::size_t most_explained = 3;
+  std::vector<std::string> clauses;
+  std::vector<std::string> others;
+  for (const auto& [host, what] : failures) {
+    if (clauses.size() < most_explained) {
+      clauses.push_back(fmt::format("host {} {}", host, what));
+    } else {
+      others.push_back(host);
+    }
+  }
+  if (!others.empty()) clauses.push_back(join(others, ", ") + " failed too");
+  return join(clauses, "; ");
 }
 
 Cluster& default_cluster() {

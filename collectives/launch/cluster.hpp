@@ -1,29 +1,37 @@
 // The hosts that a job runs on.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
 namespace lockstep {
 
-struct Host {
+struct HostSlots {
   std::string name;
   /// How many ranks it takes.
   int slots = 1;
 
-  bool operator==(const Host&) const = default;
+  bool operator==(const HostSlots&) const = default;
 };
 
 struct Cluster {
   /// Empty for this host alone.
-  std::vector<Host> hosts;
+  std::vector<HostSlots> hosts;
   /// The command that starts a program on the host "{host}". Empty for ssh.
   std::string launcher;
+  /// If it is set, it takes the place of that command, and must get the invitation to an agent on that host.
+  std::function<void(int host_index, const std::string& invitation)> invite;
 
   [[nodiscard]] int slots() const;
   /// For each rank, the index of its host, or nothing without hosts. Ranks fill the hosts' slots in order;
   /// any more are shared evenly. A host's ranks are consecutive.
   [[nodiscard]] std::vector<int> place(int ranks) const;
+  /// Whether we start that host's processes ourselves.
+  [[nodiscard]] bool is_local(const HostSlots& host) const;
+  /// Whether any of that many ranks is on a host that is not local, and whether they are on more than one.
+  [[nodiscard]] bool needs_agents(int ranks) const;
+  [[nodiscard]] bool spreads(int ranks) const;
 };
 
 /// A host that never started, or was lost.
@@ -32,6 +40,9 @@ struct HostFailure {
   /// To follow "host NAME": "never started: ssh exited with status 255".
   std::string what;
 };
+
+/// One sentence; empty for none.
+std::string describe_failures(const std::vector<HostFailure>& failures);
 
 /// Where this process's jobs run unless they say otherwise. A command sets it once, from its flags or its
 /// batch allocation.

@@ -12,7 +12,8 @@ std::vector<std::string> environment_with(const Variables& changes) {
     std::erase_if(entries,
                   [start = name + "="](const std::string& entry) { return entry.starts_with(start); });
   };
-  for (const char* name : {"LOCKSTEP_RANK", "LOCKSTEP_PLUGIN_RANK", records_variable, board_variable})
+  for (const char* name :
+       {"LOCKSTEP_RANK", "LOCKSTEP_PLUGIN_RANK", records_variable, board_variable, spool_variable})
     unset(name);
   for (const auto& [name, value] : changes) {
     unset(name);

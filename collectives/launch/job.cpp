@@ -1,11 +1,9 @@
 #include "collectives/launch/job.hpp"
 
-#include <fcntl.h>
-#include <sys/resource.h>
-
 #include <mutex>
 
 #include "collectives/communicator/environment.hpp"
+#include "collectives/engines/native.hpp"
 #include "collectives/engines/native/tuning.hpp"
 #include "collectives/launch/elastic_supervisor.hpp"
 #include "collectives/launch/supervisor.hpp"
@@ -15,36 +13,25 @@
 namespace lockstep {
 namespace {
 
+void check(const Elasticity& rules, int ranks) {
+  const bool may_grow = !rules.discovery.empty() || !rules.job_file.empty();
+  if (rules.min_ranks < 1 || (rules.min_ranks > ranks && !may_grow))
+    refuse("the minimum must be from 1 to the job's {} ranks, not {}", ranks, rules.min_ranks);
+  if (rules.max_ranks != 0 && rules.max_ranks < rules.min_ranks)
+    refuse("the maximum of {} ranks is below the minimum of {}", rules.max_ranks, rules.min_ranks);
+  if (rules.max_ranks != 0 && rules.max_ranks < ranks && rules.discovery.empty())
+    refuse("the job's {} ranks are above the maximum of {}; give fewer --ranks", ranks, rules.max_ranks);
+  if (!rules.discovery.empty()) launch::require_program(rules.discovery);
+}
+
 void check(const Job& job) {
   if (job.ranks < 1 || job.ranks > max_ranks)
     refuse("a job takes 1 to {} ranks, not {}", max_ranks, job.ranks);
   if (job.command.empty()) refuse("a job needs a program to run");
   if (job.time_limit && !(job.time_limit->count() > 0)) refuse("a time limit must be above 0 seconds");
-  if (job.elastic && (job.elastic->min_ranks < 1 || job.elastic->min_ranks > job.ranks)) {
-    refuse("the minimum must be from 1 to the job's {} ranks, not {}", job.ranks, job.elastic->min_ranks);
-  }
+  if (job.elastic) check(*job.elastic, job.ranks);
   if (!job.options.tuning.empty()) load_tuning(job.options.tuning);
   launch::require_program(job.command.front());
-}
-
-/// The ranks inherit the higher limit, and need it for their connections.
-void allow_descriptors(int ranks) {
-  // Three pipes, a lifeline and a few connections to the store for each.
-  const rlim_t needed = 256 + 12 * static_cast<rlim_t>(ranks);
-  rlimit limit{};
-  if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur >= needed) return;
-  limit.rlim_cur = needed;
-  if (setrlimit(RLIMIT_NOFILE, &limit) != 0) {
-    refuse("{} ranks need {} open files, and the limit is {}; raise `ulimit -Hn`", ranks, needed,
-           limit.rlim_max);
-  }
-}
-
-/// If a standard stream were closed, one of our pipes would take its number.
-void fill_standard_streams() {
-  for (int fd = 0; fd <= 2; ++fd) {
-    if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0) fail_system("open /dev/null");
-  }
 }
 
 }  // namespace
@@ -56,14 +43,21 @@ Outcome run_job(const Job& given) {
   Job job = given;
   job.options = detail::with_environment(job.options);
   check(job);
-  fill_standard_streams();
-  allow_descriptors(job.ranks);
+  if (!job.cluster) job.cluster = default_cluster();
+  launch::fill_standard_streams();
+  if (job.elastic && !job.elastic->discovery.empty()) {
+    if (auto ending = launch::discover_first_hosts(job)) return *ending;
+  } else if (!job.cluster->needs_agents(job.ranks)) {
+    job.cluster->hosts.clear();
+  }
+  launch::allow_descriptors(job.ranks);
 
   const Method method = find_method(job.options);
-  const auto vendor = method.plugin.empty() ? std::nullopt : std::optional(probe(method, job.options));
-  if (vendor && !vendor->available) {
+  const Availability found = probe_for_job(method, job.options, job.ranks, *job.cluster);
+  const auto vendor = method.plugin.empty() ? std::nullopt : std::optional(found);
+  if (!found.available) {
     return {.kind = Outcome::Kind::unavailable,
-            .cause = fmt::format("the method {} is unavailable: {}", method.name, vendor->reason),
+            .cause = fmt::format("the method {} is unavailable: {}", method.name, found.reason),
             .positions = std::vector<std::string>(job.ranks)};
   }
   if (!job.elastic) return launch::Supervisor(job, vendor).run();
@@ -72,6 +66,19 @@ Outcome run_job(const Job& given) {
            vendor->library, vendor->version);
   }
   return launch::ElasticSupervisor(job).run();
+}
+
+Availability probe_for_job(const Method& method, const Options& options, int ranks, const Cluster& cluster) {
+  Availability found = probe(method, options);
+  if (!found.available || cluster.hosts.empty()) return found;
+  if (!found.launcher.empty() && cluster.needs_agents(ranks)) {
+    found.reason = fmt::format("on other hosts only its own launcher can start it: run this command under {}",
+                               found.launcher);
+  } else if (needs_one_host(method.name) && cluster.spreads(ranks)) {
+    found.reason = "it needs all ranks on one host; across hosts use shm:hierarchical or tcp";
+  }
+  found.available = found.reason.empty();
+  return found;
 }
 
 std::vector<std::string> worker_command(std::string_view name, const Record& task) {

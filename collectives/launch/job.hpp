@@ -15,6 +15,8 @@
 namespace lockstep {
 
 class Store;
+struct Availability;
+struct Method;
 
 /// How a job whose ranks use an ElasticGroup goes on without some of them.
 struct Elasticity {
@@ -33,6 +35,8 @@ struct Elasticity {
   Seconds discovery_interval{1};
   /// Where to write what `lockstep join` needs. Without it nobody can join.
   std::string job_file;
+  /// Made before this job, by the one that it resumes. Only for what the launcher prints.
+  std::int64_t earlier_steps = 0;
 };
 
 struct Job {
@@ -56,6 +60,7 @@ struct Job {
   /// What a rank gave to report(), in that rank's order.
   std::function<void(int rank, const Record& record)> on_record;
   /// A line of a rank's output, without its end. By default it is printed with the rank as a label.
+  /// What the launcher of an elastic job says comes as from rank -1.
   std::function<void(int rank, bool is_error, std::string_view line)> on_line;
   /// The job's store, before any rank starts. Ranks reach it through LOCKSTEP_STORE and LOCKSTEP_TOKEN.
   std::function<void(const std::shared_ptr<Store>& store)> on_store;
@@ -64,6 +69,8 @@ struct Job {
   std::optional<Cluster> cluster;
   /// A folder on this host, which gets what ranks on any host write to spooled() paths under it.
   std::string gather;
+  /// Files under that folder, which ranks on any host can read at their spooled() paths.
+  std::vector<std::string> scatter;
 };
 
 struct Outcome {
@@ -87,11 +94,18 @@ struct Outcome {
 /// and starts no other child while it does.
 Outcome run_job(const Job& given);
 
+/// probe(), for a job of that many ranks on those hosts: not every method can span them.
+Availability probe_for_job(const Method& method, const Options& options, int ranks,
+                           const Cluster& cluster = default_cluster());
+
 /// The command for ranks that run the named worker of this program on a task.
 std::vector<std::string> worker_command(std::string_view name, const Record& task);
 
 /// The worker of this name must call run_shim(). It stands between a vendor's launcher and each rank.
 inline constexpr std::string_view shim_worker = "shim";
 void run_shim(const Record& task);
+/// The worker of this name must call run_agent(). It starts the ranks of another host.
+inline constexpr std::string_view agent_worker = "agent";
+void run_agent(const Record& task);
 
 }  // namespace lockstep

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sched.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -122,6 +123,24 @@ Process::Process(const Setup& setup) {
 void Process::signal(int number) const {
   kill(-pid_, number);
   kill(-pid_, SIGCONT);
+}
+
+void allow_descriptors(int ranks) {
+  // Three pipes, a lifeline and a few connections to the store for each.
+  const rlim_t needed = 256 + 12 * static_cast<rlim_t>(ranks);
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur >= needed) return;
+  limit.rlim_cur = needed;
+  if (setrlimit(RLIMIT_NOFILE, &limit) != 0) {
+    refuse("{} ranks need {} open files, and the limit is {}; raise `ulimit -Hn`", ranks, needed,
+           limit.rlim_max);
+  }
+}
+
+void fill_standard_streams() {
+  for (int fd = 0; fd <= 2; ++fd) {
+    if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0) fail_system("open /dev/null");
+  }
 }
 
 std::string require_program(const std::string& name) {

@@ -11,37 +11,44 @@ namespace {
 /// A longer line is passed on in pieces.
 constexpr std::size_t longest_line = std::size_t{16} << 20;
 
-Inlet text_inlet(const Job& job, Console& console, int rank, int fd) {
-  const auto pass_on = [&job, &console, rank, fd, label = std::to_string(rank)](std::string_view line, bool) {
-    job.on_line ? job.on_line(rank, fd == STDERR_FILENO, line) : console.print(fd, label, line);
+Streams::Sinks sinks_of(const Job& job, Console& console) {
+  const auto print = [&console](int rank, bool is_error, std::string_view line) {
+    console.print(is_error ? STDERR_FILENO : STDOUT_FILENO, std::to_string(rank), line);
   };
-  return Inlet({longest_line, pass_on}, !job.on_line && isatty(fd) != 0);
-}
-
-Inlet record_inlet(const Job& job, int rank) {
-  // A rank that died within report() leaves half a record.
-  const auto pass_on = [&job, rank](std::string_view line, bool whole) {
-    if (!whole || !job.on_record) return;
-    const Record record = Record::parse(line);
+  const auto hand_on = [&job](int rank, std::string_view json) {
+    if (!job.on_record) return;
+    const Record record = Record::parse(json);
     if (!gather_facts(record)) job.on_record(rank, record);
   };
-  return Inlet({longest_record, pass_on});
+  if (job.on_line) return {job.on_line, hand_on};
+  return {print, hand_on, isatty(STDOUT_FILENO) != 0, isatty(STDERR_FILENO) != 0};
 }
 
 }  // namespace
 
-Streams::Streams(const Job& job, Console& console) : console_(&console) {
-  for (int rank = 0; rank < job.ranks; ++rank) {
-    ranks_.push_back({text_inlet(job, console, rank, STDOUT_FILENO),
-                      text_inlet(job, console, rank, STDERR_FILENO), record_inlet(job, rank)});
-  }
+Streams::Streams(const Job& job, Console& console) : Streams(sinks_of(job, console), console) {}
+
+const Streams::OfRank& Streams::open(int rank) {
+  const auto text_inlet = [&](bool is_error, bool is_seen) {
+    const auto pass_on = [this, rank, is_error](std::string_view line, bool) {
+      sinks.line(rank, is_error, line);
+    };
+    return Inlet({longest_line, pass_on}, is_seen);
+  };
+  // A rank that died within report() leaves half a record.
+  const auto pass_record = [this, rank](std::string_view line, bool whole) {
+    if (whole) sinks.record(rank, line);
+  };
+  OfRank streams{text_inlet(false, sinks.output_is_seen), text_inlet(true, sinks.errors_are_seen),
+                 Inlet({longest_record, pass_record})};
+  return ranks_.insert_or_assign(rank, std::move(streams)).first->second;
 }
 
 void Streams::move(std::vector<pollfd> others, Seconds span) {
   std::vector<Inlet*> inlets;
-  for (OfRank& rank : ranks_) {
-    if (!console_->full()) inlets.insert(inlets.end(), {&rank.output, &rank.errors});
-    inlets.push_back(&rank.records);
+  for (auto& [rank, streams] : ranks_) {
+    if (!console_->full() && !is_held_) inlets.insert(inlets.end(), {&streams.output, &streams.errors});
+    inlets.push_back(&streams.records);
   }
   others.push_back(console_->interest());
   const std::size_t first = others.size();
@@ -53,10 +60,14 @@ void Streams::move(std::vector<pollfd> others, Seconds span) {
   console_->advance();
 }
 
+void Streams::close(int rank) {
+  OfRank& streams = ranks_.at(rank);
+  for (Inlet* inlet : {&streams.output, &streams.errors, &streams.records}) inlet->finish();
+  ranks_.erase(rank);
+}
+
 void Streams::finish() {
-  for (OfRank& rank : ranks_) {
-    for (Inlet* inlet : {&rank.output, &rank.errors, &rank.records}) inlet->finish();
-  }
+  while (!ranks_.empty()) close(ranks_.begin()->first);
 }
 
 }  // namespace lockstep::launch

@@ -19,6 +19,10 @@ Supervisor::Supervisor(const Job& job, const std::optional<Availability>& vendor
       timeout_(job.options.timeout.value_or(default_timeout)),
       venue_(job, vendor.has_value()),
       evidence_(job.ranks) {
+  if (!job.cluster->hosts.empty()) {
+    crew_ = start_on_hosts(job, fleet_.emplace(job, venue_));
+    return;
+  }
   const bool has_launcher = vendor && !vendor->launcher.empty();
   const Variables shared = venue_.shared_variables();
   std::vector<Process::Setup> seats;
@@ -38,9 +42,11 @@ Outcome Supervisor::run() {
     wait_for_ranks(time_to_exit, /*stopped_too=*/true);
   }
   crew_.reset();
+  if (fleet_) fleet_->disband("", signals_);
   adoption_.end_all();
-  venue_.streams().finish();
-  flush_console();
+  // Like any program, we wait for a pager as long as it takes, unless we were told to hurry.
+  const bool hurried = interruptions_ > 0 || (verdict_ && verdict_->kind == Kind::timed_out);
+  note_signal(venue_.flush(signals_, hurried ? time_to_flush : Deadline::longest));
   return judge();
 }
 
@@ -56,10 +62,7 @@ void Supervisor::watch() {
       if (suspicion.deadline.passed()) first_seen_ = suspicion.raised_by;
     }
     if (std::string cause = crew_->collapse(); !cause.empty()) verdict_ = {Kind::failed, std::move(cause)};
-    if (limit.passed()) {
-      verdict_ = {Kind::timed_out,
-                  fmt::format("the job timed out at its time limit of {:g} s", limit.seconds())};
-    }
+    if (limit.passed()) verdict_ = out_of_time(job_);
   }
 }
 
@@ -72,31 +75,18 @@ void Supervisor::wait_for_ranks(Seconds span, bool stopped_too) {
   }
 }
 
-// Like any program, we wait for a pager as long as it takes, unless we were told to hurry.
-void Supervisor::flush_console() {
-  const bool hurried = interruptions_ > 0 || (verdict_ && verdict_->kind == Kind::timed_out);
-  const Deadline deadline(hurried ? time_to_flush : Deadline::longest);
-  const int before = interruptions_;
-  venue_.console().advance();
-  for (note_signals(); !venue_.console().empty() && !deadline.passed() && interruptions_ == before;
-       note_signals()) {
-    venue_.streams().move({signals_.interest()}, deadline.left());
-  }
-}
-
 void Supervisor::turn(Seconds span) {
   std::vector<pollfd> watched = crew_->interests();
   watched.push_back(signals_.interest());
   venue_.streams().move(std::move(watched), span);
-  note_signals();
+  note_signal(signals_.take());
   for (const RankChange& change : crew_->changes()) note(change);
 }
 
-void Supervisor::note_signals() {
-  if (const int number = signals_.take()) {
-    interruption_ = number;
-    ++interruptions_;
-  }
+void Supervisor::note_signal(int number) {
+  if (number == 0) return;
+  interruption_ = number;
+  ++interruptions_;
 }
 
 void Supervisor::note(const RankChange& change) {
@@ -131,6 +121,16 @@ std::optional<Complaint> Supervisor::complaint_of(int rank) const {
                           job_.ranks);
 }
 
+// Whatever ranks say of each other, a host that was lost is the cause.
+void Supervisor::name_hosts(Outcome& outcome, const std::vector<HostFailure>& failures) const {
+  if (!failures.empty()) {
+    outcome = {.kind = Kind::failed, .cause = describe_failures(failures), .failed_hosts = failures};
+  } else if (outcome.rank >= 0) {
+    const HostSlots& host = job_.cluster->hosts[job_.cluster->place(job_.ranks)[outcome.rank]];
+    outcome.cause += fmt::format(" (rank {} is on {})", outcome.rank, host.name);
+  }
+}
+
 Outcome Supervisor::judge() {
   std::vector<std::string> positions;
   for (int rank = 0; rank < job_.ranks; ++rank) {
@@ -138,11 +138,12 @@ Outcome Supervisor::judge() {
     positions.push_back(evidence_[rank].position = venue_.board().slot(rank).read());
   }
   Outcome outcome = first_seen_ >= 0 ? first_cause(evidence_, first_seen_) : verdict_.value_or(Outcome());
+  if (fleet_) name_hosts(outcome, fleet_->failures());
   if (interruptions_ > 0) {
-    if (outcome.cause.empty()) outcome.cause = "interrupted by " + signal_name(interruption_);
+    if (outcome.cause.empty()) outcome.cause = interrupted_by(interruption_).cause;
     outcome.kind = Kind::interrupted;
   } else if (outcome.kind == Kind::finished && venue_.console().trouble() != 0) {
-    outcome = {Kind::failed, "cannot write the ranks' output: " + errno_text(venue_.console().trouble())};
+    outcome = output_failed(venue_.console().trouble());
   }
   outcome.positions = std::move(positions);
   return outcome;

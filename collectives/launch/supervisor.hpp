@@ -5,6 +5,7 @@
 #include "collectives/launch/cause.hpp"
 #include "collectives/launch/children.hpp"
 #include "collectives/launch/crew.hpp"
+#include "collectives/launch/hosts/fleet.hpp"
 #include "collectives/launch/signals.hpp"
 #include "collectives/launch/venue.hpp"
 
@@ -21,12 +22,12 @@ class Supervisor {
  private:
   void watch();
   void wait_for_ranks(Seconds span, bool stopped_too);
-  void flush_console();
   void turn(Seconds span);
   void note(const RankChange& change);
-  void note_signals();
+  void note_signal(int number);
   [[nodiscard]] bool any_left(bool stopped_too) const;
   [[nodiscard]] std::optional<Complaint> complaint_of(int rank) const;
+  void name_hosts(Outcome& outcome, const std::vector<HostFailure>& failures) const;
   Outcome judge();
 
   const Job& job_;
@@ -34,6 +35,7 @@ class Supervisor {
   Signals signals_;
   Adoption adoption_;
   Venue venue_;
+  std::optional<Fleet> fleet_;
   std::unique_ptr<Crew> crew_;
 
   std::vector<Evidence> evidence_;

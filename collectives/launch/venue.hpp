@@ -3,7 +3,9 @@
 #include <lockstep/store.hpp>
 
 #include "collectives/launch/board.hpp"
+#include "collectives/launch/hosts/reach.hpp"
 #include "collectives/launch/process.hpp"
+#include "collectives/launch/signals.hpp"
 #include "collectives/launch/streams.hpp"
 
 namespace lockstep::launch {
@@ -15,20 +17,33 @@ class Venue {
   Venue(const Job& job, bool on_plugin);
 
   [[nodiscard]] const std::shared_ptr<Store>& store() const { return store_; }
-  [[nodiscard]] const Board& board() const { return board_; }
+  [[nodiscard]] const std::string& token() const { return token_; }
+  [[nodiscard]] const Reach& reach() const { return reach_; }
+  [[nodiscard]] const char* rank_variable() const { return rank_variable_; }
+  Board& board() { return board_; }
   Console& console() { return console_; }
   Streams& streams() { return streams_; }
 
-  /// What every rank is told.
-  [[nodiscard]] Variables shared_variables() const;
-  /// How to start a worker in a rank's seat. It is told `number` as its rank.
-  [[nodiscard]] Process::Setup seat(int rank, std::int64_t number, const Variables& shared) const;
+  /// What every rank is told, on a host that knows ours by that address. By default, on this one.
+  [[nodiscard]] Variables shared_variables(const std::string& our_address = "") const;
+  /// How to start a worker in a rank's seat on this host. It is told `number` as its rank, and its streams
+  /// go by that number.
+  [[nodiscard]] Process::Setup seat(int rank, std::int64_t number, const Variables& shared);
+
+  /// A line of the launcher's own.
+  void say(const std::string& line);
+  /// Once the ranks have gone: passes on all that they left. It waits for a slow reader until the span is
+  /// over or a signal comes, and returns that signal or 0.
+  int flush(Signals& signals, Seconds span);
 
  private:
+  [[nodiscard]] std::string store_address(const std::string& our_address) const;
+
   const Job& job_;
   const char* rank_variable_;
   std::vector<std::vector<int>> cpus_;
   std::string token_;
+  Reach reach_;
   std::shared_ptr<Store> store_;
   Board board_;
   Console console_;

@@ -53,6 +53,7 @@ class Campaign {
     if (training_.time_limit) job.time_limit = restarts_ == 0 ? *training_.time_limit : limit_.left();
     if (in_place_) job.elastic = training_.elastic;
     job.gather = config_.history;
+    if (!config_.recovery.resume.empty() && !job.gather.empty()) job.scatter = {config_.recovery.resume};
     job.on_record = [this](int /*worker*/, const Record& record) { take(record); };
     if (training_.adjust) training_.adjust(job, task);
     return run_job(job);

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "collectives/launch/worker.hpp"
 #include "lib/aligned_memory.hpp"
 #include "lib/deadline.hpp"
 #include "lib/hash.hpp"
@@ -64,7 +65,7 @@ Trainer::Trainer(const TrainingConfig& config, const Dataset& data, OnWait on_wa
     : Trainer(config, data, std::move(on_wait), 0) {
   state_.optimizer = Optimizer(config.optimizer, state_.network.parameters().size());
   if (!config.recovery.resume.empty()) {
-    restore(state_, read_checkpoint(config.recovery.resume));
+    restore(state_, read_checkpoint(spooled(config.recovery.resume)));
   } else if (!config.init.empty()) {
     state_.earlier_batches = load_weights(state_.network, config.init);
   }
@@ -91,7 +92,7 @@ StateDigests Trainer::start() {
   wait_for({});
   Network& network = state_.network;
   if (!config_.recovery.resume.empty()) {
-    restore(state_, read_checkpoint(config_.recovery.resume));
+    restore(state_, read_checkpoint(spooled(config_.recovery.resume)));
   } else if (comm().rank() == 0 && !config_.init.empty()) {
     state_.earlier_batches = load_weights(network, config_.init);
   }

@@ -43,6 +43,8 @@ if(TARGET lockstep_models)
   add_subdirectory(pytorch)
 endif()
 
+add_subdirectory(slurm)
+
 add_executable(elastic_fit ${PROJECT_SOURCE_DIR}/examples/elastic/elastic_fit.cpp)
 target_link_libraries(elastic_fit PRIVATE lockstep::collectives)
 set_target_properties(elastic_fit PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

@@ -64,8 +64,8 @@ def test_kills_and_replacements_change_no_bit(lockstep, method):
         for victim in victims:
             os.kill(job.pids[victim], signal.SIGKILL)
         job.launcher.send_signal(signal.SIGCONT)
-        for seat, pid in [job.next_worker() for _ in victims]:
-            job.pids[seat] = pid
+        for victim in victims:
+            _, job.pids[victim] = job.next_worker()
         job.await_line("training on 4 ranks")
     job.stop()
 

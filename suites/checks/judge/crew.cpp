@@ -7,7 +7,6 @@
 
 #include "collectives/launch/job.hpp"
 #include "lib/text.hpp"
-#include "lib/token.hpp"
 #include "suites/checks/worker/worker.hpp"
 
 namespace lockstep::checks {
@@ -29,15 +28,12 @@ class Shift {
         last_words_(ranks_) {}
 
   Outcome work(Survey* survey) {
-    const std::string token = random_token();
-    board_ = Store::serve("127.0.0.1:0", token);
     survey_ = survey;
-    Job job{
-        .ranks = static_cast<int>(ranks_), .options = crew_.options, .variables = {{token_variable, token}}};
+    Job job{.ranks = static_cast<int>(ranks_), .options = crew_.options};
+    job.on_store = [this](const std::shared_ptr<Store>& store) { board_ = store; };
     // The watchdog bounds a call. The engine's own timeout must also cover start-up, which is slower.
     job.options.timeout = std::max(crew_.timeout, start_up_timeout);
     job.command = worker_command(worker_name, Record()
-                                                  .set("board", board_->address())
                                                   .set("ranks", ranks_)
                                                   .set("ours", crew_.ours)
                                                   .set("timeout", crew_.timeout.count())

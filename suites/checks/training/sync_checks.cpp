@@ -70,7 +70,8 @@ Outcome run_sync_checks(const SyncChecks& checks, const RecordSink& sink) {
                              .ranks = checks.ranks,
                              .options = checks.options,
                              .time_limit = checks.time_limit,
-                             .on_record = [&](int /*rank*/, const Record& result) { tally.add(result); }});
+                             .on_record = [&](int /*rank*/, const Record& result) { tally.add(result); },
+                             .gather = checks.folder});
   std::vector<Record> verdicts;
   if (outcome.kind == Outcome::Kind::finished) verdicts = judge_weight_sync(checks.ranks, checks.folder);
   if (const auto verdict = tally.verdict(checks.ranks)) {
@@ -96,7 +97,7 @@ void sync_checks_worker(const Record& task) {
     report(try_scenario(scenario, comm));
   }
   watchdog.stand("training for the weight-sync check");
-  train_for_weight_sync(comm, task.text("folder"));
+  train_for_weight_sync(comm, spooled(task.text("folder")));
 }
 
 }  // namespace lockstep

@@ -83,7 +83,8 @@ std::string batch_key(std::int64_t number) { return fmt::format("batch/{}", numb
 void check_worker(const Record& task) { check_wrapped_engine(task, nullptr); }
 
 void check_wrapped_engine(const Record& task, const detail::Access::Wrapper& wrapper) {
-  const auto board = Store::connect(task.text("board"), environment_variable(token_variable).value_or(""));
+  const auto board = Store::connect(environment_variable("LOCKSTEP_STORE").value_or(""),
+                                    environment_variable("LOCKSTEP_TOKEN").value_or(""));
   std::optional<Examiner> examiner;
   try {
     serve(examiner.emplace(task.flag("ours"), Seconds(task.number("timeout")), *board, wrapper), *board,

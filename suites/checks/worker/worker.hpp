@@ -9,8 +9,6 @@
 namespace lockstep::checks {
 
 inline constexpr std::string_view worker_name = "check";
-/// The store's secret stays off the command line, where other users could read it.
-inline constexpr const char* token_variable = "LOCKSTEP_CHECK_TOKEN";
 
 /// Start-up gets at least this long, however short the timeout for a call.
 inline constexpr Seconds start_up_timeout{30};

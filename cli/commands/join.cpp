@@ -1,0 +1,29 @@
+// lockstep join: adds workers to an elastic job that is running.
+
+#include "cli/commands/commands.hpp"
+#include "collectives/engines/engine.hpp"
+#include "collectives/launch/hosts/agent.hpp"
+#include "lib/fail.hpp"
+#include "lib/os/interfaces.hpp"
+
+namespace lockstep::cli {
+
+Status join_command(const Arguments& arguments) {
+  Flags flags("lockstep join",
+              "Adds workers on this host to a running elastic job, until it ends or Ctrl-C.");
+  launch::Offer offer{.slots = 1, .on_news = [](const std::string& news) { fmt::print("{}\n", news); }};
+  std::vector<std::string> files;
+  flags.integer("--ranks", offer.slots, 1, max_ranks, "Number of workers to add");
+  flags.value("--interface", "NAME|SUBNET", "Where other hosts reach them (default: the job's choice)",
+              [&offer](const std::string& given) { offer.address = choose_address(given); });
+  flags.words("FILE", files, "what `run` or `train` wrote for --job-file");
+  flags.parse(arguments);
+  if (files.size() != 1) refuse("name one job file, as in: lockstep join job.json");
+
+  const Outcome outcome = launch::attend(launch::JobFile::read(files.front()), offer);
+  if (outcome.kind == Outcome::Kind::finished) return Status::ok;
+  fmt::print(stderr, "lockstep: {}\n", outcome.cause);
+  return Status::failed;
+}
+
+}  // namespace lockstep::cli

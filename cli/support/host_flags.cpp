@@ -1,0 +1,71 @@
+#include "cli/support/host_flags.hpp"
+
+#include "collectives/launch/hosts/host_list.hpp"
+#include "collectives/launch/hosts/remote_command.hpp"
+#include "collectives/launch/hosts/slurm.hpp"
+#include "collectives/launch/process.hpp"
+#include "lib/fail.hpp"
+#include "lib/os/interfaces.hpp"
+
+namespace lockstep::cli {
+namespace {
+
+std::vector<HostSlots> read_hostfile(const std::string& path) {
+  const auto text = read_small_file(path);
+  if (!text) refuse("cannot read '{}': {}", path, errno_text(errno));
+  try {
+    return launch::parse_hostfile(*text);
+  } catch (const Error& error) {
+    refuse("{}: {}", path, error.what());
+  }
+}
+
+void settle_hosts(const Flags& flags, Cluster cluster, CommonFlags& common) {
+  const bool is_discovered = flags.given("--discover");
+  if (is_discovered && !cluster.hosts.empty()) refuse("--discover names the hosts, so give no others");
+  if (const auto allocation = launch::slurm_allocation()) {
+    if (cluster.launcher.empty()) cluster.launcher = allocation->launcher;
+    if (cluster.hosts.empty() && !is_discovered) cluster.hosts = allocation->hosts;
+  }
+  if (cluster.hosts.empty() && !is_discovered) {
+    if (flags.given("--launcher")) refuse("--launcher needs hosts to start, from --hosts or --hostfile");
+    return;
+  }
+  if (!is_discovered && !flags.given("--ranks")) {
+    common.ranks = cluster.slots();
+    if (common.ranks > max_ranks)
+      refuse("the hosts have {} slots, and a job takes up to {} ranks; give --ranks", common.ranks,
+             max_ranks);
+  }
+  default_cluster() = std::move(cluster);
+}
+
+}  // namespace
+
+void add_host_flags(Flags& flags, CommonFlags& common) {
+  const auto cluster = std::make_shared<Cluster>();
+  const auto take = [cluster](std::vector<HostSlots> hosts, const std::string& given) {
+    if (hosts.empty()) refuse("'{}' names no host with a slot", given);
+    if (!cluster->hosts.empty()) refuse("hosts were given already; name them all in one list or file");
+    cluster->hosts = std::move(hosts);
+  };
+  flags.value("--hosts", "HOST[:SLOTS],...",
+              "Run on these, such as node[01-16]:8 (default: Slurm's, or this one)",
+              [take](const std::string& given) { take(launch::parse_hosts(given), given); });
+  flags.value("--hostfile", "FILE", "The same from lines of HOST:SLOTS or HOST slots=N",
+              [take](const std::string& given) { take(read_hostfile(given), given); });
+  flags.value("--launcher", "TEMPLATE", "Starts a program on {host} (default: srun in an allocation, or ssh)",
+              [cluster](const std::string& given) {
+                const std::string program = launch::remote_command(given, "{host}", {}).front();
+                if (program.find("{host}") == std::string::npos) launch::require_program(program);
+                cluster->launcher = given;
+              });
+  flags.value("--interface", "NAME|SUBNET", "The network between the hosts, such as ib0 or 10.1.0.0/16",
+              [&common](const std::string& given) {
+                choose_address(given);
+                common.options.address = given;
+              });
+  flags.after_parsing([&flags, cluster, &common] { settle_hosts(flags, *cluster, common); });
+}
+
+}  // namespace lockstep::cli

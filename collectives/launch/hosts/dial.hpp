@@ -1,0 +1,20 @@
+#pragma once
+
+#include "collectives/launch/hosts/channel.hpp"
+#include "collectives/launch/hosts/invitation.hpp"
+#include "lib/os/socket.hpp"
+
+namespace lockstep::launch {
+
+struct Connection {
+  Channel channel;
+  /// The two ends.
+  Endpoint launcher;
+  Endpoint own;
+};
+
+/// A proven channel to the first of the launcher's addresses that works from here. Fails with what happened
+/// at each.
+Connection dial(const Invitation& invitation);
+
+}  // namespace lockstep::launch

@@ -1,0 +1,103 @@
+#include "collectives/launch/hosts/discovery.hpp"
+
+#include "collectives/engines/engine.hpp"
+#include "collectives/launch/cause.hpp"
+#include "collectives/launch/hosts/host_list.hpp"
+#include "collectives/launch/signals.hpp"
+#include "lib/fail.hpp"
+#include "lib/text.hpp"
+
+namespace lockstep::launch {
+namespace {
+
+constexpr std::size_t longest_answer = std::size_t{1} << 20;
+constexpr std::size_t longest_error_line = 300;
+/// A short timeout is meant for peers, and the program may have to ask a cloud.
+constexpr Seconds least_time_to_answer{5};
+
+}  // namespace
+
+Discovery::Discovery(const Job& job, std::function<void(const std::string&)> complain)
+    : rules_(*job.elastic),
+      timeout_(std::max(job.options.timeout.value_or(default_timeout), least_time_to_answer)),
+      complain_(std::move(complain)) {}
+
+void Discovery::add_interests(std::vector<pollfd>& interests) const {
+  if (process_) interests.insert(interests.end(), {output_->interest(), errors_->interest()});
+}
+
+void Discovery::note(const ChildChange& change) {
+  if (process_ && change.pid == process_->pid() && has_ended(change.status)) status_ = change.status;
+}
+
+void Discovery::ask() {
+  printed_.clear();
+  last_error_.clear();
+  status_.reset();
+  output_.emplace(
+      LineSplitter(longest_answer, [this](std::string_view line, bool) { printed_.append(line) += '\n'; }));
+  errors_.emplace(LineSplitter(longest_error_line, [this](std::string_view line, bool) {
+    if (!trim(line).empty()) last_error_ = fmt::format(": {}", trim(line));
+  }));
+  process_.emplace(Process::Setup{
+      .command = {rules_.discovery}, .output = output_->writer(), .errors = errors_->writer()});
+  deadline_ = Deadline(timeout_);
+}
+
+std::vector<HostSlots> Discovery::answer() const {
+  if (printed_.size() > longest_answer) refuse("it printed more than {}", format_size(longest_answer));
+  if (!status_) refuse("it did not end within {:g} s", timeout_.count());
+  if (*status_ != 0) refuse("it {}{}", describe_ending(*status_), last_error_);
+  std::vector<HostSlots> hosts = parse_hostfile(printed_);
+  // A pipeline whose first command fails prints nothing and exits with 0.
+  if (hosts.empty()) refuse("it named no host{}", last_error_);
+  return hosts;
+}
+
+std::optional<std::vector<HostSlots>> Discovery::advance() {
+  std::optional<std::vector<HostSlots>> hosts;
+  try {
+    if (!process_ && deadline_.passed()) ask();
+    if (!process_) return hosts;
+    for (Inlet* inlet : {&*output_, &*errors_}) status_ ? inlet->finish() : void(inlet->read_some());
+    if (!status_ && !deadline_.passed() && printed_.size() <= longest_answer) return hosts;
+    hosts = answer();
+    complaint_.clear();
+  } catch (const Error& error) {
+    if (std::exchange(complaint_, error.what()) != complaint_)
+      complain_("the discovery script's answer is ignored: " + complaint_);
+  }
+  process_.reset();
+  deadline_ = Deadline(rules_.discovery_interval);
+  return hosts;
+}
+
+std::optional<Outcome> discover_first_hosts(Job& job) {
+  const Elasticity& rules = *job.elastic;
+  Signals signals;
+  const Adoption adoption;
+  bool has_answered = false;
+  Discovery discovery(job, [&](const std::string& sentence) {
+    has_answered = true;
+    fmt::print(stderr, "[lockstep] {}\n", sentence);
+  });
+  job.cluster->hosts.clear();
+  for (const Deadline deadline(rules.wait_for_minimum); !has_answered || !deadline.passed();) {
+    while (const auto change = next_child_change()) discovery.note(*change);
+    if (const auto hosts = discovery.advance()) {
+      has_answered = true;
+      job.cluster->hosts = *hosts;
+      job.ranks = std::min(job.cluster->slots(), rules.max_ranks > 0 ? rules.max_ranks : max_ranks);
+      if (job.ranks >= rules.min_ranks) return std::nullopt;
+    }
+    std::vector<pollfd> watched{signals.interest()};
+    discovery.add_interests(watched);
+    poll_for(watched, Seconds(0.05));
+    if (const int number = signals.take()) return interrupted_by(number);
+  }
+  return Outcome{Outcome::Kind::failed,
+                 fmt::format("the discovery script named {} slots within {:g} s, and the minimum is {}",
+                             job.cluster->slots(), rules.wait_for_minimum.count(), rules.min_ranks)};
+}
+
+}  // namespace lockstep::launch

@@ -1,0 +1,47 @@
+// Asking a user's program which hosts an elastic job may use now.
+#pragma once
+
+#include "collectives/launch/children.hpp"
+#include "collectives/launch/job.hpp"
+#include "collectives/launch/lines.hpp"
+#include "collectives/launch/process.hpp"
+
+namespace lockstep::launch {
+
+/// Runs the program again and again, one at a time, and never blocks.
+class Discovery {
+ public:
+  /// `complain` gets a sentence when the program starts to fail, or fails in another way.
+  Discovery(const Job& job, std::function<void(const std::string&)> complain);
+  Discovery(const Discovery&) = delete;
+  Discovery& operator=(const Discovery&) = delete;
+
+  void add_interests(std::vector<pollfd>& interests) const;
+  void note(const ChildChange& change);
+  /// The hosts, each time that the program has named some and exited with 0.
+  std::optional<std::vector<HostSlots>> advance();
+
+ private:
+  void ask();
+  [[nodiscard]] std::vector<HostSlots> answer() const;
+
+  const Elasticity& rules_;
+  Seconds timeout_;
+  std::function<void(const std::string&)> complain_;
+  std::string complaint_;
+
+  /// When to ask next, or to give up on the answer.
+  Deadline deadline_{Seconds(0)};
+  std::optional<Inlet> output_;
+  std::optional<Inlet> errors_;
+  std::optional<Process> process_;
+  std::optional<int> status_;
+  std::string printed_;
+  std::string last_error_;
+};
+
+/// Before the job starts: asks until there are slots for its minimum, for as long as it would wait for that.
+/// Sets the job's hosts and ranks, or returns why it cannot start.
+std::optional<Outcome> discover_first_hosts(Job& job);
+
+}  // namespace lockstep::launch

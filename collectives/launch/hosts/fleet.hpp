@@ -1,0 +1,60 @@
+#pragma once
+
+#include <deque>
+
+#include "collectives/launch/hosts/agent_link.hpp"
+#include "collectives/launch/hosts/invitation.hpp"
+#include "collectives/launch/signals.hpp"
+
+namespace lockstep::launch {
+
+/// A job's agents: those that it starts, and with a job file those that come by themselves.
+class Fleet {
+ public:
+  /// Both must outlive it.
+  Fleet(const Job& job, Venue& venue);
+
+  /// A link stays where it is for as long as the fleet lives.
+  AgentLink& summon(const HostSlots& host);
+  /// Those that came by themselves since the last call.
+  std::vector<AgentLink*> take_joiners() { return std::exchange(joiners_, {}); }
+  void start(AgentLink& agent, int rank, int place, int places);
+
+  /// What to wait on, besides SIGCHLD. One of them is ready at every beat.
+  [[nodiscard]] std::vector<pollfd> interests() const;
+  void note(const ChildChange& change);
+  /// Never blocks.
+  std::vector<RankChange> advance();
+  /// Dismisses every agent, and waits for what they hold, unless a signal comes.
+  void disband(const std::string& cause, Signals& signals);
+
+  [[nodiscard]] bool awaits_any() const;
+  [[nodiscard]] std::vector<HostFailure> failures() const;
+  /// Where other hosts reach this one. Empty while the job keeps to loopback.
+  [[nodiscard]] std::string own_address() const;
+
+ private:
+  [[nodiscard]] Invitation invitation(int ticket) const;
+  void admit(Channel channel, const Record& hello);
+  void screen_strangers();
+
+  const Job& job_;
+  Venue& venue_;
+  Seconds time_to_start_;
+  Seconds patience_;
+  Descriptor listener_;
+  Descriptor ticker_;
+  std::optional<JobFile> job_file_;
+  /// Connections that have not said who they are.
+  std::deque<Channel> strangers_;
+  /// By ticket.
+  std::deque<AgentLink> agents_;
+  std::vector<AgentLink*> joiners_;
+  /// The first of our addresses that worked from another host.
+  std::string dialled_;
+};
+
+/// The ranks of a job that is not elastic. None starts unless every host does.
+std::unique_ptr<Crew> start_on_hosts(const Job& job, Fleet& fleet);
+
+}  // namespace lockstep::launch

@@ -1,0 +1,43 @@
+// What an agent needs to find its launcher. It holds the token, so it travels only by standard input or in a
+// file that no other user can read.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "lib/deadline.hpp"
+
+namespace lockstep::launch {
+
+struct Invitation {
+  /// One line.
+  [[nodiscard]] std::string text() const;
+  static Invitation parse(std::string_view text);
+
+  /// "address:port", to be tried in order.
+  std::vector<std::string> addresses;
+  std::string token;
+  /// Which of the agents that the launcher started this is for; -1 for one that joins by itself.
+  int ticket = -1;
+  /// How long to try.
+  Seconds patience{10};
+};
+
+/// An invitation in a file, for as long as this lives.
+class JobFile {
+ public:
+  /// Replaces only the file of an earlier job.
+  JobFile(std::string path, const Invitation& invitation);
+  JobFile(const JobFile&) = delete;
+  JobFile& operator=(const JobFile&) = delete;
+  ~JobFile();
+
+  /// Refuses one that other users can read or write.
+  static Invitation read(const std::string& path);
+
+ private:
+  std::string path_;
+  std::string text_;
+};
+
+}  // namespace lockstep::launch

@@ -1,0 +1,98 @@
+"""A real Slurm, with each node in a network namespace. ci/setup-slurm unpacks it."""
+
+import os
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+SCRIPT = Path(__file__).resolve().parents[3] / "examples" / "slurm" / "qualify.sbatch"
+
+CONFIGURATION = """ClusterName=test
+SlurmctldHost=node1
+SlurmUser=root
+PluginDir={plugins}
+AuthInfo=socket={folder}/munge.socket
+StateSaveLocation={folder}/state
+SlurmdSpoolDir={folder}/spool-%n
+SlurmctldPidFile={folder}/slurmctld.pid
+SlurmdPidFile={folder}/slurmd-%n.pid
+MailProg=/bin/true
+ProctrackType=proctrack/linuxproc
+TaskPlugin=task/none
+SelectType=select/cons_tres
+SlurmdParameters=config_overrides
+NodeName={nodes} CPUs=2
+PartitionName=all Nodes=ALL Default=YES
+"""
+
+
+class Slurm:
+    def __init__(self, lockstep, network, prefix, nodes):
+        self.lockstep, self.network, self.prefix = lockstep, network, prefix
+        folder = lockstep.folder / "slurm"
+        (folder / "state").mkdir(parents=True)
+        (plugins,) = prefix.glob("usr/lib/*/slurm-wlm")
+        hosts = network.add_hosts(nodes)
+        text = CONFIGURATION.format(plugins=plugins, folder=folder, nodes=",".join(hosts))
+        (folder / "slurm.conf").write_text(text)
+        (folder / "cgroup.conf").write_text("CgroupPlugin=cgroup/v1\n")
+        (folder / "munge.key").write_bytes(os.urandom(128))
+        (folder / "munge.key").chmod(0o600)
+        self.env = {
+            "SLURM_CONF": str(folder / "slurm.conf"),
+            "LD_LIBRARY_PATH": f"{plugins}:{plugins.parent}",
+            "PATH": f"{prefix}/usr/bin:{lockstep.path.parent}:{os.environ['PATH']}",
+            "TMPDIR": str(network.private),
+        }
+        files = {"socket": "socket", "key-file": "key", "pid-file": "pid", "seed-file": "seed"}
+        self.serve("node1", "munged", "-F", "-f", *(f"--{flag}={folder}/munge.{end}" for flag, end in files.items()))
+        self.await_that(lambda: (folder / "munge.socket").exists())
+        self.serve("node1", "slurmctld", "-D")
+        for host in hosts:
+            self.serve(host, "slurmd", "-D", "-N", host, "-d", self.daemon("slurmstepd"))
+        self.await_that(lambda: self("sinfo", "-h", "-o", "%D %t", status=None).stdout == f"{nodes} idle\n")
+
+    def daemon(self, name):
+        return min((self.prefix / "usr" / "sbin").glob(name + "*"))
+
+    def serve(self, host, name, *arguments):
+        with (self.lockstep.folder / "slurm" / f"{name}-{host}.log").open("w") as log:
+            streams = {"stdout": log, "stderr": subprocess.STDOUT}
+            self.lockstep.start(host, self.daemon(name), *arguments, program=self.network.enter, env=self.env, **streams)
+
+    def await_that(self, condition):
+        deadline = time.monotonic() + 100
+        while not condition():
+            assert time.monotonic() < deadline, f"Slurm did not start; see {self.lockstep.folder}/slurm"
+            time.sleep(0.2)
+
+    def __call__(self, *words, **settings):
+        return self.lockstep("node1", *words, program=self.network.enter, env=self.env, **settings)
+
+
+@pytest.fixture
+def slurm(lockstep, network):
+    prefix = lockstep.build / "slurm"
+    if not (prefix / "complete").exists():
+        pytest.skip(f"Slurm is not in {prefix}; run ci/setup-slurm")
+    return lambda nodes: Slurm(lockstep, network, prefix, nodes)
+
+
+def test_ranks_follow_the_allocation_in_steps_of_their_own(slurm):
+    cluster = slurm(2)
+    script = "echo $(hostname) $SLURMD_NODENAME"
+    done = cluster("salloc", "--nodes=2", "--ntasks=3", "lockstep", "run", "--", "sh", "-c", script)
+    assert sorted(done.stdout.splitlines()) == ["[0] node1 node1", "[1] node1 node1", "[2] node2 node2"]
+
+
+def test_the_example_script_qualifies_two_nodes(lockstep, slurm):
+    flags = ("--method", "shm:hierarchical", "--data", "synthetic")
+    done = slurm(2)("sbatch", "--wait", "--ntasks-per-node=1", SCRIPT, *flags, status=None, timeout=600)
+    log = (lockstep.folder / "lockstep-1.log").read_text()
+    assert done.returncode == 0, log
+    assert "PASS: shm:hierarchical" in log
+    assert [host["host"] for host in lockstep.records("lockstep-1", "host")] == ["node1", "node2"]
+    for kind in ("check", "timing", "audit", "training"):
+        assert lockstep.records("lockstep-1", kind), kind
