@@ -14,6 +14,8 @@ set_target_properties(lockstep_shared PROPERTIES
 target_link_libraries(lockstep_shared PRIVATE lockstep_lib)
 add_dependencies(lockstep_shared lockstep_collectives)
 target_link_options(lockstep_shared PRIVATE LINKER:--version-script=${exports} LINKER:--gc-sections LINKER:--as-needed)
+# It may leave a thread and an exit handler behind, so dlclose must not unmap it.
+target_link_options(lockstep_shared PRIVATE LINKER:-z,nodelete)
 target_compile_features(lockstep_shared INTERFACE cxx_std_20)
 target_include_directories(lockstep_shared INTERFACE
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/lib/include>

@@ -5,51 +5,42 @@
 #include <set>
 
 #include "collectives/communicator/environment.hpp"
+#include "collectives/communicator/rendezvous.hpp"
 #include "collectives/engines/methods.hpp"
-#include "lib/fail.hpp"
 #include "lib/os/machine.hpp"
-#include "lib/token.hpp"
 
 namespace lockstep::bench {
 namespace {
 
-bool under_our_launcher() {
-  return environment_variable("LOCKSTEP_RANK") || environment_variable("LOCKSTEP_PLUGIN_RANK");
+/// The MPI that has to bring the ranks together, since they cannot meet in a store. Otherwise empty.
+std::string indispensable_mpi(const Options& options) {
+  const auto launch = detail::foreign_launch();
+  if (!launch || detail::can_meet_under(*launch)) return "";
+  if (!options.method.empty() || !options.plugin.empty()) {
+    return detail::leaves_world_to_library(options) ? find_method(options).name : "";
+  }
+  if (environment_variable("MPI_LOCALRANKID")) return "mpich";
+  return environment_variable("OMPI_COMM_WORLD_SIZE") ? "mpi" : "";
 }
 
-/// The method that matches the mpirun which started this process. Empty under our launcher or none.
-std::string launchers_method() {
-  if (under_our_launcher()) return "";
-  if (environment_variable("OMPI_COMM_WORLD_SIZE")) return "mpi";
-  return environment_variable("PMI_SIZE") ? "mpich" : "";
+Options with_launchers_default(Options options) {
+  if (options.method.empty()) options.method = indispensable_mpi(options);
+  return options;
 }
 
 Communicator join_control(const Options& options) {
-  const std::string method = launchers_method();
-  if (!method.empty()) {
-    // One process holds one MPI, so the library goes here too unless it is meant for another method.
-    const bool same_library = options.method == method || (options.method.empty() && options.plugin.empty());
-    return {0,
-            1,
-            nullptr,
-            {.method = method,
-             .timeout = options.timeout,
-             .library = same_library ? options.library : "",
-             .threads = options.threads}};
-  }
-  const Membership membership = detail::membership_from_environment(options);
-  return {membership.rank,
-          membership.size,
-          membership.store,
-          {.method = "tcp", .timeout = options.timeout, .address = options.address, .threads = false}};
+  if (!indispensable_mpi(options).empty()) return Communicator::from_environment(options);
+  Options own{.method = "tcp", .timeout = options.timeout, .address = options.address, .threads = false};
+  const Membership membership = detail::membership_from_environment(own);
+  return {membership.rank, membership.size, membership.store, own};
 }
 
 }  // namespace
 
-bool has_launcher() { return under_our_launcher() || !launchers_method().empty(); }
+bool has_launcher() { return detail::is_under_our_launcher() || detail::foreign_launch(); }
 
 World::World(Options options)
-    : options_(detail::with_environment(std::move(options))),
+    : options_(with_launchers_default(detail::with_environment(std::move(options)))),
       watchdog_(watchdog_timeout(options_.timeout.value_or(default_timeout))),
       control_(join_control(options_)),
       members_(meet()),
@@ -104,34 +95,8 @@ std::vector<World::Member> World::meet() {
 }
 
 Communicator World::join() {
-  const std::string launchers = launchers_method();
-  const bool unreachable = local_ranks() < control_.size() && options_.address.empty();
-  if (unreachable && options_.method.empty() && options_.plugin.empty()) options_.method = launchers;
   watchdog_.stand("starting");
-  if (launchers.empty() || options_.method == "mpi" || options_.method == "mpich") {
-    if (!launchers.empty() && options_.method != launchers) {
-      refuse("this mpirun belongs to the method {}, and cannot start {}", launchers, options_.method);
-    }
-    return Communicator::from_environment(options_);
-  }
-  if (unreachable)
-    refuse("across hosts, {} needs each rank's own address in LOCKSTEP_ADDRESS", options_.method);
-
-  // mpirun brings no store, so rank 0 serves one and MPI carries the way to it.
-  std::shared_ptr<Store> store;
-  Record way;
-  if (control_.rank() == 0) {
-    const std::string token = random_token();
-    const std::string host = options_.address.empty() ? "127.0.0.1" : options_.address;
-    store = Store::serve(host.find(':') == std::string::npos ? host + ":0" : "[" + host + "]:0", token);
-    way.set("address", store->address()).set("token", token);
-  }
-  way = exchange(way).front();
-  watchdog_.stand("starting");
-  if (!store)
-    store =
-        Store::connect(way.text("address"), way.text("token"), options_.timeout.value_or(default_timeout));
-  return {control_.rank(), control_.size(), store, options_};
+  return Communicator::from_environment(options_);
 }
 
 std::vector<Measurement> World::measure(Trial& trial, const Repetitions& repetitions,

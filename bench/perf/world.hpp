@@ -1,4 +1,4 @@
-// The ranks of a benchmark program that someone else started: alone, under `lockstep run` or under mpirun.
+// The ranks of a benchmark program that someone else started: alone or under any launcher.
 #pragma once
 
 #include "bench/timing/timer.hpp"

@@ -5,7 +5,6 @@
 #include "collectives/communicator/group.hpp"
 #include "collectives/engines/methods.hpp"
 #include "lib/fail.hpp"
-#include "lib/os/interfaces.hpp"
 #include "lib/text.hpp"
 #include "lib/token.hpp"
 
@@ -39,9 +38,8 @@ std::string next_prefix(Store& store, int rank) {
   }
 }
 
-std::unique_ptr<Group> join(Membership membership, Options options, const Listener& listener) {
+std::unique_ptr<Group> join(Membership membership, const Options& options, const Listener& listener) {
   check_timeout(options);
-  options.address = choose_address(options.address);
   if (membership.store) membership.prefix = next_prefix(*membership.store, membership.rank);
   try {
     std::unique_ptr<Engine> engine = make_engine(membership, options);
@@ -61,7 +59,7 @@ Membership checked_membership(int rank, int size, std::shared_ptr<Store> store) 
 
 /// Lets the launcher name a job's first cause, and not a rank that failed because of it.
 Listener launcher_listener(const Membership& membership) {
-  if (!membership.store) return nullptr;
+  if (!detail::is_under_our_launcher()) return nullptr;
   return [store = membership.store, key = fmt::format("failure/{}", membership.rank)](const Error& error) {
     try {
       store->compare_and_swap(key, "",
@@ -82,9 +80,10 @@ Communicator::Communicator(int rank, int size, std::shared_ptr<Store> store, con
 Communicator Communicator::from_environment(Options options) {
   options = detail::with_environment(std::move(options));
   check_timeout(options);
-  const Membership membership = detail::membership_from_environment(options);
+  const Membership membership =
+      detail::leaves_world_to_library(options) ? Membership() : detail::membership_from_environment(options);
   Communicator comm(join(membership, options, launcher_listener(membership)));
-  if (!membership.store && comm.size() == 1) detail::refuse_false_solitude(comm.method());
+  if (!membership.store) detail::refuse_false_solitude(comm.method(), comm.size());
   return comm;
 }
 

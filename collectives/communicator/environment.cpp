@@ -1,6 +1,11 @@
 #include "collectives/communicator/environment.hpp"
 
+#include "collectives/communicator/rendezvous.hpp"
+#include "collectives/engines/methods.hpp"
+#include "collectives/engines/own_launcher.hpp"
+#include "collectives/stores/etcd.hpp"
 #include "lib/fail.hpp"
+#include "lib/os/interfaces.hpp"
 #include "lib/os/machine.hpp"
 #include "lib/text.hpp"
 
@@ -13,14 +18,16 @@ std::string required(const char* name) {
   return *value;
 }
 
-int required_integer(const char* name, int least, int most) {
-  const std::string text = required(name);
-  const auto value = to_integer(text);
-  if (!value || *value < least || *value > most) {
-    refuse("{} is '{}', but must be a whole number from {} to {}", name, text, least, most);
-  }
-  return static_cast<int>(*value);
+/// Empty for loopback.
+std::string address_towards_store(const std::string& store) {
+  const std::string address =
+      is_etcd(store) ? address_towards_etcd(store) : address_towards(Endpoint::parse(store));
+  return address.empty() || Endpoint::resolve(address, 0).is_loopback() ? "" : address;
 }
+
+constexpr std::string_view matching_launchers =
+    "start it with that library's launcher, which `lockstep methods` shows, or with `srun --mpi=...`; "
+    "shm, tcp, gloo and nccl run under any";
 
 }  // namespace
 
@@ -43,25 +50,44 @@ Options with_environment(Options options) {
   return options;
 }
 
-Membership membership_from_environment(const Options& options, bool may_be_late) {
+Membership membership_from_environment(Options& options, bool may_be_late) {
+  if (const auto launch = foreign_launch()) {
+    const Rendezvous met = meet_under(*launch, options);
+    if (options.address.empty()) options.address = met.address;
+    return {launch->rank, launch->size, met.store};
+  }
+  if (!is_under_our_launcher()) return {};
   const char* rank_name = environment_variable("LOCKSTEP_RANK") ? "LOCKSTEP_RANK" : "LOCKSTEP_PLUGIN_RANK";
-  if (!environment_variable(rank_name)) return {};
-  const int size = required_integer("LOCKSTEP_SIZE", 1, max_ranks);
-  const int rank = required_integer(rank_name, 0, may_be_late ? INT32_MAX : size - 1);
-  return {rank, size,
-          Store::connect(required("LOCKSTEP_STORE"), required("LOCKSTEP_TOKEN"),
-                         options.timeout.value_or(default_timeout))};
+  required("LOCKSTEP_SIZE");
+  const int size = launchers_integer("LOCKSTEP_SIZE", 1, max_ranks);
+  const int rank = launchers_integer(rank_name, 0, may_be_late ? INT32_MAX : size - 1);
+  const std::string address = required("LOCKSTEP_STORE");
+  auto store = Store::connect(address, required("LOCKSTEP_TOKEN"), options.timeout.value_or(default_timeout));
+  if (options.address.empty()) options.address = address_towards_store(address);
+  return {rank, size, std::move(store)};
 }
 
-void refuse_false_solitude(const std::string& method) {
-  for (const char* name : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS", "WORLD_SIZE"}) {
-    const auto size = to_integer(environment_variable(name).value_or("1")).value_or(1);
-    if (size > 1) {
-      refuse(
-          "the launcher started {0} processes ({1}={0}), but on method '{2}' each would be a world of one; "
-          "start them with `lockstep run`, or use the MPI method that matches the launcher",
-          size, name, method);
-    }
+bool leaves_world_to_library(const Options& options) {
+  const auto launch = foreign_launch();
+  const auto library = launch ? library_with_own_launcher(options) : std::nullopt;
+  if (!library) return false;
+  // Asked without a launcher that it knows, an MPI may end the process.
+  if (!launch->suits(*library)) {
+    refuse("{} started {} ranks, but {}, the library of method '{}', cannot learn its world from there; {}",
+           launch->name, launch->size, *library, find_method(options).name, matching_launchers);
+  }
+  return true;
+}
+
+void refuse_false_solitude(const std::string& method, int size) {
+  if (const auto launch = foreign_launch(); launch && launch->size != size) {
+    refuse("{} started {} ranks, but the library of method '{}' sees a world of {}; {}", launch->name,
+           launch->size, method, size, matching_launchers);
+  }
+  const auto promised = to_integer(environment_variable("WORLD_SIZE").value_or("")).value_or(1);
+  if (size == 1 && promised > 1) {
+    refuse("WORLD_SIZE is {}, but without RANK each process would be a world of one; set both, or neither",
+           promised);
   }
 }
 

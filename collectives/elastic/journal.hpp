@@ -22,7 +22,8 @@ class Journal {
 
   /// Returns once this reader has seen it, and all before it.
   void append(const Event& event);
-  /// Reads the next event. False if none came in time.
+  /// Reads the next event, and any more that the store has at hand. False if none came, which it may say
+  /// early.
   bool follow(Seconds span);
   /// The same for the one after the first `seen`, which another thread may have read meanwhile.
   bool follow_after(std::size_t seen, Seconds span);
@@ -35,6 +36,7 @@ class Journal {
 
  private:
   [[nodiscard]] std::size_t events() const;
+  [[nodiscard]] std::size_t events_to_skip(std::size_t seen) const;
   void apply(std::size_t index, const std::string& text);
 
   std::shared_ptr<Store> store_;

@@ -55,6 +55,13 @@ bool Roll::wants_pause() const {
   return phase_ != Phase::running || (has_room && !waiting_.empty());
 }
 
+std::int64_t Roll::awaited() const {
+  if (has_ended()) return std::ssize(present_);
+  if (phase_ != Phase::forming) return 0;
+  if (generation_.number == 0) return std::max<std::int64_t>(rules_.initial_ranks - std::ssize(waiting_), 0);
+  return std::ssize(present_) - std::ssize(stopped_);
+}
+
 void Roll::apply(const Event& event) {
   if (has_ended()) return;
   if (event.kind == Kind::configure) {

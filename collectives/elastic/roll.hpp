@@ -101,6 +101,8 @@ class Roll {
   [[nodiscard]] bool is_broken() const { return is_broken_; }
   /// Members should pause at their next commit.
   [[nodiscard]] bool wants_pause() const;
+  /// How many workers must still speak, or be dropped, before a generation can form. After the end, all.
+  [[nodiscard]] std::int64_t awaited() const;
 
  private:
   void apply_to_generation(const Event& event);

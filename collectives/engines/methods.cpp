@@ -3,10 +3,12 @@
 #include <algorithm>
 
 #include "collectives/engines/native.hpp"
+#include "collectives/engines/own_launcher.hpp"
 #include "collectives/engines/plugin/child.hpp"
 #include "collectives/engines/plugin/plugin_engine.hpp"
 #include "collectives/plans/algorithms.hpp"
 #include "lib/fail.hpp"
+#include "lib/os/interfaces.hpp"
 #include "lib/os/machine.hpp"
 #include "lib/results/record.hpp"
 #include "lib/text.hpp"
@@ -160,7 +162,16 @@ Availability probe(const Method& method, const Options& options) {
           .gpus = facts.has("gpus") ? static_cast<int>(facts.integer("gpus")) : 0};
 }
 
-std::unique_ptr<Engine> make_engine(const Membership& membership, const Options& options) {
+std::optional<std::string> library_with_own_launcher(const Options& options) {
+  const Method method = find_method(options);
+  if (method.plugin.empty()) return std::nullopt;
+  const Library library = describe(load_for_use(method, options));
+  return library.launchers.empty() ? std::nullopt : std::optional(library.name);
+}
+
+std::unique_ptr<Engine> make_engine(const Membership& membership, const Options& given) {
+  Options options = given;
+  options.address = choose_address(options.address);
   const Method method = find_method(options);
   if (method.plugin.empty()) return make_native_engine(membership, options);
   return make_plugin_engine(load_for_use(method, options), method.algorithm, membership, options);

@@ -3,9 +3,11 @@
 #include <thread>
 #include <vector>
 
-#include <lockstep/store.hpp>
-
+#include "collectives/stores/closable.hpp"
+#include "collectives/stores/etcd.hpp"
+#include "collectives/stores/log.hpp"
 #include "collectives/stores/protocol.hpp"
+#include "lib/os/local_socket.hpp"
 #include "lib/os/socket.hpp"
 
 namespace lockstep {
@@ -13,14 +15,31 @@ namespace {
 
 using namespace store_protocol;
 
-class RemoteStore final : public Store {
+LogEntries entries_of(const std::optional<std::string>& reply) {
+  LogEntries entries;
+  for (std::string_view rest = reply ? *reply : std::string_view(); rest.size() >= sizeof(std::uint32_t);) {
+    entries.emplace_back(rest.substr(sizeof(std::uint32_t), decode<std::uint32_t>(rest)));
+    rest.remove_prefix(sizeof(std::uint32_t) + entries.back().size());
+  }
+  return entries;
+}
+
+class RemoteStore final : public ClosableStore, public LogKeeper {
  public:
   RemoteStore(std::string address, std::string token, Duration timeout)
       : address_(std::move(address)),
-        endpoint_(Endpoint::parse(address_)),
+        endpoint_(address_.starts_with('@') ? std::nullopt : std::optional(Endpoint::parse(address_))),
         token_(std::move(token)),
-        timeout_(bounded(timeout)) {
-    idle_.push_back(open(/*first=*/true));
+        timeout_(bounded(timeout)) {}
+
+  void await_server() { idle_.push_back(open(/*first=*/true)); }
+
+  /// Once. On false, errno says why.
+  bool try_server(const Deadline& deadline) {
+    Descriptor socket = dial(deadline);
+    if (!socket || !shake_hands(socket.get(), deadline)) return false;
+    idle_.push_back(std::move(socket));
+    return true;
   }
 
   void set(const std::string& key, const std::string& value) override {
@@ -33,9 +52,27 @@ class RemoteStore final : public Store {
                                const std::string& desired) override {
     return call(Verb::compare_and_swap, key, expected, desired, Seconds(0)).value_or("");
   }
+  LogEntries append(const std::string& name, std::size_t from, const std::string& value) override {
+    return entries_of(call(Verb::append_to_log, name, bytes_of(LogPlace{from, 0}), value, Seconds(0)));
+  }
+  LogEntries read(const std::string& name, std::size_t from, std::size_t wanted, Seconds span) override {
+    return entries_of(call(Verb::read_log, name, bytes_of(LogPlace{from, wanted}), {}, bounded(span)));
+  }
   [[nodiscard]] std::string address() const override { return address_; }
 
+  void close(const Deadline& /*deadline*/) noexcept override {
+    const std::lock_guard lock(mutex_);
+    is_closed_ = true;
+    // A forked child may hold a copy.
+    for (const Descriptor& socket : idle_) shutdown(socket.get(), SHUT_RDWR);
+    idle_.clear();
+  }
+
  private:
+  [[nodiscard]] Descriptor dial(const Deadline& deadline) const {
+    return endpoint_ ? connect_to(*endpoint_, deadline) : connect_locally(address_.substr(1));
+  }
+
   std::optional<std::string> call(Verb verb, std::string_view key, std::string_view expected,
                                   std::string_view value, Seconds wait) {
     const RequestHeader header{verb, checked_length(key), checked_length(expected), checked_length(value),
@@ -55,7 +92,7 @@ class RemoteStore final : public Store {
     if (!receive_fully(socket.get(), held.data(), held.size(), deadline)) lost(errno);
 
     const std::lock_guard lock(mutex_);
-    idle_.push_back(std::move(socket));
+    if (!is_closed_) idle_.push_back(std::move(socket));
     return reply.found != 0 ? std::optional(std::move(held)) : std::nullopt;
   }
 
@@ -74,7 +111,7 @@ class RemoteStore final : public Store {
   Descriptor open(bool first) {
     const Deadline deadline(timeout_);
     for (Seconds pause{0.001};; pause = std::min(2 * pause, Seconds(0.1))) {
-      Descriptor socket = connect_to(endpoint_, deadline);
+      Descriptor socket = dial(deadline);
       if (socket && shake_hands(socket.get(), deadline)) return socket;
       const int reason = errno;
       if (!socket && !first) lost(reason);
@@ -111,11 +148,13 @@ class RemoteStore final : public Store {
   }
 
   std::string address_;
-  Endpoint endpoint_;
+  /// Nothing for a local name.
+  std::optional<Endpoint> endpoint_;
   std::string token_;
   Seconds timeout_;
   std::mutex mutex_;
   std::vector<Descriptor> idle_;
+  bool is_closed_ = false;
 };
 
 }  // namespace
@@ -123,7 +162,23 @@ class RemoteStore final : public Store {
 std::shared_ptr<Store> Store::connect(const std::string& address, const std::string& token,
                                       Duration timeout) {
   check_token(token);
-  return std::make_shared<RemoteStore>(address, token, timeout);
+  if (is_etcd(address)) return connect_etcd(address, token, timeout);
+  auto store = std::make_shared<RemoteStore>(address, token, timeout);
+  store->await_server();
+  return store;
+}
+
+std::shared_ptr<ClosableStore> try_store(const std::string& address, const std::string& token,
+                                         Seconds timeout, Seconds patience, std::string& reason) {
+  auto store = std::make_shared<RemoteStore>(address, token, timeout);
+  try {
+    if (store->try_server(Deadline(patience))) return store;
+    const int number = errno;
+    reason = fmt::format("no store answered at {}: {}", address, errno_text(number));
+  } catch (const Error& error) {
+    reason = error.what();
+  }
+  return nullptr;
 }
 
 }  // namespace lockstep

@@ -2,7 +2,8 @@
 //
 // The server sends a Challenge, the client an Answer, and the server its own Proof, or zeros if the
 // answer was wrong. Then the client sends one request at a time: a RequestHeader and three strings.
-// Each gets a ReplyHeader and one string.
+// Each gets a ReplyHeader and one string. A request about a log has a LogPlace as its second string, and its
+// reply holds the entries, each after its length.
 #pragma once
 
 #include <bit>
@@ -30,7 +31,13 @@ struct Answer {
   std::uint64_t nonce;
 };
 
-enum class Verb : std::uint32_t { set, wait, compare_and_swap };  // NOLINT(performance-enum-size): no padding
+// NOLINTNEXTLINE(performance-enum-size): no padding
+enum class Verb : std::uint32_t { set, wait, compare_and_swap, append_to_log, read_log };
+
+struct LogPlace {
+  std::uint64_t from;
+  std::uint64_t wanted;
+};
 
 struct RequestHeader {
   Verb verb;

@@ -2,10 +2,15 @@
 #include <sys/eventfd.h>
 
 #include <atomic>
+#include <condition_variable>
+#include <mutex>
 #include <thread>
 #include <vector>
 
+#include "collectives/stores/closable.hpp"
 #include "collectives/stores/session.hpp"
+#include "lib/os/local_socket.hpp"
+#include "lib/os/quiet_thread.hpp"
 #include "lib/os/socket.hpp"
 
 namespace lockstep {
@@ -16,15 +21,16 @@ using store_protocol::Session;
 /// Past this many connections that have proved nothing, the oldest is dropped.
 constexpr std::ptrdiff_t most_strangers = 128;
 
-class ServedStore final : public Store {
+class ServedStore final : public ClosableStore {
  public:
   ServedStore(const std::string& address, std::string token)
       : token_(std::move(token)),
-        listener_(listen_on(Endpoint::parse(address))),
-        address_(Endpoint::of_socket(listener_.get()).text()),
+        listener_(address.starts_with('@') ? listen_locally(address.substr(1))
+                                           : listen_on(Endpoint::parse(address))),
+        address_(address.starts_with('@') ? address : Endpoint::of_socket(listener_.get()).text()),
         bell_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
     if (!bell_) fail_system("open an eventfd");
-    thread_ = std::thread([this] { serve(); });
+    thread_ = start_quiet_thread([this] { serve(); });
   }
 
   ~ServedStore() override {
@@ -48,7 +54,18 @@ class ServedStore final : public Store {
   }
   [[nodiscard]] std::string address() const override { return address_; }
 
+  void close(const Deadline& deadline) noexcept override {
+    std::unique_lock lock(mutex_);
+    deserted_.wait_until(lock, deadline.end(), [this] { return !has_clients_; });
+  }
+
  private:
+  void count_clients() {
+    const std::lock_guard lock(mutex_);
+    has_clients_ = std::ranges::any_of(sessions_, &Session::admitted);
+    if (!has_clients_) deserted_.notify_all();
+  }
+
   void ring() { eventfd_write(bell_.get(), 1); }
 
   void serve() {
@@ -60,6 +77,7 @@ class ServedStore final : public Store {
     }
     listener_ = {};
     sessions_.clear();
+    count_clients();
   }
 
   void turn() {
@@ -80,11 +98,12 @@ class ServedStore final : public Store {
     if (watched[1].revents != 0) accept_one();
     for (Session& session : sessions_) session.advance();
     std::erase_if(sessions_, [](const Session& session) { return session.closed(); });
+    count_clients();
   }
 
   void accept_one() {
     try {
-      if (Descriptor socket = accept_connection(listener_.get())) {
+      if (Descriptor socket = accept_connection(listener_.get()); socket && !is_another_users(socket.get())) {
         drop_a_stranger_beyond(most_strangers - 1);
         sessions_.emplace_back(std::move(socket), *table_, token_);
       }
@@ -110,14 +129,21 @@ class ServedStore final : public Store {
   std::atomic<bool> stopping_ = false;
   Deadline accept_again_{Seconds(0)};
   std::vector<Session> sessions_;
+  std::mutex mutex_;
+  std::condition_variable deserted_;
+  bool has_clients_ = false;
   std::thread thread_;
 };
 
 }  // namespace
 
-std::shared_ptr<Store> Store::serve(const std::string& address, const std::string& token) {
+std::shared_ptr<ClosableStore> serve_store(const std::string& address, const std::string& token) {
   store_protocol::check_token(token);
   return std::make_shared<ServedStore>(address, token);
+}
+
+std::shared_ptr<Store> Store::serve(const std::string& address, const std::string& token) {
+  return serve_store(address, token);
 }
 
 }  // namespace lockstep

@@ -7,9 +7,12 @@ namespace {
 
 /// A client that is dropped for being this slow connects again.
 constexpr Seconds time_to_answer{10};
+/// Leaves room for an index, so that the table never refuses the key.
+constexpr std::size_t longest_log_name = longest_string - 32;
 
 bool well_formed(const RequestHeader& header) {
-  return header.verb <= Verb::compare_and_swap && header.key_bytes <= longest_string &&
+  if (header.verb >= Verb::append_to_log && header.expected_bytes != sizeof(LogPlace)) return false;
+  return header.verb <= Verb::read_log && header.key_bytes <= longest_string &&
          header.expected_bytes <= longest_string && header.value_bytes <= longest_string;
 }
 
@@ -78,6 +81,17 @@ void Session::serve_request() {
     case Verb::compare_and_swap:
       reply(table_->compare_and_swap(key, expected, value));
       break;
+    case Verb::append_to_log:
+      reply_with(
+          append_to_log(*table_, key.substr(0, longest_log_name), decode<LogPlace>(expected).from, value));
+      break;
+    case Verb::read_log: {
+      const auto [from, wanted] = decode<LogPlace>(expected);
+      awaited_log_.emplace(key.substr(0, longest_log_name), from);
+      awaited_ = log_key(awaited_log_->first, from + wanted - 1);
+      deadline_ = Deadline(bounded(Seconds(header.wait_seconds)));
+      break;
+    }
   }
 }
 
@@ -85,7 +99,15 @@ void Session::reply(const std::optional<std::string>& value) {
   output_ = bytes_of(ReplyHeader{value ? 1U : 0U, value ? checked_length(*value) : 0});
   if (value) output_ += *value;
   awaited_.reset();
+  awaited_log_.reset();
   deadline_ = Deadline(Deadline::longest);
+}
+
+void Session::reply_with(const LogEntries& entries) {
+  std::string all;
+  for (const std::string& entry : entries) all.append(bytes_of(checked_length(entry))).append(entry);
+  if (all.size() <= longest_string) return reply(all);
+  socket_ = {};
 }
 
 void Session::advance() {
@@ -93,7 +115,11 @@ void Session::advance() {
   if (awaited_) {
     const bool late = deadline_.passed();
     const auto value = table_->wait(*awaited_, Seconds(0));
-    if (value || late) reply(value);
+    if ((value || late) && awaited_log_) {
+      reply_with(entries_in(*table_, awaited_log_->first, awaited_log_->second));
+    } else if (value || late) {
+      reply(value);
+    }
   }
   flush();
   if (!admitted_ && deadline_.passed()) socket_ = {};

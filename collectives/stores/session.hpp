@@ -3,6 +3,7 @@
 
 #include <lockstep/store.hpp>
 
+#include "collectives/stores/log.hpp"
 #include "collectives/stores/protocol.hpp"
 #include "lib/os/descriptor.hpp"
 
@@ -29,6 +30,7 @@ class Session {
   void judge_answer();
   void serve_request();
   void reply(const std::optional<std::string>& value);
+  void reply_with(const LogEntries& entries);
   void flush();
 
   Descriptor socket_;
@@ -39,6 +41,8 @@ class Session {
   /// For a stranger's answer, or for the awaited key.
   Deadline deadline_;
   std::optional<std::string> awaited_;
+  /// Set if that key is in a log: its name, and the first entry to send.
+  std::optional<std::pair<std::string, std::size_t>> awaited_log_;
   std::string input_;
   std::string output_;
 };

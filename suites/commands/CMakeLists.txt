@@ -48,3 +48,7 @@ add_subdirectory(slurm)
 add_executable(elastic_fit ${PROJECT_SOURCE_DIR}/examples/elastic/elastic_fit.cpp)
 target_link_libraries(elastic_fit PRIVATE lockstep::collectives)
 set_target_properties(elastic_fit PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+add_executable(foreign_rank foreign_rank.cpp)
+target_link_libraries(foreign_rank PRIVATE lockstep::collectives)
+set_target_properties(foreign_rank PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-bin)

@@ -7,17 +7,33 @@
 
 #include <lockstep/store.hpp>
 
+#include "lib/os/machine.hpp"
+#include "lib/token.hpp"
+
 namespace lockstep {
 namespace {
 
 using namespace std::chrono_literals;
 
+/// The test commands.etcd starts one, and runs this program.
+std::string etcd_url() { return environment_variable("LOCKSTEP_TEST_ETCD").value_or(""); }
+
+std::vector<std::string> kinds_of_store() {
+  std::vector<std::string> kinds{"in_memory", "served", "connected"};
+  if (!etcd_url().empty()) kinds.emplace_back("etcd");
+  return kinds;
+}
+
 /// Two handles on one table.
 struct Handles {
-  explicit Handles(const std::string& kind)
-      : other(kind == "in_memory" ? Store::in_memory() : Store::serve("127.0.0.1:0", "token")), store(other) {
-    if (kind == "in_memory") return;
-    store = Store::connect(other->address(), "token");
+  explicit Handles(const std::string& kind) {
+    const std::string token = random_token();
+    if (kind == "in_memory") {
+      store = other = Store::in_memory();
+      return;
+    }
+    other = kind == "etcd" ? Store::connect(etcd_url(), token) : Store::serve("127.0.0.1:0", token);
+    store = Store::connect(other->address(), token);
     if (kind == "served") std::swap(store, other);
   }
   std::shared_ptr<Store> other;
@@ -31,7 +47,7 @@ class EveryStore : public testing::TestWithParam<std::string> {
   Store& other_ = *handles_.other;
 };
 
-INSTANTIATE_TEST_SUITE_P(Stores, EveryStore, testing::Values("in_memory", "served", "connected"),
+INSTANTIATE_TEST_SUITE_P(Stores, EveryStore, testing::ValuesIn(kinds_of_store()),
                          [](const auto& test) { return test.param; });
 
 TEST_P(EveryStore, ActsLikeAMap) {
@@ -93,6 +109,26 @@ TEST_P(EveryStore, OneThreadWinsEachSwap) {
     }
   }
   for (const auto& seen : winners) EXPECT_EQ(seen, winners[0]);
+}
+
+TEST_P(EveryStore, EachSwapTakesEffectOnce) {
+  constexpr int threads = 4;
+  constexpr int rounds = 10;
+  {
+    std::vector<std::jthread> racers;
+    racers.reserve(threads);
+    for (int t = 0; t < threads; ++t) {
+      racers.emplace_back([&store = t % 2 == 0 ? other_ : store_, mark = static_cast<char>('a' + t)] {
+        std::string seen;
+        for (int wins = 0; wins < rounds;) {
+          const std::string longer = seen + mark;
+          seen = store.compare_and_swap("log", seen, longer);
+          if (seen == longer) ++wins;
+        }
+      });
+    }
+  }
+  EXPECT_EQ(store_.wait("log", 0s).value_or("").size(), std::size_t{threads} * rounds);
 }
 
 TEST_P(EveryStore, TakesOneMebibyteAndNoMore) {

@@ -1,0 +1,167 @@
+#include "collectives/communicator/foreign_launch.hpp"
+
+#include <unistd.h>
+
+#include "collectives/engines/engine.hpp"
+#include "lib/fail.hpp"
+#include "lib/os/descriptor.hpp"
+#include "lib/os/machine.hpp"
+#include "lib/text.hpp"
+
+namespace lockstep::detail {
+namespace {
+
+std::string told(const char* name) { return environment_variable(name).value_or(""); }
+bool is_told(const char* name) { return environment_variable(name).has_value(); }
+
+/// The values of those that are set.
+std::string told_together(std::initializer_list<const char*> names) {
+  std::vector<std::string> values;
+  for (const char* name : names) {
+    if (is_told(name)) values.push_back(fmt::format("{}={}", name, told(name)));
+  }
+  return lockstep::join(values, " ");
+}
+
+ForeignLaunch placed_by(std::string name, const char* rank_variable, const char* size_variable) {
+  const int size = launchers_integer(size_variable, 1, max_ranks);
+  return {std::move(name), size == 1 ? 0 : launchers_integer(rank_variable, 0, size - 1), size};
+}
+
+bool counts_all(const char* local_size_variable, const ForeignLaunch& launch) {
+  return to_integer(told(local_size_variable)) == launch.size;
+}
+
+ForeignLaunch by_open_mpi() {
+  ForeignLaunch launch = placed_by("Open MPI's mpirun", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE");
+  // Version 4's namespace is a hash of 16 bits, but its key is random.
+  launch.job = told_together({"PMIX_NAMESPACE", "OMPI_MCA_orte_precondition_transports"});
+  if (counts_all("OMPI_COMM_WORLD_LOCAL_SIZE", launch) && !launch.job.empty()) {
+    launch.local_job = launch.job + told("PMIX_SERVER_URI2");
+  }
+  launch.suits_open_mpi = true;
+  // Some builds of MPICH speak PMIx.
+  launch.suits_mpich = true;
+  return launch;
+}
+
+/// Zero if there is none, or it cannot be seen.
+pid_t parent_of(pid_t process) {
+  const std::string status = read_small_file(fmt::format("/proc/{}/status", process)).value_or("");
+  constexpr std::string_view field = "\nPPid:";
+  const std::size_t at = status.find(field);
+  return at == std::string::npos ? 0
+                                 : static_cast<pid_t>(std::strtol(&status[at + field.size()], nullptr, 10));
+}
+
+/// Hydra's variables do not name the job. Its proxy on this host, an ancestor of ours, does.
+ForeignLaunch by_hydra() {
+  ForeignLaunch launch = is_told("PMI_SIZE")
+                             ? placed_by("Hydra's mpiexec", "PMI_RANK", "PMI_SIZE")
+                             : placed_by("Hydra's mpiexec", "MPI_LOCALRANKID", "MPI_LOCALNRANKS");
+  launch.suits_mpich = true;
+  for (pid_t process = getppid(); process > 0; process = parent_of(process)) {
+    const auto words = split(read_small_file(fmt::format("/proc/{}/cmdline", process)).value_or(""), '\0');
+    if (words.empty() || !words.front().ends_with("pmi_proxy")) continue;
+    const auto flag = std::find(words.begin(), words.end() - 1, "--control-port");
+    if (flag != words.end() - 1) launch.job = flag[1];
+    if (counts_all("MPI_LOCALNRANKS", launch)) launch.local_job = fmt::format("{} {}", launch.job, process);
+    break;
+  }
+  return launch;
+}
+
+/// "a[03-05,9]b[1-2],c" starts with "a03b1".
+std::string first_of_node_list(std::string_view list) {
+  std::string name;
+  for (std::size_t at = 0; at < list.size() && list[at] != ','; ++at) {
+    const std::size_t end = list[at] == '[' ? list.find(']', at) : std::string_view::npos;
+    if (end == std::string_view::npos) {
+      name += list[at];
+    } else {
+      name += list.substr(at + 1, list.find_first_of(",-]", at) - at - 1);
+      at = end;
+    }
+  }
+  return name;
+}
+
+/// A batch script has no step. The shell of salloc or `srun --pty` has one, but nobody runs beside it.
+bool is_in_slurm_step() {
+  constexpr std::int64_t first_special_step = 0xfffffff0;
+  return is_told("SLURM_STEP_NUM_TASKS") && !is_told("SLURM_PTY_PORT") &&
+         to_integer(told("SLURM_STEP_ID")).value_or(0) < first_special_step;
+}
+
+ForeignLaunch by_slurm() {
+  ForeignLaunch launch = placed_by("srun", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS");
+  launch.job = told_together({"SLURM_CLUSTER_NAME", "SLURM_JOB_ID", "SLURM_RESTART_COUNT", "SLURM_STEP_ID"});
+  if (told("SLURM_STEP_NUM_NODES") == "1") launch.local_job = launch.job;
+  launch.first_host = first_of_node_list(told("SLURM_STEP_NODELIST"));
+  launch.suits_open_mpi = is_told("PMIX_RANK") || is_told("PMI_RANK");
+  // Vendors' builds have ways of their own to ask Slurm.
+  launch.suits_mpich = true;
+  return launch;
+}
+
+ForeignLaunch by_pmi() {
+  ForeignLaunch launch = placed_by("the launcher that set PMI_SIZE", "PMI_RANK", "PMI_SIZE");
+  launch.suits_open_mpi = launch.suits_mpich = true;
+  return launch;
+}
+
+ForeignLaunch by_torch(std::string name) {
+  ForeignLaunch launch = placed_by(std::move(name), "RANK", "WORLD_SIZE");
+  // Each host counts restarts by itself, so the count names the job only on one.
+  launch.job = told_together({"TORCHELASTIC_RUN_ID", "MASTER_PORT"});
+  launch.first_host = told("MASTER_ADDR");
+  const bool is_local = is_told("LOCAL_WORLD_SIZE")
+                            ? counts_all("LOCAL_WORLD_SIZE", launch)
+                            : launch.first_host == "localhost" || launch.first_host == "127.0.0.1";
+  if (is_local && !launch.job.empty()) {
+    // The file is FOLDER/RANK/error.json, in a folder that this agent made.
+    std::string folder = told("TORCHELASTIC_ERROR_FILE");
+    for (int level = 0; level < 2; ++level) folder = folder.substr(0, folder.rfind('/'));
+    launch.local_job = fmt::format("{} {} {}", launch.job, told("TORCHELASTIC_RESTART_COUNT"), folder);
+  }
+  return launch;
+}
+
+/// A launcher's variables pass through those that it starts, so the ones that are usually inside come first.
+std::optional<ForeignLaunch> innermost_launch() {
+  if (is_told("TORCHELASTIC_RUN_ID")) return by_torch("torchrun");
+  if (is_told("MPI_LOCALRANKID")) return by_hydra();
+  if (is_told("OMPI_COMM_WORLD_SIZE")) return by_open_mpi();
+  const bool counts_otherwise =
+      is_told("RANK") && is_told("WORLD_SIZE") && told("WORLD_SIZE") != told("SLURM_STEP_NUM_TASKS");
+  if (is_in_slurm_step() && !counts_otherwise) return by_slurm();
+  if (is_told("RANK") && is_told("WORLD_SIZE")) return by_torch("the launcher that set WORLD_SIZE");
+  if (is_told("PMI_SIZE") && !is_told("SLURM_PTY_PORT")) return by_pmi();
+  return std::nullopt;
+}
+
+}  // namespace
+
+bool ForeignLaunch::suits(const std::string& library) const {
+  if (library == "Open MPI") return suits_open_mpi;
+  return suits_mpich || (library.find("MPI") == std::string::npos && library != "MVAPICH");
+}
+
+std::optional<ForeignLaunch> foreign_launch() {
+  if (is_under_our_launcher()) return std::nullopt;
+  std::optional<ForeignLaunch> launch = innermost_launch();
+  return launch && launch->size > 1 ? launch : std::nullopt;
+}
+
+bool is_under_our_launcher() { return is_told("LOCKSTEP_RANK") || is_told("LOCKSTEP_PLUGIN_RANK"); }
+
+int launchers_integer(const char* name, int least, int most) {
+  if (!is_told(name)) refuse("a launcher's variables are set, but {} is not among them", name);
+  const auto value = to_integer(told(name));
+  if (!value || *value < least || *value > most) {
+    refuse("{} is '{}', but must be a whole number from {} to {}", name, told(name), least, most);
+  }
+  return static_cast<int>(*value);
+}
+
+}  // namespace lockstep::detail

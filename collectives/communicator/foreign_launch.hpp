@@ -1,0 +1,37 @@
+// What someone else's launcher tells a rank through its environment.
+#pragma once
+
+#include <optional>
+#include <string>
+
+namespace lockstep::detail {
+
+struct ForeignLaunch {
+  /// False if the library of this name surely cannot learn its world from it.
+  [[nodiscard]] bool suits(const std::string& library) const;
+
+  /// For messages, such as "srun".
+  std::string name;
+  int rank = 0;
+  int size = 1;
+  /// The same on all of this job's hosts, and on no other job that runs now. Empty if it tells nothing such.
+  std::string job;
+  /// If all ranks are on this host: what sets this start of the job apart from all others here. Else empty.
+  std::string local_job;
+  /// Rank 0's host, if it tells.
+  std::string first_host;
+  /// Whether Open MPI, or an MPI with MPICH's ABI, can learn its world from it.
+  bool suits_open_mpi = false;
+  bool suits_mpich = false;
+};
+
+/// The innermost of Open MPI's mpirun, Hydra's mpiexec, srun, torchrun and whatever sets their variables, if
+/// it started this process as one of several. Nothing under our own launcher. Refuses bad variables.
+std::optional<ForeignLaunch> foreign_launch();
+
+bool is_under_our_launcher();
+
+/// A variable that a launcher must have set. Refuses anything but a whole number in the range.
+int launchers_integer(const char* name, int least, int most);
+
+}  // namespace lockstep::detail

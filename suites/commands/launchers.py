@@ -1,0 +1,62 @@
+"""Other people's launchers, as the tests start them. LOCKSTEP_TORCHRUN and LOCKSTEP_MPIRUN5 name optional ones."""
+
+import os
+import shlex
+import shutil
+import socket
+
+import pytest
+
+OPEN_MPI = {
+    "OMPI_ALLOW_RUN_AS_ROOT": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    "OMPI_MCA_plm_rsh_agent": "false",
+    "OMPI_MCA_odls_base_sigkill_timeout": "0",
+}
+PROGRAMS = {
+    "openmpi": "mpirun.openmpi",
+    "openmpi5": os.environ.get("LOCKSTEP_MPIRUN5", "mpirun5"),
+    "hydra": "mpiexec.hydra",
+    "torchrun": os.environ.get("LOCKSTEP_TORCHRUN", "torchrun"),
+}
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def find(launcher):
+    return shutil.which(PROGRAMS[launcher]) or pytest.skip(f"{PROGRAMS[launcher]} is not installed")
+
+
+def under(lockstep, launcher, ranks, *command, env=None, start=False, **settings):
+    """Runs a command as that many ranks on this host, or with `start` only starts it."""
+    if launcher == "torchrun":
+        flags = ("--master-addr=127.0.0.1", f"--master-port={free_port()}", f"--nproc-per-node={ranks}")
+        flags += ("--no-python",)
+    else:
+        flags = ("-n", ranks, *(() if launcher == "hydra" else ("--oversubscribe", "--bind-to", "none")))
+    call = lockstep.start if start else lockstep
+    return call(*flags, *command, program=find(launcher), env={**OPEN_MPI, **(env or {})}, **settings)
+
+
+def across(lockstep, network, launcher, slots, *command, env=None, **settings):
+    """Runs a command from the first host, as `slots` ranks on each. An agent that acts as ssh does starts them."""
+    agent = network.folder / "rsh"
+    agent.write_text(f'#!/bin/sh\nhost=$1\nshift\nexec {shlex.quote(str(network.enter))} "$host" sh -c "$*"\n')
+    agent.chmod(0o755)
+    hosts = ",".join(f"{host}:{slots}" for host in network.hosts)
+    if launcher == "hydra":
+        flags = ("-launcher", "rsh", "-launcher-exec", agent, "-hosts", hosts)
+    else:
+        flags = ("--host", hosts, "--bind-to", "none")
+    variables = {**OPEN_MPI, "OMPI_MCA_plm_rsh_agent": str(agent), **(env or {})}
+    words = (network.hosts[0], find(launcher), *flags, "-n", slots * len(network.hosts), *command)
+    return lockstep(*words, program=network.enter, env=variables, **settings)
+
+
+def need_method(lockstep, method):
+    if lockstep("run", "--ranks", 1, "--method", method, "--", "true", status=None).returncode == 77:
+        pytest.skip(f"the method {method} is unavailable")

@@ -1,0 +1,172 @@
+"""Communicator::from_environment() under other people's launchers."""
+
+import os
+import re
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+from launchers import PROGRAMS, across, free_port, need_method, under
+
+
+@pytest.fixture
+def program(lockstep):
+    return lockstep.build / "test-bin" / "foreign_rank"
+
+
+def said(output):
+    return sorted(re.findall(r"rank \d+ of \d+ on \S+ sum \d+", output))
+
+
+def world(size, method, value=1):
+    return [f"rank {rank} of {size} on {method}: sum {value * size}" for rank in range(size)]
+
+
+def slurm_task(rank, size=2, job="7", **more):
+    """What srun sets, made up, for the cases that are hard to get from a real one."""
+    variables = {"JOB_ID": f"{os.getpid()}{job}", "STEP_ID": 0, "STEP_NUM_NODES": 1, "STEP_NUM_TASKS": size}
+    return {f"SLURM_{name}": str(value) for name, value in {**variables, "PROCID": rank, **more}.items()}
+
+
+def outputs(processes):
+    return ["".join(process.communicate(timeout=100)) for process in processes]
+
+
+@pytest.mark.parametrize("launcher", PROGRAMS)
+@pytest.mark.parametrize("method", ["", "gloo"])
+def test_one_host_needs_no_settings(lockstep, program, launcher, method):
+    if method:
+        need_method(lockstep, method)
+    output = under(lockstep, launcher, 3, program, 1, "again", env={"LOCKSTEP_METHOD": method}).stdout
+    assert said(output) == sorted(world(3, "tcp") + world(3, method or "shm"))
+
+
+@pytest.mark.parametrize("launcher", PROGRAMS)
+def test_two_jobs_at_once_never_meet(lockstep, program, launcher):
+    first = under(lockstep, launcher, 2, program, 1, "hold", start=True)
+    lines = first.stdout.readline() + first.stdout.readline()
+    assert said(under(lockstep, launcher, 2, program, 10).stdout) == world(2, "shm", 10)
+    (lockstep.folder / "release").touch()
+    assert said(lines) == world(2, "shm") and first.wait(timeout=100) == 0
+
+
+def test_programs_in_a_row_each_form_a_world(lockstep, program):
+    output = under(lockstep, "hydra", 3, "sh", "-ec", 'for n in 1 2 3 4; do "$0" $n; done', program).stdout
+    assert said(output) == sorted(line for value in (1, 2, 3, 4) for line in world(3, "shm", value))
+
+
+def test_the_store_outlasts_rank_0s_work(lockstep, program):
+    assert said(under(lockstep, "hydra", 3, program, 1, "without_first").stdout) == world(2, "shm")
+
+
+@pytest.mark.parametrize("other", [{"job": "8"}, {"STEP_ID": 1}, {"RESTART_COUNT": 1}])
+def test_a_rank_waits_for_its_own_job_and_names_who_is_missing(lockstep, program, other):
+    tasks = (slurm_task(0), slurm_task(1, **other))
+    first, second = outputs([lockstep.start(program=program, env={**t, "LOCKSTEP_TIMEOUT": "0.5"}) for t in tasks])
+    assert "rank 1 of the 2 that srun started did not join within 0.5 s" in first
+    assert "rank 1 of the 2 that srun started did not find rank 0" in second
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="being two users needs root")
+def test_two_users_never_meet(lockstep, program):
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder).chmod(0o755)
+        for file in (program, *(lockstep.build / "lib").glob("liblockstep.so*")):
+            shutil.copy(file, folder)
+        ranks = [
+            lockstep.start(value, program=Path(folder) / program.name, user=user, env=variables)
+            for rank in (0, 1)
+            for user, value in ((0, 1), (65534, 10))
+            for variables in [{**slurm_task(rank), "LD_LIBRARY_PATH": folder}]
+        ]
+        assert said("".join(outputs(ranks))) == sorted(world(2, "shm") + world(2, "shm", 10))
+
+
+def test_the_innermost_launcher_counts(lockstep, program):
+    assert said(under(lockstep, "hydra", 2, program, env=slurm_task(3, size=4)).stdout) == world(2, "shm")
+    inner = lockstep("run", "--ranks", 3, "--", program, env={"OMPI_COMM_WORLD_SIZE": "8"})
+    assert said(inner.stdout) == world(3, "shm")
+
+
+@pytest.mark.parametrize(
+    "shell",
+    [
+        {"SLURM_JOB_ID": "7", "SLURM_NTASKS": "4", "SLURM_PROCID": "0"},
+        slurm_task(0, 4, STEP_ID=4294967290),
+        slurm_task(0, 4, PTY_PORT=4000),
+    ],
+)
+def test_a_batch_script_or_an_allocations_shell_is_no_rank(lockstep, program, shell):
+    assert said(lockstep(program=program, env=shell).stdout) == world(1, "shm")
+
+
+@pytest.mark.parametrize(("launcher", "method"), [("openmpi", "mpi"), ("hydra", "mpich")])
+def test_an_mpi_runs_under_its_own_launcher_and_no_other(lockstep, program, launcher, method):
+    need_method(lockstep, method)
+    chosen = {"LOCKSTEP_METHOD": method}
+    assert said(under(lockstep, launcher, 2, program, env=chosen).stdout) == world(2, method)
+    wrong = under(lockstep, "hydra" if launcher == "openmpi" else "openmpi", 2, program, env=chosen, status=2)
+    assert re.search("started 2 ranks, but .*(cannot learn its world|sees a world of 1)", wrong.stderr)
+    assert said(wrong.stdout) == []
+
+
+@pytest.mark.parametrize(
+    ("variables", "cause"),
+    [
+        ({"WORLD_SIZE": "4"}, "without RANK each process would be a world of one"),
+        ({"WORLD_SIZE": "4", "RANK": "4"}, "RANK is '4', but must be a whole number from 0 to 3"),
+        ({"OMPI_COMM_WORLD_SIZE": "4"}, "OMPI_COMM_WORLD_RANK is not among them"),
+        ({"PMI_SIZE": "4", "PMI_RANK": "1"}, "set LOCKSTEP_STORE to rank 0's host, and LOCKSTEP_TOKEN"),
+        (slurm_task(1, STEP_NUM_NODES=2, STEP_NODELIST="n[1-2]"), "on every rank, set LOCKSTEP_TOKEN"),
+        ({**slurm_task(1), "LOCKSTEP_STORE": "[::1]:0", "LOCKSTEP_TOKEN": "t"}, "must be rank 0's HOST"),
+        ({**slurm_task(1), "LOCKSTEP_ADDRESS": "nosuch*"}, "no address of this host fits 'nosuch*'"),
+    ],
+)
+def test_bad_settings_are_refused_with_the_cause(lockstep, program, variables, cause):
+    assert cause in lockstep(program=program, env=variables, status=2).stderr
+
+
+def test_ranks_that_disagree_on_the_size_all_say_so(lockstep, program):
+    place = {"LOCKSTEP_STORE": f"127.0.0.1:{free_port()}"}
+    first = lockstep.start(program=program, env={**slurm_task(0), **place, "LOCKSTEP_TOKEN": "one"})
+    second = lockstep.start(program=program, env={**slurm_task(1, 3), **place, "LOCKSTEP_TOKEN": "one"})
+    assert all("rank 0 expects 2 ranks, but rank 1 expects 3" in text for text in outputs([first, second]))
+
+
+@pytest.mark.parametrize("launcher", ["openmpi", "hydra"])
+def test_across_hosts_it_takes_rank_0s_address_and_a_token(lockstep, network, program, launcher):
+    network.add_hosts(2)
+    assert "set LOCKSTEP_STORE" in across(lockstep, network, launcher, 1, program, status=2).stderr
+    settings = {"LOCKSTEP_STORE": "node1", "LOCKSTEP_TOKEN": "secret"}
+    assert said(across(lockstep, network, launcher, 2, program, env=settings).stdout) == world(4, "tcp:hierarchical")
+
+
+@pytest.mark.parametrize("method", ["tcp", "gloo"])
+@pytest.mark.parametrize("address", ["", "eth0", "fd77::/64"])
+def test_ipv6_alone_will_do(lockstep, network, program, method, address):
+    need_method(lockstep, method)
+    network.add_hosts(2, ipv4=False, ipv6=True)
+    settings = {"STORE": "fd77::1", "TOKEN": "secret", "METHOD": method, "ADDRESS": address}
+    variables = {f"LOCKSTEP_{name}": value for name, value in settings.items()}
+    ranks = [
+        lockstep.start(host, program, program=network.enter, env={**slurm_task(rank), **variables})
+        for rank, host in enumerate(network.hosts)
+    ]
+    assert said("".join(outputs(ranks))) == world(2, method)
+
+
+def test_jobs_that_share_hosts_and_a_token_never_meet(lockstep, network, program):
+    """Rank 0's host takes its own name for loopback, as Debian's do."""
+    network.add_hosts(2)
+    own_names = lockstep.folder / "own_names"
+    own_names.write_text("127.0.1.1 node1\n")
+    rename = ("sh", "-ec", 'mount --bind "$0" /etc/hosts; exec "$@"', own_names)
+    ranks = []
+    for rank, host in enumerate(["node1", "node1", "node2"]):
+        for job in ("1", "2"):
+            task = slurm_task(rank, 3, job, STEP_NUM_NODES=2, STEP_NODELIST="node[1-2,9],other")
+            words = (host, *(rename if host == "node1" else ()), program, job)
+            ranks.append(lockstep.start(*words, program=network.enter, env={**task, "LOCKSTEP_TOKEN": "shared"}))
+    method = "tcp:hierarchical"
+    assert said("".join(outputs(ranks))) == sorted(world(3, method, 1) + world(3, method, 2))
