@@ -7,8 +7,6 @@
 namespace lockstep::bench {
 namespace {
 
-constexpr std::string_view device_bus = "0000:00:00";
-
 std::string_view type_name(DataType type) {
   if (type == DataType::float16) return "half";
   if (type == DataType::float32) return "float";
@@ -47,12 +45,13 @@ std::string settings_lines(const PerfSettings& settings, const World& world) {
       range.factor > 1 ? fmt::format("{:g}(factor)", range.factor) : fmt::format("{}(bytes)", range.step);
   std::string text = fmt::format(
       "# nThread 1 nGpus 1 minBytes {} maxBytes {} step: {} warmup iters: {} iters: {} agg iters: {} "
-      "validation: {} graph: 0\n",
+      "validation: {} graph: {}\n",
       range.first, range.last, step, settings.repetitions.warmups, settings.repetitions.timed, mode.group,
-      mode.checks);
+      mode.checks, mode.graph_launches);
   if (!mode.back_to_back)
     text += "# Blocking Enabled: wait for completion and barrier after each collective\n";
-  text += fmt::format("# Host memory, {} and {}; pacing {}\n", mode.buffers(), mode.memory(), mode.pacing());
+  text += fmt::format("# {} memory, {} and {}; pacing {}\n", mode.place == Place::device ? "Device" : "Host",
+                      mode.buffers(), mode.shared ? mode.memory() : "private", mode.pacing());
   if (!has_in_place_form(settings.sweep.collective))
     text += "# This has no in-place form: both halves use separate buffers\n";
   if (world.oversubscribed()) text += "# Oversubscribed: this host has more ranks than cores\n";
@@ -89,9 +88,9 @@ Record json_config(const PerfSettings& settings, const World& world) {
                           .set("group", 0)
                           .set("pid", member.pid)
                           .set("hostname", member.host)
-                          .set("device", 0)
-                          .set("device_hex", device_bus)
-                          .set("device_info", member.cpu));
+                          .set("device", member.gpu)
+                          .set("device_hex", member.bus)
+                          .set("device_info", member.model));
   }
   const Sweep& sweep = settings.sweep;
   Record config;
@@ -103,7 +102,7 @@ Record json_config(const PerfSettings& settings, const World& world) {
       .set("iterations", settings.repetitions.timed)
       .set("aggregated_iterations", sweep.mode.group)
       .set("validation", sweep.mode.checks)
-      .set("graph", 0)
+      .set("graph", sweep.mode.graph_launches)
       .set("blocking_collectives", sweep.mode.back_to_back ? "false" : "true")
       .set("devices", devices);
   return sweep.range.factor > 1 ? config.set("step_factor", sweep.range.factor)
@@ -119,8 +118,8 @@ std::string perf_header(const PerfSettings& settings, World& world) {
   text += settings_lines(settings, world) + "#\n# Using devices\n";
   int rank = 0;
   for (const World::Member& member : world.members()) {
-    text += fmt::format("#  Rank {:2} Group  0 Pid {:6} on {:>10} device  0 [{}] {}\n", rank++, member.pid,
-                        member.host, device_bus, member.cpu);
+    text += fmt::format("#  Rank {:2} Group  0 Pid {:6} on {:>10} device {:2} [{}] {}\n", rank++, member.pid,
+                        member.host, member.gpu, member.bus, member.model);
   }
   constexpr std::string_view columns = "# {:>10}  {:>12}  {:>8}  {:>6}  {:>6}{}{}\n";
   constexpr std::string_view names = "     time   algbw   busbw  #wrong";

@@ -30,7 +30,9 @@ Descriptor create_json_file(const std::string& name) {
 class PerfRun {
  public:
   PerfRun(const PerfSettings& settings, World& world, std::span<const Point> points)
-      : settings_(settings), world_(world), arena_(world.comm(), points, settings.sweep.mode) {}
+      : settings_(settings), world_(world), arena_(world.comm(), points, settings.sweep.mode) {
+    if (arena_.lane() != nullptr) world.introduce(arena_.lane()->gpu());
+  }
 
   void print(const std::string& text) const {
     if (world_.comm().rank() == 0) fmt::print("{}", text);

@@ -99,6 +99,21 @@ Communicator World::join() {
   return Communicator::from_environment(options_);
 }
 
+void World::introduce(const device::Gpu& gpu) {
+  const device::Properties properties = gpu.properties();
+  // nccl-tests leaves out the function, the ".0".
+  const std::string_view bus = properties.bus_id;
+  Record own;
+  own.set("model", std::string_view(properties.name))
+      .set("gpu", gpu.ordinal().value_or(0))
+      .set("bus", bus.substr(0, bus.find('.')));
+  for (auto member = members_.begin(); const Record& record : exchange(own)) {
+    member->model = record.text("model");
+    member->gpu = record.integer("gpu");
+    member++->bus = record.text("bus");
+  }
+}
+
 std::vector<Measurement> World::measure(Trial& trial, const Repetitions& repetitions,
                                         const std::string& position) {
   std::vector<Measurement> all;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bench/timing/timer.hpp"
+#include "lib/device/gpu.hpp"
 
 namespace lockstep::bench {
 
@@ -13,8 +14,11 @@ class World {
   struct Member {
     std::string host;
     std::int64_t pid = 0;
-    std::string cpu;
+    /// Of its GPU if the buffers are on one, and otherwise of its CPU.
+    std::string model;
     std::vector<std::int64_t> allowed_cpus;
+    std::int64_t gpu = 0;
+    std::string bus = "0000:00:00";
   };
 
   /// Collective. The environment fills the options that are left empty.
@@ -31,6 +35,8 @@ class World {
   /// Whether they are more than the CPUs that they may use.
   [[nodiscard]] bool oversubscribed() const;
 
+  /// Collective. Tells all ranks which GPU this one uses.
+  void introduce(const device::Gpu& gpu);
   /// Collective. Times a trial, and gives every rank the figures of all.
   std::vector<Measurement> measure(Trial& trial, const Repetitions& repetitions, const std::string& position);
   /// Collective. A rank that exits with a failure ends the others, so rank 0 must first finish printing.

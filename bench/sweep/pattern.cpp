@@ -70,7 +70,7 @@ std::uint64_t bits_of(const std::byte* element, std::size_t size) {
 }  // namespace
 
 Cycle::Cycle(DataType type, const std::function<std::uint64_t(std::size_t)>& bits_at)
-    : element_size_(size_of(type)), bytes_(2 * period * element_size_) {
+    : type_(type), element_size_(size_of(type)), bytes_(2 * period * element_size_) {
   static_assert(std::endian::native == std::endian::little);
   for (std::size_t index = 0; index < period; ++index) {
     const std::uint64_t bits = bits_at(index);
@@ -99,6 +99,18 @@ Cycle Cycle::of_result(DataType type, Op op, int ranks) {
           }};
 }
 
+Cycle Cycle::widened(float factor) const {
+  return {DataType::float32, [&](std::size_t index) {
+            const auto narrow = static_cast<std::uint16_t>(bits_of(at(index), element_size_));
+            return std::bit_cast<std::uint32_t>(factor * BFloat16Format::widen(narrow));
+          }};
+}
+
+std::string Cycle::describe(std::size_t position, std::uint64_t bits, std::size_t start) const {
+  return fmt::format("element {} has the bits {:#x}, not {:#x}", position, bits,
+                     bits_of(at(start), element_size_));
+}
+
 void Cycle::write(std::byte* data, std::size_t count, std::size_t start) const {
   for (std::size_t done = 0; done < count; done += period) {
     std::memcpy(data + done * element_size_, at(start), std::min(period, count - done) * element_size_);
@@ -114,10 +126,8 @@ WrongValues Cycle::compare(const std::byte* data, std::size_t count, std::size_t
     for (std::size_t index = done; index < end; ++index) {
       const std::uint64_t actual = bits_of(data + index * element_size_, element_size_);
       const std::uint64_t expected = bits_of(at(start + index), element_size_);
-      if (actual != expected && wrong.count++ == 0) {
-        wrong.first =
-            fmt::format("element {} has the bits {:#x}, not {:#x}", label + index, actual, expected);
-      }
+      if (actual != expected && wrong.count++ == 0)
+        wrong.first = describe(label + index, actual, start + index);
     }
   }
   return wrong;

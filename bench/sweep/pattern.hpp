@@ -21,6 +21,12 @@ class Cycle {
   /// What those inputs reduce to.
   static Cycle of_result(DataType type, Op op, int ranks);
 
+  /// Of a bfloat16 cycle: its values times `factor`, as float32.
+  [[nodiscard]] Cycle widened(float factor) const;
+  [[nodiscard]] ConstBuffer one_period() const { return {bytes_.data(), period, type_}; }
+  /// For an element at `position` that has `bits`, and should be the cycle's at `start`.
+  [[nodiscard]] std::string describe(std::size_t position, std::uint64_t bits, std::size_t start) const;
+
   /// Writes `count` elements, beginning with the one at `start`.
   void write(std::byte* data, std::size_t count, std::size_t start) const;
   /// Positions in the description count from `label`.
@@ -33,6 +39,7 @@ class Cycle {
     return &bytes_[start % period * element_size_];
   }
 
+  DataType type_;
   std::size_t element_size_;
   /// Two periods, so that a whole one follows any start.
   std::vector<std::byte> bytes_;

@@ -1,5 +1,6 @@
 #include "bench/sweep/point_trial.hpp"
 
+#include <cstdlib>
 #include <cstring>
 
 namespace lockstep::bench {
@@ -8,6 +9,8 @@ namespace {
 constexpr std::size_t longest_batch = 100;
 /// Fresh buffers for calls made back to back take turns within this much memory.
 constexpr std::size_t rotation_bytes = 16 << 20;
+/// Far more on a GPU, where each batch ends in a wait that the calls within it do not need.
+constexpr std::size_t device_rotation_bytes = 512 << 20;
 constexpr std::size_t page_bytes = 4096;
 /// Sets the data of different ranks apart. Any number does that is not near a fraction of the period.
 constexpr std::size_t rank_distance = 389;
@@ -19,7 +22,8 @@ std::size_t stride_of(const Point& point, const Mode& mode) {
 std::size_t slot_count(const Point& point, const Mode& mode) {
   const auto group = static_cast<std::size_t>(mode.group);
   if (!mode.back_to_back || !mode.fresh) return group;
-  const std::size_t fitting = rotation_bytes / std::max<std::size_t>(stride_of(point, mode) * group, 1);
+  const std::size_t room = mode.place == Place::device ? device_rotation_bytes : rotation_bytes;
+  const std::size_t fitting = room / std::max<std::size_t>(stride_of(point, mode) * group, 1);
   return group * std::clamp<std::size_t>(fitting, 1, longest_batch);
 }
 
@@ -27,9 +31,22 @@ std::byte* bytes_of(const Buffer& buffer) { return static_cast<std::byte*>(buffe
 
 }  // namespace
 
-Arena::Arena(Communicator& comm, std::span<const Point> points, const Mode& mode) {
+void prefer_blocking_nccl() { setenv("NCCL_COMM_BLOCKING", "1", 0); }
+
+Arena::Arena(Communicator& comm, std::span<const Point> points, const Mode& asked) {
+  const Mode mode =
+      asked.placed(asked.place == Place::device || (asked.place == Place::by_method && comm.device()));
   for (const Point& point : points) half_ = std::max(half_, stride_of(point, mode) * slot_count(point, mode));
   half_ = round_up(half_ + 1, page_bytes);
+  if (mode.place == Place::device) {
+    lane_ = DeviceLane::for_worker(comm);
+    on_device_ = device::Allocation(lane_->gpu(), 2 * half_);
+    if (mode.shared) registration_ = comm.register_buffer(on_device_.buffer());
+    start_ = on_device_.data();
+    lane_->stream().zero(start_, 2 * half_);
+    lane_->wait();
+    return;
+  }
   if (mode.shared) {
     shared_ = comm.allocate<std::byte>(2 * half_);
   } else {
@@ -41,17 +58,19 @@ Arena::Arena(Communicator& comm, std::span<const Point> points, const Mode& mode
 
 PointTrial::PointTrial(Communicator& comm, const Point& point, const Mode& mode, const Arena& arena)
     : comm_(comm),
+      lane_(arena.lane()),
       point_(point),
-      mode_(mode),
+      mode_(mode.placed(lane_ != nullptr)),
       rank_(comm.rank()),
       blocks_(blocks_of(point.collective, point.ranks)),
       input_(reduces(point.collective) ? Cycle::of_input(point.type, point.op, rank_, point.ranks)
                                        : Cycle::of_bits(point.type)),
       result_(reduces(point.collective) ? Cycle::of_result(point.type, point.op, point.ranks) : input_),
       counts_(point.ranks, point.count) {
-  for (std::size_t index = 0; index < slot_count(point, mode); ++index)
+  for (std::size_t index = 0; index < slot_count(point, mode_); ++index)
     slots_.push_back(make_slot(arena, index));
   requests_.reserve(mode.group);
+  if (lane_ != nullptr) device_cycles_.emplace(lane_->stream(), input_, result_);
 }
 
 PointTrial::Slot PointTrial::make_slot(const Arena& arena, std::size_t index) const {
@@ -61,14 +80,15 @@ PointTrial::Slot PointTrial::make_slot(const Arena& arena, std::size_t index) co
   if (point_.in_place && blocks_.in != blocks_.out) {
     (blocks_.in < blocks_.out ? in : out) += rank_ * point_.count * size_of(point_.type);
   }
-  Slot slot{.in = {in, point_.count * blocks_.in, point_.type},
-            .out = {out, point_.count * blocks_.out, point_.type},
+  const Memory memory = lane_ != nullptr ? Memory::device : Memory::host;
+  Slot slot{.in = {in, point_.count * blocks_.in, point_.type, memory},
+            .out = {out, point_.count * blocks_.out, point_.type, memory},
             // The point before left its results here.
             .phase = index + point_.count};
   if (has_root(point_.collective) && rank_ != point_.root) {
     const bool from_root =
         point_.collective == Collective::broadcast || point_.collective == Collective::scatter;
-    (from_root ? slot.in : slot.out) = {};
+    (from_root ? slot.in : slot.out) = {nullptr, 0, point_.type, memory};
   }
   return slot;
 }
@@ -94,11 +114,20 @@ std::size_t PointTrial::source_of(std::size_t output_block) const {
 }
 
 void PointTrial::prepare(std::int64_t iterations) {
-  if (written_ && !mode_.fresh) return;
+  if (mode_.graph_launches > 0 && !graphs_.contains(iterations)) capture(iterations);
+  if (!written_ || mode_.fresh) write_inputs(iterations);
+}
+
+void PointTrial::write_inputs(std::int64_t iterations) {
   for (Slot& slot : slots_for(iterations)) {
     ++slot.phase;
-    input_.write(bytes_of(slot.in), slot.in.count(), start_of(slot, rank_));
+    if (device_cycles_) {
+      device_cycles_->write(slot.in.data(), slot.in.count(), start_of(slot, rank_));
+    } else {
+      input_.write(bytes_of(slot.in), slot.in.count(), start_of(slot, rank_));
+    }
   }
+  if (lane_ != nullptr) lane_->wait();
   written_ = true;
 }
 
@@ -134,7 +163,40 @@ Result PointTrial::call(Operations<Result>& operations, const Slot& slot) const 
   return operations.barrier();
 }
 
+void PointTrial::enqueue(std::int64_t iterations) {
+  OnStream calls = lane_->calls();
+  for (std::int64_t iteration = 0; iteration < iterations; ++iteration) {
+    const std::span slots(&slots_[mode_.fresh ? iteration * mode_.group : 0], mode_.group);
+    if (mode_.group == 1) {
+      call<void>(calls, slots.front());
+    } else {
+      calls.group([&] {
+        for (const Slot& slot : slots) call<void>(calls, slot);
+      });
+    }
+    if (mode_.waits) calls.synchronize();
+  }
+}
+
+void PointTrial::capture(std::int64_t iterations) {
+  // A first call may set up connections, which a graph should not be made to hold.
+  if (graphs_.empty()) {
+    enqueue(1);
+    lane_->wait();
+    written_ = false;
+  }
+  graphs_[iterations] = lane_->stream().capture([&] { enqueue(iterations); });
+}
+
+void PointTrial::run_on_stream(std::int64_t iterations) {
+  if (mode_.graph_launches == 0) enqueue(iterations);
+  for (std::int64_t launch = 0; launch < mode_.graph_launches; ++launch)
+    lane_->stream().replay(graphs_[iterations]);
+  lane_->wait();
+}
+
 void PointTrial::run(std::int64_t iterations) {
+  if (lane_ != nullptr && lane_->has_streams()) return run_on_stream(iterations);
   for (std::int64_t iteration = 0; iteration < iterations; ++iteration) {
     const Slot* slots = &slots_[mode_.fresh ? iteration * mode_.group : 0];
     if (mode_.group == 1) {
@@ -151,16 +213,27 @@ void PointTrial::run(std::int64_t iterations) {
 WrongValues PointTrial::verify(std::int64_t iterations) {
   WrongValues wrong;
   if (mode_.checks == 0) return wrong;
+  if (mode_.graph_launches > 1 && point_.in_place) {
+    // Each launch but the first took the result before it as its input.
+    write_inputs(iterations);
+    lane_->stream().replay(graphs_[iterations]);
+    lane_->wait();
+  }
   // Where the input has a block for each rank, this rank's comes to it.
   const std::size_t own_block = blocks_.in > 1 ? rank_ * point_.count : 0;
   for (const Slot& slot : slots_for(iterations)) {
     for (std::size_t block = 0; block * point_.count < slot.out.count(); ++block) {
       const std::size_t first = block * point_.count;
-      wrong.add(result_.compare(bytes_of(slot.out) + first * size_of(point_.type), point_.count,
-                                start_of(slot, source_of(block)) + own_block, first));
+      const std::byte* const data = bytes_of(slot.out) + first * size_of(point_.type);
+      const std::size_t start = start_of(slot, source_of(block)) + own_block;
+      if (device_cycles_) {
+        device_cycles_->compare(data, point_.count, start, first);
+      } else {
+        wrong.add(result_.compare(data, point_.count, start, first));
+      }
     }
   }
-  return wrong;
+  return device_cycles_ ? device_cycles_->finish() : wrong;
 }
 
 }  // namespace lockstep::bench

@@ -1,10 +1,17 @@
 #pragma once
 
-#include "bench/sweep/pattern.hpp"
+#include <map>
+
+#include "bench/sweep/device_cycle.hpp"
 #include "bench/sweep/sweep.hpp"
+#include "collectives/training/device_lane.hpp"
 #include "lib/aligned_memory.hpp"
 
 namespace lockstep::bench {
+
+/// Before a sweep's communicator is made. A non-blocking NCCL starts a thread for each call, which nccl-tests
+/// does not pay for; here the watchdog bounds the calls instead. The user's own NCCL_COMM_BLOCKING stays.
+void prefer_blocking_nccl();
 
 /// The input and output memory of a whole sweep, with every page touched. Collective if it is shared.
 class Arena {
@@ -13,11 +20,16 @@ class Arena {
 
   [[nodiscard]] std::byte* inputs() const { return start_; }
   [[nodiscard]] std::byte* outputs() const { return start_ + half_; }
+  /// Null if it is in host memory.
+  [[nodiscard]] const DeviceLane* lane() const { return lane_ ? &*lane_ : nullptr; }
 
  private:
   std::size_t half_ = 0;
   AlignedMemory private_;
   SharedBuffer<std::byte> shared_;
+  std::optional<DeviceLane> lane_;
+  device::Allocation on_device_;
+  Registration registration_;
   std::byte* start_ = nullptr;
 };
 
@@ -28,7 +40,10 @@ class PointTrial : public Trial {
   PointTrial(Communicator& comm, const Point& point, const Mode& mode, const Arena& arena);
 
   [[nodiscard]] std::int64_t largest_batch() const override;
-  [[nodiscard]] std::int64_t calls_per_iteration() const override { return mode_.group; }
+  [[nodiscard]] std::int64_t calls_per_iteration() const override {
+    return mode_.group * std::max<std::int64_t>(mode_.graph_launches, 1);
+  }
+  [[nodiscard]] bool on_device() const override { return lane_ != nullptr; }
   void begin_timing() override { written_ = false; }
   void prepare(std::int64_t iterations) override;
   void run(std::int64_t iterations) override;
@@ -49,8 +64,14 @@ class PointTrial : public Trial {
   [[nodiscard]] std::size_t source_of(std::size_t output_block) const;
   template <class Result>
   Result call(Operations<Result>& operations, const Slot& slot) const;
+  void write_inputs(std::int64_t iterations);
+
+  void enqueue(std::int64_t iterations);
+  void capture(std::int64_t iterations);
+  void run_on_stream(std::int64_t iterations);
 
   Communicator& comm_;
+  const DeviceLane* lane_;
   Point point_;
   Mode mode_;
   int rank_;
@@ -62,6 +83,9 @@ class PointTrial : public Trial {
   std::vector<Slot> slots_;
   std::vector<Request> requests_;
   bool written_ = false;
+  std::optional<DeviceCycles> device_cycles_;
+  /// For each length of batch.
+  std::map<std::int64_t, device::Graph> graphs_;
 };
 
 }  // namespace lockstep::bench

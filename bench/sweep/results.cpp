@@ -21,6 +21,7 @@ Record curve_record(std::string_view kind, const std::string& method, const Poin
       .set("pacing", mode.pacing())
       .set("memory", mode.memory());
   if (has_root(point.collective)) record.set("root", point.root);
+  if (mode.graph_launches > 0) record.set("graph_launches", mode.graph_launches);
   if (mode.group > 1) record.set("group", mode.group);
   if (mode.misalignment > 0) record.set("misalignment", mode.misalignment);
   return record;
@@ -40,7 +41,7 @@ Record timing_record(const std::string& method, const Point& point, const Mode& 
 
 void write_curve(const SweepResult& result, const Standing& standing, std::span<const std::size_t> curve,
                  const RecordSink& sink) {
-  const Mode& mode = result.sweep.mode;
+  const Mode mode = result.mode_of(standing);
   for (const std::size_t index : curve) {
     const Series& series = standing.cases[index];
     if (series.has_figure()) sink(timing_record(standing.name, result.points[index], mode, series));
@@ -60,7 +61,7 @@ void write_ratio(const SweepResult& result, std::span<const Standing> rivals,
   if (!ratio) return;
   std::vector<std::string> names;
   for (const Standing& rival : rivals) names.push_back(rival.name);
-  Record record = curve_record("ratio", first.name, result.points[curve.front()], result.sweep.mode);
+  Record record = curve_record("ratio", first.name, result.points[curve.front()], result.mode_of(first));
   record.set("against", names).set("ratio", ratio->value).set("sizes", ratio->cases);
   if (ratio->interval) record.set("ratio_low", ratio->interval->low).set("ratio_high", ratio->interval->high);
   sink(record);
@@ -72,6 +73,10 @@ std::vector<std::string> SweepResult::labels() const {
   std::vector<std::string> texts;
   for (const Point& point : points) texts.push_back(point.text());
   return texts;
+}
+
+Mode SweepResult::mode_of(const Standing& standing) const {
+  return sweep.mode.placed(std::ranges::any_of(standing.cases, &Series::on_device));
 }
 
 std::vector<std::uint64_t> SweepResult::sizes() const {
@@ -89,6 +94,7 @@ SweepResult run_sweep(const Sweep& sweep, const Contest& contest) {
 
 void sweep_worker(const Record& task) {
   const Sweep sweep = Sweep::from(task);
+  prefer_blocking_nccl();
   Heat heat(task, sweep.mode.group > 1);
   const std::vector<Point> points = sweep.points(heat.comm().size());
   const Arena arena(heat.comm(), points, sweep.mode);

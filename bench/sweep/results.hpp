@@ -9,6 +9,8 @@ namespace lockstep::bench {
 struct SweepResult {
   /// Each point as text.
   [[nodiscard]] std::vector<std::string> labels() const;
+  /// With the place that its buffers had.
+  [[nodiscard]] Mode mode_of(const Standing& standing) const;
   /// Those of the first curve.
   [[nodiscard]] std::vector<std::uint64_t> sizes() const;
 

@@ -43,6 +43,37 @@ void refuse_unless_it_fits(const Sweep& sweep, int local_ranks) {
 
 }  // namespace
 
+std::string_view Mode::pacing() const {
+  if (graph_launches > 0) return "graph";
+  if (!back_to_back) return "barrier";
+  return waits && place == Place::device ? "waiting" : "back_to_back";
+}
+
+std::string_view Mode::memory() const {
+  if (place == Place::device) return shared ? "registered" : "device";
+  return shared ? "shared" : "private";
+}
+
+Mode Mode::placed(bool on_device) const {
+  Mode mode = *this;
+  mode.place = on_device ? Place::device : Place::host;
+  return mode;
+}
+
+void Mode::require_possible(std::string_view method, const Availability& library) const {
+  if (place == Place::device && !library.takes_device_buffers) {
+    refuse("{} takes no device buffers; choose a method that does, such as nccl", method);
+  }
+  if (graph_launches == 0) return;
+  if (library.gpus == 0 || place == Place::host) {
+    refuse(
+        "-G,--cudagraph captures calls on a GPU's stream, as nccl makes them; here {} works on host memory",
+        method);
+  }
+  if (!back_to_back || waits)
+    refuse("a graph (-G) holds calls back to back, with no wait between; give -z 0");
+}
+
 std::vector<std::uint64_t> SizeRange::sizes() const {
   if (first > last) {
     refuse("the first size (-b {}) is above the last (-e {})", format_size(first), format_size(last));
@@ -75,7 +106,10 @@ Sweep Sweep::from(const Record& record) {
                    .shared = record.flag("shared"),
                    .group = record.integer("group"),
                    .misalignment = size("misalignment"),
-                   .checks = record.integer("checks")}};
+                   .checks = record.integer("checks"),
+                   .place = static_cast<Place>(record.integer("place")),
+                   .waits = record.flag("waits"),
+                   .graph_launches = record.integer("graph_launches")}};
 }
 
 Record Sweep::record() const {
@@ -94,7 +128,10 @@ Record Sweep::record() const {
       .set("shared", mode.shared)
       .set("group", mode.group)
       .set("misalignment", mode.misalignment)
-      .set("checks", mode.checks);
+      .set("checks", mode.checks)
+      .set("place", static_cast<int>(mode.place))
+      .set("waits", mode.waits)
+      .set("graph_launches", mode.graph_launches);
 }
 
 std::vector<Point> Sweep::rows(int ranks) const {
@@ -137,7 +174,8 @@ void Sweep::validate(int ranks, int local_ranks) const {
   if (in_place && !mode.fresh && (reduces(collective) || exchanges)) {
     refuse("{} in place overwrites its input, so its buffers cannot be reused", name_of(collective));
   }
-  if (collective != Collective::barrier) refuse_unless_it_fits(*this, local_ranks);
+  if (collective != Collective::barrier && mode.place != Place::device)
+    refuse_unless_it_fits(*this, local_ranks);
 }
 
 }  // namespace lockstep::bench

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bench/sweep/point.hpp"
+#include "collectives/engines/methods.hpp"
 #include "lib/results/record.hpp"
 
 namespace lockstep::bench {
@@ -17,18 +18,24 @@ struct SizeRange {
   std::uint64_t step = 0;
 };
 
+/// Where the buffers lie. By default, on the GPU of a method that has one.
+enum class Place : std::uint8_t { by_method, host, device };
+
 /// Figures taken in different modes do not compare.
 struct Mode {
-  [[nodiscard]] std::string_view pacing() const { return back_to_back ? "back_to_back" : "barrier"; }
+  [[nodiscard]] std::string_view pacing() const;
   [[nodiscard]] std::string_view buffers() const { return fresh ? "fresh" : "reused"; }
-  [[nodiscard]] std::string_view memory() const { return shared ? "shared" : "private"; }
+  [[nodiscard]] std::string_view memory() const;
+  [[nodiscard]] Mode placed(bool on_device) const;
+  /// Refuses what that method cannot do.
+  void require_possible(std::string_view method, const Availability& library) const;
   [[nodiscard]] std::int64_t untimed_checks() const { return checks > 1 ? checks - 1 : 0; }
 
   /// Otherwise a barrier comes before each call.
   bool back_to_back = false;
   /// Each call's input is written before it and its output read after it, as in training.
   bool fresh = true;
-  /// The buffers come from Communicator::allocate.
+  /// The buffers come from Communicator::allocate; or on the device, are registered.
   bool shared = false;
   /// Calls in flight together, in each iteration.
   std::int64_t group = 1;
@@ -36,6 +43,11 @@ struct Mode {
   std::size_t misalignment = 0;
   /// Zero verifies nothing. One verifies every call; more adds untimed calls to that.
   std::int64_t checks = 1;
+  Place place = Place::by_method;
+  /// Calls on a stream are waited for one by one, also where they come back to back.
+  bool waits = false;
+  /// Above zero, each batch of calls is captured in a CUDA graph, which is launched this many times.
+  std::int64_t graph_launches = 0;
 };
 
 inline constexpr std::size_t most_points = 10'000;

@@ -30,7 +30,8 @@ void add_table(Lines& lines, const SweepResult& result, const Standing& standing
   };
   if (std::none_of(curve.begin(), curve.end(), measured)) return;
   constexpr std::string_view columns = "{:>11}{:>11}{:>19}{:>11}{:>9}{:>9}{:>9}";
-  lines.push_back(fmt::format("\n{}: {}", standing.name, result.points[curve.front()].heading()));
+  lines.push_back(fmt::format("\n{}: {}{}", standing.name, result.points[curve.front()].heading(),
+                              result.mode_of(standing).place == Place::device ? ", on the GPU" : ""));
   lines.push_back(fmt::format(columns, "size", "time", "interval", "p99", "algbw", "busbw", "slowest"));
   lines.push_back(fmt::format(columns, "", "(us)", "(us)", "(us)", "(GB/s)", "(GB/s)", "rank"));
   for (const std::size_t index : curve) {

@@ -52,6 +52,7 @@ struct Series {
   std::int64_t iterations = 0;
   WrongValues wrong;
   std::string unsupported;
+  bool on_device = false;
 };
 
 struct Standing {

@@ -17,7 +17,8 @@ Measurement Measurement::from(const Record& record) {
           .p99_us = record.number("p99_us"),
           .wall_us = record.number("wall_us"),
           .wrong = {record.integer("wrong"), record.text("first_wrong")},
-          .unsupported = record.text("unsupported")};
+          .unsupported = record.text("unsupported"),
+          .on_device = record.flag("on_device")};
 }
 
 Record Measurement::record() const {
@@ -28,7 +29,8 @@ Record Measurement::record() const {
       .set("wall_us", wall_us)
       .set("wrong", wrong.count)
       .set("first_wrong", wrong.first)
-      .set("unsupported", unsupported);
+      .set("unsupported", unsupported)
+      .set("on_device", on_device);
 }
 
 double combine(std::span<const double> rank_times, Across across) {
@@ -77,7 +79,8 @@ Measurement Timer::measure(Trial& trial, const Repetitions& repetitions, const s
             .mean_us = timed.total_us / static_cast<double>(repetitions.timed * trial.calls_per_iteration()),
             .p99_us = percentile(timed.times_us, 0.99),
             .wall_us = wall_us / static_cast<double>(repetitions.timed),
-            .wrong = wrong};
+            .wrong = wrong,
+            .on_device = trial.on_device()};
   } catch (const Error& error) {
     if (error.code() != ErrorCode::unsupported) throw;
     return {.unsupported = error.what()};

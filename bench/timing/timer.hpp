@@ -24,6 +24,7 @@ class Trial {
   /// How many iterations may run back to back.
   [[nodiscard]] virtual std::int64_t largest_batch() const { return 1; }
   [[nodiscard]] virtual std::int64_t calls_per_iteration() const { return 1; }
+  [[nodiscard]] virtual bool on_device() const { return false; }
 
   /// Called once the warm-up is over, so that its results cannot pass for those of timed calls.
   virtual void begin_timing() {}
@@ -52,6 +53,8 @@ struct Measurement {
   WrongValues wrong;
   /// Why the method cannot make these calls. There are no times then.
   std::string unsupported;
+  /// Whether the buffers were on a GPU.
+  bool on_device = false;
 };
 
 /// How ranks' times become one. The values are those of nccl-tests' -a.

@@ -22,7 +22,7 @@ std::string row_text(std::span<const Standing> standings, const Standing& standi
 }  // namespace
 
 std::vector<Workload> all_workloads() {
-  return {resnet50_workload(), overlap_workload(), startup_workload()};
+  return {resnet50_workload(), device_workload(), overlap_workload(), startup_workload()};
 }
 
 std::vector<Standing> run_workload(const Workload& workload, const Contest& contest) {

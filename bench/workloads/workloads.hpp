@@ -17,11 +17,14 @@ struct Workload {
   bool overlaps = false;
   /// A launch can time it only once.
   bool once = false;
+  /// It needs a method that takes device buffers.
+  bool on_device = false;
   /// What a contender's times in microseconds, one for each case, come to.
   std::string (*conclude)(std::span<const double> times) = nullptr;
 };
 
 Workload resnet50_workload();
+Workload device_workload();
 Workload overlap_workload();
 Workload startup_workload();
 std::vector<Workload> all_workloads();

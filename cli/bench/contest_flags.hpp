@@ -16,6 +16,8 @@ class ContestFlags {
   void settle();
   /// Records each contender's library, prints what is about to run, and connects the progress line.
   void announce(RunFolder& run, Progress& progress);
+  /// After settle(): one for each contender.
+  [[nodiscard]] const std::vector<Availability>& libraries() const { return libraries_; }
 
   CommonFlags common;
   bench::Contest contest;

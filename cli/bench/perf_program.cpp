@@ -1,6 +1,7 @@
 #include "cli/bench/perf_program.hpp"
 
 #include "bench/perf/perf.hpp"
+#include "bench/sweep/point_trial.hpp"
 #include "cli/bench/sweep_flags.hpp"
 #include "cli/support/common_flags.hpp"
 #include "collectives/communicator/environment.hpp"
@@ -29,7 +30,7 @@ SweepFlags nccl_defaults() {
           .all_ops = {Op::sum, Op::product, Op::max, Op::min, Op::average}};
 }
 
-/// Scripts often spell out these defaults, which are all that means anything without a GPU.
+/// Scripts often spell out these defaults, and nothing else is possible.
 void add_fixed_flags(Flags& flags) {
   for (const char* names : {"-y,--stream_null", "-C,--report_cputime", "-S,--report_timestamps",
                             "-x,--cta_policy", "-D,--device_implementation", "-M,--memory"}) {
@@ -86,13 +87,39 @@ Invocation parse(const std::string& name, const Arguments& arguments) {
   return {settings, detail::with_environment(common.options), gpus * threads};
 }
 
-Status run_as_rank(Invocation invocation) {
-  // Asking forks, which MPI does not allow once it has started.
-  if (const Method method = find_method(invocation.options); !method.plugin.empty()) {
-    const Availability found = probe(method, invocation.options);
+/// As nccl-tests would, it takes the GPUs where there are some.
+void prefer_nccl(Invocation& invocation) {
+  Options& options = invocation.options;
+  if (!options.method.empty() || !options.plugin.empty() || !options.library.empty()) return;
+  if (invocation.settings.sweep.mode.place == bench::Place::host) return;
+  for (const Method& method : all_methods()) {
+    if (method.name == "nccl" && probe(method, options).available) options.method = method.name;
+  }
+}
+
+/// Asking a library forks, which MPI does not allow once it has started.
+void settle_method(Invocation& invocation) {
+  prefer_nccl(invocation);
+  const Method method = find_method(invocation.options);
+  Availability found;
+  if (!method.plugin.empty()) {
+    found = probe(method, invocation.options);
     if (!found.available) fail(ErrorCode::unsupported, "{} is unavailable: {}", method.name, found.reason);
     invocation.settings.library = fmt::format("{} {} ({})", found.library, found.version, found.path);
   }
+  bench::Mode& mode = invocation.settings.sweep.mode;
+  mode.require_possible(method.name.empty() ? "the default method" : method.name, found);
+  if (mode.place == bench::Place::by_method) mode = mode.placed(found.gpus > 0);
+  if (found.gpus > 0 && invocation.ranks > 1) {
+    refuse(
+        "{} takes one process for each GPU: leave out -g and -t, and start it with `mpirun -n {}` or "
+        "`lockstep run --ranks {} --`",
+        method.name, invocation.ranks, invocation.ranks);
+  }
+}
+
+Status run_as_rank(const Invocation& invocation) {
+  bench::prefer_blocking_nccl();
   bench::World world(invocation.options);
   return bench::run_perf(invocation.settings, world) ? Status::ok : Status::failed;
 }
@@ -115,7 +142,8 @@ Status start_ranks(const Invocation& invocation) {
 bool is_perf_program(std::string_view name) { return name.ends_with("_perf") || name.ends_with("_perf_mpi"); }
 
 Status perf_program(const std::string& name, const Arguments& arguments) {
-  const Invocation invocation = parse(name, arguments);
+  Invocation invocation = parse(name, arguments);
+  settle_method(invocation);
   if (!bench::has_launcher()) {
     invocation.settings.sweep.validate(invocation.ranks, invocation.ranks);
     return invocation.ranks > 1 ? start_ranks(invocation) : run_as_rank(invocation);
@@ -127,7 +155,9 @@ Status perf_program(const std::string& name, const Arguments& arguments) {
 
 void perf_worker(const Record& task) {
   const std::vector<std::string> command = task.texts("command");
-  if (run_as_rank(parse(command.front(), {command.begin() + 1, command.end()})) != Status::ok) {
+  Invocation invocation = parse(command.front(), {command.begin() + 1, command.end()});
+  settle_method(invocation);
+  if (run_as_rank(invocation) != Status::ok) {
     fail(ErrorCode::aborted, "the test failed");
   }
 }

@@ -50,10 +50,17 @@ void add_mode(Flags& flags, bench::Mode& mode) {
   flags.integer("-c,--check", mode.checks, 0, most_iterations,
                 "0 verifies nothing; 1 every call; more adds untimed calls");
   flags.integer("-u,--unalign", mode.misalignment, 0, 4096, "Elements by which the buffers are misaligned");
-  add_code(flags, "-z,--blocking", 3, "1 puts a barrier between calls; 0 and 2 make them back to back",
-           [&mode](int code) { mode.back_to_back = code != 1; });
-  add_code(flags, "-R,--local_register", 3, "0 uses private buffers; 1 and 2 the communicator's shared ones",
+  add_code(flags, "-z,--blocking", 3,
+           "0 makes calls back to back; 1 puts a barrier between them; 2 waits for each", [&mode](int code) {
+             mode.back_to_back = code != 1;
+             mode.waits = code == 2;
+           });
+  add_code(flags, "-R,--local_register", 3,
+           "0 uses private buffers; 1 and 2 shared ones, or on a GPU registered ones",
            [&mode](int code) { mode.shared = code != 0; });
+  flags.integer("-G,--cudagraph", mode.graph_launches, 0, 1'000'000,
+                "Capture the calls in a CUDA graph, and launch it this often");
+  add_place_flag(flags, mode.place);
 }
 
 }  // namespace
@@ -67,6 +74,16 @@ void add_code(Flags& flags, const std::string& names, int count, const std::stri
   });
 }
 
+void add_place_flag(Flags& flags, bench::Place& place) {
+  flags.value("--buffers-on", "host|device",
+              "Where the buffers lie (default: on the GPU of a method that has one)",
+              [&place](const std::string& given) {
+                if (given != "host" && given != "device")
+                  refuse("unknown value '{}'; choose from host, device", given);
+                place = given == "host" ? bench::Place::host : bench::Place::device;
+              });
+}
+
 void SweepFlags::add(Flags& flags) {
   add_coverage(flags, *this);
   flags.integer("-n,--iters", iterations, 1, most_iterations, "Timed iterations for each size");
@@ -75,7 +92,6 @@ void SweepFlags::add(Flags& flags) {
   add_code(flags, "-a,--average", 4,
            "The time is 0: rank 0's, 1: the ranks' mean (default), 2: least, 3: most",
            [this](int code) { across = static_cast<bench::Across>(code); });
-  add_code(flags, "-G,--cudagraph", 1, "Only 0: the buffers are in host memory", [](int) {});
 }
 
 void SweepFlags::settle(const Flags& flags) {

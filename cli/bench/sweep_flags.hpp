@@ -27,4 +27,6 @@ struct SweepFlags {
   std::vector<Op> all_ops{lockstep::all_ops.begin(), lockstep::all_ops.end()};
 };
 
+void add_place_flag(Flags& flags, bench::Place& place);
+
 }  // namespace lockstep::cli

@@ -45,6 +45,18 @@ void add_mode_flags(Flags& flags, bench::Sweep& sweep) {
   either("--memory", sweep.mode.shared, "private", "shared", "Shared buffers come from the communicator");
 }
 
+/// Where all the buffers are on GPUs, calls come back to back unless told otherwise, as programs enqueue
+/// them.
+void settle_place(bench::Mode& mode, const ContestFlags& given, bool pacing_given) {
+  const std::vector<Availability>& libraries = given.libraries();
+  if (mode.place != bench::Place::host && std::ranges::count(libraries, 0, &Availability::gpus) == 0) {
+    mode.place = bench::Place::device;
+    mode.back_to_back = mode.back_to_back || !pacing_given;
+  }
+  for (std::size_t i = 0; i < libraries.size(); ++i)
+    mode.require_possible(given.contest.contenders[i].name, libraries[i]);
+}
+
 bench::Sweep parse_sweep(const Arguments& arguments, ContestFlags& contest_flags) {
   Flags flags("lockstep bench", "Times a collective over a range of sizes, on one method or several.");
   SweepFlags given;
@@ -62,7 +74,7 @@ bench::Sweep parse_sweep(const Arguments& arguments, ContestFlags& contest_flags
   bench::Sweep& sweep = given.sweep;
   const int ranks = contest_flags.common.ranks;
   sweep.collective = collective_in(words);
-  sweep.validate(ranks, ranks);
+  sweep.validate(ranks, 0);
   if (sweep.points(ranks).empty()) {
     refuse("no size up to {} holds an element for each block; raise -e", format_size(sweep.range.last));
   }
@@ -70,6 +82,8 @@ bench::Sweep parse_sweep(const Arguments& arguments, ContestFlags& contest_flags
   contest_flags.contest.warmups = given.warmups;
   contest_flags.contest.across = given.across;
   contest_flags.settle();
+  settle_place(sweep.mode, contest_flags, flags.given("-z") || flags.given("--pacing"));
+  sweep.validate(ranks, ranks);
   return sweep;
 }
 
@@ -86,7 +100,8 @@ Status sweep_command(const Arguments& arguments) {
   const bench::SweepResult result = bench::run_sweep(sweep, flags.contest);
   bench::write_records(result, run.sink());
   for (const std::string& line : bench::sweep_tables(result)) progress.print(line);
-  if (!bench::was_interrupted(result.standings)) {
+  // They are the host's, and say nothing of a GPU.
+  if (!bench::was_interrupted(result.standings) && sweep.mode.place != bench::Place::device) {
     progress.show("the machine's limits");
     const auto limits = bench::measure_limits(result.sizes(), std::min(flags.contest.budget, longest_limit));
     for (const Record& limit : limits) run.append(limit);
@@ -108,7 +123,13 @@ Status workload_command(const bench::Workload& workload, const Arguments& argume
     refuse("{} does not fit in memory: {} ranks need {} each", workload.name, ranks,
            format_size(workload.bytes));
   }
+  if (workload.on_device && !flags.given("--method") && !flags.given("--variant") &&
+      !flags.given("--plugin")) {
+    given.common.methods = {"nccl"};
+  }
   given.settle();
+  bench::Mode mode{.place = workload.on_device ? bench::Place::device : bench::Place::host};
+  settle_place(mode, given, true);
   given.contest.pin = !workload.overlaps;
   if (workload.once) given.contest.iterations = 1;
 

@@ -5,6 +5,7 @@
 #include "cli/qualify/qualification.hpp"
 #include "cli/support/host_survey.hpp"
 #include "cli/support/python.hpp"
+#include "collectives/launch/gpus.hpp"
 #include "lib/fail.hpp"
 #include "lib/text.hpp"
 
@@ -75,12 +76,14 @@ std::vector<Candidate> find_candidates(const QualifySettings& settings) {
 void enter(Qualification& qualification, const Candidate& candidate) {
   const auto& [method, availability] = candidate;
   qualification.run.describe(method, availability);
-  if (availability.available) {
+  const bool has_room = qualification.settings.common.ranks <= most_ranks(availability);
+  const std::string reason = has_room ? availability.reason : too_few_gpus(availability) + "; lower --ranks";
+  if (availability.available && has_room) {
     qualification.methods.push_back(method);
   } else if (is_required(qualification.settings, method)) {
-    qualification.break_down("check", method.name, "required but unavailable: " + availability.reason);
+    qualification.break_down("check", method.name, "required but unavailable: " + reason);
   } else {
-    qualification.skip("all", method.name, availability.reason);
+    qualification.skip("all", method.name, reason);
   }
 }
 

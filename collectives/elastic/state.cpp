@@ -2,7 +2,8 @@
 
 #include <algorithm>
 
-#include "lib/aligned_memory.hpp"
+#include "collectives/engines/engine.hpp"
+#include "lib/device/stream.hpp"
 #include "lib/fail.hpp"
 #include "lib/hash.hpp"
 #include "lib/milestone.hpp"
@@ -11,9 +12,8 @@ namespace lockstep::elastic {
 
 void State::add(const std::string& name, Buffer part) {
   if (part.data() == nullptr && part.count() != 0) refuse("the state '{}' is a null pointer", name);
-  parts_.emplace_back(part.data(), part.bytes(), DataType::uint8);
-  bytes_ += part.bytes();
-  layout_ = digest(name.data(), name.size(), fold(layout_, part.count(), part.type()));
+  parts_.emplace_back(part.data(), part.bytes(), DataType::uint8, part.memory());
+  layout_ = digest(name.data(), name.size(), fold(layout_, part.count(), part.type(), part.memory()));
 }
 
 bool State::end_step() {
@@ -25,42 +25,64 @@ bool State::end_step() {
 void State::commit() {
   committed_ = steps_;
   if (interval_ == 1) return;
-  snapshot_.resize(bytes_);
-  std::byte* next = snapshot_.data();
-  for (const Buffer& part : parts_)
-    next = std::copy_n(static_cast<const std::byte*>(part.data()), part.count(), next);
+  if (snapshot_.parts.empty()) snapshot_ = make_image();
+  copy(snapshot_.parts, parts_);
 }
 
 void State::restore() {
-  if (interval_ > 1 && committed_ != stateless) copy_from(snapshot_.data());
+  if (interval_ > 1 && committed_ != stateless) copy(parts_, snapshot_.parts);
   steps_ = committed_;
 }
 
-void State::copy_from(const std::byte* packed) {
+State::Image State::make_image() const {
+  std::size_t host_bytes = 0;
+  std::size_t device_bytes = 0;
+  for (const Buffer& part : parts_)
+    (part.memory() == Memory::host ? host_bytes : device_bytes) += round_up(part.count(), cache_line);
+  Image image{AlignedMemory(host_bytes)};
+  if (device_bytes != 0) image.on_device = device::Allocation(device::Gpu(gpu_), device_bytes);
+  std::byte* host_next = image.on_host.data();
+  std::byte* device_next = image.on_device.data();
   for (const Buffer& part : parts_) {
-    std::copy_n(packed, part.count(), static_cast<std::byte*>(part.data()));
-    packed += part.count();
+    std::byte*& next = part.memory() == Memory::host ? host_next : device_next;
+    image.parts.emplace_back(next, part.count(), part.memory());
+    next += round_up(part.count(), cache_line);
   }
+  return image;
+}
+
+void State::copy(const std::vector<Buffer>& to, const std::vector<Buffer>& from) const {
+  std::optional<device::Stream> stream;
+  for (std::size_t i = 0; i < from.size(); ++i) {
+    if (from[i].memory() == Memory::host) {
+      std::copy_n(static_cast<const std::byte*>(from[i].data()), from[i].count(),
+                  static_cast<std::byte*>(to[i].data()));
+      continue;
+    }
+    if (!stream) stream.emplace(device::Gpu(gpu_), nullptr, default_timeout);
+    stream->copy(to[i].data(), from[i].data(), from[i].count());
+  }
+  if (stream) stream->wait();
 }
 
 void State::sync(Communicator& comm, const Generation& generation) {
+  gpu_ = comm.device();
   if (!generation.needs_transfer) return;
   std::uint64_t layout = layout_;
   comm.broadcast(Buffer(&layout, 1), generation.source);
   if (layout != layout_) {
     refuse(
-        "this worker's state differs from the job's in its names, types or sizes, or in the commit interval");
+        "this worker's state differs from the job's in its names, types, sizes or memory, or in the commit "
+        "interval");
   }
 
   const bool is_source = comm.rank() == generation.source;
-  const AlignedMemory spare(is_source ? 0 : bytes_);
-  std::size_t offset = 0;
-  for (const Buffer& part : parts_) {
-    comm.broadcast(is_source ? part : Buffer(spare.data() + offset, part.count()), generation.source);
-    offset += part.count();
+  const Image spare = is_source ? Image() : make_image();
+  for (const Buffer& part : is_source ? parts_ : spare.parts) {
+    comm.broadcast(part, generation.source);
     pass_milestone(Milestone::in_transfer);
   }
-  if (!is_source) copy_from(spare.data());
+  if (!is_source) copy(parts_, spare.parts);
   steps_ = std::max<std::int64_t>(generation.steps, 0);
   commit();
 }

@@ -5,6 +5,8 @@
 #include <lockstep/communicator.hpp>
 
 #include "collectives/elastic/roll.hpp"
+#include "lib/aligned_memory.hpp"
+#include "lib/device/gpu.hpp"
 
 namespace lockstep::elastic {
 
@@ -29,16 +31,26 @@ class State {
   void sync(Communicator& comm, const Generation& generation);
 
  private:
-  void copy_from(const std::byte* packed);
+  /// Room for a copy of each part, in the memory that the part has.
+  struct Image {
+    AlignedMemory on_host;
+    device::Allocation on_device;
+    std::vector<Buffer> parts;
+  };
+
+  [[nodiscard]] Image make_image() const;
+  /// Device parts are copied on the legacy default stream, which a communicator's calls also follow.
+  void copy(const std::vector<Buffer>& to, const std::vector<Buffer>& from) const;
 
   std::int64_t interval_;
   std::vector<Buffer> parts_;
-  std::size_t bytes_ = 0;
+  /// The last communicator's; failing that, the current device is used.
+  std::optional<int> gpu_;
   /// A hash of what was registered.
   std::uint64_t layout_;
   std::int64_t steps_ = stateless;
   std::int64_t committed_ = stateless;
-  std::vector<std::byte> snapshot_;
+  Image snapshot_;
 };
 
 }  // namespace lockstep::elastic

@@ -1,27 +1,24 @@
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cmath>
 
 #include <lockstep/accumulator.hpp>
 
-#include "collectives/training/gradient_sum.hpp"
+#include "collectives/training/layout.hpp"
 #include "collectives/training/norm.hpp"
+#include "collectives/training/window_sums.hpp"
 #include "lib/fail.hpp"
-#include "lib/hash.hpp"
-#include "lib/kernels/training.hpp"
+#include "lib/names.hpp"
 
 namespace lockstep {
 namespace {
-
-using Tensors = std::vector<std::span<float>>;
 
 /// Far above any real pass, and low enough that no window's total overflows.
 constexpr std::size_t most_samples = std::size_t{1} << 32;
 constexpr int most_passes = 1 << 16;
 
 /// Collective.
-void check(Communicator& comm, const Tensors& gradients, const AccumulatorOptions& options) {
+void check(Communicator& comm, std::span<const Buffer> gradients, const AccumulatorOptions& options) {
   if (options.passes < 1 || options.passes > most_passes) {
     refuse("a window takes 1 to {} passes, not {}", most_passes, options.passes);
   }
@@ -29,40 +26,47 @@ void check(Communicator& comm, const Tensors& gradients, const AccumulatorOption
   if (options.exact && options.compression != Compression::none) {
     refuse("exact sums cannot be compressed: choose one of the two");
   }
-  const std::vector<Buffer> shapes(gradients.begin(), gradients.end());
-  require_same_layout(comm, shapes, options.buckets,
-                      fold(0, options.passes, options.average, options.exact, options.compression,
-                           std::bit_cast<std::uint64_t>(options.clip_norm)));
-}
-
-std::vector<Extent> end_to_end(const Tensors& gradients) {
-  std::vector<Extent> extents;
-  std::size_t next = 0;
-  for (const std::span<float> gradient : gradients) {
-    extents.push_back({next, gradient.size()});
-    next += gradient.size();
+  for (std::size_t i = 0; i < gradients.size(); ++i) {
+    if (gradients[i].type() != DataType::float32 && gradients[i].count() != 0) {
+      refuse("gradients are float32, but tensor {} is {}", i, name_of(gradients[i].type()));
+    }
   }
-  return extents;
+  require_same_layout(comm, gradients, options.buckets,
+                      {{"passes", std::to_string(options.passes)},
+                       {"average", fmt::format("{}", options.average)},
+                       {"clip_norm", fmt::format("{}", options.clip_norm)},
+                       {"exact", fmt::format("{}", options.exact)},
+                       {"the compression", std::string(name_of(options.compression))}});
 }
 
 }  // namespace
 
+std::vector<Extent> end_to_end(std::span<const Buffer> tensors) {
+  std::vector<Extent> extents;
+  std::size_t next = 0;
+  for (const Buffer& tensor : tensors) {
+    extents.push_back({next, tensor.count()});
+    next += tensor.count();
+  }
+  return extents;
+}
+
+SumOptions sum_options(const Communicator& comm, const AccumulatorOptions& options) {
+  return {.bucket_bytes = options.buckets.bytes,
+          .exact_terms = options.exact ? static_cast<std::size_t>(options.passes) * comm.size() : 0};
+}
+
 struct Accumulator::State {
-  State(Communicator& communicator, Tensors tensors, const AccumulatorOptions& given)
+  State(Communicator& communicator, std::span<const Buffer> gradients, const AccumulatorOptions& given)
       : comm(&communicator),
-        gradients(std::move(tensors)),
         options(given),
         taken(gradients.size()),
-        sums(communicator, end_to_end(gradients),
-             {.bucket_bytes = options.buckets.bytes,
-              .exact_terms = options.exact ? static_cast<std::size_t>(options.passes) * comm->size() : 0}),
-        sender(communicator, options.buckets.overlap) {}
+        sums((memory_of(gradients) == Memory::device ? sums_on_device : sums_on_host)(communicator, gradients,
+                                                                                      given)) {}
 
-  void send_sealed() {
-    while (const auto bucket = sums.take_bucket()) {
-      if (!reduction) reduction = choose_reduction();
-      sender.send(*bucket, *reduction);
-    }
+  void take(std::span<const std::size_t> tensors) {
+    if (passes == options.passes && !reduction) reduction = choose_reduction();
+    sums->take(tensors, static_cast<double>(*pass_samples), reduction);
   }
 
   /// A mean that fits in 16 bits may come from a sum that does not, so it is divided before it travels.
@@ -75,16 +79,14 @@ struct Accumulator::State {
   }
 
   Window close() {
-    sums.seal_rest();
-    send_sealed();
-    sender.wait();
-    std::array<std::int64_t, 3> tally{passes, own_samples, sums.rejected() ? 1 : 0};
+    const bool fitted = sums->finish(reduction ? *reduction : choose_reduction());
+    std::array<std::int64_t, 3> tally{passes, own_samples, fitted ? 0 : 1};
     comm->all_reduce(tally);
     const auto [all_passes, all_samples, rejections] = tally;
     samples = all_samples;
     norm = rejections == 0 ? 0 : HUGE_VAL;
     const bool usable = samples > 0 && rejections == 0 && deliver();
-    sums.next_window();
+    sums->next_window();
     reduction.reset();
     passes = 0;
     own_samples = 0;
@@ -97,22 +99,14 @@ struct Accumulator::State {
   bool deliver() {
     const bool divides = options.average && options.compression == Compression::none;
     const double mean = divides ? 1 / static_cast<double>(samples) : 1;
-    Norm length;
-    totals.clear();
-    for (std::size_t i = 0; i < gradients.size(); ++i) {
-      length.add(totals.emplace_back(sums.read(sums.tensors()[i], gradients[i])));
-    }
-    norm = length.value() * mean;
+    const double length = sums->norm();
+    norm = std::isfinite(length) ? length * mean : HUGE_VAL;
     if (!std::isfinite(norm)) return false;
-    const auto scale = static_cast<float>(mean * clip_factor(norm, options.clip_norm));
-    for (std::size_t i = 0; i < gradients.size(); ++i) {
-      training_kernels().accumulate(gradients[i].data(), totals[i].data(), totals[i].size(), scale, false);
-    }
+    sums->write(static_cast<float>(mean * clip_factor(norm, options.clip_norm)));
     return true;
   }
 
   Communicator* comm;
-  Tensors gradients;
   AccumulatorOptions options;
 
   /// Of the open pass, if there is one.
@@ -128,15 +122,17 @@ struct Accumulator::State {
   std::int64_t samples = 0;
   double norm = 0;
 
-  std::vector<std::span<const float>> totals;
-  GradientSum sums;
-  /// Last, so that its calls end before the sums go.
-  BucketSender sender;
+  std::unique_ptr<WindowSums> sums;
 };
 
-Accumulator::Accumulator(Communicator& comm, Tensors gradients, const AccumulatorOptions& options) {
+Accumulator::Accumulator(Communicator& comm, const std::vector<std::span<float>>& gradients,
+                         const AccumulatorOptions& options)
+    : Accumulator(comm, std::vector<Buffer>(gradients.begin(), gradients.end()), options) {}
+
+Accumulator::Accumulator(Communicator& comm, std::span<const Buffer> gradients,
+                         const AccumulatorOptions& options) {
   check(comm, gradients, options);
-  state_ = std::make_unique<State>(comm, std::move(gradients), options);
+  state_ = std::make_unique<State>(comm, gradients, options);
 }
 
 Accumulator::Accumulator(Accumulator&& other) noexcept = default;
@@ -159,19 +155,17 @@ void Accumulator::ready(std::size_t tensor) {
   if (tensor >= s.taken.size()) refuse("there is no tensor {}: {} were listed", tensor, s.taken.size());
   if (s.taken[tensor]) refuse("tensor {} was already marked ready in this pass", tensor);
   s.taken[tensor] = true;
-  if (*s.pass_samples > 0)
-    s.sums.add(tensor, s.gradients[tensor].data(), static_cast<double>(*s.pass_samples));
-  if (s.passes < s.options.passes) return;
-  s.sums.seal(tensor);
-  s.send_sealed();
+  s.take({&tensor, 1});
 }
 
 Accumulator::Window Accumulator::end_pass() {
   State& s = *state_;
   if (!s.pass_samples) refuse("end_pass() came outside a pass; call begin_pass() first");
+  std::vector<std::size_t> rest;
   for (std::size_t tensor = 0; tensor < s.taken.size(); ++tensor) {
-    if (!s.taken[tensor]) ready(tensor);
+    if (!s.taken[tensor]) rest.push_back(tensor);
   }
+  s.take(rest);
   s.pass_samples.reset();
   return s.passes < s.options.passes ? Window::open : s.close();
 }

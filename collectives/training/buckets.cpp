@@ -4,7 +4,6 @@
 #include <array>
 
 #include "lib/fail.hpp"
-#include "lib/hash.hpp"
 #include "lib/names.hpp"
 
 namespace lockstep {
@@ -61,20 +60,6 @@ void BucketSender::wait() {
   deferred_.clear();
   for (Request& request : requests_) request.wait();
   requests_.clear();
-}
-
-void require_same_layout(Communicator& comm, std::span<const Buffer> tensors, const BucketOptions& options,
-                         std::uint64_t settings) {
-  std::uint64_t hash = fold(settings, options.bytes, options.overlap);
-  for (const Buffer& tensor : tensors) hash = fold(hash, tensor.count(), tensor.type());
-  // A sum is the one reduction that every method has. Forty bits leave it room.
-  const auto own = static_cast<std::int64_t>(hash >> 24);
-  std::array total{own};
-  comm.all_reduce(total);
-  if (total[0] != own * comm.size()) {
-    fail(ErrorCode::mismatch, "the ranks listed different tensors or options; rank {} has {} tensors",
-         comm.rank(), tensors.size());
-  }
 }
 
 }  // namespace lockstep

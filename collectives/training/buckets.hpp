@@ -53,8 +53,4 @@ class BucketSender {
   std::vector<Request> requests_;
 };
 
-/// Collective. Throws `mismatch` unless all ranks have the same layout, options and hash of other settings.
-void require_same_layout(Communicator& comm, std::span<const Buffer> tensors, const BucketOptions& options,
-                         std::uint64_t settings);
-
 }  // namespace lockstep

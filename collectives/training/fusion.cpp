@@ -3,9 +3,10 @@
 #include <lockstep/fusion.hpp>
 
 #include "collectives/training/buckets.hpp"
+#include "collectives/training/device_sender.hpp"
+#include "collectives/training/layout.hpp"
 #include "lib/aligned_memory.hpp"
-#include "lib/fail.hpp"
-#include "lib/hash.hpp"
+#include "lib/names.hpp"
 
 namespace lockstep {
 
@@ -16,7 +17,22 @@ struct Fusion::State {
         queue(tensors, options.bytes),
         copies(tensors.size()),
         sender(comm, options.overlap) {
-    require_same_layout(comm, tensors, options, fold(0, how.op, how.compression));
+    require_same_layout(comm, tensors, options,
+                        {{"the op", std::string(name_of(how.op))},
+                         {"the compression", std::string(name_of(how.compression))}});
+    memory_of(tensors) == Memory::device ? place_on_device(comm, options) : place_on_host(comm);
+  }
+
+  void place_on_device(Communicator& comm, const BucketOptions& options) {
+    std::vector<DeviceSender::Tensors> groups;
+    for (const Bucket& bucket : queue.buckets()) {
+      groups.emplace_back();
+      for (const std::size_t tensor : bucket.tensors) groups.back().push_back(tensors[tensor]);
+    }
+    device_sender.emplace(comm, std::move(groups), reduction, options, DeviceLane(comm));
+  }
+
+  void place_on_host(Communicator& comm) {
     std::size_t bytes = 0;
     for (const Bucket& bucket : queue.buckets()) bytes += packed_bytes(bucket);
     memory = comm.allocate<std::byte>(bytes);
@@ -34,7 +50,8 @@ struct Fusion::State {
 
   void place(const Bucket& bucket, std::byte* start) {
     if (packed_bytes(bucket) == 0) {
-      buckets.push_back(tensors[bucket.tensors.front()]);
+      const Buffer& alone = tensors[bucket.tensors.front()];
+      buckets.emplace_back(alone.data(), alone.count(), alone.type());
       return;
     }
     buckets.emplace_back(start, bucket.count, bucket.type);
@@ -53,12 +70,11 @@ struct Fusion::State {
   std::vector<std::byte*> copies;
   /// Last, so that its calls end before the memory goes.
   BucketSender sender;
+  /// It packs whole buckets itself, so the tensors have no copies.
+  std::optional<DeviceSender> device_sender;
 };
 
 Fusion::Fusion(Communicator& comm, std::vector<Buffer> tensors, Reduction reduction, BucketOptions options) {
-  for (std::size_t i = 0; i < tensors.size(); ++i) {
-    if (tensors[i].data() == nullptr && tensors[i].count() != 0) refuse("tensor {} is a null pointer", i);
-  }
   state_ = std::make_unique<State>(comm, std::move(tensors), reduction, options);
 }
 
@@ -72,7 +88,10 @@ void Fusion::ready(std::size_t tensor) {
   if (s.copies[tensor] != nullptr) {
     std::memcpy(s.copies[tensor], s.tensors[tensor].data(), s.tensors[tensor].bytes());
   }
-  while (const auto bucket = s.queue.take()) s.sender.send(s.buckets[*bucket], s.reduction);
+  while (const auto bucket = s.queue.take()) {
+    s.device_sender ? s.device_sender->send(*bucket, s.reduction)
+                    : s.sender.send(s.buckets[*bucket], s.reduction);
+  }
 }
 
 void Fusion::wait() {
@@ -80,7 +99,7 @@ void Fusion::wait() {
   for (std::size_t i = 0; i < s.tensors.size(); ++i) {
     if (!s.queue.is_marked(i)) ready(i);
   }
-  s.sender.wait();
+  s.device_sender ? s.device_sender->wait() : s.sender.wait();
   for (std::size_t i = 0; i < s.tensors.size(); ++i) {
     if (s.copies[i] != nullptr) std::memcpy(s.tensors[i].data(), s.copies[i], s.tensors[i].bytes());
   }

@@ -6,7 +6,6 @@
 #include "lib/kernels/training.hpp"
 
 namespace lockstep {
-namespace {
 
 BucketQueue make_queue(const std::vector<Extent>& tensors, const SumOptions& options) {
   const DataType type = options.exact_terms > 0 ? DataType::int64 : DataType::float32;
@@ -16,13 +15,10 @@ BucketQueue make_queue(const std::vector<Extent>& tensors, const SumOptions& opt
   return {shapes, options.bucket_bytes};
 }
 
-/// All terms together stay below 2^62 units.
 double term_bound(std::size_t terms) {
   const double share = 0x1p62 * fixed_point_unit / static_cast<double>(std::max<std::size_t>(terms, 1));
   return std::min(share, fixed_point_limit);
 }
-
-}  // namespace
 
 GradientSum::GradientSum(Communicator& comm, std::vector<Extent> tensors, const SumOptions& options)
     : tensors_(std::move(tensors)),

@@ -24,6 +24,11 @@ struct SumOptions {
   std::size_t least_count = 0;
 };
 
+/// Buckets of the tensors' sums, as they travel.
+BucketQueue make_queue(const std::vector<Extent>& tensors, const SumOptions& options);
+/// What each of so many fixed-point terms must stay below, for all together to stay below 2^62 units.
+double term_bound(std::size_t terms);
+
 /// Sums tensors in one flat array that all_reduce can use without staging.
 class GradientSum {
  public:

@@ -30,9 +30,8 @@ void Stream::replay(const Graph& graph) const {
   require(gpu_.use().replay(graph.get(), handle_), "launch a CUDA graph");
 }
 
-void Stream::wait() const {
-  // Most kernels end before a sleep would.
-  const Deadline eager(Seconds(2e-3));
+void Stream::wait_eagerly_for(Seconds span) const {
+  const Deadline eager(span);
   const Deadline deadline(timeout_);
   Runtime& runtime = gpu_.use();
   for (bool idle = false;;) {

@@ -30,7 +30,9 @@ class Stream {
   void replay(const Graph& graph) const;
 
   /// For kernels and copies. Only OnStream::synchronize notices that a collective's peer has failed.
-  void wait() const;
+  void wait() const { wait_eagerly_for(Seconds(2e-3)); }
+  /// The same without ever sleeping, for a timer.
+  void spin() const { wait_eagerly_for(timeout_); }
   /// Either side may be on the host. It follows the stream's work, and has finished on return.
   void transfer(void* out, const void* in, std::size_t bytes) const;
 
@@ -38,6 +40,8 @@ class Stream {
   [[nodiscard]] Graph capture(FunctionRef<void()> enqueue) const;
 
  private:
+  void wait_eagerly_for(Seconds span) const;
+
   Gpu gpu_;
   void* handle_ = nullptr;
   Seconds timeout_;

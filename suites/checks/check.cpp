@@ -4,9 +4,11 @@
 
 #include <algorithm>
 
+#include "collectives/launch/gpus.hpp"
 #include "lib/text.hpp"
 #include "suites/checks/cases/layout.hpp"
 #include "suites/checks/judge/gate.hpp"
+#include "suites/checks/judge/nccl_settings.hpp"
 #include "suites/checks/judge/tally.hpp"
 #include "suites/checks/judge/wording.hpp"
 
@@ -19,16 +21,22 @@ std::vector<KnownBug> affecting(std::vector<KnownBug> bugs, const Method& method
   return bugs;
 }
 
+Route furthest_route(const Availability& library) {
+  return library.gpus > 0 ? Route::graph : library.takes_device_buffers ? Route::device : Route::host;
+}
+
 class Check {
  public:
-  Check(const CheckSettings& settings, const Method& method, const RecordSink& sink, CheckResult& result)
+  Check(const CheckSettings& settings, const Method& method, const NcclSetting& setting,
+        const RecordSink& sink, CheckResult& result)
       : settings_(settings),
         scope_(settings.scope),
+        setting_(setting.text()),
         sink_(sink),
         result_(result),
         crew_{settings.options, method.plugin.empty(),
-              settings.options.timeout.value_or(default_call_timeout)},
-        subject_{{}, costs_of(method, result.library), crew_.ours},
+              settings.options.timeout.value_or(default_call_timeout), setting.variables},
+        subject_{{}, costs_of(method, result.library), crew_.ours, furthest_route(result.library)},
         causes_(affecting(settings.known, method, result.library)),
         tally_(method.name),
         gate_(settings.time_limit) {
@@ -37,23 +45,26 @@ class Check {
 
   void run() {
     if (!settings_.cases.empty()) return run_cases(settings_.cases, crew_);
-    if (!survey()) return;
+    if (scope_.ranks.empty() || !survey()) return;
     double share = 0;
     for (const int ranks : scope_.ranks) {
       gate_.allow_until(share += scope_.share_of(ranks));
-      run_cases(selected(with_examples(sample(scope_, subject_, ranks), ranks)), crew_);
+      std::vector<Case> cases = sample(scope_, subject_, ranks);
+      if (!setting_.empty()) std::stable_partition(cases.begin(), cases.end(), Rejections::is_basic);
+      run_cases(selected(with_examples(std::move(cases), ranks)), crew_);
     }
     run_huge_cases();
     shrink_causes();
   }
 
   void finish() {
-    tally_.flush(sink_);
+    flush();
     result_.causes = causes_.all();
     for (Cause& cause : result_.causes) {
       const bool alone = cause.recurs && cause.symptom != Symptom::no_start;
       cause.repeat = alone || !settings_.cases.empty() ? repeat_command(crew_.options, cause.smallest.c)
                                                        : repeat_command(crew_.options, scope_);
+      cause.repeat = with_setting(cause.repeat);
     }
     std::stable_partition(result_.causes.begin(), result_.causes.end(),
                           [](const Cause& cause) { return !cause.known; });
@@ -64,6 +75,8 @@ class Check {
     }
     for (const std::string& line : gate_.left_out()) result_.left_out.push_back(line);
   }
+
+  [[nodiscard]] std::vector<std::string> refused() const { return gate_.left_out(); }
 
  private:
   bool survey() {
@@ -110,20 +123,42 @@ class Check {
 
   void run_cases(const std::vector<Case>& cases, const Crew& crew) {
     crew.run(
-        cases, [&](const Case& c) { return gate_.admits(c); },
+        cases, [&](const Case& c) { return admits(c); },
         [&](const Case& c, const Verdict& verdict) {
           judge(c, verdict);
           if (result_.cases % 16 == 1)
             show(fmt::format("{} at {} ranks, {} calls so far", name_of(c.collective), c.ranks,
                              result_.calls));
         });
-    tally_.flush(sink_);
+    flush();
+  }
+
+  void flush() {
+    tally_.flush([&](const Record& record) {
+      sink_(setting_.empty() ? record : Record(record).set("setting", setting_));
+    });
+  }
+
+  [[nodiscard]] std::string with_setting(const std::string& command) const {
+    return setting_.empty() ? command : setting_ + " " + command;
+  }
+
+  void skip(const Case& c, const std::string& reason) {
+    gate_.count(reason);
+    tally_.skip(c, reason);
+  }
+
+  bool admits(const Case& c) {
+    if (!rejections_.cover(c)) return gate_.admits(c);
+    skip(c, Rejections::reason(c));
+    return false;
   }
 
   void judge(const Case& c, const Verdict& verdict) {
-    if (!verdict.skipped.empty()) {
-      gate_.count(verdict.skipped);
-      return tally_.skip(c, verdict.skipped);
+    if (!verdict.skipped.empty()) return skip(c, verdict.skipped);
+    if (!setting_.empty() && std::ranges::any_of(verdict.findings, is_rejection)) {
+      rejections_.add(c);
+      return skip(c, Rejections::reason(c));
     }
     ++result_.cases;
     result_.calls += static_cast<std::size_t>(c.calls);
@@ -138,7 +173,7 @@ class Check {
 
     const Failure failure{c, causes_.principal(c, verdict.findings)};
     const Cause& cause = causes_.add(failure);
-    tally_.fail(failure, cause, repeat_command(crew_.options, c));
+    tally_.fail(failure, cause, with_setting(repeat_command(crew_.options, c)));
     gate_.learn(c, cause);
     if (settings_.stop_at_first_failure && !cause.known) gate_.close("an earlier case failed");
   }
@@ -183,6 +218,7 @@ class Check {
 
   const CheckSettings& settings_;
   const Scope& scope_;
+  std::string setting_;
   const RecordSink& sink_;
   CheckResult& result_;
   Crew crew_;
@@ -192,7 +228,58 @@ class Check {
   Gate gate_;
 
   std::set<std::string> examples_run_;
+  Rejections rejections_;
 };
+
+/// Returns the part of `result.left_out` that is about cases of the sample.
+std::vector<std::string> run_check(const CheckSettings& settings, const Method& method,
+                                   const NcclSetting& setting, const RecordSink& sink, CheckResult& result) {
+  Check check(settings, method, setting, sink, result);
+  try {
+    check.run();
+  } catch (const Interrupted&) {
+    result.interrupted = true;
+  }
+  check.finish();
+  return check.refused();
+}
+
+void check_each_nccl_setting(const CheckSettings& settings, const Method& method, const RecordSink& sink,
+                             CheckResult& result) {
+  for (const NcclSetting& setting : all_nccl_settings()) {
+    CheckSettings narrow = settings;
+    narrow.scope = scope_under(setting, settings.scope);
+    if (narrow.scope.collectives.empty() || result.interrupted) continue;
+    CheckResult part{.method = result.method, .library = result.library};
+    const std::vector<std::string> refused = run_check(narrow, method, setting, sink, part);
+    result.interrupted = part.interrupted;
+    result.cases += part.cases;
+    result.calls += part.calls;
+    result.causes.insert(result.causes.begin(), part.causes.begin(), part.causes.end());
+    if (part.cases > 0)
+      result.notes.push_back({"also checked with " + setting.text(), fmt::format("{} calls", part.calls)});
+    for (const std::string& line : refused)
+      result.left_out.push_back(fmt::format("with {}, {}", setting.text(), line));
+  }
+}
+
+void check_available(CheckSettings settings, const Method& method, const RecordSink& sink,
+                     CheckResult& result) {
+  std::vector<std::string> crowded;
+  std::erase_if(settings.scope.ranks, [&](int ranks) {
+    if (ranks <= most_ranks(result.library)) return false;
+    crowded.push_back(std::to_string(ranks));
+    return true;
+  });
+  const NcclSetting inherited = is_nccl(method) ? inherited_nccl_setting() : NcclSetting();
+  run_check(settings, method, inherited, sink, result);
+  if (!settings.cases.empty()) return;
+  if (!crowded.empty())
+    result.left_out.push_back(fmt::format("{} ranks: {}", join(crowded, ", "), too_few_gpus(result.library)));
+  if (settings.scope.full && is_nccl(method) && inherited.variables.empty() && result.cases > 0) {
+    check_each_nccl_setting(settings, method, sink, result);
+  }
+}
 
 }  // namespace
 
@@ -207,15 +294,7 @@ CheckResult check_method(const CheckSettings& settings, const RecordSink& sink) 
   const Method method = find_method(settings.options);
   CheckResult result{
       .method = method.name, .library = probe(method, settings.options), .seed = settings.scope.seed};
-  if (result.library.available) {
-    Check check(settings, method, sink, result);
-    try {
-      check.run();
-    } catch (const Interrupted&) {
-      result.interrupted = true;
-    }
-    check.finish();
-  }
+  if (result.library.available) check_available(settings, method, sink, result);
   result.seconds = seconds_since(start);
   for (const Record& record : records_of(result)) sink(record);
   return result;

@@ -43,8 +43,11 @@ class LOCKSTEP_API Accumulator {
 
   /// Collective. List first the tensors that a backward pass finishes first. Throws `mismatch` unless all
   /// ranks list the same sizes, with the same options.
-  Accumulator(Communicator& comm, std::vector<std::span<float>> gradients,
+  Accumulator(Communicator& comm, const std::vector<std::span<float>>& gradients,
               const AccumulatorOptions& options = {});
+  /// The same for float32 buffers, which may all be on the device. They are then read in the order of
+  /// BucketOptions::stream, and a window's result is whole when the call that closes it returns.
+  Accumulator(Communicator& comm, std::span<const Buffer> gradients, const AccumulatorOptions& options = {});
   Accumulator(Accumulator&& other) noexcept;
   Accumulator& operator=(Accumulator&& other) noexcept;
   ~Accumulator();

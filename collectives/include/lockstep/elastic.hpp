@@ -59,6 +59,8 @@ class LOCKSTEP_API ElasticGroup {
 
   /// Registers state, before run() and in the same order and sizes on every worker. The memory stays the
   /// caller's, and must not move or be a SharedBuffer. The job starts from its first worker's values.
+  /// A device buffer is read and written in the order of CUDA's legacy default stream. Name its GPU in
+  /// Options::device.
   void add(const std::string& name, Buffer state);
   /// The same for one plain object, such as a counter or a std::mt19937.
   template <class T>

@@ -29,6 +29,7 @@ _OPENINGS = (
     re.compile(r"Using devices"),
 )
 _TABLE = len(_OPENINGS)
+_MODE = re.compile(r"(?:Host|Device) memory, (fresh|reused) .*pacing (barrier|back_to_back|waiting|graph)")
 _DEVICE = re.compile(
     r"(?:Rank|Device) +(?P<rank>\d{1,7}) +(?:Group +(?P<group>\d+) +)?(?:Pid +\d+ +)?"
     r"(?:on +(?P<host>\S+) +device|uses device|->) +\d+ +\[[^\]]*\] *(?P<device>.*)"
@@ -117,7 +118,7 @@ class NcclReader:
             return True
         if device := _DEVICE.match(comment):
             self._read_device(line, device)
-        elif mode := re.match(r"Host memory, (fresh|reused) .*pacing (barrier|back_to_back)", comment):
+        elif mode := _MODE.match(comment):
             run = self._open(line)
             run.buffers, run.pacing = mode[1], mode[2]
         elif comment.startswith("Blocking Enabled") and "no barrier" not in comment:

@@ -12,7 +12,12 @@ from lockstep.text import counted, show
 
 _LABELS = ("method", "collective", "dtype", "op", "memory", "pacing", "buffers", "group", "misalignment")
 _DETAILS = ("time_low_us", "time_high_us", "p99_us", "launches_us", "source")
-_PACING = {"barrier": "a barrier between calls", "back_to_back": "back to back"}
+_PACING = {
+    "barrier": "a barrier between calls",
+    "back_to_back": "back to back",
+    "waiting": "a wait after each call",
+    "graph": "in a CUDA graph",
+}
 
 
 class Workload(NamedTuple):

@@ -33,6 +33,7 @@ void read_field(Case& c, std::string_view field) {
   if (key == "extra") return void(c.extra = parse_name(key, text, all_extras));
   if (key == "values") return void(c.values = parse_name(key, text, all_values));
   if (key == "pacing") return void(c.pacing = parse_name(key, text, all_pacings));
+  if (key == "route") return void(c.route = parse_name(key, text, all_routes));
   if (key == "mismatch") return void(c.mismatch = parse_name(key, text, all_mismatches));
   if (key == "ranks") return read_number(c.ranks, key, text, 1, max_ranks);
   if (key == "root") return read_number(c.root, key, text, 0, max_ranks);
@@ -45,7 +46,7 @@ void read_field(Case& c, std::string_view field) {
   if (field == "locate") return void(c.locate = true);
   refuse(
       "a case has no field '{}'; choose from: dtype=, name=, op=, extra=, ranks=, root=, count=, offset=, "
-      "values=, pacing=, calls=, mismatch=, seed=, in_place, shared, locate",
+      "route=, values=, pacing=, calls=, mismatch=, seed=, in_place, shared, locate",
       field);
 }
 
@@ -53,6 +54,8 @@ void require_possible(const Case& c) {
   const std::vector<Values> values = values_for(c);
   if (c.root >= c.ranks) refuse("a case's root must be below its {} ranks", c.ranks);
   if (c.in_place && !can_be_in_place(c.collective)) refuse("{} has no in-place form", name_of(c.collective));
+  if (c.collective == Collective::barrier && c.route != Route::host)
+    refuse("a barrier has no buffers to route");
   if (!reduces(c.collective) && c.op != Op::sum) refuse("{} takes no op", name_of(c.collective));
   if (!applies_to(c.op, c.type)) refuse("the op {} takes integers only", name_of(c.op));
   if (c.extra != Extra::none && !(reduces(c.collective) && is_float(c.type))) {
@@ -74,6 +77,7 @@ std::string_view name_of(Values values) {
 std::string_view name_of(Pacing pacing) {
   return pick<Pacing, 5>({"single", "repeated", "skewed", "back_to_back", "overlapped"}, pacing);
 }
+std::string_view name_of(Route route) { return pick<Route, 4>({"host", "device", "stream", "graph"}, route); }
 std::string_view name_of(Extra extra) {
   return pick<Extra, 4>({"none", "scaled", "float16_wire", "bfloat16_wire"}, extra);
 }
@@ -102,6 +106,7 @@ std::string to_text(const Case& c) {
   add(c.collective != Collective::barrier, "count=", c.count);
   add(c.in_place, "in_place", "");
   add(c.offset != 0, "offset=", c.offset);
+  add(c.route != Route::host, "route=", name_of(c.route));
   add(c.shared, "shared", "");
   add(c.values != Values::general, "values=", name_of(c.values));
   add(c.pacing != Pacing::single, "pacing=", name_of(c.pacing));

@@ -33,6 +33,14 @@ enum class Pacing : std::uint8_t {
   overlapped,    ///< All are begun before any is waited for.
 };
 
+/// Where a case's buffers lie, and how its calls reach the engine.
+enum class Route : std::uint8_t {
+  host,
+  device,  ///< The same calls, on device buffers.
+  stream,  ///< On a stream, between the copies of its inputs and outputs. Overlapped calls form one group.
+  graph,   ///< The same, captured once and replayed.
+};
+
 /// What a float reduction does besides its op.
 enum class Extra : std::uint8_t { none, scaled, float16_wire, bfloat16_wire };
 
@@ -41,6 +49,7 @@ enum class Mismatch : std::uint8_t { none, count, dtype, op, collective };
 
 inline constexpr auto all_values = enumerators<Values, Values::nan>();
 inline constexpr auto all_pacings = enumerators<Pacing, Pacing::overlapped>();
+inline constexpr auto all_routes = enumerators<Route, Route::graph>();
 inline constexpr auto all_extras = enumerators<Extra, Extra::bfloat16_wire>();
 inline constexpr auto all_mismatches = enumerators<Mismatch, Mismatch::collective>();
 
@@ -68,7 +77,8 @@ struct Case : Combination {
   bool in_place = false;
   /// Rank 0's buffers start this many elements past a cache line; other ranks' at other distances.
   int offset = 0;
-  /// The buffers come from Communicator::allocate.
+  Route route = Route::host;
+  /// The buffers come from Communicator::allocate; or on the device, are registered.
   bool shared = false;
   Values values = Values::general;
   Pacing pacing = Pacing::single;
@@ -83,6 +93,7 @@ struct Case : Combination {
 
 std::string_view name_of(Values values);
 std::string_view name_of(Pacing pacing);
+std::string_view name_of(Route route);
 std::string_view name_of(Extra extra);
 std::string_view name_of(Mismatch mismatch);
 /// "none" where the collective has no type, or no op.

@@ -160,7 +160,17 @@ class Sampler {
     c.shared = subject_.ours && dice_.one_in(c.collective == Collective::all_reduce ? 4 : 16);
     c.values = kinds[dice_.one_in(3) ? 0 : dice_.roll() % kinds.size()];
     c.seed = static_cast<std::uint32_t>(dice_.below(1000000));
+    if (subject_.furthest != Route::host && c.collective != Collective::barrier) route(c);
     return c;
+  }
+
+  /// Where there are streams, they are what programs use.
+  void route(Case& c) {
+    using enum Route;
+    constexpr std::array with_streams{host, device, stream, stream, stream, stream, graph, graph};
+    c.route = subject_.furthest == device ? (dice_.one_in(2) ? host : device)
+                                          : with_streams.at(dice_.roll() % with_streams.size());
+    c.shared = c.route != host && dice_.one_in(4);
   }
 
   Case paced(Case c) {
@@ -267,6 +277,7 @@ std::vector<Case> huge_cases(const Scope& scope, const Subject& subject) {
       if (!wanted || std::ranges::any_of(cases, same)) continue;
       Case c{combination, scope.covering_ranks()};
       c.in_place = can_be_in_place(collective);
+      c.route = std::min(subject.furthest, Route::device);
       c.count = 1;
       c.count = (std::uint64_t{1} << 31) / buffer_bytes(c) + 4099;
       cases.push_back(c);

@@ -36,6 +36,8 @@ struct Subject {
   Costs costs;
   /// One of our engines, which promise more than a vendor's standard does.
   bool ours = false;
+  /// The last of the routes that it has.
+  Route furthest = Route::host;
 };
 
 /// The cases at one of the scope's rank counts.

@@ -29,7 +29,7 @@ class Shift {
 
   Outcome work(Survey* survey) {
     survey_ = survey;
-    Job job{.ranks = static_cast<int>(ranks_), .options = crew_.options};
+    Job job{.ranks = static_cast<int>(ranks_), .options = crew_.options, .variables = crew_.variables};
     job.on_store = [this](const std::shared_ptr<Store>& store) { board_ = store; };
     // The watchdog bounds a call. The engine's own timeout must also cover start-up, which is slower.
     job.options.timeout = std::max(crew_.timeout, start_up_timeout);

@@ -37,6 +37,8 @@ struct Crew {
   bool ours = false;
   /// How long one call may take.
   Seconds timeout{};
+  /// For the ranks' environment.
+  std::vector<std::pair<std::string, std::string>> variables;
 
   [[nodiscard]] Survey survey(int ranks) const;
   /// Cases with the same rank count share workers if they are neighbours.

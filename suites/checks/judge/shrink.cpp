@@ -23,11 +23,12 @@ std::vector<Case> amplified(Case c, const Costs& costs) {
 
 /// Every way to drop some of its options, the plainest first.
 std::vector<Case> plainer(const Case& c, bool keep_calls) {
-  const std::array<std::function<void(Case&)>, 8> steps{
+  const std::array<std::function<void(Case&)>, 9> steps{
       [](Case& x) { x.seed = 0; },
       [](Case& x) { x.root = 0; },
       [](Case& x) { x.offset = 0; },
       [](Case& x) { x.shared = false; },
+      [](Case& x) { x.route = std::min(x.route, Route::device); },
       [](Case& x) { x.in_place = false; },
       [](Case& x) { x.extra = Extra::none; },
       [](Case& x) { x.pacing = Pacing::single; },

@@ -2,7 +2,6 @@
 
 #include <sys/mman.h>
 
-#include <deque>
 #include <thread>
 
 #include "lib/fail.hpp"
@@ -58,6 +57,7 @@ void Examiner::shut_down() {
   Watchdog patient(std::max(timeout_, start_up_timeout));
   patient.stand("shut-down");
   shared_ = {};
+  mirror_.reset();
   const Communicator ending = std::move(comm_);
 }
 
@@ -79,9 +79,10 @@ Testimony Examiner::run(const Case& c, const std::string& text) {
   stand(0);
   const auto type_name = type_name_of(c);
   type_name_ = type_name.value_or(0);
-  if (!type_name) {
-    testimony.skipped = fmt::format("it has no name {} for {}", c.type_name, name_of(c.type));
-  } else if (c.mismatch != Mismatch::none) {
+  testimony.skipped =
+      type_name ? open_route(c) : fmt::format("it has no name {} for {}", c.type_name, name_of(c.type));
+  if (!testimony.skipped.empty()) return testimony;
+  if (c.mismatch != Mismatch::none) {
     run_mismatched(c, testimony);
   } else if (c.pacing >= Pacing::back_to_back) {
     run_at_once(c, testimony);
@@ -99,12 +100,32 @@ std::optional<std::uint8_t> Examiner::type_name_of(const Case& c) const {
   return static_cast<std::uint8_t>(found - names.begin());
 }
 
+std::string Examiner::open_route(const Case& c) {
+  if (c.route == Route::host) return "";
+  if (c.route > Route::device && !comm_.device()) return "it has no calls on streams";
+  try {
+    if (!mirror_) mirror_.emplace(comm_);
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::unsupported) throw;
+    return error.what();
+  }
+  return "";
+}
+
+void Examiner::send_buffers(const Case& c) {
+  if (c.route != Route::host) mirror_->upload();
+}
+
+void Examiner::fetch_buffers(const Case& c) {
+  if (c.route != Route::host) mirror_->download();
+}
+
 std::byte* Examiner::memory_for(const Case& c) {
   constexpr std::size_t huge_page = 2 << 20;
   // Growing in large steps keeps it rare, and the same on all ranks.
   const std::size_t bytes =
       round_up(trial_bytes(c) * static_cast<std::size_t>(calls_at_once(c)), 4 * huge_page);
-  if (c.shared) {
+  if (c.shared && c.route == Route::host) {
     if (bytes > shared_.size()) shared_ = comm_.allocate<std::byte>(bytes);
     return shared_.data();
   }
@@ -113,13 +134,15 @@ std::byte* Examiner::memory_for(const Case& c) {
   std::byte* const start =
       private_.data() + (0 - reinterpret_cast<std::uintptr_t>(private_.data())) % huge_page;
   if (grows) madvise(start, bytes, MADV_HUGEPAGE);
+  if (c.route != Route::host)
+    mirror_->reflect(c, {start, trial_bytes(c) * static_cast<std::size_t>(calls_at_once(c))});
   return start;
 }
 
-Call Examiner::call_of(const Trial& trial) const {
+Call Examiner::call_of(const Case& c, const Trial& trial) const {
   Call call = trial.call();
   call.type_name = type_name_;
-  return call;
+  return c.route == Route::host ? call : mirror_->on_device(call);
 }
 
 void Examiner::stand(int call) {
@@ -130,13 +153,15 @@ void Examiner::run_in_turn(const Case& c, Testimony& testimony) {
   std::byte* const memory = memory_for(c);
   for (int call = 0; call < c.calls; ++call) {
     Trial trial(c, comm_.rank(), call, ours_, memory);
-    testimony.skipped = engine().objection(call_of(trial));
+    testimony.skipped = engine().objection(call_of(c, trial));
     if (!testimony.skipped.empty()) return;
     if (c.pacing == Pacing::skewed &&
         comm_.rank() == (c.root + call + static_cast<int>(c.seed % 2)) % c.ranks) {
       std::this_thread::sleep_for(lateness);
     }
+    send_buffers(c);
     make_call(c, trial, call, testimony);
+    fetch_buffers(c);
     inspect(c, trial, call, testimony);
   }
 }
@@ -148,13 +173,20 @@ void Examiner::run_at_once(const Case& c, Testimony& testimony) {
     trials.emplace_back(c, comm_.rank(), call, ours_,
                         memory + trial_bytes(c) * static_cast<std::size_t>(call));
   }
-  testimony.skipped = engine().objection(call_of(trials.front()));
+  testimony.skipped = engine().objection(call_of(c, trials.front()));
   if (!testimony.skipped.empty()) return;
 
+  send_buffers(c);
+  c.route > Route::device ? enqueue_at_once(c, trials) : call_at_once(c, trials, testimony);
+  fetch_buffers(c);
+  for (int call = 0; Trial & trial : trials) inspect(c, trial, call++, testimony);
+}
+
+void Examiner::call_at_once(const Case& c, const std::deque<Trial>& trials, Testimony& testimony) {
   std::vector<Request> requests;
   for (int call = 0; const Trial& trial : trials) {
     if (c.pacing == Pacing::overlapped) {
-      requests.push_back(Access::start(comm_, call_of(trial)));
+      requests.push_back(Access::start(comm_, call_of(c, trial)));
     } else {
       make_call(c, trial, call++, testimony);
     }
@@ -163,7 +195,12 @@ void Examiner::run_at_once(const Case& c, Testimony& testimony) {
     stand(call);
     requests[static_cast<std::size_t>(call)].wait();
   }
-  for (int call = 0; Trial & trial : trials) inspect(c, trial, call++, testimony);
+}
+
+void Examiner::enqueue_at_once(const Case& c, const std::deque<Trial>& trials) {
+  std::vector<Call> calls;
+  for (const Trial& trial : trials) calls.push_back(call_of(c, trial));
+  mirror_->enqueue(calls, c.pacing == Pacing::overlapped);
 }
 
 void Examiner::run_mismatched(const Case& c, Testimony& testimony) {
@@ -186,8 +223,9 @@ void Examiner::run_mismatched(const Case& c, Testimony& testimony) {
 
 void Examiner::make_call(const Case& c, const Trial& trial, int call, Testimony& testimony) {
   stand(call);
+  if (c.route > Route::device) return mirror_->enqueue(std::array{call_of(c, trial)}, false);
   if (c.collective == Collective::barrier) testimony.moments.push_back(now());
-  Access::run(comm_, call_of(trial));
+  Access::run(comm_, call_of(c, trial));
   if (c.collective == Collective::barrier) testimony.moments.push_back(now());
 }
 

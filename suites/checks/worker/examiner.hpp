@@ -1,11 +1,13 @@
 // Runs cases on one rank.
 #pragma once
 
+#include <deque>
 #include <optional>
 
 #include "collectives/communicator/access.hpp"
 #include "collectives/launch/worker.hpp"
 #include "lib/aligned_memory.hpp"
+#include "suites/checks/worker/mirror.hpp"
 #include "suites/checks/worker/trial.hpp"
 
 namespace lockstep::checks {
@@ -28,11 +30,18 @@ class Examiner {
   std::byte* memory_for(const Case& c);
   /// Nothing if the engine has no such name for the type.
   [[nodiscard]] std::optional<std::uint8_t> type_name_of(const Case& c) const;
-  [[nodiscard]] Call call_of(const Trial& trial) const;
+  [[nodiscard]] Call call_of(const Case& c, const Trial& trial) const;
+  /// Why the case cannot take its route; empty if it can.
+  std::string open_route(const Case& c);
+  /// Before its calls, and after them.
+  void send_buffers(const Case& c);
+  void fetch_buffers(const Case& c);
   void stand(int call);
 
   void run_in_turn(const Case& c, Testimony& testimony);
   void run_at_once(const Case& c, Testimony& testimony);
+  void call_at_once(const Case& c, const std::deque<Trial>& trials, Testimony& testimony);
+  void enqueue_at_once(const Case& c, const std::deque<Trial>& trials);
   void run_mismatched(const Case& c, Testimony& testimony);
   void make_call(const Case& c, const Trial& trial, int call, Testimony& testimony);
   void inspect(const Case& c, Trial& trial, int call, Testimony& testimony);
@@ -47,6 +56,7 @@ class Examiner {
   AlignedMemory private_;
   Communicator comm_;
   SharedBuffer<std::byte> shared_;
+  std::optional<Mirror> mirror_;
   Watchdog watchdog_;
 
   std::string position_;

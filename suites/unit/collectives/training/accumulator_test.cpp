@@ -114,6 +114,7 @@ TEST(Accumulator, RanksWithDifferentWindowsAreAMismatch) {
     std::vector<float> gradient(4);
     const Error error = error_of([&] { Accumulator(comm, {gradient}, {.passes = 1 + comm.rank()}); });
     EXPECT_EQ(error.code(), ErrorCode::mismatch);
+    EXPECT_TRUE(mentions(error, "differ in passes")) << error.what();
   });
 }
 

@@ -99,7 +99,9 @@ TEST(Fusion, ListsThatDifferAreAMismatchOnEveryRankEvenWithEqualTotals) {
   on_ranks({"shm", 3}, [](Communicator& comm) {
     std::vector<float> first(comm.rank() == 1 ? 3 : 5);
     std::vector<float> second(8 - first.size());
-    EXPECT_EQ(error_of([&] { Fusion(comm, {first, second}); }).code(), ErrorCode::mismatch);
+    const Error error = error_of([&] { Fusion(comm, {first, second}); });
+    EXPECT_EQ(error.code(), ErrorCode::mismatch);
+    EXPECT_TRUE(mentions(error, "differ in tensor 0: rank")) << error.what();
   });
 }
 

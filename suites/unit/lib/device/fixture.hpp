@@ -9,7 +9,7 @@
 
 #include "lib/device/kernels.hpp"
 #include "lib/hash.hpp"
-#include "suites/stand_in/cpu_grid.hpp"
+#include "suites/gpu/cpu_grid.hpp"
 
 namespace lockstep::device {
 

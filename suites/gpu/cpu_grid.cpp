@@ -1,4 +1,4 @@
-#include "suites/stand_in/cpu_grid.hpp"
+#include "suites/gpu/cpu_grid.hpp"
 
 #include "lib/device/grid/dispatch.hpp"
 

@@ -1,0 +1,34 @@
+// A Cycle that is written and compared on the device.
+#pragma once
+
+#include "bench/sweep/pattern.hpp"
+#include "lib/device/pattern.hpp"
+
+namespace lockstep::bench {
+
+/// One cycle for inputs and one for their result. Only finish() waits.
+class DeviceCycles {
+ public:
+  DeviceCycles(const device::Stream& stream, const Cycle& input, const Cycle& result);
+
+  /// As Cycle's.
+  void write(void* data, std::size_t count, std::size_t start) const;
+  void compare(const void* data, std::size_t count, std::size_t start, std::size_t label = 0);
+  /// What the comparisons since the last call found.
+  WrongValues finish();
+
+ private:
+  struct Origin {
+    std::size_t start;
+    std::size_t label;
+  };
+
+  device::Stream stream_;
+  Cycle expected_;
+  device::Pattern input_;
+  device::Pattern result_;
+  device::Verifier verifier_;
+  std::vector<Origin> origins_;
+};
+
+}  // namespace lockstep::bench

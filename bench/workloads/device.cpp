@@ -1,0 +1,106 @@
+// ResNet-50's gradients, fused and accumulated on the GPU. They are written and verified there too.
+
+#include <fmt/core.h>
+
+#include <numeric>
+
+#include <lockstep/accumulator.hpp>
+
+#include "bench/sweep/device_cycle.hpp"
+#include "bench/workloads/workloads.hpp"
+#include "collectives/training/device_lane.hpp"
+
+namespace lockstep::bench {
+namespace {
+
+/// A trial whose `step` must sum the tensors over the ranks, `passes` times over, in place.
+class DeviceGradients : public Trial {
+ public:
+  /// The values suit bfloat16, so that with passes that are a power of two, every way of summing is exact.
+  DeviceGradients(const Communicator& comm, const DeviceLane& lane, int passes)
+      : lane_(lane),
+        cycles_(
+            lane.stream(), Cycle::of_input(DataType::bfloat16, Op::sum, comm.rank(), comm.size()).widened(1),
+            Cycle::of_result(DataType::bfloat16, Op::sum, comm.size()).widened(static_cast<float>(passes))) {
+    const std::vector<std::size_t> sizes = resnet50_tensors();
+    count_ = std::accumulate(sizes.begin(), sizes.end(), std::size_t{0});
+    memory_ = device::Allocation(lane.gpu(), count_ * sizeof(float));
+    auto* next = reinterpret_cast<float*>(memory_.data());
+    for (const std::size_t size : sizes)
+      tensors_.emplace_back(std::exchange(next, next + size), size, Memory::device);
+  }
+
+  [[nodiscard]] const std::vector<Buffer>& tensors() const { return tensors_; }
+
+  [[nodiscard]] bool on_device() const override { return true; }
+  void prepare(std::int64_t /*iterations*/) override {
+    cycles_.write(memory_.data(), count_, ++phase_);
+    lane_.wait();
+  }
+  void run(std::int64_t /*iterations*/) override { step(); }
+  WrongValues verify(std::int64_t /*iterations*/) override {
+    cycles_.compare(memory_.data(), count_, phase_);
+    return cycles_.finish();
+  }
+
+  std::function<void()> step;
+
+ private:
+  const DeviceLane& lane_;
+  DeviceCycles cycles_;
+  std::size_t count_ = 0;
+  device::Allocation memory_;
+  std::vector<Buffer> tensors_;
+  std::size_t phase_ = 0;
+};
+
+void time_fusion(Heat& heat, const DeviceLane& lane, const BucketOptions& buckets) {
+  DeviceGradients trial(heat.comm(), lane, 1);
+  trial.step = [&] {
+    for (const Buffer& tensor : trial.tensors()) lane.all_reduce(tensor, Op::sum);
+    lane.wait();
+  };
+  heat.run(trial, "a call for each tensor");
+  for (const Compression wire : {Compression::none, Compression::bfloat16}) {
+    Fusion fusion(heat.comm(), trial.tensors(), Reduction().compressed(wire), buckets);
+    trial.step = [&] { fusion.wait(); };
+    heat.run(trial, "fused tensors");
+  }
+}
+
+void time_accumulation(Heat& heat, const DeviceLane& lane, const AccumulatorOptions& options) {
+  DeviceGradients trial(heat.comm(), lane, options.passes);
+  Accumulator accumulator(heat.comm(), trial.tensors(), options);
+  trial.step = [&] {
+    do accumulator.begin_pass();
+    while (accumulator.end_pass() == Accumulator::Window::open);
+  };
+  heat.run(trial, "accumulating");
+}
+
+void time_on_device(const Record& task) {
+  Heat heat(task, false);
+  const DeviceLane lane = DeviceLane::for_worker(heat.comm());
+  const BucketOptions buckets{.bytes = 25 << 20, .stream = lane.stream().handle()};
+  time_fusion(heat, lane, buckets);
+  for (const int passes : {1, 4})
+    time_accumulation(heat, lane, {.passes = passes, .average = false, .buckets = buckets});
+  time_accumulation(heat, lane, {.passes = 4, .average = false, .exact = true, .buckets = buckets});
+}
+
+std::string conclude_on_device(std::span<const double> times) {
+  return fmt::format("each further pass of a window costs {:.3f} ms", (times[4] - times[3]) / 3 / 1e3);
+}
+
+}  // namespace
+
+Workload device_workload() {
+  return {.name = "resnet50-gpu",
+          .summary = "ResNet-50's gradients on the GPU, summed and accumulated in buckets of 25 MiB",
+          .cases = {"unfused", "fused", "fused, bfloat16", "1 pass", "4 passes", "4 passes, exact"},
+          .run = time_on_device,
+          .on_device = true,
+          .conclude = conclude_on_device};
+}
+
+}  // namespace lockstep::bench

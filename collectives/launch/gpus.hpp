@@ -1,0 +1,23 @@
+// How many ranks a method that gives each a GPU can have.
+#pragma once
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "collectives/engines/methods.hpp"
+#include "collectives/launch/cluster.hpp"
+
+namespace lockstep {
+
+/// Every host of the cluster is taken to have as many GPUs as this one.
+inline int most_ranks(const Availability& library) {
+  return library.gpus == 0 ? max_ranks
+                           : library.gpus * std::max(static_cast<int>(default_cluster().hosts.size()), 1);
+}
+
+inline std::string too_few_gpus(const Availability& library) {
+  return fmt::format("each rank needs a GPU, and there are enough for {}", most_ranks(library));
+}
+
+}  // namespace lockstep

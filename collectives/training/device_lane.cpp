@@ -1,0 +1,41 @@
+#include "collectives/training/device_lane.hpp"
+
+#include "collectives/communicator/access.hpp"
+#include "lib/fail.hpp"
+
+namespace lockstep {
+namespace {
+
+void require_device_buffers(const Communicator& comm) {
+  if (detail::Access::engine(comm).takes_device_buffers()) return;
+  fail(ErrorCode::unsupported, "method '{}' takes no device buffers; copy them to the host, or use nccl",
+       comm.method());
+}
+
+device::Gpu gpu_of(const Communicator& comm, std::optional<int> spare) {
+  require_device_buffers(comm);
+  return device::Gpu(comm.device() ? comm.device() : spare);
+}
+
+}  // namespace
+
+// The stream's own timeout bounds only waits that involve no peer.
+DeviceLane::DeviceLane(Communicator& comm, std::optional<int> spare_gpu)
+    : comm_(&comm), stream_(gpu_of(comm, spare_gpu), default_timeout) {}
+
+DeviceLane DeviceLane::for_worker(Communicator& comm) {
+  require_device_buffers(comm);
+  return DeviceLane(comm, comm.rank() % device::count_gpus());
+}
+
+device::Stream DeviceLane::borrow(void* handle) const { return {gpu(), handle, default_timeout}; }
+
+void DeviceLane::all_reduce(Buffer data, Op op) const {
+  if (has_streams()) return calls().all_reduce(data, op);
+  stream_.wait();
+  comm_->all_reduce(data, op);
+}
+
+void DeviceLane::wait() const { has_streams() ? calls().synchronize() : stream_.wait(); }
+
+}  // namespace lockstep

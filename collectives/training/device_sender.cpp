@@ -1,0 +1,102 @@
+#include "collectives/training/device_sender.hpp"
+
+#include <cmath>
+
+#include "lib/device/kernels.hpp"
+#include "lib/fail.hpp"
+#include "lib/names.hpp"
+
+namespace lockstep {
+namespace {
+
+bool scales(const Reduction& reduction) { return reduction.prescale != 1 || reduction.postscale != 1; }
+
+DataType wire_type(DataType type, const Reduction& reduction) {
+  if (reduction.compression == Compression::none) return type;
+  return reduction.compression == Compression::float16 ? DataType::float16 : DataType::bfloat16;
+}
+
+/// A tensor that travels alone and unchanged is reduced where it lies.
+bool needs_packing(const DeviceSender::Tensors& tensors, const Reduction& reduction) {
+  return tensors.size() > 1 || scales(reduction) || reduction.compression != Compression::none;
+}
+
+void require_suitable(DataType type, const Reduction& reduction) {
+  if (!applies_to(reduction.op, type))
+    refuse("{} takes integers, not {}", name_of(reduction.op), name_of(type));
+  if (scales(reduction) && !is_float(type)) refuse("scaling takes floats, not {}", name_of(type));
+  if (!std::isfinite(reduction.prescale) || !std::isfinite(reduction.postscale))
+    refuse("a scale is not finite");
+  if (reduction.compression != Compression::none && (!is_float(type) || is_narrow_float(type))) {
+    refuse("compression takes float32 or float64, not {}", name_of(type));
+  }
+}
+
+}  // namespace
+
+DeviceSender::DeviceSender(Communicator& comm, std::vector<Tensors> buckets, const Reduction& reduction,
+                           const BucketOptions& options, const DeviceLane& lane)
+    : ranks_(comm.size()),
+      buckets_(std::move(buckets)),
+      lane_(lane),
+      callers_(lane.borrow(options.stream)),
+      overlap_(options.overlap && lane.has_streams()) {
+  std::size_t most_bytes = 0;
+  for (Tensors& tensors : buckets_) {
+    std::erase_if(tensors, [](const Buffer& tensor) { return tensor.count() == 0; });
+    std::size_t bytes = 0;
+    for (const Buffer& tensor : tensors) {
+      require_suitable(tensor.type(), reduction);
+      bytes += tensor.count() * size_of(wire_type(tensor.type(), reduction));
+    }
+    if (needs_packing(tensors, reduction)) most_bytes = std::max(most_bytes, bytes);
+  }
+  packed_ = device::Allocation(lane.gpu(), most_bytes);
+}
+
+DeviceSender::~DeviceSender() {
+  try {
+    if (in_flight_) lane_.wait();
+  } catch (const Error&) {
+    // The communicator's next call throws it.
+  }
+}
+
+void DeviceSender::send(std::size_t bucket, const Reduction& reduction) {
+  if (!overlap_) return void(deferred_.emplace_back(bucket, reduction));
+  lane_.stream().follow(callers_);
+  launch(buckets_[bucket], reduction);
+}
+
+void DeviceSender::wait() {
+  lane_.stream().follow(callers_);
+  for (const auto& [bucket, reduction] : std::exchange(deferred_, {})) launch(buckets_[bucket], reduction);
+  in_flight_ = false;
+  lane_.wait();
+}
+
+void DeviceSender::launch(const Tensors& tensors, const Reduction& reduction) {
+  if (tensors.empty()) return;
+  in_flight_ = true;
+  if (!needs_packing(tensors, reduction)) return lane_.all_reduce(tensors.front(), reduction.op);
+
+  const DataType type = tensors.front().type();
+  const DataType wire = wire_type(type, reduction);
+  std::vector<device::Move> packing;
+  std::vector<device::Move> unpacking;
+  std::size_t count = 0;
+  for (const Buffer& tensor : tensors) {
+    std::byte* const place = packed_.data() + count * size_of(wire);
+    packing.push_back({place, tensor.data(), tensor.count()});
+    unpacking.push_back({tensor.data(), place, tensor.count()});
+    count += tensor.count();
+  }
+  // As on the host, a compressed average divides first, because its partial sums are narrow too.
+  const bool divides = wire != type && reduction.op == Op::average;
+  device::convert(lane_.stream(), packing, wire, type,
+                  divides ? reduction.prescale / ranks_ : reduction.prescale);
+  lane_.all_reduce({packed_.data(), count, wire, Memory::device}, divides ? Op::sum : reduction.op);
+  device::convert(lane_.stream(), unpacking, type, wire, reduction.postscale);
+}
+
+}  // namespace lockstep

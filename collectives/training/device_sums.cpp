@@ -1,0 +1,131 @@
+#include <cmath>
+
+#include "collectives/training/device_sender.hpp"
+#include "collectives/training/window_sums.hpp"
+#include "lib/device/kernels.hpp"
+
+namespace lockstep {
+namespace {
+
+/// Terms are added on the caller's stream, so its next pass cannot overwrite one too early.
+class DeviceSums final : public WindowSums {
+ public:
+  DeviceSums(Communicator& comm, std::span<const Buffer> gradients, const AccumulatorOptions& options)
+      : lane_(comm),
+        callers_(lane_.borrow(options.buckets.stream)),
+        gradients_(gradients.begin(), gradients.end()),
+        extents_(end_to_end(gradients)),
+        type_(options.exact ? DataType::int64 : DataType::float32),
+        bound_(term_bound(sum_options(comm, options).exact_terms)),
+        queue_(make_queue(extents_, sum_options(comm, options))),
+        sums_(lane_.gpu(), (extents_.back().first + extents_.back().count) * size_of(type_)),
+        rejected_(lane_.gpu(), sizeof(std::uint64_t)),
+        squares_(lane_.gpu()),
+        has_term_(gradients.size()),
+        sender_(comm, buckets(), Reduction().compressed(options.compression), options.buckets, lane_) {
+    callers_.zero(rejected_.data(), rejected_.size());
+  }
+
+  void take(std::span<const std::size_t> tensors, double weight,
+            const std::optional<Reduction>& sending) override {
+    if (weight > 0 && !tensors.empty()) add(tensors, weight);
+    if (!sending) return;
+    for (const std::size_t tensor : tensors) seal(tensor);
+    send_sealed(*sending);
+  }
+
+  bool finish(const Reduction& sending) override {
+    for (std::size_t tensor = 0; tensor < gradients_.size(); ++tensor) {
+      if (!queue_.is_marked(tensor)) seal(tensor);
+    }
+    send_sealed(sending);
+    sender_.wait();
+    if (!exact()) return true;
+    std::uint64_t rejected = 0;
+    lane_.stream().transfer(&rejected, rejected_.data(), sizeof rejected);
+    if (rejected != 0) callers_.zero(rejected_.data(), rejected_.size());
+    return rejected == 0;
+  }
+
+  double norm() override {
+    totals_.clear();
+    for (std::size_t i = 0; i < gradients_.size(); ++i)
+      totals_.push_back({gradients_[i].data(), sum_of(i), extents_[i].count});
+    if (exact()) {
+      device::from_fixed(lane_.stream(), totals_);
+      for (device::Move& move : totals_) move.in = move.out;
+    }
+    return std::sqrt(squares_.of(lane_.stream(), totals_));
+  }
+
+  void write(float scale) override {
+    device::accumulate(lane_.stream(), totals_, scale, false);
+    lane_.wait();
+  }
+
+  void next_window() override {
+    queue_.next_round();
+    has_term_.assign(has_term_.size(), false);
+  }
+
+ private:
+  [[nodiscard]] bool exact() const { return type_ == DataType::int64; }
+  [[nodiscard]] std::byte* sum_of(std::size_t tensor) const {
+    return sums_.data() + extents_[tensor].first * size_of(type_);
+  }
+
+  [[nodiscard]] std::vector<DeviceSender::Tensors> buckets() const {
+    std::vector<DeviceSender::Tensors> all;
+    for (const Bucket& bucket : queue_.buckets()) {
+      all.push_back({Buffer(sum_of(bucket.tensors.front()), bucket.count, type_, Memory::device)});
+    }
+    return all;
+  }
+
+  void add(std::span<const std::size_t> tensors, double weight) {
+    // A pass gives a term to every tensor or to none.
+    const bool has_term = has_term_[tensors.front()];
+    std::vector<device::Move> moves;
+    for (const std::size_t tensor : tensors) {
+      moves.push_back({sum_of(tensor), gradients_[tensor].data(), extents_[tensor].count});
+      has_term_[tensor] = true;
+    }
+    if (!exact()) return device::accumulate(callers_, moves, static_cast<float>(weight), has_term);
+    device::accumulate_fixed(callers_, moves, weight, bound_, has_term,
+                             reinterpret_cast<std::uint64_t*>(rejected_.data()));
+  }
+
+  void seal(std::size_t tensor) {
+    queue_.mark(tensor);
+    if (!has_term_[tensor]) callers_.zero(sum_of(tensor), extents_[tensor].count * size_of(type_));
+  }
+
+  void send_sealed(const Reduction& sending) {
+    while (const auto bucket = queue_.take()) sender_.send(*bucket, sending);
+  }
+
+  DeviceLane lane_;
+  device::Stream callers_;
+  std::vector<Buffer> gradients_;
+  std::vector<Extent> extents_;
+  DataType type_;
+  double bound_;
+  BucketQueue queue_;
+  device::Allocation sums_;
+  device::Allocation rejected_;
+  device::SquareSum squares_;
+  std::vector<bool> has_term_;
+  /// From each sum, as floats, to its tensor.
+  std::vector<device::Move> totals_;
+  /// Last, so that its calls end before the sums go.
+  DeviceSender sender_;
+};
+
+}  // namespace
+
+std::unique_ptr<WindowSums> sums_on_device(Communicator& comm, std::span<const Buffer> gradients,
+                                           const AccumulatorOptions& options) {
+  return std::make_unique<DeviceSums>(comm, gradients, options);
+}
+
+}  // namespace lockstep

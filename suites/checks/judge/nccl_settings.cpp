@@ -1,0 +1,79 @@
+#include "suites/checks/judge/nccl_settings.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "lib/os/machine.hpp"
+#include "lib/text.hpp"
+
+namespace lockstep::checks {
+
+std::string NcclSetting::text() const {
+  std::vector<std::string> words;
+  for (const auto& [name, value] : variables) words.push_back(name + "=" + shell_command({value}));
+  return join(words, " ");
+}
+
+bool is_nccl(const Method& method) { return method.engine.starts_with("nccl"); }
+
+NcclSetting inherited_nccl_setting() {
+  NcclSetting setting;
+  for (const char* name : {"NCCL_ALGO", "NCCL_PROTO"}) {
+    if (const auto value = environment_variable(name)) setting.variables.emplace_back(name, *value);
+  }
+  return setting;
+}
+
+std::vector<NcclSetting> all_nccl_settings() {
+  using enum Collective;
+  std::vector<NcclSetting> all;
+  const auto add = [&](const char* algorithm, const char* protocol, std::vector<Collective> collectives) {
+    all.push_back({{{"NCCL_ALGO", algorithm}, {"NCCL_PROTO", protocol}}, std::move(collectives)});
+  };
+  for (const char* protocol : {"LL", "LL128", "Simple"}) {
+    add("Ring", protocol, {all_reduce, reduce, broadcast, all_gather, reduce_scatter});
+    add("Tree", protocol, {all_reduce});
+  }
+  add("NVLS", "Simple", {all_reduce, all_gather, reduce_scatter});
+  add("NVLSTree", "Simple", {all_reduce});
+  add("PAT", "Simple", {all_gather, reduce_scatter});
+  add("CollnetDirect", "Simple", {all_reduce, all_gather, reduce_scatter});
+  add("CollnetChain", "Simple", {all_reduce});
+  return all;
+}
+
+Scope scope_under(const NcclSetting& setting, const Scope& scope) {
+  Scope part = scope;
+  part.full = false;
+  part.budget = std::min(scope.budget, default_budget) / 8;
+  part.ranks = {*std::ranges::max_element(scope.ranks)};
+  part.collectives.clear();
+  for (const Collective collective : setting.collectives) {
+    const bool asked = scope.collectives.empty() || std::ranges::count(scope.collectives, collective) > 0;
+    // One rank only copies, whatever it is told.
+    if (asked && part.ranks.front() > 1 && (scope.ops.empty() || reduces(collective))) {
+      part.collectives.push_back(collective);
+    }
+  }
+  return part;
+}
+
+bool is_rejection(const Finding& finding) {
+  // The second is for a name that an older NCCL does not know.
+  return finding.detail.find("no algorithm/protocol available") != std::string::npos ||
+         finding.detail.find("Unrecognized element token") != std::string::npos;
+}
+
+std::string Rejections::reason(const Case& c) {
+  return fmt::format("NCCL rejects the setting for such a call of {}", name_of(c.collective));
+}
+
+bool Rejections::cover(const Case& c) const {
+  return std::ranges::any_of(rejected_, [&](const Case& one) {
+    return one.collective == c.collective && one.ranks == c.ranks &&
+           (is_basic(one) || (one.type == c.type && one.op == c.op));
+  });
+}
+
+}  // namespace lockstep::checks

@@ -1,0 +1,46 @@
+// The algorithms and protocols that NCCL can be told to use, where it would otherwise choose by itself.
+#pragma once
+
+#include "suites/checks/cases/sample.hpp"
+#include "suites/checks/worker/finding.hpp"
+
+namespace lockstep::checks {
+
+struct NcclSetting {
+  /// As a shell takes it before a command: "NCCL_ALGO=Ring NCCL_PROTO=LL". Empty for NCCL's own choice.
+  [[nodiscard]] std::string text() const;
+
+  std::vector<std::pair<std::string, std::string>> variables;
+  /// Those that the algorithm exists for.
+  std::vector<Collective> collectives;
+};
+
+bool is_nccl(const Method& method);
+/// What the user has set.
+NcclSetting inherited_nccl_setting();
+/// Each algorithm with each protocol that it has. Which of them run depends on the hardware and the version.
+std::vector<NcclSetting> all_nccl_settings();
+
+/// The part of a scope that is sampled again under a setting. It may have no collectives, and then is
+/// nothing.
+Scope scope_under(const NcclSetting& setting, const Scope& scope);
+/// Whether the workers ended only because NCCL cannot make the call as it was told to.
+bool is_rejection(const Finding& finding);
+
+/// Each rejection ends the workers, so one stands for all the cases like it.
+class Rejections {
+ public:
+  /// A sum of float32 is in every algorithm that runs at all, and so stands for its whole collective.
+  static bool is_basic(const Case& c) {
+    return !reduces(c.collective) || (c.type == DataType::float32 && c.op == Op::sum);
+  }
+  static std::string reason(const Case& c);
+
+  void add(const Case& c) { rejected_.push_back(c); }
+  [[nodiscard]] bool cover(const Case& c) const;
+
+ private:
+  std::vector<Case> rejected_;
+};
+
+}  // namespace lockstep::checks

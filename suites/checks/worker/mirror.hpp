@@ -1,0 +1,43 @@
+// A case's memory on the device, guards and all. The inputs are written and the outputs judged on the host,
+// so a verdict owes nothing to our kernels.
+#pragma once
+
+#include "collectives/engines/call.hpp"
+#include "collectives/training/device_lane.hpp"
+#include "suites/checks/cases/case.hpp"
+
+namespace lockstep::checks {
+
+class Mirror {
+ public:
+  /// Throws `unsupported` if there can be no device buffers.
+  explicit Mirror(Communicator& comm) : comm_(comm), lane_(DeviceLane::for_worker(comm)) {}
+
+  /// Begins a case whose trials lie in `host`, which is as long on every rank.
+  void reflect(const Case& c, std::span<std::byte> host);
+  [[nodiscard]] Call on_device(Call call) const;
+
+  void upload();
+  /// Within a case, a graph is captured once: later calls must be the same.
+  void enqueue(std::span<const Call> calls, bool as_group);
+  void download();
+
+ private:
+  /// Whether it had to.
+  bool grow(device::Allocation& memory);
+
+  Communicator& comm_;
+  DeviceLane lane_;
+  device::Allocation plain_;
+  device::Allocation registered_;
+  Registration registration_;
+  /// On a stream, data passes through here, so a call that does not keep the stream's order gets it wrong.
+  device::Allocation lobby_;
+  device::Graph graph_;
+
+  Route route_ = Route::device;
+  std::span<std::byte> host_;
+  std::byte* memory_ = nullptr;
+};
+
+}  // namespace lockstep::checks

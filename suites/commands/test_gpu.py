@@ -1,0 +1,115 @@
+"""The harness on device buffers. It runs on the test double, and so shows nothing about a real GPU."""
+
+import re
+import shutil
+import tarfile
+from pathlib import Path
+
+import pytest
+from conftest import BUILD
+
+CI = Path(__file__).resolve().parents[2] / "ci"
+STAND_IN = BUILD / "suites" / "gpu" / "stand_in.so"
+DOUBLE = ("--plugin", BUILD / "suites" / "double" / "nccl-double.so")
+ONE_SIZE = ("-b", "4K", "-e", "4K", "-n", 3, "-w", 1)
+
+pytestmark = pytest.mark.skipif(not STAND_IN.exists(), reason="the test double needs CUDA's and NCCL's headers")
+
+
+@pytest.fixture(autouse=True)
+def stand_in(monkeypatch):
+    monkeypatch.setenv("LOCKSTEP_CUDA_MODULE", str(STAND_IN))
+
+
+def perf(lockstep, name, *arguments, ranks=2, **settings):
+    program = lockstep.path.with_name(name + "_perf")
+    return lockstep("run", *DOUBLE, "--ranks", ranks, "--", program, *arguments, **settings)
+
+
+@pytest.mark.parametrize("route", ["device", "stream", "graph"])
+@pytest.mark.parametrize(("fault", "symptom"), [("flip_bit", "1 wrong"), ("overrun", "past the end")])
+def test_check_finds_what_goes_wrong_on_the_device(lockstep, route, fault, symptom):
+    case = f"all_reduce,dtype=int32,op=sum,ranks=2,count=100,route={route},shared"
+    faults = {"LOCKSTEP_DOUBLE_FAULTS": fault + ":1"}
+    lockstep("check", *DOUBLE, "--case", case, "--out", "out", env=faults, status=1)
+    assert any(symptom in each["detail"] for each in lockstep.records("out", "check"))
+
+
+def test_check_leaves_out_ranks_that_have_no_gpu(lockstep):
+    narrow = ("--collective", "broadcast", "--dtype", "int8", "--budget", 0.01, "--ranks", "2,3")
+    output = lockstep("check", *DOUBLE, *narrow, env={"LOCKSTEP_DOUBLE_GPUS": "2"}).stdout
+    assert "at 2 ranks" in output and "left out: 3 ranks: each rank needs a GPU" in output
+
+
+def test_a_rejected_setting_is_a_skip_and_a_failure_repeats_with_its_setting(lockstep):
+    narrow = ("--collective", "broadcast", "--dtype", "int32", "--count", 9, "--budget", 0.01, "--ranks", 2)
+    output = lockstep("check", *DOUBLE, *narrow, "--out", "tree", env={"NCCL_ALGO": "Tree"}, status=1).stdout
+    assert "nothing was checked" in output and "NCCL rejects the setting" in output
+    assert {(each["status"], each["setting"]) for each in lockstep.records("tree", "check")} == {("skip", "NCCL_ALGO=Tree")}
+
+    faults = {"LOCKSTEP_DOUBLE_FAULTS": "flip_bit_in_LL128"}
+    output = lockstep("check", *DOUBLE, *narrow, "--full", "--out", "full", env=faults, status=1).stdout
+    assert re.findall(r"repeat: (.*) lockstep check", output) == ["NCCL_ALGO=Ring NCCL_PROTO=LL128"]
+    assert "also checked with NCCL_ALGO=Ring NCCL_PROTO=Simple" in output
+
+
+def test_a_method_without_device_buffers_says_so(lockstep):
+    case = "all_reduce,dtype=int32,op=sum,ranks=1,count=1,route=device"
+    assert "no device buffers" in lockstep("check", "--method", "shm", "--case", case, status=1).stdout
+    assert "no device buffers" in lockstep("bench", "all_reduce", "--buffers-on", "device", status=2).stderr
+    assert "no device buffers" in lockstep("bench", "resnet50-gpu", "--method", "tcp", status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("flags", "mode"),
+    [
+        ("", ("device", "back_to_back")),
+        ("-G 2 -R 1 -m 2 --in-place", ("registered", "graph")),
+        ("-z 2 -u 1", ("device", "waiting")),
+        ("--buffers-on host", ("private", "barrier")),
+    ],
+)
+def test_a_sweep_records_its_mode(lockstep, flags, mode):
+    lockstep("bench", "all_reduce", *DOUBLE, *ONE_SIZE, "-N", 1, *flags.split(), "--out", "out")
+    assert [(each["memory"], each["pacing"]) for each in lockstep.records("out", "timing")] == [mode]
+
+
+@pytest.mark.parametrize("name", ["all_gather", "alltoall", "alltoallv", "broadcast", "gather", "reduce", "reduce_scatter", "scatter", "sendrecv"])
+def test_each_perf_program_runs_in_a_graph(lockstep, name):
+    output = perf(lockstep, name, *ONE_SIZE, "-G", 2, "-d", "half", ranks=3).stdout
+    assert "# Device memory" in output and "graph: 2" in output and " device  2 [" in output
+    assert "Out of bounds values : 0 OK" in output
+
+
+@pytest.mark.parametrize("flags", ["", "-G 3"])
+def test_a_wrong_value_on_the_device_is_located(lockstep, flags):
+    faults = {"LOCKSTEP_DOUBLE_FAULTS": "flip_bit:1"}
+    output = perf(lockstep, "all_reduce", *ONE_SIZE, *flags.split(), env=faults, status=1).stdout
+    assert output.count("(rank 1: element 1023 has the bits") == 2
+
+
+@pytest.mark.parametrize(("flags", "message"), [("-g 2", "mpirun -n 2"), ("-t 4", "--ranks 4"), ("-G 1 -z 1", "give -z 0")])
+def test_what_a_gpu_run_cannot_honour_is_refused(lockstep, flags, message):
+    program = lockstep.path.with_name("all_reduce_perf")
+    assert message in lockstep(*DOUBLE, *flags.split(), program=program, status=2).stderr
+
+
+def test_gpu_check_rehearses_every_step(lockstep):
+    one_gpu = {"LOCKSTEP_DOUBLE_GPUS": "1", "LOCKSTEP_BUILD": str(BUILD)}
+    lockstep("--double", "--out", "out", program=CI / "gpu-check", env=one_gpu, timeout=280)
+    summary = (lockstep.folder / "out" / "summary.txt").read_text()
+    assert summary.startswith("REHEARSAL") and "accumulation, sharing" in summary and "resets on the GPU" in summary
+    log = (lockstep.folder / "out" / "kernels_against_the_CPU's.log").read_text()
+    assert "[  PASSED  ] 8 tests" in log and "SKIPPED" not in log
+
+
+def test_the_bundle_runs_from_anywhere_and_says_that_there_is_no_gpu(lockstep, monkeypatch):
+    if not shutil.which("patchelf") or not list(BUILD.glob("lib*/lockstep/cuda.so")):
+        pytest.skip("the bundle needs patchelf and nvcc")
+    monkeypatch.delenv("LOCKSTEP_CUDA_MODULE")
+    lockstep("packed.tar.gz", program=CI / "gpu-bundle", env={"LOCKSTEP_BUILD": str(BUILD)})
+    with tarfile.open(lockstep.folder / "packed.tar.gz") as packed:
+        assert not [name for name in packed.getnames() if "double" in name or "stand_in" in name]
+    lockstep("xzf", "packed.tar.gz", program="tar")
+    result = lockstep(program="lockstep-gpu/gpu-check", env={"CUDA_VISIBLE_DEVICES": ""}, status=77)
+    assert re.search("the CPU methods +pass", result.stdout) and "there is no GPU" in result.stderr

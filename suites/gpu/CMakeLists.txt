@@ -1,0 +1,19 @@
+# What tests the device paths, on a GPU or without one. Nothing here is installed.
+
+# The CUDA kernels' own source, run on the CPU.
+add_library(cpu_grid STATIC cpu_grid.cpp)
+target_include_directories(cpu_grid PUBLIC ${PROJECT_BINARY_DIR}/rooms/suites ${PROJECT_BINARY_DIR}/rooms/lib
+                                           ${PROJECT_SOURCE_DIR}/lib/include)
+
+# Each rank runs this; suites/commands/test_gpu.py and ci/gpu-check start them.
+find_package(GTest REQUIRED)
+add_executable(gpu_training_tests training_test.cpp)
+target_link_libraries(gpu_training_tests PRIVATE lockstep_collectives GTest::gtest_main)
+target_compile_options(gpu_training_tests PRIVATE -O0)
+
+if(TARGET lockstep_double)
+  add_library(cuda_stand_in MODULE stand_in.cpp)
+  target_link_libraries(cuda_stand_in PRIVATE cpu_grid lockstep_double)
+  set_target_properties(cuda_stand_in PROPERTIES
+    PREFIX "" OUTPUT_NAME stand_in LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+endif()
