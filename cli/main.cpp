@@ -18,6 +18,7 @@
 
 #ifdef LOCKSTEP_HAS_MODELS
 #include "models/training/worker.hpp"
+#include "suites/checks/drill/training/training_drill.hpp"
 #endif
 
 namespace lockstep::cli {
@@ -48,6 +49,7 @@ std::vector<Command> commands() {
       {"run", run_command, "Start the ranks of any program"},
       {"join", join_command, "Add workers to a running elastic job"},
       {"train", train_command, "Train a reference model on several ranks"},
+      {"drill", drill_command, "Kill and freeze a training job's workers, and judge the result"},
       {"audit", audit_command, "Judge the histories of a training job"},
       {"tune", tune_command, "Measure where our engines should switch algorithms"},
   };
@@ -66,6 +68,7 @@ std::vector<Worker> workers() {
       {"sync_checks", sync_checks_worker},
 #ifdef LOCKSTEP_HAS_MODELS
       {"train", train_worker},
+      {drill::worker_name, drill::drill_worker},
 #endif
       {checks::worker_name, checks::check_worker},
   };

@@ -20,7 +20,6 @@ enum class Milestone : std::uint8_t {
   last_collective_begins,
   before_update,
   in_commit,  ///< The state has changed, and is not yet committed.
-  step_ends,
 
   // The engines'.
   in_collective,       ///< Peers have some of this rank's data, and the call has not ended.

@@ -1,5 +1,8 @@
-lockstep_room(suites checks checks/audit checks/cases checks/judge checks/oracle checks/training checks/worker)
+lockstep_room(suites checks checks/audit checks/cases checks/drill checks/judge checks/oracle checks/training checks/worker)
 target_link_libraries(lockstep_suites PUBLIC lockstep_collectives $<TARGET_NAME_IF_EXISTS:lockstep_models>)
+if(TARGET lockstep_models)
+  target_sources(lockstep_suites PRIVATE checks/drill/training/training_drill.cpp)
+endif()
 # The known bugs are built in, so the program needs no file beside it.
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS checks/vendor_bugs/known.json)
 file(READ checks/vendor_bugs/known.json known_bugs)

@@ -18,7 +18,8 @@ struct Candidate {
 };
 
 QualifySettings parse_qualify(const Arguments& arguments) {
-  Flags flags("lockstep qualify", "Checks and times each engine, trains a model, and writes a report.");
+  Flags flags("lockstep qualify",
+              "Checks, times and drills each engine, trains a model, and writes a report.");
   QualifySettings settings;
   settings.common.add_job(flags);
   settings.common.add_methods(flags, "The methods to qualify (default: each available engine's default)");
@@ -112,7 +113,8 @@ Status qualify_command(const Arguments& arguments) {
     qualification.break_down("hosts", "", describe_failures({absent}));
   for (const Candidate& candidate : candidates) enter(qualification, candidate);
   if (!qualification.methods.empty() && settings.common.ranks > 0) {
-    for (const auto stage : {check_stage, bench_stage, sync_stage, train_stage}) stage(qualification);
+    for (const auto stage : {check_stage, bench_stage, sync_stage, train_stage, drill_stage})
+      stage(qualification);
   }
   const Status status = qualification.conclude();
   write_page(run.folder(), qualification.progress);

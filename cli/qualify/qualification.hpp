@@ -61,5 +61,6 @@ void sync_stage(Qualification& qualification);
 /// Refuses data that cannot be trained on, so that this shows before anything runs.
 void vet_training(const QualifySettings& settings);
 void train_stage(Qualification& qualification);
+void drill_stage(Qualification& qualification);
 
 }  // namespace lockstep::cli

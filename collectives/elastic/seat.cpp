@@ -148,6 +148,8 @@ Communicator Seat::make_communicator(const Generation& generation) {
 }
 
 Communicator& Seat::connect(const Generation& generation) {
+  pass_milestone(Milestone::seated, {generation.number, generation.rank_of(worker_),
+                                     static_cast<int>(generation.members.size())});
   auto comm = std::make_unique<Communicator>(make_communicator(generation));
   kept_.reset();
   connected_ = generation;

@@ -2,6 +2,7 @@
 
 #include "collectives/launch/worker.hpp"
 #include "lib/fail.hpp"
+#include "lib/milestone.hpp"
 #include "lib/os/descriptor.hpp"
 #include "models/nn/weights_file.hpp"
 #include "models/training/failure.hpp"
@@ -40,6 +41,7 @@ void Course::begin_generation(const Communicator& comm, std::int64_t generation,
   if (checkpointer_) checkpointer_->begin_generation(generation);
   if (!config_.history.empty()) log_.emplace(trainer_, comm, generation, data_.train.size(), first);
   start_ = Clock::now();
+  pass_milestone(Milestone::resumed, {generation, rank_, ranks_, state_.steps});
 }
 
 Record Course::labelled(std::string_view kind) const {
@@ -50,9 +52,11 @@ Record Course::labelled(std::string_view kind) const {
 
 void Course::take_steps(FunctionRef<void()> after_each) {
   for (check_progress(); state_.steps < trainer_.total_steps(); check_progress()) {
+    pass_milestone(Milestone::step_begins, {.step = state_.steps + 1});
     const StepPlan plan = trainer_.plan();
     if (log_) log_->intend(plan);
     const StepResult result = trainer_.step(plan);
+    pass_milestone(Milestone::in_commit);
     if (log_) log_->commit(plan, result);
     ++own_steps_;
     exposed_seconds_ += result.exposed_seconds;

@@ -9,6 +9,7 @@
 #include "lib/aligned_memory.hpp"
 #include "lib/deadline.hpp"
 #include "lib/hash.hpp"
+#include "lib/milestone.hpp"
 #include "models/nn/weights_file.hpp"
 #include "models/training/checkpoints/snapshot.hpp"
 #include "models/training/schedule.hpp"
@@ -149,6 +150,7 @@ StepResult Trainer::step(const StepPlan& plan) {
   result.rate = scheduled_rate(config_.schedule, result.schedule_position, total_steps());
   wait_for("the gradient");
   const std::span<const float> gradient = combine(round, result);
+  pass_milestone(Milestone::before_update);
   if (!result.skipped) update(gradient, round, result);
   sums().next_window();
   state_.steps = plan.step;
@@ -164,6 +166,7 @@ void Trainer::run_passes(const StepPlan& plan) {
   // Each pass then joins one micro-batch of every rank, so all make as many as rank 0.
   if (config_.sync_batch_norm) passes = ceil_div(plan.samples, config_.micro_batch * comm().size());
   for (std::size_t i = 0; i < passes; ++i) {
+    if (i > 0) pass_milestone(Milestone::between_passes);
     run_pass({.samples = i < plan.micro_batches.size() ? plan.micro_batches[i] : Sampler::Indices(),
               .weight = 1 / static_cast<double>(plan.samples),
               .is_first = i == 0,
@@ -192,6 +195,7 @@ void Trainer::run_pass(const Pass& pass) {
 
 void Trainer::take_gradient(std::size_t tensor, std::span<const float> gradient, const Pass& pass) {
   sums().add(tensor, gradient.data(), 1);
+  pass_milestone(Milestone::in_backward);
   if (!pass.is_last) return;
   sums().seal(tensor);
   while (const auto bucket = sums().take_bucket()) strategy()->send(*bucket);
@@ -208,6 +212,7 @@ std::span<const float> Trainer::combine(const Round& round, StepResult& result) 
   sums().seal_rest();
   while (const auto bucket = sums().take_bucket()) strategy()->send(*bucket);
   strategy()->exchange(sums(), round);
+  pass_milestone(Milestone::last_collective_begins);
   const bool sound = link_->observations.share(comm(), !sums().rejected());
   result.exposed_seconds = seconds_since(start);
 

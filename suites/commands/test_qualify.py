@@ -24,6 +24,7 @@ def test_every_stage_runs_and_the_report_comes_last(lockstep, short):
     if short == SHORT:
         assert all(run["replicas_equal"] for run in lockstep.records("out", "training"))
         assert "synthetic data" in output
+        assert methods_in(lockstep.records("out", "drill")) == {"shm", "tcp"}
     assert lockstep.records("out")[-1]["status"] == "pass"
 
 

@@ -30,7 +30,7 @@ def test_every_method_has_its_shards(lockstep, tests):
         engine = method.split(":")[0]
         shards = [test for name, test in tests.items() if name.split(".")[:2] == ["check", method]]
         assert shards, method
-        for shard in [*shards, tests[f"train.{engine}"]]:
+        for shard in [*shards, tests[f"train.{engine}"], tests[f"drill.{engine}"]]:
             assert engine in shard["LABELS"]
             assert (shard["PROCESSORS"], shard["SKIP_RETURN_CODE"]) == (2, 77)
 

@@ -4,7 +4,7 @@ add_executable(shards main.cpp partition_test.cpp shards.cpp)
 target_link_libraries(shards PRIVATE lockstep_suites GTest::gtest)
 target_compile_options(shards PRIVATE -O0)
 if(TARGET lockstep_models)
-  target_sources(shards PRIVATE simulation.cpp training.cpp)
+  target_sources(shards PRIVATE drill.cpp simulation.cpp training.cpp)
   target_include_directories(shards PRIVATE ../unit)
 endif()
 

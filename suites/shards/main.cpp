@@ -12,7 +12,9 @@
 
 #ifdef LOCKSTEP_HAS_MODELS
 #include "models/training/worker.hpp"
+#include "suites/checks/drill/training/training_drill.hpp"
 #include "suites/checks/training/sync_checks.hpp"
+#include "suites/shards/drill.hpp"
 #include "suites/shards/training.hpp"
 #endif
 
@@ -26,7 +28,7 @@ class ShardTest : public testing::Test {
   void TestBody() override {
     const Availability library = probe(shard_.method);
     if (!library.available) GTEST_SKIP() << shard_.method.name << " is unavailable: " << library.reason;
-    shard_.suite == "check" ? check() : train();
+    shard_.suite == "check" ? check() : train(library);
   }
 
  private:
@@ -37,10 +39,11 @@ class ShardTest : public testing::Test {
     EXPECT_EQ(result.vanished.size(), 0U) << "a known bug no longer reproduces";
   }
 
-  void train() const {
+  void train([[maybe_unused]] const Availability& library) const {
 #ifdef LOCKSTEP_HAS_MODELS
     const std::filesystem::path out = std::filesystem::absolute(shard_.name());
     std::filesystem::remove_all(out);
+    if (shard_.suite == "drill") return test_drills(shard_.method, library, out);
     if (shard_.part.empty()) return test_training_engine(shard_.method, out);
     test_training_strategy(shard_.method, shard_.part, out);
 #else
@@ -54,6 +57,7 @@ class ShardTest : public testing::Test {
 void run_worker(const std::string& name, const Record& task) {
 #ifdef LOCKSTEP_HAS_MODELS
   if (name == "train") return train_worker(task);
+  if (name == drill::worker_name) return drill::drill_worker(task);
   if (name == "sync_checks") return sync_checks_worker(task);
 #endif
   name == shim_worker ? run_shim(task) : checks::check_worker(task);

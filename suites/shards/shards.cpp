@@ -35,6 +35,7 @@ std::vector<Shard> all_shards() {
     shards.push_back({"check", method, "reductions"});
     shards.push_back({"check", method, "movement"});
     shards.push_back({"train", method, ""});
+    shards.push_back({"drill", method, ""});
 #ifdef LOCKSTEP_HAS_MODELS
     if (!method.plugin.empty()) continue;
     for (const std::string& strategy : strategy_names()) shards.push_back({"train", method, strategy});

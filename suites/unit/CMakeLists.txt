@@ -51,6 +51,7 @@ lockstep_unit_tests(models/training lockstep_models)
 
 lockstep_unit_tests(checks lockstep_suites)
 lockstep_unit_tests(checks/audit lockstep_suites)
+lockstep_unit_tests(checks/drill lockstep_suites)
 if(TARGET lockstep_models)
   lockstep_unit_tests(checks/training lockstep_suites)
 endif()

@@ -10,6 +10,7 @@ import jinja2
 from markupsafe import Markup, escape
 
 from lockstep.report import tables
+from lockstep.report.drills import drill_charts
 from lockstep.report.matrix import method_matrix
 from lockstep.report.plot import Chart, Palette
 from lockstep.report.shards import shard_charts
@@ -45,6 +46,8 @@ _TABLES = {
     ),
     "accumulation": ("Accumulation", ("method", "model", "ranks", "passes")),
     "reset": ("Resets", ("step", "time", "ranks_before", "ranks_after", "recovery_ms")),
+    "drill": ("Drill rounds", ("status", "method", "round", "name", "script", "recovery", "message")),
+    "fault": ("Faults that struck", ("method", "round", "action", "victims", "step", "phase")),
     "shard": ("Shards", ("status", "name", "seconds", "timeout_seconds")),
     "method": ("Methods and libraries", ("method", "available", "library", "version")),
 }
@@ -83,7 +86,7 @@ def render_page(verdicts: list[Verdict]) -> str:
     groups, groups_left_out = speed_groups(runs, palette)
     charts: dict[str, list[Chart]] = {
         "training": loss_charts(runs, palette) + accumulation_charts(runs, palette),
-        "recovery": recovery_charts(runs, palette),
+        "recovery": recovery_charts(runs, palette) + drill_charts(runs, palette),
         "shards": shard_charts(runs, palette),
     }
     script = (resources.files(__package__) / "templates/tables.js").read_text(encoding="utf-8")

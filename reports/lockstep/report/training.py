@@ -98,7 +98,8 @@ def recovery_charts(runs: list[Run], palette: Palette) -> list[Chart]:
     jobs: dict[tuple[int, str], list[Record]] = {}
     for index, run in enumerate(runs):
         for reset in run.of_kind("reset"):
-            jobs.setdefault((index, name(reset, "method")), []).append(reset)
+            if "round" not in reset:  # a drill's, which has charts of its own
+                jobs.setdefault((index, name(reset, "method")), []).append(reset)
     charts = []
     for (index, method), resets in list(jobs.items())[:_MOST_CHARTS]:
         run = runs[index]

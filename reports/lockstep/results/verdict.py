@@ -15,6 +15,8 @@ _ADVICE = {
     "bench": "Leave the failed benchmark's figures aside, and run `lockstep check` on that method.",
     "train": "Run `lockstep check` on that method. If it passes, train with `--exact` on two "
     "methods and compare the digests.",
+    "drill": "Do not rely on recovery yet. Run a finding's command to see it again; the round's histories "
+    "and output stay with the results.",
     "audit": "Look at the job around the first bad step; later findings often follow from it.",
     "expect": "Compare the environment and transport with those of a run that passed.",
     "import": "Read the log at the line that the finding names, then run that test again on the same hosts.",

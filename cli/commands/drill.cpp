@@ -1,0 +1,163 @@
+// lockstep drill: injects faults into a training job, ours or a user's, and judges what comes out.
+
+#include <filesystem>
+
+#include "cli/commands/commands.hpp"
+#include "cli/support/common_flags.hpp"
+#include "cli/support/run_folder.hpp"
+#include "lib/fail.hpp"
+#include "lib/text.hpp"
+#include "suites/checks/drill/command_drill.hpp"
+
+#ifdef LOCKSTEP_HAS_MODELS
+#include "models/nn/network.hpp"
+#include "models/training/strategy.hpp"
+#include "suites/checks/drill/training/training_drill.hpp"
+#endif
+
+namespace lockstep::cli {
+namespace {
+
+Status close_drill(RunFolder& run, Progress& progress, bool passed, bool interrupted) {
+  progress.print(interrupted ? "INTERRUPTED: the results are incomplete" : passed ? "PASS" : "FAIL");
+  progress.print("Results are in " + run.folder());
+  return run.finish(passed && !interrupted ? Status::ok : Status::failed, interrupted);
+}
+
+Status drill_their_job(const drill::CommandDrill& settings, const Arguments& arguments,
+                       const std::string& out) {
+  drill::check_command_drill(settings);
+  RunFolder run("drill", arguments, out);
+  const drill::Round round = drill::drill_command(settings);
+  Progress progress;
+  const bool interrupted = round.outcome.kind == Outcome::Kind::interrupted;
+  if (!interrupted) {
+    for (const Record& record : drill::records_of(round)) run.append(record);
+    for (const audit::Verdict& verdict : round.audit.verdicts) progress.print(audit::describe(verdict));
+    progress.print("\n" + drill::describe(round));
+  }
+  return close_drill(run, progress, round.passed(), interrupted);
+}
+
+#ifdef LOCKSTEP_HAS_MODELS
+
+struct OurJobFlags {
+  void add(Flags& flags, CommonFlags& common) {
+    flags.integer("--ranks", settings.ranks, 2, drill::most_ranks, "Number of ranks at the start");
+    common.add_methods(flags, "The methods to drill (default: each available engine's default)");
+    common.add_plugin(flags);
+    flags.integer(
+        "--rounds", settings.rounds, 1, 1'000'000,
+        "Jobs on each method, with consecutive seeds (default: one of each scenario, or of --fault)");
+    flags.integer("--kills", settings.kills, 1, 1'000'000,
+                  "Go on until so many workers were killed on each method");
+    flags.choice("--model", settings.model, model_names(), "The network");
+    flags.choice("--strategy", settings.strategy, strategy_names(), "How ranks combine their gradients");
+  }
+
+  drill::Settings settings;
+};
+
+Status drill_our_job(OurJobFlags given, const drill::CommandDrill& shared, const CommonFlags& common,
+                     const Arguments& arguments) {
+  drill::Settings& settings = given.settings;
+  settings.script = shared.script;
+  settings.seed = shared.seed;
+  std::vector<std::pair<Method, Availability>> candidates;
+  for (const Method& method : common.chosen_methods()) {
+    const Availability& found =
+        candidates.emplace_back(method, probe(method, common.options_for(method))).second;
+    if (!found.available && common.names_methods())
+      fail(ErrorCode::unsupported, "{} is unavailable: {}", method.name, found.reason);
+    try {
+      if (found.available) drill::check_settings(settings, found.recovery);
+    } catch (const Error& error) {
+      fail(error.code(), "on {}, {}", method.name, error.what());
+    }
+  }
+
+  RunFolder run("drill", arguments, common.out);
+  Progress progress;
+  drill::TrainingDrill drill(settings, run.folder() + "/histories");
+  bool passed = true;
+  for (const auto& [method, library] : candidates) {
+    run.describe(method, library);
+    if (!library.available) {
+      run.not_tested("drill", method.name, library.reason);
+      progress.print(fmt::format("{}: skipped: {}", method.name, library.reason));
+      continue;
+    }
+    progress.show("drill " + method.name);
+    const auto on_round = [&](const drill::Round& round) {
+      for (const Record& record : drill::records_of(round)) run.append(record);
+      progress.print(drill::describe(round));
+    };
+    const drill::Tally tally = drill.run(common.options_for(method), library.recovery, on_round);
+    if (tally.interrupted) return close_drill(run, progress, false, true);
+    progress.print(fmt::format("{}: {}", method.name, tally.text()));
+    passed = passed && tally.passed();
+  }
+  return close_drill(run, progress, passed, false);
+}
+
+#else
+
+struct OurJobFlags {
+  void add(Flags& /*flags*/, CommonFlags& /*common*/) {}
+};
+
+Status drill_our_job(OurJobFlags /*given*/, const drill::CommandDrill& /*shared*/,
+                     const CommonFlags& /*common*/, const Arguments& /*arguments*/) {
+  fail(ErrorCode::unsupported,
+       "this build has no models, so it can only drill a command: lockstep drill -- COMMAND");
+}
+
+#endif
+
+}  // namespace
+
+Status drill_command(const Arguments& arguments) {
+  Flags flags("lockstep drill",
+              "Kills and freezes the workers of a training job, and judges what comes out.");
+  drill::CommandDrill theirs;
+  CommonFlags common;
+  OurJobFlags ours;
+  std::vector<std::string> faults;
+  flags.list(
+      "--fault", "FAULT",
+      "ACTION:RANK@STEP:PHASE, such as kill:1@5:collective (default: drawn from the seed). Actions: kill, "
+      "term, stall, freeze, wake. Phases: start, epoch, backward, window, collective, last-collective, "
+      "update, commit; without a step abort, reset, transfer. Also join@STEP",
+      [&](const std::string& given) { faults.push_back(given); });
+  flags.integer("--seed", theirs.seed, 0, std::int64_t{1} << 52, "Of the first round");
+  ours.add(flags, common);
+  flags.value("--timeout", "SECONDS",
+              "Bounds each wait (default 20, and less where a worker freezes); for a COMMAND, the wait for "
+              "each step (default 60)",
+              [&](const std::string& given) {
+                const auto seconds = to_number(given);
+                if (!seconds || *seconds <= 0) refuse("give a number of seconds above 0, not '{}'", given);
+                common.options.timeout = theirs.timeout = std::min(Seconds(*seconds), Deadline::longest);
+              });
+  flags.text("--reference", theirs.reference, "DIR", "With a COMMAND: the histories of an undisturbed run");
+  common.add_out(flags);
+  flags.words("[-- COMMAND...]", theirs.command, "a launcher of your own, whose workers record histories");
+  flags.parse(arguments);
+  if (!faults.empty()) theirs.script = drill::parse_script(join(faults, ","));
+
+  if (theirs.command.empty()) {
+    if (flags.given("--reference")) refuse("--reference is for a command's job: lockstep drill -- COMMAND");
+    return drill_our_job(ours, theirs, common, arguments);
+  }
+  for (const std::string& word : Arguments(arguments.begin(), std::ranges::find(arguments, "--"))) {
+    for (const std::string flag :
+         {"--ranks", "--method", "--plugin", "--library", "--rounds", "--kills", "--model", "--strategy"}) {
+      if (word == flag || word.starts_with(flag + "="))
+        refuse("{} is for Lockstep's own job, and cannot be used with the command '{}'", flag,
+               theirs.command[0]);
+    }
+  }
+  return drill_their_job(theirs, arguments, common.out);
+}
+
+}  // namespace lockstep::cli

@@ -1,0 +1,156 @@
+#include "suites/checks/drill/command_drill.hpp"
+
+#include <thread>
+
+#include "collectives/launch/cause.hpp"
+#include "collectives/launch/children.hpp"
+#include "collectives/launch/process.hpp"
+#include "collectives/launch/signals.hpp"
+#include "lib/fail.hpp"
+#include "lib/hash.hpp"
+#include "lib/text.hpp"
+#include "suites/checks/drill/history_watch.hpp"
+
+namespace lockstep::drill {
+namespace {
+
+/// How often the histories are read, and so how exact a recovery time is.
+constexpr Seconds reading_gap{0.002};
+constexpr Seconds time_to_clean_up{5};
+
+Script draw_kill(std::uint64_t seed, int ranks) {
+  return {{.ranks = {static_cast<int>(fold(seed, 1) % ranks)},
+           .step = static_cast<std::int64_t>(3 + fold(seed, 2) % 8),
+           .delay = std::chrono::microseconds(fold(seed, 3) % 5000)}};
+}
+
+std::string repeat_of(const CommandDrill& drill, const Script& script) {
+  std::vector<std::string> words{"lockstep", "drill", "--fault", text_of(script)};
+  words.insert(words.end(), {"--timeout", fmt::format("{:g}", drill.timeout.count())});
+  if (!drill.reference.empty()) words.insert(words.end(), {"--reference", drill.reference});
+  words.emplace_back("--");
+  words.insert(words.end(), drill.command.begin(), drill.command.end());
+  return shell_command(words);
+}
+
+class Overseer {
+ public:
+  Overseer(const CommandDrill& drill, Round& round)
+      : drill_(drill),
+        round_(round),
+        watch_(descendants()),
+        launcher_({.command = drill.command, .cleans_up = true}),
+        patience_(drill.timeout) {}
+
+  void run() {
+    int interruption = 0;
+    while (!status_ && interruption == 0 && !patience_.passed()) {
+      interruption = turn();
+      watch_.poll([this](const Whereabouts& where) { note_step(where); });
+      strike_if_due();
+    }
+    round_.outcome = outcome(interruption);
+    round_.folder = watch_.folder();
+    if (!status_) launcher_.signal(SIGTERM);
+    for (const Deadline grace(time_to_clean_up); !status_ && !grace.passed() && turn() == 0;) {
+    }
+  }
+
+ private:
+  /// Returns the signal that asked us to end, or 0.
+  int turn() {
+    std::array interest{signals_.interest()};
+    poll_for(interest, reading_gap);
+    while (const auto change = launch::next_child_change()) {
+      if (change->pid == launcher_.pid() && launch::has_ended(change->status)) status_ = change->status;
+    }
+    return signals_.take();
+  }
+
+  void note_step(const Whereabouts& where) {
+    if (round_.ranks == 0) {
+      round_.ranks = where.ranks;
+      if (drill_.script.empty()) round_.logbook = Logbook(draw_kill(drill_.seed, where.ranks));
+      if (!watch_.header().method.empty()) round_.method = watch_.header().method;
+    }
+    latest_ = where;
+    round_.steps = where.step;
+    patience_ = Deadline(drill_.timeout);
+    round_.logbook.note_step(where, Clock::now());
+  }
+
+  void strike_if_due() {
+    Logbook& logbook = round_.logbook;
+    if (!latest_ || status_ || !logbook.may_strike_in(latest_->generation)) return;
+    const Fault& fault = *logbook.pending();
+    Whereabouts where = *std::exchange(latest_, std::nullopt);
+    if (std::ranges::max(fault.ranks) >= where.ranks) return;
+    // They are found ahead of their step, since that takes a while.
+    std::vector<Target> victims;
+    for (const int rank : fault.ranks) {
+      const std::optional<Target> worker = watch_.worker(rank);
+      if (!worker) return;
+      victims.push_back(*worker);
+    }
+    if (++where.step < fault.step || where.generation != watch_.generation()) return;
+    std::this_thread::sleep_for(fault.delay);
+    logbook.strike(victims, where);
+    patience_ = Deadline(drill_.timeout);
+  }
+
+  [[nodiscard]] Outcome outcome(int interruption) const {
+    using Kind = Outcome::Kind;
+    if (interruption != 0) return {Kind::interrupted, "interrupted by " + launch::signal_name(interruption)};
+    const auto& strikes = round_.logbook.strikes();
+    const bool is_down = !strikes.empty() && !round_.logbook.has_recovered();
+    const std::string since = is_down ? " after " + strikes.back().fault.text() : "";
+    if (!status_) {
+      return {Kind::timed_out, fmt::format("the job {} for {:g} s{}; if it needs longer, raise --timeout",
+                                           watch_.folder().empty() ? "opened no history" : "finished no step",
+                                           drill_.timeout.count(), since)};
+    }
+    const std::string ending =
+        fmt::format("{} {}", drill_.command.front(), launch::describe_ending(*status_));
+    if (is_down) return {Kind::failed, fmt::format("the job did not recover{}: {}", since, ending)};
+    return *status_ == 0 ? Outcome() : Outcome{Kind::failed, ending};
+  }
+
+  const CommandDrill& drill_;
+  Round& round_;
+  launch::Signals signals_;
+  launch::Adoption adoption_;
+  HistoryWatch watch_;
+  launch::Process launcher_;
+  Deadline patience_;
+  std::optional<int> status_;
+  /// The last step that was finished, until it has been considered for a strike.
+  std::optional<Whereabouts> latest_;
+};
+
+}  // namespace
+
+void check_command_drill(const CommandDrill& drill) {
+  launch::require_program(drill.command.front());
+  if (!drill.reference.empty()) audit::find_jobs(drill.reference);
+  for (const Fault& fault : drill.script) {
+    if (fault.phase == Phase::start && fault.action != Action::join) continue;
+    refuse(
+        "the fault '{}' cannot strike a command's job, which shows only its steps; write it like "
+        "kill:1@5+3ms",
+        fault.text());
+  }
+}
+
+Round drill_command(const CommandDrill& drill) {
+  // Until the job has shown its ranks, the drawn fault is one that any job could take.
+  Round round{.logbook = Logbook(drill.script.empty() ? draw_kill(drill.seed, 1) : drill.script),
+              .method = drill.command.front().substr(drill.command.front().rfind('/') + 1),
+              .seed = drill.seed,
+              .scenario = "command"};
+  Overseer(drill, round).run();
+  round.repeat = repeat_of(drill, round.logbook.script());
+  judge(round, {.reference = drill.reference});
+  return round;
+}
+
+}  // namespace lockstep::drill

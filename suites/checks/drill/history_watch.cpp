@@ -1,0 +1,116 @@
+#include "suites/checks/drill/history_watch.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <filesystem>
+
+#include "lib/fail.hpp"
+#include "lib/history/lines.hpp"
+#include "lib/text.hpp"
+
+namespace lockstep::drill {
+namespace {
+
+/// A search reads all of /proc.
+constexpr Seconds search_gap{0.02};
+constexpr std::size_t longest_partial = std::size_t{64} << 20;
+
+struct HistoryName {
+  std::int64_t generation;
+  std::int64_t rank;
+};
+
+std::optional<HistoryName> read_history_name(const std::filesystem::path& path) {
+  const auto parts = split(path.stem().string(), '-');
+  if (path.extension() != ".jsonl" || parts.size() != 3 || parts[0] != "history") return std::nullopt;
+  const auto generation = to_integer(parts[1].substr(1));
+  const auto rank = to_integer(parts[2].substr(1));
+  return generation && rank ? std::optional(HistoryName{*generation, *rank}) : std::nullopt;
+}
+
+}  // namespace
+
+std::vector<Target> HistoryWatch::family() const {
+  std::vector<Target> all = descendants();
+  std::erase_if(all, [this](const Target& process) { return std::ranges::count(strangers_, process) > 0; });
+  return all;
+}
+
+void HistoryWatch::poll(const std::function<void(const Whereabouts&)>& on_step) {
+  if (folder_.empty()) find_folder();
+  if (folder_.empty()) return;
+  read_lines(on_step);
+  find_generation();
+  read_lines(on_step);
+}
+
+// A process may hold an earlier run's history open to read it, so only one that it writes counts.
+void HistoryWatch::find_folder() {
+  if (!next_search_.passed()) return;
+  next_search_ = Deadline(search_gap);
+  for (const Target& process : family()) {
+    for (const std::filesystem::path file : process.written_files()) {
+      if (!read_history_name(file)) continue;
+      folder_ = file.parent_path();
+      return;
+    }
+  }
+}
+
+void HistoryWatch::find_generation() {
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry(folder_, error), end; entry != end; entry.increment(error)) {
+    const auto name = read_history_name(entry->path());
+    if (!name || name->generation <= generation_) continue;
+    generation_ = name->generation;
+    file_ = Descriptor(open(entry->path().c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+    partial_.clear();
+    workers_.clear();
+  }
+}
+
+void HistoryWatch::read_lines(const std::function<void(const Whereabouts&)>& on_step) {
+  std::array<char, 1 << 16> block;
+  while (file_ && partial_.size() < longest_partial) {
+    const ssize_t count = read(file_.get(), block.data(), block.size());
+    if (count <= 0) return;
+    partial_.append(block.data(), static_cast<std::size_t>(count));
+    for (std::size_t end = 0; (end = partial_.find('\n')) != std::string::npos; partial_.erase(0, end + 1)) {
+      if (const auto step = read_line(partial_.substr(0, end)))
+        on_step({generation_, header_.rank, header_.ranks, *step});
+    }
+  }
+}
+
+std::optional<std::int64_t> HistoryWatch::read_line(std::string line) {
+  // Python writes these, which are no JSON, in fields that are of no interest here.
+  for (const std::string_view word : {"NaN", "Infinity"}) {
+    for (std::size_t at = 0; (at = line.find(word, at)) != std::string::npos;)
+      line.replace(at, word.size(), "0");
+  }
+  try {
+    const Record record = Record::parse(line);
+    if (record.kind() == "history") header_ = history::read_header(record);
+    if (record.kind() == "commit") return record.integer("step");
+  } catch (const Error&) {
+    // The auditor will say what is wrong with it.
+  }
+  return std::nullopt;
+}
+
+// A data loader that a worker forked has the file open too, and comes after it.
+std::optional<Target> HistoryWatch::worker(int rank) {
+  for (const Target& process : workers_.contains(rank) ? std::vector<Target>() : family()) {
+    for (const std::filesystem::path file : process.written_files()) {
+      const auto name = read_history_name(file);
+      if (name && name->generation == generation_ && file.parent_path() == folder_)
+        workers_.emplace(name->rank, process);
+    }
+  }
+  return workers_.contains(rank) ? std::optional(workers_.at(rank)) : std::nullopt;
+}
+
+}  // namespace lockstep::drill

@@ -1,0 +1,77 @@
+#include "suites/checks/drill/target.hpp"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <filesystem>
+#include <map>
+
+#include "lib/os/descriptor.hpp"
+#include "lib/text.hpp"
+
+namespace lockstep::drill {
+namespace {
+
+struct Kin {
+  Target target;
+  pid_t parent;
+};
+
+/// Nothing for a process that has ended.
+std::optional<Kin> look_up(pid_t pid) {
+  // "pid (name) state parent ...", where the name may hold anything, and the 22nd field is the birth.
+  const std::string stat = read_small_file(fmt::format("/proc/{}/stat", pid)).value_or("");
+  const auto fields = split(std::string_view(stat).substr(stat.rfind(')') + 1), ' ');
+  if (fields.size() < 20 || fields[0] == "Z" || fields[0] == "X") return std::nullopt;
+  return Kin{{pid, to_integer(fields[19]).value_or(0)},
+             static_cast<pid_t>(to_integer(fields[1]).value_or(0))};
+}
+
+/// The folder may vanish meanwhile.
+std::vector<std::filesystem::path> entries_of(const std::string& folder) {
+  std::vector<std::filesystem::path> paths;
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry(folder, error), end; entry != end; entry.increment(error))
+    paths.push_back(entry->path());
+  return paths;
+}
+
+}  // namespace
+
+Target Target::self() { return look_up(getpid()).value().target; }
+
+bool Target::signal(int number, int value) const {
+  const auto now = look_up(pid);
+  if (!now || now->target != *this) return false;
+  return (number >= SIGRTMIN ? sigqueue(pid, number, {.sival_int = value}) : kill(pid, number)) == 0;
+}
+
+std::vector<std::string> Target::written_files() const {
+  std::vector<std::string> files;
+  for (const auto& link : entries_of(fmt::format("/proc/{}/fd", pid))) {
+    std::error_code error;
+    using std::filesystem::perms;
+    const perms mode = std::filesystem::symlink_status(link, error).permissions();
+    if ((mode & perms::owner_write) != perms::none)
+      files.push_back(std::filesystem::read_symlink(link, error));
+  }
+  return files;
+}
+
+std::vector<Target> descendants() {
+  std::map<pid_t, std::vector<Target>> children;
+  for (const auto& folder : entries_of("/proc")) {
+    const auto pid = to_integer(folder.filename().string());
+    if (const auto found = pid ? look_up(static_cast<pid_t>(*pid)) : std::nullopt)
+      children[found->parent].push_back(found->target);
+  }
+  std::vector<Target> family = std::exchange(children[getpid()], {});
+  for (std::size_t i = 0; i < family.size(); ++i) {
+    const std::vector<Target> next = std::exchange(children[family[i].pid], {});
+    family.insert(family.end(), next.begin(), next.end());
+  }
+  return family;
+}
+
+}  // namespace lockstep::drill

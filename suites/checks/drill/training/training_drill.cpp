@@ -1,0 +1,185 @@
+#include "suites/checks/drill/training/training_drill.hpp"
+
+#include <filesystem>
+#include <fstream>
+
+#include "lib/fail.hpp"
+#include "lib/text.hpp"
+#include "models/training/strategy.hpp"
+#include "models/training/worker.hpp"
+#include "suites/checks/drill/actor.hpp"
+#include "suites/checks/drill/director.hpp"
+#include "suites/checks/drill/draw.hpp"
+
+namespace lockstep::drill {
+namespace {
+
+constexpr Seconds usual_timeout{20};
+/// A frozen worker costs a timeout. A restart must fit in it too.
+constexpr Seconds timeout_for_freezes{1};
+constexpr Seconds timeout_for_freezes_with_restarts{3};
+constexpr Seconds longest_round{120};
+constexpr int most_failed_rounds = 10;
+
+Arena arena_of(const Settings& settings, const Recovery& recovery) {
+  return {.ranks = settings.ranks, .reforms = recovery.reforms(), .takes_newcomers = recovery.creates};
+}
+
+/// Each rank makes two passes a step, but for an epoch's last step, which is short. The optimizer has state,
+/// and no two steps have the same rate.
+TrainingConfig config_of(const Settings& settings) {
+  const Arena arena;
+  const std::size_t batch = 2 * static_cast<std::size_t>(settings.ranks);
+  TrainingConfig config{.model = settings.model,
+                        .synthetic_samples = batch * arena.steps_per_epoch - batch / 2,
+                        .epochs = 0,
+                        .steps = arena.steps,
+                        .batch = batch,
+                        .micro_batch = 1,
+                        .exact = true,
+                        .evaluate = false,
+                        .optimizer = {.weight_decay = 0.01, .clip_norm = 1},
+                        .schedule = {.name = "cosine", .warmup = 3}};
+  config.strategy.name = settings.strategy;
+  config.strategy.buckets.bytes = settings.model == "lenet" ? 64 << 10 : 512 << 10;
+  return config;
+}
+
+bool has_action(const Script& script, Action action) {
+  return std::ranges::count(script, action, &Fault::action) > 0;
+}
+
+TrainingJob job_of(const Settings& settings, const Options& options, const Arena& arena, const Round& round) {
+  const Script& script = round.logbook.script();
+  TrainingJob job{.config = config_of(settings), .ranks = settings.ranks, .options = options};
+  if (!options.timeout) {
+    const bool freezes = has_action(script, Action::freeze) || has_action(script, Action::wake);
+    job.options.timeout = !freezes        ? usual_timeout
+                          : arena.reforms ? timeout_for_freezes
+                                          : timeout_for_freezes_with_restarts;
+  }
+  job.time_limit = longest_round + 3 * std::ssize(script) * *job.options.timeout;
+  job.elastic = Elasticity{.replace = !arena.reforms || std::ranges::any_of(script, &Fault::awaits_newcomer),
+                           .kills_frozen = !has_action(script, Action::wake)};
+  job.config.history = round.folder;
+  if (arena.reforms) {
+    job.config.recovery.commit_interval = round.seed % 3 == 0 ? 3 : 1;
+    // A vendor's asynchronous calls have no milestone.
+    job.config.strategy.buckets.overlap = round.seed % 4 == 0 && find_method(options).plugin.empty();
+  } else {
+    job.config.recovery.checkpoints = round.folder + "/checkpoints";
+    job.config.recovery.checkpoint_every = 2 + static_cast<std::int64_t>(round.seed % 4);
+  }
+  return job;
+}
+
+std::string repeat_of(const Settings& settings, const Options& options, std::uint64_t seed) {
+  std::vector<std::string> words{"lockstep", "drill"};
+  const auto add = [&](const char* flag, const std::string& value, const std::string& usual = "") {
+    if (value != usual) words.insert(words.end(), {flag, value});
+  };
+  add("--method", options.method);
+  add("--plugin", options.plugin);
+  add("--library", options.library);
+  add("--timeout", options.timeout ? fmt::format("{}", options.timeout->count()) : "");
+  add("--ranks", std::to_string(settings.ranks));
+  add("--model", settings.model, Settings().model);
+  add("--strategy", settings.strategy, Settings().strategy);
+  add("--fault", text_of(settings.script));
+  add("--seed", std::to_string(seed));
+  add("--rounds", "1");
+  return shell_command(words);
+}
+
+}  // namespace
+
+void check_settings(const Settings& settings, const Recovery& recovery) {
+  require_replicated(settings.strategy, "a drill");
+  check_training(config_of(settings), settings.ranks);
+  check_script(settings.script, arena_of(settings, recovery));
+  if (settings.kills > 0 && !settings.script.empty() && !has_action(settings.script, Action::kill))
+    refuse("--kills needs a script that kills");
+}
+
+TrainingDrill::TrainingDrill(Settings settings, std::string folder)
+    : settings_(std::move(settings)), folder_(std::move(folder)) {}
+
+Tally TrainingDrill::run(const Options& options, const Recovery& recovery,
+                         const std::function<void(const Round&)>& on_round) {
+  const Arena arena = arena_of(settings_, recovery);
+  std::int64_t rounds = settings_.rounds;
+  if (rounds == 0 && settings_.kills == 0) rounds = settings_.script.empty() ? count_scenarios(arena) : 1;
+  Tally tally{.interrupted = !make_reference()};
+  while (!tally.interrupted && tally.failures < most_failed_rounds &&
+         (tally.rounds < rounds || tally.kills < settings_.kills)) {
+    const Round round = play(options, arena, tally.rounds + 1);
+    tally.interrupted = round.outcome.kind == Outcome::Kind::interrupted;
+    if (tally.interrupted) break;
+    tally.add(round);
+    on_round(round);
+    std::error_code error;
+    if (round.passed() && rounds != 1) std::filesystem::remove_all(round.folder, error);
+  }
+  return tally;
+}
+
+// One process, so that it owes nothing to the method.
+bool TrainingDrill::make_reference() {
+  if (!expected_digest_.empty()) return true;
+  TrainingJob job{.config = config_of(settings_), .ranks = 1, .options = {.method = "shm"}};
+  job.config.history = folder_ + "/undisturbed";
+  job.config.strategy.name = Settings().strategy;
+  job.time_limit = longest_round * settings_.ranks;
+  job.adjust = [](Job& launch, const Record& /*task*/) { launch.cluster = Cluster(); };
+  const auto [outcome, summary] = run_training(job, [](const Record& /*record*/) {});
+  if (outcome.kind == Outcome::Kind::interrupted) return false;
+  if (!summary) fail(ErrorCode::aborted, "the run without faults failed: {}", outcome.cause);
+  expected_digest_ = summary->text("weights_digest");
+  return true;
+}
+
+Round TrainingDrill::play(const Options& options, const Arena& arena, std::int64_t number) {
+  const std::uint64_t seed = settings_.seed + number - 1;
+  const Draw draw = settings_.script.empty() ? draw_script(seed, arena) : Draw{"scripted", settings_.script};
+  std::string name = fmt::format("{}-seed-{}", options.method, seed);
+  std::ranges::replace(name, ':', '-');
+  Round round{.logbook = Logbook(draw.script),
+              .number = number,
+              .method = options.method,
+              .ranks = settings_.ranks,
+              .seed = seed,
+              .scenario = std::string(draw.scenario),
+              .recovery = arena.reforms ? "in_place" : "restart",
+              .steps = arena.steps,
+              .repeat = repeat_of(settings_, options, seed),
+              .folder = folder_ + "/" + name,
+              .expected_digest = expected_digest_};
+  std::filesystem::create_directories(round.folder);
+  std::ofstream log(round.folder + "/output.log");
+  Director director(round.logbook);
+
+  TrainingJob training = job_of(settings_, options, arena, round);
+  training.on_notice = [&](std::string_view line) { log << line << std::endl; };
+  training.adjust = [&](Job& job, const Record& task) {
+    job.command = worker_command(settings_.worker, Record(task).set("drill", brief_for(draw.script, arena)));
+    job.cluster = Cluster();
+    job.on_line = [&](int worker, bool /*is_error*/, std::string_view line) {
+      log << (worker < 0 ? "" : fmt::format("[{}] ", worker)) << line << std::endl;
+    };
+    job.on_record = [&, pass_on = job.on_record](int worker, const Record& record) {
+      record.kind() == "cue" ? director.hear(Cue::from(record)) : pass_on(worker, record);
+    };
+  };
+  const auto [outcome, summary] = run_training(training, [](const Record& /*record*/) {});
+  round.outcome = outcome;
+  if (summary) round.digest = summary->text("weights_digest");
+  judge(round, {.reference = folder_ + "/undisturbed"});
+  return round;
+}
+
+void drill_worker(const Record& task) {
+  follow_script(task.object("drill"));
+  train_worker(task);
+}
+
+}  // namespace lockstep::drill

@@ -1,0 +1,54 @@
+// Drills on our own exact training job, which must end with the bits of a run that nothing disturbed.
+#pragma once
+
+#include "collectives/engines/methods.hpp"
+#include "models/training/run.hpp"
+#include "suites/checks/drill/round.hpp"
+
+namespace lockstep::drill {
+
+inline constexpr std::string_view worker_name = "drill";
+inline constexpr int most_ranks = 64;
+
+struct Settings {
+  int ranks = 4;
+  std::string model = "lenet";
+  std::string strategy = "allreduce";
+  /// Empty to draw each round's from its seed.
+  Script script;
+  /// The first round's; each further round takes the next.
+  std::uint64_t seed = 1;
+  /// On each method. Zero is one round of a script, or else one of each scenario.
+  std::int64_t rounds = 0;
+  /// Above zero, rounds go on until so many processes were killed.
+  std::int64_t kills = 0;
+  /// The program has a worker of this name that calls drill_worker().
+  std::string worker{worker_name};
+};
+
+/// Refuses settings that cannot be drilled on a method with this recovery.
+void check_settings(const Settings& settings, const Recovery& recovery);
+
+class TrainingDrill {
+ public:
+  /// The evidence goes under `folder`. Of several rounds, only those that fail keep theirs.
+  TrainingDrill(Settings settings, std::string folder);
+
+  /// Without a timeout in the options, a round that freezes a worker gets a short one.
+  Tally run(const Options& options, const Recovery& recovery,
+            const std::function<void(const Round&)>& on_round);
+
+ private:
+  /// False if it was interrupted.
+  bool make_reference();
+  Round play(const Options& options, const Arena& arena, std::int64_t number);
+
+  Settings settings_;
+  std::string folder_;
+  std::string expected_digest_;
+};
+
+/// train_worker(), under the task's script.
+void drill_worker(const Record& task);
+
+}  // namespace lockstep::drill

@@ -1,0 +1,13 @@
+// The body of the shards of the suite "drill".
+#pragma once
+
+#include <filesystem>
+
+#include "collectives/engines/methods.hpp"
+
+namespace lockstep::shards {
+
+/// Leaves the evidence of each round that fails in `folder`.
+void test_drills(const Method& method, const Availability& library, const std::filesystem::path& folder);
+
+}  // namespace lockstep::shards
