@@ -56,11 +56,13 @@ struct Header {
 
   /// How many different samples a whole epoch uses.
   std::optional<std::int64_t> epoch_samples;
-  /// How many repeats an epoch may hold, where a sampler pads it to a multiple of the ranks.
+  /// How many repeats an epoch's last step may hold, where a sampler pads it to a multiple of the ranks.
   std::int64_t epoch_padding = 0;
   /// A full window, as samples over all ranks, or as passes on each rank. An epoch's last may be short.
   std::optional<std::int64_t> window_samples;
   std::optional<std::int64_t> window_passes;
+  /// Where a schedule stands that may rest between updates, as one that advances by epoch does.
+  std::optional<std::int64_t> schedule_start;
 
   /// Before `first_step`, once the replicas were synchronised.
   State state;

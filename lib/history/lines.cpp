@@ -60,6 +60,7 @@ Record to_line(const Header& header) {
   if (header.epoch_padding != 0) line.set("epoch_padding", header.epoch_padding);
   set_if_given(line, "window_samples", header.window_samples);
   set_if_given(line, "window_passes", header.window_passes);
+  set_if_given(line, "schedule_start", header.schedule_start);
   set_state(line, header.state);
   return line;
 }
@@ -81,6 +82,7 @@ Header read_header(const Record& line) {
   header.epoch_padding = count_if_given(line, "epoch_padding", 0).value_or(0);
   header.window_samples = count_if_given(line, "window_samples", 1);
   header.window_passes = count_if_given(line, "window_passes", 1);
+  header.schedule_start = count_if_given(line, "schedule_start", 0);
   header.state = read_state(line);
   return header;
 }

@@ -34,14 +34,18 @@ add_executable(launched_rank launched_rank.cpp)
 target_link_libraries(launched_rank PRIVATE lockstep_collectives)
 set_target_properties(launched_rank PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-bin)
 
-# test_install.py builds the example outside the tree. This holds it to our warnings and linters.
+# test_install.py builds the examples outside the tree. This holds them to our warnings and linters.
 add_library(example_collectives OBJECT ${PROJECT_SOURCE_DIR}/examples/collectives/every_collective.cpp)
 target_link_libraries(example_collectives PRIVATE lockstep::collectives)
 target_compile_options(example_collectives PRIVATE -O0)
+add_library(example_recorder OBJECT ${PROJECT_SOURCE_DIR}/examples/recorder/recorded_fit.cpp)
+target_link_libraries(example_recorder PRIVATE lockstep::collectives)
+target_compile_options(example_recorder PRIVATE -O0)
 
 if(TARGET lockstep_models)
   add_subdirectory(pytorch)
 endif()
+add_subdirectory(frameworks)
 
 add_subdirectory(slurm)
 

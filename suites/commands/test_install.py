@@ -87,6 +87,15 @@ def test_the_outside_program_notices_wrong_results(installed, example):
     assert "all_reduce: WRONG" in installed(*command, env={"UNRELIABLE": "flip 1"}, status=1).stdout
 
 
+def test_an_outside_program_records_itself_for_the_audit(installed, prefix, tmp_path):
+    source = prefix / "share/doc/lockstep/examples/recorder"
+    configure_and_build(source, tmp_path / "build", f"-DCMAKE_PREFIX_PATH={prefix}")
+    for ranks, *arguments in [(1, "one"), (3, "three"), (3, "faulty", "apart")]:
+        installed("run", "--ranks", ranks, "--", "build/recorded_fit", *arguments)
+    assert "all 1000 samples in the 3 seen whole" in installed("audit", "three", "--reference", "one").stdout
+    assert "train apart" in installed("audit", "faulty", status=1).stdout
+
+
 def test_the_manuals_example_builds_with_pkg_config(installed, prefix, tmp_path):
     environment = {**os.environ, "PKG_CONFIG_PATH": str(prefix / LIBDIR / "pkgconfig")}
     flags = shlex.split(run("pkg-config", "--cflags", "--libs", "lockstep", env=environment))

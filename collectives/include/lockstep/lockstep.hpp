@@ -8,6 +8,7 @@
 #include <lockstep/error.hpp>
 #include <lockstep/fusion.hpp>
 #include <lockstep/options.hpp>
+#include <lockstep/recorder.hpp>
 #include <lockstep/reduction.hpp>
 #include <lockstep/sampler.hpp>
 #include <lockstep/store.hpp>

@@ -68,6 +68,8 @@ std::optional<std::string> telltale_factor(StepPair step, Figure figure) {
 
 std::string cause_of(StepPair step, double tolerance) {
   if (step.run.commit().skipped != step.reference.commit().skipped) {
+    if (missed_update(step.run.commit()))
+      return "a gradient was cleared without an update, as by a zero_grad() within the window";
     return "only one of the runs skipped this update; a non-finite gradient may have outlived its window";
   }
   if (departs(step, gradient, tolerance)) {
@@ -89,10 +91,18 @@ std::string cause_of(StepPair step, double tolerance) {
 
 }  // namespace
 
+bool differ_by_padding(StepPair step) {
+  const std::optional<Batch> ours = step.run.batch();
+  const std::optional<Batch> theirs = step.reference.batch();
+  if (!ours || !theirs || ours->size == theirs->size) return false;
+  return std::abs(ours->size - theirs->size) <=
+         std::max(step.run.job->epoch_padding, step.reference.job->epoch_padding);
+}
+
 std::optional<Finding> departure_of_inputs(StepPair step) {
   const std::optional<Batch> ours = step.run.batch();
   const std::optional<Batch> theirs = step.reference.batch();
-  if (ours && theirs && *ours != *theirs) {
+  if (ours && theirs && *ours != *theirs && !differ_by_padding(step)) {
     return Finding{
         step.run.step, std::nullopt,
         fmt::format("its {} are not the reference's {}", counted(ours->size, "sample"), theirs->size),

@@ -16,6 +16,9 @@ std::optional<Finding> departure_of_digests(StepPair step);
 /// The loss and the norms of gradient and update.
 std::optional<Finding> departure_of_figures(StepPair step, double tolerance);
 
+/// Whether the batches differ in size by no more than a sampler pads. Float runs rightly part there.
+bool differ_by_padding(StepPair step);
+
 bool share_weights(StepPair step);
 bool share_figures(StepPair step);
 

@@ -67,7 +67,10 @@ std::vector<Generation> surviving_generations(const std::string& folder) {
   std::vector<Generation> survivors;
   for (auto& [number, generation] : latest_first) {
     if (!survivors.empty()) {
-      if (generation.job.first_step >= survivors.back().job.first_step) continue;
+      if (generation.job.first_step >= survivors.back().job.first_step) {
+        ++survivors.back().replaced;
+        continue;
+      }
       generation.rolled_back_from = survivors.back().job.first_step;
     }
     survivors.push_back(std::move(generation));

@@ -16,6 +16,8 @@ struct Generation {
   std::map<int, std::string> files;
   /// From this step on, a later generation did the work again. Nothing for the last generation.
   std::optional<std::int64_t> rolled_back_from;
+  /// How many generations just before it were rolled back whole.
+  std::int64_t replaced = 0;
 };
 
 /// In order, without those that were rolled back whole. Empty if no file has a header.

@@ -24,7 +24,8 @@ std::optional<Moment> Lineage::next() {
 
 Moment Lineage::start(const Generation& generation) {
   const history::Header& job = generation.job;
-  Moment moment{.step = job.first_step - 1, .is_start = true, .job = &job};
+  Moment moment{
+      .step = job.first_step - 1, .is_start = true, .job = &job, .undone = std::exchange(undone_, {})};
   for (const auto& [rank, path] : generation.files) {
     history::Reader reader(path);
     history::Header header = reader.header().value_or(job);
@@ -60,8 +61,12 @@ std::optional<Moment> Lineage::next_step(const Generation& generation) {
     for (const Rank& rank : ranks_) {
       if (rank.next && (!step || rank.next->number < *step)) step = rank.next->number;
     }
-    if (!step || (generation.rolled_back_from && *step >= *generation.rolled_back_from)) return std::nullopt;
+    if (!step) return std::nullopt;
     Moment moment = take(generation, *step);
+    if (generation.rolled_back_from && *step >= *generation.rolled_back_from) {
+      undone_ = std::move(moment.work);
+      return std::nullopt;
+    }
     if (moment.replicas.empty() || *step < generation.job.first_step) continue;
     if (straggler_) findings_.miss(*std::exchange(straggler_, std::nullopt));
     reach(moment, last_step_ + 1);
@@ -87,7 +92,8 @@ void Lineage::note_absences(Moment& moment) {
   if (moment.replicas.size() == ranks_.size()) return;
   for (const Rank& rank : ranks_) {
     if (std::ranges::binary_search(moment.replicas, rank.number, {}, &Replica::rank)) continue;
-    if (!rank.next && rank.reader.finished()) {
+    // A script that exits to be restarted looks finished to its recorder.
+    if (!rank.next && rank.reader.finished() && started_ == generations_.size()) {
       moment.retired = moment.retired.value_or(rank.number);
     } else if (!straggler_) {
       straggler_ = {moment.step, rank.number, "its history lacks this step, which other ranks committed",
@@ -126,6 +132,8 @@ Verdict Lineage::evidence() const {
   std::string summary = fmt::format("steps {} to {} on {}", last_step_ - steps_ + 1, last_step_,
                                     counted(generations_.back().job.ranks, "rank"));
   if (generations_.size() > 1) summary += fmt::format(" at the end, in {} generations", generations_.size());
+  if (const std::int64_t replaced = generations_.front().replaced; replaced > 0)
+    summary += fmt::format("; it began anew after {}, not judged", counted(replaced, "earlier generation"));
   if (!finished_) summary += "; the job has not finished";
   return findings.or_else(Status::pass, summary);
 }

@@ -38,6 +38,7 @@ class Lineage {
   /// A commit missing from the last step. A rank that dies leaves one, so it counts only if more steps
   /// follow.
   std::optional<Finding> straggler_;
+  std::vector<Work> undone_;
   std::int64_t last_step_ = 0;
   std::int64_t steps_ = 0;
   bool finished_ = false;

@@ -11,12 +11,12 @@ namespace {
 
 using Digests = std::vector<history::Digest>;
 
-std::optional<std::string> first_not_in(const Digests& wanted, const Digests& held) {
+std::optional<std::string> first_not_in(const Digests& wanted, const Digests& held, bool if_listed = false) {
   std::unordered_map<std::string_view, std::string_view> values;
   for (const history::Digest& digest : held) values.emplace(digest.tensor, digest.value);
   for (const history::Digest& digest : wanted) {
     const auto found = values.find(digest.tensor);
-    if (found == values.end() || found->second != digest.value) return digest.tensor;
+    if (found == values.end() ? !if_listed : found->second != digest.value) return digest.tensor;
   }
   return std::nullopt;
 }
@@ -63,12 +63,20 @@ std::optional<std::string> first_difference(const Digests& a, const Digests& b) 
   return tensor ? tensor : first_not_in(b, a);
 }
 
+std::optional<std::string> first_change(const Digests& before, const Digests& after) {
+  return first_not_in(before, after, true);
+}
+
 std::optional<Difference> first_difference(const history::State& a, const history::State& b) {
   return compare_parts(a, b, false);
 }
 
 std::optional<Difference> first_shared_difference(const history::State& a, const history::State& b) {
   return compare_parts(a, b, true);
+}
+
+bool missed_update(const history::Commit& commit) {
+  return commit.skipped && std::isfinite(commit.gradient_norm.value_or(0));
 }
 
 bool differ(std::optional<double> a, std::optional<double> b, double tolerance) {

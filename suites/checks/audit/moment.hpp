@@ -57,6 +57,8 @@ struct Moment {
   std::vector<Replica> replicas;
   /// A rank that had declared itself finished before this step.
   std::optional<int> retired;
+  /// At a start, what the generation before had set out to do in the first step that was rolled back.
+  std::vector<Work> undone;
 };
 
 struct Difference {
@@ -68,9 +70,15 @@ struct Difference {
 /// The first tensor that differs or that only one side has. The order of the lists does not matter.
 std::optional<std::string> first_difference(const std::vector<history::Digest>& a,
                                             const std::vector<history::Digest>& b);
+/// The first tensor that both list, and that differs. A job may begin or cease to train a tensor.
+std::optional<std::string> first_change(const std::vector<history::Digest>& before,
+                                        const std::vector<history::Digest>& after);
 std::optional<Difference> first_difference(const history::State& a, const history::State& b);
 /// The same, over the parts that both sides recorded.
 std::optional<Difference> first_shared_difference(const history::State& a, const history::State& b);
+
+/// Whether the update was left out for another reason than a gradient that is not finite.
+bool missed_update(const history::Commit& commit);
 
 inline bool is_recorded(const history::State& state) { return state != history::State{}; }
 

@@ -33,7 +33,8 @@ class Reference final : public Check {
   void see(const Moment& moment) override {
     if (moment.is_start) {
       if (theirs_ && theirs_->is_start && moment.step == 0 && theirs_->step == 0) {
-        starts_apart_ = first_shared_difference(moment.commit().state, theirs_->commit().state).has_value();
+        starts_apart_ =
+            first_change(moment.commit().state.weights, theirs_->commit().state.weights).has_value();
       }
       return;
     }
@@ -78,7 +79,10 @@ class Reference final : public Check {
     exact_ = step.run.job->exact && step.reference.job->exact;
     ++shared_;
     if (std::optional<Finding> finding = departure_of_inputs(step)) return findings.fail(std::move(*finding));
-    const bool early = limit_ > 0 || shared_ <= Settings::default_float_steps;
+    parted_ = parted_ || (!exact_ && differ_by_padding(step));
+    // A loss scaler often begins with some overflows, which say nothing of the gradient.
+    if (!exact_ && step.run.commit().skipped && step.reference.commit().skipped) return;
+    const bool early = !parted_ && (limit_ > 0 || ++updates_ <= Settings::default_float_steps);
     if (exact_ ? !share_weights(step) : !(early && share_figures(step))) return;
     ++judged_;
     std::optional<Finding> finding =
@@ -97,6 +101,8 @@ class Reference final : public Check {
   /// Steps that both runs have, and those of them whose results were compared.
   std::int64_t shared_ = 0;
   std::int64_t judged_ = 0;
+  std::int64_t updates_ = 0;
+  bool parted_ = false;
   std::int64_t last_step_ = 0;
   std::int64_t their_last_step_ = 0;
 };

@@ -49,7 +49,8 @@ class Replicas final : public Check {
 
  private:
   [[nodiscard]] bool stood_still(const Replica& replica) const {
-    return !agreed_weights_.empty() && !first_difference(replica.commit.state.weights, agreed_weights_);
+    if (missed_update(replica.commit)) return true;
+    return !agreed_weights_.empty() && !first_change(agreed_weights_, replica.commit.state.weights);
   }
 
   /// The largest group is taken to be right. Between equals, one whose weights moved; then the lowest rank's.
@@ -76,7 +77,8 @@ class Replicas final : public Check {
 
   static const char* cause_at_start(const Moment& moment, const Difference& difference) {
     if (difference.part == "optimizer") return "the optimizer's state was not synchronised with the weights";
-    if (moment.step == 0) return "the replicas were not initialised from rank 0";
+    if (moment.step == 0)
+      return "the replicas were never synchronised: they were not initialised from rank 0";
     return "the state was not synchronised after the reset";
   }
 
@@ -84,13 +86,16 @@ class Replicas final : public Check {
                                           const Difference& difference) const {
     const history::Commit& a = right.commit;
     const history::Commit& b = odd.commit;
+    constexpr const char* missed = "this rank missed the optimizer step, as one that had no batch may";
+    if (missed_update(b) && !a.skipped) return missed;
     if (a.skipped != b.skipped) return "some ranks skipped the update and others applied it";
     if (difference.part == "buffers")
       return "buffers, such as BatchNorm's running statistics, are not synchronised";
     if (difference.part == "optimizer") return "the optimizer's state is not synchronised";
-    if (stood_still(odd)) return "this rank missed the optimizer step, as one that had no batch may";
+    if (stood_still(odd)) return missed;
     if (differ(a.gradient_norm, b.gradient_norm)) {
-      return "the gradients were not reduced, or not all of them, so the replicas train apart";
+      return "the gradients were not reduced, or not all of them, so the replicas train apart: a model or "
+             "optimizer that was never wrapped, or an update under no_sync";
     }
     if (differ(a.rate, b.rate)) return "the ranks used different learning rates";
     if (!a.gradient_norm || !b.gradient_norm) return "the gradients were not reduced, or the updates differ";

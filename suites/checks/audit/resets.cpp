@@ -14,8 +14,10 @@ class Resets final : public Check {
     if (moment.is_start && std::exchange(started_, true)) {
       ++resets_;
       if (!moment.after_gap && is_recorded(left_) && is_recorded(moment.commit().state)) compare(moment);
+      if (!moment.after_gap && !is_recorded(left_)) look_for_optimizer(moment);
     }
     left_ = moment.commit().state;
+    if (is_recorded(left_)) optimizer_tensor_ = left_.optimizer.empty() ? "" : left_.optimizer.front().tensor;
   }
 
   Verdict conclude() override {
@@ -32,15 +34,30 @@ class Resets final : public Check {
     for (const Replica& replica : moment.replicas) {
       if (!is_recorded(replica.commit.state)) continue;
       const std::optional<Difference> difference = what_changed(replica.commit.state);
-      if (!difference) continue;
-      findings.fail({moment.step + 1, replica.rank,
-                     fmt::format("generation {} starts here, without the {} that step {} left",
-                                 moment.job->generation, difference->part, moment.step),
-                     cause_of(*difference), difference->tensor});
+      if (difference) report(moment, replica, *difference);
     }
   }
 
-  [[nodiscard]] std::optional<Difference> what_changed(const history::State& state) const {
+  /// After a step without digests, only a state that has gone altogether shows.
+  void look_for_optimizer(const Moment& moment) {
+    for (const Replica& replica : moment.replicas) {
+      const history::State& state = replica.commit.state;
+      if (is_recorded(state) && state.optimizer.empty() && !optimizer_tensor_.empty())
+        report(moment, replica, {"optimizer", optimizer_tensor_});
+    }
+  }
+
+  void report(const Moment& moment, const Replica& replica, const Difference& difference) {
+    findings.fail({moment.step + 1, replica.rank,
+                   fmt::format("generation {} starts here, without the {} that step {} left",
+                               moment.job->generation, difference.part, moment.step),
+                   cause_of(difference), difference.tensor});
+  }
+
+  [[nodiscard]] std::optional<Difference> what_changed(history::State state) const {
+    // A start may also list the weights that are not trained.
+    if (auto tensor = first_change(left_.weights, state.weights)) return Difference{"weights", *tensor};
+    state.weights.clear();
     if (auto difference = first_shared_difference(left_, state)) return difference;
     // Most optimizers make their state at their first step, so a new one has no digests at all.
     if (left_.optimizer.empty() || !state.optimizer.empty()) return std::nullopt;
@@ -55,6 +72,8 @@ class Resets final : public Check {
   }
 
   history::State left_;
+  /// One that the optimizer held when digests were last taken.
+  std::string optimizer_tensor_;
   bool started_ = false;
   std::int64_t resets_ = 0;
   std::int64_t compared_ = 0;

@@ -2,44 +2,25 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <bitset>
-#include <map>
 
-#include "suites/checks/audit/check.hpp"
+#include "suites/checks/audit/lost_samples.hpp"
 
 namespace lockstep::audit {
 namespace {
 
-/// A bit for each sample of the data set, however many steps there are.
-class SampleSet {
- public:
-  /// False if it was there already.
-  bool insert(std::int64_t sample) {
-    auto bit = pages_[sample / page][sample % page];
-    if (bit) return false;
-    bit = true;
-    ++size_;
-    return true;
-  }
-
-  [[nodiscard]] std::int64_t size() const { return size_; }
-
- private:
-  static constexpr std::int64_t page = 4096;
-  std::map<std::int64_t, std::bitset<page>> pages_;
-  std::int64_t size_ = 0;
-};
-
-struct Epoch {
-  std::int64_t number = 0;
-  /// Whether all its steps so far were seen on all ranks.
-  bool whole = true;
-  std::int64_t last_step = 0;
-  std::int64_t repeats = 0;
-  bool had_reset = false;
-  /// By the job's own word.
-  bool ended = false;
-  SampleSet used;
+/// An epoch's first repeat. What follows tells whether it was padding, and if not, its cause.
+struct Repeat {
+  std::int64_t step = 0;
+  int rank = 0;
+  std::int64_t sample = 0;
+  /// How many different samples the epoch had used.
+  std::int64_t used = 0;
+  /// Whether another rank had the sample in the same step.
+  bool shared = false;
+  bool after_reset = false;
+  /// With those that followed.
+  std::int64_t count = 0;
+  bool is_padding = true;
 };
 
 struct Use {
@@ -67,6 +48,7 @@ class Samples final : public Check {
     if (moment.is_start) {
       just_reset_ = moment.step > 0;
       epoch_.had_reset = epoch_.had_reset || just_reset_;
+      if (started_) lost_.see_reset(moment, epoch_);
       return;
     }
     const std::vector<Use> uses = uses_in(moment);
@@ -77,6 +59,7 @@ class Samples final : public Check {
       if (!started_ || use.epoch != epoch_.number) begin_epoch(moment, use);
       count(moment, use, uses);
     }
+    lost_.see_step(moment);
     epoch_.ended = moment.commit().ends_epoch;
     lost_track_ = !known;
     just_reset_ = false;
@@ -84,14 +67,23 @@ class Samples final : public Check {
 
   Verdict conclude() override {
     if (!started_) return Findings().or_else(Status::skip, "no samples with their epoch were recorded");
-    if (epoch_.ended || epoch_.used.size() == expected_) end_epoch();
+    const std::int64_t usual = expected_.value_or(lost_.usual_size());
+    epoch_.ended =
+        epoch_.ended || epoch_.used.size() == expected_ || (epoch_.had_reset && lost_.at_the_usual_end());
+    end_epoch();
+    if (std::optional<Finding> finding = lost_.finding()) findings.fail(std::move(*finding));
     std::string summary = fmt::format("no repeats in {}", counted(epochs_, "epoch"));
+    if (padding_ > 0) summary += fmt::format(" but for {} of padding", counted(padding_, "sample"));
     if (!expected_) {
-      summary += "; not checked for losses, as an epoch's size was not recorded";
+      summary += "; an epoch's size was not recorded, so losses show only where a restart caused them";
     } else if (whole_epochs_ > 0) {
       summary += fmt::format(", and all {} samples in the {} seen whole", *expected_, whole_epochs_);
     } else {
       summary += "; none was seen whole, so not checked for losses";
+    }
+    if (!epoch_.ended && epoch_.had_reset && epoch_.used.size() < usual) {
+      summary += fmt::format(". The last has {} of {} samples, and is taken to be unfinished",
+                             epoch_.used.size(), usual);
     }
     return findings.or_else(Status::pass, summary);
   }
@@ -108,6 +100,8 @@ class Samples final : public Check {
     std::ranges::sort(listed);
     for (const Work& work : moment.work) {
       if (std::ranges::binary_search(listed, work.rank)) continue;
+      const bool idle = !work.intents.empty() && work.passes() == 0;
+      if (idle || (uses.empty() && moment.commit().skipped && !started_)) continue;
       findings.miss({moment.step, work.rank, "it lists no samples, and the job does elsewhere",
                      "this rank does not record its samples; one that has none records an empty list"});
       return false;
@@ -122,6 +116,7 @@ class Samples final : public Check {
            fmt::format("it is back in epoch {}, after epoch {}", use.epoch, epoch_.number),
            just_reset_ ? "the epoch was not restored at the restart" : "the ranks are in different epochs"});
     }
+    epoch_.ended = true;
     if (started_) end_epoch();
     if (started_ && !lost_track_ && use.epoch > epoch_.number + 1) {
       findings.fail({moment.step, use.rank,
@@ -134,7 +129,11 @@ class Samples final : public Check {
   }
 
   void end_epoch() {
-    if (!epoch_.whole || !expected_) return;
+    if (repeat_ && !repeat_->is_padding) report(*repeat_);
+    if (repeat_) padding_ += repeat_->count;
+    repeat_.reset();
+    lost_.see_epoch(epoch_);
+    if (!epoch_.whole || !epoch_.ended || !expected_) return;
     ++whole_epochs_;
     if (epoch_.used.size() == *expected_) return;
     findings.fail({epoch_.last_step, std::nullopt,
@@ -148,10 +147,13 @@ class Samples final : public Check {
     expected_ = moment.job->epoch_samples;
     epoch_.last_step = moment.step;
     for (const std::int64_t sample : *use.samples) {
-      if (epoch_.used.insert(sample) || ++epoch_.repeats <= moment.job->epoch_padding) continue;
-      return findings.fail({moment.step, use.rank,
-                            fmt::format("sample {} is used again in epoch {}", sample, use.epoch),
-                            cause_of_repeat(sample, use, uses)});
+      if (!epoch_.used.insert(sample)) note_repeat(moment, sample, use, uses);
+    }
+    if (repeat_) {
+      repeat_->is_padding = repeat_->step == moment.step && repeat_->count <= moment.job->epoch_padding;
+      const bool may_be_whole_epoch =
+          repeat_->after_reset && !expected_ && epoch_.used.size() == repeat_->used;
+      if (!repeat_->is_padding && !may_be_whole_epoch) return report(*repeat_);
     }
     if (expected_ && epoch_.used.size() > *expected_) {
       findings.fail({moment.step, use.rank,
@@ -160,21 +162,46 @@ class Samples final : public Check {
     }
   }
 
-  [[nodiscard]] const char* cause_of_repeat(std::int64_t sample, const Use& use,
-                                            const std::vector<Use>& uses) const {
-    const bool shared = std::ranges::any_of(uses, [&](const Use& other) {
-      return other.rank != use.rank && std::ranges::find(*other.samples, sample) != other.samples->end();
-    });
-    if (shared) return "the data is not divided among the ranks";
-    if (epoch_.used.size() == expected_) {
-      return just_reset_ ? "the epoch was committed before it was incremented, so the restart repeats it"
-                         : "the epoch was not incremented, or the sampler pads it and that was not recorded";
+  void note_repeat(const Moment& moment, std::int64_t sample, const Use& use, const std::vector<Use>& uses) {
+    // An epoch that is run again had its padding, and that was no fault.
+    const bool runs_again = just_reset_ || epoch_.used.size() == expected_;
+    if (!repeat_ || (repeat_->is_padding && repeat_->step < moment.step && runs_again)) {
+      const bool shared = std::ranges::any_of(uses, [&](const Use& other) {
+        return other.rank != use.rank && std::ranges::find(*other.samples, sample) != other.samples->end();
+      });
+      repeat_ = {moment.step, use.rank, sample, epoch_.used.size(), shared, just_reset_};
+    }
+    ++repeat_->count;
+  }
+
+  void report(const Repeat& repeat) {
+    findings.fail({repeat.step, repeat.rank,
+                   fmt::format("sample {} is used again in epoch {}", repeat.sample, epoch_.number),
+                   cause_of(repeat)});
+  }
+
+  [[nodiscard]] bool epoch_was_complete(const Repeat& repeat) const {
+    if (expected_) return repeat.used == *expected_;
+    if (lost_.usual_size() > 0) return repeat.used >= lost_.usual_size();
+    return epoch_.used.size() == repeat.used && (epoch_.ended || repeat.count >= repeat.used) &&
+           repeat.after_reset;
+  }
+
+  [[nodiscard]] const char* cause_of(const Repeat& repeat) const {
+    if (repeat.shared) return "the data is not divided among the ranks";
+    if (epoch_was_complete(repeat)) {
+      return repeat.after_reset
+                 ? "the epoch was committed before it was incremented, so the restart repeats it"
+                 : "the epoch was not incremented, or the sampler pads it and that was not recorded";
     }
     if (epoch_.had_reset) return "the position in the data was not restored at the restart";
     return "a batch was replayed, or the ranks shuffle with different seeds";
   }
 
   Epoch epoch_;
+  std::optional<Repeat> repeat_;
+  LostSamples lost_;
+  std::int64_t padding_ = 0;
   bool started_ = false;
   /// Whether samples may have gone unseen since the last step that was known in full.
   bool lost_track_ = false;

@@ -12,6 +12,9 @@ class Schedule final : public Check {
     if (moment.after_gap) due_.reset();
     if (moment.is_start) {
       just_reset_ = moment.step > 0;
+      const std::optional<std::int64_t> start = moment.job->schedule_start;
+      may_rest_ = may_rest_ || start;
+      if (start && !just_reset_) due_ = {*start, *start};
       return;
     }
     const history::Commit& first = moment.commit();
@@ -21,16 +24,19 @@ class Schedule final : public Check {
     }
     if (first.rate && moment.job->ranks > 1) ++rates_;
     if (first.schedule) ++positions_;
+    if (first.schedule && due_ && *first.schedule < due_->most) ++rests_;
     due_.reset();
     // Frameworks differ on whether a skipped update counts.
-    if (first.schedule) due_ = {*first.schedule + (first.skipped ? 0 : 1), *first.schedule + 1};
+    if (first.schedule) due_ = {*first.schedule + (first.skipped || may_rest_ ? 0 : 1), *first.schedule + 1};
     just_reset_ = false;
   }
 
   Verdict conclude() override {
-    if (positions_ > 0)
-      return findings.or_else(Status::pass,
-                              fmt::format("one advance an update, over {}", counted(positions_, "step")));
+    if (positions_ > 0) {
+      return findings.or_else(
+          Status::pass, fmt::format("{}one advance an update, over {}",
+                                    may_rest_ && rests_ > 0 ? "at most " : "", counted(positions_, "step")));
+    }
     if (rates_ == 0)
       return findings.or_else(Status::skip,
                               "the schedule's position was not recorded, nor several ranks' rates");
@@ -48,10 +54,12 @@ class Schedule final : public Check {
   void check_position(const Moment& moment, const Replica& replica) {
     const std::optional<std::int64_t> position = replica.commit.schedule;
     if (!position || !due_ || (*position >= due_->least && *position <= due_->most)) return;
-    findings.fail(
-        {moment.step, replica.rank,
-         fmt::format("the schedule has advanced {}, not {}", counted(*position, "time"), due_->least),
-         cause_of(moment, *position > due_->most)});
+    // A script may wind its schedule back on purpose.
+    if (may_rest_ && !just_reset_ && *position < due_->least) return;
+    findings.fail({moment.step, replica.rank,
+                   fmt::format("the schedule has advanced {}, not {}", counted(*position, "time"),
+                               may_rest_ && *position > due_->most ? due_->most : due_->least),
+                   cause_of(moment, *position > due_->most)});
   }
 
   [[nodiscard]] const char* cause_of(const Moment& moment, bool ahead) const {
@@ -73,6 +81,8 @@ class Schedule final : public Check {
 
   std::optional<Due> due_ = Due{};
   bool just_reset_ = false;
+  bool may_rest_ = false;
+  std::int64_t rests_ = 0;
   std::int64_t positions_ = 0;
   std::int64_t rates_ = 0;
 };

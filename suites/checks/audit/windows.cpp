@@ -14,6 +14,7 @@ namespace {
 constexpr std::int64_t most_skips_in_a_row = 50;
 
 constexpr const char* updates_per_pass = "an update is applied after every pass, not once a window";
+constexpr const char* missed_step = "this rank missed the optimizer step, as one that had no batch may";
 constexpr const char* stale_window =
     "passes of an earlier window were kept, as over an epoch's end or a reset";
 
@@ -22,7 +23,7 @@ std::optional<std::pair<std::int64_t, std::int64_t>> epochs_of(const Moment& mom
   std::optional<std::pair<std::int64_t, std::int64_t>> epochs;
   for (const Work& work : moment.work) {
     for (const history::Intent& intent : work.intents) {
-      if (!intent.epoch) continue;
+      if (!intent.epoch || (intent.samples && intent.samples->empty())) continue;
       const auto [first, last] = epochs.value_or(std::pair(*intent.epoch, *intent.epoch));
       epochs = {std::min(first, *intent.epoch), std::max(last, *intent.epoch)};
     }
@@ -45,6 +46,7 @@ class Windows final : public Check {
                        "it finished without this update, which other ranks applied",
                        "the ranks hold different numbers of batches, or this one missed an optimizer step"});
       }
+      check_misses(moment);
       for (const Replica& replica : moment.replicas) check_update(moment, replica);
       updates_ = moment.commit().updates;
       counts_updates_ = counts_updates_ || updates_;
@@ -71,6 +73,15 @@ class Windows final : public Check {
     std::optional<std::int64_t> epoch;
   };
 
+  void check_misses(const Moment& moment) {
+    if (std::ranges::all_of(moment.replicas, [](const Replica& r) { return r.commit.skipped; })) return;
+    for (const Replica& replica : moment.replicas) {
+      if (!missed_update(replica.commit)) continue;
+      findings.fail(
+          {moment.step, replica.rank, "it left out an update that other ranks applied", missed_step});
+    }
+  }
+
   void check_update(const Moment& moment, const Replica& replica) {
     const history::Commit& commit = replica.commit;
     const auto fail = [&](std::string message, const char* cause, std::string tensor = {}) {
@@ -88,7 +99,7 @@ class Windows final : public Check {
            "nothing skips the update after an overflow, or training diverged");
     }
     if (commit.skipped && !weights_.empty() && !commit.state.weights.empty()) {
-      if (const auto tensor = first_difference(weights_, commit.state.weights)) {
+      if (const auto tensor = first_change(weights_, commit.state.weights)) {
         fail("the weights moved in a skipped step", "momentum or weight decay is applied in a skipped step",
              *tensor);
       }
@@ -102,9 +113,7 @@ class Windows final : public Check {
     if (applied < 0)
       fail(fmt::format("its count of updates fell from {} to {}", *updates_, *commit.updates),
            "the optimizer was made anew, as at a reset");
-    if (applied < due)
-      fail("it applied no update in this window",
-           "this rank missed the optimizer step, as one that had no batch may");
+    if (applied < due) fail("it applied no update in this window", missed_step);
   }
 
   void count_skips(const Moment& moment) {
@@ -150,7 +159,8 @@ class Windows final : public Check {
     const std::optional<ShortWindow> before = std::exchange(short_window_, std::nullopt);
     if (before && epochs && before->epoch == epochs->first) findings.fail(before->finding);
     const std::optional<std::string> shortfall = measure(moment);
-    if (!shortfall) return;
+    // A job may give a window up at the pass that overflows.
+    if (!shortfall || moment.commit().skipped) return;
     if (before && !epochs) findings.fail(before->finding);
     short_window_ = {
         {moment.step, std::nullopt, *shortfall + ", and does not end an epoch",

@@ -1,0 +1,43 @@
+"""Digests of a job's state, whichever framework holds it."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
+
+from lockstep.recording.guard import Guard
+
+Tensor = TypeVar("Tensor")
+
+MARKED_TENSORS = 8
+MARKED_ELEMENTS = 512
+
+
+def digest(data: Any) -> str:
+    """Of a contiguous buffer. SHA-1 is the standard library's fastest hash, as CPUs have it built in."""
+    return hashlib.sha1(data, usedforsecurity=False).hexdigest()[:16]
+
+
+def digests_of(tensors: Mapping[str, Any], read: Callable[[Any], Any], guard: Guard) -> dict[str, str]:
+    """`read` gives a tensor's bytes. One that it cannot read is left out."""
+    digests = {}
+    for name, tensor in tensors.items():
+        try:
+            digests[name] = digest(read(tensor))
+        except Exception as error:
+            guard.warn("what cannot be read is left out", f"{name}: {error}")
+    return digests
+
+
+def spread(items: Sequence[Tensor], most: int) -> list[Tensor]:
+    """Evenly, with the first and the last."""
+    if len(items) <= most:
+        return list(items)
+    return [items[i * (len(items) - 1) // (most - 1)] for i in range(most)]
+
+
+def mark_of(weights: Mapping[str, Any], excerpt: Callable[[Any], Any], guard: Guard) -> str:
+    """A digest that is cheap enough for every step. `excerpt` gives about MARKED_ELEMENTS of a tensor."""
+    marked = dict(spread(list(weights.items()), MARKED_TENSORS))
+    return digest("".join(digests_of(marked, excerpt, guard).values()).encode())

@@ -1,0 +1,31 @@
+"""Keeps a recorder's troubles away from the job."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+from collections.abc import Iterator
+
+
+class Guard:
+    """Warns through `logging`, since a job may turn Python's warnings into errors."""
+
+    def __init__(self, folder: str) -> None:
+        self.stopped = False
+        self._folder = folder
+        self._said: set[str] = set()
+
+    def warn(self, topic: str, detail: object = None) -> None:
+        """Once for each topic."""
+        if topic not in self._said:
+            self._said.add(topic)
+            text = topic if detail is None else f"{topic}: {detail}"
+            logging.getLogger("lockstep").warning("lockstep: %s: %s", self._folder, text)
+
+    @contextlib.contextmanager
+    def stopping_on_error(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self.stopped = True
+            self.warn("recording stops here, and the job goes on", f"{type(error).__name__}: {error}")

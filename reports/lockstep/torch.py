@@ -1,0 +1,211 @@
+"""Records a PyTorch job, alone or under DistributedDataParallel or Horovod, for `lockstep audit`.
+
+    recorder = record(model, optimizer, "DIR")  # follows every optimizer.step()
+    recorder.samples(indices, epoch=epoch)      # optional; before each backward pass
+
+The manual is docs/recorders.md.
+"""
+
+from __future__ import annotations
+
+import functools
+import os
+import types
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from lockstep.recording import companions
+from lockstep.recording.journal import Journal, Settings
+from lockstep.recording.passes import PassWatcher
+from lockstep.recording.tensors import Replica, norm_of
+from lockstep.recording.world import current_world
+
+__all__ = ["Recorder", "record"]
+
+
+def record(
+    model: torch.nn.Module,
+    optimizer: torch.optim.Optimizer,
+    folder: str | os.PathLike[str],
+    *,
+    every: int = 1,
+    passes: int | None = None,
+    epoch_samples: int | None = None,
+    epoch_padding: int | None = None,
+    schedule: bool = True,
+    generation: int | None = None,
+    first_step: int | None = None,
+) -> Recorder:
+    """Follows every `optimizer.step()` from now on. Call it on every rank, with the same arguments.
+
+    Only this call raises, for a wrong argument. Later trouble is logged, and the job goes on.
+
+    every: takes digests at every n-th step only.
+    passes: the backward passes of a full window; by default Horovod's `backward_passes_per_step`.
+    epoch_samples: how many different samples a whole epoch uses, over all ranks.
+    epoch_padding: how many repeats an epoch's last step may hold; by default one less than the ranks.
+    schedule: False for a scheduler that is meant to advance several times an update.
+    generation, first_step: for a restart on hosts that cannot see the earlier histories.
+    """
+    if not isinstance(model, torch.nn.Module) or not isinstance(optimizer, torch.optim.Optimizer):
+        given = f"{type(model).__name__} and {type(optimizer).__name__}"
+        raise TypeError(f"record() takes a torch.nn.Module and a torch.optim.Optimizer, not {given}")
+    settings = Settings(every, passes, epoch_samples, epoch_padding, generation, first_step)
+    return Recorder(model, optimizer, Journal(folder, settings), schedule)
+
+
+class Recorder:
+    """Made by `record`. It goes on for as long as its optimizer lives, whether or not you keep it."""
+
+    def __init__(
+        self, model: torch.nn.Module, optimizer: torch.optim.Optimizer, journal: Journal, schedule: bool
+    ) -> None:
+        self._optimizer = optimizer
+        self._journal = journal
+        self._guard = journal.guard
+        self._replica = Replica(model, optimizer, self._guard)
+        self._watcher = PassWatcher(self._on_pass, self._skip, self._guard)
+        self._follows_schedule = schedule
+        self._scheduler: Any = None
+        self._elastic_states: list[Any] = []
+        self._setting: dict[str, Any] = {}  # The rate and the schedule's position, as last seen.
+        self._weights_before: list[torch.Tensor] = []
+        self._stepping = False
+        self._cleared = False  # Whether zero_grad() has run since the last step.
+        with self._guard.stopping_on_error():
+            if earlier := vars(optimizer).get("_lockstep_recorder"):
+                earlier._stop(finished=False)
+            else:
+                _intercept(optimizer, "step", Recorder._step)
+                _intercept(optimizer, "zero_grad", Recorder._zero_grad)
+            vars(optimizer)["_lockstep_recorder"] = self
+            self._watcher.watch(self._replica.trained())
+
+    def samples(self, indices: Any, epoch: int | None = None) -> None:
+        """The indices in the data set of this rank's samples in the next backward pass."""
+        self._journal.samples(indices, epoch)
+
+    def reset(self) -> None:
+        """Call it on every rank that goes back to an earlier state without a new process.
+
+        Horovod's elastic state does so by itself.
+        """
+        with self._guard.stopping_on_error():
+            self._journal.leave()
+            self._watcher.end_window()
+
+    def close(self) -> None:
+        """Says that this rank has run all its steps. The end of the script does the same."""
+        self._stop(finished=True)
+
+    def _stop(self, finished: bool) -> None:
+        self._journal.close(finished)
+        self._watcher.remove()
+
+    def _begin(self) -> None:
+        """As late as can be, when the script has loaded its checkpoint and synchronised its replicas."""
+        if self._journal.world:
+            return
+        if self._follows_schedule:
+            self._scheduler = companions.scheduler_of(self._optimizer)
+        for state in companions.elastic_states():
+            if state not in self._elastic_states:
+                state.register_reset_callbacks([self.reset])
+                self._elastic_states.append(state)
+        horovods = getattr(self._optimizer, "backward_passes_per_step", 1)
+        self._journal.begin(
+            current_world(),
+            self._replica.state(with_frozen=True),
+            window_passes=self._journal.settings.passes or (horovods if horovods > 1 else None),
+            schedule_start=companions.position_of(self._scheduler),
+        )
+
+    def _note_setting(self) -> None:
+        self._setting = {"rate": self._replica.rate(), "schedule": companions.position_of(self._scheduler)}
+
+    def _on_pass(self) -> None:
+        self._begin()
+        self._journal.announce(passes=1)
+        self._note_setting()
+
+    def _zero_grad(self, zero_grad: Callable[[], Any]) -> Any:
+        """A skipped update shows only here: neither GradScaler nor a script calls step() for it."""
+        with self._guard.stopping_on_error():
+            if self._watcher.passes > 0:
+                self._skip()
+            elif self._cleared and self._journal.world and norm_of(self._replica.gradients()):
+                # Without a pass of its own, this rank was given the others' gradient.
+                self._note_setting()
+                self._skip()
+            self._cleared = True
+        return zero_grad()
+
+    def _skip(self) -> None:
+        if not self._stepping:  # A closure may start afresh several times in one step.
+            self._commit(skipped=True)
+
+    def _step(self, step: Callable[[], Any]) -> Any:
+        if self._stepping:
+            return step()
+        with self._guard.stopping_on_error():
+            self._before_step()
+        self._stepping = True
+        try:
+            result = step()
+        finally:
+            self._stepping = False
+        if not self._guard.stopped:
+            with self._guard.stopping_on_error():
+                self._after_step()
+        return result
+
+    def _before_step(self) -> None:
+        if not self._only_makes_state():
+            self._begin()
+        self._note_setting()
+        if self._journal.detailed:
+            self._weights_before = [weight.detach().to("cpu", copy=True) for weight in self._replica.trained()]
+
+    def _only_makes_state(self) -> bool:
+        """Horovod and torch.distributed.checkpoint step on zeros, to have a state that they can load into."""
+        if self._journal.world or self._journal.has_batch:
+            return False
+        return norm_of(self._replica.gradients()) == 0 and not self._optimizer.state
+
+    def _after_step(self) -> None:
+        if not self._journal.world:
+            return
+        if self._journal.has_batch:
+            self._journal.announce(passes=0)
+        if self._watcher.passes == 0:  # The weights that it watches may have been frozen since.
+            self._watcher.watch(self._replica.trained())
+        # GradScaler leaves it to a fused optimizer to skip.
+        skipped = bool(getattr(self._optimizer, "found_inf", False))
+        before, self._weights_before = self._weights_before, []
+        moves = (now.detach().cpu() - then for now, then in zip(self._replica.trained(), before))  # noqa: B905
+        self._commit(skipped, update_norm=None if skipped else norm_of(moves))
+        self._cleared = False
+
+    def _commit(self, skipped: bool, **fields: Any) -> None:
+        sampled = self._journal.sampled
+        if sampled or skipped:
+            fields["gradient_norm"] = norm_of(self._replica.gradients())
+        state = self._replica.state() if sampled else self._replica.mark()
+        self._journal.commit(skipped, **self._setting, **fields, **state)
+        self._watcher.end_window()
+
+
+def _intercept(optimizer: torch.optim.Optimizer, name: str, around: Callable[..., Any]) -> None:
+    """PyTorch's step hooks would not do: under Horovod they run twice, and zero_grad() has none."""
+    inner = getattr(optimizer, name)
+
+    @functools.wraps(inner)
+    def method(self: Any, *arguments: Any, **keywords: Any) -> Any:
+        recorder = vars(self)["_lockstep_recorder"]
+        call = functools.partial(inner, *arguments, **keywords)
+        return call() if recorder._guard.stopped else around(recorder, call)
+
+    # A scheduler that is made later expects a bound method.
+    setattr(optimizer, name, types.MethodType(method, optimizer))
