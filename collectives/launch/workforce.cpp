@@ -93,8 +93,9 @@ void Workforce::set_hosts(const std::vector<HostSlots>& hosts) {
       return known.kind != Post::Kind::joined && known.host.name == host.name;
     });
     if (post == posts_.end()) {
-      post = posts_.insert(
-          post, {{host.name, 0}, job_.cluster->is_local(host) ? Post::Kind::local : Post::Kind::summoned});
+      const HostSlots empty{host.name, 0};
+      post = posts_.insert(post,
+                           {empty, job_.cluster->is_local(host) ? Post::Kind::local : Post::Kind::summoned});
     }
     if (post->host.slots == host.slots) continue;
     venue_.say(fmt::format("{} goes from {} to {} slots", host.name, post->host.slots, host.slots));

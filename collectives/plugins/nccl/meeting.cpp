@@ -56,7 +56,7 @@ std::string application(int fixed) {
   }
   std::string text = host_name() + "\n" + std::to_string(fixed);
   for (int ordinal = 0; ordinal < count; ++ordinal) {
-    text += " " + identity_of(ordinal) + " " + std::to_string(capability_of(ordinal));
+    text.append(" ").append(identity_of(ordinal)).append(" ").append(std::to_string(capability_of(ordinal)));
   }
   return text;
 }

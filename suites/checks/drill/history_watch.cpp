@@ -89,7 +89,7 @@ std::optional<std::int64_t> HistoryWatch::read_line(std::string line) {
   // Python writes these, which are no JSON, in fields that are of no interest here.
   for (const std::string_view word : {"NaN", "Infinity"}) {
     for (std::size_t at = 0; (at = line.find(word, at)) != std::string::npos;)
-      line.replace(at, word.size(), "0");
+      line.erase(at + 1, word.size() - 1)[at] = '0';
   }
   try {
     const Record record = Record::parse(line);

@@ -82,8 +82,9 @@ ncclResult_t Comm::start_job(std::function<ncclResult_t()> job) {
 ncclResult_t Comm::connect(const std::atomic<bool>& stop) {
   if (!mesh_.connect(name_, stop)) return ncclInternalError;
   const std::size_t own = std::hash<std::string>()(variable("NCCL_HOSTID") + bus_id(seat.device));
-  std::set<Bytes> gpus;
-  for (const Incoming& each : mesh_.gather(std::as_bytes(std::span(&own, 1)), stop)) gpus.insert(each.bytes);
+  std::set<std::string> gpus;
+  for (const Incoming& each : mesh_.gather(std::as_bytes(std::span(&own, 1)), stop))
+    gpus.emplace(reinterpret_cast<const char*>(each.bytes.data()), each.bytes.size());
   if (gpus.empty()) return warn(ncclRemoteError, "Connection closed by remote peer");
   return static_cast<int>(gpus.size()) == seat.size ? ncclSuccess
                                                     : warn(ncclInvalidUsage, "Duplicate GPU detected");
@@ -152,7 +153,7 @@ ncclResult_t Comm::shrink(const std::vector<int>& excluded, ncclComm_t* made, bo
   const Seat place{seat.rank - static_cast<int>(below), seat.size - static_cast<int>(excluded.size()),
                    seat.device};
   std::string kin = "shrink";
-  for (const int rank : excluded) kin += "/" + std::to_string(rank);
+  for (const int rank : excluded) kin.append("/").append(std::to_string(rank));
   const ncclResult_t result = start_job([=, this] {
     return strikes("fail_shrink", seat.rank) ? warn(ncclSystemError, "a scripted fault")
                                              : make_child(made, place, kin, blocks);
