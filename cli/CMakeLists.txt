@@ -20,6 +20,8 @@ target_link_options(lockstep PRIVATE LINKER:--gc-sections)
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/share/lockstep)
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/reports ${PROJECT_BINARY_DIR}/share/lockstep/python SYMBOLIC)
 
+install(FILES completion.bash RENAME lockstep DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/bash-completion/completions)
+
 # The programs of nccl-tests are this one under other names.
 foreach(name all_gather all_reduce alltoall alltoallv broadcast gather reduce reduce_scatter scatter sendrecv)
   set(link ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/${name}_perf)

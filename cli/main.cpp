@@ -85,8 +85,8 @@ Entry find_named(const std::vector<Entry>& table, std::string_view what, std::st
 }
 
 void print_usage(std::FILE* stream) {
-  fmt::print(stream, "Lockstep checks and times collective communication, and trains models over it.\n\n");
   fmt::print(stream, "Usage: lockstep COMMAND [FLAGS]\n\n");
+  fmt::print(stream, "Lockstep checks and times collective communication, and trains models over it.\n\n");
   for (const Command& command : commands()) fmt::print(stream, "  {:9} {}\n", command.name, command.summary);
   fmt::print(stream,
              "\n`lockstep COMMAND --help` lists its flags; `lockstep --version` gives the version.\n");

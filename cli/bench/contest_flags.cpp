@@ -20,7 +20,6 @@ std::pair<std::string, std::string> assignment_in(std::string_view text) {
 }  // namespace
 
 void ContestFlags::add(Flags& flags, bool has_budget) {
-  seconds_ = contest.budget.count();
   common.add_job(flags);
   common.add_methods(
       flags, "The first is compared with the others; METHOD@LIBRARY takes another build (default shm)");
@@ -30,7 +29,7 @@ void ContestFlags::add(Flags& flags, bool has_budget) {
   common.add_out(flags);
   common.add_expect(flags);
   flags.integer("-N,--run_cycles,--launches", contest.launches, 1, 1000, "Launches of each method, in turns");
-  if (has_budget) flags.number("--time", seconds_, 0, "Seconds for each figure, over all its launches");
+  if (has_budget) flags.seconds("--time", contest.budget, "The time for each figure, over all its launches");
 }
 
 void ContestFlags::enter(bench::Contender contender, const std::string& method_at_library) {
@@ -52,7 +51,6 @@ void ContestFlags::enter(bench::Contender contender, const std::string& method_a
 
 void ContestFlags::settle() {
   contest.ranks = common.ranks;
-  contest.budget = Seconds(seconds_);
   for (const std::string& method : common.methods) enter({.name = method}, method);
   for (const std::string& variant : variants_) {
     const std::size_t end = std::min(variant.find(';'), variant.size());

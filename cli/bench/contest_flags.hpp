@@ -26,7 +26,6 @@ class ContestFlags {
   void enter(bench::Contender contender, const std::string& method_at_library);
 
   std::vector<std::string> variants_;
-  double seconds_ = 0;
   std::vector<Availability> libraries_;
 };
 

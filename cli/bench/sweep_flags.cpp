@@ -31,7 +31,7 @@ void add_names(Flags& flags, const std::string& names, const std::string& hint, 
 
 void add_coverage(Flags& flags, SweepFlags& target) {
   bench::Sweep& sweep = target.sweep;
-  add_size(flags, "-b,--minbytes", sweep.range.first, "The first size; K, M and G are powers of 1024");
+  add_size(flags, "-b,--minbytes", sweep.range.first, "The first size");
   add_size(flags, "-e,--maxbytes", sweep.range.last, "The last size");
   add_size(flags, "-i,--stepbytes", sweep.range.step, "Add this to each size");
   flags.number("-f,--stepfactor", sweep.range.factor, 1, "Or multiply each by this");

@@ -34,7 +34,7 @@ Status audit_command(const Arguments& arguments) {
   std::vector<std::string> folders;
   audit::Settings settings;
   std::string out;
-  flags.words("DIR", folders, "Folders to search. Each folder that holds histories is one job");
+  flags.words("DIR...", folders, "Folders to search. Each folder that holds histories is one job");
   flags.text("--reference", settings.reference, "DIR", "A job whose trajectory these must share");
   flags.integer(
       "--steps", settings.steps, 1, Flags::unlimited,

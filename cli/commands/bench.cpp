@@ -14,10 +14,10 @@ namespace {
 
 constexpr Seconds longest_limit{0.2};
 
-std::string workload_names() {
-  std::vector<std::string> names;
+std::vector<std::string> workload_names() {
+  std::vector<std::string> names{"accumulation", "reset"};
   for (const bench::Workload& workload : bench::all_workloads()) names.push_back(workload.name);
-  return join(names, ", ");
+  return names;
 }
 
 Collective collective_in(const std::vector<std::string>& words) {
@@ -25,7 +25,7 @@ Collective collective_in(const std::vector<std::string>& words) {
   try {
     return parse_collective(words.empty() ? "" : words.front());
   } catch (const Error& error) {
-    refuse("{}; or, before any flag, a workload: accumulation, reset, {}", error.what(), workload_names());
+    refuse("{}; or, before any flag, a workload: {}", error.what(), join(workload_names(), ", "));
   }
 }
 
@@ -61,9 +61,9 @@ bench::Sweep parse_sweep(const Arguments& arguments, ContestFlags& contest_flags
   Flags flags("lockstep bench", "Times a collective over a range of sizes, on one method or several.");
   SweepFlags given;
   std::vector<std::string> words;
-  flags.words("COLLECTIVE", words,
-              "such as all_reduce; or a workload, with a --help of its own: accumulation, reset, " +
-                  workload_names());
+  flags.words("COLLECTIVE|WORKLOAD", words,
+              "What to time. A workload comes before any flag, and has a --help of its own");
+  flags.legend("WORKLOAD", workload_names());
   contest_flags.add(flags);
   given.add(flags);
   add_mode_flags(flags, given.sweep);

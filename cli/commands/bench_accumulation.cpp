@@ -27,13 +27,14 @@ bench::AccumulationSweep parse_accumulation(const Arguments& arguments, Training
   given.add(flags);
   flags.integer("--micro-batch", given.job.config.micro_batch, 1, TrainingConfig::most_batch,
                 "Samples in one pass");
-  flags.list("--passes", "K", "Passes on each rank in one window (default 1,2,4,8)",
+  flags.list("--passes", "N", "Passes on each rank in one window (default 1,2,4,8)",
              [&](const std::string& text) { passes.push_back(parse_passes(text)); });
-  flags.list("--bucket-size", "BYTES", "Sizes of a bucket (default 16K,256K,4M)",
+  flags.list("--bucket-size", "SIZE", "Sizes of a bucket (default 16K,256K,4M)",
              [&](const std::string& text) { bucket_bytes.push_back(parse_size(text)); });
   flags.integer("--steps", sweep.steps, 1, TrainingConfig::most_steps,
-                "In each launch; by default about 0.4 s of them");
-  flags.integer("--launches", sweep.launches, 1, 1000, "Of each point; the table has their medians");
+                "Steps in each launch (default: about 0.4 s of them)");
+  flags.integer("-N,--launches", sweep.launches, 1, 1000,
+                "Launches of each point; the table has their medians");
   flags.parse(arguments);
   given.settle();
 

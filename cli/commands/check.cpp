@@ -25,15 +25,10 @@ struct Request {
   bool strict = false;
 };
 
-/// "90", "90s", "5m" or "2h".
-Seconds parse_duration(std::string_view text, Seconds most) {
-  const std::size_t unit = text.empty() ? std::string_view::npos : std::string_view("smh").find(text.back());
-  const auto number = to_number(unit == std::string_view::npos ? text : text.substr(0, text.size() - 1));
-  const Seconds span(number.value_or(0) * (unit == 2 ? 3600 : unit == 1 ? 60 : 1));
-  if (!(span.count() > 0) || span > most) {
-    refuse("give a time above 0 and up to {:.0f} s, such as 90, 90s, 5m or 2h, not '{}'", most.count(), text);
-  }
-  return span;
+Seconds parse_budget(const std::string& text) {
+  const Seconds budget = parse_duration(text);
+  if (budget > Seconds(600)) refuse("give at most 600 s, not '{}'; --soak goes on for longer", text);
+  return budget;
 }
 
 int parse_ranks(const std::string& text) {
@@ -59,17 +54,17 @@ Flags::Reader adding_to(std::vector<T>& list, Parse parse) {
 void add_scope_flags(Flags& flags, Scope& scope) {
   flags.list("--ranks", "N", "Rank counts (default: 2,3,4,1,5,8, or the hosts' slots)",
              adding_to(scope.ranks, parse_ranks));
-  flags.list("--collective", "NAME", "Only these collectives",
+  flags.list("--collective", "COLLECTIVE", "Only these collectives",
              adding_to(scope.collectives, parse_collective));
   flags.list("--dtype", "TYPE", "Only these types", adding_to(scope.types, parse_data_type));
   flags.list("--op", "OP", "Only reductions with these ops", adding_to(scope.ops, parse_op));
   flags.list("--count", "N", "Only these counts of elements in a block",
              adding_to(scope.counts, parse_count));
   flags.integer("--seed", scope.seed, 0, Flags::unlimited, "Picks the sample");
-  flags.value("--budget", "TIME",
+  flags.value("--budget", "SECONDS",
               fmt::format("The sample's size, as its estimated time on two cores (default {:g} s a method)",
                           default_budget.count()),
-              [&scope](const std::string& text) { scope.budget = parse_duration(text, Seconds(600)); });
+              [&scope](const std::string& text) { scope.budget = parse_budget(text); });
   flags.toggle("--full", scope.full, "Every combination at every edge size, and counts past 2^31");
 }
 
@@ -99,15 +94,15 @@ Request parse(const Arguments& arguments) {
   request.common.options.timeout = default_call_timeout;
 
   Flags flags("lockstep check", "Holds each method's collectives to an independent reference.");
-  request.common.add_methods(flags, "Methods to check (default: each engine's own; with --full, all)");
+  request.common.add_methods(flags, "The methods to check (default: each engine's own; with --full, all)");
   request.common.add_plugin(flags);
   add_scope_flags(flags, settings.scope);
   flags.value("--case", "CASE", "Only this case, as a finding spells it", [&](const std::string& text) {
     settings.cases.push_back(parse_case(text));
     settings.cases.back().locate = true;
   });
-  flags.value("--soak", "TIME", "Repeat with new seeds for this long, or until something fails",
-              [&](const std::string& text) { request.soak = parse_duration(text, Seconds(1e8)); });
+  flags.value("--soak", "SECONDS", "Repeat with new seeds for this long, or until something fails",
+              [&](const std::string& text) { request.soak = parse_duration(text); });
   flags.toggle("--strict", request.strict, "Fail on known vendor bugs too");
   flags.list("--require", "METHOD", "Check these too, and fail if one is unavailable",
              [&](const std::string& name) { request.required.push_back(name); });
@@ -200,7 +195,7 @@ Status check_command(const Arguments& arguments) {
         failed = failed || !result.passed(request.strict);
     }
   }
-  progress.print("results: " + run.folder());
+  progress.print("Results are in " + run.folder());
   return run.finish(failed || (!checked && absence == Status::ok) ? Status::failed : absence);
 }
 

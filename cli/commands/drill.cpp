@@ -129,19 +129,16 @@ Status drill_command(const Arguments& arguments) {
       "term, stall, freeze, wake. Phases: start, epoch, backward, window, collective, last-collective, "
       "update, commit; without a step abort, reset, transfer. Also join@STEP",
       [&](const std::string& given) { faults.push_back(given); });
-  flags.integer("--seed", theirs.seed, 0, std::int64_t{1} << 52, "Of the first round");
+  flags.integer("--seed", theirs.seed, 0, std::int64_t{1} << 52, "The first round's seed");
   ours.add(flags, common);
-  flags.value("--timeout", "SECONDS",
-              "Bounds each wait (default 20, and less where a worker freezes); for a COMMAND, the wait for "
-              "each step (default 60)",
-              [&](const std::string& given) {
-                const auto seconds = to_number(given);
-                if (!seconds || *seconds <= 0) refuse("give a number of seconds above 0, not '{}'", given);
-                common.options.timeout = theirs.timeout = std::min(Seconds(*seconds), Deadline::longest);
-              });
+  flags.value(
+      "--timeout", "SECONDS",
+      "Bounds each wait (default 20, and less where a worker freezes); for a COMMAND, the wait for "
+      "each step (default 60)",
+      [&](const std::string& given) { common.options.timeout = theirs.timeout = parse_duration(given); });
   flags.text("--reference", theirs.reference, "DIR", "With a COMMAND: the histories of an undisturbed run");
   common.add_out(flags);
-  flags.words("[-- COMMAND...]", theirs.command, "a launcher of your own, whose workers record histories");
+  flags.words("[-- COMMAND...]", theirs.command, "A launcher of your own, whose workers record histories");
   flags.parse(arguments);
   if (!faults.empty()) theirs.script = drill::parse_script(join(faults, ","));
 

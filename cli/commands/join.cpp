@@ -16,7 +16,7 @@ Status join_command(const Arguments& arguments) {
   flags.integer("--ranks", offer.slots, 1, max_ranks, "Number of workers to add");
   flags.value("--interface", "NAME|SUBNET", "Where other hosts reach them (default: the job's choice)",
               [&offer](const std::string& given) { offer.address = choose_address(given); });
-  flags.words("FILE", files, "what `run` or `train` wrote for --job-file");
+  flags.words("FILE", files, "What `run` or `train` wrote for --job-file");
   flags.parse(arguments);
   if (files.size() != 1) refuse("name one job file, as in: lockstep join job.json");
 

@@ -4,7 +4,6 @@
 #include "cli/support/common_flags.hpp"
 #include "cli/support/elastic_flags.hpp"
 #include "lib/fail.hpp"
-#include "lib/text.hpp"
 
 namespace lockstep::cli {
 
@@ -14,16 +13,12 @@ Status run_command(const Arguments& arguments) {
   CommonFlags common;
   common.add_job(flags);
   flags.value("--time-limit", "SECONDS", "Bounds the whole run (default: none)",
-              [&job](const std::string& given) {
-                const auto seconds = to_number(given);
-                if (!seconds || *seconds <= 0) refuse("give a number of seconds above 0, not '{}'", given);
-                job.time_limit = Seconds(*seconds);
-              });
+              [&job](const std::string& given) { job.time_limit = parse_duration(given); });
   common.add_method(flags);
   common.add_plugin(flags);
   flags.toggle("--pin", job.pin, "Give each rank a core of its own, if there are enough");
   add_elastic_flags(flags, job.elastic);
-  flags.words("-- PROGRAM [ARGUMENT...]", job.command, "what each rank runs");
+  flags.words("-- PROGRAM [ARGUMENT...]", job.command, "What each rank runs");
   flags.parse(arguments);
   if (job.command.empty()) refuse("name a program to run, as in: lockstep run --ranks 2 -- ./program");
   job.ranks = common.ranks;

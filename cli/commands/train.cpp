@@ -29,32 +29,33 @@ void add_run_flags(Flags& flags, TrainingConfig& config, Choices& choices) {
                 "Steps to take; with --epochs, whichever ends first");
   flags.integer("--batch", config.batch, 1, TrainingConfig::most_batch, "Samples in a step, over all ranks");
   flags.integer("--micro-batch", config.micro_batch, 1, TrainingConfig::most_batch,
-                "Samples in one pass; by default a rank's share, or with --exact at most 64");
-  flags.integer("--seed", config.seed, 0, Flags::unlimited, "Of the first weights and the samples' order");
+                "Samples in one pass (default: a rank's share, or with --exact at most 64)");
+  flags.integer("--seed", config.seed, 0, Flags::unlimited,
+                "The seed of the first weights and the samples' order");
   flags.toggle("--no-shuffle", choices.no_shuffle, "Take the samples in the files' order");
   flags.toggle("--no-evaluate", choices.no_evaluate, "Leave out the test accuracy");
   flags.toggle("--sync-bn", config.sync_batch_norm, "BatchNorm joins one micro-batch of every rank");
 }
 
 void add_optimizer_flags(Flags& flags, OptimizerConfig& optimizer, ScheduleConfig& schedule) {
-  flags.choice("--optimizer", optimizer.name, optimizer_names(), "By PyTorch's formulas");
+  flags.choice("--optimizer", optimizer.name, optimizer_names(), "The optimizer, by PyTorch's formulas");
   flags.number("--lr", schedule.rate, 0,
-               fmt::format("The rate; for adamw {} by default", default_adamw_rate));
+               fmt::format("The learning rate; {} with adamw unless given", default_adamw_rate));
   flags.number("--momentum", optimizer.momentum, 0, "SGD's momentum, or AdamW's first beta");
   flags.toggle("--nesterov", optimizer.nesterov, "Nesterov momentum");
-  flags.number("--weight-decay", optimizer.weight_decay, 0, "On every parameter");
+  flags.number("--weight-decay", optimizer.weight_decay, 0, "The decay, on every parameter");
   flags.number("--clip", optimizer.clip_norm, 0, "The longest gradient to apply; 0 never clips");
   flags.choice("--schedule", schedule.name, schedule_names(), "How the rate decays");
   flags.integer("--warmup", schedule.warmup, 0, TrainingConfig::most_steps,
                 "Updates over which the rate rises");
   flags.integer("--decay-every", schedule.decay_every, 1, TrainingConfig::most_steps,
-                "Updates between the step schedule's drops; by default a third of the run");
+                "Updates between the step schedule's drops (default: a third of the run)");
   flags.number("--decay-factor", schedule.decay_factor, 0, "What each drop multiplies the rate by");
 }
 
 void add_strategy_flags(Flags& flags, StrategyConfig& strategy) {
-  flags.value("--bucket-size", "BYTES",
-              fmt::format("Small tensors travel together up to this size; {} by default",
+  flags.value("--bucket-size", "SIZE",
+              fmt::format("Small tensors travel together up to this size (default {})",
                           format_size(strategy.buckets.bytes)),
               [&](const std::string& text) { strategy.buckets.bytes = parse_size(text); });
   flags.integer("--sync-every", strategy.sync_every, 1, TrainingConfig::most_steps,

@@ -29,11 +29,10 @@ TuneFlags parse_tune(const Arguments& arguments) {
   TuneFlags given;
   bench::SizeRange range{.first = 16, .last = 16 << 20, .factor = 4};
   std::vector<Collective> collectives;
-  double seconds = given.contest.budget.count();
   given.common.add_job(flags);
   given.common.add_methods(flags, "shm or tcp (default: both)");
   given.common.add_out(flags);
-  flags.list("--collective", "NAME", "Only these (default: all whose blocks are equal)",
+  flags.list("--collective", "COLLECTIVE", "Only these (default: all whose blocks are equal)",
              [&](const std::string& name) {
                const Collective collective = parse_collective(name);
                if (!is_tunable(collective)) refuse("{} has no switch points", name);
@@ -45,11 +44,10 @@ TuneFlags parse_tune(const Arguments& arguments) {
               [&](const std::string& text) { range.last = parse_size(text); });
   flags.number("-f,--stepfactor", range.factor, 1.1, "From one size to the next");
   flags.integer("-N,--launches", given.contest.launches, 1, 1000, "Launches for each collective");
-  flags.number("--time", seconds, 0, "Seconds for each figure, over all its launches");
+  flags.seconds("--time", given.contest.budget, "The time for each figure, over all its launches");
   flags.parse(arguments);
 
   const int ranks = given.contest.ranks = given.common.ranks;
-  given.contest.budget = Seconds(seconds);
   if (ranks < 2) refuse("one rank has no algorithm to choose; give --ranks 2 or more");
   if (given.common.methods.empty()) given.common.methods = {"shm", "tcp"};
   for (const std::string& method : given.common.methods) {

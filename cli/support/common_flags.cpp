@@ -27,11 +27,7 @@ void CommonFlags::add_timeout(Flags& flags) {
   flags.value("--timeout", "SECONDS",
               fmt::format("Bounds each wait, not the run (default {:g})",
                           options.timeout.value_or(default_timeout).count()),
-              [this](const std::string& given) {
-                const auto seconds = to_number(given);
-                if (!seconds || *seconds <= 0) refuse("give a number of seconds above 0, not '{}'", given);
-                options.timeout = Seconds(*seconds);
-              });
+              [this](const std::string& given) { options.timeout = parse_duration(given); });
   if (!is_for_one_host) add_host_flags(flags, *this);
 }
 
@@ -43,7 +39,8 @@ void CommonFlags::add_plugin(Flags& flags) {
 }
 
 void CommonFlags::add_method(Flags& flags) {
-  flags.text("--method", options.method, "METHOD", "engine[:algorithm]; `lockstep methods` lists them");
+  flags.text("--method", options.method, "METHOD",
+             "The method; `lockstep methods` shows which are available");
 }
 
 void CommonFlags::add_methods(Flags& flags, const std::string& help) {
@@ -61,7 +58,9 @@ void CommonFlags::add_expect(Flags& flags) {
               [this](const std::string& given) {
                 expect = existing_path(given);
                 const PythonResult vetted = run_python("expect", {expect});
-                if (vetted.status != Status::ok) refuse("{}", vetted.output);
+                constexpr std::string_view prefix = "lockstep: ";
+                if (vetted.status != Status::ok)
+                  refuse("{}", vetted.output.substr(vetted.output.starts_with(prefix) ? prefix.size() : 0));
               });
 }
 

@@ -10,21 +10,17 @@
 namespace lockstep::cli {
 
 void add_elastic_flags(Flags& flags, std::optional<Elasticity>& target) {
-  struct Given {
-    Elasticity elastic{.min_ranks = 0};
-    double wait_for_minimum = elastic.wait_for_minimum.count();
-  };
-  const auto given = std::make_shared<Given>();
-  Elasticity& elastic = given->elastic;
+  const auto given = std::make_shared<Elasticity>(Elasticity{.min_ranks = 0});
+  Elasticity& elastic = *given;
   flags.integer("--min-ranks", elastic.min_ranks, 1, max_ranks,
-                "Makes the job elastic: go on while this many ranks are left");
+                "Make the job elastic: go on while this many ranks are left");
   flags.integer("--max-ranks", elastic.max_ranks, 1, max_ranks,
                 "With --min-ranks: never grow past this many");
   flags.toggle("--replace", elastic.replace, "With --min-ranks: start a new worker for each that is lost");
   flags.integer("--max-resets", elastic.max_resets, 0, Flags::unlimited,
                 "With --min-ranks: give up after this many failures");
-  flags.number("--wait-for-minimum", given->wait_for_minimum, 0,
-               "With --min-ranks: seconds to wait while there are too few");
+  flags.seconds("--wait-for-minimum", elastic.wait_for_minimum,
+                "With --min-ranks: how long to wait while there are too few");
   flags.text("--job-file", elastic.job_file, "FILE",
              "With --min-ranks: write what `lockstep join` needs there");
   flags.value("--discover", "SCRIPT",
@@ -32,11 +28,10 @@ void add_elastic_flags(Flags& flags, std::optional<Elasticity>& target) {
               [given](const std::string& script) {
                 // As with any other file, a bare name may mean one in this folder.
                 const bool is_here = !find_program(script) && access(script.c_str(), F_OK) == 0;
-                given->elastic.discovery = launch::require_program(is_here ? existing_path(script) : script);
+                given->discovery = launch::require_program(is_here ? existing_path(script) : script);
               });
   flags.after_parsing([&flags, &target, given] {
-    given->elastic.wait_for_minimum = std::min(Seconds(given->wait_for_minimum), Deadline::longest);
-    if (flags.given("--min-ranks")) target = given->elastic;
+    if (flags.given("--min-ranks")) target = *given;
     for (const char* name :
          {"--max-ranks", "--replace", "--max-resets", "--wait-for-minimum", "--job-file", "--discover"}) {
       if (flags.given(name) && !target) refuse("{} is for an elastic job, so it needs --min-ranks", name);

@@ -2,6 +2,7 @@
 
 #include <CLI/CLI.hpp>
 
+#include "cli/support/help.hpp"
 #include "lib/fail.hpp"
 #include "lib/text.hpp"
 
@@ -20,16 +21,31 @@ std::string valid_flags(const CLI::App& app) {
   return join(names, ", ");
 }
 
+std::optional<Seconds> to_duration(std::string_view text) {
+  const std::size_t unit = text.empty() ? std::string_view::npos : std::string_view("smh").find(text.back());
+  const auto number = to_number(unit == std::string_view::npos ? text : text.substr(0, text.size() - 1));
+  if (!number || *number < 0) return std::nullopt;
+  return std::min(Seconds(*number * (unit == 2 ? 3600 : unit == 1 ? 60 : 1)), Deadline::longest);
+}
+
 }  // namespace
+
+Seconds parse_duration(const std::string& text) {
+  const Seconds span = to_duration(text).value_or(Seconds(0));
+  if (span.count() <= 0) refuse("give a time above 0, such as 90, 90s, 5m or 2h, not '{}'", text);
+  return span;
+}
 
 struct Flags::Parser {
   CLI::App app;
+  HelpPage help;
   std::vector<std::string>* words = nullptr;
   std::vector<std::function<void()>> settlers;
 };
 
 Flags::Flags(const std::string& command, const std::string& summary) : parser_(std::make_unique<Parser>()) {
-  parser_->app.name(command)->description(summary)->allow_extras();
+  parser_->app.allow_extras();
+  parser_->help = {.command = command, .summary = summary};
 }
 
 Flags::~Flags() = default;
@@ -47,7 +63,8 @@ void Flags::value(const std::string& names, const std::string& hint, const std::
     }
     return true;
   };
-  parser_->app.add_option(names, CLI::callback_t(read_each), help)->type_name(hint)->take_all();
+  parser_->app.add_option(names, CLI::callback_t(read_each))->take_all();
+  parser_->help.flags.push_back({names, hint, help});
 }
 
 void Flags::list(const std::string& names, const std::string& hint, const std::string& help, Reader read) {
@@ -59,10 +76,8 @@ void Flags::list(const std::string& names, const std::string& hint, const std::s
 }
 
 void Flags::toggle(const std::string& names, bool& target, const std::string& help) {
-  parser_->app
-      .add_flag_callback(
-          names, [&target] { target = true; }, help)
-      ->disable_flag_override();
+  parser_->app.add_flag_callback(names, [&target] { target = true; })->disable_flag_override();
+  parser_->help.flags.push_back({names, "", help});
 }
 
 void Flags::text(const std::string& names, std::string& target, const std::string& hint,
@@ -89,6 +104,15 @@ void Flags::number(const std::string& names, double& target, double least, const
   });
 }
 
+void Flags::seconds(const std::string& names, Seconds& target, const std::string& help) {
+  value(names, "SECONDS", with_default(help, fmt::format("{:g}", target.count())),
+        [&target](const std::string& given) {
+          const auto span = to_duration(given);
+          if (!span) refuse("give a time such as 0, 90, 90s, 5m or 2h, not '{}'", given);
+          target = *span;
+        });
+}
+
 void Flags::whole_number(const std::string& names, std::int64_t least, std::int64_t most,
                          const std::string& help, std::optional<std::int64_t> shown,
                          std::function<void(std::int64_t)> store) {
@@ -105,7 +129,11 @@ void Flags::whole_number(const std::string& names, std::int64_t least, std::int6
 
 void Flags::words(const std::string& hint, std::vector<std::string>& target, const std::string& help) {
   parser_->words = &target;
-  parser_->app.name(parser_->app.get_name() + " " + hint)->footer(fmt::format("{}: {}", hint, help));
+  parser_->help.words = {"", hint, help};
+}
+
+void Flags::legend(const std::string& kind, std::vector<std::string> names) {
+  parser_->help.legends.push_back({kind, std::move(names)});
 }
 
 void Flags::after_parsing(std::function<void()> settle) { parser_->settlers.push_back(std::move(settle)); }
@@ -116,7 +144,7 @@ void Flags::parse(const Arguments& arguments) {
   try {
     app.parse(Arguments(std::make_reverse_iterator(dashes), arguments.rend()));
   } catch (const CLI::CallForHelp&) {
-    fmt::print("{}", app.help());
+    fmt::print("{}", parser_->help.text());
     throw HelpShown();
   } catch (const CLI::ParseError& error) {
     refuse("{}; see --help", error.what());

@@ -9,6 +9,8 @@
 #include <string>
 #include <vector>
 
+#include "lib/deadline.hpp"
+
 namespace lockstep::cli {
 
 /// The words after the command's name.
@@ -16,6 +18,9 @@ using Arguments = std::vector<std::string>;
 
 /// Thrown by Flags::parse once it has printed the help. The program then exits 0.
 struct HelpShown {};
+
+/// A time above 0, written as for Flags::seconds.
+Seconds parse_duration(const std::string& text);
 
 /// Flags are named as in "--ranks" or "-b,--minbytes". A target must outlive parse(), and keeps its value,
 /// which the help shows as the default, unless the flag is given.
@@ -41,6 +46,8 @@ class Flags {
               const std::string& help);
   /// A finite number of at least `least`.
   void number(const std::string& names, double& target, double least, const std::string& help);
+  /// A time such as 90, 90s, 5m or 2h, which may be zero.
+  void seconds(const std::string& names, Seconds& target, const std::string& help);
   /// A whole number from `least` to `most`, or to what the target holds.
   template <class Integer>
   void integer(const std::string& names, Integer& target, std::int64_t least, std::int64_t most,
@@ -54,6 +61,9 @@ class Flags {
 
   /// The words that are not flags, and all words after "--". Without this, any such word is refused.
   void words(const std::string& hint, std::vector<std::string>& target, const std::string& help);
+
+  /// Lists in the help, and so for the shell's completion, what a word of a hint stands for.
+  void legend(const std::string& kind, std::vector<std::string> names);
 
   /// Has parse() end by calling `settle`, after those that were added earlier.
   void after_parsing(std::function<void()> settle);

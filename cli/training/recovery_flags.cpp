@@ -26,7 +26,7 @@ void RecoveryFlags::add(Flags& flags) {
   flags.integer("--commit-every", recovery.commit_interval, 1, longest_commit_interval,
                 "With --min-ranks: steps between the commits at which workers join and leave");
   flags.integer("--checkpoint-every", recovery.checkpoint_every, 1, TrainingConfig::most_steps,
-                "Steps between checkpoints; with --min-ranks or --resume, by default about 10 s");
+                "Steps between checkpoints (default: with --min-ranks or --resume, about 10 s of them)");
   flags.text("--resume", resume_, "PATH", "Go on from a run's folder, or from one checkpoint");
 }
 

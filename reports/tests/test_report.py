@@ -215,7 +215,7 @@ def test_bad_input_exits_2_and_names_the_cause(cli, results, tmp_path):
         ([results([{**ENVIRONMENT, "schema": 2}], "newer")], "has schema 2"),
         ([good, "--out", other], "never overwritten"),
         ([good, "--out", good / "results.jsonl"], "cannot write"),
-        ([good, "--colour"], "--out DIR"),
+        ([good, "--colour"], "choose from --out"),
     ]:
         done = cli("report", *arguments)
         assert (done.status, done.out) == (2, "")

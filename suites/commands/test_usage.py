@@ -15,11 +15,23 @@ def test_unknown_command_is_refused(lockstep):
     assert "unknown command 'chek'; choose from" in lockstep("chek", status=2).stderr
 
 
-def test_every_command_has_help(lockstep):
+def test_every_command_has_the_same_kind_of_help_and_refusal(lockstep):
     commands = re.findall(r"^  (\w+) ", lockstep("--help").stdout, re.MULTILINE)
     assert {"qualify", "bench", "report"} <= set(commands)
     for command in commands:
-        assert f"lockstep {command}" in lockstep(command, "--help").stdout
+        page = lockstep(command, "--help", status=None)
+        if (command, page.returncode) == ("train", 77):
+            continue
+        assert page.returncode == 0
+        assert re.match(rf"Usage: lockstep {command} \[FLAGS\].*\n\n[A-Z]", page.stdout)
+        assert re.search(r"^Flags:\n(  .*\n)+  -h,--help ", page.stdout, re.MULTILINE), page.stdout
+        assert max(map(len, page.stdout.splitlines())) <= 100, page.stdout
+        refusal = lockstep(command, "--no-such-flag", status=2).stderr
+        assert refusal.startswith("lockstep: unknown flag '--no-such-flag'; choose from --"), refusal
+
+
+def test_a_time_may_have_a_unit(lockstep):
+    assert "0.06 s" in lockstep("run", "--time-limit", "0.001m", "--", "sleep", 100, status=1).stderr
 
 
 @pytest.mark.parametrize(

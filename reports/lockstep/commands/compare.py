@@ -1,4 +1,4 @@
-"""Exits 1 if NEW has regressed from OLD."""
+"""Finds regressions between two runs, and exits 1 if NEW has any."""
 
 import argparse
 from pathlib import Path
@@ -16,10 +16,14 @@ _DRIFT = (
 
 
 def declare(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("old", metavar="OLD", type=Path, help="a run's folder, or a folder of repeated runs")
-    parser.add_argument("new", metavar="NEW", type=Path, help="the same")
+    parser.add_argument("old", metavar="OLD", type=Path, help="A run's folder, or a folder of repeated runs")
+    parser.add_argument("new", metavar="NEW", type=Path, help="The same")
     parser.add_argument(
-        "--threshold", metavar="PERCENT", type=percentage, default=0.1, help="the slowdown that matters (10)"
+        "--threshold",
+        metavar="PERCENT",
+        type=percentage,
+        default=0.1,
+        help="The slowdown that matters (default 10)",
     )
 
 

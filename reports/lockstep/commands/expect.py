@@ -19,18 +19,21 @@ _DEFAULT_MARGIN = 0.25
 
 
 def declare(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE", help="the expectations, in TOML")
+    parser.add_argument("file", metavar="FILE", help="The expectations, in TOML")
     parser.add_argument(
-        "run", metavar="DIR", type=Path, nargs="?", help="a run; without one, only FILE is checked"
+        "run", metavar="DIR", type=Path, nargs="?", help="A run; without one, only FILE is checked"
     )
     action = parser.add_mutually_exclusive_group()
     action.add_argument(
-        "--write", action="store_true", help="writes FILE from the run, which must have passed"
+        "--write", action="store_true", help="Write FILE from the run, which must have passed"
     )
     # For `qualify` and `bench`, which call this before they end their run.
     action.add_argument("--record", action="store_true", help=argparse.SUPPRESS)
     parser.add_argument(
-        "--margin", metavar="PERCENT", type=percentage, help="with --write: the slowdown to allow (25)"
+        "--margin",
+        metavar="PERCENT",
+        type=percentage,
+        help="With --write: the slowdown to allow (default 25)",
     )
 
 

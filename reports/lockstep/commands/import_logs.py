@@ -36,16 +36,26 @@ def _ranks(text: str) -> int:
 
 
 def declare(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("files", metavar="FILE", nargs="+", help=f"output of {TOOLS}; - is standard input")
-    parser.add_argument("--out", metavar="DIR", type=Path, help="default: a new folder in lockstep-results")
-    parser.add_argument("--collective", type=_collective, help="for runs that do not name theirs")
+    parser.add_argument("files", metavar="FILE", nargs="+", help=f"Output of {TOOLS}; - is standard input")
     parser.add_argument(
-        "--ranks", metavar="N", type=_ranks, help="for runs that do not give their rank count"
+        "--out",
+        metavar="DIR",
+        type=Path,
+        help="Folder for the results (default: a new one under lockstep-results/)",
     )
     parser.add_argument(
-        "--method", metavar="NAME", help="what to call the library; default: nccl, rccl or mpi"
+        "--collective", metavar="COLLECTIVE", type=_collective, help="For runs that do not name theirs"
     )
-    parser.add_argument("--expect", metavar="FILE", help="holds the logs to a site's acceptance figures")
+    parser.add_argument(
+        "--ranks", metavar="N", type=_ranks, help="For runs that do not give their rank count"
+    )
+    parser.add_argument(
+        "--method", metavar="NAME", help="What to call the library (default: nccl, rccl or mpi)"
+    )
+    parser.add_argument(
+        "--expect", metavar="FILE", help="Also fail if the logs miss these acceptance figures"
+    )
+    parser.epilog = f"COLLECTIVE is one of: {', '.join(names.COLLECTIVES)}"
 
 
 def _supply(run: LoggedRun, options: argparse.Namespace) -> list[str]:

@@ -18,14 +18,17 @@ _FORMATS = {"markdown": render_markdown, "junit": render_junit, "csv": render_cs
 
 def declare(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "runs", metavar="DIR", type=Path, nargs="+", help="a run's folder, or a folder of runs"
+        "runs", metavar="DIR", type=Path, nargs="+", help="A run's folder, or a folder of runs"
     )
     parser.add_argument(
-        "--out", metavar="DIR", type=Path, help="default: the run's folder; for several, a new one"
+        "--out",
+        metavar="DIR",
+        type=Path,
+        help="Folder for the page (default: the run's; for several, a new one)",
     )
     for name in _FORMATS:
         parser.add_argument(
-            f"--{name}", metavar="FILE", type=Path, help="also writes the verdict in this format"
+            f"--{name}", metavar="FILE", type=Path, help="Also write the verdict in this format"
         )
 
 

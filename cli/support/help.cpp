@@ -1,0 +1,81 @@
+#include "cli/support/help.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "collectives/engines/methods.hpp"
+#include "lib/names.hpp"
+#include "lib/text.hpp"
+
+namespace lockstep::cli {
+namespace {
+
+constexpr std::size_t page_width = 100;
+constexpr std::size_t help_column = 28;
+
+/// Fills `line` with the words of `text`, and indents the further lines.
+std::string wrapped(std::string line, const std::string& text, std::size_t indent) {
+  std::string lines;
+  for (const std::string& word : split(text, ' ')) {
+    if (line.size() > indent && line.size() + 1 + word.size() > page_width)
+      lines += std::exchange(line, std::string(indent, ' ')) + '\n';
+    line += (line.empty() || line.back() == ' ' ? "" : " ") + word;
+  }
+  return lines + line + '\n';
+}
+
+std::string row_text(const HelpPage::Row& row) {
+  const std::string label = fmt::format("  {}", trim(row.names + " " + row.hint));
+  if (label.size() + 2 > help_column)
+    return label + '\n' + wrapped(std::string(help_column, ' '), row.help, help_column);
+  return wrapped(fmt::format("{:{}}", label, help_column), row.help, help_column);
+}
+
+template <class Values>
+std::vector<std::string> spellings_of(const Values& values) {
+  std::vector<std::string> names;
+  for (const auto value : values) names.emplace_back(name_of(value));
+  return names;
+}
+
+std::vector<HelpPage::Legend> shared_legends() {
+  std::vector<std::string> methods;
+  for (const Method& method : all_methods()) methods.push_back(method.name);
+  return {{"COLLECTIVE", spellings_of(all_collectives)},
+          {"TYPE", spellings_of(all_data_types)},
+          {"OP", spellings_of(all_ops)},
+          {"METHOD", methods}};
+}
+
+}  // namespace
+
+std::string HelpPage::text() const {
+  std::string page = fmt::format("Usage: {}\n\n", trim(command + " [FLAGS] " + words.hint));
+  page += wrapped("", summary, 0);
+  if (!words.hint.empty()) page += '\n' + row_text(words);
+  page += "\nFlags:\n";
+  std::string hints = words.hint;
+  for (const Row& flag : flags) {
+    page += row_text(flag);
+    hints += '|' + flag.hint;
+  }
+  page += row_text({"-h,--help", "", "Print this page"});
+
+  std::ranges::replace(hints, ',', '|');
+  const auto is_used = [kinds = split(hints, '|')](const std::string& kind) {
+    return std::ranges::count(kinds, kind) > 0;
+  };
+  std::string notes;
+  for (const std::vector<Legend>& some : {legends, shared_legends()}) {
+    for (const auto& [kind, names] : some) {
+      if (is_used(kind)) notes += wrapped(kind + " is one of:", join(names, ", "), 4);
+    }
+  }
+  if (is_used("SIZE")) notes += "SIZE is in bytes, or ends in K, M or G for powers of 1024.\n";
+  if (is_used("SECONDS")) notes += "SECONDS may end in s, or in m or h for minutes or hours.\n";
+  return notes.empty() ? page : page + '\n' + notes;
+}
+
+}  // namespace lockstep::cli
