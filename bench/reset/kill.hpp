@@ -8,6 +8,7 @@
 
 namespace lockstep::bench {
 
+inline constexpr const char* reset_ranks_variable = "LOCKSTEP_RESET_RANKS";
 inline constexpr const char* reset_victim_variable = "LOCKSTEP_RESET_VICTIM";
 inline constexpr const char* reset_step_variable = "LOCKSTEP_RESET_STEP";
 inline constexpr const char* reset_bytes_variable = "LOCKSTEP_RESET_BYTES";

@@ -39,7 +39,8 @@ std::optional<Kill> launch_and_kill(const ResetContest& resets, std::size_t entr
   // Late enough for warm caches, and at no fixed phase of anybody's polling.
   const int step = 100 + round * 37 % 100;
   Job job = job_of(resets, entrant);
-  job.variables.insert(job.variables.end(), {{reset_victim_variable, std::to_string(round % ranks)},
+  job.variables.insert(job.variables.end(), {{reset_ranks_variable, std::to_string(ranks)},
+                                             {reset_victim_variable, std::to_string(round % ranks)},
                                              {reset_step_variable, std::to_string(step)},
                                              {reset_bytes_variable, std::to_string(resets.state_bytes)},
                                              {reset_log_variable, path}});

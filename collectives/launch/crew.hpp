@@ -34,10 +34,20 @@ class Crew {
   [[nodiscard]] virtual bool any_running() const = 0;
 };
 
+/// Its ranks can be signalled one by one.
+class SignalledCrew : public Crew {
+ public:
+  /// As Process::signal. Does nothing for a rank that is not running.
+  virtual void signal(int rank, int number) = 0;
+};
+
 std::unique_ptr<Crew> start_directly(const std::vector<Process::Setup>& ranks);
 
 /// `shared` is for the launcher and all ranks, which have one command. What the launcher says is printed.
-std::unique_ptr<Crew> start_through(const Availability& vendor, const std::vector<Process::Setup>& ranks,
-                                    const Variables& shared, Console& console);
+/// If `is_elastic`, the launcher is told to outlive a rank.
+std::unique_ptr<SignalledCrew> start_through(const Availability& vendor,
+                                             const std::vector<Process::Setup>& ranks,
+                                             const Variables& shared, Console& console,
+                                             bool is_elastic = false);
 
 }  // namespace lockstep::launch

@@ -12,13 +12,16 @@ constexpr Seconds reading_gap{0.02};
 
 }  // namespace
 
-ElasticSupervisor::ElasticSupervisor(const Job& job)
+ElasticSupervisor::ElasticSupervisor(const Job& job, const std::optional<Availability>& vendor)
     : job_(job),
       timeout_(job.options.timeout.value_or(default_timeout)),
-      venue_(job, /*on_plugin=*/!find_method(job.options).plugin.empty()),
+      is_vendors_(vendor && !vendor->launcher.empty()),
+      venue_(job, vendor.has_value()),
       journal_(venue_.store(),
                [this](const elastic::Event& /*event*/, const elastic::Roll& roll) { note_event(roll); }),
-      workforce_(job, venue_) {}
+      workforce_(job, venue_) {
+  if (is_vendors_) workforce_.start_all_through(*vendor);
+}
 
 void ElasticSupervisor::configure() {
   const Elasticity& rules = *job_.elastic;
@@ -40,6 +43,7 @@ void ElasticSupervisor::note_event(const elastic::Roll& roll) {
                            job_.elastic->wait_for_minimum.count()));
   }
   roll_ = roll;
+  last_event_ = Clock::now();
 }
 
 void ElasticSupervisor::turn() {
@@ -54,6 +58,17 @@ void ElasticSupervisor::turn() {
   }
   while (journal_.follow(Seconds(0))) {
   }
+}
+
+// MPI_Init waits for every rank, and neither it nor a shrink can be interrupted.
+std::string ElasticSupervisor::vendors_dead_end() const {
+  const elastic::Generation& generation = roll_.generation();
+  if (!is_vendors_ || roll_.has_ended()) return {};
+  if (generation.number == 1 && std::ssize(generation.members) < job_.ranks)
+    return "this method cannot start without all of its ranks";
+  if (roll_.is_broken() && Clock::now() - last_event_ > 2 * timeout_ + Seconds(1))
+    return "the other workers are stuck in their library, as happens after a death during its start-up";
+  return {};
 }
 
 // Workers that handle SIGTERM leave at their next commit, and the last of them saves.
@@ -73,11 +88,11 @@ Outcome ElasticSupervisor::run() {
   configure();
   while (may_go_on()) {
     workforce_.tend(roll_);
-    if (!workforce_.is_anyone_coming()) break;
+    if (!workforce_.is_anyone_coming() || !vendors_dead_end().empty()) break;
     turn();
   }
   Outcome outcome = judge(limit.passed() && workforce_.is_anyone_coming());
-  wind_down();
+  if (vendors_dead_end().empty()) wind_down();
   workforce_.disband(outcome.cause, signals_);
   adoption_.end_all();
   venue_.flush(signals_, timeout_);
@@ -100,7 +115,8 @@ Outcome ElasticSupervisor::judge(bool is_late) {
   if (roll_.generation().number == 0 && first_loss_.empty() && roll_.reason().empty()) {
     return {Result::failed, "no worker ran an ElasticGroup, which --min-ranks needs"};
   }
-  const std::string reason = roll_.reason().empty() ? "the job never started" : roll_.reason();
+  std::string reason = roll_.reason().empty() ? vendors_dead_end() : roll_.reason();
+  if (reason.empty()) reason = "the job never started";
   return {Result::failed, first_loss_.empty() ? reason : fmt::format("{}; first, {}", reason, first_loss_)};
 }
 

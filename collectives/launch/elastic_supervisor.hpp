@@ -9,18 +9,22 @@ namespace lockstep::launch {
 /// deaths there, which is quicker than their finding out, and has its workforce start new ones.
 class ElasticSupervisor {
  public:
-  explicit ElasticSupervisor(const Job& job);
+  /// `vendor` is empty for our own engines.
+  ElasticSupervisor(const Job& job, const std::optional<Availability>& vendor);
   Outcome run();
 
  private:
   void configure();
   void turn();
   void note_event(const elastic::Roll& roll);
+  /// Why a job that a vendor's launcher started cannot go on, if it cannot.
+  [[nodiscard]] std::string vendors_dead_end() const;
   void wind_down();
   Outcome judge(bool is_late);
 
   const Job& job_;
   Seconds timeout_;
+  bool is_vendors_;
   Signals signals_;
   Adoption adoption_;
   Venue venue_;
@@ -28,6 +32,7 @@ class ElasticSupervisor {
   Workforce workforce_;
   /// As of the last event.
   elastic::Roll roll_;
+  Clock::time_point last_event_ = Clock::now();
   /// The first worker to end badly, and the keeper if it did, each as a sentence.
   std::string first_loss_;
   std::string keepers_loss_;

@@ -13,9 +13,10 @@
 namespace lockstep {
 namespace {
 
+bool may_grow(const Elasticity& rules) { return !rules.discovery.empty() || !rules.job_file.empty(); }
+
 void check(const Elasticity& rules, int ranks) {
-  const bool may_grow = !rules.discovery.empty() || !rules.job_file.empty();
-  if (rules.min_ranks < 1 || (rules.min_ranks > ranks && !may_grow))
+  if (rules.min_ranks < 1 || (rules.min_ranks > ranks && !may_grow(rules)))
     refuse("the minimum must be from 1 to the job's {} ranks, not {}", ranks, rules.min_ranks);
   if (rules.max_ranks != 0 && rules.max_ranks < rules.min_ranks)
     refuse("the maximum of {} ranks is below the minimum of {}", rules.max_ranks, rules.min_ranks);
@@ -61,11 +62,16 @@ Outcome run_job(const Job& given) {
             .positions = std::vector<std::string>(job.ranks)};
   }
   if (!job.elastic) return launch::Supervisor(job, vendor).run();
-  if (vendor && (!vendor->recovery.creates || !vendor->launcher.empty())) {
+  if (vendor && !vendor->recovery.reforms()) {
     refuse("an elastic job cannot run on the method {}, since {} {} does not survive a death", method.name,
            vendor->library, vendor->version);
   }
-  return launch::ElasticSupervisor(job).run();
+  if (vendor && (!vendor->recovery.creates || !vendor->launcher.empty()) &&
+      (job.elastic->replace || may_grow(*job.elastic))) {
+    refuse("a job on {} {} can only shrink, so it takes none of --replace, --job-file and --discover",
+           vendor->library, vendor->version);
+  }
+  return launch::ElasticSupervisor(job, vendor).run();
 }
 
 Availability probe_for_job(const Method& method, const Options& options, int ranks, const Cluster& cluster) {

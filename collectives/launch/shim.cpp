@@ -58,17 +58,20 @@ class Shim {
  public:
   explicit Shim(const Record& task)
       : orders_(open_launchers(task.text("orders"), O_RDONLY | O_NONBLOCK)),
-        news_(open_launchers(task.text("news"), O_WRONLY)) {
-    tell(Record("starting"));
+        news_(open_launchers(task.text("news"), O_WRONLY)),
+        is_elastic_(task.flag("elastic")) {
+    tell(Record("starting").set("pid", 0));
     try {
       process_ = start_rank(read_briefing(task.text("briefing")), rank_);
+      tell(Record("starting").set("pid", process_->pid()));
     } catch (const Error& error) {
       tell(Record("refused").set("reason", std::string_view(error.what()).substr(0, 1000)));
     }
   }
 
   /// Leaving makes the vendor's launcher kill the other ranks, unless ours has succeeded. So after a
-  /// failure we stay until one of the two launchers dismisses us.
+  /// failure we stay until one of the two launchers dismisses us. In an elastic job our leaving is
+  /// how the other ranks' library learns of the death.
   void attend() {
     while (true) {
       std::array<pollfd, 2> watched{signals_.interest(),
@@ -80,7 +83,7 @@ class Shim {
         terminated_ = true;
         if (process_ && !status_) process_->signal(SIGTERM);
       }
-      if (dismissed || (status_ == 0 && !terminated_)) return;
+      if (dismissed || (status_ == 0 && !terminated_) || (status_ && is_elastic_)) return;
     }
   }
 
@@ -101,6 +104,7 @@ class Shim {
   int rank_ = rank_from_vendor();
   Descriptor orders_;
   Descriptor news_;
+  bool is_elastic_;
   std::optional<Process> process_;
   std::optional<int> status_;
   bool terminated_ = false;

@@ -31,9 +31,10 @@ Process::Setup standard(const std::string& launcher, int ranks) {
 
 }  // namespace
 
-Process::Setup vendor_command(const Availability& vendor, int ranks) {
-  Process::Setup setup =
-      (vendor.library.starts_with("Open MPI") ? open_mpi : standard)(vendor.launcher, ranks);
+Process::Setup vendor_command(const Availability& vendor, int ranks, bool is_elastic) {
+  const bool is_open_mpi = vendor.library.starts_with("Open MPI");
+  Process::Setup setup = (is_open_mpi ? open_mpi : standard)(vendor.launcher, ranks);
+  if (is_open_mpi && is_elastic) setup.command.insert(setup.command.end(), {"--with-ft", "ulfm"});
   std::erase_if(setup.variables, [](const auto& variable) {
     return environment_variable(variable.first.c_str()).has_value();
   });

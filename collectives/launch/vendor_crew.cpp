@@ -2,7 +2,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include <set>
+#include <csignal>
+#include <map>
 #include <thread>
 
 #include "collectives/launch/cause.hpp"
@@ -45,10 +46,10 @@ Descriptor write_briefing(const std::vector<Process::Setup>& ranks) {
   return file;
 }
 
-class VendorCrew final : public Crew {
+class VendorCrew final : public SignalledCrew {
  public:
   VendorCrew(const Availability& vendor, const std::vector<Process::Setup>& ranks, const Variables& shared,
-             Console& console)
+             Console& console, bool is_elastic)
       : name_(vendor.launcher.substr(vendor.launcher.rfind('/') + 1)),
         size_(ranks.size()),
         briefing_(write_briefing(ranks)),
@@ -58,7 +59,7 @@ class VendorCrew final : public Crew {
                     // Once we end the job, it only describes our own doing.
                     if (!terminated_) console.print(STDERR_FILENO, name_, line);
                   }}),
-        launcher_(launcher_setup(vendor, ranks, shared)) {}
+        launcher_(launcher_setup(vendor, ranks, shared, is_elastic)) {}
 
   ~VendorCrew() override {
     const bool leaves_by_itself = succeeded_ == size_ && !terminated_;
@@ -98,16 +99,24 @@ class VendorCrew final : public Crew {
     write_fully(orders_.writer.get(), "!");
   }
 
+  void signal(int rank, int number) override {
+    const auto found = running_.find(rank);
+    if (found == running_.end() || found->second == 0) return;
+    kill(-found->second, number);
+    kill(-found->second, SIGCONT);
+  }
+
   [[nodiscard]] bool any_running() const override { return !running_.empty() && !launcher_status_; }
 
  private:
   Process::Setup launcher_setup(const Availability& vendor, const std::vector<Process::Setup>& ranks,
-                                const Variables& shared) {
-    Process::Setup setup = vendor_command(vendor, static_cast<int>(size_));
+                                const Variables& shared, bool is_elastic) {
+    Process::Setup setup = vendor_command(vendor, static_cast<int>(size_), is_elastic);
     const Record task = Record()
                             .set("briefing", path_of(briefing_.get()))
                             .set("orders", path_of(orders_.reader.get()))
-                            .set("news", path_of(news_.writer()));
+                            .set("news", path_of(news_.writer()))
+                            .set("elastic", is_elastic);
     for (const std::string& word : worker_command(shim_worker, task)) setup.command.push_back(word);
     setup.variables.insert(setup.variables.end(), shared.begin(), shared.end());
     setup.input = ranks.front().input;
@@ -119,7 +128,7 @@ class VendorCrew final : public Crew {
     const auto rank = static_cast<int>(news.integer("rank"));
     if (news.kind() == "refused") refuse("{}", news.text("reason"));
     if (news.kind() == "starting") {
-      running_.insert(rank);
+      running_[rank] = static_cast<pid_t>(news.integer("pid"));
       return;
     }
     const auto status = static_cast<int>(news.integer("status"));
@@ -137,7 +146,8 @@ class VendorCrew final : public Crew {
 
   std::string name_;
   std::size_t size_;
-  std::set<int> running_;
+  /// With each one's process, or 0 while it has none.
+  std::map<int, pid_t> running_;
   std::size_t succeeded_ = 0;
   int first_to_end_ = -1;
   bool terminated_ = false;
@@ -154,9 +164,10 @@ class VendorCrew final : public Crew {
 
 }  // namespace
 
-std::unique_ptr<Crew> start_through(const Availability& vendor, const std::vector<Process::Setup>& ranks,
-                                    const Variables& shared, Console& console) {
-  return std::make_unique<VendorCrew>(vendor, ranks, shared, console);
+std::unique_ptr<SignalledCrew> start_through(const Availability& vendor,
+                                             const std::vector<Process::Setup>& ranks,
+                                             const Variables& shared, Console& console, bool is_elastic) {
+  return std::make_unique<VendorCrew>(vendor, ranks, shared, console, is_elastic);
 }
 
 }  // namespace lockstep::launch

@@ -48,13 +48,36 @@ Workforce::Workforce(const Job& job, Venue& venue)
   }
 }
 
+void Workforce::start_all_through(const Availability& vendor) {
+  std::vector<Process::Setup> seats;
+  for (Chair& chair : posts_.front().chairs) {
+    chair = {.worker = next_worker_++, .refill = std::nullopt};
+    seats.push_back(venue_.seat(static_cast<int>(chair.worker), chair.worker, {}));
+  }
+  crew_ = start_through(vendor, seats, venue_.shared_variables(), venue_.console(), /*is_elastic=*/true);
+}
+
+void Workforce::follow_crew() {
+  Post& post = posts_.front();
+  for (const auto [rank, status] : crew_->changes()) note(post, post.chairs.at(rank), status);
+  const std::string collapse = crew_->collapse();
+  for (Chair& chair : post.chairs) {
+    if (!collapse.empty() && chair.is_taken()) vacate(post, chair, collapse, first_back_off);
+  }
+}
+
 std::vector<pollfd> Workforce::interests() const {
+  if (crew_) return crew_->interests();
   std::vector<pollfd> interests = fleet_ ? fleet_->interests() : std::vector<pollfd>();
   if (discovery_) discovery_->add_interests(interests);
   return interests;
 }
 
 std::vector<Workforce::Departure> Workforce::advance() {
+  if (crew_) {
+    follow_crew();
+    return std::exchange(departures_, {});
+  }
   const auto note_where = [this](const auto& is_it, int status) {
     for (Post& post : posts_) {
       const auto chair = std::ranges::find_if(post.chairs, is_it);
@@ -146,7 +169,7 @@ void Workforce::note_failure(Post& post) {
 }
 
 void Workforce::vacate(Post& post, Chair& chair, std::string loss, Seconds first_wait) {
-  if (chair.process) {
+  if (chair.process || crew_) {
     chair.process.reset();
     venue_.streams().close(static_cast<int>(chair.worker));
   }
@@ -243,6 +266,7 @@ void Workforce::seat_worker(Post& post, int place) {
 
 void Workforce::signal(Post& post, Chair& chair, int number) {
   if (chair.process) chair.process->signal(number);
+  if (crew_) crew_->signal(static_cast<int>(chair.worker), number);
   if (post.agent != nullptr) post.agent->signal(static_cast<int>(chair.worker), number);
 }
 
@@ -259,6 +283,8 @@ void Workforce::wind_down() {
 void Workforce::disband(const std::string& cause, Signals& signals) {
   discovery_.reset();
   posts_.clear();
+  if (crew_) crew_->terminate();
+  crew_.reset();
   if (fleet_) fleet_->disband(cause, signals);
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "collectives/elastic/roll.hpp"
+#include "collectives/launch/crew.hpp"
 #include "collectives/launch/hosts/discovery.hpp"
 #include "collectives/launch/hosts/fleet.hpp"
 
@@ -18,6 +19,9 @@ class Workforce {
 
   /// Both must outlive it.
   Workforce(const Job& job, Venue& venue);
+
+  /// Has a vendor's launcher fill every slot, once. Only for a job on this host.
+  void start_all_through(const Availability& vendor);
 
   /// What to wait on, besides SIGCHLD.
   [[nodiscard]] std::vector<pollfd> interests() const;
@@ -69,6 +73,7 @@ class Workforce {
   };
 
   void set_hosts(const std::vector<HostSlots>& hosts);
+  void follow_crew();
   void welcome(AgentLink& joiner);
   void note(Post& post, Chair& chair, int status);
   void note_failure(Post& post);
@@ -76,7 +81,7 @@ class Workforce {
   void tend_agent(Post& post);
   void tend_worker(Post& post, int place, const elastic::Roll& roll);
   void seat_worker(Post& post, int place);
-  static void signal(Post& post, Chair& chair, int number);
+  void signal(Post& post, Chair& chair, int number);
   /// Those who have not been asked to leave.
   [[nodiscard]] int staying() const;
   [[nodiscard]] bool is_state_safe(const elastic::Roll& roll) const;
@@ -87,6 +92,7 @@ class Workforce {
   int most_workers_;
   std::optional<Fleet> fleet_;
   std::optional<Discovery> discovery_;
+  std::unique_ptr<SignalledCrew> crew_;
   std::vector<Post> posts_;
   elastic::WorkerId next_worker_ = 0;
   std::vector<Departure> departures_;

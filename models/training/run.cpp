@@ -51,7 +51,10 @@ class Campaign {
     const Record task = to_record(config_);
     Job job{.command = worker_command("train", task), .ranks = ranks_, .options = training_.options};
     if (training_.time_limit) job.time_limit = restarts_ == 0 ? *training_.time_limit : limit_.left();
-    if (in_place_) job.elastic = training_.elastic;
+    if (in_place_) {
+      job.elastic = training_.elastic;
+      job.elastic->earlier_steps = first_step_;
+    }
     job.gather = config_.history;
     if (!config_.recovery.resume.empty() && !job.gather.empty()) job.scatter = {config_.recovery.resume};
     job.on_record = [this](int /*worker*/, const Record& record) { take(record); };
@@ -174,7 +177,8 @@ bool recovers_in_place(const TrainingJob& training) {
   if (method.plugin.empty()) return true;
   const Availability vendor = probe(method, training.options);
   if (vendor.recovery.creates && vendor.launcher.empty()) return true;
-  return vendor.recovery.shrinks && !training.elastic->replace;
+  const Elasticity& rules = *training.elastic;
+  return vendor.recovery.shrinks && !rules.replace && rules.discovery.empty() && rules.job_file.empty();
 }
 
 TrainingResult run_training(const TrainingJob& training, const RecordSink& sink) {

@@ -3,6 +3,7 @@
 import os
 import random
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -67,6 +68,31 @@ def test_kills_and_replacements_change_no_bit(lockstep, method):
         for victim in victims:
             _, job.pids[victim] = job.next_worker()
         job.await_line("training on 4 ranks")
+    job.stop()
+
+
+def usage(pid):
+    """Threads, descriptors, mappings of shared memory, and KiB of private memory."""
+    folder = Path(f"/proc/{pid}")
+    status = dict(line.split(":", 1) for line in (folder / "status").read_text().splitlines())
+    counts = (int(status["Threads"]), len(list((folder / "fd").iterdir())))
+    return (*counts, (folder / "maps").read_text().count("memfd"), int(status["RssAnon"].split()[0]))
+
+
+def test_two_hundred_resets_leave_a_survivor_and_the_launcher_no_larger(lockstep):
+    job = Job(lockstep, 3, "--min-ranks", 1, "--replace")
+
+    def usage_after(kills):
+        # Each is two resets: the loss, and the replacement.
+        for _ in range(kills):
+            os.kill(job.pids[2], signal.SIGKILL)
+            _, job.pids[2] = job.next_worker()
+            job.await_line("training on 3 ranks")
+        return usage(job.pids[0]), usage(job.launcher.pid)
+
+    for before, after in zip(usage_after(5), usage_after(100), strict=True):
+        # A connection to the store is opened only once two threads want one at the same time.
+        assert all(late <= early + slack for early, late, slack in zip(before, after, (0, 6, 0, 1024), strict=True))
     job.stop()
 
 

@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 import pytest
-from training_runs import ENDLESS, QUICK, Run, assert_ends_undisturbed, digest_of, steps_of, write_images
+from training_runs import ENDLESS, QUICK, Run, assert_ends_undisturbed, digest_of, most_repeated_steps, steps_of, write_images
 
 pytestmark = pytest.mark.usefixtures("training_data")
 
@@ -25,10 +25,12 @@ def require(lockstep, method):
         ("--method", "shm"),
         ("--method", "tcp", "--commit-every", 3, "--strategy", "multi_comm"),
         ("--method", "shm", "--overlap", "on", "--bucket-size", "64K", "--checkpoint-every", 2),
+        ("--method", "gloo"),
     ],
-    ids=["shm", "tcp-snapshots", "overlapped"],
+    ids=["shm", "tcp-snapshots", "overlapped", "gloo"],
 )
 def test_workers_killed_at_random_moments_change_no_bit(lockstep, flags):
+    require(lockstep, flags[1])
     run = Run(lockstep, *QUICK, *ENDLESS, "--ranks", 3, "--min-ranks", 1, "--replace", *flags)
     choose = random.Random(str(flags))
     generation = run.await_training(3)
@@ -46,6 +48,7 @@ def test_workers_killed_at_random_moments_change_no_bit(lockstep, flags):
     resets = run.resets()
     assert len(resets) >= 5
     assert [before for before, _ in resets] == [3] + [after for _, after in resets[:-1]]
+    assert most_repeated_steps(run.out) <= (3 if "--commit-every" in flags else 1)
     assert_ends_undisturbed(lockstep, "out")
 
 

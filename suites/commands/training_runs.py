@@ -43,6 +43,22 @@ def steps_of(lockstep, out):
     return [step["step"] for step in lockstep.records(out, "step")]
 
 
+def most_repeated_steps(folder):
+    """Over a job's resets: the steps that some worker had finished, and that the next generation made again."""
+    most = furthest = 0
+    for generation in sorted({generation_of(file) for file in folder.glob("history-g*.jsonl")}):
+        texts = [file.read_text() for file in folder.glob(f"history-g{generation}-r*.jsonl")]
+        lines = [json.loads(line) for text in texts for line in text.split("\n")[:-1]]
+        if steps := [line["step"] for line in lines if line["kind"] == "commit"]:
+            most = max(most, furthest - min(steps) + 1)
+            furthest = max(steps)
+    return most
+
+
+def generation_of(history):
+    return int(history.name.split("-")[1][1:])
+
+
 def assert_ends_undisturbed(lockstep, out, flags=QUICK):
     """Resumes a job that was stopped, and holds all of it to one process that nothing disturbed."""
     lockstep("audit", out)
@@ -88,7 +104,7 @@ class Run:
 
     def latest(self):
         """The header and the last commit in rank 0's history of the latest generation, or empty ones."""
-        files = sorted(self.out.glob("history-g*-r0.jsonl"), key=lambda f: int(f.name.split("-")[1][1:]))
+        files = sorted(self.out.glob("history-g*-r0.jsonl"), key=generation_of)
         lines = files[-1].read_text().split("\n")[:-1] if files else []
         commits = [line for line in lines[-2:] if '"commit"' in line]
         return json.loads(lines[0]) if lines else {}, json.loads(commits[-1]) if commits else {}

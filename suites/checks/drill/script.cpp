@@ -99,7 +99,8 @@ std::string objection_to(const Fault& fault, const Arena& arena, bool follows_lo
     return "it leaves no worker to hold the state";
   if (!arena.reforms && (fault.is_in_reset() || fault.action == Action::wake))
     return "this method restarts from a checkpoint, and has no reset in place";
-  if (fault.awaits_newcomer() && !arena.takes_newcomers) return "this method takes no newcomers";
+  if ((fault.awaits_newcomer() || fault.action == Action::wake) && !arena.takes_newcomers)
+    return "this method takes no newcomers";
   if ((fault.awaits_newcomer() || fault.phase == Phase::abort) && !follows_loss)
     return "it needs a kill, freeze or wake before it";
   return {};

@@ -50,12 +50,12 @@ struct Trial {
     std::vector<int> sizes;
   };
 
-  Result work(int worker) {
+  Result work(int worker, const std::shared_ptr<Store>& own_store = nullptr) {
     Result result;
     Learner& learner = result.learner;
     // Only the first worker's start counts.
     if (worker != 0) learner.momentum[0] = 99;
-    ElasticGroup group(worker, store, options);
+    ElasticGroup group(worker, own_store ? own_store : store, options);
     group.add("weights", learner.weights);
     group.add("momentum", learner.momentum);
     group.add_object("step", learner.step);
@@ -144,6 +144,47 @@ TEST(Elastic, OneLeavesTheJobWaitsAndAnotherJoinsOffTheCommitCycle) {
   EXPECT_EQ(results[0].learner.step, 6);
   expect_finished(results[1]);
   expect_finished(results[2]);
+}
+
+/// Notes each key that its one worker reads.
+class KeySpy final : public Store {
+ public:
+  explicit KeySpy(std::shared_ptr<Store> store) : store_(std::move(store)) {}
+
+  void set(const std::string& key, const std::string& value) override { store_->set(key, value); }
+  std::optional<std::string> wait(const std::string& key, Duration timeout) override {
+    if (!key.starts_with("elastic/event/")) keys.push_back(key);
+    return store_->wait(key, timeout);
+  }
+  std::string compare_and_swap(const std::string& key, const std::string& expected,
+                               const std::string& desired) override {
+    return store_->compare_and_swap(key, expected, desired);
+  }
+
+  /// But for the journal's, which another thread reads.
+  std::vector<std::string> keys;
+
+ private:
+  std::shared_ptr<Store> store_;
+};
+
+TEST(Elastic, AFreshWorkerAfterTwoResetsReadsNoKeyOfAnOlderGeneration) {
+  Trial trial{{.initial_ranks = 3, .min_ranks = 2}};
+  trial.script = [&](int worker, ElasticGroup& group, int step, Moment now) {
+    if (now != Moment::before_sum || worker > 1 || group.generation() != worker + 1 ||
+        step < 3 * (worker + 1))
+      return;
+    if (worker == 1) trial.latecomers.count_down();
+    throw Death();
+  };
+  const auto spy = std::make_shared<KeySpy>(trial.store);
+  on_threads(4, [&](int worker) {
+    if (worker == 3) trial.latecomers.wait();
+    const Trial::Result result = trial.work(worker, worker == 3 ? spy : nullptr);
+    if (worker > 1) expect_finished(result);
+  });
+  ASSERT_FALSE(spy->keys.empty());
+  for (const std::string& key : spy->keys) EXPECT_TRUE(key.starts_with("generation3/")) << key;
 }
 
 TEST(Elastic, BelowTheMinimumItGivesUpAndOneKeepsTheState) {

@@ -1,7 +1,9 @@
 #include <gtest/gtest.h>
 #include <rapidcheck/gtest.h>
+#include <sys/resource.h>
 
 #include <bit>
+#include <csignal>
 #include <cstring>
 #include <set>
 
@@ -90,7 +92,16 @@ TEST_F(Checkpoints, ANewerVersionAndAFileOfWeightsAreNamed) {
 TEST_F(Checkpoints, TheLatestTwoStayAndAKilledWriteIsClearedAway) {
   write("notes.txt", "the user's");
   for (const int step : {8, 9, 10}) store_checkpoint(folder(), checkpoint_at(1, step));
-  write("g1-step11.safetensors.0badf00d.partial", encode_checkpoint(checkpoint_at(1, 11)).substr(0, 99));
+  // Past the limit on a file's size, the kernel kills the writer.
+  const auto write_and_die = [&] {
+    const rlimit little{99, 99};
+    const rlimit none{0, 0};
+    std::signal(SIGXFSZ, SIG_DFL);
+    if (setrlimit(RLIMIT_CORE, &none) == 0 && setrlimit(RLIMIT_FSIZE, &little) == 0)
+      store_checkpoint(folder(), checkpoint_at(1, 11));
+  };
+  EXPECT_EXIT(write_and_die(), ::testing::KilledBySignal(SIGXFSZ), "");
+  EXPECT_EQ(names().size(), 4U);
   EXPECT_EQ(latest().checkpoint.steps, 10);
   EXPECT_TRUE(complaints.empty());
   store_checkpoint(folder(), checkpoint_at(2, 11));
