@@ -82,7 +82,10 @@ ResetResults run_resets(const ResetContest& resets, const RecordSink& sink) {
       if (!kill) continue;
       standing.cases.front().launches_us.push_back(kill->recovery_ms * 1000);
       results.kills[entrant].push_back(*kill);
-      sink(kill->record().set("method", standing.name).set("state_bytes", resets.state_bytes));
+      sink(kill->record()
+               .set("method", standing.name)
+               .set("state_bytes", resets.state_bytes)
+               .set("verified", true));
     }
   }
   return results;

@@ -74,7 +74,7 @@ void Roll::apply(const Event& event) {
     if (generation_.number == 0 && is_news) --rules_.initial_ranks;
     if (event.kind == Kind::leave && event.steps != stateless && is_member(event.worker))
       leaver_ = event.worker;
-    remove(event.worker);
+    remove(event.worker, event.kind == Kind::leave);
   } else if (event.generation == generation_.number) {
     apply_to_generation(event);
   }
@@ -96,14 +96,15 @@ void Roll::apply_to_generation(const Event& event) {
   } else if ((event.kind == Kind::pause || event.kind == Kind::fail) && contains(present_, event.worker)) {
     stopped_.emplace(event.worker, event);
     had_state_ = had_state_ || event.steps != stateless;
-    is_broken_ = is_broken_ || event.kind == Kind::fail;
+    (event.kind == Kind::fail ? is_broken_ : has_paused_) = true;
     phase_ = Phase::forming;
   }
 }
 
-void Roll::remove(WorkerId worker) {
+void Roll::remove(WorkerId worker, bool is_graceful) {
   std::erase(waiting_, worker);
   if (std::erase(present_, worker) == 0) return;
+  (is_graceful ? has_paused_ : has_lost_one_) = true;
   // The others wait for one that had not stopped, even if it only left before it knew of this generation.
   if (stopped_.erase(worker) == 0) is_broken_ = true;
   phase_ = Phase::forming;
@@ -161,7 +162,8 @@ void Roll::form(std::vector<WorkerId> members) {
   fruitless_resets_ = is_fruitless ? fruitless_resets_ + 1 : 0;
   if (fruitless_resets_ > most_fruitless_resets)
     return give_up("the same workers keep failing at the same step");
-  if (is_broken_ && resets_++ == rules_.max_resets) {
+  const bool follows_failure = has_lost_one_ || (is_broken_ && !has_paused_);
+  if (follows_failure && resets_++ == rules_.max_resets) {
     return give_up(fmt::format("the job passed its limit of {} resets", rules_.max_resets));
   }
 
@@ -177,7 +179,7 @@ void Roll::form(std::vector<WorkerId> members) {
   std::erase_if(waiting_, [&](WorkerId worker) { return contains(present_, worker); });
   stopped_.clear();
   leaver_ = nobody;
-  is_broken_ = false;
+  is_broken_ = has_lost_one_ = has_paused_ = false;
   phase_ = Phase::running;
 }
 

@@ -106,7 +106,7 @@ class Roll {
 
  private:
   void apply_to_generation(const Event& event);
-  void remove(WorkerId worker);
+  void remove(WorkerId worker, bool is_graceful = false);
   void try_to_form();
   void form(std::vector<WorkerId> members);
   /// The first of the stopped members with the most steps; nobody if none has state.
@@ -125,6 +125,9 @@ class Roll {
   /// A join may reach the journal after its worker's death.
   std::set<WorkerId> departed_;
   bool is_broken_ = false;
+  /// In this generation. A member that fails after another has paused or left was only cut short by that.
+  bool has_lost_one_ = false;
+  bool has_paused_ = false;
   bool start_is_overdue_ = false;
   bool had_state_ = false;
   std::int64_t resets_ = 0;

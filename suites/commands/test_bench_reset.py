@@ -18,7 +18,10 @@ def with_peer(lockstep, *entries, status):
 
 
 def test_each_kill_is_split_into_its_parts_and_repeats_at_most_one_step(lockstep):
-    assert "How many times as fast shm is" in lockstep("bench", "reset", "--method", "shm,tcp", "-N", 4, "--out", "out").stdout
+    assert (
+        "How many times as fast shm is"
+        in lockstep("bench", "reset", "--method", "shm,tcp", "-N", 4, "--out", "out").stdout
+    )
     resets = lockstep.records("out", "reset")
     assert sorted(reset["method"] for reset in resets) == ["shm"] * 4 + ["tcp"] * 4
     for reset in resets:

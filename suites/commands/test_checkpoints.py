@@ -45,16 +45,35 @@ def test_an_interrupted_run_that_is_not_elastic_saves_too(lockstep):
 def test_what_would_change_the_result_is_refused_by_name(lockstep):
     first_part(lockstep)
     write_images(lockstep.folder / "other", 41)
-    lockstep("train", "--data", "data", "--steps", 2, "--schedule", "cosine", "--checkpoint-every", 1, "--out", "cos")
+    lockstep(
+        "train",
+        "--data",
+        "data",
+        "--steps",
+        2,
+        "--schedule",
+        "cosine",
+        "--checkpoint-every",
+        1,
+        "--out",
+        "cos",
+    )
     for source, flags in [
-        *(("first", flags) for flags in [("--micro-batch", 2), ("--batch", 12), ("--seed", 2), ("--lr", 0.5)]),
+        *(
+            ("first", flags)
+            for flags in [("--micro-batch", 2), ("--batch", 12), ("--seed", 2), ("--lr", 0.5)]
+        ),
         *(("first", flags) for flags in [("--no-shuffle",), ("--optimizer", "adamw"), ("--model", "mlp")]),
         *(("first", flags) for flags in [("--data", "other"), ("--steps", 4), ("--strategy", "sharded")]),
         ("cos", ("--steps", 3)),
         ("cos", ("--exact",)),
     ]:
         assert flags[0] in lockstep("train", "--resume", source, *flags, "--out", "out", status=2).stderr
-    for source, words in [("data", "no checkpoint"), ("absent", "absent"), ("first/weights.safetensors", "--init")]:
+    for source, words in [
+        ("data", "no checkpoint"),
+        ("absent", "absent"),
+        ("first/weights.safetensors", "--init"),
+    ]:
         assert words in lockstep("train", "--resume", source, "--out", "out", status=2).stderr
     assert not (lockstep.folder / "out").exists()
     assert "earlier run" in lockstep("train", "--resume", "first", "--out", "first", status=2).stderr

@@ -46,14 +46,20 @@ def test_rounds_go_on_until_enough_were_killed_and_a_seed_gives_the_same_script(
     lockstep("drill", "--method", "tcp", "--ranks", 3, "--seed", 3, "--kills", 3, "--out", "out")
     *earlier, last = rounds = lockstep.records("out", "drill")
     assert sum(r["kills"] for r in earlier) < 3 <= sum(r["kills"] for r in rounds)
-    lockstep("drill", "--method", "shm", "--ranks", 3, "--seed", last["seed"], "--rounds", 1, "--out", "again")
+    lockstep(
+        "drill", "--method", "shm", "--ranks", 3, "--seed", last["seed"], "--rounds", 1, "--out", "again"
+    )
     (again,) = lockstep.records("again", "drill")
     assert (again["script"], again["weights_digest"]) == (last["script"], last["weights_digest"])
 
 
 def test_an_interrupted_drill_says_so(lockstep):
-    process = lockstep.start("drill", "--method", "shm", "--fault", "freeze:1@2", "--timeout", 200, "--out", "out")
-    assert "INTERRUPTED" in lockstep.interrupt_once_there(process, "out/histories/shm-seed-1/history-g1-r0.jsonl")
+    process = lockstep.start(
+        "drill", "--method", "shm", "--fault", "freeze:1@2", "--timeout", 200, "--out", "out"
+    )
+    assert "INTERRUPTED" in lockstep.interrupt_once_there(
+        process, "out/histories/shm-seed-1/history-g1-r0.jsonl"
+    )
     assert (process.returncode, lockstep.records("out")[-1]["status"]) == (1, "interrupted")
 
 

@@ -92,7 +92,9 @@ def test_two_hundred_resets_leave_a_survivor_and_the_launcher_no_larger(lockstep
 
     for before, after in zip(usage_after(5), usage_after(100), strict=True):
         # A connection to the store is opened only once two threads want one at the same time.
-        assert all(late <= early + slack for early, late, slack in zip(before, after, (0, 6, 0, 1024), strict=True))
+        assert all(
+            late <= early + slack for early, late, slack in zip(before, after, (0, 6, 0, 1024), strict=True)
+        )
     job.stop()
 
 

@@ -134,7 +134,10 @@ def test_only_a_good_job_file_admits(lockstep):
 
 def test_a_job_file_overwrites_no_other_file(lockstep):
     (lockstep.folder / "notes").write_text("mine")
-    assert "no job file" in lockstep("run", "--min-ranks", 1, "--job-file", "notes", "--", "true", status=2).stderr
+    assert (
+        "no job file"
+        in lockstep("run", "--min-ranks", 1, "--job-file", "notes", "--", "true", status=2).stderr
+    )
     assert (lockstep.folder / "notes").read_text() == "mine"
 
 
@@ -147,7 +150,9 @@ def set_script(lockstep, body):
 
 def test_the_job_follows_its_discovery_script_and_outlives_its_faults(lockstep):
     set_script(lockstep, "echo localhost:2")
-    job = GrowingJob(lockstep, "--min-ranks", 1, "--max-ranks", 3, "--discover", "discover.sh", "--timeout", 5)
+    job = GrowingJob(
+        lockstep, "--min-ranks", 1, "--max-ranks", 3, "--discover", "discover.sh", "--timeout", 5
+    )
     job.await_ranks(2)
     for body, complaint in [
         ("echo localhost:1; echo no quota >&2; exit 3", "exited with status 3: no quota"),

@@ -8,7 +8,16 @@ import time
 from pathlib import Path
 
 import pytest
-from training_runs import ENDLESS, QUICK, Run, assert_ends_undisturbed, digest_of, most_repeated_steps, steps_of, write_images
+from training_runs import (
+    ENDLESS,
+    QUICK,
+    Run,
+    assert_ends_undisturbed,
+    digest_of,
+    most_repeated_steps,
+    steps_of,
+    write_images,
+)
 
 pytestmark = pytest.mark.usefixtures("training_data")
 
@@ -164,7 +173,10 @@ def test_divergence_ends_an_elastic_run_without_resets(lockstep):
 @pytest.mark.parametrize(
     ("flags", "words"),
     [
-        *((("--min-ranks", 1, "--strategy", s), "replicated") for s in ("sharded", "pserver", "local_sgd", "dgc")),
+        *(
+            (("--min-ranks", 1, "--strategy", s), "replicated")
+            for s in ("sharded", "pserver", "local_sgd", "dgc")
+        ),
         (("--min-ranks", 3), "--min-ranks"),
         (("--commit-every", 2), "--min-ranks"),
         (("--replace",), "--min-ranks"),

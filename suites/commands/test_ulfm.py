@@ -55,4 +55,6 @@ def test_a_rank_that_never_starts_ends_the_job(lockstep, ulfm):
 
 
 def test_nobody_can_join(lockstep, ulfm):
-    assert "only shrink" in lockstep("run", "--min-ranks", 1, "--replace", *ulfm, "--", "true", status=2).stderr
+    assert (
+        "only shrink" in lockstep("run", "--min-ranks", 1, "--replace", *ulfm, "--", "true", status=2).stderr
+    )

@@ -82,7 +82,9 @@ class Run:
         self.out = lockstep.folder / "out"
         self.log = lockstep.folder / "log"
         with self.log.open("w") as log:
-            self.launcher = lockstep.start("train", *flags, "--out", "out", stdout=log, stderr=log, **settings)
+            self.launcher = lockstep.start(
+                "train", *flags, "--out", "out", stdout=log, stderr=log, **settings
+            )
 
     def until(self, condition):
         deadline = time.monotonic() + 100

@@ -45,7 +45,7 @@ _TABLES = {
         ),
     ),
     "accumulation": ("Accumulation", ("method", "model", "ranks", "passes")),
-    "reset": ("Resets", ("step", "time", "ranks_before", "ranks_after", "recovery_ms")),
+    "reset": ("Resets", ("method", "step", "time", "ranks_before", "ranks_after", "recovery_ms")),
     "drill": ("Drill rounds", ("status", "method", "round", "name", "script", "recovery", "message")),
     "fault": ("Faults that struck", ("method", "round", "action", "victims", "step", "phase")),
     "shard": ("Shards", ("status", "name", "seconds", "timeout_seconds")),

@@ -106,10 +106,9 @@ def recovery_charts(runs: list[Run], palette: Palette) -> list[Chart]:
         where = f": {_label(method, run, runs)}" if method else f": {run.label}"
         steps = [step for (its, _), found in run.steps.items() if method in ("", its) for step in found]
         pen = palette.pen(method) if method else Pen(GREY)
-        charts += [
-            _timeline(f"Ranks over the run{where}", pen, resets, steps),
-            _phases(f"Recovery time{where}", resets),
-        ]
+        if "state_bytes" not in resets[0]:  # a benchmark's are each a job of their own
+            charts.append(_timeline(f"Ranks over the run{where}", pen, resets, steps))
+        charts.append(_phases(f"Recovery time{where}", resets))
     return charts
 
 

@@ -19,6 +19,7 @@ _SUITE_OF_KIND = {
     "workload": "bench",
     "training": "train",
     "accumulation": "train",
+    "reset": "bench",
     "shard": "shards",
     "expectation": "expect",
 }

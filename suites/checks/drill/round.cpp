@@ -13,12 +13,14 @@ using audit::counted;
 using audit::Status;
 using audit::Verdict;
 
-/// The one that says most. Any fault parts a run from its reference, so that check speaks last; and where
-/// a reset lost something, unequal replicas only follow from it.
+/// The one that says most. Any fault parts a run from its reference, so that check speaks last. What a
+/// reset did to the state or the samples shows in the step after it, and explains findings in the step
+/// before.
 std::optional<Verdict> foremost(const audit::Report& report, Status status) {
   const auto order = [](const Verdict& verdict) {
-    return std::tuple(verdict.check == "reference", verdict.step.value_or(INT64_MAX),
-                      verdict.check != "resets");
+    const bool explains = verdict.check == "resets" || verdict.check == "samples";
+    return std::tuple(verdict.check == "reference", verdict.step.value_or(INT64_MAX) - (explains ? 1 : 0),
+                      !explains);
   };
   std::optional<Verdict> best;
   for (const Verdict& verdict : report.verdicts) {

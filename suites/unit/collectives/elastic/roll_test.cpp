@@ -224,6 +224,20 @@ TEST(Roll, KeepsSparesAndStopsAtTheLimitOfResets) {
   EXPECT_EQ(roll.keeper(), 0);
 }
 
+TEST(Roll, AJoinOrALeaveThatCutsAStepShortIsNoFailure) {
+  Roll roll = running_roll({.initial_ranks = 2, .max_resets = 0});
+  roll.apply({Kind::join, 2});
+  roll.apply({Kind::pause, 0, 1, 5});
+  roll.apply({Kind::fail, 1, 1, 5});
+  ASSERT_EQ(roll.generation().members.size(), 3U);
+  roll.apply({Kind::leave, 0, 2, 5});
+  for (const WorkerId worker : {1, 2}) roll.apply({Kind::fail, worker, 2, 5});
+  ASSERT_EQ(roll.generation().members.size(), 2U);
+  roll.apply({Kind::pause, 1, 3, 6});
+  roll.apply({Kind::die, 2});
+  EXPECT_EQ(roll.reason(), "the job passed its limit of 0 resets");
+}
+
 TEST(Events, ReadBack) {
   EXPECT_TRUE(rc::check([](std::uint8_t kind, WorkerId worker, std::int64_t generation, std::int64_t limit) {
     const Event event{static_cast<Kind>(kind % 9), worker, generation, limit, {.max_resets = limit}};
