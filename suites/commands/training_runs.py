@@ -44,7 +44,7 @@ def steps_of(lockstep, out):
 
 
 def most_repeated_steps(folder):
-    """Over a job's resets: the steps that some worker had finished, and that the next generation made again."""
+    """The most steps that some worker had finished, and that the next generation made again."""
     most = furthest = 0
     for generation in sorted({generation_of(file) for file in folder.glob("history-g*.jsonl")}):
         texts = [file.read_text() for file in folder.glob(f"history-g{generation}-r*.jsonl")]
