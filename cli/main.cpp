@@ -8,6 +8,7 @@
 #include "bench/workloads/workloads.hpp"
 #include "cli/bench/perf_program.hpp"
 #include "cli/commands/commands.hpp"
+#include "cli/support/host_flags.hpp"
 #include "collectives/engines/plugin/facts.hpp"
 #include "collectives/launch/hosts/survey.hpp"
 #include "collectives/launch/worker.hpp"
@@ -123,6 +124,8 @@ Status run_program(const std::string& path, const Arguments& words) {
   try {
     return is_perf_program(name) ? perf_program(name, words) : dispatch(words);
   } catch (const HelpShown&) {
+    return Status::ok;
+  } catch (const NothingLeftToDo&) {
     return Status::ok;
   } catch (const Error& error) {
     return complain(error.what(), status_of(error.code()));

@@ -6,6 +6,7 @@
 
 #include "cli/commands/commands.hpp"
 #include "cli/support/common_flags.hpp"
+#include "cli/support/host_flags.hpp"
 #include "cli/support/host_survey.hpp"
 #include "cli/support/progress.hpp"
 #include "cli/support/run_folder.hpp"
@@ -114,6 +115,7 @@ Request parse(const Arguments& arguments) {
   if (ranks.empty())
     ranks = default_cluster().hosts.empty() ? Scope{}.ranks : std::vector{request.common.ranks};
   request.common.ranks = std::ranges::max(ranks);
+  require_launchers_size(request.common.ranks);
   if (!flags.given("--timeout")) request.common.options.timeout.reset();
   refuse_contradictions(flags, request);
   return request;

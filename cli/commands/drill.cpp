@@ -4,6 +4,7 @@
 
 #include "cli/commands/commands.hpp"
 #include "cli/support/common_flags.hpp"
+#include "cli/support/host_flags.hpp"
 #include "cli/support/run_folder.hpp"
 #include "lib/fail.hpp"
 #include "lib/text.hpp"
@@ -140,6 +141,7 @@ Status drill_command(const Arguments& arguments) {
   common.add_out(flags);
   flags.words("[-- COMMAND...]", theirs.command, "A launcher of your own, whose workers record histories");
   flags.parse(arguments);
+  refuse_other_launchers();
   if (!faults.empty()) theirs.script = drill::parse_script(join(faults, ","));
 
   if (theirs.command.empty()) {

@@ -10,7 +10,7 @@ namespace lockstep::cli {
 Status run_command(const Arguments& arguments) {
   Job job{.pass_input = true};
   Flags flags("lockstep run", "Starts the ranks of a program, and ends them all if one fails.");
-  CommonFlags common;
+  CommonFlags common{.is_a_launcher = true};
   common.add_job(flags);
   flags.value("--time-limit", "SECONDS", "Bounds the whole run (default: none)",
               [&job](const std::string& given) { job.time_limit = parse_duration(given); });

@@ -21,6 +21,7 @@ std::string existing_path(const std::string& given) {
 void CommonFlags::add_job(Flags& flags) {
   flags.integer("--ranks", ranks, 1, max_ranks, "Number of ranks");
   add_timeout(flags);
+  flags.after_parsing([this] { require_launchers_size(ranks); });
 }
 
 void CommonFlags::add_timeout(Flags& flags) {
@@ -28,7 +29,7 @@ void CommonFlags::add_timeout(Flags& flags) {
               fmt::format("Bounds each wait, not the run (default {:g})",
                           options.timeout.value_or(default_timeout).count()),
               [this](const std::string& given) { options.timeout = parse_duration(given); });
-  if (!is_for_one_host) add_host_flags(flags, *this);
+  is_for_one_host ? flags.after_parsing(refuse_other_launchers) : add_host_flags(flags, *this);
 }
 
 void CommonFlags::add_plugin(Flags& flags) {

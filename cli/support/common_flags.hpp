@@ -37,6 +37,8 @@ struct CommonFlags {
 
   /// Set it before adding flags, for a command whose ranks must all be on this host.
   bool is_for_one_host = false;
+  /// Likewise, for one that starts its own ranks even where someone else's launcher started it.
+  bool is_a_launcher = false;
   int ranks = 2;
   Options options;
   std::vector<std::string> methods;

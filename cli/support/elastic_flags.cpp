@@ -4,6 +4,7 @@
 
 #include "cli/support/common_flags.hpp"
 #include "collectives/launch/process.hpp"
+#include "collectives/stores/etcd.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/machine.hpp"
 
@@ -30,7 +31,16 @@ void add_elastic_flags(Flags& flags, std::optional<Elasticity>& target) {
                 const bool is_here = !find_program(script) && access(script.c_str(), F_OK) == 0;
                 given->discovery = launch::require_program(is_here ? existing_path(script) : script);
               });
-  flags.after_parsing([&flags, &target, given] {
+  const auto store = std::make_shared<std::string>();
+  flags.value("--store", "etcd://HOST:PORT",
+              "Keep the store there, so that an elastic job outlives any one host",
+              [store](const std::string& url) {
+                if (!is_etcd(url)) refuse("give a URL such as etcd://HOST:2379, not '{}'", url);
+                check_etcd_url(url);
+                *store = url;
+              });
+  flags.after_parsing([&flags, &target, given, store] {
+    default_cluster().store = *store;
     if (flags.given("--min-ranks")) target = *given;
     for (const char* name :
          {"--max-ranks", "--replace", "--max-resets", "--wait-for-minimum", "--job-file", "--discover"}) {

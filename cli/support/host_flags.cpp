@@ -1,5 +1,6 @@
 #include "cli/support/host_flags.hpp"
 
+#include "collectives/launch/hosts/convoy.hpp"
 #include "collectives/launch/hosts/host_list.hpp"
 #include "collectives/launch/hosts/remote_command.hpp"
 #include "collectives/launch/hosts/slurm.hpp"
@@ -20,8 +21,19 @@ std::vector<HostSlots> read_hostfile(const std::string& path) {
   }
 }
 
+void follow_launcher(const Flags& flags, const detail::ForeignLaunch& launch, CommonFlags& common) {
+  const auto cluster = launch::form_convoy(launch, common.options);
+  if (!cluster) throw NothingLeftToDo{};
+  default_cluster() = *cluster;
+  if (!flags.given("--ranks")) common.ranks = launch.size;
+  if (flags.given("--launcher")) refuse("{} has started this command already; drop --launcher", launch.name);
+}
+
 void settle_hosts(const Flags& flags, Cluster cluster, CommonFlags& common) {
   const bool is_discovered = flags.given("--discover");
+  if (cluster.hosts.empty() && !is_discovered && !common.is_a_launcher) {
+    if (const auto launch = detail::foreign_launch()) return follow_launcher(flags, *launch, common);
+  }
   if (is_discovered && !cluster.hosts.empty()) refuse("--discover names the hosts, so give no others");
   if (const auto allocation = launch::slurm_allocation()) {
     if (cluster.launcher.empty()) cluster.launcher = allocation->launcher;
@@ -41,6 +53,19 @@ void settle_hosts(const Flags& flags, Cluster cluster, CommonFlags& common) {
 }
 
 }  // namespace
+
+void require_launchers_size(int ranks) {
+  const auto& launch = default_cluster().outer;
+  if (launch && launch->size != ranks)
+    refuse("{} started {} ranks, but --ranks asks for {}; leave the flag out", launch->name, launch->size,
+           ranks);
+}
+
+void refuse_other_launchers() {
+  if (const auto launch = detail::foreign_launch())
+    refuse("this command starts its own ranks, and {} has started {} of it; run it once", launch->name,
+           launch->size);
+}
 
 void add_host_flags(Flags& flags, CommonFlags& common) {
   const auto cluster = std::make_shared<Cluster>();

@@ -53,6 +53,8 @@ Adoption::~Adoption() {
   prctl(PR_SET_CHILD_SUBREAPER, was_adopting_);
 }
 
+void Adoption::spare_all() { older_ = children(); }
+
 // Each death hands us the next generation.
 void Adoption::end_all() const {
   for (const Deadline deadline(time_to_die); !deadline.passed();) {

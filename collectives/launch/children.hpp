@@ -28,6 +28,8 @@ class Adoption {
   ~Adoption();
 
   void end_all() const;
+  /// Those that are its children now will be left alone.
+  void spare_all();
 
  private:
   /// Such as the `tee` of a shell's `> >(tee log)`.

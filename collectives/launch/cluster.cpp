@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "collectives/launch/hosts/host_list.hpp"
+#include "lib/os/machine.hpp"
 #include "lib/text.hpp"
 
 namespace lockstep {
@@ -28,7 +29,7 @@ std::vector<int> Cluster::place(int ranks) const {
 
 // Slurm must start this host's ranks too, or they would get only what the batch script was given.
 bool Cluster::is_local(const HostSlots& host) const {
-  if (invite) return false;
+  if (invite) return host.name == host_name();
   return launcher.starts_with("srun ") ? launch::is_loopback_name(host.name)
                                        : launch::is_this_host(host.name);
 }

@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "collectives/communicator/foreign_launch.hpp"
+
 namespace lockstep {
 
 struct HostSlots {
@@ -21,7 +23,12 @@ struct Cluster {
   /// The command that starts a program on the host "{host}". Empty for ssh.
   std::string launcher;
   /// If it is set, it takes the place of that command, and must get the invitation to an agent on that host.
-  std::function<void(int host_index, const std::string& invitation)> invite;
+  /// It is not asked for this one.
+  std::function<void(const std::string& host, const std::string& invitation)> invite;
+  /// Someone else's launcher, if its processes are the slots.
+  std::optional<detail::ForeignLaunch> outer;
+  /// The URL of an etcd that holds the store. Empty for a store in the launcher.
+  std::string store;
 
   [[nodiscard]] int slots() const;
   /// For each rank, the index of its host, or nothing without hosts. Ranks fill the hosts' slots in order;

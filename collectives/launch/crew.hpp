@@ -6,6 +6,7 @@
 #include "collectives/engines/methods.hpp"
 #include "collectives/launch/console.hpp"
 #include "collectives/launch/process.hpp"
+#include "collectives/launch/streams.hpp"
 
 namespace lockstep::launch {
 
@@ -41,7 +42,7 @@ class SignalledCrew : public Crew {
   virtual void signal(int rank, int number) = 0;
 };
 
-std::unique_ptr<Crew> start_directly(const std::vector<Process::Setup>& ranks);
+std::unique_ptr<Crew> start_directly(const std::vector<Process::Setup>& ranks, Streams& streams);
 
 /// `shared` is for the launcher and all ranks, which have one command. What the launcher says is printed.
 /// If `is_elastic`, the launcher is told to outlive a rank.

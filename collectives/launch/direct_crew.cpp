@@ -11,10 +11,11 @@ namespace {
 
 class DirectCrew final : public Crew {
  public:
-  explicit DirectCrew(const std::vector<Process::Setup>& ranks) {
+  DirectCrew(const std::vector<Process::Setup>& ranks, Streams& streams) {
     for (const Process::Setup& setup : ranks) {
       const int rank = static_cast<int>(processes_.size());
       running_[processes_.emplace_back(setup).pid()] = rank;
+      streams.trim(rank);
     }
   }
 
@@ -44,8 +45,8 @@ class DirectCrew final : public Crew {
 
 }  // namespace
 
-std::unique_ptr<Crew> start_directly(const std::vector<Process::Setup>& ranks) {
-  return std::make_unique<DirectCrew>(ranks);
+std::unique_ptr<Crew> start_directly(const std::vector<Process::Setup>& ranks, Streams& streams) {
+  return std::make_unique<DirectCrew>(ranks, streams);
 }
 
 }  // namespace lockstep::launch

@@ -1,6 +1,7 @@
 #include "collectives/launch/elastic_supervisor.hpp"
 
 #include "collectives/engines/methods.hpp"
+#include "collectives/launch/attentive_store.hpp"
 #include "collectives/launch/cause.hpp"
 #include "lib/fail.hpp"
 
@@ -9,6 +10,7 @@ namespace {
 
 /// How often the journal is read. A death needs no reading, and is passed on at once.
 constexpr Seconds reading_gap{0.02};
+constexpr Seconds reading_gap_in_etcd{0.1};
 
 }  // namespace
 
@@ -17,10 +19,15 @@ ElasticSupervisor::ElasticSupervisor(const Job& job, const std::optional<Availab
       timeout_(job.options.timeout.value_or(default_timeout)),
       is_vendors_(vendor && !vendor->launcher.empty()),
       venue_(job, vendor.has_value()),
-      journal_(venue_.store(),
+      journal_(journals_store(),
                [this](const elastic::Event& /*event*/, const elastic::Roll& roll) { note_event(roll); }),
       workforce_(job, venue_) {
   if (is_vendors_) workforce_.start_all_through(*vendor);
+}
+
+std::shared_ptr<Store> ElasticSupervisor::journals_store() {
+  if (!outlives_launcher(job_)) return venue_.store();
+  return std::make_shared<AttentiveStore>(venue_.store(), [this] { look_around(); });
 }
 
 void ElasticSupervisor::configure() {
@@ -46,18 +53,32 @@ void ElasticSupervisor::note_event(const elastic::Roll& roll) {
   last_event_ = Clock::now();
 }
 
-void ElasticSupervisor::turn() {
+void ElasticSupervisor::look_around() {
   std::vector<pollfd> watched = workforce_.interests();
   watched.push_back(signals_.interest());
   venue_.streams().move(std::move(watched), reading_gap);
   if (const int number = signals_.take()) interruption_ = number;
-  for (const auto& [worker, loss] : workforce_.advance()) {
-    journal_.append({elastic::Event::Kind::die, worker});
-    if (first_loss_.empty()) first_loss_ = loss;
-    if (worker == roll_.keeper()) keepers_loss_ = loss;
-  }
-  while (journal_.follow(Seconds(0))) {
-  }
+  for (Workforce::Departure& departure : workforce_.advance()) departures_.push_back(std::move(departure));
+}
+
+void ElasticSupervisor::turn() {
+  look_around();
+  if (departures_.empty() && !next_reading_.passed()) return;
+  // A job that has ended must not wait for etcd.
+  const auto has_journal = [this] { return !outlives_launcher(job_) || !roll_.has_ended(); };
+  do {
+    for (; !departures_.empty(); departures_.pop_front()) {
+      const auto& [worker, loss, may_live_on] = departures_.front();
+      // If it is we who are cut off, to declare the others dead would end a healthy job.
+      if (!may_live_on && has_journal()) journal_.append({elastic::Event::Kind::die, worker});
+      has_lost_sight_ = has_lost_sight_ || may_live_on;
+      if (first_loss_.empty()) first_loss_ = loss;
+      if (worker == roll_.keeper()) keepers_loss_ = loss;
+    }
+    while (has_journal() && journal_.follow(Seconds(0))) {
+    }
+  } while (!departures_.empty());
+  if (outlives_launcher(job_)) next_reading_ = Deadline(reading_gap_in_etcd);
 }
 
 // MPI_Init waits for every rank, and neither it nor a shrink can be interrupted.
@@ -80,6 +101,27 @@ void ElasticSupervisor::wind_down() {
 }
 
 Outcome ElasticSupervisor::run() {
+  try {
+    return see_through();
+  } catch (const Error& error) {
+    if (!outlives_launcher(job_) || error.code() != ErrorCode::timeout) throw;
+    return let_go(error.what());
+  }
+}
+
+Outcome ElasticSupervisor::let_go(const std::string& cause) {
+  adoption_.spare_all();
+  venue_.keep_store();
+  venue_.flush(signals_, timeout_);
+  return {.kind = Outcome::Kind::failed,
+          .cause = cause +
+                   "; workers that still reach etcd go on without this launcher, and write to "
+                   "lockstep-spool-* in their hosts' TMPDIR",
+          .positions = std::vector<std::string>(job_.ranks),
+          .failed_hosts = workforce_.failed_hosts()};
+}
+
+Outcome ElasticSupervisor::see_through() {
   const Deadline limit(job_.time_limit.value_or(Deadline::longest));
   const auto may_go_on = [&] {
     return interruption_ == 0 && !limit.passed() && venue_.console().trouble() == 0;
@@ -91,6 +133,7 @@ Outcome ElasticSupervisor::run() {
     if (!workforce_.is_anyone_coming() || !vendors_dead_end().empty()) break;
     turn();
   }
+  if (has_lost_sight_ && !roll_.has_ended() && may_go_on()) return let_go(first_loss_);
   Outcome outcome = judge(limit.passed() && workforce_.is_anyone_coming());
   if (vendors_dead_end().empty()) wind_down();
   workforce_.disband(outcome.cause, signals_);

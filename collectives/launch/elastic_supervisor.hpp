@@ -14,7 +14,11 @@ class ElasticSupervisor {
   Outcome run();
 
  private:
+  std::shared_ptr<Store> journals_store();
+  Outcome see_through();
+  Outcome let_go(const std::string& cause);
   void configure();
+  void look_around();
   void turn();
   void note_event(const elastic::Roll& roll);
   /// Why a job that a vendor's launcher started cannot go on, if it cannot.
@@ -37,6 +41,10 @@ class ElasticSupervisor {
   std::string first_loss_;
   std::string keepers_loss_;
   int interruption_ = 0;
+  /// Not yet in the journal.
+  std::deque<Workforce::Departure> departures_;
+  Deadline next_reading_{Seconds(0)};
+  bool has_lost_sight_ = false;
 };
 
 }  // namespace lockstep::launch

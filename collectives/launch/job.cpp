@@ -35,6 +35,11 @@ void check(const Job& job) {
   launch::require_program(job.command.front());
 }
 
+/// Only a trial could show that an MPICH understands Open MPI's launcher, and a command makes none.
+bool matches(const detail::ForeignLaunch& launch, const std::string& library) {
+  return launch.name.starts_with("Open MPI") ? library == "Open MPI" : launch.suits(library);
+}
+
 }  // namespace
 
 Outcome run_job(const Job& given) {
@@ -71,6 +76,8 @@ Outcome run_job(const Job& given) {
     refuse("a job on {} {} can only shrink, so it takes none of --replace, --job-file and --discover",
            vendor->library, vendor->version);
   }
+  if (!found.launcher.empty() && !job.cluster->store.empty())
+    refuse("an elastic job on {} ends with {}, so it has no use for --store", method.name, found.launcher);
   return launch::ElasticSupervisor(job, vendor).run();
 }
 
@@ -78,8 +85,13 @@ Availability probe_for_job(const Method& method, const Options& options, int ran
   Availability found = probe(method, options);
   if (!found.available || cluster.hosts.empty()) return found;
   if (!found.launcher.empty() && cluster.needs_agents(ranks)) {
-    found.reason = fmt::format("on other hosts only its own launcher can start it: run this command under {}",
-                               found.launcher);
+    found.reason = fmt::format(
+        "a command runs it only on its own host; for others, start all_reduce_perf or your own program with "
+        "{}",
+        found.launcher);
+  } else if (!found.launcher.empty() && cluster.outer && !matches(*cluster.outer, found.library)) {
+    found.reason = fmt::format("{} started {} ranks, but {} needs its own launcher: use {}, or none",
+                               cluster.outer->name, cluster.outer->size, found.library, found.launcher);
   } else if (needs_one_host(method.name) && cluster.spreads(ranks)) {
     found.reason = "it needs all ranks on one host; across hosts use shm:hierarchical or tcp";
   }

@@ -7,6 +7,9 @@
 
 #include <array>
 #include <cstdlib>
+#include <utility>
+
+#include "collectives/launch/environment.hpp"
 
 namespace lockstep::launch {
 namespace {
@@ -62,10 +65,17 @@ void LineSplitter::hand_over(bool whole) {
 
 Inlet::Inlet(LineSplitter lines, bool terminal) : pipe_(open_inlet(terminal)), lines_(std::move(lines)) {}
 
+void Inlet::join_ends() {
+  const Descriptor both(open(path_of(writer()).c_str(), O_RDWR | O_NONBLOCK | O_CLOEXEC));
+  if (both && dup3(both.get(), writer(), O_CLOEXEC) >= 0) pipe_.reader = std::exchange(pipe_.writer, {});
+}
+
 bool Inlet::read_some() {
   std::array<char, std::size_t{64} << 10> block;
   const ssize_t got = read(pipe_.reader.get(), block.data(), block.size());
   if (got > 0) lines_.feed({block.data(), static_cast<std::size_t>(got)});
+  // With no writer left it would poll as ready for ever. A terminal says so with EIO.
+  if (got == 0 || (got < 0 && errno == EIO)) pipe_.reader = {};
   return got > 0;
 }
 

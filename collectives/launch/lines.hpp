@@ -34,6 +34,10 @@ class Inlet {
 
   [[nodiscard]] int writer() const { return pipe_.writer.get(); }
   [[nodiscard]] pollfd interest() const { return {pipe_.reader.get(), POLLIN, 0}; }
+  /// Frees a descriptor, once the only process that will write has its copy of writer().
+  void close_writer() { pipe_.writer = {}; }
+  /// Frees one too, but leaves path_of() what writer() was as a way in.
+  void join_ends();
 
   /// Takes one block without blocking. False if there was none.
   bool read_some();

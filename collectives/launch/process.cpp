@@ -55,8 +55,9 @@ class Birth {
 
  private:
   [[nodiscard]] bool tie_to_parent(const Pipe& lifeline) const {
-    if (setpgid(0, 0) != 0 || prctl(PR_SET_PDEATHSIG, setup_.cleans_up ? SIGTERM : SIGKILL) != 0)
-      return false;
+    if (setpgid(0, 0) != 0) return false;
+    if (setup_.outlives_us) return true;
+    if (prctl(PR_SET_PDEATHSIG, setup_.cleans_up ? SIGTERM : SIGKILL) != 0) return false;
     if (getppid() != parent_) _exit(1);
     return setup_.cleans_up ||
            (kill_my_group_on_hangup(lifeline.reader) && kill_my_group_on_hangup(lifeline.writer));
@@ -126,12 +127,13 @@ void Process::signal(int number) const {
 }
 
 void allow_descriptors(int ranks) {
-  // Three pipes, a lifeline and a few connections to the store for each.
-  const rlim_t needed = 256 + 12 * static_cast<rlim_t>(ranks);
+  // Three inlets, both ends of a lifeline and two connections to the store for each.
+  const rlim_t needed = 64 + 7 * static_cast<rlim_t>(ranks);
+  const rlim_t ample = 256 + 12 * static_cast<rlim_t>(ranks);
   rlimit limit{};
-  if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur >= needed) return;
-  limit.rlim_cur = needed;
-  if (setrlimit(RLIMIT_NOFILE, &limit) != 0) {
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur >= ample) return;
+  limit.rlim_cur = std::min(ample, limit.rlim_max);
+  if (limit.rlim_cur < needed || setrlimit(RLIMIT_NOFILE, &limit) != 0) {
     refuse("{} ranks need {} open files, and the limit is {}; raise `ulimit -Hn`", ranks, needed,
            limit.rlim_max);
   }

@@ -24,6 +24,8 @@ class Process {
     std::vector<int> cpus;
     /// Our death only sends it SIGTERM, and nothing kills its group: mpirun has files to remove.
     bool cleans_up = false;
+    /// With `cleans_up`: our death sends it nothing at all.
+    bool outlives_us = false;
   };
 
   /// Returns once the program runs. Refuses one that cannot.

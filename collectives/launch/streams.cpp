@@ -60,6 +60,13 @@ void Streams::move(std::vector<pollfd> others, Seconds span) {
   console_->advance();
 }
 
+void Streams::trim(int rank) {
+  OfRank& streams = ranks_.at(rank);
+  streams.output.close_writer();
+  streams.errors.close_writer();
+  streams.records.join_ends();
+}
+
 void Streams::close(int rank) {
   OfRank& streams = ranks_.at(rank);
   for (Inlet* inlet : {&streams.output, &streams.errors, &streams.records}) inlet->finish();

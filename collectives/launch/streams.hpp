@@ -31,6 +31,8 @@ class Streams {
   Streams& operator=(const Streams&) = delete;
 
   const OfRank& open(int rank);
+  /// Once the rank is our own child: halves the descriptors that it takes.
+  void trim(int rank);
   /// Takes all that a rank which has gone left behind, and frees its pipes.
   void close(int rank);
   /// While it is on, ranks that print must wait. Their records still move.

@@ -28,7 +28,8 @@ Supervisor::Supervisor(const Job& job, const std::optional<Availability>& vendor
   std::vector<Process::Setup> seats;
   for (int rank = 0; rank < job.ranks; ++rank)
     seats.push_back(venue_.seat(rank, rank, has_launcher ? Variables() : shared));
-  crew_ = has_launcher ? start_through(*vendor, seats, shared, venue_.console()) : start_directly(seats);
+  crew_ = has_launcher ? start_through(*vendor, seats, shared, venue_.console())
+                       : start_directly(seats, venue_.streams());
 }
 
 Outcome Supervisor::run() {

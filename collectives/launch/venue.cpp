@@ -4,6 +4,7 @@
 
 #include "collectives/engines/engine.hpp"
 #include "collectives/launch/pinning.hpp"
+#include "collectives/stores/etcd.hpp"
 #include "lib/token.hpp"
 
 namespace lockstep::launch {
@@ -14,13 +15,20 @@ Venue::Venue(const Job& job, bool on_plugin)
       cpus_(job.pin ? share_out_cpus(job.ranks) : std::vector<std::vector<int>>()),
       token_(random_token()),
       reach_(Reach::of(job)),
-      store_(Store::serve(reach_.listen.text(), token_)),
+      store_(job.cluster->store.empty()
+                 ? Store::serve(reach_.listen.text(), token_)
+                 : Store::connect(job.cluster->store, token_, job.options.timeout.value_or(default_timeout))),
       board_(job.elastic ? max_ranks : job.ranks),
       streams_(job, console_) {
   if (job.on_store) job.on_store(store_);
 }
 
+Venue::~Venue() {
+  if (!keeps_store_) end_job(*store_);
+}
+
 std::string Venue::store_address(const std::string& our_address) const {
+  if (!job_.cluster->store.empty()) return job_.cluster->store;
   const Endpoint host = our_address.empty() ? reach_.addresses.front() : Endpoint::resolve(our_address, 0);
   return host.with_port(Endpoint::parse(store_->address()).port()).text();
 }

@@ -10,11 +10,17 @@
 
 namespace lockstep::launch {
 
+/// Whether the job's workers can go on without their launcher. Agents then start them on every host.
+inline bool outlives_launcher(const Job& job) { return job.elastic && !job.cluster->store.empty(); }
+
 /// What a launcher sets up for its ranks: a store, a board, and the way to its console.
 class Venue {
  public:
   /// `on_plugin` is false for our own engines.
   Venue(const Job& job, bool on_plugin);
+  /// Removes the job's keys from etcd, unless it was told to keep_store().
+  ~Venue();
+  void keep_store() { keeps_store_ = true; }
 
   [[nodiscard]] const std::shared_ptr<Store>& store() const { return store_; }
   [[nodiscard]] const std::string& token() const { return token_; }
@@ -48,6 +54,7 @@ class Venue {
   Board board_;
   Console console_;
   Streams streams_;
+  bool keeps_store_ = false;
 };
 
 }  // namespace lockstep::launch

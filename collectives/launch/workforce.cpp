@@ -26,6 +26,10 @@ std::vector<HostSlots> first_hosts(const Job& job) {
   return hosts;
 }
 
+bool needs_no_agent(const Job& job, const HostSlots& host) {
+  return !outlives_launcher(job) && job.cluster->is_local(host);
+}
+
 }  // namespace
 
 bool Workforce::Post::is_ready() const {
@@ -38,11 +42,12 @@ Workforce::Workforce(const Job& job, Venue& venue)
       venue_(venue),
       timeout_(job.options.timeout.value_or(default_timeout)),
       most_workers_(job.elastic->max_ranks > 0 ? job.elastic->max_ranks : max_ranks) {
-  if (!job.cluster->hosts.empty() || !job.elastic->job_file.empty()) fleet_.emplace(job, venue);
+  if (!job.cluster->hosts.empty() || !job.elastic->job_file.empty() || outlives_launcher(job))
+    fleet_.emplace(job, venue);
   if (!job.elastic->discovery.empty())
     discovery_.emplace(job, [&venue](const auto& line) { venue.say(line); });
   for (const HostSlots& host : first_hosts(job)) {
-    const bool is_local = job.cluster->hosts.empty() || job.cluster->is_local(host);
+    const bool is_local = needs_no_agent(job, host);
     tend_agent(posts_.emplace_back(Post{host, is_local ? Post::Kind::local : Post::Kind::summoned, nullptr,
                                         std::vector<Chair>(host.slots)}));
   }
@@ -117,8 +122,8 @@ void Workforce::set_hosts(const std::vector<HostSlots>& hosts) {
     });
     if (post == posts_.end()) {
       const HostSlots empty{host.name, 0};
-      post = posts_.insert(post,
-                           {empty, job_.cluster->is_local(host) ? Post::Kind::local : Post::Kind::summoned});
+      post =
+          posts_.insert(post, {empty, needs_no_agent(job_, host) ? Post::Kind::local : Post::Kind::summoned});
     }
     if (post->host.slots == host.slots) continue;
     venue_.say(fmt::format("{} goes from {} to {} slots", host.name, post->host.slots, host.slots));
@@ -173,7 +178,8 @@ void Workforce::vacate(Post& post, Chair& chair, std::string loss, Seconds first
     chair.process.reset();
     venue_.streams().close(static_cast<int>(chair.worker));
   }
-  if (chair.is_taken()) departures_.push_back({chair.worker, loss});
+  if (chair.is_taken())
+    departures_.push_back({chair.worker, loss, post.agent != nullptr && post.agent->may_live_on()});
   const bool was_given_up = chair.notice.has_value();
   chair = {.false_starts = chair.false_starts};
   if (!loss.empty() && job_.elastic->replace && chair.false_starts < most_false_starts) {
@@ -262,6 +268,7 @@ void Workforce::seat_worker(Post& post, int place) {
   if (const std::string address = fleet_ ? fleet_->own_address() : ""; !address.empty())
     shared.emplace_back("LOCKSTEP_ADDRESS", address);
   chair.process.emplace(venue_.seat(place, chair.worker, shared));
+  venue_.streams().trim(static_cast<int>(chair.worker));
 }
 
 void Workforce::signal(Post& post, Chair& chair, int number) {

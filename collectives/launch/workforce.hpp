@@ -15,6 +15,8 @@ class Workforce {
     elastic::WorkerId worker;
     /// A sentence, unless it ended well or because it was asked to.
     std::string loss;
+    /// It is only out of sight, and may still be at work.
+    bool may_live_on = false;
   };
 
   /// Both must outlive it.

@@ -1,4 +1,4 @@
-"""A real etcd on loopback, and a proxy in front of it that loses replies."""
+"""A real etcd on loopback or on a host of a test's network, and a proxy in front of it that loses replies."""
 
 import base64
 import contextlib
@@ -7,6 +7,7 @@ import os
 import shutil
 import socket
 import subprocess
+import sys
 import threading
 import time
 import urllib.request
@@ -16,6 +17,10 @@ from conftest import BUILD
 from launchers import free_port
 
 UNPACKED = BUILD / "etcd" / "usr" / "bin"
+POST = """
+import sys, urllib.request as web
+print(web.build_opener(web.ProxyHandler({})).open(sys.argv[1], sys.argv[2].encode(), 5).read().decode())
+"""
 
 
 def until(condition, what):
@@ -40,24 +45,29 @@ def make_certificates(folder):
 
 
 class Etcd:
-    def __init__(self, folder, members=1, certificates=None):
+    def __init__(self, folder, members=1, certificates=None, network=None):
+        """With a network, it gets a new host there."""
         self._program = shutil.which("etcd", path=f"{UNPACKED}:{os.environ['PATH']}")
         if not self._program:
             pytest.skip("etcd is not installed (ci/setup-etcd unpacks it)")
         self._folder = folder
         self._certificates = certificates
+        self._address, self._enter = "127.0.0.1", ()
+        if network:
+            (self.host,) = network.add_hosts(1)
+            self._address, self._enter = network.address(self.host), (network.enter, self.host)
         ports = set()
         while len(ports) < 2 * members:
             ports.add(free_port())
         self.ports, self._peer_ports = sorted(ports)[:members], sorted(ports)[members:]
-        self.url = "etcd://" + ",".join(f"127.0.0.1:{port}" for port in self.ports)
+        self.url = "etcd://" + ",".join(f"{self._address}:{port}" for port in self.ports)
         self.processes = {}
         for member in range(members):
             self.start(member)
 
     def start(self, member):
         peers = [f"http://127.0.0.1:{port}" for port in self._peer_ports]
-        own = f"{'https' if self._certificates else 'http'}://127.0.0.1:{self.ports[member]}"
+        own = f"{'https' if self._certificates else 'http'}://{self._address}:{self.ports[member]}"
         flags = {
             "name": f"m{member}",
             "data-dir": self._folder / f"etcd{member}",
@@ -72,7 +82,7 @@ class Etcd:
             flags |= {name: self._certificates / file for name, file in files.items()}
             flags["client-cert-auth"] = "true"
         with (self._folder / f"etcd{member}.log").open("a") as log:
-            words = [self._program, *(f"--{name}={value}" for name, value in flags.items())]
+            words = [*self._enter, self._program, *(f"--{name}={value}" for name, value in flags.items())]
             self.processes[member] = subprocess.Popen(words, stdout=log, stderr=log)
 
     def kill(self, member):
@@ -87,11 +97,15 @@ class Etcd:
     def ask(self, path, member=None, **request):
         """Asks a live member until it answers. Not over TLS."""
         port = self.ports[min(self.processes) if member is None else member]
-        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        url, body = f"http://{self._address}:{port}/v3/{path}", json.dumps(request)
 
         def attempt():
+            if self._enter:
+                done = subprocess.run([*self._enter, sys.executable, "-c", POST, url, body], capture_output=True)
+                return done.returncode == 0 and json.loads(done.stdout)
             with contextlib.suppress(OSError):
-                return json.load(opener.open(f"http://127.0.0.1:{port}/v3/{path}", json.dumps(request).encode(), 5))
+                opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+                return json.load(opener.open(url, body.encode(), 5))
 
         return until(attempt, "etcd")
 

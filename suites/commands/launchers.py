@@ -1,4 +1,4 @@
-"""Other people's launchers, as the tests start them. LOCKSTEP_TORCHRUN and LOCKSTEP_MPIRUN5 name optional ones."""
+"""Other people's launchers, as the tests start them. Open MPI 5 and torchrun are optional."""
 
 import os
 import shlex
@@ -6,6 +6,7 @@ import shutil
 import socket
 
 import pytest
+from conftest import BUILD
 
 OPEN_MPI = {
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
@@ -15,9 +16,9 @@ OPEN_MPI = {
 }
 PROGRAMS = {
     "openmpi": "mpirun.openmpi",
-    "openmpi5": os.environ.get("LOCKSTEP_MPIRUN5", "mpirun5"),
+    "openmpi5": f"{os.environ.get('LOCKSTEP_OPENMPI5', BUILD / 'peers/openmpi5')}/bin/mpirun",
     "hydra": "mpiexec.hydra",
-    "torchrun": os.environ.get("LOCKSTEP_TORCHRUN", "torchrun"),
+    "torchrun": f"{BUILD}/pytorch-venv/bin/torchrun",
 }
 
 

@@ -107,7 +107,7 @@ def test_an_interrupted_job_leaves_no_process(cluster):
 
 
 def test_hosts_that_differ_are_reported(lockstep, cluster):
-    flags = ("--method", "tcp", "--collective", "barrier", "--out", "out")
+    flags = ("--method", "tcp", "--collective", "barrier", "--budget", 0.1, "--out", "out")
     done = cluster("check", "--hosts", "a,odd,b", *flags, env={"OMP_NUM_THREADS": "1"})
     assert "hosts differ in OMP_NUM_THREADS: 1 on a, b; 7 on odd" in done.stderr
     assert [host["host"] for host in lockstep.records("out", "host")] == ["a", "odd", "b"]

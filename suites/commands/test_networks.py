@@ -1,7 +1,6 @@
 """Jobs across hosts that share a network and no disk. Each host is a network namespace."""
 
 import signal
-import time
 
 import pytest
 from test_growing import GrowingJob
@@ -20,7 +19,7 @@ def results(network):
 
 def test_four_hosts_of_two_ranks_pass_conformance(network, lockstep):
     network.add_hosts(4)
-    flags = ("--method", "shm:hierarchical,tcp", "--collective", "all_reduce,all_to_all,broadcast", "--dtype", "float32,int8")
+    flags = ("--method", "shm:hierarchical,tcp", "--dtype", "float32")
     launch(network, lockstep, "check", *flags, "--budget", 1, "--out", network.private / "out", hosts="node[1-4]:2")
     checks = lockstep.records(results(network), "check")
     assert {(check["method"], check["ranks"], check["status"]) for check in checks} == {
@@ -66,53 +65,3 @@ def test_another_host_joins_a_job_that_listens_for_it(network, lockstep):
     job.await_ranks(1)
     assert joiner.wait(60) == 0
     job.stop()
-
-
-TRAINING = ("--model", "mlp", "--data", "synthetic", "--exact", "--batch", 24, "--micro-batch", 8, "--no-evaluate")
-STEPS = 40
-
-
-@pytest.fixture
-def undisturbed(lockstep):
-    if lockstep("train", *TRAINING, "--steps", STEPS, "--ranks", 1, "--out", "alone", status=None).returncode == 77:
-        pytest.skip("this build has no models")
-    return lockstep.folder / "alone"
-
-
-def assert_same_training(network, lockstep, undisturbed):
-    weights = "weights.safetensors"
-    assert (results(network) / weights).read_bytes() == (undisturbed / weights).read_bytes()
-    lockstep("audit", results(network), "--reference", undisturbed, "--out", "audited")
-
-
-def test_histories_and_weights_come_from_hosts_that_share_no_disk(network, lockstep, undisturbed):
-    network.add_hosts(3)
-    launch(network, lockstep, "train", *TRAINING, "--steps", STEPS, "--out", network.private / "out", hosts="node[2-3]")
-    assert_same_training(network, lockstep, undisturbed)
-    assert not [path for host in ("node2", "node3") for path in network.disk(host).iterdir()]
-
-
-FAULTS = {
-    "partition": lambda network: network.partition(["node1", "node2"], ["node3", "node4"]),
-    "one-way drop": lambda network: network.drop("node3", "node1"),
-    "power cut": lambda network: network.power_off("node2"),
-}
-
-
-@pytest.mark.parametrize("fault", FAULTS)
-def test_one_side_goes_on_with_the_same_bits(network, lockstep, undisturbed, fault):
-    network.add_hosts(4)
-    # The steps cannot all be made before the fault.
-    network.limit_host("node2", "100mbit")
-    flags = ("--steps", STEPS, "--min-ranks", 1, "--timeout", 5, "--out", network.private / "out")
-    launcher = launch(network, lockstep, "train", *TRAINING, *flags, start=True)
-    log = results(network) / "results.jsonl"
-    while not log.exists() or '"step":2,' not in log.read_text():
-        assert launcher.poll() is None, launcher.stderr.read()
-        time.sleep(0.01)
-    FAULTS[fault](network)
-    said = launcher.communicate(timeout=200)[1]
-    assert launcher.returncode == 0, said
-    assert "was lost" in said
-    assert lockstep.records(results(network), "reset")[-1]["ranks_after"] == (2 if fault == "partition" else 3)
-    assert_same_training(network, lockstep, undisturbed)

@@ -9,6 +9,7 @@
 #include "collectives/launch/children.hpp"
 #include "collectives/launch/hosts/dial.hpp"
 #include "collectives/launch/hosts/orders.hpp"
+#include "collectives/launch/hosts/regent.hpp"
 #include "collectives/launch/hosts/spool.hpp"
 #include "collectives/launch/pinning.hpp"
 #include "collectives/launch/process.hpp"
@@ -42,6 +43,7 @@ class Agent {
     hello.set("identity", host_identity()).set("dialled", connection_.launcher.host());
     channel_.send(hello.set("spool", spool_.folder().string()));
     while (!is_dismissed_ && refusal_.empty() && interruptions_ < 2 && channel_.trouble().empty()) turn();
+    if (orders_.outlives && !is_dismissed_ && refusal_.empty() && interruptions_ < 2) go_on_alone();
 
     for (const auto& [rank, worker] : workers_) tell_position(rank, worker);
     workers_.clear();
@@ -73,8 +75,32 @@ class Agent {
       for (const auto& [rank, worker] : workers_) signal(rank, SIGTERM);
     }
     while (const auto change = next_child_change()) note(*change);
+    if (!channel_.trouble().empty()) return;
     if (next_scan_.passed() && send_files()) next_scan_ = Deadline(Channel::beat);
     for (const Message& message : channel_.exchange()) obey(message);
+  }
+
+  /// The workers settle among themselves whether the job goes on, and the spool keeps what they write.
+  void go_on_alone() {
+    const std::string news = fmt::format("lost the launcher: {}; the workers go on, and write to {}",
+                                         channel_.trouble(), spool_.folder().string());
+    spool_.keep_output("lockstep: " + news);
+    say(news);
+    is_held_ = false;
+    std::optional<Regent> regent;
+    try {
+      const auto store =
+          std::ranges::find(orders_.variables, "LOCKSTEP_STORE", &Variables::value_type::first);
+      for (std::size_t told = 0; told < ended_.size() || (!workers_.empty() && interruptions_ < 2);) {
+        if (told == ended_.size()) turn();
+        if (told == ended_.size()) continue;
+        if (!regent) regent.emplace(store->second, invitation_.token, orders_.patience);
+        regent->note_end(ended_[told++]);
+      }
+    } catch (const Error& error) {
+      spool_.keep_output(fmt::format("lockstep: {}", error.what()));
+    }
+    while (!workers_.empty() && interruptions_ < 2) turn();
   }
 
   /// Only the launcher's farewell says that all has arrived.
@@ -126,9 +152,8 @@ class Agent {
     }
     shared_.emplace_back("LOCKSTEP_TOKEN", invitation_.token);
     // A choice that names the launcher's own address means the network that it is on.
-    const std::string address = choose_address(choice);
-    const bool is_ours = !address.empty() && address != connection_.launcher.host();
-    shared_.emplace_back("LOCKSTEP_ADDRESS", is_ours ? address : connection_.own.host());
+    const bool is_ours = !choice.empty() && choice != connection_.launcher.host();
+    shared_.emplace_back("LOCKSTEP_ADDRESS", is_ours ? choose_address(choice) : connection_.own.host());
     if (!orders_.gather.empty())
       shared_.insert(shared_.end(), {{gather_variable, orders_.gather}, {spool_variable, spool_.files()}});
     channel_.send(Record("ready"));
@@ -149,6 +174,7 @@ class Agent {
       if (const auto cpus = share_out_cpus(places); !cpus.empty()) setup.cpus = cpus.at(place);
     }
     Process process(setup);
+    streams_.trim(rank);
     const pid_t pid = process.pid();
     workers_.emplace(rank, Worker{place, std::move(process)});
     say(fmt::format("worker {} started, as process {}", rank, pid));
@@ -169,6 +195,7 @@ class Agent {
     if (has_ended(change.status)) {
       workers_.erase(entry);
       streams_.close(rank);
+      ended_.push_back(rank);
     }
     channel_.send(Record("changed").set("rank", rank).set("status", change.status));
   }
@@ -215,6 +242,7 @@ class Agent {
   Orders orders_;
   Variables shared_;
   std::map<int, Worker> workers_;
+  std::vector<int> ended_;
   Deadline next_scan_{Channel::beat};
   int interruptions_ = 0;
   bool is_held_ = false;

@@ -30,7 +30,8 @@ void AgentLink::summon(const std::vector<std::string>& command, const std::strin
                                   .input = input.reader.get(),
                                   .output = remarks_->writer(),
                                   .errors = remarks_->writer(),
-                                  .cleans_up = true});
+                                  .cleans_up = true,
+                                  .outlives_us = outlives_launcher(job_)});
 }
 
 // Before the agent comes it is a banner, or else the reason why none will.
@@ -95,13 +96,14 @@ void AgentLink::dismiss(std::string cause) {
 void AgentLink::fail(const std::string& why) {
   if (is_over()) return;
   failure_ = {host_.name, (has_started_ ? "was lost: " : "never started: ") + why};
-  if (has_started_ && !job_.gather.empty())
+  may_live_on_ = has_started_ && outlives_launcher(job_) && !channel_->trouble().empty();
+  if (has_started_ && (may_live_on_ || !job_.gather.empty()))
     failure_.what += fmt::format(" (its own results are in {})", spool_);
   if (channel_) {
     send({Record("refusal").set("cause", why)});
     channel_->exchange();
   }
-  if (has_process()) process_->signal(SIGTERM);
+  if (has_process() && !may_live_on_) process_->signal(SIGTERM);
   close(State::failed);
 }
 

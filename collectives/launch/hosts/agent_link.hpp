@@ -44,6 +44,8 @@ class AgentLink {
   [[nodiscard]] bool is_attached() const { return channel_.has_value(); }
   /// It was asked to end, by somebody else than us.
   [[nodiscard]] bool is_leaving() const { return is_leaving_; }
+  /// It was lost, and its workers need no launcher.
+  [[nodiscard]] bool may_live_on() const { return may_live_on_; }
   [[nodiscard]] bool is_on_this_host() const { return is_on_this_host_; }
   [[nodiscard]] bool has_process() const { return process_ && !status_; }
   [[nodiscard]] const HostFailure& failure() const { return failure_; }
@@ -77,6 +79,7 @@ class AgentLink {
   bool has_started_ = false;
   bool is_leaving_ = false;
   bool is_held_ = false;
+  bool may_live_on_ = false;
   std::string cause_;
   HostFailure failure_;
 };

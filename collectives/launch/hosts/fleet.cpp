@@ -72,8 +72,8 @@ AgentLink& Fleet::summon(const HostSlots& host) {
   try {
     if (own_address().empty() && job_.options.address.empty() && !is_this_host(host.name)) {
       agent.fail("the job listens only on loopback; start it with --interface");
-    } else if (cluster.invite) {
-      cluster.invite(ticket, invitation(ticket).text());
+    } else if (cluster.invite && !cluster.is_local(host)) {
+      cluster.invite(host.name, invitation(ticket).text());
     } else {
       agent.summon(cluster.is_local(host) ? command : remote_command(launcher, host.name, command),
                    invitation(ticket).text());
@@ -124,7 +124,8 @@ void Fleet::admit(Channel channel, const Record& hello) {
                      .gather = job_.gather,
                      .pin = job_.pin,
                      .terminal = !job_.on_line && isatty(STDOUT_FILENO) != 0,
-                     .patience = patience_}
+                     .patience = patience_,
+                     .outlives = outlives_launcher(job_)}
                   .message());
 }
 

@@ -6,7 +6,8 @@ namespace lockstep::launch {
 Message Orders::message() const {
   Message message{
       Record("orders").set("pin", pin).set("terminal", terminal).set("patience", patience.count())};
-  message.head.set("words", command.size())
+  message.head.set("outlives", outlives)
+      .set("words", command.size())
       .set("variables", variables.size())
       .set("defaults", defaults.size());
   const auto put = [&](const std::string& text) { message.body.append(text).push_back('\0'); };
@@ -25,7 +26,8 @@ Orders Orders::from(const Message& message) {
   const Record& head = message.head;
   Orders orders{.pin = head.flag("pin"),
                 .terminal = head.flag("terminal"),
-                .patience = Seconds(head.number("patience"))};
+                .patience = Seconds(head.number("patience")),
+                .outlives = head.flag("outlives")};
   std::size_t at = 0;
   const auto take = [&] {
     std::string text = message.body.substr(at, message.body.find('\0', at) - at);

@@ -24,6 +24,8 @@ struct Orders {
   bool terminal = false;
   /// How long either side may be silent.
   Seconds patience{};
+  /// Whether the ranks go on if the launcher is lost.
+  bool outlives = false;
 };
 
 }  // namespace lockstep::launch
