@@ -1,4 +1,4 @@
-lockstep_room(bench limits perf reset sweep timing tune workloads)
+lockstep_room(bench limits links perf reset sweep timing tune workloads)
 target_link_libraries(lockstep_bench PUBLIC lockstep_collectives)
 if(TARGET lockstep_models)
   target_sources(lockstep_bench PRIVATE training/accumulation.cpp)

@@ -2,6 +2,7 @@
 
 #include <cstdio>
 
+#include "bench/links/exchange.hpp"
 #include "bench/reset/kill.hpp"
 #include "bench/sweep/results.hpp"
 #include "bench/tune/tune.hpp"
@@ -43,6 +44,7 @@ std::vector<Command> commands() {
       {"bench", bench_command, "Time a collective, on one method or several"},
       {"report", report_command, "Write report.html from results"},
       {"check", check_command, "Hold each method to an independent reference"},
+      {"links", links_command, "Check and time every pair of hosts, and name the bad ones"},
       {"import", import_command, "Read the logs of nccl-tests, OSU and other benchmarks"},
       {"compare", compare_command, "Find regressions between two runs"},
       {"expect", expect_command, "Write a site's acceptance figures, or hold a finished run to them"},
@@ -65,6 +67,7 @@ std::vector<Worker> workers() {
       {"tune", bench::tune_worker},
       {"workload", bench::workload_worker},
       {bench::reset_worker_name, bench::reset_worker},
+      {links::worker_name, links::links_worker},
       {"perf", perf_worker},
       {"sync_checks", sync_checks_worker},
 #ifdef LOCKSTEP_HAS_MODELS

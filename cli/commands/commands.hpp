@@ -14,6 +14,7 @@ Status bench_accumulation_command(const Arguments& arguments);
 Status bench_reset_command(const Arguments& arguments);
 Status report_command(const Arguments& arguments);
 Status check_command(const Arguments& arguments);
+Status links_command(const Arguments& arguments);
 Status drill_command(const Arguments& arguments);
 Status audit_command(const Arguments& arguments);
 Status import_command(const Arguments& arguments);

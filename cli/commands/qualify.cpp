@@ -109,9 +109,10 @@ Status qualify_command(const Arguments& arguments) {
 
   RunFolder run("qualify", arguments, settings.common.out, settings.common.expect);
   Qualification qualification(settings, run);
-  for (const HostFailure& absent : survey_hosts(run, settings.common))
-    qualification.break_down("hosts", "", describe_failures({absent}));
+  const std::vector<HostFailure> absent = survey_hosts(run, settings.common);
+  for (const HostFailure& host : absent) qualification.break_down("hosts", "", describe_failures({host}));
   for (const Candidate& candidate : candidates) enter(qualification, candidate);
+  links_stage(qualification, absent, settings.common.ranks);
   if (!qualification.methods.empty() && settings.common.ranks > 0) {
     for (const auto stage : {check_stage, bench_stage, sync_stage, train_stage, drill_stage})
       stage(qualification);

@@ -54,6 +54,8 @@ class Qualification {
   std::vector<std::string> skipped_;
 };
 
+/// On several hosts. It takes those that it rejects out of default_cluster(), and their ranks out of `ranks`.
+void links_stage(Qualification& qualification, const std::vector<HostFailure>& absent, int& ranks);
 void check_stage(Qualification& qualification);
 void bench_stage(Qualification& qualification);
 /// The accumulation and weight-sync checks.

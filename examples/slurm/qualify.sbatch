@@ -12,4 +12,5 @@
 
 # No srun here: lockstep starts its own steps, with one rank for each task. It must be on every node at the
 # same path. The results land in the folder that the job was submitted from, as the first node sees it.
+# If it finds bad nodes, keep later jobs off them with --exclude="$(cat lockstep-JOB/rejected-hosts.txt)".
 exec lockstep qualify --out "lockstep-$SLURM_JOB_ID" "$@"

@@ -29,6 +29,9 @@ add_library(unreliable_plugin MODULE unreliable_plugin.c)
 target_include_directories(unreliable_plugin PRIVATE ${PROJECT_SOURCE_DIR}/collectives/include)
 set_target_properties(unreliable_plugin PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
+add_library(bad_host MODULE bad_host.c)
+set_target_properties(bad_host PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
 # Beside lib/, where it finds the plug-ins.
 add_executable(launched_rank launched_rank.cpp)
 target_link_libraries(launched_rank PRIVATE lockstep_collectives)
@@ -46,8 +49,6 @@ if(TARGET lockstep_models)
   add_subdirectory(pytorch)
 endif()
 add_subdirectory(frameworks)
-
-add_subdirectory(slurm)
 
 add_executable(elastic_fit ${PROJECT_SOURCE_DIR}/examples/elastic/elastic_fit.cpp)
 target_link_libraries(elastic_fit PRIVATE lockstep::collectives)

@@ -51,6 +51,10 @@ class Lockstep:
         lines = (self.folder / out / "results.jsonl").read_text().splitlines()
         return [record for record in map(json.loads, lines) if kind in (None, record["kind"])]
 
+    def bad_host(self, plan):
+        """The variables that plant a fault of bad_host.c, such as "node2 flip"."""
+        return {"LD_PRELOAD": str(BUILD / "suites" / "commands" / "bad_host.so"), "BAD_HOST": plan}
+
     def interrupt_once_there(self, process, name):
         """Presses Ctrl-C once the run has made the named file, and returns what it printed."""
         deadline = time.monotonic() + 100

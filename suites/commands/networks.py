@@ -105,14 +105,17 @@ class Network:
             bucket = ("tbf", "rate", rate, "burst", "256kb", "latency", "50ms")
             self._tc(name, "qdisc", "replace", "dev", device, "root", *bucket)
 
-    def limit_link(self, one, other, rate):
-        """Limits what two hosts send each other over IPv4. Once for a host, and not with limit_host()."""
-        for source, target in ((one, other), (other, one)):
-            self._tc(source, "qdisc", "add", "dev", "eth0", "root", "handle", "1:", "htb")
-            below = ("add", "dev", "eth0", "parent", "1:")
-            self._tc(source, "class", *below, "classid", "1:1", "htb", "rate", rate)
-            match = ("u32", "match", "ip", "dst", self.address(target))
-            self._tc(source, "filter", *below, "protocol", "ip", *match, "flowid", "1:1")
+    def limit_links(self, rate_of):
+        """Limits each IPv4 link to rate_of(sender, receiver). Not with limit_host()."""
+        for sender in self.hosts:
+            commands = ["qdisc add dev eth0 root handle 1: htb"]
+            for number, receiver in enumerate(self.hosts, 1):
+                rate = f"htb rate {rate_of(sender, receiver)} quantum 1514"
+                match = f"u32 match ip dst {self.address(receiver)}"
+                commands.append(f"class add dev eth0 parent 1: classid 1:{number} {rate}")
+                commands.append(f"filter add dev eth0 parent 1: protocol ip {match} flowid 1:{number}")
+            (self.folder / "batch").write_text("\n".join(commands) + "\n")
+            self._tc(sender, "-batch", self.folder / "batch")
 
     def drop(self, source, target):
         """Silently loses what `source` sends to `target` over IPv4."""

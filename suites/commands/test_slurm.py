@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-SCRIPT = Path(__file__).resolve().parents[3] / "examples" / "slurm" / "qualify.sbatch"
+SCRIPT = Path(__file__).resolve().parents[2] / "examples" / "slurm" / "qualify.sbatch"
 
 CONFIGURATION = """ClusterName=test
 SlurmctldHost=node1
@@ -47,7 +47,9 @@ class Slurm:
             "TMPDIR": str(network.private),
         }
         files = {"socket": "socket", "key-file": "key", "pid-file": "pid", "seed-file": "seed"}
-        self.serve("node1", "munged", "-F", "-f", *(f"--{flag}={folder}/munge.{end}" for flag, end in files.items()))
+        self.serve(
+            "node1", "munged", "-F", "-f", *(f"--{flag}={folder}/munge.{end}" for flag, end in files.items())
+        )
         self.await_that(lambda: (folder / "munge.socket").exists())
         self.serve("node1", "slurmctld", "-D")
         for host in hosts:
@@ -60,16 +62,19 @@ class Slurm:
     def serve(self, host, name, *arguments):
         with (self.lockstep.folder / "slurm" / f"{name}-{host}.log").open("w") as log:
             streams = {"stdout": log, "stderr": subprocess.STDOUT}
-            self.lockstep.start(host, self.daemon(name), *arguments, program=self.network.enter, env=self.env, **streams)
+            self.lockstep.start(
+                host, self.daemon(name), *arguments, program=self.network.enter, env=self.env, **streams
+            )
 
-    def await_that(self, condition):
-        deadline = time.monotonic() + 100
+    def await_that(self, condition, seconds=100):
+        deadline = time.monotonic() + seconds
         while not condition():
-            assert time.monotonic() < deadline, f"Slurm did not start; see {self.lockstep.folder}/slurm"
-            time.sleep(0.2)
+            assert time.monotonic() < deadline, f"Slurm took too long; see {self.lockstep.folder}/slurm"
+            time.sleep(0.3)
 
-    def __call__(self, *words, **settings):
-        return self.lockstep("node1", *words, program=self.network.enter, env=self.env, **settings)
+    def __call__(self, *words, env=None, **settings):
+        env = {**self.env, **(env or {})}
+        return self.lockstep("node1", *words, program=self.network.enter, env=env, **settings)
 
 
 @pytest.fixture
@@ -87,12 +92,42 @@ def test_ranks_follow_the_allocation_in_steps_of_their_own(slurm):
     assert sorted(done.stdout.splitlines()) == ["[0] node1 node1", "[1] node1 node1", "[2] node2 node2"]
 
 
-def test_the_example_script_qualifies_two_nodes(lockstep, slurm):
-    flags = ("--method", "shm:hierarchical", "--data", "synthetic")
-    done = slurm(2)("sbatch", "--wait", "--ntasks-per-node=1", SCRIPT, *flags, status=None, timeout=600)
+def test_a_program_forms_one_world_under_srun(lockstep, slurm):
+    cluster, program = slurm(2), lockstep.build / "test-bin" / "foreign_rank"
+
+    def world(nodes, ranks, **settings):
+        done = cluster("srun", f"--nodes={nodes}", f"--ntasks={ranks}", program, **settings)
+        return sorted(done.stdout.splitlines()) or done.stderr
+
+    assert world(1, 2) == [f"rank {rank} of 2 on shm: sum 2" for rank in range(2)]
+    assert "set LOCKSTEP_TOKEN" in world(2, 4, status=2)
+    across = world(2, 4, env={"LOCKSTEP_TOKEN": "secret"})
+    assert across == [f"rank {rank} of 4 on tcp:hierarchical: sum 4" for rank in range(4)]
+
+
+def test_the_example_script_names_the_bad_nodes_and_qualifies_the_rest(
+    lockstep, network, slurm, training_data
+):
+    cluster = slurm(4)
+    network.limit_links(lambda sender, _: "125mbit" if sender == "node2" else "500mbit")
+    flags = ("--method", "shm:hierarchical", "--data", training_data)
+    cluster("sbatch", "--nodes=4", "--ntasks-per-node=1", SCRIPT, *flags, env=lockstep.bad_host("node4 flip"))
+    # `sbatch --wait` looks too seldom.
+    cluster.await_that(lambda: not cluster("squeue", "-h").stdout, 250)
     log = (lockstep.folder / "lockstep-1.log").read_text()
-    assert done.returncode == 0, log
-    assert "PASS: shm:hierarchical" in log
-    assert [host["host"] for host in lockstep.records("lockstep-1", "host")] == ["node1", "node2"]
-    for kind in ("check", "timing", "audit", "training"):
-        assert lockstep.records("lockstep-1", kind), kind
+    assert "ExitCode=1:0" in cluster("scontrol", "show", "job", 1).stdout, log
+    assert "node2 is slow" in log and "node4 corrupts data" in log
+    assert "FAIL: links on shm:hierarchical\n" in log
+    verdicts = [node["verdict"] for node in lockstep.records("lockstep-1", "node")]
+    assert verdicts == ["good", "slow", "good", "corrupt"]
+    for kind in ("check", "timing", "training"):
+        assert 2 in {record["ranks"] for record in lockstep.records("lockstep-1", kind)}, kind
+    assert (
+        "Rejected: node2 (slow), node4 (corrupt)."
+        in (lockstep.folder / "lockstep-1" / "report.html").read_text()
+    )
+
+    rejected = lockstep.folder / "lockstep-1" / "rejected-hosts.txt"
+    for excluded in (rejected, rejected.read_text().strip()):
+        rest = cluster("srun", "--nodes=1-4", "--exclude", excluded, "hostname").stdout
+        assert sorted(rest.split()) == ["node1", "node3"]

@@ -1,0 +1,83 @@
+#include "bench/links/campaign.hpp"
+
+namespace lockstep::links {
+namespace {
+
+/// Noise only ever slows a pair, so one that stays slow for this many more passes is slow.
+constexpr int most_retests = 4;
+/// Each failure may cost everyone a timeout.
+constexpr int most_failures = 3;
+constexpr std::int64_t most_fruitless_rounds = 4;
+
+}  // namespace
+
+Campaign::Campaign(int hosts, double slow_below)
+    : hosts_(hosts), slow_below_(slow_below), known_(hosts, Verdict::untested), failed_with_(hosts) {}
+
+std::vector<Pair> Campaign::due() {
+  while (!is_over_) {
+    std::erase_if(due_, [this](Pair pair) { return is_dropped(pair.first) || is_dropped(pair.second); });
+    if (!due_.empty()) break;
+    is_over_ = !begin_round();
+  }
+  return due_;
+}
+
+void Campaign::note(Pair pair, const Reading& reading) {
+  std::erase(due_, pair);
+  has_any_finished_ |= reading.error.empty();
+  for (const auto& [host, peer] : {pair, Pair(pair.second, pair.first)}) {
+    if (reading.error.empty()) {
+      failed_with_[host].clear();
+    } else {
+      failed_with_[host].push_back(peer);
+    }
+  }
+  const auto [entry, is_first] = readings_.emplace(pair, reading);
+  if (is_first) return;
+  Reading& kept = entry->second;
+  for (const int way : {0, 1}) {
+    kept.bandwidth[way] = std::max(kept.bandwidth[way], reading.bandwidth[way]);
+    kept.wrong_bytes[way] += reading.wrong_bytes[way];
+  }
+  if (reading.error.empty()) kept.latency_us = std::min(kept.latency_us, reading.latency_us);
+  kept.error = reading.error;
+}
+
+bool Campaign::begin_round() {
+  drop_the_unreachable();
+  if (!has_any_finished_ && std::ssize(readings_) >= most_fruitless_rounds * (hosts_ / 2)) return false;
+  if (++round_ >= count_rounds(hosts_) && !begin_pass()) return false;
+  due_ = pairs_of_round(hosts_, round_);
+  if (pass_ > 0) std::erase_if(due_, [this](Pair pair) { return !doubted_.contains(pair); });
+  return true;
+}
+
+// A slow host's pairs bear each other out, so they are timed again only once.
+bool Campaign::begin_pass() {
+  if (pass_ == 0) usual_ = usual_speed(readings_);
+  if (pass_ == most_retests) return false;
+  const Judgement so_far = judgement();
+  const auto is_in_doubt = [&](int host) {
+    return !is_rejected(so_far.hosts[host]) || (pass_ == 0 && so_far.hosts[host] == Verdict::slow);
+  };
+  doubted_.clear();
+  for (const auto& [pair, reading] : readings_) {
+    const bool is_slow = reading.error.empty() && reading.speed() < slow_below_ * usual_;
+    if (is_slow && is_in_doubt(pair.first) && is_in_doubt(pair.second)) doubted_.insert(pair);
+  }
+  ++pass_;
+  round_ = 0;
+  return !doubted_.empty();
+}
+
+// Only peers that have worked since count, so a good host that meets several bad ones in a row stays.
+void Campaign::drop_the_unreachable() {
+  const auto works = [this](int peer) { return failed_with_[peer].empty(); };
+  for (int host = 0; host < hosts_; ++host) {
+    if (!is_dropped(host) && std::ranges::count_if(failed_with_[host], works) >= most_failures)
+      drop(host, Verdict::unreachable);
+  }
+}
+
+}  // namespace lockstep::links

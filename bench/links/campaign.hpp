@@ -1,0 +1,51 @@
+// Which pairs to measure next: all of them once, and then those that seemed slow. It does no I/O.
+#pragma once
+
+#include <set>
+
+#include "bench/links/judge.hpp"
+
+namespace lockstep::links {
+
+class Campaign {
+ public:
+  /// A pair is slow below that share of the usual speed.
+  Campaign(int hosts, double slow_below);
+
+  /// The pairs of this round that have no reading yet, or else those of the next. Empty at the end.
+  std::vector<Pair> due();
+  /// A pair keeps the best timings of its readings, and all of their faults.
+  void note(Pair pair, const Reading& reading);
+  /// That host is in no more pairs.
+  void drop(int host, Verdict verdict) { known_[host] = verdict; }
+  [[nodiscard]] bool is_dropped(int host) const { return is_rejected(known_[host]); }
+
+  /// 0 while every pair has its first turn.
+  [[nodiscard]] int pass() const { return pass_; }
+  [[nodiscard]] int round() const { return round_; }
+  [[nodiscard]] const Readings& readings() const { return readings_; }
+  /// Of the first pass alone: later ones have the network to themselves, and would raise the bar.
+  [[nodiscard]] double usual() const { return usual_; }
+  [[nodiscard]] Judgement judgement() const { return judge(readings_, known_, slow_below_ * usual_); }
+
+ private:
+  bool begin_round();
+  bool begin_pass();
+  void drop_the_unreachable();
+
+  int hosts_;
+  double slow_below_;
+  std::vector<Verdict> known_;
+  Readings readings_;
+  /// For each host, the peers with which it has failed since it last finished an exchange.
+  std::vector<std::vector<int>> failed_with_;
+  bool has_any_finished_ = false;
+  double usual_ = 0;
+  int pass_ = 0;
+  int round_ = -1;
+  bool is_over_ = false;
+  std::vector<Pair> due_;
+  std::set<Pair> doubted_;
+};
+
+}  // namespace lockstep::links

@@ -1,0 +1,202 @@
+#include "bench/links/exchange.hpp"
+
+#include "bench/timing/statistics.hpp"
+#include "collectives/communicator/access.hpp"
+#include "collectives/communicator/environment.hpp"
+#include "collectives/launch/worker.hpp"
+#include "collectives/training/device_lane.hpp"
+#include "lib/fail.hpp"
+#include "lib/hash.hpp"
+#include "lib/text.hpp"
+
+namespace lockstep::links {
+namespace {
+
+constexpr int round_trips = 15;
+constexpr int most_repeats = 8;
+constexpr Seconds time_for_repeats{0.1};
+/// No warm-up and no scheduler accounts for this much, so such a message is not repeated.
+constexpr Seconds long_enough{2};
+constexpr Seconds least_time_to_gather{10};
+/// More than the waits of one exchange, each of which has a watchdog.
+constexpr int most_waits = 128;
+
+/// A message, which is on the GPU if the method has one. It is written and checked on the host.
+class Parcel {
+ public:
+  Parcel(Communicator& comm, std::size_t bytes) : words_(bytes / sizeof(std::uint64_t)) {
+    try {
+      if (comm.device()) on_device_ = device::Allocation(lane_.emplace(comm).gpu(), bytes);
+    } catch (const Error& error) {
+      // A build without our CUDA module leaves the copies to the method.
+      if (error.code() != ErrorCode::unsupported) throw;
+    }
+  }
+
+  [[nodiscard]] std::size_t bytes() const { return words_.size() * sizeof(std::uint64_t); }
+  Buffer buffer() { return lane_ ? on_device_.buffer() : Buffer(words_.data(), bytes(), DataType::uint8); }
+
+  void write(std::uint64_t seed) {
+    for (std::uint64_t& word : words_) word = mix(seed++);
+    if (lane_) lane_->stream().transfer(on_device_.data(), words_.data(), bytes());
+  }
+
+  std::int64_t count_wrong_bytes(std::uint64_t seed) {
+    if (lane_) lane_->stream().transfer(words_.data(), on_device_.data(), bytes());
+    std::int64_t wrong = 0;
+    for (const std::uint64_t word : words_) {
+      for (std::uint64_t bits = word ^ mix(seed++); bits != 0; bits >>= 8)
+        wrong += (bits & 0xff) != 0 ? 1 : 0;
+    }
+    return wrong;
+  }
+
+ private:
+  std::vector<std::uint64_t> words_;
+  std::optional<DeviceLane> lane_;
+  device::Allocation on_device_;
+};
+
+/// Each pair has a communicator of its own, so that its failure poisons no other.
+class Exchange {
+ public:
+  Exchange(Membership pair, const Options& options, std::size_t bytes, Watchdog& watchdog)
+      : pair_(std::move(pair)),
+        timeout_(options.timeout.value_or(default_timeout)),
+        watchdog_(watchdog),
+        comm_(detail::Access::create(pair_, options)),
+        data_(comm_, bytes),
+        nod_(comm_, sizeof(std::uint64_t)) {}
+
+  /// Fills `result` as it goes, so that wrong bytes count even if it then throws.
+  void run(Record& result) {
+    result.set("latency_us", latency_us());
+    for (const int sender : {0, 1}) sender == pair_.rank ? send_all(result) : receive_all(result);
+    // Some libraries fail a call if the peer closes before it returns.
+    tell("done", 0);
+    hear("done");
+  }
+
+ private:
+  void send(Parcel& parcel) {
+    watchdog_.stand("send");
+    comm_.send(parcel.buffer(), 1 - pair_.rank);
+  }
+  void receive(Parcel& parcel) {
+    watchdog_.stand("receive");
+    comm_.receive(parcel.buffer(), 1 - pair_.rank);
+  }
+
+  [[nodiscard]] std::string key(std::string_view name, int rank) const {
+    return fmt::format("{}links/{}/{}", pair_.prefix, name, rank);
+  }
+  void tell(std::string_view name, int value) const {
+    pair_.store->set(key(name, pair_.rank), std::to_string(value));
+  }
+  std::int64_t hear(std::string_view name) {
+    watchdog_.stand("the store");
+    const auto value = pair_.store->wait(key(name, 1 - pair_.rank), timeout_);
+    if (!value) fail(ErrorCode::timeout, "its peer did not go on within {:g} s", timeout_.count());
+    return to_integer(*value).value_or(0);
+  }
+
+  /// No two messages are alike, so one that is stale or never written shows.
+  [[nodiscard]] std::uint64_t seed(int sender, int repeat) const {
+    return fold(digest(pair_.prefix.data(), pair_.prefix.size()), sender, repeat);
+  }
+
+  double latency_us() {
+    std::vector<double> halves;
+    for (int trip = 0; trip < round_trips; ++trip) {
+      const Clock::time_point start = Clock::now();
+      for (const int sender : {0, 1}) sender == pair_.rank ? send(nod_) : receive(nod_);
+      halves.push_back(seconds_since(start) * 1e6 / 2);
+    }
+    return bench::median(halves);
+  }
+
+  // A time runs until the receiver answers, so no buffer on the way can make a link look faster.
+  void send_all(Record& result) {
+    Seconds best = Deadline::longest;
+    for (int repeat = 0, repeats = 0; repeat <= repeats; ++repeat) {
+      data_.write(seed(pair_.rank, repeat));
+      receive(nod_);
+      const Clock::time_point start = Clock::now();
+      send(data_);
+      receive(nod_);
+      best = std::min(best, Seconds(Clock::now() - start));
+      if (repeat > 0) continue;
+      if (best < long_enough)
+        repeats = static_cast<int>(std::clamp<double>(time_for_repeats / best, 2, most_repeats));
+      tell("repeats", repeats);
+    }
+    result.set("bandwidth", static_cast<double>(data_.bytes()) / best.count() / 1e9);
+  }
+
+  void receive_all(Record& result) {
+    std::int64_t wrong = 0;
+    for (int repeat = 0, repeats = 0; repeat <= repeats; ++repeat) {
+      send(nod_);
+      receive(data_);
+      send(nod_);
+      result.set("wrong_bytes", wrong += data_.count_wrong_bytes(seed(1 - pair_.rank, repeat)));
+      if (repeat == 0) repeats = static_cast<int>(hear("repeats"));
+    }
+  }
+
+  Membership pair_;
+  Seconds timeout_;
+  Watchdog& watchdog_;
+  Communicator comm_;
+  Parcel data_;
+  Parcel nod_;
+};
+
+Record meet_peer(const Membership& pair, const Options& options, std::size_t bytes, Watchdog& watchdog) {
+  Record result = Record("exchange").set("bandwidth", 0.0).set("latency_us", 0.0).set("wrong_bytes", 0);
+  watchdog.stand("connect");
+  std::optional<Exchange> exchange;
+  try {
+    exchange.emplace(pair, options, bytes, watchdog).run(result);
+  } catch (const Error& error) {
+    // A method that cannot send at all is no host's fault. One that does not load on this host is.
+    if (exchange && error.code() == ErrorCode::unsupported) {
+      report(Record("objection").set("message", error.what()));
+      throw;
+    }
+    result.set("error", error.what()).set("is_echo", error.peer() >= 0);
+  }
+  watchdog.stand("close");
+  return result;
+}
+
+}  // namespace
+
+std::string turn_key(int turn) { return fmt::format("turn/{}", turn); }
+
+void links_worker(const Record& task) {
+  Options options = detail::with_environment({});
+  const Membership job = detail::membership_from_environment(options);
+  if (!job.store) refuse("this worker needs `lockstep links` to start it");
+  // Connecting is two waits.
+  const Seconds patience = options.timeout.value_or(default_timeout) + watchdog_timeout();
+  Watchdog watchdog(patience);
+  report(Record("ready"));
+  for (int turn = 0;; ++turn) {
+    watchdog.rest();
+    const Seconds span = turn == 0 ? std::max(patience, least_time_to_gather) : patience * most_waits;
+    const auto peers = job.store->wait(turn_key(turn), span);
+    if (!peers) {
+      report(Record("impatient"));
+      fail(ErrorCode::timeout, "the other hosts were not ready within {:g} s", span.count());
+    }
+    if (peers->empty()) return;
+    const int peer = std::stoi(split(*peers, ' ').at(job.rank));
+    if (peer < 0) continue;
+    const Membership pair{job.rank < peer ? 0 : 1, 2, job.store,
+                          fmt::format("pair/{}/{}/", turn, std::min(job.rank, peer))};
+    report(meet_peer(pair, options, task.integer("bytes"), watchdog));
+  }
+}
+
+}  // namespace lockstep::links

@@ -1,0 +1,90 @@
+#include "bench/links/judge.hpp"
+
+#include <functional>
+
+#include "bench/timing/statistics.hpp"
+
+namespace lockstep::links {
+namespace {
+
+struct Symptom {
+  Verdict verdict;
+  std::function<bool(const Reading&)> shows;
+  /// A host is to blame if it shows with at least two peers, and with more than this share of them.
+  double share;
+};
+
+bool is_open(const std::vector<Verdict>& hosts, Pair pair) {
+  return !is_rejected(hosts[pair.first]) && !is_rejected(hosts[pair.second]);
+}
+
+/// Blames the host with the largest share of bad pairs, or all that tie for it. False if there is none.
+bool blame_worst(const Readings& readings, const Symptom& symptom, std::vector<Verdict>& hosts) {
+  std::vector<int> bad(hosts.size());
+  std::vector<int> all(hosts.size());
+  for (const auto& [pair, reading] : readings) {
+    if (!is_open(hosts, pair)) continue;
+    for (const int host : {pair.first, pair.second}) {
+      ++all[host];
+      bad[host] += symptom.shows(reading) ? 1 : 0;
+    }
+  }
+  std::vector<double> shares(hosts.size());
+  double worst = 0;
+  for (std::size_t host = 0; host < hosts.size(); ++host) {
+    if (bad[host] >= 2) shares[host] = static_cast<double>(bad[host]) / all[host];
+    worst = std::max(worst, shares[host]);
+  }
+  if (worst <= symptom.share) return false;
+  for (std::size_t host = 0; host < hosts.size(); ++host) {
+    if (shares[host] == worst) hosts[host] = symptom.verdict;
+  }
+  return true;
+}
+
+}  // namespace
+
+const char* name_of(Verdict verdict) {
+  constexpr std::array names{"good",        "untested", "slow", "corrupt",
+                             "unreachable", "suspect",  "lost", "absent"};
+  return names.at(static_cast<std::size_t>(verdict));
+}
+
+double usual_speed(const Readings& readings) {
+  std::vector<double> speeds;
+  for (const auto& [pair, reading] : readings) {
+    if (reading.error.empty()) speeds.push_back(reading.speed());
+  }
+  return speeds.empty() ? 0 : bench::percentile(std::move(speeds), 0.75);
+}
+
+Judgement judge(const Readings& readings, std::vector<Verdict> known, double least_speed) {
+  // Corruption may be rare, so two peers convict. Slowness must show nearly everywhere, or a narrow uplink
+  // between two racks would convict every host in both.
+  const std::array<Symptom, 3> symptoms{{
+      {Verdict::corrupt, &Reading::is_wrong, 0},
+      {Verdict::unreachable, [](const Reading& it) { return !it.error.empty(); }, 0},
+      {Verdict::slow, [=](const Reading& it) { return it.error.empty() && it.speed() < least_speed; }, 0.75},
+  }};
+  Judgement result{std::move(known), {}};
+  for (const Symptom& symptom : symptoms) {
+    while (blame_worst(readings, symptom, result.hosts)) {
+    }
+    for (const auto& [pair, reading] : readings) {
+      if (is_open(result.hosts, pair) && symptom.shows(reading)) result.links.emplace(pair, symptom.verdict);
+    }
+  }
+  for (const auto& [pair, reading] : readings) {
+    const auto link = result.links.find(pair);
+    const bool is_unsafe = link != result.links.end() && link->second != Verdict::slow;
+    const bool is_right = reading.error.empty() && !reading.is_wrong();
+    for (const int host : {pair.first, pair.second}) {
+      Verdict& verdict = result.hosts[host];
+      if (!is_rejected(verdict) && (is_unsafe || is_right))
+        verdict = is_unsafe ? Verdict::suspect : Verdict::good;
+    }
+  }
+  return result;
+}
+
+}  // namespace lockstep::links

@@ -1,0 +1,58 @@
+// From what each pair of hosts saw, to which hosts and links are at fault. Pure functions.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <map>
+#include <string>
+
+#include "bench/links/schedule.hpp"
+
+namespace lockstep::links {
+
+/// What a pair measured. Index 0 is from its first host to its second, and 1 is back.
+struct Reading {
+  /// 10^9 bytes/s.
+  std::array<double, 2> bandwidth{};
+  std::array<std::int64_t, 2> wrong_bytes{};
+  double latency_us = 0;
+  /// Why it did not finish, which voids the timings.
+  std::string error;
+
+  [[nodiscard]] double speed() const { return std::min(bandwidth[0], bandwidth[1]); }
+  [[nodiscard]] bool is_wrong() const { return wrong_bytes[0] + wrong_bytes[1] > 0; }
+};
+using Readings = std::map<Pair, Reading>;
+
+enum class Verdict : std::uint8_t {
+  good,
+  /// No exchange shows it to be either good or bad.
+  untested,
+  slow,
+  corrupt,
+  unreachable,
+  /// At one end of a corrupt or unreachable link, and nothing tells which end is at fault.
+  suspect,
+  /// It died, hung or fell silent.
+  lost,
+  /// It never started.
+  absent,
+};
+const char* name_of(Verdict verdict);
+constexpr bool is_rejected(Verdict verdict) { return verdict > Verdict::untested; }
+
+struct Judgement {
+  std::vector<Verdict> hosts;
+  /// The faults that no host accounts for: slow, corrupt or unreachable.
+  std::map<Pair, Verdict> links;
+};
+
+/// The upper quartile of the pairs' speeds, or 0 without any. One slow host among three spoils the median.
+double usual_speed(const Readings& readings);
+
+/// `known` has `untested` for each host that is still to be judged; the pairs of the others count for
+/// nothing. A pair is slow below `least_speed`.
+Judgement judge(const Readings& readings, std::vector<Verdict> known, double least_speed);
+
+}  // namespace lockstep::links

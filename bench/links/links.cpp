@@ -1,0 +1,162 @@
+#include "bench/links/links.hpp"
+
+#include <lockstep/store.hpp>
+
+#include "bench/links/exchange.hpp"
+#include "bench/links/findings.hpp"
+#include "lib/fail.hpp"
+#include "lib/text.hpp"
+
+namespace lockstep::links {
+namespace {
+
+/// The store keeps the keys of every pair until its job ends.
+constexpr int most_turns = 256;
+
+/// One job, with a rank on each host that is left. It ends early when a host fails.
+class Sitting {
+ public:
+  Sitting(const Settings& settings, const RecordSink& sink, Evidence& evidence)
+      : settings_(settings), sink_(sink), evidence_(evidence), campaign_(evidence.campaign) {
+    for (int host = 0; host < std::ssize(settings.cluster.hosts); ++host) {
+      if (!campaign_.is_dropped(host)) hosts_.push_back(host);
+    }
+    awaited_.insert(hosts_.begin(), hosts_.end());
+  }
+
+  /// False if it was interrupted.
+  bool run() {
+    Job job{.command = worker_command(worker_name, Record().set("bytes", settings_.bytes)),
+            .ranks = static_cast<int>(hosts_.size()),
+            .options = settings_.options,
+            .on_record = [this](int rank, const Record& record) { hear(hosts_.at(rank), record); },
+            .on_store = [this](const std::shared_ptr<Store>& store) { store_ = store; },
+            .cluster = settings_.cluster};
+    job.cluster->hosts.clear();
+    for (const int host : hosts_) job.cluster->hosts.push_back({name(host), 1});
+    const Outcome outcome = run_job(job);
+    if (outcome.kind == Outcome::Kind::interrupted) return false;
+    if (outcome.kind == Outcome::Kind::unavailable)
+      fail(ErrorCode::unsupported, "{}", objection_.empty() ? outcome.cause : objection_);
+    if (outcome.kind != Outcome::Kind::finished) account_for(outcome);
+    return true;
+  }
+
+ private:
+  [[nodiscard]] const std::string& name(int host) const { return evidence_.hosts[host]; }
+
+  void hear(int host, const Record& record) {
+    const std::string kind = record.kind();
+    is_impatient_ |= kind == "impatient";
+    if (kind == "objection") objection_ = record.text("message");
+    if (kind != "ready" && kind != "exchange") return;
+    awaited_.erase(host);
+    if (kind == "exchange") {
+      halves_[host] = record;
+      if (const int peer = peers_.at(host); !awaited_.contains(peer)) settle(std::minmax(host, peer));
+    }
+    if (awaited_.empty()) begin_turn();
+  }
+
+  void settle(Pair pair) {
+    Reading reading;
+    for (const int way : {0, 1}) {
+      const int host = way == 0 ? pair.first : pair.second;
+      const Record& half = halves_.at(host);
+      reading.bandwidth[way] = half.number("bandwidth");
+      reading.wrong_bytes[1 - way] = half.integer("wrong_bytes");
+      if (half.has("error") && (reading.error.empty() || !half.flag("is_echo")))
+        reading.error = fmt::format("{} says: {}", name(host), half.text("error"));
+    }
+    reading.latency_us = halves_.at(pair.first).number("latency_us");
+    note(pair, reading);
+  }
+
+  void note(Pair pair, const Reading& reading) {
+    write_reading(settings_, evidence_, pair, reading, sink_);
+    campaign_.note(pair, reading);
+  }
+
+  void begin_turn() {
+    const std::vector<Pair> pairs = turn_ < most_turns ? campaign_.due() : std::vector<Pair>();
+    peers_.clear();
+    if (pairs.empty()) return store_->set(turn_key(turn_), "");
+    const auto rank_of = [this](int host) { return std::ranges::lower_bound(hosts_, host) - hosts_.begin(); };
+    std::vector<std::string> orders(hosts_.size(), "-1");
+    for (const Pair& pair : pairs) {
+      for (const auto& [host, peer] : {pair, Pair(pair.second, pair.first)}) {
+        orders[rank_of(host)] = std::to_string(rank_of(peer));
+        peers_[host] = peer;
+        awaited_.insert(host);
+      }
+    }
+    settings_.on_progress(fmt::format("links: round {} of {}{}", campaign_.round() + 1,
+                                      count_rounds(static_cast<int>(settings_.cluster.hosts.size())),
+                                      campaign_.pass() > 0 ? ", again for the pairs that seemed slow" : ""));
+    store_->set(turn_key(turn_++), join(orders, " "));
+  }
+
+  void lose(int host, const std::string& what) {
+    campaign_.drop(host, what.starts_with("never started") ? Verdict::absent : Verdict::lost);
+    evidence_.endings[host] = what;
+  }
+
+  // Each case drops a host or settles a pair, so the sittings come to an end.
+  void account_for(const Outcome& outcome) {
+    for (const HostFailure& failure : outcome.failed_hosts) {
+      const auto host = std::ranges::find(hosts_, failure.host, [this](int each) { return name(each); });
+      if (host == hosts_.end()) fail(ErrorCode::aborted, "{}", outcome.cause);
+      lose(*host, failure.what);
+    }
+    if (!outcome.failed_hosts.empty()) return;
+    if (is_impatient_ && !awaited_.empty()) {
+      for (const int host : awaited_) lose(host, "hung: its rank never answered");
+      return;
+    }
+    if (outcome.rank < 0) fail(ErrorCode::aborted, "{}", outcome.cause);
+    const int host = hosts_[outcome.rank];
+    const std::string what = without_rank(outcome);
+    const bool is_stuck = outcome.kind == Outcome::Kind::timed_out && outcome.status > 0;
+    // Both ends of a pair may be stuck, and either watchdog may be the first.
+    if (is_stuck && awaited_.contains(host) && peers_.contains(host))
+      return note(std::minmax(host, peers_.at(host)), {.error = fmt::format("{} {}", name(host), what)});
+    lose(host, "was lost: its rank " + what);
+  }
+
+  /// Rank numbers mean nothing to the reader here.
+  static std::string without_rank(const Outcome& outcome) {
+    const std::string start = fmt::format("rank {} ", outcome.rank);
+    const std::string rest = outcome.cause.substr(outcome.cause.starts_with(start) ? start.size() : 0);
+    return rest.substr(0, rest.rfind(" (" + start));
+  }
+
+  const Settings& settings_;
+  const RecordSink& sink_;
+  Evidence& evidence_;
+  Campaign& campaign_;
+  /// By rank. Everything else here goes by host.
+  std::vector<int> hosts_;
+  std::shared_ptr<Store> store_;
+  int turn_ = 0;
+  std::set<int> awaited_;
+  std::map<int, int> peers_;
+  std::map<int, Record> halves_;
+  bool is_impatient_ = false;
+  std::string objection_;
+};
+
+}  // namespace
+
+Result check_links(const Settings& settings, const RecordSink& sink) {
+  const int hosts = static_cast<int>(settings.cluster.hosts.size());
+  if (hosts > most_hosts)
+    fail(ErrorCode::unsupported, "links takes up to {} hosts, not {}", most_hosts, hosts);
+  Evidence evidence{.campaign = Campaign(hosts, settings.slow_below)};
+  for (const HostSlots& host : settings.cluster.hosts) evidence.hosts.push_back(host.name);
+  while (!evidence.campaign.due().empty()) {
+    if (!Sitting(settings, sink, evidence).run()) return {.interrupted = true};
+  }
+  return write_findings(settings, evidence, sink);
+}
+
+}  // namespace lockstep::links

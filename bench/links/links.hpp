@@ -1,0 +1,50 @@
+// Checks and times every pair of hosts, and judges each host and link.
+#pragma once
+
+#include "bench/links/judge.hpp"
+#include "collectives/launch/job.hpp"
+
+namespace lockstep::links {
+
+inline constexpr int most_hosts = 2048;
+
+struct Settings {
+  Options options;
+  Cluster cluster;
+  /// Hosts besides those, which did not start.
+  std::vector<HostFailure> absent;
+  /// Of a message; a multiple of 8.
+  std::size_t bytes = std::size_t{4} << 20;
+  /// The share of the usual speed below which a pair is slow.
+  double slow_below = 0.6;
+  std::function<void(const std::string& text)> on_progress = [](const std::string&) {};
+};
+
+struct Node {
+  std::string host;
+  Verdict verdict = Verdict::untested;
+  /// A sentence that names it.
+  std::string message;
+  /// Medians over its finished pairs, or 0 without any.
+  double sends = 0;
+  double receives = 0;
+  double latency_us = 0;
+};
+
+struct Result {
+  /// Nothing is judged then.
+  bool interrupted = false;
+  std::vector<Node> nodes;
+  /// What was measured, in a sentence.
+  std::string summary;
+  /// Whether there were enough pairs to compare.
+  bool has_judged_speed = false;
+  /// A sentence for each rejected host, and then for each bad link.
+  std::vector<std::string> faults;
+};
+
+/// Writes each `link` record as it is measured, and then the verdicts. Throws `unsupported` if the method is
+/// unavailable or cannot send.
+Result check_links(const Settings& settings, const RecordSink& sink);
+
+}  // namespace lockstep::links

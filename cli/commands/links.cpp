@@ -1,0 +1,116 @@
+// lockstep links: finds the bad hosts and links of a cluster.
+
+#include "cli/commands/commands.hpp"
+#include "cli/support/host_survey.hpp"
+#include "cli/support/rejected_hosts.hpp"
+#include "lib/aligned_memory.hpp"
+#include "lib/fail.hpp"
+#include "lib/text.hpp"
+
+namespace lockstep::cli {
+namespace {
+
+links::Settings parse_links(const Arguments& arguments, CommonFlags& common) {
+  Flags flags("lockstep links", "Checks and times every pair of hosts, and names the bad hosts and links.");
+  links::Settings settings;
+  common.add_timeout(flags);
+  flags.text("--method", common.options.method, "METHOD", "What carries the messages (default tcp)");
+  common.add_plugin(flags);
+  common.add_out(flags);
+  flags.value("--bytes", "SIZE", "Of each message (default 4M)", [&](const std::string& given) {
+    const std::uint64_t bytes = parse_size(given);
+    if (bytes < 1024 || bytes > 1U << 30) refuse("give a size from 1K to 1G, not '{}'", given);
+    settings.bytes = round_up(bytes, sizeof(std::uint64_t));
+  });
+  flags.value(
+      "--slow-below", "SHARE",
+      fmt::format("A pair is slow below this share of the usual speed (default {:g})", settings.slow_below),
+      [&](const std::string& given) {
+        settings.slow_below = to_number(given).value_or(-1);
+        if (!(settings.slow_below >= 0 && settings.slow_below < 1))
+          refuse("give a number from 0 to below 1, not '{}'", given);
+      });
+  flags.parse(arguments);
+
+  std::vector<HostSlots>& hosts = default_cluster().hosts;
+  if (hosts.size() < 2)
+    refuse(
+        "links needs two hosts or more: give --hosts or --hostfile, or run it in a Slurm allocation, without "
+        "srun");
+  if (hosts.size() > links::most_hosts)
+    refuse("links takes up to {} hosts, not {}; check them in parts", links::most_hosts, hosts.size());
+  for (HostSlots& host : hosts) host.slots = 1;
+  common.ranks = static_cast<int>(hosts.size());
+  if (!common.names_methods()) common.options.method = "tcp";
+  return settings;
+}
+
+void print_nodes(const links::Result& result, Progress& progress) {
+  std::size_t width = 4;
+  for (const links::Node& node : result.nodes) width = std::max(width, node.host.size());
+  progress.print(
+      fmt::format("{:{}}  {:11}  sends GB/s  receives GB/s  latency us", "host", width, "verdict"));
+  for (const links::Node& node : result.nodes) {
+    const std::string figures =
+        fmt::format("{:10.3g}  {:13.3g}  {:10.1f}", node.sends, node.receives, node.latency_us);
+    const std::string row = fmt::format("{:{}}  {:11}  {}", node.host, width, name_of(node.verdict),
+                                        node.sends > 0 ? figures : "");
+    progress.print(trim(row));
+  }
+  progress.print("\n" + result.summary + list_faults(result, "\n"));
+}
+
+Status conclude_links(const links::Result& result, const std::string& method, RunFolder& run,
+                      Progress& progress) {
+  if (result.interrupted) {
+    progress.print("INTERRUPTED: no host was judged");
+    return run.finish(Status::failed, /*interrupted=*/true);
+  }
+  print_nodes(result, progress);
+  if (!result.has_judged_speed) {
+    run.not_tested("links", method, too_few_pairs);
+    progress.print(too_few_pairs);
+  }
+  std::set<std::string> rejected;
+  for (const links::Node& node : result.nodes) {
+    if (is_rejected(node.verdict)) rejected.insert(node.host);
+  }
+  if (const std::string advice = write_rejected_hosts(run.folder(), rejected); !advice.empty())
+    progress.print(advice);
+  progress.print("For the heat map: " + shell_command({"lockstep", "report", run.folder()}));
+  if (result.faults.empty()) {
+    progress.print(fmt::format("PASS: {} hosts on {}", result.nodes.size(), method));
+    return run.finish(Status::ok);
+  }
+  progress.print(fmt::format("FAIL: {} rejected host(s), {} bad link(s)", rejected.size(),
+                             result.faults.size() - rejected.size()));
+  return run.finish(Status::failed);
+}
+
+}  // namespace
+
+Status links_command(const Arguments& arguments) {
+  CommonFlags common;
+  links::Settings settings = parse_links(arguments, common);
+  const Method method = find_method(common.options);
+  settings.options = common.options_for(method);
+  const Availability availability = probe_for_job(method, settings.options, common.ranks);
+  if (!availability.available)
+    fail(ErrorCode::unsupported, "{} is unavailable: {}", method.name, availability.reason);
+
+  RunFolder run("links", arguments, common.out);
+  run.describe(method, availability);
+  settings.absent = survey_hosts(run, common);
+  settings.cluster = default_cluster();
+  Progress progress;
+  settings.on_progress = [&progress](const std::string& text) { progress.show(text); };
+  try {
+    return conclude_links(links::check_links(settings, run.sink()), method.name, run, progress);
+  } catch (const Error& error) {
+    run.failure("links", method.name, error.what());
+    run.finish(Status::failed);
+    throw;
+  }
+}
+
+}  // namespace lockstep::cli

@@ -1,0 +1,79 @@
+#include <fmt/core.h>
+
+#include "cli/qualify/qualification.hpp"
+#include "cli/support/rejected_hosts.hpp"
+#include "lib/fail.hpp"
+#include "lib/text.hpp"
+
+namespace lockstep::cli {
+namespace {
+
+std::vector<links::Node> judge_hosts(Qualification& qualification, const links::Settings& settings) {
+  const std::string& method = settings.options.method;
+  links::Result result;
+  try {
+    result = links::check_links(settings, qualification.run.sink());
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::unsupported) throw;
+    qualification.skip("links", method, error.what());
+    return {};
+  }
+  qualification.interrupted = result.interrupted;
+  if (result.interrupted) return {};
+  if (result.faults.empty()) {
+    qualification.pass("links", method, result.summary);
+  } else {
+    qualification.fail("links", method, result.summary + list_faults(result, "\n    "));
+  }
+  if (!result.has_judged_speed) qualification.skip("links", method, too_few_pairs);
+  return result.nodes;
+}
+
+/// Takes the rejected hosts and their ranks out of the later stages. If that is all of them, the method may
+/// be at fault, and the checks should see it on those that still run.
+void leave_out(const std::vector<links::Node>& nodes, Qualification& qualification, int& ranks) {
+  const bool is_any_left = !std::ranges::all_of(nodes, links::is_rejected, &links::Node::verdict);
+  Cluster& cluster = default_cluster();
+  std::vector<std::string> hosts_of_ranks;
+  for (const int host : cluster.place(ranks)) hosts_of_ranks.push_back(cluster.hosts[host].name);
+  std::vector<std::string> names;
+  for (const links::Node& node : nodes) {
+    if (!(is_any_left ? is_rejected(node.verdict) : node.verdict >= links::Verdict::lost)) continue;
+    if (std::erase_if(cluster.hosts, [&](const HostSlots& host) { return host.name == node.host; }) == 0)
+      continue;
+    ranks -= static_cast<int>(std::erase(hosts_of_ranks, node.host));
+    names.push_back(node.host);
+  }
+  if (!names.empty()) qualification.skip("hosts", "", "the later stages run without " + join(names, ", "));
+}
+
+}  // namespace
+
+void links_stage(Qualification& qualification, const std::vector<HostFailure>& absent, int& ranks) {
+  const bool has_several = default_cluster().spreads(ranks);
+  if (!has_several && absent.empty()) return;
+  std::set<std::string> rejected;
+  for (const HostFailure& failure : absent) rejected.insert(failure.host);
+  for (const Method& method : qualification.methods) {
+    // All the others use the same sockets.
+    const bool is_first = &method == &qualification.methods.front();
+    if (!is_first && (method.name != "nccl" || !default_cluster().spreads(ranks))) continue;
+    qualification.attempt("links", method.name, [&] {
+      const std::vector<links::Node> nodes =
+          judge_hosts(qualification,
+                      {.options = qualification.settings.common.options_for(method),
+                       .cluster = default_cluster(),
+                       .absent = is_first ? absent : std::vector<HostFailure>(),
+                       .on_progress = [&](const std::string& text) { qualification.progress.show(text); }});
+      for (const links::Node& node : nodes) {
+        if (is_rejected(node.verdict)) rejected.insert(node.host);
+      }
+      leave_out(nodes, qualification, ranks);
+    });
+  }
+  if (qualification.interrupted) return;
+  const std::string advice = write_rejected_hosts(qualification.run.folder(), rejected);
+  if (!advice.empty()) qualification.progress.print("    " + advice);
+}
+
+}  // namespace lockstep::cli
