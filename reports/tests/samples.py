@@ -1,5 +1,7 @@
 """Synthetic result records."""
 
+import itertools
+
 SIZES = [8 * 4**power for power in range(12)]
 ENVIRONMENT = {
     "kind": "environment",
@@ -43,6 +45,20 @@ def training(method="shm", **fields):
     steps = [{"kind": "step", **job, "step": step, "loss": 0.3 + 2 / step**0.5} for step in range(1, 101)]
     outcome = {"steps": 100, "weights_digest": "00ff", "samples_per_second": 9000.0, "accuracy": 0.861}
     return [*steps, {"kind": "training", **job, **outcome, "replicas_equal": True, **fields}]
+
+
+def cluster(hosts, slow=None, corrupt=None):
+    """What `lockstep links` writes for those hosts."""
+    records = []
+    for one, other in itertools.permutations(hosts, 2):
+        figures = {"bandwidth": 1.0 if slow in (one, other) else 11.0, "wrong_bytes": int(one == corrupt)}
+        records.append({"kind": "link", "from": one, "to": other, **figures})
+    for host in hosts:
+        verdict = {slow: "slow", corrupt: "corrupt"}.get(host, "good")
+        judged = {"status": "pass" if verdict == "good" else "fail", "verdict": verdict, "stage": "links"}
+        records.append({"kind": "node", "host": host, **judged, "message": f"{host} is {verdict}"})
+    summary = {"bytes": 1 << 22, "slow_below": 0.6, "usual_bandwidth": 11.0, "message": "All pairs met"}
+    return [{**record, "method": "tcp"} for record in [*records, {"kind": "network", **summary}]]
 
 
 def passing():
@@ -98,6 +114,7 @@ def everything():
         {"kind": "audit", "check": "replicas", "status": "pass", "message": "equal at every step"},
         {"kind": "note", "method": "mpi", "message": "max drops NaN"},
         {"kind": "not_tested", "stage": "check", "method": "shm", "reason": "counts past 2^31"},
-        {"kind": "link", "from": "node1", "to": "node2"},
+        {"kind": "cable", "from": "node1", "to": "node2"},
+        *cluster(["node1", "node2", "node3"]),
         {**END, "status": "fail"},
     ]

@@ -4,7 +4,7 @@ import base64
 import shutil
 
 import pytest
-from samples import END, ENVIRONMENT, check, everything, timing, training
+from samples import END, ENVIRONMENT, check, cluster, everything, timing, training
 from selenium import webdriver
 from selenium.webdriver.chrome.service import Service
 from selenium.webdriver.common.by import By
@@ -76,6 +76,30 @@ def test_a_method_has_one_colour_throughout(show):
     colours = [(label, colour) for label, colour in pairs if label in ("shm", "tcp", "mpi", "gloo")]
     assert len(colours) > 12
     assert len(set(colours)) == len({colour for _, colour in colours}) == 4
+
+
+def squares(page):
+    return page.execute_script("""return [...document.querySelectorAll(".heat tbody tr")].map(
+        (row) => [...row.cells].map((cell) => cell.tagName == "TH" ? cell.textContent : cell.className))""")
+
+
+def test_the_heat_map_shows_who_sends_what(show):
+    odd = '"><img src=x>'
+    page = show([*cluster(["a", odd, "c", "d"], slow=odd, corrupt="d"), END])
+    assert f"Rejected: {odd} (slow), d (corrupt)." in page.find_element(By.CLASS_NAME, "headline").text
+    assert page.find_elements(By.CSS_SELECTOR, "img, .heat button") == []
+    assert squares(page) == [
+        ["a", "none", "shade0", "shade5", "shade5"],
+        [odd, "shade0", "none", "shade0", "shade0"],
+        ["c", "shade5", "shade0", "none", "shade5"],
+        ["d", "wrong", "wrong", "wrong", "none"],
+    ]
+
+
+def test_one_slow_host_still_shows_among_many(show):
+    page = show([*cluster([f"n{number}" for number in range(100)], slow="n40"), END], width=360)
+    assert [row[0] for row in squares(page) if set(row[1:]) == {"shade0"}] == ["n39 to n41"]
+    assert page.execute_script("return document.documentElement.scrollWidth") <= 360
 
 
 def test_foreign_text_stays_text(show):

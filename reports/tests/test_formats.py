@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 import jsonschema
 import pytest
 import sample_logs as logs
-from samples import END, ENVIRONMENT, check, everything, passing
+from samples import END, ENVIRONMENT, check, cluster, everything, passing
 
 SCHEMA = jsonschema.Draft202012Validator(
     json.loads((resources.files("lockstep.results") / "schema.json").read_text())
@@ -67,6 +67,20 @@ def test_foreign_text_stays_text(formats):
     assert junit.findall(".//failure")[1].get("message") == text.replace("\x1b", "�").replace("\ud800", "�")
     assert rows[1]["method"].startswith("'=cmd")
     assert not any(cell.startswith("=") for row in rows for cell in row.values())
+
+
+def test_every_format_names_the_bad_hosts_as_text(formats):
+    odd = "=a|<b>*"
+    link = {"kind": "bad_link", "stage": "links", "status": "fail", "verdict": "slow", "hosts": ["n1", "n2"]}
+    status, markdown, junit, rows = formats([*cluster(["n1", "n2", odd], slow=odd), link, END])
+    assert status == 1
+    assert rows[0]["detail"].endswith(f"Rejected: {odd} (slow). Bad links: n1 and n2 (slow).")
+    assert "|---|\n" r"| \=a\|&lt;b&gt;\* | slow | tcp |" in markdown
+    assert "| n2 | good |" in markdown
+    failed = {case.get("name"): case.find("failure") is not None for case in junit.iter("testcase")}
+    assert (failed["tcp: host n1"], failed[f"tcp: host {odd}"]) == (False, True)
+    nodes = {row["where"]: row["status"] for row in rows if row["row"] == "node"}
+    assert nodes == {"n1": "good", "n2": "good", f"'{odd}": "slow"}
 
 
 def test_a_format_never_overwrites_the_results(cli, results):

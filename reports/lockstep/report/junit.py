@@ -51,6 +51,10 @@ def _suite(verdict: Verdict) -> Element:
     for (method, name), counts in counts_by_cell(verdict.run).items():
         if counts["pass"] and not any(map(is_failure, counts)):
             _case(suite, name, method or "whole run")
+    for method, network in verdict.run.networks.items():
+        for node in network.nodes.values():
+            if node.status == "pass":  # the others are findings, or not tested
+                _case(suite, "links", f"{method}: host {node.host}")
     for line in verdict.not_tested:
         _case(suite, "not_tested", line, "skipped", line)
     _count(suite)

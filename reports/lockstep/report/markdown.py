@@ -5,7 +5,7 @@ import re
 from lockstep.report.matrix import method_matrix
 from lockstep.results.findings import Finding
 from lockstep.results.verdict import Verdict, overall
-from lockstep.text import clip, counted
+from lockstep.text import clip, counted, figure
 
 _MOST_ITEMS = 40
 _ENTITIES = {"<": "&lt;", ">": "&gt;", "&": "&amp;"}
@@ -49,14 +49,29 @@ def _section(title: str, entries: list[str], most: int) -> list[str]:
     return ["", f"### {title}", "", *(f"- {entry}" for entry in entries[:most]), *rest] if entries else []
 
 
+def _table(rows: list[list[str]]) -> list[str]:
+    lines = [f"| {' | '.join(map(_text, row))} |" for row in rows]
+    return ["", lines[0], "|---" * len(rows[0]) + "|", *lines[1:]]
+
+
 def _matrix(verdict: Verdict) -> list[str]:
     matrix = method_matrix([verdict.run])
     rows = [["method", *(suite for suite, _ in matrix.columns)]]
     rows += [
         [method or "whole run", *(cell.text for cell in cells)] for method, cells in matrix.rows[:_MOST_ITEMS]
     ]
-    lines = [f"| {' | '.join(map(_text, row))} |" for row in rows]
-    return ["", lines[0], "|---" * len(rows[0]) + "|", *lines[1:]] if matrix.columns else []
+    return _table(rows) if matrix.columns else []
+
+
+def _hosts(verdict: Verdict, most: int) -> list[str]:
+    rows = [
+        [node.host, node.verdict, method, figure(node.sends), figure(node.receives)]
+        for method, network in verdict.run.networks.items()
+        for node in network.rejected_first
+    ]
+    headings = ["host", "verdict", "method", "sends (GB/s)", "receives (GB/s)"]
+    rest = ["", f"And {counted(len(rows) - most, 'more host')}; see report.html."] * (len(rows) > most)
+    return ["", "### Hosts", *_table([headings, *rows[:most]]), *rest] if rows else []
 
 
 def render_markdown(verdicts: list[Verdict]) -> str:
@@ -73,6 +88,7 @@ def render_markdown(verdicts: list[Verdict]) -> str:
         lines += _section("What failed", [_finding(finding) for finding in verdict.failures], most)
         lines += _section("What is missing", [_text(gap) for gap in verdict.run.gaps], most)
         lines += _section("What to do next", [_sentence(step) for step in verdict.next_steps], most)
+        lines += _hosts(verdict, most)
         lines += _section("Known vendor bugs", [_finding(finding) for finding in verdict.known_bugs], most)
         lines += _section("Not tested", [_sentence(line) for line in verdict.not_tested], most)
     return "\n".join(lines) + "\n"

@@ -9,7 +9,10 @@ from lockstep.results.verdict import is_failure
 
 _MOST_ROWS = 200
 _MOST_SUITES = 12
-_SUITE_ORDER = {suite: index for index, suite in enumerate(("check", "bench", "train", "drill", "audit", "expect"))}
+_SUITE_ORDER = {
+    suite: index
+    for index, suite in enumerate(("links", "check", "bench", "train", "drill", "audit", "expect"))
+}
 _WORDS = {"pass": "passed", "fail": "failed", "timeout": "timed out", "skip": "skipped", "note": "noted"}
 
 

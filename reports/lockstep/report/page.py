@@ -11,6 +11,7 @@ from markupsafe import Markup, escape
 
 from lockstep.report import tables
 from lockstep.report.drills import drill_charts
+from lockstep.report.heat_map import heat_maps
 from lockstep.report.matrix import method_matrix
 from lockstep.report.plot import Chart, Palette
 from lockstep.report.shards import shard_charts
@@ -48,6 +49,8 @@ _TABLES = {
     "reset": ("Resets", ("method", "step", "time", "ranks_before", "ranks_after", "recovery_ms")),
     "drill": ("Drill rounds", ("status", "method", "round", "name", "script", "recovery", "message")),
     "fault": ("Faults that struck", ("method", "round", "action", "victims", "step", "phase")),
+    "host_difference": ("How hosts differ", ("what", "message")),
+    "host": ("What each host has", ("host", "slots", "cpu", "cores")),
     "shard": ("Shards", ("status", "name", "seconds", "timeout_seconds")),
     "method": ("Methods and libraries", ("method", "available", "library", "version")),
 }
@@ -114,6 +117,8 @@ def render_page(verdicts: list[Verdict]) -> str:
         tables={
             kind: tables.record_table(title, kind, runs, first) for kind, (title, first) in _TABLES.items()
         },
+        heat_maps=heat_maps(runs),
+        nodes=tables.node_table(runs),
         cases=tables.case_table(runs),
         timings=tables.timing_table(runs),
         environment=tables.environment_table(runs),

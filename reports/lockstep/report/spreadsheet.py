@@ -44,6 +44,9 @@ def _rows(verdict: Verdict) -> Iterator[tuple[object, ...]]:
                 found.repeat,
                 found.count,
             )
+    for method, network in verdict.run.networks.items():
+        for node in network.nodes.values():
+            yield "node", node.verdict, "links", method, node.host, node.message
     for gap in verdict.run.gaps:
         yield "missing", "incomplete", "", "", "", gap
     for line in verdict.not_tested:

@@ -91,6 +91,27 @@ def case_table(runs: list[Run]) -> Table:
     )
 
 
+def node_table(runs: list[Run]) -> Table:
+    networks = [(run, method, network) for run in runs for method, network in run.networks.items()]
+    rows = (
+        (
+            node.host,
+            Value(node.verdict, status="fail" if node.is_rejected else node.status),
+            _label(run, runs),
+            method,
+            node.sends,
+            node.receives,
+            node.latency_us,
+            "" if node.message == f"{node.host} is good" else node.message,
+        )
+        for run, method, network in networks
+        for node in network.rejected_first
+    )
+    columns = ["host", "verdict", "run", "method", "sends (GB/s)", "receives (GB/s)", "latency (µs)", "why"]
+    total = sum(len(network.nodes) for _, _, network in networks)
+    return _table("Verdict for each host", columns, rows, total, 800_000)
+
+
 def _timing_rows(runs: list[Run]) -> Iterator[Sequence[object]]:
     for run in runs:
         for series in run.timings.series():

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from lockstep.results.fields import Malformed, Record, name, names, number, whole
 from lockstep.results.findings import HARMLESS, Findings
+from lockstep.results.network import NETWORK_KINDS, Network
 from lockstep.results.timings import Timings
 from lockstep.text import counted, show
 
@@ -23,7 +24,7 @@ _SUITE_OF_KIND = {
     "shard": "shards",
     "expectation": "expect",
 }
-_CASE_LABELS = ("method", "stage", "dtype", "op", "collective", "check", "name", "model", "workload")
+_CASE_LABELS = ("method", "stage", "dtype", "op", "collective", "check", "name", "model", "workload", "host")
 _MILDNESS = {"skip": 3, "note": 3, "pass": 2, "known": 1}
 
 
@@ -79,6 +80,8 @@ class Run:
     timings: Timings = field(default_factory=Timings)
     steps: dict[tuple[str, str], list[Step]] = field(default_factory=lambda: defaultdict(list))
     """By (method, model)."""
+    networks: dict[str, Network] = field(default_factory=lambda: defaultdict(Network))
+    """By method."""
     records: dict[str, list[Record]] = field(default_factory=dict)
     """The first records of each kind that has no summary of its own."""
     kinds: Counter[str] = field(default_factory=Counter)
@@ -101,6 +104,8 @@ class Run:
             self._add_step(record)
         elif kind == "environment":
             self._begin(record)
+        elif kind in NETWORK_KINDS:
+            self.networks[method].add(kind, record)
         elif kind not in ("check", "timing"):
             self._keep(kind, record)
         self.kinds[kind] += 1

@@ -10,6 +10,8 @@ from lockstep.results.run import Run
 from lockstep.text import counted, listed, show
 
 _ADVICE = {
+    "links": "Keep jobs off any host in rejected-hosts.txt, beside the results: srun takes that file's path "
+    "after `--exclude`. For a bad link, look at the switches and cables between its hosts.",
     "check": "Do not train on this stack yet. Run a finding's command to see it again; if another method "
     "passes the same case, suspect the failing method's library rather than the machine.",
     "bench": "Leave the failed benchmark's figures aside, and run `lockstep check` on that method.",
@@ -95,6 +97,15 @@ def _on_methods(methods: list[str]) -> str:
     return f" on {listed(named)}" if named else ""
 
 
+def _bad_hosts(run: Run) -> str:
+    nodes = [node for network in run.networks.values() for node in network.nodes.values()]
+    named = {
+        "Rejected": [f"{node.host} ({node.verdict})" for node in nodes if node.is_rejected],
+        "Bad links": [link for network in run.networks.values() for link in network.bad_links],
+    }
+    return "".join(f" {title}: {listed(names, 4)}." for title, names in named.items() if names)
+
+
 def _headline(run: Run, outcome: Outcome) -> str:
     totals: Counter[str] = Counter()
     for (_, _, status), count in run.tally.items():
@@ -104,7 +115,7 @@ def _headline(run: Run, outcome: Outcome) -> str:
     if outcome is Outcome.FAIL:
         methods = [method for method, _, status in run.tally if is_failure(status)]
         where = _on_methods(methods) + (" and elsewhere" if any(methods) and not all(methods) else "")
-        return f"{counted(run.failures.count, 'failure')}{where}; {passed}.{known}"
+        return f"{counted(run.failures.count, 'failure')}{where}; {passed}.{_bad_hosts(run)}{known}"
     if outcome is Outcome.INCOMPLETE:
         return f"These results are partial. {passed} and none failed, but the rest is unknown.{known}"
     if outcome is Outcome.UNCHECKED:

@@ -1,0 +1,101 @@
+"""The bandwidth between hosts as a table of colours, in which names and figures stay text."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from lockstep.results.network import Network
+from lockstep.results.run import Run
+from lockstep.text import clip, figure
+
+_MOST_MAPS = 4
+_MOST_ROWS = 48
+_MOST_WITH_FIGURES = 16
+_LONGEST_LABEL = 40
+_SHADE_ENDS = (0.25, 0.5, 0.75, 1, 1.4)
+"""Where each of the page's shades ends, as a multiple of the speed below which a link is slow."""
+_MARKS = {"wrong": "✕", "failed": "!"}
+_STORIES = {"wrong": "wrong data", "failed": "failed"}
+
+
+class Square(NamedTuple):
+    tone: str = "none"
+    """Its class on the page."""
+    text: str = ""
+    story: str = ""
+
+
+class Band(NamedTuple):
+    """One host, or several neighbours."""
+
+    label: str
+    hosts: list[str]
+    is_rejected: bool
+
+
+@dataclass(frozen=True)
+class HeatMap:
+    title: str
+    caption: str
+    bands: list[Band]
+    rows: list[list[Square]]
+    legend: list[Square]
+    has_figures: bool
+
+
+def heat_maps(runs: list[Run]) -> list[HeatMap]:
+    found = [(run, *each) for run in runs for each in run.networks.items() if each[1].speeds]
+    return [
+        _heat_map(f"Bandwidth on {method}" + (f" in {run.label}" if len(runs) > 1 else ""), network)
+        for run, method, network in found[:_MOST_MAPS]
+    ]
+
+
+def _bands(network: Network) -> list[Band]:
+    hosts = network.hosts
+    width = math.ceil(len(hosts) / _MOST_ROWS)
+    groups = [hosts[start : start + width] for start in range(0, len(hosts), width)]
+    return [
+        Band(
+            " to ".join(clip(host, _LONGEST_LABEL) for host in dict.fromkeys((group[0], group[-1]))),
+            group,
+            any(network.nodes[host].is_rejected for host in group if host in network.nodes),
+        )
+        for group in groups
+    ]
+
+
+def _square(network: Network, senders: Band, receivers: Band, least: float) -> Square:
+    """The worst of the links that it stands for."""
+    faults = {network.faults.get((one, other)) for one in senders.hosts for other in receivers.hosts}
+    if fault := next((fault for fault in _MARKS if fault in faults), None):
+        return Square(fault, _MARKS[fault], _STORIES[fault])
+    rows = [network.speeds.get(host, {}) for host in senders.hosts]
+    speed = min((row[host] for row in rows for host in receivers.hosts if host in row), default=None)
+    if speed is None:
+        return Square()
+    shade = sum(speed >= end * least for end in _SHADE_ENDS)
+    return Square(f"shade{shade}", figure(speed), f"{figure(speed)} GB/s")
+
+
+def _heat_map(title: str, network: Network) -> HeatMap:
+    bands = _bands(network)
+    fastest = max((speed for row in network.speeds.values() for speed in row.values()), default=0)
+    least = (network.usual or fastest) * (network.slow_below or 0.6)
+    rows = [[_square(network, senders, receivers, least) for receivers in bands] for senders in bands]
+    limits = [f"below {figure(end * least)}" for end in _SHADE_ENDS] + ["more GB/s"]
+    legend = [Square(f"shade{shade}", "", limit) for shade, limit in enumerate(limits) if least]
+    legend += [Square(fault, mark, _STORIES[fault]) for fault, mark in _MARKS.items()]
+    notes = (
+        "Each row sends to each column.",
+        "A square shows the worst link between two groups of hosts." * (len(bands[0].hosts) > 1),
+        network.summary and f"{network.summary}.",
+    )
+    return HeatMap(
+        title,
+        " ".join(filter(None, notes)),
+        bands,
+        rows,
+        [*legend, Square(story="not measured")],
+        len(bands) <= _MOST_WITH_FIGURES,
+    )
