@@ -21,8 +21,8 @@ std::string headline(const CheckResult& result, bool strict) {
                        result.interrupted ? "interrupted" : "FAIL");
   std::vector<std::string> ranks;
   for (const int count : result.ranks) ranks.push_back(std::to_string(count));
-  return fmt::format("{} ({} {}): {}. {} at {} rank{}, seed {}, {:.1f} s", result.method,
-                     result.library.library, result.library.version,
+  return fmt::format("{} ({}): {}. {} at {} rank{}, seed {}, {:.1f} s", result.method,
+                     trim(result.library.library + " " + result.library.version),
                      result.interrupted ? "interrupted" : verdict, counted(result.calls, "call"),
                      join(ranks, ", "), result.ranks == std::set{1} ? "" : "s", result.seed, result.seconds);
 }

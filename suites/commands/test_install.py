@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 from conftest import BUILD, Lockstep
+from pages import follow
 
 SOURCE = Path(__file__).resolve().parents[2]
 CACHE = dict(re.findall(r"^(\w+):\w+=(.*)$", (BUILD / "CMakeCache.txt").read_text(), re.MULTILINE))
@@ -117,10 +118,39 @@ def test_the_library_exports_its_api_and_links_no_vendor(prefix):
     assert not re.search(r"NEEDED.*(mpi|gloo|hwloc|dnnl)", run("readelf", "--dynamic", library))
 
 
-def test_the_installed_command_makes_a_report(installed):
-    installed("check", "--ranks", 2, "--method", "shm", "--collective", "barrier", "--out", "run")
-    installed("report", "run")
-    assert "barrier" in (installed.folder / "run" / "report.html").read_text()
+def test_an_operator_accepts_new_nodes(installed, prefix, tmp_path):
+    if installed("train", "--help", status=None).returncode == 77:
+        pytest.skip("built without the models")
+    assert re.search(r"^(\d+) of \1 expectations met", follow(installed, prefix, "accept-new-nodes.md"), re.M)
+    assert "<svg" in (tmp_path / "delivery/report.html").read_text()
+
+
+def test_a_maintainer_compares_two_builds_of_an_mpi(installed, prefix, tmp_path):
+    if installed("methods", "--method", "mpi", "--out", "found", status=None).returncode == 77:
+        pytest.skip("built without MPI")
+    library = Path(installed.records("found", "method")[0]["path"])
+    home = next(folder for folder in library.parents if (folder / "bin/mpirun").exists())
+    for build in ("old", "new"):
+        (tmp_path / build).symlink_to(home)
+    follow(installed, prefix, "compare-mpi-builds.md")
+    assert {record["method"] for record in installed.records("speed", "timing")} == {"old", "new"}
+    assert "<svg" in (tmp_path / "speed/report.html").read_text()
+
+
+def test_a_vendor_plugs_in_a_library(installed, prefix, tmp_path):
+    printed = follow(installed, prefix, "plug-in-your-library.md")
+    assert "lockstep check --" in printed
+    assert any(record["status"] == "pass" for record in installed.records("check", "check"))
+    assert "postbox" in (tmp_path / "page/report.html").read_text()
+
+
+def test_a_developer_links_the_library(installed, prefix):
+    follow(installed, prefix, "link-the-library.md", {"CXX": COMPILER})
+
+
+def test_the_completion_is_installed(installed, prefix):
+    script = f"source '{prefix}/share/bash-completion/completions/lockstep' && complete -p lockstep"
+    assert "_lockstep" in installed("-c", script, program="bash").stdout
 
 
 def test_cpack_makes_packages_that_run(tmp_path):

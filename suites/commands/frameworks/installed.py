@@ -25,10 +25,10 @@ def environment(framework):
     }
 
 
-def launch(lockstep, framework, ranks, *arguments, restarts=0):
+def launch(lockstep, framework, ranks, *arguments):
     if framework == "ddp":
         local = ("--standalone", "--local-addr=127.0.0.1")
-        command = ("torchrun", *local, f"--nproc-per-node={ranks}", f"--max-restarts={restarts}")
+        command = ("torchrun", *local, f"--nproc-per-node={ranks}")
     else:
         command = ("mpiexec", "-n", ranks, "python")
     return lockstep(*command, *arguments, program="env", env=environment(framework), timeout=600)

@@ -59,7 +59,12 @@ def sparse(follow):
 
 def odd_tensors(follow):
     tensors = [torch.randn(40, 30).t(), torch.randn(9).bfloat16()[::2], torch.randn(1, 2).half()[:, 0]]
-    tensors += [torch.randn(3, dtype=torch.complex64), torch.randn(()), torch.zeros(0), torch.randn(2).double()]
+    tensors += [
+        torch.randn(3, dtype=torch.complex64),
+        torch.randn(()),
+        torch.zeros(0),
+        torch.randn(2).double(),
+    ]
     model = nn.ParameterList(tensors)
     optimizer = torch.optim.SGD(model.parameters(), lr=0.1, momentum=0.9, foreach=False)
     follow(model, optimizer)

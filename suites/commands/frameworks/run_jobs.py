@@ -1,8 +1,8 @@
 """Usage: run_jobs.py ddp|horovod FOLDER [reference]
 
 Runs every shape in these processes, since starting PyTorch takes longer than all of them together. A death is
-an exception on all ranks: under DDP the job is then built anew from its checkpoint, and under Horovod its elastic
-state is restored. A reference, for one process, runs the same shapes without their faults and deaths.
+an exception on all ranks: under DDP the job is then built anew from its checkpoint, and under Horovod its
+elastic state is restored. A reference, for one process, runs the same shapes without faults and deaths.
 """
 
 import contextlib

@@ -77,7 +77,10 @@ FAULTS = {
     "step-missed": (Shape(), Finding("replicas", 6, "missed the optimizer step", 0, "0.weight")),
     "no-batch": (Shape(), Finding("replicas", 6, "had no batch", 1, "0.weight")),
     "last-step-missed": (Shape(), Finding("windows", 12, "missed an optimizer step", 1)),
-    "not-divided-by-passes": (Shape(passes=4), Finding("reference", 1, "4 times too large, the number of passes")),
+    "not-divided-by-passes": (
+        Shape(passes=4),
+        Finding("reference", 1, "4 times too large, the number of passes"),
+    ),
     "summed-over-ranks": (Shape(), Finding("reference", 1, "2 times too large, the number of ranks")),
     "divided-by-ranks-twice": (Shape(optimizer="adam"), Finding("reference", 1, "2 times too small")),
     "cleared-per-pass": (Shape(passes=2), Finding("reference", 1, "")),
@@ -101,7 +104,10 @@ FAULTS = {
         Shape(dies_in=(7,), save_every=5),
         Finding("resets", 6, "optimizer's state was dropped", 0, "0.weight.momentum_buffer"),
     ),
-    "weights-dropped": (Shape(dies_in=(7,), save_every=5), Finding("resets", 6, "initialised again", 0, "0.weight")),
+    "weights-dropped": (
+        Shape(dies_in=(7,), save_every=5),
+        Finding("resets", 6, "initialised again", 0, "0.weight"),
+    ),
 }
 
 UPDATE_PER_PASS = {

@@ -1,32 +1,18 @@
 """Whole scripts, each in processes of its own."""
 
-import re
-import shutil
-
 import pytest
-from installed import HERE, SOURCE, environment, launch
-
-EXAMPLE = SOURCE / "examples/audit/train.py"
+from conftest import BUILD
+from installed import HERE, environment
+from pages import follow
 
 
 def test_ddp_as_the_manual_has_it(lockstep, tmp_path):
-    page = (SOURCE / "docs/audit-your-job.md").read_text()
-    shutil.copytree(EXAMPLE.parent, tmp_path / "examples/audit")
-    printed = ""
-    for line in "".join(re.findall(r"```sh\n(.*?)```", page, re.S)).splitlines():
-        if not line.startswith("pip install"):
-            status = 1 if "exits 1" in line else 0
-            printed += lockstep("-c", line, program="bash", env=environment("ddp"), status=status).stdout
-    for shown in re.findall(r"```text\n(.*?)```", page, re.S):
-        assert shown in printed
-    assert "dropped at the reset" in (tmp_path / "findings/report.html").read_text()
-
-
-def test_ddp_restarted_by_torchrun(lockstep):
-    launch(lockstep, "ddp", 2, HERE / "dying.py", EXAMPLE, "job", restarts=1)
-    printed = lockstep("audit", "job").stdout
-    assert "steps 1 to 63 on 2 ranks at the end, in 2 generations\n" in printed
+    variables = {**environment("ddp"), "PYTHONPATH": ""}
+    lockstep("--install", BUILD, "--prefix", tmp_path / "prefix", program="cmake")
+    printed = follow(lockstep, tmp_path / "prefix", "audit-your-job.md", variables)
+    assert "steps 1 to 1050 on 2 ranks at the end, in 2 generations\n" in printed
     assert "the state came through 1 reset" in printed
+    assert "dropped at the reset" in (tmp_path / "findings/report.html").read_text()
 
 
 @pytest.mark.parametrize("framework", ["ddp", "horovod"])
