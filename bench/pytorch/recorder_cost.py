@@ -1,7 +1,7 @@
 """What recording adds to a training step of resnet20, on one thread. bench/recorder-cost runs it.
 
-A difference of 1% between two steps is lost in their noise. So the time inside the recorder is measured directly,
-and whole steps, taken in turns with and without it, are shown beside that.
+A difference of 1% between two steps is lost in their noise. So the time inside the recorder is measured
+directly, and whole steps, taken in turns with and without it, are shown beside that.
 """
 
 import argparse
@@ -85,7 +85,8 @@ def main() -> None:
     print(f"{'':12} {'median step':>12} {'in the recorder':>16} {'of a plain step':>16}")
     for name, trainer in trainers.items():
         own = trainer.stopwatch.seconds / options.steps
-        print(f"{name:12} {statistics.median(times[name]) * 1e3:9.1f} ms {own * 1e3:13.2f} ms {own / plain:16.2%}")
+        median = statistics.median(times[name])
+        print(f"{name:12} {median * 1e3:9.1f} ms {own * 1e3:13.2f} ms {own / plain:16.2%}")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""A small job under DistributedDataParallel, which saves a checkpoint each epoch and is recorded for the audit.
+"""A small job under DistributedDataParallel, with a checkpoint each epoch, recorded for the audit.
 
 torchrun --standalone --nproc-per-node 2 train.py DIR
 """

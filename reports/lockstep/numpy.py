@@ -102,7 +102,9 @@ class Recorder:
                 fields["gradient_norm"] = _norm(_numbers(_by_name(gradients)).values())
             if self._journal.detailed and not skipped:
                 before, self._before = self._before, _numbers(weights)
-                fields["update_norm"] = _norm(self._before[n] - before[n] for n in before if n in self._before)
+                fields["update_norm"] = _norm(
+                    self._before[n] - before[n] for n in before if n in self._before
+                )
             self._journal.commit(
                 bool(skipped),
                 loss=None if loss is None else float(loss),

@@ -166,7 +166,9 @@ class Recorder:
             self._begin()
         self._note_setting()
         if self._journal.detailed:
-            self._weights_before = [weight.detach().to("cpu", copy=True) for weight in self._replica.trained()]
+            self._weights_before = [
+                weight.detach().to("cpu", copy=True) for weight in self._replica.trained()
+            ]
 
     def _only_makes_state(self) -> bool:
         """Horovod and torch.distributed.checkpoint step on zeros, to have a state that they can load into."""

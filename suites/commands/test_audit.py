@@ -102,6 +102,16 @@ def test_bad_usage_is_refused_and_writes_nothing(lockstep, tmp_path, arguments, 
     assert not (tmp_path / "out").exists()
 
 
+def test_a_long_history_is_not_held_in_memory(lockstep, tmp_path):
+    write_job(tmp_path / "job", steps=40_000)
+    limit = 8 << 20
+    assert sum(path.stat().st_size for path in (tmp_path / "job").iterdir()) > limit
+    within = lockstep(
+        "audit", "job", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (limit, limit))
+    )
+    assert "equal after 40000 steps" in within.stdout
+
+
 def test_more_ranks_than_descriptors(lockstep, tmp_path):
     write_job(tmp_path / "job", ranks=300)
     lockstep("audit", "job", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64)))

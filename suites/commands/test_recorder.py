@@ -23,7 +23,13 @@ class Job:
 
     def __init__(self, folder, ranks=2, fault="", saved=None, skips=(), **settings):
         self.fault, self.skips = fault, skips
-        self.steps, self.epoch, self.position, weights, momentum = saved or (0, 0, 0, np.zeros(4), np.zeros(4))
+        self.steps, self.epoch, self.position, weights, momentum = saved or (
+            0,
+            0,
+            0,
+            np.zeros(4),
+            np.zeros(4),
+        )
         if fault == "optimizer-dropped":
             momentum = np.zeros(4)
         self.position += {"batch-lost": 12, "batch-repeated": -12}.get(fault, 0)
@@ -58,7 +64,9 @@ class Job:
             if not skipped and (self.fault, self.steps, rank) != ("missed", 4, 0):
                 moments["momentum"] = 0.9 * moments["momentum"] + gradient
                 weights["plane"] -= 0.05 * moments["momentum"]
-            self.recorders[rank].step(gradients=[gradient], rate=0.05, schedule=self.steps - 1, skipped=skipped)
+            self.recorders[rank].step(
+                gradients=[gradient], rate=0.05, schedule=self.steps - 1, skipped=skipped
+            )
 
     def end(self, finished=True):
         for recorder in self.recorders:
