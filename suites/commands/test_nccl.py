@@ -23,7 +23,9 @@ class Double:
         self.runs += 1
         settings = {"trace": self.lockstep.folder / f"trace{self.runs}", **script}
         variables = {f"LOCKSTEP_DOUBLE_{name.upper()}": str(value) for name, value in settings.items()}
-        process = self.lockstep.start(command, "--plugin", self.plugin, *arguments, env={**variables, **(env or {})})
+        process = self.lockstep.start(
+            command, "--plugin", self.plugin, *arguments, env={**variables, **(env or {})}
+        )
         process.trace = settings["trace"]
         return process
 
@@ -82,8 +84,17 @@ def test_a_library_is_found_in_a_wheel_and_an_old_one_refused(lockstep, double, 
     folder = lockstep.folder / "venv/lib/python3.12/site-packages/nvidia/nccl/lib"
     folder.mkdir(parents=True)
     source = "int ncclGetVersion(int* version) { *version = 2708; return 0; }"
-    subprocess.run(["cc", "-shared", "-fPIC", "-xc", "-", "-o", folder / "libnccl.so.2"], input=source, text=True, check=True)
-    choice = {"flags": ["--library", "venv"], "env": {}} if how == "prefix" else {"flags": [], "env": {"LD_LIBRARY_PATH": str(folder)}}
+    subprocess.run(
+        ["cc", "-shared", "-fPIC", "-xc", "-", "-o", folder / "libnccl.so.2"],
+        input=source,
+        text=True,
+        check=True,
+    )
+    choice = (
+        {"flags": ["--library", "venv"], "env": {}}
+        if how == "prefix"
+        else {"flags": [], "env": {"LD_LIBRARY_PATH": str(folder)}}
+    )
     listed = lockstep("methods", "--method", "nccl", *choice["flags"], env=choice["env"], status=77).stdout
     assert "NCCL 2.7.8 is too old" in listed
 
@@ -98,16 +109,25 @@ def test_scenario(double, scenario):
     assert scenario != "registered_buffers" or (events["register"], events["deregister"]) == (6, 3)
 
 
-@pytest.mark.parametrize("scenario", [*SCENARIOS, "launch_order", "borrowing", "abort"])
-def test_scenario_on_a_real_gpu(lockstep, scenario):
+def test_scenarios_on_a_real_gpu(lockstep):
     found = lockstep("methods", "--method", "nccl", status=None)
     if found.returncode == 77:
         pytest.skip(found.stdout)
-    flags = ["run", "--method", "nccl", "--ranks", 2, "--", lockstep.build / "bin" / "nccl_scenarios", scenario]
+    scenarios = [*SCENARIOS, "launch_order", "borrowing", "abort"]
+    flags = [
+        "run",
+        "--method",
+        "nccl",
+        "--ranks",
+        2,
+        "--",
+        lockstep.build / "bin" / "nccl_scenarios",
+        *scenarios,
+    ]
     result = lockstep(*flags, status=None)
     if result.returncode != 0 and "needs a GPU of its own" in result.stderr:
         result = lockstep(*flags, env=SHARING)
-    assert result.stdout.count("played") == 2, result.stderr
+    assert result.stdout.count("played") == 2 * len(scenarios), result.stderr
 
 
 @pytest.mark.parametrize(("ranks", "settings"), [(1, {}), (2, {"env": {"NCCL_COMM_BLOCKING": "1"}})])
@@ -121,7 +141,9 @@ def test_features_follow_the_version(double):
     assert not any(double.play("collectives", 3, version=21803)[1][name] for name in native)
     assert double.play("registered_buffers", version=21803)[1]["register"] == 0
     assert double.play("registered_buffers", faults="refuse_register")[1]["deregister"] == 0
-    assert "NCCL 2.17.1 is too old" in double("methods", "--method", "nccl-double", version=21701, status=77)[0]
+    assert (
+        "NCCL 2.17.1 is too old" in double("methods", "--method", "nccl-double", version=21701, status=77)[0]
+    )
     assert "from 2.24 on" in double.play("objections", version=22304)[0]
     assert "from sm_90 on" in double.play("objections", capability=80)[0]
     newest = double.play("objections")[0]
@@ -148,37 +170,70 @@ def test_ranks_get_the_visible_gpus_by_local_rank(double):
 
 
 def test_more_ranks_than_gpus_are_refused_unless_they_may_share(double):
-    flags = ["train", "--model", "mlp", "--synthetic", "--steps", 1, "--ranks", 3]
+    flags = ["train", "--model", "mlp", "--data", "synthetic", "--steps", 1, "--ranks", 3]
     output, events = double(*flags, gpus=2, status=77)
     assert "needs a GPU of its own" in output
     assert not events
     assert "rank 2 has device 0" in double.play("placement", 3, gpus=1, env=SHARING)[0]
-    assert "must be 0 or 1" in double("methods", "--method", "nccl-double", env={"LOCKSTEP_NCCL_SHARE_GPU": "yes"}, status=77)[0]
+    assert (
+        "must be 0 or 1"
+        in double("methods", "--method", "nccl-double", env={"LOCKSTEP_NCCL_SHARE_GPU": "yes"}, status=77)[0]
+    )
 
 
 def test_every_wait_has_a_deadline(double):
     cases = [
-        ("absent_rank", "", "rank 1 did not come"),
-        ("blocking_calls", "stall_init:1", "rank 0: timeout: cannot start nccl-double: NCCL's start-up did not finish"),
-        ("blocking_calls", "stall_launch:1:2", "rank 1: timeout: all_reduce on nccl-double: NCCL's launch did not"),
-        ("blocking_calls", "stall_kernel:1:2", "rank 0: timeout: all_reduce on nccl-double: the call did not"),
-        ("asynchronous_calls", "stall_kernel:1:2", "rank 0: timeout: all_reduce on nccl-double did not"),
-        ("stream_calls", "stall_kernel:1:2,stall_abort", "rank 0: timeout: synchronize on nccl-double"),
-        ("blocking_calls", "stall_finalize", "rank 0: no error"),
+        ("absent_rank", "", 22809, "rank 1 did not come"),
+        (
+            "blocking_calls",
+            "stall_init:1",
+            22809,
+            "rank 0: timeout: cannot start nccl-double: NCCL's start-up",
+        ),
+        (
+            "blocking_calls",
+            "stall_init:1",
+            21803,
+            "rank 0: timeout: cannot start nccl-double: NCCL's start-up",
+        ),
+        (
+            "blocking_calls",
+            "stall_launch:1:2",
+            22809,
+            "rank 1: timeout: all_reduce on nccl-double: NCCL's launch",
+        ),
+        ("blocking_calls", "stall_kernel:1:2", 22809, "rank 0: timeout: all_reduce on nccl-double: the call"),
+        (
+            "asynchronous_calls",
+            "stall_kernel:1:2",
+            22809,
+            "rank 0: timeout: all_reduce on nccl-double did not",
+        ),
+        (
+            "stream_calls",
+            "stall_kernel:1:2,stall_abort",
+            22809,
+            "rank 0: timeout: synchronize on nccl-double",
+        ),
+        ("blocking_calls", "stall_finalize", 22809, "rank 0: no error"),
     ]
     # They only wait, so they do it together.
-    jobs = [double.begin(scenario, flags=["--timeout", 4], faults=faults) for scenario, faults, _ in cases]
-    for job, (scenario, faults, message) in zip(jobs, cases, strict=True):
+    jobs = [double.begin(case[0], flags=["--timeout", 4], faults=case[1], version=case[2]) for case in cases]
+    for job, case in zip(jobs, cases, strict=True):
         output, events = double.finish(job)
-        assert message in output, (scenario, faults)
-        assert events["abort"] == events["init"], (scenario, faults)
+        assert case[3] in output, case
+        assert events["abort"] == events["init"], case
 
 
 @pytest.mark.parametrize(
     ("scenario", "faults", "message"),
     [
         ("blocking_calls", "fail_init", "aborted: cannot start nccl-double: "),
-        ("blocking_calls", "refuse_call", "invalid_argument: all_reduce on nccl-double: ncclAllReduce failed"),
+        (
+            "blocking_calls",
+            "refuse_call",
+            "invalid_argument: all_reduce on nccl-double: ncclAllReduce failed",
+        ),
         ("blocking_calls", "async_error", "aborted: all_reduce on nccl-double: "),
         ("asynchronous_calls", "async_error", "aborted: all_reduce on nccl-double: "),
         ("stream_calls", "async_error", "aborted: "),
@@ -202,7 +257,13 @@ def test_abort_from_another_thread_ends_the_wait_and_the_kernel(double):
 
 @pytest.mark.parametrize(
     ("settings", "shrinks", "inits"),
-    [({}, 2, 3), ({"faults": "fail_shrink:0"}, None, 5), ({"version": 22606}, 0, 5), ({"version": 22705}, None, None), ({"env": SOCKETS}, None, None)],
+    [
+        ({}, 2, 3),
+        ({"faults": "fail_shrink:0"}, None, 5),
+        ({"version": 22606}, 0, 5),
+        ({"version": 22705}, None, None),
+        ({"env": SOCKETS}, None, None),
+    ],
     ids=["revoke_and_shrink", "shrink_fails", "too_old_to_shrink", "no_revoke", "network_error"],
 )
 def test_a_reset_shrinks_or_else_starts_afresh(double, settings, shrinks, inits):
@@ -217,21 +278,44 @@ def test_a_reset_shrinks_or_else_starts_afresh(double, settings, shrinks, inits)
 @pytest.mark.parametrize(("env", "transport"), [({}, "P2P"), (SOCKETS, "NET/Socket")])
 def test_results_show_what_nccl_used(lockstep, double, env, transport):
     (lockstep.folder / "site.toml").write_text('[transport]\nnccl-double = "P2P"\n')
-    flags = ["--ranks", 2, "--collective", "barrier", "--expect", "site.toml", "--out", "out"]
-    output, _ = double("check", *flags, env=env, status=0 if transport == "P2P" else 1)
+    flags = [
+        "--ranks",
+        2,
+        "--buffers-on",
+        "host",
+        "-e",
+        8,
+        "-N",
+        1,
+        "--time",
+        0.01,
+        "--expect",
+        "site.toml",
+        "--out",
+        "out",
+    ]
+    output, _ = double("bench", "all_reduce", *flags, env=env, status=0 if transport == "P2P" else 1)
     assert "NCCL INFO" not in output
     [method] = lockstep.records("out", "method")
-    assert (method["method"], method["library"], method["version"]) == ("nccl-double", "NCCL's test double", "2.28.9")
+    assert (method["method"], method["library"], method["version"]) == (
+        "nccl-double",
+        "NCCL's test double",
+        "2.28.9",
+    )
     [group] = lockstep.records("out", "group")
     assert group["transports"] == [transport]
-    assert [device.split(" on ")[0] for device in group["devices"]] == [f"Simulated GPU at 0000:{bus}:00.0" for bus in (10, 11)]
+    assert [device.split(" on ")[0] for device in group["devices"]] == [
+        f"Simulated GPU at 0000:{bus}:00.0" for bus in (10, 11)
+    ]
     assert group["facts"]["driver"]
 
 
 @pytest.mark.parametrize("file", [None, "log.%p"])
 def test_the_log_that_the_user_asked_for_is_kept(lockstep, double, file):
     env = {"NCCL_DEBUG": "INFO", **({"NCCL_DEBUG_FILE": file} if file else {})}
-    output, _ = double("train", "--model", "mlp", "--synthetic", "--steps", 1, "--ranks", 2, "--out", "out", env=env)
+    output, _ = double(
+        "train", "--model", "mlp", "--data", "synthetic", "--steps", 1, "--ranks", 2, "--out", "out", env=env
+    )
     logs = "".join(path.read_text() for path in lockstep.folder.glob("log.*")) if file else output
     assert logs.count("via P2P") == 2
     assert lockstep.records("out", "group")[0]["transports"] == ["P2P"]

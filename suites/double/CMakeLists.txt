@@ -36,4 +36,4 @@ target_link_libraries(nccl_double_scenarios PRIVATE nccl_scenario_objects lockst
 add_dependencies(nccl_double_scenarios nccl_double)
 find_package(CUDAToolkit QUIET)
 add_executable(nccl_scenarios)
-target_link_libraries(nccl_scenarios PRIVATE nccl_scenario_objects CUDA::cudart)
+target_link_libraries(nccl_scenarios PRIVATE nccl_scenario_objects CUDA::cudart_static)

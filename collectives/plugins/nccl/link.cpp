@@ -110,12 +110,19 @@ Link::Turn Link::acquire(std::mutex& mutex) {
 
 Link::Turn Link::take_turn() { return acquire(mutex_); }
 
-void Link::settle(const Turn& /*held*/, const char* what, lockstep_store* store) {
-  for (Wait wait(timeout, what);; wait.pause()) {
+void Link::settle(const Turn& held, const char* what, lockstep_store* store) {
+  for (Wait wait(timeout, what);;) {
     ncclResult_t state = ncclSuccess;
     check(api().state(comm_, &state), "ncclCommGetAsyncError");
     if (state != ncclInProgress) return check(state, what);
-    store != nullptr ? require_whole(store) : throw_if_failed();
+    try {
+      store != nullptr ? require_whole(store) : throw_if_failed();
+      wait.pause();
+    } catch (const Failure&) {
+      // From another thread, 2.18 would free the communicator without waiting for this call's job.
+      if (api().version < 21900 && !is_borrowed_) abort_now(held);
+      throw;
+    }
   }
 }
 
@@ -165,15 +172,24 @@ void Link::abort() noexcept {
   run_in_background(work, Seconds(0), Seconds(0));
 }
 
-void Link::revoke_once(const Turn& /*held*/) {
-  if (api().revoke == nullptr || std::exchange(is_revoked_, true)) return;
-  // It can return an earlier error, though it has stopped the kernels; the shrink then meets that error.
+bool Link::is_settled(const Turn& /*held*/) const {
+  ncclResult_t state = ncclInProgress;
+  return api().state(comm_, &state) == ncclSuccess && state == ncclSuccess;
+}
+
+void Link::revoke_once(const Turn& held) {
+  // Over a call that is in progress or has failed, ncclCommRevoke frees that call's job but keeps using it.
+  if (api().revoke == nullptr || is_revoked_ || !is_settled(held)) return;
+  is_revoked_ = true;
+  // It can return an error that has just come, though it has stopped the kernels; the shrink meets that too.
   api().revoke(comm_, 0);
 }
 
 void Link::hold_for_shrink(Turn& held) {
   if (!awaits_shrink_) return;
   revoke_once(held);
+  // NCCL would refuse to shrink it, so its kernels need not be left to spin.
+  if (!is_revoked_ && !is_settled(held)) awaits_shrink_ = false;
   // release() changes the flag without the lock, so its notice can be missed.
   const auto give_up = std::chrono::steady_clock::now() + std::min(longest_hold, timeout / 2);
   while (awaits_shrink_ && (is_revoked_ || std::chrono::steady_clock::now() < give_up)) {

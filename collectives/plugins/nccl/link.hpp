@@ -59,6 +59,8 @@ class Link : public std::enable_shared_from_this<Link> {
   void throw_if_failed() const;
   /// Waits for a split or a shrink, and hands its result to `child`.
   void adopt_child(const Turn& held, Link* child, const char* what, lockstep_store* store);
+  /// No call is in progress, and none has failed.
+  [[nodiscard]] bool is_settled(const Turn& held) const;
   void revoke_once(const Turn& held);
   void hold_for_shrink(Turn& held);
   void abort_now(const Turn& held);

@@ -45,7 +45,7 @@ std::string get(lockstep_store* store, const std::string& key, int author) {
   throw Failure(status, "rank " + std::to_string(author) + " did not come: " + error.message, author);
 }
 
-/// Its host, its fixed ordinal, and each visible GPU's identity and capability.
+/// Its host, its fixed and its held ordinal, and each visible GPU's identity and capability.
 std::string application(int fixed) {
   const int count = visible_gpus();
   if (count == 0) throw Failure(LOCKSTEP_UNSUPPORTED, "CUDA finds no GPU to use");
@@ -54,7 +54,7 @@ std::string application(int fixed) {
                                                  ", but the visible ones go from 0 to " +
                                                  std::to_string(count - 1));
   }
-  std::string text = host_name() + "\n" + std::to_string(fixed);
+  std::string text = host_name() + "\n" + std::to_string(fixed) + " " + std::to_string(held_ordinal);
   for (int ordinal = 0; ordinal < count; ++ordinal) {
     text.append(" ").append(identity_of(ordinal)).append(" ").append(std::to_string(capability_of(ordinal)));
   }
@@ -66,7 +66,7 @@ std::vector<Agreement> decide(lockstep_store* store, int size) {
   std::map<std::string, int> capabilities;
   for (int rank = 0; Applicant & applicant : ranks) {
     std::istringstream words(get(store, "gpus/" + std::to_string(rank), rank));
-    std::getline(words, applicant.host) >> applicant.fixed;
+    std::getline(words, applicant.host) >> applicant.fixed >> applicant.held;
     for (std::string identity; words >> identity;)
       words >> capabilities[applicant.visible.emplace_back(identity)];
     ++rank;
@@ -118,7 +118,7 @@ bool ranks_share_gpus() {
 Agreement meet(const lockstep_setup& setup, const lockstep_group& group) {
   static std::once_flag posed;
   if (ranks_share_gpus()) std::call_once(posed, pose_as_a_host);
-  const std::string own = application(setup.device != -1 ? setup.device : held_ordinal);
+  const std::string own = application(setup.device);
   put(setup.store, "gpus/" + std::to_string(group.rank), own.data(), own.size());
   if (group.rank == 0) answer_all(setup.store, group.size);
 

@@ -17,7 +17,7 @@ struct Agreement {
 /// Whether the user has asked that ranks may share a GPU.
 bool ranks_share_gpus();
 
-/// Collective. A thread keeps the GPU that it was first given, whatever its rank in later groups.
+/// Collective. A thread keeps its GPU, whatever its rank in later groups, unless another rank has it there.
 Agreement meet(const lockstep_setup& setup, const lockstep_group& group);
 
 /// Throws once an elastic job knows that the group has lost a rank.

@@ -1,4 +1,4 @@
-// Which GPU each rank gets. Header-only and free of CUDA, so that it is tested everywhere.
+// Which GPU each rank gets.
 #pragma once
 
 #include <algorithm>
@@ -16,39 +16,50 @@ struct Applicant {
   std::vector<std::string> visible;
   /// The ordinal that it must have, or -1.
   int fixed = -1;
+  /// The one that it had before, or -1.
+  int held = -1;
 };
 
-/// Each rank's ordinal. Those with no fixed one take, in rank order, the first that they see and nobody has.
-/// So ranks that see the same GPUs get them by local rank, a rank that sees only its own gets that, and a
-/// worker that joins an elastic job gets the one that was left free. With `may_share`, the least used.
+inline Failure shortage(const std::vector<Applicant>& ranks, std::size_t rank, std::size_t owner) {
+  const Applicant& own = ranks[rank];
+  const auto neighbours = std::ranges::count(ranks, own.host, &Applicant::host);
+  const std::string cause =
+      own.fixed >= 0
+          ? "ranks " + std::to_string(owner) + " and " + std::to_string(rank) + " ask for the same one"
+          : own.host + " has " + std::to_string(neighbours) + " ranks, and rank " + std::to_string(rank) +
+                " sees " + std::to_string(own.visible.size()) + " GPUs, all taken";
+  return {own.fixed >= 0 ? LOCKSTEP_INVALID_ARGUMENT : LOCKSTEP_UNSUPPORTED,
+          "each rank needs a GPU of its own, but " + cause +
+              ". For a test that is not about speed, LOCKSTEP_NCCL_SHARE_GPU=1 lets ranks share"};
+}
+
+/// Each rank's ordinal. First come the fixed ones, then those held before, where still free. The other ranks
+/// take, in rank order, the first that they see and nobody has. So ranks that see the same GPUs get them by
+/// local rank, a rank that sees only its own gets that, and a worker that joins an elastic job gets the one
+/// that was left free. With `may_share`, the least used.
 inline std::vector<int> place(const std::vector<Applicant>& ranks, bool may_share) {
-  std::vector<int> ordinals(ranks.size());
+  std::vector<int> ordinals(ranks.size(), -1);
   std::map<std::string, std::vector<std::size_t>> users;
-  for (const bool fixed : {true, false}) {
-    for (std::size_t rank = 0; rank < ranks.size(); ++rank) {
-      const Applicant& own = ranks[rank];
-      if ((own.fixed >= 0) != fixed) continue;
-      const auto is_less_used = [&](const std::string& one, const std::string& other) {
-        return users[one].size() < users[other].size();
-      };
-      const auto chosen = fixed ? own.visible.begin() + own.fixed
-                                : std::min_element(own.visible.begin(), own.visible.end(), is_less_used);
-      ordinals[rank] = static_cast<int>(chosen - own.visible.begin());
-      std::vector<std::size_t>& sharers = users[*chosen];
-      if (!sharers.empty() && !may_share) {
-        const auto neighbours = std::count_if(ranks.begin(), ranks.end(),
-                                              [&](const Applicant& other) { return other.host == own.host; });
-        const std::string cause = fixed ? "ranks " + std::to_string(sharers.front()) + " and " +
-                                              std::to_string(rank) + " ask for the same one"
-                                        : own.host + " has " + std::to_string(neighbours) +
-                                              " ranks, and rank " + std::to_string(rank) + " sees " +
-                                              std::to_string(own.visible.size()) + " GPUs, all taken";
-        throw Failure(fixed ? LOCKSTEP_INVALID_ARGUMENT : LOCKSTEP_UNSUPPORTED,
-                      "each rank needs a GPU of its own, but " + cause +
-                          ". For a test that is not about speed, LOCKSTEP_NCCL_SHARE_GPU=1 lets ranks share");
-      }
-      sharers.push_back(rank);
-    }
+  const auto give = [&](std::size_t rank, int ordinal) {
+    std::vector<std::size_t>& sharers = users[ranks[rank].visible[ordinal]];
+    if (!sharers.empty() && !may_share) throw shortage(ranks, rank, sharers.front());
+    sharers.push_back(rank);
+    ordinals[rank] = ordinal;
+  };
+  for (std::size_t rank = 0; rank < ranks.size(); ++rank) {
+    if (ranks[rank].fixed >= 0) give(rank, ranks[rank].fixed);
+  }
+  for (std::size_t rank = 0; rank < ranks.size(); ++rank) {
+    const Applicant& own = ranks[rank];
+    if (ordinals[rank] < 0 && own.held >= 0 && (may_share || users[own.visible[own.held]].empty()))
+      give(rank, own.held);
+  }
+  for (std::size_t rank = 0; rank < ranks.size(); ++rank) {
+    if (ordinals[rank] >= 0) continue;
+    const std::vector<std::string>& visible = ranks[rank].visible;
+    const auto least_used =
+        std::ranges::min_element(visible, {}, [&](const std::string& gpu) { return users[gpu].size(); });
+    give(rank, static_cast<int>(least_used - visible.begin()));
   }
   return ordinals;
 }

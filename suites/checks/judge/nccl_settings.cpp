@@ -60,8 +60,8 @@ Scope scope_under(const NcclSetting& setting, const Scope& scope) {
 }
 
 bool is_rejection(const Finding& finding) {
-  // The second is for a name that an older NCCL does not know.
-  return finding.detail.find("no algorithm/protocol available") != std::string::npos ||
+  // Versions begin the first with "no" or "No". The second is for a name that an older NCCL does not know.
+  return finding.detail.find("algorithm/protocol available") != std::string::npos ||
          finding.detail.find("Unrecognized element token") != std::string::npos;
 }
 

@@ -75,6 +75,7 @@ ncclResult_t Comm::start_job(std::function<ncclResult_t()> job) {
   if (blocks_) return job();
   join_job();
   job_result_ = ncclInProgress;
+  job_starter_ = std::this_thread::get_id();
   job_ = std::thread([this, work = std::move(job)] { job_result_ = work(); });
   return ncclInProgress;
 }
@@ -166,6 +167,8 @@ ncclResult_t Comm::launch(std::vector<Operation> group, Stream& stream) {
   require(stream.device == seat.device, "a stream must be of the communicator's device");
   check_buffers(group, seat);
   if (state() != ncclSuccess) return state();
+  if (seat.size > 1 && !std::ranges::all_of(group, has_algorithm))
+    return start_job([] { return warn(ncclInvalidUsage, "No algorithm/protocol available"); });
   if (!std::exchange(has_launched_, true) && seat.size > 1)
     log_info("Channel 00/0 : 0[0] -> 1[1] via " + transport());
   Task kernel;
@@ -266,6 +269,9 @@ ncclResult_t Comm::destroy() {
 }
 
 ncclResult_t Comm::abort() {
+  require(played_version() >= 21900 || job_result_ != ncclInProgress ||
+              job_starter_ == std::this_thread::get_id(),
+          "before 2.19, only a call's own thread may abort it while it is in progress");
   note("abort");
   stop_ = true;
   if (strikes("stall_abort", seat.rank)) idle_until([] { return false; });

@@ -59,6 +59,7 @@ class Comm {
   bool blocks_;
   Mesh mesh_;
   std::thread job_;
+  std::thread::id job_starter_;
   std::atomic<ncclResult_t> job_result_ = ncclSuccess;
   /// Of the network, which is found while a kernel runs.
   std::atomic<ncclResult_t> proxy_result_ = ncclSuccess;

@@ -225,9 +225,7 @@ ncclResult_t shrink(ncclComm_t comm, int* excluded, int count, ncclComm_t* made,
   return Visit(comm, "ncclCommShrink")
       ->shrink({excluded, excluded + count}, made, blocks(config), flags == 1);
 }
-ncclResult_t revoke(ncclComm_t comm, int /*flags*/) {
-  return Visit(comm, "ncclCommRevoke", at_any_time)->revoke();
-}
+ncclResult_t revoke(ncclComm_t comm, int /*flags*/) { return Visit(comm, "ncclCommRevoke")->revoke(); }
 ncclResult_t all_to_all(In in, void* out, size_t count, Type type, ncclComm_t comm, cudaStream_t stream) {
   return add("ncclAlltoAll", {Kind::all_to_all, in, out, count, type}, comm, stream);
 }

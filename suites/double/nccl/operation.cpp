@@ -57,7 +57,21 @@ bool is_in_place(const Operation& call, const Shape& shape, Seat seat) {
   return call.kind != Kind::all_to_all && in == out;
 }
 
+/// It spares the short messages that the harness sends for itself.
+void spoil(const Operation& call, std::span<std::byte> out, int rank) {
+  if (call.count <= 8) return;
+  if (strikes("flip_bit", rank) || strikes("flip_bit_in_" + variable("NCCL_PROTO"), rank))
+    out[out.size() - size_of(call.type)] ^= std::byte{1};
+  if (strikes("overrun", rank)) *std::to_address(out.end()) ^= std::byte{1};
+}
+
 }  // namespace
+
+bool has_algorithm(const Operation& operation) {
+  const std::string algorithm = variable("NCCL_ALGO", "Ring");
+  const bool is_messages = operation.kind >= Kind::all_to_all;
+  return is_messages || algorithm == "Ring" || (algorithm == "Tree" && operation.kind == Kind::all_reduce);
+}
 
 std::size_t size_of(ncclDataType_t type) {
   constexpr std::array<std::size_t, 12> sizes = {1, 1, 4, 4, 8, 8, 2, 4, 8, 2, 1, 1};
@@ -105,12 +119,10 @@ Mesh::Outcome perform(std::vector<Operation> group, Seat seat, Mesh& mesh, const
     arrived = arrived.subspan(blocks.size());
     std::byte* out = on_device(call.out, shape.out_bytes, seat);
     if (out == nullptr) continue;
-    if (call.reduces()) {
-      combine(call, blocks, out);
-      continue;
-    }
-    for (std::size_t i = 0; i < blocks.size(); ++i)
+    if (call.reduces()) combine(call, blocks, out);
+    for (std::size_t i = 0; !call.reduces() && i < blocks.size(); ++i)
       std::memcpy(out + i * shape.block, blocks[i].bytes.data(), shape.block);
+    spoil(call, {out, shape.out_bytes}, seat.rank);
   }
   return outcome;
 }

@@ -45,6 +45,9 @@ struct Seat {
 
 std::size_t size_of(ncclDataType_t type);
 
+/// Under NCCL_ALGO, on hardware that has only rings and trees.
+bool has_algorithm(const Operation& operation);
+
 /// The buffers must be the device's, and overlap only as NCCL allows.
 void check_buffers(const std::vector<Operation>& group, Seat seat);
 

@@ -1,8 +1,12 @@
+// Plays the scenarios that its arguments name, one after the other.
+
 #include "suites/double/scenarios/stage.hpp"
 
 int main(int argc, char** argv) {
   using namespace lockstep::scenarios;
   Plays all = working_scenarios();
   all.merge(failing_scenarios());
-  return play(all, argc, argv);
+  int status = argc > 1 ? 0 : 2;
+  for (int done = 0; done < argc - 1 && status == 0; ++done) status = play(all, 2, argv + done);
+  return status;
 }

@@ -23,6 +23,11 @@ Values ramp(std::size_t count, int first) {
   return values;
 }
 
+std::string plugin_in_use() {
+  const char* file = std::getenv("LOCKSTEP_PLUGIN");
+  return file != nullptr ? file : "";
+}
+
 /// Makes the n-th of all kinds of call, apart or in place, inside one buffer. False past the last.
 bool make_call(int n, bool in_place, Operations<void> calls, Buffer memory, int rank, int ranks) {
   constexpr std::size_t block = 5;
@@ -111,6 +116,11 @@ void chosen_device() {
          "one device for two");
   expect(Communicator::from_environment({.device = 1 - rank}).device() == 1 - rank, "the chosen device");
   expect(Communicator::from_environment().device() == 1 - rank, "the thread to keep it");
+  // As when a worker comes back, and another has taken its place.
+  const Options options = {
+      .method = Communicator::from_environment().method(), .plugin = plugin_in_use(), .device = 0};
+  expect(Communicator(0, 1, Store::in_memory(), options).device() == 0, "the chosen device when alone");
+  expect(Communicator::from_environment().device() == rank, "the later rank to move");
 }
 
 void streams() {
@@ -265,8 +275,7 @@ void borrowing() {
   expect(NCCL_FUNCTION(ncclCommInitRankConfig)(&own, first.size(), id, first.rank(), nullptr) == ncclSuccess,
          "NCCL to start");
 
-  const Options options{.method = first.method(),
-                        .plugin = first.method() == "nccl" ? "" : std::getenv("LOCKSTEP_PLUGIN")};
+  const Options options{.method = first.method(), .plugin = plugin_in_use()};
   expect(failure_of([&] { Communicator::borrow(ncclComm_t{}, options); }) == ErrorCode::invalid_argument,
          "null to be refused");
   const DeviceValues data(Values{1});
