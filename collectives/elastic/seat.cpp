@@ -49,8 +49,14 @@ void Seat::observe(const Roll& roll) {
   const std::int64_t number = roll.generation().number;
   pause_through_ = roll.wants_pause() ? number : number - 1;
   broken_through_ = roll.is_broken() ? number : number - 1;
+  stopped_through_ = roll.phase() == Phase::forming ? number : number - 1;
   const std::scoped_lock lock(comm_mutex_);
-  if (comm_ && is_broken()) comm_->abort();
+  abort_if_deserted();
+}
+
+// Other methods' calls fail when a peer that has paused aborts. A kernel on a GPU only goes on waiting.
+void Seat::abort_if_deserted() {
+  if (comm_ && (is_broken() || (stopped_through_ >= generation_ && comm_->device()))) comm_->abort();
 }
 
 void Seat::watch() {
@@ -156,7 +162,7 @@ Communicator& Seat::connect(const Generation& generation) {
   recovery_ = Access::engine(*comm).recovery();
   const std::scoped_lock lock(comm_mutex_);
   comm_ = std::move(comm);
-  if (is_broken()) comm_->abort();
+  abort_if_deserted();
   return *comm_;
 }
 

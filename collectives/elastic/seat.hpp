@@ -47,6 +47,8 @@ class Seat {
   void attend_last_shrink();
   Communicator make_communicator(const Generation& generation);
   std::unique_ptr<Communicator> take_communicator();
+  /// With comm_mutex_ held.
+  void abort_if_deserted();
   void observe(const Roll& roll);
   void watch();
 
@@ -54,9 +56,10 @@ class Seat {
   std::shared_ptr<Store> store_;
   Options options_;
   std::atomic<std::int64_t> generation_ = 0;
-  /// The latest generations that are broken, and that should pause.
+  /// The latest generations that are broken, that should pause, and in which a member has stopped.
   std::atomic<std::int64_t> broken_through_ = 0;
   std::atomic<std::int64_t> pause_through_ = 0;
+  std::atomic<std::int64_t> stopped_through_ = 0;
   std::atomic<bool> closing_ = false;
 
   Recovery recovery_{.creates = true};
