@@ -10,9 +10,9 @@ file(CONFIGURE OUTPUT generated/known_bugs.inc CONTENT "R\"json(@known_bugs@)jso
 target_include_directories(lockstep_suites PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
 
 if(LOCKSTEP_BUILD_TESTS)
+  add_subdirectory(double)
   add_subdirectory(gpu)
   add_subdirectory(unit)
-  add_subdirectory(double)
   add_subdirectory(commands)
   add_subdirectory(checks/vendor_bugs)
   add_subdirectory(planted)

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "lib/device/stream.hpp"
 #include "lib/fail.hpp"
 
 namespace lockstep::detail {
@@ -34,6 +35,9 @@ void Group::admit(const Call& call) const {
   if (!objection.empty())
     fail(ErrorCode::unsupported, "method '{}' cannot make this {}: {}", method_, name_of(call.collective),
          objection);
+  // A library with no GPU of its own, such as MPI, knows nothing of streams.
+  if (call.memory == Memory::device && !engine.device())
+    device::Stream(device::Gpu(std::nullopt), nullptr, default_timeout).wait();
 }
 
 std::shared_ptr<Operation> Group::start(const Call& call) {

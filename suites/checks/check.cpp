@@ -86,6 +86,8 @@ class Check {
       judge({{}, ranks}, {{*survey.failure}});
       return false;
     }
+    // MPI can say only once it has started. On a method with a GPU, such cases are reported as skips instead.
+    if (subject_.furthest == Route::device && !survey.reaches_device) subject_.furthest = Route::host;
     std::vector<Survey::Answer> objected;
     for (const Survey::Answer& answer : survey.answers) {
       if (!scope_.includes(answer.combination)) continue;

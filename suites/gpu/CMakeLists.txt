@@ -17,3 +17,12 @@ if(TARGET lockstep_double)
   set_target_properties(cuda_stand_in PROPERTIES
     PREFIX "" OUTPUT_NAME stand_in LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 endif()
+
+if(TARGET lockstep_double AND TARGET lockstep_plugin_mpi)
+  get_target_property(library lockstep_plugin_mpi LOCKSTEP_VENDOR_LIBRARY)
+  add_library(cuda_aware_mpi MODULE cuda_aware_mpi.cpp)
+  target_include_directories(cuda_aware_mpi SYSTEM PRIVATE $<TARGET_PROPERTY:lockstep_plugin_mpi,INCLUDE_DIRECTORIES>)
+  target_link_libraries(cuda_aware_mpi PRIVATE lockstep_double ${library})
+  target_compile_options(cuda_aware_mpi PRIVATE -fvisibility=default)
+  set_target_properties(cuda_aware_mpi PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+endif()

@@ -170,7 +170,7 @@ typedef struct lockstep_library {
    * library, then on PATH, and is run as mpiexec is. Null if Lockstep's launcher starts them. */
   const char* const* launchers;
   uint32_t recovery; /* Bits of lockstep_recovery. Zero means that a failure is the end of the job. */
-  int32_t takes_device_buffers; /* Whether its groups will. */
+  int32_t takes_device_buffers; /* Whether its groups may. Each says for itself. */
   int32_t gpus; /* For a library that gives each rank a GPU: for how many ranks this host has one. */
 } lockstep_library;
 

@@ -39,6 +39,7 @@ lockstep_status adopt(MPI_Comm comm, lockstep_group* group) {
   MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
   MPI_Comm_rank(comm, &group->rank);
   MPI_Comm_size(comm, &group->size);
+  group->takes_device_buffers = is_cuda_aware() ? 1 : 0;
   group->state = new State{.comm = comm};
   return LOCKSTEP_OK;
 }

@@ -53,7 +53,12 @@ std::string version_in(const std::string& text) {
   return text;
 }
 
+/// An extension of Open MPI's and MPICH's, which answers only once MPI has started.
+auto cuda_query() { return reinterpret_cast<int (*)()>(dlsym(RTLD_DEFAULT, "MPIX_Query_cuda_support")); }
+
 }  // namespace
+
+bool is_cuda_aware() { return cuda_query() != nullptr && cuda_query()() == 1; }
 
 lockstep_status describe(lockstep_library* library, lockstep_error* error) {
   static const std::string name = name_in(banner());
@@ -67,6 +72,7 @@ lockstep_status describe(lockstep_library* library, lockstep_error* error) {
   // A profiling tool replaces the MPI_ names, but never the PMPI_ ones.
   library->function = reinterpret_cast<void (*)()>(&PMPI_Init);
   library->launchers = launchers.data();
+  library->takes_device_buffers = cuda_query() != nullptr ? 1 : 0;
   if (ulfm() != nullptr) library->recovery = LOCKSTEP_SHRINKS;
   return LOCKSTEP_OK;
 }

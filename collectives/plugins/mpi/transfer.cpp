@@ -12,6 +12,7 @@ namespace lockstep::plugins::mpi {
 namespace {
 
 constexpr int tag = 0;
+constexpr int copy_tag = 1;
 constexpr const char* too_large = "this MPI takes at most 2147483647 elements as a count or a displacement";
 
 bool fits_int(const std::size_t* counts, int ranks) {
@@ -28,6 +29,27 @@ bool fits_int(const lockstep_group& group, const lockstep_call& call) {
 /// The input as MPI wants it, which is in place if it lies `elements` into the output.
 const void* source(const lockstep_call& call, std::size_t elements = 0) {
   return lies_at(call.in, call.out, elements, call) ? MPI_IN_PLACE : call.in;
+}
+
+/// Open MPI's MPI_I... collectives touch their buffers from the CPU, even where it is CUDA-aware.
+bool must_block([[maybe_unused]] const lockstep_call& call) {
+#ifdef OPEN_MPI
+  return call.memory == LOCKSTEP_DEVICE_MEMORY && call.collective != LOCKSTEP_SEND_RECEIVE;
+#else
+  return false;
+#endif
+}
+
+/// Only MPI knows how to copy device memory, so there it is a message to this rank.
+template <class Api>
+int copy_input(const Api& api, const lockstep_call& call, int rank, MPI_Comm comm) {
+  if (call.memory == LOCKSTEP_HOST_MEMORY) {
+    std::memcpy(call.out, call.in, call.count * call.element_size);
+    return MPI_SUCCESS;
+  }
+  const auto count = static_cast<typename Api::Count>(call.count);
+  return api.send_receive(call.in, count, datatype_of(call), rank, copy_tag, call.out, count,
+                          datatype_of(call), rank, copy_tag, comm, MPI_STATUS_IGNORE);
 }
 
 }  // namespace
@@ -69,8 +91,9 @@ int Transfer::dispatch(const Api& api, const lockstep_group& group, MPI_Comm com
       return api.reduce_scatter(request, source(call), call.out, count, type, op_of(call), comm);
     case LOCKSTEP_BROADCAST:
       // MPI_Bcast has one buffer.
-      if (is_root && count > 0 && call.in != call.out)
-        std::memcpy(call.out, call.in, count * call.element_size);
+      if (is_root && count > 0 && call.in != call.out) {
+        if (const int code = copy_input(api, call, group.rank, comm); code != MPI_SUCCESS) return code;
+      }
       return api.broadcast(request, call.out, count, type, call.root, comm);
     case LOCKSTEP_ALL_GATHER:
       return api.all_gather(request, source(call, own), count, type, call.out, count, type, comm);
@@ -156,7 +179,7 @@ lockstep_status Transfer::run(const lockstep_group& group, MPI_Comm comm, const 
 lockstep_status Transfer::start(const lockstep_group& group, MPI_Comm comm, const lockstep_call& call,
                                 lockstep_error* error) {
   call_ = &call;
-  return issue(group, comm, requests_.data(), error);
+  return issue(group, comm, must_block(call) ? nullptr : requests_.data(), error);
 }
 
 lockstep_status Transfer::test(lockstep_error* error) {

@@ -99,6 +99,8 @@ class Shift {
       for (std::size_t i = 0; const std::string& text : record.texts("cases")) {
         survey_->answers.push_back({parse_case(text), objections.at(i++)});
       }
+    } else if (kind == "reach") {
+      survey_->reaches_device = record.flag("device");
     } else if (kind == "error") {
       if (!error_)
         error_ = {{record.flag("timeout") ? Symptom::hang : Symptom::error},

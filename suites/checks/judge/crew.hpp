@@ -23,6 +23,8 @@ struct Survey {
     std::string objection;
   };
   std::vector<Answer> answers;
+  /// Whether their library takes device buffers, and they have a GPU for those.
+  bool reaches_device = false;
   /// Set if the workers did not get that far.
   std::optional<Finding> failure;
 };

@@ -80,7 +80,7 @@ Testimony Examiner::run(const Case& c, const std::string& text) {
   const auto type_name = type_name_of(c);
   type_name_ = type_name.value_or(0);
   testimony.skipped =
-      type_name ? open_route(c) : fmt::format("it has no name {} for {}", c.type_name, name_of(c.type));
+      type_name ? open_route(c.route) : fmt::format("it has no name {} for {}", c.type_name, name_of(c.type));
   if (!testimony.skipped.empty()) return testimony;
   if (c.mismatch != Mismatch::none) {
     run_mismatched(c, testimony);
@@ -100,9 +100,9 @@ std::optional<std::uint8_t> Examiner::type_name_of(const Case& c) const {
   return static_cast<std::uint8_t>(found - names.begin());
 }
 
-std::string Examiner::open_route(const Case& c) {
-  if (c.route == Route::host) return "";
-  if (c.route > Route::device && !comm_.device()) return "it has no calls on streams";
+std::string Examiner::open_route(Route route) {
+  if (route == Route::host) return "";
+  if (route > Route::device && !comm_.device()) return "it has no calls on streams";
   try {
     if (!mirror_) mirror_.emplace(comm_);
   } catch (const Error& error) {

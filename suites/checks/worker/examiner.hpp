@@ -23,6 +23,8 @@ class Examiner {
   /// All ranks run the same cases in the same order. Throws the engine's errors.
   Testimony run(const Case& c, const std::string& text);
   void shut_down();
+  /// Why no case can take the route; empty if they can. It involves no other rank.
+  std::string open_route(Route route);
 
  private:
   Communicator start_up();
@@ -31,8 +33,6 @@ class Examiner {
   /// Nothing if the engine has no such name for the type.
   [[nodiscard]] std::optional<std::uint8_t> type_name_of(const Case& c) const;
   [[nodiscard]] Call call_of(const Case& c, const Trial& trial) const;
-  /// Why the case cannot take its route; empty if it can.
-  std::string open_route(const Case& c);
   /// Before its calls, and after them.
   void send_buffers(const Case& c);
   void fetch_buffers(const Case& c);

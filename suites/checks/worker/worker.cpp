@@ -58,7 +58,10 @@ void serve(Examiner& examiner, Store& board, const Record& task) {
     fail(ErrorCode::mismatch, "{} ranks were started, but this one is in a world of {}",
          task.integer("ranks"), engine.size());
   }
-  if (task.flag("survey") && engine.rank() == 0) survey(engine);
+  if (task.flag("survey") && engine.rank() == 0) {
+    survey(engine);
+    report(Record("reach").set("device", examiner.open_route(Route::device).empty()));
+  }
   report(Record("ready").set("host", host_name()).set("clock", host_identity()));
   for (std::int64_t number = 0;; ++number) {
     // The next batch comes when all ranks have finished this one, and each has a watchdog of its own.
