@@ -1,6 +1,6 @@
 find_package(GTest REQUIRED)
 
-add_executable(shards main.cpp partition_test.cpp shards.cpp)
+add_executable(shards gpus.cpp main.cpp partition_test.cpp shards.cpp)
 target_link_libraries(shards PRIVATE lockstep_suites GTest::gtest)
 target_compile_options(shards PRIVATE -O0)
 if(TARGET lockstep_models)

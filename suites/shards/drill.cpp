@@ -2,16 +2,20 @@
 
 #include <gtest/gtest.h>
 
+#include "collectives/launch/gpus.hpp"
 #include "suites/checks/drill/training/training_drill.hpp"
+#include "suites/shards/shards.hpp"
 
 namespace lockstep::shards {
 
 void test_drills(const Method& method, const Availability& library, const std::filesystem::path& folder) {
-  // Every scenario where a reset is quick; a few where each loss takes a restart.
-  drill::TrainingDrill drill(
-      library.recovery.reforms() ? drill::Settings() : drill::Settings{.ranks = 3, .rounds = 3}, folder);
+  if (most_ranks(library) < 2) GTEST_SKIP() << "a drill takes two ranks, but " << too_few_gpus(library);
+  // Every scenario where a reset is quick; a few where each loss takes a restart, or NCCL's start-up.
+  const drill::Settings few{.ranks = std::min(3, most_ranks(library)), .rounds = 3};
+  drill::TrainingDrill drill(library.recovery.reforms() && library.gpus == 0 ? drill::Settings() : few,
+                             folder);
   const drill::Tally tally =
-      drill.run({.method = method.name}, library.recovery,
+      drill.run(options_for(method.name), library.recovery,
                 [](const drill::Round& round) { std::cout << describe(round) << std::endl; });
   EXPECT_TRUE(tally.passed()) << tally.text();
   EXPECT_GE(tally.kills, 3);

@@ -5,9 +5,11 @@
 #include <filesystem>
 #include <fstream>
 
+#include "collectives/launch/gpus.hpp"
 #include "collectives/launch/job.hpp"
 #include "lib/os/machine.hpp"
 #include "suites/checks/worker/worker.hpp"
+#include "suites/shards/gpus.hpp"
 #include "suites/shards/shards.hpp"
 
 #ifdef LOCKSTEP_HAS_MODELS
@@ -26,7 +28,7 @@ class ShardTest : public testing::Test {
   explicit ShardTest(Shard shard) : shard_(std::move(shard)) {}
 
   void TestBody() override {
-    const Availability library = probe(shard_.method);
+    const Availability library = probe(shard_.method, options_for(shard_.method.name));
     if (!library.available) GTEST_SKIP() << shard_.method.name << " is unavailable: " << library.reason;
     shard_.suite == "check" ? check() : train(library);
   }
@@ -44,7 +46,9 @@ class ShardTest : public testing::Test {
     const std::filesystem::path out = std::filesystem::absolute(shard_.name());
     std::filesystem::remove_all(out);
     if (shard_.suite == "drill") return test_drills(shard_.method, library, out);
-    if (shard_.part.empty()) return test_training_engine(shard_.method, out);
+    if (shard_.part.empty()) return test_training_engine(shard_.method, most_ranks(library), out);
+    if (shard_.needs_gpus())
+      return test_strategy_on_gpus(shard_.method, shard_.part, most_ranks(library), out);
     test_training_strategy(shard_.method, shard_.part, out);
 #else
     GTEST_SKIP() << "the models were not built; they need oneDNN";
@@ -65,6 +69,7 @@ void run_worker(const std::string& name, const Record& task) {
 
 int run_tests(int argc, char** argv) {
   testing::InitGoogleTest(&argc, argv);
+  keep_to_given_gpus();
   for (const Shard& shard : all_shards()) {
     testing::RegisterTest(shard.suite.c_str(), shard.test_name().c_str(), nullptr, nullptr, __FILE__,
                           __LINE__, [shard]() -> ShardTest* { return new ShardTest(shard); });
@@ -88,6 +93,10 @@ int main(int argc, char** argv) {
   }
   if (words.size() == 2 && words[0] == "--list-shards") {
     return (std::ofstream(words[1]) << shards::ctest_script(executable_path()) << std::flush) ? 0 : 1;
+  }
+  if (words.size() == 2 && words[0] == "--list-gpus") {
+    std::cout << shards::write_gpu_file(words[1]);
+    return 0;
   }
   return shards::run_tests(argc, argv);
 }

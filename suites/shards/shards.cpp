@@ -3,6 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <filesystem>
+
+#include "lib/os/machine.hpp"
+#include "suites/checks/judge/nccl_settings.hpp"
+#include "suites/shards/gpus.hpp"
 
 #ifdef LOCKSTEP_HAS_MODELS
 #include "models/training/strategy.hpp"
@@ -25,9 +30,16 @@ bool Shard::owns(const checks::Case& c) const {
   return part.empty() || part == (reduces(c.collective) ? "reductions" : "movement");
 }
 
+bool Shard::needs_gpus() const { return checks::is_nccl(method); }
+
+Options options_for(const std::string& method, std::optional<Seconds> timeout) {
+  return {
+      .method = method, .timeout = timeout, .plugin = environment_variable("LOCKSTEP_PLUGIN").value_or("")};
+}
+
 std::vector<Shard> all_shards() {
   std::vector<Shard> shards;
-  for (const Method& method : all_methods()) {
+  for (const Method& method : all_methods(options_for(""))) {
     if (!method.algorithm.empty()) {
       shards.push_back({"check", method, ""});
       continue;
@@ -37,6 +49,8 @@ std::vector<Shard> all_shards() {
     shards.push_back({"train", method, ""});
     shards.push_back({"drill", method, ""});
 #ifdef LOCKSTEP_HAS_MODELS
+    // Several communicators on one GPU must launch in one order.
+    if (shards.back().needs_gpus()) shards.push_back({"train", method, "multi_comm"});
     if (!method.plugin.empty()) continue;
     for (const std::string& strategy : strategy_names()) shards.push_back({"train", method, strategy});
 #endif
@@ -46,8 +60,7 @@ std::vector<Shard> all_shards() {
 
 checks::CheckSettings settings_of(const Shard& shard) {
   checks::CheckSettings settings;
-  settings.options.method = shard.method.name;
-  settings.options.timeout = call_timeout;
+  settings.options = options_for(shard.method.name, call_timeout);
   settings.time_limit = time_limit;
   settings.selects = [shard](const checks::Case& c) { return shard.owns(c); };
   // An algorithm shares everything with its engine's default but the plan, which depends on the rank count.
@@ -57,7 +70,7 @@ checks::CheckSettings settings_of(const Shard& shard) {
 }
 
 std::string ctest_script(const std::string& program) {
-  std::string script;
+  std::string script = gpu_script(program, std::filesystem::absolute("gpus.json"));
   for (const Shard& shard : all_shards()) {
     script += fmt::format("add_test([[{}]] [==[{}]==] --gtest_filter={}.{})\n", shard.name(), program,
                           shard.suite, shard.test_name());
@@ -65,6 +78,9 @@ std::string ctest_script(const std::string& program) {
         "set_tests_properties([[{}]] PROPERTIES LABELS [[{};{}]] PROCESSORS 2 TIMEOUT {} SKIP_RETURN_CODE "
         "77)\n",
         shard.name(), shard.suite, shard.method.engine, ctest_timeout.count());
+    if (shard.needs_gpus())
+      script += fmt::format("set_tests_properties([[{}]] PROPERTIES RESOURCE_GROUPS ${{gpu_groups}})\n",
+                            shard.name());
   }
   return script;
 }

@@ -10,6 +10,8 @@ namespace lockstep::shards {
 inline constexpr Seconds time_limit{45};
 inline constexpr Seconds call_timeout{10};
 inline constexpr Seconds ctest_timeout{150};
+/// A shard on GPUs takes all that there are, up to so many, and starts no more ranks than it has.
+inline constexpr int most_gpus = 4;
 
 struct Shard {
   std::string suite;
@@ -22,8 +24,11 @@ struct Shard {
   [[nodiscard]] std::string test_name() const;
   /// Whether a case of the method's sample is this shard's.
   [[nodiscard]] bool owns(const checks::Case& c) const;
+  [[nodiscard]] bool needs_gpus() const;
 };
 
+/// With the plug-in in LOCKSTEP_PLUGIN, if any, which then has shards too.
+Options options_for(const std::string& method, std::optional<Seconds> timeout = std::nullopt);
 std::vector<Shard> all_shards();
 /// For a shard of the suite "check". All parts of a method draw the same sample.
 checks::CheckSettings settings_of(const Shard& shard);

@@ -7,6 +7,7 @@
 #include "models/training/strategy.hpp"
 #include "suites/checks/audit/audit.hpp"
 #include "suites/checks/training/sync_checks.hpp"
+#include "suites/shards/shards.hpp"
 #include "suites/shards/simulation.hpp"
 
 namespace lockstep::shards {
@@ -56,8 +57,7 @@ class Runs {
  private:
   std::string train(const std::string& method, const std::string& strategy, int ranks,
                     const std::string& history) {
-    TrainingJob job{
-        .config = config_, .ranks = ranks, .options = {.method = method, .timeout = longest_wait}};
+    TrainingJob job{.config = config_, .ranks = ranks, .options = options_for(method, longest_wait)};
     job.config.history = history;
     job.config.strategy.name = strategy;
     job.config.strategy.buckets.overlap = ranks % 2 == 0;
@@ -74,22 +74,25 @@ class Runs {
 
 }  // namespace
 
-void test_training_engine(const Method& method, const std::filesystem::path& folder) {
+void test_training_engine(const Method& method, int most_ranks, const std::filesystem::path& folder) {
   int verdicts = 0;
-  const Outcome outcome = run_sync_checks(
-      {.options = {.method = method.name, .timeout = longest_wait}, .ranks = 2, .folder = folder / "sync"},
-      [&](const Record& /*verdict*/) { ++verdicts; });
+  const Outcome outcome = run_sync_checks({.options = options_for(method.name, longest_wait),
+                                           .ranks = std::min(2, most_ranks),
+                                           .folder = folder / "sync"},
+                                          [&](const Record& /*verdict*/) { ++verdicts; });
   EXPECT_EQ(outcome.kind, Outcome::Kind::finished) << outcome.cause;
   EXPECT_EQ(verdicts, 3);
 
   Runs lenet(folder, "lenet", true);
   Runs resnet(folder, "resnet20", true);
-  for (const int ranks : {1, 5, 8}) lenet.expect_same(method.name, "allreduce", ranks);
-  for (const Method& sibling : all_methods()) {
+  for (const int ranks : {1, 5, 8}) {
+    if (ranks <= most_ranks) lenet.expect_same(method.name, "allreduce", ranks);
+  }
+  for (const Method& sibling : all_methods(options_for(""))) {
     if (sibling.engine != method.engine) continue;
     // No more ranks than this: from four, Gloo's bcube has a race of its own.
-    lenet.expect_same(sibling.name, "allreduce", 3);
-    resnet.expect_same(sibling.name, "allreduce", 2);
+    if (most_ranks > 1) lenet.expect_same(sibling.name, "allreduce", std::min(3, most_ranks));
+    resnet.expect_same(sibling.name, "allreduce", std::min(2, most_ranks));
   }
 }
 
@@ -106,6 +109,14 @@ void test_training_strategy(const Method& method, const std::string& strategy,
     const bool is_lenets_turn = (ranks / 2 % 2 == 0) == (method.name == "shm");
     (is_lenets_turn ? lenet : resnet).expect_same(method.name, strategy, ranks);
   }
+}
+
+void test_strategy_on_gpus(const Method& method, const std::string& strategy, int most_ranks,
+                           const std::filesystem::path& folder) {
+  Runs(folder, "resnet20", false).expect_same(method.name, strategy, std::min(3, most_ranks));
+  Runs lenet(folder, "lenet", true);
+  for (int ranks = 1; ranks <= std::min(most_gpus, most_ranks); ++ranks)
+    lenet.expect_same(method.name, strategy, ranks);
 }
 
 }  // namespace lockstep::shards

@@ -8,8 +8,11 @@
 namespace lockstep::shards {
 
 /// The accumulation and weight-sync checks, and one exact digest for every method of the engine.
-void test_training_engine(const Method& method, const std::filesystem::path& folder);
+void test_training_engine(const Method& method, int most_ranks, const std::filesystem::path& folder);
 void test_training_strategy(const Method& method, const std::string& strategy,
                             const std::filesystem::path& folder);
+/// The same exact digests, at each number of ranks that has GPUs.
+void test_strategy_on_gpus(const Method& method, const std::string& strategy, int most_ranks,
+                           const std::filesystem::path& folder);
 
 }  // namespace lockstep::shards
