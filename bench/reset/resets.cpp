@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include "bench/reset/device_state.hpp"
 #include "collectives/engines/engine.hpp"
 #include "collectives/launch/environment.hpp"
 #include "lib/fail.hpp"
@@ -16,7 +17,7 @@ Job job_of(const ResetContest& resets, std::size_t entrant) {
   Job job;
   job.cluster = Cluster{};
   if (entrant < contenders.size()) {
-    job.command = worker_command(reset_worker_name, Record());
+    job.command = worker_command(reset_worker_name, Record().set("on_device", resets.on_device));
     job.ranks = resets.contest.ranks;
     job.options = contenders[entrant].options;
     job.variables = contenders[entrant].variables;
@@ -82,10 +83,10 @@ ResetResults run_resets(const ResetContest& resets, const RecordSink& sink) {
       if (!kill) continue;
       standing.cases.front().launches_us.push_back(kill->recovery_ms * 1000);
       results.kills[entrant].push_back(*kill);
-      sink(kill->record()
-               .set("method", standing.name)
-               .set("state_bytes", resets.state_bytes)
-               .set("verified", true));
+      Record record = kill->record().set("method", standing.name).set("state_bytes", resets.state_bytes);
+      if (resets.on_device) record.set("memory", "device");
+      if (resets.on_device && resets.state_bytes == 0) record.set("state_bytes", resnet50_bytes());
+      sink(record.set("verified", true));
     }
   }
   return results;

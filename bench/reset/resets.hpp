@@ -19,6 +19,8 @@ struct ResetContest {
   std::vector<ResetPeer> peers;
   /// What a survivor receives in each reset.
   std::uint64_t state_bytes = 0;
+  /// The methods' state is on the GPU. Without a size, it is ResNet-50's tensors.
+  bool on_device = false;
 };
 
 struct ResetResults {

@@ -6,6 +6,7 @@
 
 #include <lockstep/elastic.hpp>
 
+#include "bench/reset/device_state.hpp"
 #include "bench/reset/kill.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/descriptor.hpp"
@@ -25,8 +26,22 @@ std::int64_t nanoseconds_of(Clock::time_point time) {
   return std::chrono::nanoseconds(time.time_since_epoch()).count();
 }
 
+/// The state must be on its GPU before there is a communicator to choose one.
+int gpu_of_worker() { return static_cast<int>(reset_setting("LOCKSTEP_PLUGIN_RANK") % device::count_gpus()); }
+
 class ResetRank {
  public:
+  explicit ResetRank(std::optional<int> gpu)
+      : group_(ElasticGroup::from_environment({.communicator = {.device = gpu}})) {
+    const auto bytes = static_cast<std::size_t>(reset_setting(reset_bytes_variable));
+    if (gpu) {
+      on_device_.emplace(*gpu, bytes);
+      for (const Buffer& part : on_device_->parts()) group_.add("tensor", part);
+    } else {
+      state_.assign(bytes, sound);
+    }
+  }
+
   void run() {
     if (!log_) fail_system("open the log of resets");
     group_.add("state", state_);
@@ -34,7 +49,8 @@ class ResetRank {
     const auto ending = group_.run(
         [this](Communicator& comm) { reset_.generation == 1 ? step_until_the_kill(comm) : resume(comm); });
     if (ending != ElasticGroup::Ending::finished) fail(ErrorCode::aborted, "the job did not recover");
-    if (std::count(state_.begin(), state_.end(), sound) != std::ssize(state_)) {
+    if (std::count(state_.begin(), state_.end(), sound) != std::ssize(state_) ||
+        (on_device_ && !on_device_->is_sound())) {
       fail(ErrorCode::mismatch, "the state is wrong after the reset");
     }
     log(Record()
@@ -56,8 +72,9 @@ class ResetRank {
 
   void step_until_the_kill(Communicator& comm) {
     // Survivors at the same step send each other nothing, so one falls behind, and forgets what it has.
-    const bool lags = !state_.empty() && comm.rank() == (victim_ + 1) % comm.size();
+    const bool lags = (!state_.empty() || on_device_) && comm.rank() == (victim_ + 1) % comm.size();
     if (lags) std::fill(state_.begin(), state_.end(), 0);
+    if (lags && on_device_) on_device_->forget();
     while (true) {
       begun_ = group_.steps() + 1;
       count_ranks(comm);
@@ -79,10 +96,11 @@ class ResetRank {
 
   std::int64_t victim_ = reset_setting(reset_victim_variable);
   std::int64_t last_step_ = reset_setting(reset_step_variable);
-  std::vector<std::uint8_t> state_ = std::vector<std::uint8_t>(reset_setting(reset_bytes_variable), sound);
+  std::vector<std::uint8_t> state_;
+  std::optional<DeviceState> on_device_;
   Descriptor log_{
       open(environment_variable(reset_log_variable).value_or("").c_str(), O_WRONLY | O_APPEND | O_CLOEXEC)};
-  ElasticGroup group_ = ElasticGroup::from_environment();
+  ElasticGroup group_;
   Reset reset_;
   std::int64_t begun_ = 0;
   std::int32_t ranks_ = 0;
@@ -91,6 +109,8 @@ class ResetRank {
 
 }  // namespace
 
-void reset_worker(const Record& /*task*/) { ResetRank().run(); }
+void reset_worker(const Record& task) {
+  ResetRank(task.flag("on_device") ? std::optional(gpu_of_worker()) : std::nullopt).run();
+}
 
 }  // namespace lockstep::bench

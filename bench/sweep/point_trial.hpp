@@ -16,7 +16,7 @@ void prefer_blocking_nccl();
 /// The input and output memory of a whole sweep, with every page touched. Collective if it is shared.
 class Arena {
  public:
-  Arena(Communicator& comm, std::span<const Point> points, const Mode& mode);
+  Arena(Communicator& comm, std::span<const Point> points, const Mode& asked);
 
   [[nodiscard]] std::byte* inputs() const { return start_; }
   [[nodiscard]] std::byte* outputs() const { return start_ + half_; }

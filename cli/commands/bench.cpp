@@ -117,7 +117,12 @@ Status workload_command(const bench::Workload& workload, const Arguments& argume
   // It compares the launcher's clock with the ranks'.
   given.common.is_for_one_host = workload.name == "startup";
   given.add(flags);
+  if (!workload.once)
+    flags.integer("-n,--iters", given.contest.iterations, 1, 1'000'000,
+                  "Iterations in a launch, in place of --time");
   flags.parse({arguments.begin() + 1, arguments.end()});
+  if (given.contest.iterations > 0 && flags.given("--time"))
+    refuse("give the iterations (-n) or the --time, not both");
   const int ranks = given.common.ranks;
   if (workload.bytes * ranks > available_memory()) {
     refuse("{} does not fit in memory: {} ranks need {} each", workload.name, ranks,

@@ -22,8 +22,10 @@ bench::ResetPeer reset_peer_in(const std::string& text) {
 void check_resets(const bench::ResetContest& resets) {
   const int ranks = resets.contest.ranks;
   if (ranks < 2) refuse("a reset needs a rank to kill and one to survive; raise --ranks");
-  if (ranks < 3 && resets.state_bytes > 0) refuse("a transfer of state needs two survivors; raise --ranks");
+  if (ranks < 3 && (resets.state_bytes > 0 || resets.on_device))
+    refuse("a transfer of state needs two survivors; raise --ranks");
   if (resets.state_bytes > INT_MAX) refuse("--state must be below 2G");
+  if (resets.on_device && !resets.peers.empty()) refuse("a --peer has no state on the GPU; leave one out");
   // Each rank receives into a spare copy.
   if (2 * resets.state_bytes * ranks > available_memory()) {
     refuse("{} of state on {} ranks does not fit in memory", format_size(resets.state_bytes), ranks);
@@ -32,6 +34,8 @@ void check_resets(const bench::ResetContest& resets) {
   for (const bench::Contender& contender : resets.contest.contenders) {
     names.insert(contender.name);
     const Availability library = probe(find_method(contender.options), contender.options);
+    if (resets.on_device && library.gpus == 0)
+      refuse("{} has no GPU to keep the state on; choose a method that does, such as nccl", contender.name);
     if (!library.recovery.reforms()) {
       fail(ErrorCode::unsupported, "{} cannot re-form, since {} {} does not survive a death", contender.name,
            library.library, library.version);
@@ -50,6 +54,7 @@ Status bench_reset_command(const Arguments& arguments) {
               "Kills a rank in each launch, and times how soon the others are back at work.");
   bench::ResetContest resets;
   ContestFlags given;
+  std::string place = "host";
   given.common.ranks = 4;
   given.common.is_for_one_host = true;
   given.contest.launches = 21;
@@ -60,7 +65,10 @@ Status bench_reset_command(const Arguments& arguments) {
   flags.value("--peer", "NAME=COMMAND",
               "One more: a program that starts its own ranks, and recovers in its own way",
               [&](const std::string& text) { resets.peers.push_back(reset_peer_in(text)); });
+  flags.choice("--buffers-on", place, {"host", "device"},
+               "Where the state lies; on the device it is ResNet-50's tensors, unless --state is given");
   flags.parse(arguments);
+  resets.on_device = place == "device";
   given.settle();
   resets.contest = given.contest;
   check_resets(resets);

@@ -66,8 +66,11 @@ Status drill_our_job(OurJobFlags given, const drill::CommandDrill& shared, const
   settings.seed = shared.seed;
   std::vector<std::pair<Method, Availability>> candidates;
   for (const Method& method : common.chosen_methods()) {
-    const Availability& found =
-        candidates.emplace_back(method, probe(method, common.options_for(method))).second;
+    Availability& found = candidates.emplace_back(method, probe(method, common.options_for(method))).second;
+    if (found.gpus > 0 && found.gpus < settings.ranks) {
+      found.available = false;
+      found.reason = fmt::format("each rank needs a GPU, and this host has {}; lower --ranks", found.gpus);
+    }
     if (!found.available && common.names_methods())
       fail(ErrorCode::unsupported, "{} is unavailable: {}", method.name, found.reason);
     try {

@@ -54,9 +54,10 @@ TrainingJob job_of(const Settings& settings, const Options& options, const Arena
   TrainingJob job{.config = config_of(settings), .ranks = settings.ranks, .options = options};
   if (!options.timeout) {
     const bool freezes = has_action(script, Action::freeze) || has_action(script, Action::wake);
-    job.options.timeout = !freezes        ? usual_timeout
-                          : arena.reforms ? timeout_for_freezes
-                                          : timeout_for_freezes_with_restarts;
+    // NCCL takes seconds to start, which must fit in the timeout too.
+    job.options.timeout = !freezes || options.method == "nccl" ? usual_timeout
+                          : arena.reforms                      ? timeout_for_freezes
+                                                               : timeout_for_freezes_with_restarts;
   }
   job.time_limit = longest_round + 3 * std::ssize(script) * *job.options.timeout;
   job.elastic = Elasticity{.replace = !arena.reforms || std::ranges::any_of(script, &Fault::awaits_newcomer),
