@@ -1,5 +1,6 @@
 """The harness on device buffers. It runs on the test double, and so shows nothing about a real GPU."""
 
+import json
 import re
 import shutil
 import tarfile
@@ -13,7 +14,9 @@ STAND_IN = BUILD / "suites" / "gpu" / "stand_in.so"
 DOUBLE = ("--plugin", BUILD / "suites" / "double" / "nccl-double.so")
 ONE_SIZE = ("-b", "4K", "-e", "4K", "-n", 3, "-w", 1)
 
-pytestmark = pytest.mark.skipif(not STAND_IN.exists(), reason="the test double needs CUDA's and NCCL's headers")
+pytestmark = pytest.mark.skipif(
+    not STAND_IN.exists(), reason="the test double needs CUDA's and NCCL's headers"
+)
 
 
 @pytest.fixture(autouse=True)
@@ -27,7 +30,7 @@ def perf(lockstep, name, *arguments, ranks=2, **settings):
 
 
 @pytest.mark.parametrize("route", ["device", "stream", "graph"])
-@pytest.mark.parametrize(("fault", "symptom"), [("flip_bit", "1 wrong"), ("overrun", "past the end")])
+@pytest.mark.parametrize(("fault", "symptom"), [("flip_bit", "element 99 is"), ("overrun", "past the end")])
 def test_check_finds_what_goes_wrong_on_the_device(lockstep, route, fault, symptom):
     case = f"all_reduce,dtype=int32,op=sum,ranks=2,count=100,route={route},shared"
     faults = {"LOCKSTEP_DOUBLE_FAULTS": fault + ":1"}
@@ -45,7 +48,9 @@ def test_a_rejected_setting_is_a_skip_and_a_failure_repeats_with_its_setting(loc
     narrow = ("--collective", "broadcast", "--dtype", "int32", "--count", 9, "--budget", 0.01, "--ranks", 2)
     output = lockstep("check", *DOUBLE, *narrow, "--out", "tree", env={"NCCL_ALGO": "Tree"}, status=1).stdout
     assert "nothing was checked" in output and "NCCL rejects the setting" in output
-    assert {(each["status"], each["setting"]) for each in lockstep.records("tree", "check")} == {("skip", "NCCL_ALGO=Tree")}
+    assert {(each["status"], each["setting"]) for each in lockstep.records("tree", "check")} == {
+        ("skip", "NCCL_ALGO=Tree")
+    }
 
     faults = {"LOCKSTEP_DOUBLE_FAULTS": "flip_bit_in_LL128"}
     output = lockstep("check", *DOUBLE, *narrow, "--full", "--out", "full", env=faults, status=1).stdout
@@ -74,7 +79,20 @@ def test_a_sweep_records_its_mode(lockstep, flags, mode):
     assert [(each["memory"], each["pacing"]) for each in lockstep.records("out", "timing")] == [mode]
 
 
-@pytest.mark.parametrize("name", ["all_gather", "alltoall", "alltoallv", "broadcast", "gather", "reduce", "reduce_scatter", "scatter", "sendrecv"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "all_gather",
+        "alltoall",
+        "alltoallv",
+        "broadcast",
+        "gather",
+        "reduce",
+        "reduce_scatter",
+        "scatter",
+        "sendrecv",
+    ],
+)
 def test_each_perf_program_runs_in_a_graph(lockstep, name):
     output = perf(lockstep, name, *ONE_SIZE, "-G", 2, "-d", "half", ranks=3).stdout
     assert "# Device memory" in output and "graph: 2" in output and " device  2 [" in output
@@ -88,17 +106,102 @@ def test_a_wrong_value_on_the_device_is_located(lockstep, flags):
     assert output.count("(rank 1: element 1023 has the bits") == 2
 
 
-@pytest.mark.parametrize(("flags", "message"), [("-g 2", "mpirun -n 2"), ("-t 4", "--ranks 4"), ("-G 1 -z 1", "give -z 0")])
+@pytest.mark.parametrize(
+    ("flags", "message"), [("-g 2", "mpirun -n 2"), ("-t 4", "--ranks 4"), ("-G 1 -z 1", "give -z 0")]
+)
 def test_what_a_gpu_run_cannot_honour_is_refused(lockstep, flags, message):
     program = lockstep.path.with_name("all_reduce_perf")
     assert message in lockstep(*DOUBLE, *flags.split(), program=program, status=2).stderr
 
 
-def test_gpu_check_rehearses_every_step(lockstep):
+def test_mpi_takes_device_buffers_only_if_it_says_so(lockstep):
+    aware = {"LD_PRELOAD": str(STAND_IN.with_name("cuda_aware_mpi.so"))}
+    if lockstep("methods", "--method", "mpi", status=None).returncode == 77:
+        pytest.skip("there is no MPI")
+    sweep = ("bench", "all_reduce", "--method", "mpi", "--buffers-on", "device", *ONE_SIZE, "-N", 1)
+    assert "no device buffers" in lockstep(*sweep, status=1).stderr
+    lockstep(*sweep, "-m", 2, "--out", "sweep", env=aware)
+    assert [(each["memory"], each["verified"]) for each in lockstep.records("sweep", "timing")] == [
+        ("device", True)
+    ]
+    narrow = (
+        "--collective",
+        "broadcast,reduce,all_gather_v",
+        "--dtype",
+        "int32",
+        "--ranks",
+        2,
+        "--budget",
+        0.1,
+    )
+    assert "skipped" not in lockstep("check", "--method", "mpi", *narrow, env=aware).stdout
+
+
+def test_a_reset_sends_state_from_gpu_to_gpu(lockstep):
+    reset = ("bench", "reset", *DOUBLE, "--ranks", 3, "--buffers-on", "device", "--state", "4K", "-N", 1)
+    lockstep(*reset, "--out", "out")
+    assert [(each["memory"], each["ranks_after"]) for each in lockstep.records("out", "reset")] == [
+        ("device", 2)
+    ]
+    result = lockstep(*reset, env={"LOCKSTEP_DOUBLE_FAULTS": "flip_bit:0"}, status=1)
+    assert "the state is wrong" in result.stdout + result.stderr
+    assert "has no GPU" in lockstep("bench", "reset", "--buffers-on", "device", status=2).stderr
+
+
+def test_a_pause_ends_the_others_wait_on_the_gpu(lockstep):
+    """Without that, they would wait out the timeout, which is longer than this test's."""
+    drill = ("drill", *DOUBLE, "--method", "nccl-double", "--ranks", 3, "--timeout", 1000)
+    lockstep(*drill, "--fault", "term:1@1:backward,term:0@12:backward")
+
+
+def test_a_drill_needs_a_gpu_for_each_rank(lockstep):
+    result = lockstep(
+        "drill", *DOUBLE, "--method", "nccl-double", env={"LOCKSTEP_DOUBLE_GPUS": "2"}, status=77
+    )
+    assert "this host has 2" in result.stderr
+
+
+def test_ctest_gives_the_shards_their_gpus(lockstep):
+    env = {"LOCKSTEP_PLUGIN": str(DOUBLE[1]), "CUDA_VISIBLE_DEVICES": "7,6,5,4,3"}
+    lockstep("--list-shards", "CTestTestfile.cmake", program=BUILD / "bin" / "shards", env=env)
+    listed = json.loads(lockstep("--show-only=json-v1", program="ctest", env=env).stdout)["tests"]
+    groups = {
+        test["name"]: len(each["value"])
+        for test in listed
+        for each in test["properties"]
+        if each["name"] == "RESOURCE_GROUPS"
+    }
+    assert groups["check.nccl.movement"] == groups["train.nccl.multi_comm"] == 4 and "train.shm" not in groups
+
+    env["CUDA_VISIBLE_DEVICES"] = "7,6"
+    output = lockstep(
+        "-V", "-R", r"(train.nccl-double.multi_comm|drill.nccl-double)", program="ctest", env=env
+    ).stdout
+    assert len(re.findall("the GPUs (7, 6|6, 7)", output)) == output.count("Passed") == 2
+    output = lockstep("-R", r"\.nccl(\.|$)", program="ctest", env={"CUDA_VISIBLE_DEVICES": ""}).stdout
+    assert output.count("(Skipped)") == 5 and "Passed" not in output
+
+
+def test_gpu_check_rehearses_every_step(lockstep, training_data):
     one_gpu = {"LOCKSTEP_DOUBLE_GPUS": "1", "LOCKSTEP_BUILD": str(BUILD)}
-    lockstep("--double", "--out", "out", program=CI / "gpu-check", env=one_gpu, timeout=280)
+    lockstep(
+        "--double",
+        "--data",
+        training_data,
+        "--out",
+        "out",
+        program=CI / "gpu-check",
+        env=one_gpu,
+        timeout=280,
+    )
     summary = (lockstep.folder / "out" / "summary.txt").read_text()
-    assert summary.startswith("REHEARSAL") and "accumulation, sharing" in summary and "resets on the GPU" in summary
+    assert (
+        summary.startswith("REHEARSAL")
+        and "accumulation, sharing" in summary
+        and "resets on the GPU" in summary
+    )
+    assert [each["replicas_equal"] for each in lockstep.records("out/results/qualify", "training")] == [True]
+    assert {each["status"] for each in lockstep.records("out/results/qualify", "drill")} == {"pass"}
     log = (lockstep.folder / "out" / "kernels_against_the_CPU's.log").read_text()
     assert "[  PASSED  ] 8 tests" in log and "SKIPPED" not in log
 

@@ -64,6 +64,10 @@ def available_methods(program):
     return [record["method"] for record in program.records("methods", "method") if record["available"]]
 
 
+def test_no_test_double_is_installed(prefix):
+    assert [path for path in prefix.rglob("*") if re.search("double|stand_in|cuda_aware", path.name)] == []
+
+
 def test_every_method_of_the_build_is_installed(installed, tmp_path_factory):
     with contextlib.closing(Lockstep(tmp_path_factory.mktemp("built"))) as built:
         assert available_methods(installed) == available_methods(built)
