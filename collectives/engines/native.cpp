@@ -6,6 +6,7 @@
 #include "collectives/engines/native/compression.hpp"
 #include "collectives/engines/native/executor.hpp"
 #include "collectives/engines/native/messenger.hpp"
+#include "collectives/engines/native/peer_reads.hpp"
 #include "collectives/engines/native/shared_buffers.hpp"
 #include "lib/fail.hpp"
 
@@ -32,10 +33,12 @@ Signature signature_of(const Call& call) {
 
 /// What plain "shm" has beside plans.
 struct BoardPath {
-  explicit BoardPath(PeerNetwork& network) : board(network), collectives(board), buffers(network, board) {}
+  explicit BoardPath(PeerNetwork& network)
+      : board(network), collectives(board), buffers(network, board), reads(network, board) {}
   Board board;
   BoardCollectives collectives;
   SharedBuffers buffers;
+  PeerReads reads;
 };
 
 class NativeEngine final : public Engine {
@@ -110,7 +113,7 @@ class NativeEngine final : public Engine {
     const Choice choice = chooser_.choose(call);
     if (choice.algorithm != nullptr) {
       executor_.run(*choice.algorithm, call, reducer);
-    } else {
+    } else if (!choice.by_reads || !board_->reads.run(call)) {
       board_->collectives.run(call, reducer, choice.by_slices);
     }
   }

@@ -15,8 +15,9 @@ struct Choice {
   /// Null for the board.
   const Algorithm* algorithm = nullptr;
   bool by_slices = false;
+  bool by_reads = false;
 
-  /// An algorithm's name, "board" or "board_slices".
+  /// An algorithm's name, "board", "board_slices" or "board_reads".
   [[nodiscard]] std::string_view name() const;
 };
 
