@@ -106,6 +106,10 @@ lockstep_status describe(lockstep_library* library, lockstep_error* /*error*/) {
   return LOCKSTEP_OK;
 }
 
+void facts(lockstep_group* /*group*/, lockstep_note note, void* context) {
+  note(context, "transport", "TCP");
+}
+
 constexpr lockstep_plugin table = {
     .version = LOCKSTEP_PLUGIN_VERSION,
     .struct_size = sizeof(lockstep_plugin),
@@ -117,6 +121,7 @@ constexpr lockstep_plugin table = {
     .algorithms = class_names.data(),
     .describe = describe,
     .abort = give_up,
+    .facts = facts,
 };
 
 }  // namespace
