@@ -3,6 +3,8 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "collectives/communicator/access.hpp"
+
 namespace lockstep::bench {
 namespace {
 
@@ -113,7 +115,25 @@ std::size_t PointTrial::source_of(std::size_t output_block) const {
                                                        : output_block;
 }
 
+// Checking a call's arguments takes about 0.1 us, which is our cost and must not count against a vendor.
+void PointTrial::prepare_vendor_calls() {
+  const std::string_view engine = std::string_view(comm_.method()).substr(0, comm_.method().find(':'));
+  if (engine == "shm" || engine == "tcp" || point_.collective > Collective::scatter || mode_.group > 1)
+    return;
+  for (const Slot& slot : slots_) {
+    vendor_calls_.push_back({.collective = point_.collective,
+                             .type = point_.type,
+                             .reduction = reduces(point_.collective) ? Reduction(point_.op) : Reduction(),
+                             .in = bytes_of(slot.in),
+                             .out = bytes_of(slot.out),
+                             .count = point_.count,
+                             .root = has_root(point_.collective) ? point_.root : 0,
+                             .memory = slot.in.memory()});
+  }
+}
+
 void PointTrial::prepare(std::int64_t iterations) {
+  if (has_called_ && vendor_calls_.empty()) prepare_vendor_calls();
   if (mode_.graph_launches > 0 && !graphs_.contains(iterations)) capture(iterations);
   if (!written_ || mode_.fresh) write_inputs(iterations);
 }
@@ -198,9 +218,15 @@ void PointTrial::run_on_stream(std::int64_t iterations) {
 void PointTrial::run(std::int64_t iterations) {
   if (lane_ != nullptr && lane_->has_streams()) return run_on_stream(iterations);
   for (std::int64_t iteration = 0; iteration < iterations; ++iteration) {
-    const Slot* slots = &slots_[mode_.fresh ? iteration * mode_.group : 0];
+    const std::size_t first = mode_.fresh ? iteration * mode_.group : 0;
+    if (!vendor_calls_.empty()) {
+      detail::Access::repeat(comm_, vendor_calls_[first]);
+      continue;
+    }
+    const Slot* slots = &slots_[first];
     if (mode_.group == 1) {
       call<void>(comm_, *slots);
+      has_called_ = true;
       continue;
     }
     Operations<Request> async = comm_.async();

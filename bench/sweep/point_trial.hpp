@@ -4,6 +4,7 @@
 
 #include "bench/sweep/device_cycle.hpp"
 #include "bench/sweep/sweep.hpp"
+#include "collectives/engines/call.hpp"
 #include "collectives/training/device_lane.hpp"
 #include "lib/aligned_memory.hpp"
 
@@ -64,6 +65,7 @@ class PointTrial : public Trial {
   [[nodiscard]] std::size_t source_of(std::size_t output_block) const;
   template <class Result>
   Result call(Operations<Result>& operations, const Slot& slot) const;
+  void prepare_vendor_calls();
   void write_inputs(std::int64_t iterations);
 
   void enqueue(std::int64_t iterations);
@@ -81,6 +83,9 @@ class PointTrial : public Trial {
   /// The same for every rank, for the collectives that take counts.
   std::vector<std::size_t> counts_;
   std::vector<Slot> slots_;
+  /// For each slot, once a vendor's library has made the call through the public interface.
+  std::vector<Call> vendor_calls_;
+  bool has_called_ = false;
   std::vector<Request> requests_;
   bool written_ = false;
   std::optional<DeviceCycles> device_cycles_;

@@ -23,6 +23,8 @@ struct Access {
 
   /// Makes a call whose arguments the caller vouches for.
   static void run(Communicator& comm, const Call& call);
+  /// The same, for a call like one that the engine has already made, so it is not asked for objections.
+  static void repeat(Communicator& comm, const Call& call);
   static Request start(Communicator& comm, const Call& call);
   /// As OnStream::group would launch them.
   static void enqueue(Communicator& comm, std::span<const Call> calls, void* stream);

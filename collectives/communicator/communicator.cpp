@@ -161,6 +161,8 @@ void Access::wrap(Communicator& comm, const Wrapper& wrapper) {
 
 void Access::run(Communicator& comm, const Call& call) { existing(comm.group_).run(call); }
 
+void Access::repeat(Communicator& comm, const Call& call) { existing(comm.group_).repeat(call); }
+
 void Access::enqueue(Communicator& comm, std::span<const Call> calls, void* stream) {
   existing(comm.group_).enqueue(calls, stream);
 }

@@ -17,6 +17,9 @@ class Group {
 
   void run(const Call& call) {
     admit(call);
+    repeat(call);
+  }
+  void repeat(const Call& call) {
     in_turn([&](Engine& engine) { engine.run(call); });
   }
   std::shared_ptr<Operation> start(const Call& call);
