@@ -24,7 +24,7 @@ _lockstep_choices() {
       if (hint ~ /^(DIR|OLD NEW)/) print ":folders"
       else if (hint ~ /FILE|PATH|SCRIPT|PROGRAM|COMMAND/) print ":files"
       else for (i = split(hint, parts, "|"); i > 0; i--) {
-        if (parts[i] ~ /^[a-z]/) print parts[i]
+        if (parts[i] ~ /^[a-z][a-z0-9_-]*$/) print parts[i]
         else for (j = split(legends[parts[i]], names, " "); j > 0; j--) print names[j]
       }
     }'

@@ -73,6 +73,7 @@ def shell(request, tmp_path_factory):
         ("qualify --expect si", "te.toml"),
         ("run --pin -- cat si", "te.toml"),
         ("run -- cat --ran", ""),
+        ("run --store etc", ""),
         ("no-such-command --r", ""),
     ],
 )
