@@ -1,7 +1,7 @@
 """Times allreduce across simulated hosts: network namespaces on this machine, with rate-limited links.
 
 Usage, as root: python3 bench/networks.py [--only hierarchy|line-rate] [--rounds N]
-Contenders take turns, and each figure is the median over the rounds. See docs/scaling.md.
+Contenders take turns, and each figure is the median over the rounds. See docs/performance.md.
 """
 
 import argparse
@@ -18,6 +18,7 @@ from typing import Any
 
 ROOT = Path(__file__).resolve().parents[1]
 PERF = Path(os.environ.get("LOCKSTEP_BUILD", ROOT / "build")).resolve() / "bin" / "all_reduce_perf"
+CONGESTION_CONTROL = Path("/proc/sys/net/ipv4/tcp_congestion_control")
 sys.path.insert(0, str(ROOT / "suites" / "commands"))
 networks: Any = __import__("networks")
 
@@ -78,9 +79,11 @@ def medians(contenders: dict[str, Callable[[], float]], rounds: int) -> dict[str
     return {name: statistics.median(turn[name] for turn in turns) for name in contenders}
 
 
-def hierarchy(rounds: int) -> None:
-    print("8 MiB on 4 simulated hosts of 2 ranks, 400 Mbit/s each way")
+def hierarchy_under(control: str, rounds: int) -> None:
+    print(f"8 MiB on 4 simulated hosts of 2 ranks, 400 Mbit/s each way, with TCP's {control}")
     with hosts(4, "400mbit") as network:
+        for host in network.hosts:
+            networks.run(network.enter, host, "sh", "-c", f"echo {control} > {CONGESTION_CONTROL}")
         blocks, dealt = sorted(network.hosts * 2), network.hosts * 2
         contenders: dict[str, Callable[[], float]] = {
             "tcp:hierarchical": lambda: all_reduce_seconds(network, blocks, "tcp:hierarchical", 8),
@@ -90,6 +93,12 @@ def hierarchy(rounds: int) -> None:
         times = medians(contenders, rounds)
     for name, seconds in times.items():
         print(f"  {name:30} {1000 * seconds:7.1f} ms  {seconds / times['tcp:hierarchical']:.2f}x")
+
+
+def hierarchy(rounds: int) -> None:
+    """Under this machine's congestion control, and under reno, which every namespace may choose."""
+    for control in dict.fromkeys([CONGESTION_CONTROL.read_text().strip(), "reno"]):
+        hierarchy_under(control, rounds)
 
 
 def line_rate(rounds: int) -> None:

@@ -91,7 +91,7 @@ def test_with_etcd_only_its_side_goes_on_and_needs_no_launcher(network, lockstep
         launcher = train_into(fault, network, lockstep, "--store", f"{etcd.url}?ttl=6")
         said = launcher.communicate(timeout=200)[1]
         assert launcher.returncode < 0 or "go on without this launcher" in said, said
-        await_silence(network, hosts)
+        await_silence(network, left)
         until(lambda: not etcd.contents(), "the keys to go")
     assert [host for host in hosts if (spooled(network, host) / WEIGHTS).exists()] == left[:1]
     for host in hosts:

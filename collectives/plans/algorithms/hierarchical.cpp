@@ -30,17 +30,22 @@ void reduce_in_host(PlanBuilder& plan, const std::vector<int>& mates, Range rang
 void all_reduce_lane(PlanBuilder& plan, const Hosts& hosts, int lane) {
   const int home = hosts.host_of(plan.rank);
   const int first = lane * hosts.count();
+  const auto carrier = [&](int host) { return hosts.ranks(host)[lane]; };
   std::vector<int> carriers;
   std::vector<Source> partials;
-  for (int host = 0; host < hosts.count(); ++host) {
-    carriers.push_back(hosts.ranks(host)[lane]);
-    partials.push_back(plan.from(carriers[host], host_partial(hosts, host)));
-    plan.send(chunk(first + host), host_partial(hosts, home), {carriers[host]});
+  // Each host starts with its neighbour. If all started with the same one, they would queue at its link.
+  for (int turn = 0; turn < hosts.count(); ++turn) {
+    const int host = wrap(home + turn, hosts.count());
+    carriers.push_back(carrier(host));
+    partials.push_back(plan.from(carrier(turn), host_partial(hosts, turn)));
+    plan.send(chunk(first + host), host_partial(hosts, home), {carrier(host)});
   }
   plan.combine(chunk(first + home), Place::output, std::move(partials));
-  plan.send(chunk(first + home), Place::output, carriers);
-  for (int host = 0; host < hosts.count(); ++host)
-    plan.receive(chunk(first + host), carriers[host], Place::output);
+  plan.send(chunk(first + home), Place::output, std::move(carriers));
+  for (int turn = 0; turn < hosts.count(); ++turn) {
+    const int host = wrap(home - turn, hosts.count());
+    plan.receive(chunk(first + host), carrier(host), Place::output);
+  }
 }
 
 Plan all_reduce(const Shape& shape, const Hosts& hosts) {
