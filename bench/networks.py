@@ -38,7 +38,10 @@ SENDER = "import socket, sys; socket.create_connection((sys.argv[1], 5001)).send
 
 @contextlib.contextmanager
 def hosts(count: int, rate: str) -> Iterator[Any]:
-    with tempfile.TemporaryDirectory() as folder, contextlib.closing(networks.Network(Path(folder))) as network:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        contextlib.closing(networks.Network(Path(folder))) as network,
+    ):
         for host in network.add_hosts(count):
             network.limit_host(host, rate)
         yield network
@@ -47,7 +50,20 @@ def hosts(count: int, rate: str) -> Iterator[Any]:
 def all_reduce_seconds(network: Any, places: list[str], method: str, mebibytes: int) -> float:
     """Out of place, with rank r on places[r]. Every timed call is verified."""
     job = {"WORLD_SIZE": str(len(places)), "MASTER_ADDR": places[0], "LOCKSTEP_TOKEN": secrets.token_hex(16)}
-    flags = ["-b", f"{mebibytes}M", "-e", f"{mebibytes}M", "-n", "2", "-w", "1", "-a", "3", "--method", method]
+    flags = [
+        "-b",
+        f"{mebibytes}M",
+        "-e",
+        f"{mebibytes}M",
+        "-n",
+        "2",
+        "-w",
+        "1",
+        "-a",
+        "3",
+        "--method",
+        method,
+    ]
     ranks = [
         subprocess.Popen(
             [network.enter, host, PERF, *flags],

@@ -101,7 +101,9 @@ class Etcd:
 
         def attempt():
             if self._enter:
-                done = subprocess.run([*self._enter, sys.executable, "-c", POST, url, body], capture_output=True)
+                done = subprocess.run(
+                    [*self._enter, sys.executable, "-c", POST, url, body], capture_output=True
+                )
                 return done.returncode == 0 and json.loads(done.stdout)
             with contextlib.suppress(OSError):
                 opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -116,7 +118,9 @@ class Etcd:
     def leader(self):
         def find():
             reports = {member: self.ask("maintenance/status", member) for member in self.processes}
-            return [m for m, report in reports.items() if report.get("leader") == report["header"]["member_id"]]
+            return [
+                m for m, report in reports.items() if report.get("leader") == report["header"]["member_id"]
+            ]
 
         return until(find, "a leader")[0]
 

@@ -44,9 +44,11 @@ def under(lockstep, launcher, ranks, *command, env=None, start=False, **settings
 
 
 def across(lockstep, network, launcher, slots, *command, env=None, **settings):
-    """Runs a command from the first host, as `slots` ranks on each. An agent that acts as ssh does starts them."""
+    """Runs a command from the first host, as `slots` ranks on each, with a stand-in for ssh."""
     agent = network.folder / "rsh"
-    agent.write_text(f'#!/bin/sh\nhost=$1\nshift\nexec {shlex.quote(str(network.enter))} "$host" sh -c "$*"\n')
+    agent.write_text(
+        f'#!/bin/sh\nhost=$1\nshift\nexec {shlex.quote(str(network.enter))} "$host" sh -c "$*"\n'
+    )
     agent.chmod(0o755)
     hosts = ",".join(f"{host}:{slots}" for host in network.hosts)
     if launcher == "hydra":

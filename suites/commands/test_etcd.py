@@ -53,7 +53,9 @@ def test_a_write_whose_reply_is_lost_takes_effect_once(lockstep, etcd):
 def test_two_jobs_never_meet_and_etcd_learns_nothing(lockstep, etcd):
     tokens = {1: "the first job's token", 10: "the second job's token"}
     url = f"{etcd.url}/team/jobs"
-    ranks = {(v, r): start_rank(lockstep, url, r, v, "hold", token=t) for r in (0, 1) for v, t in tokens.items()}
+    ranks = {
+        (v, r): start_rank(lockstep, url, r, v, "hold", token=t) for r in (0, 1) for v, t in tokens.items()
+    }
     for (value, rank), process in ranks.items():
         assert process.stdout.readline() == f"rank {rank} of 2 on shm: sum {2 * value}\n"
     contents = etcd.contents()
@@ -98,4 +100,6 @@ def test_tls_with_client_certificates(lockstep, start_etcd):
 def test_endpoints_that_are_down_are_passed_over_or_named(lockstep, etcd):
     down = f"127.0.0.1:{free_port()}"
     assert "sum 1" in output_of(start_rank(lockstep, etcd.url.replace("//", f"//{down},"), 0, size=1))
-    assert f"etcd did not answer within 0.3 s ({down}" in output_of(start_rank(lockstep, f"etcd://{down}", 0, TIMEOUT=0.3))
+    assert f"etcd did not answer within 0.3 s ({down}" in output_of(
+        start_rank(lockstep, f"etcd://{down}", 0, TIMEOUT=0.3)
+    )

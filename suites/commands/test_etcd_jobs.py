@@ -61,7 +61,9 @@ def test_the_agent_outlives_its_launcher_and_cleans_up_for_it(lockstep, start_et
         with contextlib.suppress(ProcessLookupError):
             signal.pidfd_send_signal(handle, signal.SIGKILL)
         os.close(handle)
-    (result,) = [line.split("] ")[1] for line in output.read_text().splitlines(keepends=True) if "steps" in line]
+    (result,) = [
+        line.split("] ")[1] for line in output.read_text().splitlines(keepends=True) if "steps" in line
+    ]
     assert result == lockstep(result.split()[1], program=program(lockstep)).stdout
 
 
@@ -81,9 +83,15 @@ def test_a_job_leaves_no_keys_however_its_ranks_end(lockstep, start_etcd):
 
 
 def test_a_store_that_is_wrong_or_down_is_named(lockstep):
-    for url, cause in [("node1:2379", "such as etcd://"), ("etcd://a:0", "not an endpoint"), ("etcd://a?x", "'x'")]:
+    for url, cause in [
+        ("node1:2379", "such as etcd://"),
+        ("etcd://a:0", "not an endpoint"),
+        ("etcd://a?x", "'x'"),
+    ]:
         assert cause in lockstep("run", "--store", url, "--", "true", status=2).stderr
     down = f"127.0.0.1:{free_port()}"
-    said = lockstep("run", "--store", f"etcd://{down}", "--timeout", 0.3, "--", "touch", "ran", status=1).stderr
+    said = lockstep(
+        "run", "--store", f"etcd://{down}", "--timeout", 0.3, "--", "touch", "ran", status=1
+    ).stderr
     assert f"etcd did not answer within 0.3 s ({down}" in said
     assert not (lockstep.folder / "ran").exists()

@@ -6,7 +6,20 @@ import pytest
 from launchers import PROGRAMS, across, need_method, under
 
 CHECK = ("check", "--collective", "all_reduce", "--dtype", "int32", "--budget", 0.1, "--out", "out")
-TRAIN = ("train", "--data", "data", "--model", "resnet20", "--exact", "--batch", 4, "--micro-batch", 1, "--steps", 2)
+TRAIN = (
+    "train",
+    "--data",
+    "data",
+    "--model",
+    "resnet20",
+    "--exact",
+    "--batch",
+    4,
+    "--micro-batch",
+    1,
+    "--steps",
+    2,
+)
 
 
 def checked(lockstep):
@@ -20,7 +33,9 @@ def test_one_host_needs_no_settings_and_gives_one_result(lockstep, launcher):
     assert done.stdout.count("results: ") == 1
 
 
-@pytest.mark.parametrize(("launcher", "method", "other"), [("openmpi", "mpi", "hydra"), ("hydra", "mpich", "openmpi")])
+@pytest.mark.parametrize(
+    ("launcher", "method", "other"), [("openmpi", "mpi", "hydra"), ("hydra", "mpich", "openmpi")]
+)
 def test_an_mpi_needs_its_own_launcher(lockstep, launcher, method, other):
     need_method(lockstep, method)
     under(lockstep, launcher, 2, lockstep.path, *CHECK, "--method", method)
@@ -60,8 +75,13 @@ def test_across_hosts_rank_0_gathers_the_results(lockstep, network):
     settings = {"LOCKSTEP_STORE": "node1", "LOCKSTEP_TOKEN": "secret"}
     across(lockstep, network, "openmpi", 2, lockstep.path, *CHECK, "--method", "tcp", env=settings)
     assert checked(lockstep) == {("tcp", 4, "pass")}
-    assert [(host["host"], host["slots"]) for host in lockstep.records("out", "host")] == [("node1", 2), ("node2", 2)]
+    assert [(host["host"], host["slots"]) for host in lockstep.records("out", "host")] == [
+        ("node1", 2),
+        ("node2", 2),
+    ]
 
-    across(lockstep, network, "hydra", 2, lockstep.path, *TRAIN, "--out", network.private / "out", env=settings)
+    across(
+        lockstep, network, "hydra", 2, lockstep.path, *TRAIN, "--out", network.private / "out", env=settings
+    )
     lockstep(*TRAIN, "--ranks", 1, "--out", "alone")
     assert "on 4 ranks" in lockstep("audit", network.disk("node1") / "out", "--reference", "alone").stdout

@@ -63,7 +63,9 @@ def test_the_store_outlasts_rank_0s_work(lockstep, program):
 @pytest.mark.parametrize("other", [{"job": "8"}, {"STEP_ID": 1}, {"RESTART_COUNT": 1}])
 def test_a_rank_waits_for_its_own_job_and_names_who_is_missing(lockstep, program, other):
     tasks = (slurm_task(0), slurm_task(1, **other))
-    first, second = outputs([lockstep.start(program=program, env={**t, "LOCKSTEP_TIMEOUT": "0.5"}) for t in tasks])
+    first, second = outputs(
+        [lockstep.start(program=program, env={**t, "LOCKSTEP_TIMEOUT": "0.5"}) for t in tasks]
+    )
     assert "rank 1 of the 2 that srun started did not join within 0.5 s" in first
     assert "rank 1 of the 2 that srun started did not find rank 0" in second
 
@@ -139,7 +141,9 @@ def test_across_hosts_it_takes_rank_0s_address_and_a_token(lockstep, network, pr
     network.add_hosts(2)
     assert "set LOCKSTEP_STORE" in across(lockstep, network, launcher, 1, program, status=2).stderr
     settings = {"LOCKSTEP_STORE": "node1", "LOCKSTEP_TOKEN": "secret"}
-    assert said(across(lockstep, network, launcher, 2, program, env=settings).stdout) == world(4, "tcp:hierarchical")
+    assert said(across(lockstep, network, launcher, 2, program, env=settings).stdout) == world(
+        4, "tcp:hierarchical"
+    )
 
 
 @pytest.mark.parametrize("method", ["tcp", "gloo"])
@@ -167,6 +171,8 @@ def test_jobs_that_share_hosts_and_a_token_never_meet(lockstep, network, program
         for job in ("1", "2"):
             task = slurm_task(rank, 3, job, STEP_NUM_NODES=2, STEP_NODELIST="node[1-2,9],other")
             words = (host, *(rename if host == "node1" else ()), program, job)
-            ranks.append(lockstep.start(*words, program=network.enter, env={**task, "LOCKSTEP_TOKEN": "shared"}))
+            ranks.append(
+                lockstep.start(*words, program=network.enter, env={**task, "LOCKSTEP_TOKEN": "shared"})
+            )
     method = "tcp:hierarchical"
     assert said("".join(outputs(ranks))) == sorted(world(3, method, 1) + world(3, method, 2))

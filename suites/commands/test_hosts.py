@@ -41,9 +41,11 @@ def cluster(lockstep):
 
 def test_ranks_fill_the_slots_and_get_their_words_unchanged(lockstep, cluster):
     (lockstep.folder / "hosts").write_text("n[08-09] slots=2\nlocalhost\n")
-    word = "it's $(touch x) `a` \"b\" *; {host}"
+    word = 'it\'s $(touch x) `a` "b" *; {host}'
     script = 'echo "$ON $PWD $NCCL_ALGO $1"; echo "$LOCKSTEP_TOKEN" > token'
-    done = cluster("run", "--hostfile", "hosts", "--", "sh", "-c", script, "sh", word, env={"NCCL_ALGO": "Ring"})
+    done = cluster(
+        "run", "--hostfile", "hosts", "--", "sh", "-c", script, "sh", word, env={"NCCL_ALGO": "Ring"}
+    )
     hosts = ["n08", "n08", "n09", "n09", ""]
     assert sorted(done.stdout.splitlines()) == [
         f"[{rank}] {host} {lockstep.folder} Ring {word}" for rank, host in enumerate(hosts)
@@ -75,9 +77,13 @@ def test_a_failure_names_the_rank_and_its_host(cluster):
 
 
 def test_every_host_that_never_starts_is_named_and_no_rank_runs(lockstep, cluster):
-    said = cluster("run", "--hosts", "a,down,deaf,mute", "--timeout", 1, "--", "touch", "ran", status=1).stderr
+    said = cluster(
+        "run", "--hosts", "a,down,deaf,mute", "--timeout", 1, "--", "touch", "ran", status=1
+    ).stderr
     assert "host down never started: ssh exited with status 255: ssh: connect to host down" in said
-    assert "host deaf never started: ssh exited with status 2: lockstep: nothing came on standard input" in said
+    assert (
+        "host deaf never started: ssh exited with status 2: lockstep: nothing came on standard input" in said
+    )
     assert "host mute never started: no agent answered within 10 s" in said
     assert not (lockstep.folder / "ran").exists()
 

@@ -20,7 +20,17 @@ def results(network):
 def test_four_hosts_of_two_ranks_pass_conformance(network, lockstep):
     network.add_hosts(4)
     flags = ("--method", "shm:hierarchical,tcp", "--dtype", "float32")
-    launch(network, lockstep, "check", *flags, "--budget", 0.3, "--out", network.private / "out", hosts="node[1-4]:2")
+    launch(
+        network,
+        lockstep,
+        "check",
+        *flags,
+        "--budget",
+        0.3,
+        "--out",
+        network.private / "out",
+        hosts="node[1-4]:2",
+    )
     checks = lockstep.records(results(network), "check")
     assert {(check["method"], check["ranks"], check["status"]) for check in checks} == {
         ("shm:hierarchical", 8, "pass"),

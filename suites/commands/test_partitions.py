@@ -9,7 +9,19 @@ from etcd_servers import Etcd, until
 from test_networks import launch, results
 
 STEPS = 60
-TRAINING = ("--model", "lenet", "--data", "data", "--exact", "--batch", 8, "--micro-batch", 2, "--steps", STEPS)
+TRAINING = (
+    "--model",
+    "lenet",
+    "--data",
+    "data",
+    "--exact",
+    "--batch",
+    8,
+    "--micro-batch",
+    2,
+    "--steps",
+    STEPS,
+)
 WEIGHTS = "weights.safetensors"
 
 
@@ -73,14 +85,19 @@ def test_only_the_launchers_side_goes_on(network, lockstep, undisturbed, fault, 
     assert_same_training(lockstep, results(network), undisturbed)
     await_silence(network, lost)
     for host in lost:
-        assert list(spooled(network, host).glob("history-*")) and not (spooled(network, host) / WEIGHTS).exists()
+        assert (
+            list(spooled(network, host).glob("history-*")) and not (spooled(network, host) / WEIGHTS).exists()
+        )
 
 
 @pytest.mark.parametrize(
     ("fault", "left"),
     [
         (lambda network: network.power_off("node1"), ["node2", "node3", "node4"]),
-        (lambda network: network.partition(["node1", "node2"], ["node3", "node4", "node5"]), ["node3", "node4"]),
+        (
+            lambda network: network.partition(["node1", "node2"], ["node3", "node4", "node5"]),
+            ["node3", "node4"],
+        ),
     ],
     ids=["loss of the first host", "partition"],
 )

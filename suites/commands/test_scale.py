@@ -19,7 +19,19 @@ def descriptors_of(pid):
 
 
 def test_128_ranks_start_sum_and_reset_with_1024_descriptors(lockstep):
-    words = ("--ranks", RANKS, "--min-ranks", 1, "--method", "tcp", "--", "sh", "-c", SCRIPT, program(lockstep))
+    words = (
+        "--ranks",
+        RANKS,
+        "--min-ranks",
+        1,
+        "--method",
+        "tcp",
+        "--",
+        "sh",
+        "-c",
+        SCRIPT,
+        program(lockstep),
+    )
     launcher = lockstep.start("run", *words, 10**15, preexec_fn=few_descriptors)
     pids = [int(launcher.stdout.readline().split()[1]) for _ in range(RANKS)]
     assert f"training on {RANKS} ranks" in launcher.stderr.readline()
