@@ -74,6 +74,23 @@ def test_a_host_that_corrupts_and_one_that_never_starts_are_both_named(network, 
     assert findings(lockstep) == {"node2": "corrupt", "node5": "absent"}
 
 
+@pytest.mark.parametrize("fault", ["", "flip_bit:1"])
+@pytest.mark.parametrize("module", ["stand_in.so", "none.so"])
+def test_messages_are_checked_on_the_nccl_double(lockstep, module, fault):
+    double = lockstep.build / "suites" / "double" / "nccl-double.so"
+    if not double.exists():
+        pytest.skip("the double needs the headers of CUDA and NCCL")
+    env = {
+        "LOCKSTEP_CUDA_MODULE": str(lockstep.build / "suites" / "gpu" / module),
+        "LOCKSTEP_NCCL_SHARE_GPU": "1",
+        "LOCKSTEP_DOUBLE_FAULTS": fault,
+    }
+    # The double's ranks meet only within one namespace, so these are two names for this host.
+    flags = ("--hosts", "127.0.0.[1-2]", "--plugin", double, "--out", "out")
+    assert "violation" not in lockstep("links", *flags, *UNTIMED, env=env, status=int(bool(fault))).stderr
+    assert findings(lockstep).get(("127.0.0.1", "127.0.0.2")) == ("corrupt" if fault else None)
+
+
 def test_two_hosts_cannot_tell_which_corrupts(network, lockstep):
     network.add_hosts(2)
     assert "speed was not judged" in links(network, lockstep, fault="node2 flip", status=1).stdout
