@@ -113,7 +113,7 @@ class NativeEngine final : public Engine {
     const Choice choice = chooser_.choose(call);
     if (choice.algorithm != nullptr) {
       executor_.run(*choice.algorithm, call, reducer);
-    } else if (!choice.by_reads || !board_->reads.run(call)) {
+    } else if (!choice.by_reads || !board_->reads.broadcast(call)) {
       board_->collectives.run(call, reducer, choice.by_slices);
     }
   }

@@ -5,7 +5,7 @@
 
 namespace lockstep {
 
-/// Shared memory on which all ranks of one host act in rounds: each writes its own slot, all meet, and each
+/// Shared memory on which all ranks of one host act in rounds: each writes, all meet, and each
 /// reads any slot. Rounds alternate between two slots, so a round needs no closing barrier: a rank that
 /// reaches round r + 1 has finished reading round r.
 class Board {
@@ -19,7 +19,12 @@ class Board {
   [[nodiscard]] int size() const { return size_; }
 
   /// Where this rank writes `bytes` for the coming round. All ranks give the same length.
-  [[nodiscard]] std::byte* own(std::size_t bytes) const { return slot(rank_, round_ + 1) + offset(bytes); }
+  [[nodiscard]] std::byte* own(std::size_t bytes) const { return coming(rank_, bytes); }
+  [[nodiscard]] std::byte* coming(int rank, std::size_t bytes) const {
+    return slot(rank, round_ + 1) + offset(bytes);
+  }
+  /// Which of its two slots each rank has for the coming round.
+  [[nodiscard]] std::size_t coming_side() const { return (round_ + 1) % 2; }
   /// Returns once all ranks have come to this round of the same call.
   void meet() {
     arrive();
@@ -29,7 +34,7 @@ class Board {
   void arrive();
   void await_all();
   /// What a rank wrote for the last round. Valid until the next meet().
-  [[nodiscard]] const std::byte* of(int rank, std::size_t bytes) const {
+  [[nodiscard]] std::byte* of(int rank, std::size_t bytes) const {
     return slot(rank, round_) + offset(bytes);
   }
 

@@ -17,7 +17,7 @@ void for_each_tile(std::size_t bytes, std::size_t tile, const Work& work) {
   } while (offset < bytes);
 }
 
-void copy(std::byte* out, const std::byte* in, std::size_t bytes, Stores stores = Stores::cached) {
+void copy_bytes(std::byte* out, const std::byte* in, std::size_t bytes, Stores stores = Stores::cached) {
   if (stores == Stores::streaming) {
     kernels().copy(out, in, bytes, stores);
   } else if (bytes != 0 && out != in) {
@@ -48,46 +48,80 @@ void BoardCollectives::run(const Call& call, const Reducer* reducer, bool by_sli
   }
 }
 
-void BoardCollectives::reduce(const Reducer& reducer, std::byte* out, const std::byte* own,
-                              std::size_t written, std::size_t offset, std::size_t count, Stores stores) {
+bool BoardCollectives::trades_places(std::size_t written) {
+  if (written <= cache_line) return false;
+  bool& traded = traded_[board_.coming_side()];
+  traded = !traded;
+  return traded;
+}
+
+void BoardCollectives::offer_to_all(const std::byte* in, std::size_t bytes) {
+  // Only in a pair does a slot have one reader.
+  const int flip = size_ == 2 && trades_places(bytes) ? 1 : 0;
+  copy_bytes(board_.coming(board_.rank() ^ flip, bytes), in, bytes);
+  for (int peer = 0; peer < board_.size(); ++peer) operands_[peer].data = board_.coming(peer ^ flip, bytes);
+  operands_[rank_].data = in;
+}
+
+void BoardCollectives::offer_to_each(const std::byte* in, std::size_t block, std::size_t bytes) {
+  const std::size_t written = size_ * bytes;
+  const bool trades = trades_places(written);
   for (std::size_t peer = 0; peer < size_; ++peer) {
-    operands_[peer].data = board_.of(static_cast<int>(peer), written) + offset;
+    if (peer == rank_) continue;
+    std::byte* const here = board_.own(written) + peer * bytes;
+    std::byte* const there = board_.coming(static_cast<int>(peer), written) + rank_ * bytes;
+    copy_bytes(trades ? there : here, in + peer * block, bytes);
+    operands_[peer].data = trades ? here : there;
   }
-  operands_[rank_].data = own;
-  reducer.combine(out, Stage::result, operands_, count, stores);
+  operands_[rank_].data = in + rank_ * block;
 }
 
 void BoardCollectives::all_reduce_whole(const Call& call, const Reducer& reducer) {
   const std::size_t element = size_of(call.type);
   const Stores stores = stores_for(call.count * element);
   for_each_tile(call.count * element, Board::slot_bytes, [&](std::size_t offset, std::size_t bytes) {
-    copy(board_.own(bytes), call.in + offset, bytes);
+    offer_to_all(call.in + offset, bytes);
     board_.meet();
     pass_milestone(Milestone::in_collective);
-    reduce(reducer, call.out + offset, call.in + offset, bytes, 0, bytes / element, stores);
+    reducer.combine(call.out + offset, Stage::result, operands_, bytes / element, stores);
   });
 }
 
+/// Each rank reduces one slice of all slots, and leaves the result where it found the terms.
 void BoardCollectives::all_reduce_by_slices(const Call& call, const Reducer& reducer) {
+  // A piece is still in the first-level cache when it is copied on.
+  constexpr std::size_t piece = 8192;
   constexpr std::size_t slot = Board::slot_bytes;
   const std::size_t element = size_of(call.type);
   const Stores stores = stores_for(call.count * element);
+  const int neighbour = (board_.rank() + 1) % board_.size();
   for_each_tile(call.count * element, slot, [&](std::size_t offset, std::size_t bytes) {
     const std::size_t slice = round_up(ceil_div(bytes, size_), cache_line);
-    const auto start_of = [&](std::size_t rank) { return std::min(bytes, rank * slice); };
-    const std::byte* in = call.in + offset;
-    const std::size_t begin = start_of(rank_);
-    const std::size_t end = start_of(rank_ + 1);
-    copy(board_.own(slot), in, begin);
-    copy(board_.own(slot) + end, in + end, bytes - end);
+    const std::size_t begin = std::min(bytes, rank_ * slice);
+    const std::size_t end = std::min(bytes, begin + slice);
+    const std::byte* const in = call.in + offset;
+    std::byte* const out = call.out + offset;
+    std::byte* const own = board_.own(slot);
+    // This slot is still read after the second round, so the third must not bring peers' data into it.
+    traded_[board_.coming_side()] = true;
+    copy_bytes(own, in, begin);
+    copy_bytes(own + end, in + end, bytes - end);
     board_.meet();
     pass_milestone(Milestone::in_collective);
-    reduce(reducer, board_.own(slot), in + begin, slot, begin, (end - begin) / element, Stores::cached);
-    board_.meet();
-    for (std::size_t peer = 0; peer < size_; ++peer) {
-      copy(call.out + offset + start_of(peer), board_.of(static_cast<int>(peer), slot),
-           start_of(peer + 1) - start_of(peer), stores);
+    for (std::size_t at = begin; at < end; at += piece) {
+      const std::size_t length = std::min(piece, end - at);
+      for (int peer = 0; peer < board_.size(); ++peer) operands_[peer].data = board_.of(peer, slot) + at;
+      operands_[rank_].data = in + at;
+      std::byte* const result = board_.of(neighbour, slot) + at;
+      reducer.combine(result, Stage::result, operands_, length / element);
+      for (int peer = 0; peer < board_.size(); ++peer) {
+        if (peer != board_.rank()) copy_bytes(board_.of(peer, slot) + at, result, length);
+      }
+      copy_bytes(out + at, result, length, stores);
     }
+    board_.meet();
+    copy_bytes(out, own, begin, stores);
+    copy_bytes(out + end, own + end, bytes - end, stores);
   });
 }
 
@@ -96,19 +130,19 @@ void BoardCollectives::broadcast(const Call& call) {
   const bool is_root = call.root == board_.rank();
   // Small tiles let the others read one while the root writes the next.
   for_each_tile(total, Board::slot_bytes / 4, [&](std::size_t offset, std::size_t bytes) {
-    if (is_root) copy(board_.own(bytes), call.in + offset, bytes);
+    if (is_root) copy_bytes(board_.own(bytes), call.in + offset, bytes);
     board_.arrive();
-    if (is_root) copy(call.out + offset, call.in + offset, bytes, stores_for(total));
+    if (is_root) copy_bytes(call.out + offset, call.in + offset, bytes, stores_for(total));
     board_.await_all();
-    if (!is_root) copy(call.out + offset, board_.of(call.root, bytes), bytes, stores_for(total));
+    if (!is_root) copy_bytes(call.out + offset, board_.of(call.root, bytes), bytes, stores_for(total));
   });
 }
 
 void BoardCollectives::all_gather(const Call& call) {
   const std::size_t block = call.count * size_of(call.type);
   for_each_tile(block, Board::slot_bytes, [&](std::size_t offset, std::size_t bytes) {
-    copy(board_.own(bytes), call.in + offset, bytes);
-    collect_blocks(call.out + offset, block, call.in + offset, bytes, 0, bytes);
+    offer_to_all(call.in + offset, bytes);
+    collect_blocks(call.out + offset, block, bytes);
   });
 }
 
@@ -118,27 +152,20 @@ void BoardCollectives::exchange_blocks(const Call& call, const Reducer* reducer)
   const std::size_t block = call.count * element;
   const std::size_t tile = Board::slot_bytes / size_ / cache_line * cache_line;
   for_each_tile(block, tile, [&](std::size_t offset, std::size_t bytes) {
-    const std::size_t written = size_ * bytes;
-    for (std::size_t peer = 0; peer < size_; ++peer) {
-      if (peer != rank_) copy(board_.own(written) + peer * bytes, call.in + peer * block + offset, bytes);
-    }
-    const std::byte* own = call.in + rank_ * block + offset;
-    if (reducer == nullptr)
-      return collect_blocks(call.out + offset, block, own, written, rank_ * bytes, bytes);
+    offer_to_each(call.in + offset, block, bytes);
+    if (reducer == nullptr) return collect_blocks(call.out + offset, block, bytes);
     board_.meet();
-    reduce(*reducer, call.out + offset, own, written, rank_ * bytes, bytes / element, stores_for(block));
+    reducer->combine(call.out + offset, Stage::result, operands_, bytes / element, stores_for(block));
   });
 }
 
-void BoardCollectives::collect_blocks(std::byte* out, std::size_t block, const std::byte* own,
-                                      std::size_t written, std::size_t offset, std::size_t bytes) {
+void BoardCollectives::collect_blocks(std::byte* out, std::size_t block, std::size_t bytes) {
   const Stores stores = stores_for(size_ * block);
   board_.arrive();
-  copy(out + rank_ * block, own, bytes, stores);
+  copy_bytes(out + rank_ * block, operands_[rank_].data, bytes, stores);
   board_.await_all();
   for (std::size_t peer = 0; peer < size_; ++peer) {
-    if (peer != rank_)
-      copy(out + peer * block, board_.of(static_cast<int>(peer), written) + offset, bytes, stores);
+    if (peer != rank_) copy_bytes(out + peer * block, operands_[peer].data, bytes, stores);
   }
 }
 

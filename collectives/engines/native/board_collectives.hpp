@@ -8,6 +8,9 @@ namespace lockstep {
 
 /// The common collectives written straight onto the board, which is what plain "shm" runs. Against a plan
 /// this writes a value once for all its readers, and waits once a round.
+///
+/// Writing a cache line that another core has read is several times slower than writing one that this core
+/// has just read. So where a line has one reader, that reader is the next to write it.
 class BoardCollectives {
  public:
   /// A slot holds a cache line for each.
@@ -27,17 +30,21 @@ class BoardCollectives {
   void broadcast(const Call& call);
   void all_gather(const Call& call);
   void exchange_blocks(const Call& call, const Reducer* reducer);
-  /// Meets, and lays out `bytes` from each rank a block apart, found as reduce() finds them.
-  void collect_blocks(std::byte* out, std::size_t block, const std::byte* own, std::size_t written,
-                      std::size_t offset, std::size_t bytes);
-  /// Reduces what each rank wrote at `offset` of `written` bytes, taking this rank's from `own` instead.
-  void reduce(const Reducer& reducer, std::byte* out, const std::byte* own, std::size_t written,
-              std::size_t offset, std::size_t count, Stores stores);
+
+  /// Both write `bytes` for each peer in the coming round, and point the operands at what this rank will get.
+  void offer_to_all(const std::byte* in, std::size_t bytes);
+  void offer_to_each(const std::byte* in, std::size_t block, std::size_t bytes);
+  /// Whether the coming round's data goes into its reader's slot, as every other round's does.
+  bool trades_places(std::size_t written);
+  /// Meets, and lays the operands out a block apart.
+  void collect_blocks(std::byte* out, std::size_t block, std::size_t bytes);
 
   Board& board_;
   std::size_t rank_;
   std::size_t size_;
   std::vector<Operand> operands_;
+  /// For each side of the board.
+  std::array<bool, 2> traded_{};
 };
 
 }  // namespace lockstep

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "collectives/engines/native/board_collectives.hpp"
-#include "collectives/engines/native/peer_reads.hpp"
 #include "lib/fail.hpp"
 #include "lib/text.hpp"
 
@@ -48,23 +47,18 @@ std::uint64_t larger_buffer(const Call& call, int ranks) {
   return call.count * size_of(call.type) * static_cast<std::size_t>(has_one_block ? 1 : ranks);
 }
 
-bool reads_pay_off(const Call& call, int ranks) {
-  // The board's extra copy serves all readers of a block, so it weighs less as they grow in number.
-  if (!PeerReads::has(call.collective) || (ranks > 4 && call.collective != Collective::all_to_all))
-    return false;
-  // Past the caches, the board's streaming stores beat the kernel's copy.
-  return call.count * size_of(call.type) >= (32 << 10) &&
-         stores_for(larger_buffer(call, ranks)) == Stores::cached;
-}
-
 Choice choose_on_board(const Call& call, int ranks) {
   static const Algorithm& direct = find_algorithm("direct");
   if (!BoardCollectives::has(call.collective)) return {&direct};
-  if (reads_pay_off(call, ranks)) return {.by_reads = true};
+  constexpr std::size_t large = std::size_t{32} << 10;
+  const std::size_t bytes = call.count * size_of(call.type);
+  if (call.collective == Collective::broadcast) {
+    // The board's extra copy serves all readers, and past the caches its streaming stores beat the kernel's.
+    return {.by_reads = ranks <= 4 && bytes >= large && stores_for(bytes) == Stores::cached};
+  }
   // Slices cost a second round, and save each rank from reading all of every input.
-  constexpr std::size_t most_read_whole = std::size_t{16} << 10;
-  const std::size_t further_bytes = static_cast<std::size_t>(ranks - 2) * call.count * size_of(call.type);
-  return {.by_slices = call.collective == Collective::all_reduce && further_bytes > most_read_whole};
+  const std::size_t read_whole = static_cast<std::size_t>(ranks - 1) * bytes;
+  return {.by_slices = call.collective == Collective::all_reduce && read_whole >= large};
 }
 
 }  // namespace
@@ -85,7 +79,7 @@ std::vector<Choice> all_choices(std::string_view method, Collective collective) 
   std::vector<Choice> choices;
   if (method == "shm" && BoardCollectives::has(collective)) choices.emplace_back();
   if (method == "shm" && collective == Collective::all_reduce) choices.push_back({.by_slices = true});
-  if (method == "shm" && PeerReads::has(collective)) choices.push_back({.by_reads = true});
+  if (method == "shm" && collective == Collective::broadcast) choices.push_back({.by_reads = true});
   for (const Algorithm& algorithm : all_algorithms()) choices.push_back({&algorithm});
   return choices;
 }

@@ -5,25 +5,17 @@
 
 namespace lockstep {
 
-/// Collectives that only move data, with one copy where the board makes two: each rank has the kernel read
-/// its peers' private inputs. That costs a system call and a second round, so it pays only for large blocks.
+/// A broadcast with one copy where the board makes two: each rank has the kernel read the root's private
+/// input. That costs a system call and a second round, so it pays only for large messages.
 class PeerReads {
  public:
-  static constexpr bool has(Collective c) {
-    return c == Collective::broadcast || c == Collective::all_gather || c == Collective::all_to_all;
-  }
-
   PeerReads(PeerNetwork& network, Board& board) : network_(network), board_(board) {}
 
-  /// False on all ranks, with the inputs unchanged, if the call must be made another way.
-  bool run(const Call& call);
+  /// False on all ranks if the call must be made another way.
+  bool broadcast(const Call& call);
 
  private:
-  [[nodiscard]] std::uintptr_t word_of(int rank) const;
-  /// Meets, and tells whether every rank's word is other than zero.
-  bool all_post(std::uintptr_t word);
-  bool collect(const Call& call);
-  bool read(int peer, std::size_t offset, std::byte* out, std::size_t bytes);
+  bool read_root(const Call& call);
 
   PeerNetwork& network_;
   Board& board_;

@@ -67,8 +67,9 @@ bool SharedBuffers::agree_on_buffers(const Call& call) {
 }
 
 bool SharedBuffers::all_reduce(const Call& call, const Reducer& reducer) {
-  // Below this, two rounds cost more than a copy.
-  constexpr std::size_t least_bytes = 4096;
+  // Below this the outputs are in their owners' caches, where writing them costs more than the board's
+  // copies.
+  constexpr std::size_t least_bytes = std::size_t{512} << 10;
   // A block is still in the first-level cache when it is copied on.
   constexpr std::size_t block = 8192;
   const std::size_t element = size_of(call.type);

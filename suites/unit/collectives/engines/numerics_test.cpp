@@ -62,7 +62,7 @@ TEST(Compression, RoundsToTheWireTypeAcrossPieces) {
 }
 
 TEST(SharedBuffers, AreZeroedAndReduceInAnyMixWithPrivateMemory) {
-  constexpr std::size_t count = 30'001;
+  constexpr std::size_t count = 140'001;
   for (const World& world : {World{"shm", 1}, World{"shm", 2}, World{"shm", 5}, World{"tcp", 2}}) {
     on_ranks(world, [](Communicator& comm) {
       const auto first = comm.allocate<std::uint32_t>(count + 8);
