@@ -59,8 +59,6 @@ def resume() -> None:
 
 
 def main() -> None:
-    # A forked worker inherits the agent's handler, with which it can outlast SIGTERM by 30 s.
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
     attempt = os.environ["TORCHELASTIC_RESTART_COUNT"]
     connect(attempt)
     if attempt == "0":

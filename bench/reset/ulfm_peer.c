@@ -64,11 +64,12 @@ int main(int argc, char** argv) {
   const int ranks = count_ranks(survivors);
   const long long resumed = now();
 
+  /* It may fail, once the first rank is through it and has gone. */
   MPI_Barrier(survivors);
   fprintf(log, "{\"ranks\": %d, \"noticed\": %lld, \"formed\": %lld, \"synced\": %lld, \"resumed\": %lld}\n",
           ranks, noticed, formed, synced, resumed);
   fclose(log);
   free(state);
-  MPI_Finalize();
+  /* No MPI_Finalize: after a death, that of Open MPI 5.0.11 sometimes never returns. */
   return 0;
 }
