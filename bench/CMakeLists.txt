@@ -33,5 +33,8 @@ if(LOCKSTEP_BUILD_TESTS)
     add_executable(bench_bare_mpi programs/bare_mpi.cpp)
     target_link_libraries(bench_bare_mpi PRIVATE lockstep_bench ${library})
     target_include_directories(bench_bare_mpi SYSTEM PRIVATE $<TARGET_PROPERTY:lockstep_plugin_mpi,INCLUDE_DIRECTORIES>)
+    # reset-against-peers builds it for Open MPI 5. This holds it to our warnings and linters.
+    add_library(ulfm_peer OBJECT reset/ulfm_peer.c)
+    target_include_directories(ulfm_peer SYSTEM PRIVATE $<TARGET_PROPERTY:lockstep_plugin_mpi,INCLUDE_DIRECTORIES>)
   endif()
 endif()

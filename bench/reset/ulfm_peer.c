@@ -7,8 +7,9 @@
 #include <string.h>
 #include <time.h>
 
-/* It needs mpi.h first. */
-#include <mpi-ext.h>
+/* Only the mpi-ext.h of Open MPI 5 has these, and the build checks this file against any MPI. */
+int MPIX_Comm_revoke(MPI_Comm comm);
+int MPIX_Comm_shrink(MPI_Comm comm, MPI_Comm* survivors);
 
 static long long now(void) {
   struct timespec time;

@@ -173,7 +173,7 @@ std::unique_ptr<Communicator> Seat::take_communicator() {
 
 void Seat::stop(Event::Kind how, std::int64_t steps) {
   std::unique_ptr<Communicator> comm = take_communicator();
-  if (comm && recovery_.shrinks && how != Event::Kind::finish) kept_ = std::move(comm);
+  if (comm && recovery_.shrinks && how != Event::Kind::finish) kept_ = std::exchange(comm, nullptr);
   journal_.append({how, worker_, generation_, steps, {}, kept_ ? connected_.number : 0});
   if (kept_) kept_->abort();
   // A vendor may wait for its peers in closing a group that has not failed.

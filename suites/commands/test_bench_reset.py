@@ -29,6 +29,7 @@ def test_each_kill_is_split_into_its_parts_and_repeats_at_most_one_step(lockstep
         assert 0 < reset["detect_ms"] + reset["reform_ms"] + reset["transfer_ms"] <= reset["recovery_ms"]
         assert reset["repeated_steps"] <= 1
     lockstep("report", "out")
+    assert "Recovery from a kill" in (lockstep.folder / "out" / "report.html").read_text()
 
 
 def test_a_survivor_that_lags_gets_the_state(lockstep):

@@ -47,6 +47,13 @@ def test_a_drill_kills_inside_the_collective_and_the_shrink(lockstep, ulfm):
     assert (verdict["recovery"], verdict["kills"]) == ("in_place", 2)
 
 
+@pytest.mark.usefixtures("training_data")
+def test_a_worker_that_has_stopped_leaves_no_peer_stuck_in_a_transfer(lockstep, ulfm):
+    # A peer that is stuck is dropped, and the last fault then finds no rank 1.
+    script = "term:1@1:backward,term:0@6:window,term:1@12"
+    lockstep("drill", *ulfm, "--fault", script, "--rounds", 2, "--out", "out")
+
+
 def test_a_rank_that_never_starts_ends_the_job(lockstep, ulfm):
     script = '[ "$LOCKSTEP_PLUGIN_RANK" = 1 ] && exit 3; exec "$0"'
     words = ("--ranks", 3, "--min-ranks", 1, *ulfm, "--", "sh", "-c", script, program(lockstep))

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstring>
 #include <list>
+#include <optional>
 
 #include "library.hpp"
 #include "session.hpp"
@@ -22,16 +23,21 @@ struct State {
   /// Finished ones, kept so that a steady stream of calls allocates nothing.
   std::list<Transfer> spare;
   std::atomic<bool> failed = false;
+  std::optional<Mover> mover{std::in_place};
 };
 
 State& state_of(const lockstep_group* group) { return *static_cast<State*>(group->state); }
 
-bool this_thread_may_call() {
+bool any_thread_may_call() {
   int level = MPI_THREAD_SINGLE;
-  int is_main = 0;
   MPI_Query_thread(&level);
+  return level == MPI_THREAD_MULTIPLE;
+}
+
+bool this_thread_may_call() {
+  int is_main = 0;
   MPI_Is_thread_main(&is_main);
-  return level == MPI_THREAD_MULTIPLE || is_main != 0;
+  return any_thread_may_call() || is_main != 0;
 }
 
 lockstep_status adopt(MPI_Comm comm, lockstep_group* group) {
@@ -80,6 +86,7 @@ lockstep_status split(lockstep_group* parent, std::int32_t color, const lockstep
 
 void destroy(lockstep_group* group) noexcept {
   State& state = state_of(group);
+  state.mover.reset();
   // MPI cannot cancel a collective, and may still read the counts of one that was abandoned.
   if (!state.begun.empty()) return forgo_finalize();
   // Freeing is collective, so it could wait for a rank that has gone.
@@ -120,7 +127,9 @@ lockstep_status test(lockstep_group* group, void* request, lockstep_error* error
 void give_up(lockstep_group* group) noexcept {
   state_of(group).failed = true;
   forgo_finalize();
-  if (ulfm_is_on() && mpi_is_running() && this_thread_may_call()) ulfm()->revoke(state_of(group).comm);
+  if (!ulfm_is_on() || !mpi_is_running() || !this_thread_may_call()) return;
+  ulfm()->revoke(state_of(group).comm);
+  if (any_thread_may_call()) state_of(group).mover->start();
 }
 
 /// On a revoked communicator they end soon, most of them with an error.
@@ -138,6 +147,7 @@ lockstep_status shrink(lockstep_group* failed, const std::int32_t* /*survivors*/
   if (!ulfm_is_on())
     return report(error, LOCKSTEP_UNSUPPORTED, "to survive a death, it needs `mpirun --with-ft ulfm`");
   State& state = state_of(failed);
+  const auto held = state.mover->hold();
   ulfm()->revoke(state.comm);
   drop_begun(state, setup->timeout);
   MPI_Comm comm = MPI_COMM_NULL;

@@ -2,10 +2,12 @@
 
 #include <dlfcn.h>
 
+#include <chrono>
 #include <cstdlib>
 #include <string_view>
 
 #include "library.hpp"
+#include "session.hpp"
 
 namespace lockstep::plugins::mpi {
 
@@ -24,6 +26,15 @@ bool ulfm_is_on() {
   const char* setting = std::getenv("OMPI_MCA_mpi_ft_enable");
   const std::string_view value = setting != nullptr ? setting : "";
   return ulfm() != nullptr && (value == "1" || value == "true");
+}
+
+void Mover::start() {
+  thread_ = std::jthread([this](const std::stop_token& stop) {
+    for (int found = 0; !stop.stop_requested(); std::this_thread::sleep_for(std::chrono::milliseconds(1))) {
+      const std::scoped_lock lock(mutex_);
+      if (mpi_is_running()) MPI_Iprobe(0, 0, MPI_COMM_SELF, &found, MPI_STATUS_IGNORE);
+    }
+  });
 }
 
 }  // namespace lockstep::plugins::mpi

@@ -21,7 +21,9 @@ _MARKS = {
 
 def drill_charts(runs: list[Run], palette: Palette) -> list[Chart]:
     drilled = list(
-        dict.fromkeys((index, name(r, "method")) for index, run in enumerate(runs) for r in run.of_kind("drill"))
+        dict.fromkeys(
+            (index, name(r, "method")) for index, run in enumerate(runs) for r in run.of_kind("drill")
+        )
     )
     charts, times = [], Plot("Recovery in drills", "Round", "From the signal to the next step (ms)")
     medians = []
@@ -81,10 +83,12 @@ def _draw_round(
     steps = positive(drill, "steps") or 1
 
     def at(record: Record) -> float:
-        return place + 0.04 + 0.92 * min(1, max(0, (number(record, "step") or 0) / steps))
+        step = number(record, "struck_step") or number(record, "step") or 0
+        return place + 0.04 + 0.92 * min(1, max(0, step / steps))
 
     levels = [(place + 0.04, number(drill, "ranks") or 0)]
-    levels += [(at(reset), number(reset, "ranks_after") or 0) for reset in resets]
+    for reset in resets:
+        levels.append((max(at(reset), levels[-1][0]), number(reset, "ranks_after") or 0))
     xs, ys = zip(*levels, (place + 0.96, levels[-1][1]), strict=True)
     plot.line("ranks", Pen(pen.colour), xs, ys, drawstyle="steps-post")
     plot.axes.axvline(place + 1, color="#e6e9ec", linewidth=0.8)

@@ -7,6 +7,7 @@ import statistics
 from lockstep.report.plot import GREY, NO_LINE, Chart, Palette, Pen, Plot, thinned
 from lockstep.results.fields import Record, name, number, positive
 from lockstep.results.run import Run, Step
+from lockstep.text import figure
 
 _MOST_CHARTS = 4
 _MOST_CURVES = 16
@@ -96,20 +97,38 @@ def accumulation_charts(runs: list[Run], palette: Palette) -> list[Chart]:
 
 def recovery_charts(runs: list[Run], palette: Palette) -> list[Chart]:
     jobs: dict[tuple[int, str], list[Record]] = {}
+    timed: dict[tuple[str, str], list[float]] = {}
     for index, run in enumerate(runs):
         for reset in run.of_kind("reset"):
-            if "round" not in reset:  # a drill's, which has charts of its own
-                jobs.setdefault((index, name(reset, "method")), []).append(reset)
-    charts = []
+            method = name(reset, "method")
+            if "state_bytes" in reset:  # a benchmark's, which is a job of its own
+                if time := positive(reset, "recovery_ms"):
+                    timed.setdefault((method, _label(method, run, runs)), []).append(time)
+            elif "round" not in reset:  # a drill's has charts of its own
+                jobs.setdefault((index, method), []).append(reset)
+    charts = [_kills(timed, palette)] if timed else []
     for (index, method), resets in list(jobs.items())[:_MOST_CHARTS]:
         run = runs[index]
         where = f": {_label(method, run, runs)}" if method else f": {run.label}"
         steps = [step for (its, _), found in run.steps.items() if method in ("", its) for step in found]
         pen = palette.pen(method) if method else Pen(GREY)
-        if "state_bytes" not in resets[0]:  # a benchmark's are each a job of their own
-            charts.append(_timeline(f"Ranks over the run{where}", pen, resets, steps))
-        charts.append(_phases(f"Recovery time{where}", resets))
+        charts += [
+            _timeline(f"Ranks over the run{where}", pen, resets, steps),
+            _phases(f"Recovery time{where}", resets),
+        ]
     return charts
+
+
+def _kills(timed: dict[tuple[str, str], list[float]], palette: Palette) -> Chart:
+    plot = Plot("Recovery from a kill", "Launch", "From SIGKILL to the next allreduce (ms)")
+    medians = []
+    for (method, label), times in list(timed.items())[:_MOST_CURVES]:
+        xs, ys = zip(*thinned(list(enumerate(times, 1)), _MOST_POINTS), strict=True)
+        plot.line(label, palette.pen(method), xs, ys)
+        medians.append(f"{label} {figure(statistics.median(times))} ms")
+    plot.logarithmic_y()
+    plot.whole_numbers_on(plot.axes.xaxis)
+    return plot.finish(f"Medians: {', '.join(medians)}.")
 
 
 def _timeline(title: str, pen: Pen, resets: list[Record], steps: list[Step]) -> Chart:

@@ -53,7 +53,9 @@ void Logbook::note_generation(std::int64_t generation, Clock::time_point time) {
 
 void Logbook::note_step(const Whereabouts& where, Clock::time_point time) {
   if (where.generation <= std::max(stepping_.generation, lost_in_)) return;
-  if (upset_) outages_.push_back({where.step, stepping_.ranks, where.ranks, time - *upset_});
+  if (upset_)
+    outages_.push_back({where.step, stepping_.ranks, where.ranks, time - *upset_,
+                        strikes_.empty() ? 0 : strikes_.back().step});
   upset_.reset();
   stepping_ = where;
   wake_sleepers();

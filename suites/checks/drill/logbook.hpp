@@ -23,6 +23,8 @@ struct Outage {
   int ranks_before = 0;
   int ranks_after = 0;
   Seconds time{0};
+  /// The step of the last fault before it, which is the later one if the job went back to a commit.
+  std::int64_t struck_step = 0;
 };
 
 class Logbook {

@@ -85,6 +85,7 @@ std::vector<Record> records_of(const Round& round) {
   for (const Outage& outage : round.logbook.outages()) {
     Record& record = add("reset").set("step", outage.step).set("recovery_ms", 1000 * outage.time.count());
     record.set("ranks_before", outage.ranks_before).set("ranks_after", outage.ranks_after);
+    if (outage.struck_step > outage.step) record.set("struck_step", outage.struck_step);
   }
   const Verdict& verdict = round.verdict;
   Record& record = add("drill").set("name", round.scenario).set("status", name_of(verdict.status));
