@@ -55,6 +55,7 @@ Outcome run_job(const Job& given) {
     if (auto ending = launch::discover_first_hosts(job)) return *ending;
   } else if (!job.cluster->needs_agents(job.ranks)) {
     job.cluster->hosts.clear();
+    job.cluster->invite = nullptr;
   }
   launch::allow_descriptors(job.ranks);
 

@@ -21,6 +21,9 @@ foreach(file ${files})
                        ENVIRONMENT LOCKSTEP_BUILD=${PROJECT_BINARY_DIR})
 endforeach()
 
+# These mostly wait for timeouts.
+set_tests_properties(commands.hosts commands.partitions PROPERTIES PROCESSORS 1)
+
 add_executable(engine_rank engine_rank.cpp)
 target_link_libraries(engine_rank PRIVATE lockstep_collectives)
 set_target_properties(engine_rank PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

@@ -6,31 +6,22 @@ import pytest
 from launchers import PROGRAMS, across, need_method, under
 
 CHECK = ("check", "--collective", "all_reduce", "--dtype", "int32", "--budget", 0.1, "--out", "out")
-TRAIN = (
-    "train",
-    "--data",
-    "data",
-    "--model",
-    "resnet20",
-    "--exact",
-    "--batch",
-    4,
-    "--micro-batch",
-    1,
-    "--steps",
-    2,
-)
+TRAIN = ("train", "--data", "data", "--model", "resnet20", "--exact", "--batch", 4, "--micro-batch", 1)
+TRAIN += ("--steps", 2)
 
 
 def checked(lockstep):
-    return {(check["method"], check["ranks"], check["status"]) for check in lockstep.records("out", "check")}
+    checks = lockstep.records("out", "check")
+    return {
+        (check["method"], check["ranks"], check["status"]) for check in checks if check["status"] != "skip"
+    }
 
 
 @pytest.mark.parametrize("launcher", PROGRAMS)
 def test_one_host_needs_no_settings_and_gives_one_result(lockstep, launcher):
     done = under(lockstep, launcher, 3, lockstep.path, *CHECK, "--method", "shm,tcp")
     assert checked(lockstep) == {("shm", 3, "pass"), ("tcp", 3, "pass")}
-    assert done.stdout.count("results: ") == 1
+    assert done.stdout.count("Results are in") == 1
 
 
 @pytest.mark.parametrize(
@@ -70,18 +61,25 @@ def test_contradictions_are_refused(lockstep, words, cause):
 
 
 @pytest.mark.usefixtures("training_data")
+def test_training_may_be_elastic(lockstep):
+    under(lockstep, "hydra", 2, lockstep.path, *TRAIN, "--min-ranks", 1, "--out", "out")
+    assert [record["ranks"] for record in lockstep.records("out", "training")] == [2]
+
+
+@pytest.mark.usefixtures("training_data")
 def test_across_hosts_rank_0_gathers_the_results(lockstep, network):
     network.add_hosts(2)
     settings = {"LOCKSTEP_STORE": "node1", "LOCKSTEP_TOKEN": "secret"}
     across(lockstep, network, "openmpi", 2, lockstep.path, *CHECK, "--method", "tcp", env=settings)
     assert checked(lockstep) == {("tcp", 4, "pass")}
-    assert [(host["host"], host["slots"]) for host in lockstep.records("out", "host")] == [
-        ("node1", 2),
-        ("node2", 2),
-    ]
+    assert {host["host"]: host["slots"] for host in lockstep.records("out", "host")} == {
+        "node1": 2,
+        "node2": 2,
+    }
+    assert not lockstep.records("out", "host_difference")
+    assert "secret" not in (lockstep.folder / "out" / "results.jsonl").read_text()
 
-    across(
-        lockstep, network, "hydra", 2, lockstep.path, *TRAIN, "--out", network.private / "out", env=settings
-    )
+    elastic = ("--min-ranks", 1, "--out", network.private / "out")
+    across(lockstep, network, "hydra", 2, lockstep.path, *TRAIN, *elastic, env=settings)
     lockstep(*TRAIN, "--ranks", 1, "--out", "alone")
     assert "on 4 ranks" in lockstep("audit", network.disk("node1") / "out", "--reference", "alone").stdout

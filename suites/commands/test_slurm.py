@@ -92,7 +92,7 @@ def test_ranks_follow_the_allocation_in_steps_of_their_own(slurm):
     assert sorted(done.stdout.splitlines()) == ["[0] node1 node1", "[1] node1 node1", "[2] node2 node2"]
 
 
-def test_a_program_forms_one_world_under_srun(lockstep, slurm):
+def test_a_program_and_a_command_form_one_world_under_srun(lockstep, slurm):
     cluster, program = slurm(2), lockstep.build / "test-bin" / "foreign_rank"
 
     def world(nodes, ranks, **settings):
@@ -103,6 +103,10 @@ def test_a_program_forms_one_world_under_srun(lockstep, slurm):
     assert "set LOCKSTEP_TOKEN" in world(2, 4, status=2)
     across = world(2, 4, env={"LOCKSTEP_TOKEN": "secret"})
     assert across == [f"rank {rank} of 4 on tcp:hierarchical: sum 4" for rank in range(4)]
+
+    bench = ("lockstep", "bench", "all_reduce", "-b", 8, "-e", 8, "-n", 3, "-N", 1, "--out", "out")
+    cluster("srun", "--nodes=2", "--ntasks=4", *bench, env={"LOCKSTEP_TOKEN": "secret"})
+    assert {(t["method"], t["ranks"]) for t in lockstep.records("out", "timing")} == {("shm:hierarchical", 4)}
 
 
 def test_the_example_script_names_the_bad_nodes_and_qualifies_the_rest(

@@ -33,7 +33,7 @@ void forget_outer_launcher() {
       return std::ranges::any_of(prefixes, [&](std::string_view start) { return text.starts_with(start); });
     };
     const bool is_setting = starts({"OMPI_MCA_", "OMPI_ALLOW_", "PRTE_MCA_"});
-    if (starts({"OMPI_MCA_orte_", "OMPI_MCA_ess", "OMPI_MCA_pmix="}) ||
+    if (starts({"OMPI_MCA_orte_", "OMPI_MCA_ess", "OMPI_MCA_pmix=", "OMPI_MCA_plm=", "OMPI_MCA_routed="}) ||
         (!is_setting && starts({"OMPI_", "PRTE_", "PMIX_", "PMI_", "MPI_LOCAL", "HYDI_"}))) {
       names.emplace_back(text.substr(0, text.find('=')));
     }
