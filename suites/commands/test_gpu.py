@@ -134,7 +134,8 @@ def test_mpi_takes_device_buffers_only_if_it_says_so(lockstep):
         "--budget",
         0.1,
     )
-    assert "skipped" not in lockstep("check", "--method", "mpi", *narrow, env=aware).stdout
+    lockstep("check", "--method", "mpi", *narrow, env={**aware, "LOCKSTEP_DOUBLE_TRACE": "trace"})
+    assert "host_view" in (lockstep.folder / "trace").read_text()
 
 
 def test_a_reset_sends_state_from_gpu_to_gpu(lockstep):

@@ -275,6 +275,14 @@ def test_a_reset_shrinks_or_else_starts_afresh(double, settings, shrinks, inits)
     assert inits in (None, events["init"])
 
 
+def test_a_communicator_that_is_still_launching_is_aborted_and_not_revoked(double):
+    output, events = double.play(
+        "elastic", 3, flags=["--min-ranks", 2, "--timeout", 3], faults="stall_launch:0:2"
+    )
+    assert output.count("6 steps") == 3
+    assert events["init"] >= 6
+
+
 @pytest.mark.parametrize(("env", "transport"), [({}, "P2P"), (SOCKETS, "NET/Socket")])
 def test_results_show_what_nccl_used(lockstep, double, env, transport):
     (lockstep.folder / "site.toml").write_text('[transport]\nnccl-double = "P2P"\n')

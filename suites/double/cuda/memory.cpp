@@ -78,4 +78,9 @@ Location locate(const void* pointer, std::size_t bytes) {
 
 }  // namespace lockstep::doubles
 
-void* lockstep_double_host_view(const void* pointer) { return lockstep::doubles::locate(pointer, 0).view; }
+void* lockstep_double_host_view(const void* pointer) {
+  const auto location = lockstep::doubles::locate(pointer, 0);
+  if (location.view != pointer)
+    lockstep::doubles::trace("host_view of device " + std::to_string(location.device));
+  return location.view;
+}
