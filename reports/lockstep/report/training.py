@@ -120,7 +120,7 @@ def recovery_charts(runs: list[Run], palette: Palette) -> list[Chart]:
 
 
 def _kills(timed: dict[tuple[str, str], list[float]], palette: Palette) -> Chart:
-    plot = Plot("Recovery from a kill", "Launch", "From SIGKILL to the next allreduce (ms)")
+    plot = Plot("Recovery from a kill", "Launch", "To the next allreduce (ms)")
     medians = []
     for (method, label), times in list(timed.items())[:_MOST_CURVES]:
         xs, ys = zip(*thinned(list(enumerate(times, 1)), _MOST_POINTS), strict=True)
