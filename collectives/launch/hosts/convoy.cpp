@@ -24,21 +24,28 @@ constexpr const char* convoy_end = "convoy/end";
 std::string convoy_key(std::string_view what, int rank) { return fmt::format("convoy/{}/{}", what, rank); }
 std::string call_key(int rank, int number) { return fmt::format("convoy/call/{}/{}", rank, number); }
 
-/// A vendor's launcher that we start would take itself for a part of the outer one. Tuning stays.
+/// Whether a launcher set it to describe its own job. What users set for tuning is not.
+bool is_launchers_own(std::string_view entry) {
+  const auto starts = [&](std::initializer_list<std::string_view> prefixes) {
+    return std::ranges::any_of(prefixes, [&](std::string_view prefix) { return entry.starts_with(prefix); });
+  };
+  if (!entry.starts_with("OMPI_MCA_")) {
+    return starts({"OMPI_", "PRTE_", "PMIX_", "PMI_", "MPI_LOCAL", "HYDI_"}) &&
+           !starts({"OMPI_ALLOW_", "PRTE_MCA_"});
+  }
+  entry.remove_prefix(std::string_view("OMPI_MCA_").size());
+  return starts({"orte_", "ess", "pmix=", "plm=", "routed=", "rmaps_", "hwloc_base_", "mpi_oversubscribe=",
+                 "initial_wdir=", "num_procs=", "cpu_type=", "shmem_RUNTIME_", "PREFIXES="});
+}
+
+/// A vendor's launcher that we start would take itself for a part of the outer one.
 void forget_outer_launcher() {
   std::vector<std::string> names;
   for (char** entry = environ; *entry != nullptr; ++entry) {
-    const std::string_view text = *entry;
-    const auto starts = [&](std::initializer_list<std::string_view> prefixes) {
-      return std::ranges::any_of(prefixes, [&](std::string_view start) { return text.starts_with(start); });
-    };
-    const bool is_setting = starts({"OMPI_MCA_", "OMPI_ALLOW_", "PRTE_MCA_"});
-    if (starts({"OMPI_MCA_orte_", "OMPI_MCA_ess", "OMPI_MCA_pmix=", "OMPI_MCA_plm=", "OMPI_MCA_routed="}) ||
-        (!is_setting && starts({"OMPI_", "PRTE_", "PMIX_", "PMI_", "MPI_LOCAL", "HYDI_"}))) {
+    if (const std::string_view text = *entry; is_launchers_own(text))
       names.emplace_back(text.substr(0, text.find('=')));
-    }
   }
-  for (const std::string& name : names) unsetenv(name.c_str());  // NOLINT(concurrency-mt-unsafe)
+  for (const std::string& name : names) unsetenv(name.c_str());
 }
 
 /// The launcher may have bound each process to one core. Where a cgroup forbids more, we keep what we have.
@@ -114,15 +121,23 @@ class Lead {
 
 /// Empty at the end. A rank 0 that is silent for the timeout fails the wait.
 std::string await_call(Store& store, const std::string& key) {
-  try {
-    while (true) {
-      if (const auto call = store.wait(key, Seconds(10))) return *call;
-    }
-  } catch (const Error& error) {
-    // Rank 0's own ending says why, and is the one that the launcher should report.
-    if (error.code() != ErrorCode::peer_lost) throw;
-    return {};
+  while (true) {
+    if (const auto call = store.wait(key, Seconds(10))) return *call;
   }
+}
+
+void introduce_self(Store& store, int rank) {
+  const std::vector<int> cpus = allowed_cpus();
+  Record member = Record().set("name", host_name()).set("identity", host_identity());
+  member.set("cpus", std::vector<std::int64_t>(cpus.begin(), cpus.end()));
+  store.set(convoy_key("member", rank), member.json());
+}
+
+/// Whether this process is the first of its host.
+bool take_part(Store& store, int rank, Seconds timeout) {
+  const Record part = await_convoy_record(store, convoy_key("part", rank), 0, timeout);
+  if (part.has("cpus")) take_host_cpus(part.integers("cpus"));
+  return part.has("cpus");
 }
 
 void stand_by(const detail::Rendezvous& met, int rank) {
@@ -141,6 +156,17 @@ void stand_by(const detail::Rendezvous& met, int rank) {
   }
 }
 
+void follow_lead(const detail::Rendezvous& met, int rank, Seconds timeout) {
+  try {
+    introduce_self(*met.store, rank);
+    if (take_part(*met.store, rank, timeout)) return stand_by(met, rank);
+    await_call(*met.store, convoy_end);
+  } catch (const Error& error) {
+    // Rank 0's own ending says why, and is the one that the launcher should report.
+    if (error.code() != ErrorCode::peer_lost) throw;
+  }
+}
+
 }  // namespace
 
 std::optional<Cluster> form_convoy(const detail::ForeignLaunch& launch, Options& options) {
@@ -151,27 +177,17 @@ std::optional<Cluster> form_convoy(const detail::ForeignLaunch& launch, Options&
   const Seconds timeout = std::max(own.timeout.value_or(default_timeout), least_time_to_gather);
   own.timeout = timeout;
   const detail::Rendezvous met = detail::meet_under(launch, own);
-  const std::vector<int> cpus = allowed_cpus();
-  Record member = Record().set("name", host_name()).set("identity", host_identity());
-  member.set("cpus", std::vector<std::int64_t>(cpus.begin(), cpus.end()));
-  met.store->set(convoy_key("member", launch.rank), member.json());
-
-  std::optional<Cluster> cluster;
-  if (launch.rank == 0) {
-    static Lead lead(met);
-    cluster = {.hosts = lead.deal(launch.size, timeout), .outer = launch};
-    cluster->invite = [](const std::string& host, const std::string& text) { lead.invite(host, text); };
-    if (own.address.empty() && cluster->hosts.size() > 1) options.address = met.address;
+  if (launch.rank != 0) {
+    follow_lead(met, launch.rank, timeout);
+    return std::nullopt;
   }
-  const Record part = await_convoy_record(*met.store, convoy_key("part", launch.rank), 0, timeout);
-  if (part.has("cpus")) take_host_cpus(part.integers("cpus"));
-  if (launch.rank == 0) return cluster;
-  if (part.has("cpus")) {
-    stand_by(met, launch.rank);
-  } else {
-    await_call(*met.store, convoy_end);
-  }
-  return std::nullopt;
+  static Lead lead(met);
+  introduce_self(*met.store, 0);
+  Cluster cluster{.hosts = lead.deal(launch.size, timeout), .outer = launch};
+  cluster.invite = [](const std::string& host, const std::string& text) { lead.invite(host, text); };
+  take_part(*met.store, 0, timeout);
+  if (own.address.empty() && cluster.hosts.size() > 1) options.address = met.address;
+  return cluster;
 }
 
 }  // namespace lockstep::launch
