@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "lib/counted.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/machine.hpp"
 #include "lib/text.hpp"
@@ -36,8 +37,8 @@ void refuse_unless_it_fits(const Sweep& sweep, int local_ranks) {
       2.0 * static_cast<double>(largest) * static_cast<double>(sweep.mode.group) * local_ranks;
   const std::uint64_t available = available_memory();
   if (needed > static_cast<double>(available)) {
-    refuse("a size of {} does not fit in memory: {} rank(s) need {:.4g} GiB, and {} is available; lower -e",
-           format_size(largest), local_ranks, needed / 0x1p30, format_size(available));
+    refuse("a size of {} does not fit in memory: {} would take {:.4g} GiB, and {} is available; lower -e",
+           format_size(largest), counted(local_ranks, "rank"), needed / 0x1p30, format_size(available));
   }
 }
 
@@ -165,7 +166,8 @@ std::vector<Point> Sweep::points(int ranks) const {
 
 void Sweep::validate(int ranks, int local_ranks) const {
   if (root >= ranks)
-    refuse("the root {} is not among the {} rank(s); choose from 0 to {}, or all", root, ranks, ranks - 1);
+    refuse("the root {} is not among the {}; choose from 0 to {}, or all", root, counted(ranks, "rank"),
+           ranks - 1);
   if (rows(ranks).empty()) {
     refuse("the op '{}' takes integers, not {}", name_of(ops.front()), name_of(types.front()));
   }

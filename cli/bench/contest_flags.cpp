@@ -1,6 +1,7 @@
 #include "cli/bench/contest_flags.hpp"
 
 #include "cli/support/host_survey.hpp"
+#include "lib/counted.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/machine.hpp"
 #include "lib/text.hpp"
@@ -79,10 +80,10 @@ void ContestFlags::announce(RunFolder& run, Progress& progress) {
   const bool crowded = contest.ranks > usable_cores();
   const std::string where =
       default_cluster().needs_agents(contest.ranks)
-          ? fmt::format("{} host(s)", default_cluster().hosts.size())
-          : fmt::format("{} core(s), {}", usable_cores(), crowded ? "OVERSUBSCRIBED" : pinning);
-  progress.print(
-      fmt::format("{} rank(s) on {}; the median of {} launch(es)", contest.ranks, where, contest.launches));
+          ? counted(default_cluster().hosts.size(), "host")
+          : fmt::format("{}, {}", counted(usable_cores(), "core"), crowded ? "OVERSUBSCRIBED" : pinning);
+  progress.print(fmt::format("{} on {}; the median of {}", counted(contest.ranks, "rank"), where,
+                             counted(contest.launches, "launch")));
   contest.on_progress = [&progress](const std::string& text) { progress.show(text); };
 }
 

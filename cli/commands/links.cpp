@@ -4,6 +4,7 @@
 #include "cli/support/host_survey.hpp"
 #include "cli/support/rejected_hosts.hpp"
 #include "lib/aligned_memory.hpp"
+#include "lib/counted.hpp"
 #include "lib/fail.hpp"
 #include "lib/text.hpp"
 
@@ -80,8 +81,8 @@ Status conclude_links(const links::Result& result, const std::string& method, Ru
     progress.print(fmt::format("PASS: {} hosts on {}", result.nodes.size(), method));
     return run.finish(Status::ok);
   }
-  progress.print(fmt::format("FAIL: {} rejected host(s), {} bad link(s)", rejected.size(),
-                             result.faults.size() - rejected.size()));
+  progress.print(fmt::format("FAIL: {}, {}", counted(rejected.size(), "rejected host"),
+                             counted(result.faults.size() - rejected.size(), "bad link")));
   return run.finish(Status::failed);
 }
 

@@ -8,6 +8,7 @@
 #include "cli/commands/commands.hpp"
 #include "cli/support/common_flags.hpp"
 #include "cli/support/host_survey.hpp"
+#include "lib/counted.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/machine.hpp"
 #include "lib/os/replace_file.hpp"
@@ -83,9 +84,9 @@ Status tune_command(const Arguments& arguments) {
   require_hosts(run, given.common);
   Progress progress;
   contest.on_progress = [&progress](const std::string& text) { progress.show(text); };
-  progress.print(fmt::format(
-      "{} ranks on {} core(s). Each line has the gain over the built-in choice, and the switch points.",
-      contest.ranks, usable_cores()));
+  progress.print(
+      fmt::format("{} ranks on {}. Each line has the gain over the built-in choice, and the switch points.",
+                  contest.ranks, counted(usable_cores(), "core")));
   TuningTable table;
   for (const std::string& method : given.common.methods) {
     contest.contenders = {{.name = method, .options = given.common.options_for({.name = method})}};

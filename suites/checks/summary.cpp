@@ -2,15 +2,12 @@
 
 #include <fmt/core.h>
 
+#include "lib/counted.hpp"
 #include "lib/text.hpp"
 #include "suites/checks/check.hpp"
 
 namespace lockstep::checks {
 namespace {
-
-std::string counted(std::size_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
 
 std::string headline(const CheckResult& result, bool strict) {
   std::string verdict = result.passed(strict) ? "pass" : "FAIL";

@@ -41,7 +41,7 @@ def test_ranks_get_the_cpus_of_all_the_bound_processes(lockstep):
     bind = ("sh", "-c", f'exec taskset -c $((PMI_RANK ? {cpus[1]} : {cpus[0]})) "$@"', "sh")
     flags = ("-b", 8, "-e", 8, "-n", 3, "-N", 1)
     done = under(lockstep, "hydra", 2, *bind, lockstep.path, "bench", "all_reduce", *flags)
-    assert "2 rank(s) on 2 core(s), pinned" in done.stdout
+    assert "2 ranks on 2 cores, pinned" in done.stdout
 
 
 @pytest.mark.parametrize(

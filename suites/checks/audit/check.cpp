@@ -15,9 +15,4 @@ Verdict Findings::or_else(Status status, std::string message) const {
           .tensor = found->tensor};
 }
 
-std::string counted(std::int64_t count, std::string_view noun) {
-  if (count == 1) return fmt::format("1 {}", noun);
-  return fmt::format("{} {}{}", count, noun, noun.ends_with('s') ? "es" : "s");
-}
-
 }  // namespace lockstep::audit

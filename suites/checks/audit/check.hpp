@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "lib/counted.hpp"
 #include "suites/checks/audit/audit.hpp"
 #include "suites/checks/audit/moment.hpp"
 
@@ -55,8 +56,5 @@ std::unique_ptr<Check> make_windows_check();
 std::unique_ptr<Check> make_schedule_check();
 std::unique_ptr<Check> make_resets_check();
 std::unique_ptr<Check> make_reference_check(const Settings& settings);
-
-/// "1 step", "2 steps".
-std::string counted(std::int64_t count, std::string_view noun);
 
 }  // namespace lockstep::audit

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "lib/counted.hpp"
 #include "lib/fail.hpp"
 #include "lib/text.hpp"
 #include "suites/checks/audit/check.hpp"
@@ -9,7 +10,6 @@
 namespace lockstep::drill {
 namespace {
 
-using audit::counted;
 using audit::Status;
 using audit::Verdict;
 

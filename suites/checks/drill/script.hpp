@@ -52,9 +52,6 @@ struct Fault {
   /// The job must go on without the victims.
   [[nodiscard]] bool is_loss() const { return action != Action::stall && action != Action::join; }
   [[nodiscard]] bool is_in_reset() const { return phase >= Phase::abort; }
-  [[nodiscard]] bool is_in_collective() const {
-    return phase == Phase::collective || phase == Phase::last_collective;
-  }
   [[nodiscard]] bool awaits_newcomer() const {
     return action == Action::join || (phase == Phase::transfer && step > 0);
   }
