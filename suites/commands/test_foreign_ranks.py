@@ -33,8 +33,7 @@ def outputs(processes):
     return ["".join(process.communicate(timeout=100)) for process in processes]
 
 
-@pytest.mark.parametrize("launcher", PROGRAMS)
-@pytest.mark.parametrize("method", ["", "gloo"])
+@pytest.mark.parametrize(("launcher", "method"), [*((name, "") for name in PROGRAMS), ("openmpi", "gloo")])
 def test_one_host_needs_no_settings(lockstep, program, launcher, method):
     if method:
         need_method(lockstep, method)

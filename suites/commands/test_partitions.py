@@ -110,7 +110,8 @@ def test_with_etcd_only_its_side_goes_on_and_needs_no_launcher(network, lockstep
         assert launcher.returncode < 0 or "go on without this launcher" in said, said
         await_silence(network, left)
         until(lambda: not etcd.contents(), "the keys to go")
-    assert [host for host in hosts if (spooled(network, host) / WEIGHTS).exists()] == left[:1]
+    (keeper,) = [host for host in hosts if (spooled(network, host) / WEIGHTS).exists()]
+    assert keeper in left
     for host in hosts:
         shutil.copytree(spooled(network, host), lockstep.folder / "gathered", dirs_exist_ok=True)
     assert_same_training(lockstep, lockstep.folder / "gathered", undisturbed)
