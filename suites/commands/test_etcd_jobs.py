@@ -18,12 +18,29 @@ def start_etcd(tmp_path):
         yield lambda **settings: stack.enter_context(contextlib.closing(Etcd(tmp_path, **settings)))
 
 
+@pytest.fixture
+def hold_agent():
+    """Gives a process descriptor for a launcher's agent, which would outlive a test that fails."""
+    handles = []
+
+    def hold(launcher):
+        handles.append(os.pidfd_open(next(training_runs.descendants(launcher.pid))))
+        return handles[-1]
+
+    yield hold
+    for handle in handles:
+        with contextlib.suppress(ProcessLookupError):
+            signal.pidfd_send_signal(handle, signal.SIGKILL)
+        os.close(handle)
+
+
 @pytest.mark.usefixtures("training_data")
-def test_training_goes_on_through_a_new_leader_and_a_restart(lockstep, start_etcd):
+def test_training_goes_on_through_a_new_leader_and_a_restart(lockstep, start_etcd, hold_agent):
     etcd = start_etcd(members=3)
     flags = ("--ranks", 3, "--min-ranks", 1, "--timeout", 5, "--store", f"{etcd.url}?ttl=3600")
     run = training_runs.Run(lockstep, *training_runs.QUICK, *training_runs.ENDLESS, *flags)
     generation = run.await_training(3)
+    hold_agent(run.launcher)
     etcd.kill(etcd.leader())
     run.strike(2)
     generation = run.await_training(2, after=generation)
@@ -42,25 +59,19 @@ def test_training_goes_on_through_a_new_leader_and_a_restart(lockstep, start_etc
     training_runs.assert_ends_undisturbed(lockstep, "out")
 
 
-def test_the_agent_outlives_its_launcher_and_cleans_up_for_it(lockstep, start_etcd, monkeypatch):
+def test_the_agent_outlives_its_launcher_and_cleans_up_for_it(lockstep, start_etcd, hold_agent, monkeypatch):
     etcd = start_etcd()
     monkeypatch.setenv("TMPDIR", str(lockstep.folder))
     # With this timeout, only the agent's word of a death brings a reset in time.
     job = Job(lockstep, 3, "--min-ranks", 1, "--timeout", 3600, "--store", f"{etcd.url}?ttl=3600")
-    agent = next(training_runs.descendants(job.launcher.pid))
+    agent = hold_agent(job.launcher)
     (output,) = lockstep.folder.glob("lockstep-spool-*/output.txt")
-    handle = os.pidfd_open(agent)
-    try:
-        job.launcher.kill()
-        until(lambda: "lost the launcher" in output.read_text(), "the agent to notice")
-        os.kill(job.pids[0], signal.SIGKILL)
-        until(lambda: "training on 2 ranks" in output.read_text(), "a reset")
-        signal.pidfd_send_signal(handle, signal.SIGTERM)
-        until(lambda: not etcd.contents(), "the keys to go")
-    finally:
-        with contextlib.suppress(ProcessLookupError):
-            signal.pidfd_send_signal(handle, signal.SIGKILL)
-        os.close(handle)
+    job.launcher.kill()
+    until(lambda: "lost the launcher" in output.read_text(), "the agent to notice")
+    os.kill(job.pids[0], signal.SIGKILL)
+    until(lambda: "training on 2 ranks" in output.read_text(), "a reset")
+    signal.pidfd_send_signal(agent, signal.SIGTERM)
+    until(lambda: not etcd.contents(), "the keys to go")
     (result,) = [
         line.split("] ")[1] for line in output.read_text().splitlines(keepends=True) if "steps" in line
     ]
