@@ -81,5 +81,6 @@ def test_across_hosts_rank_0_gathers_the_results(lockstep, network):
 
     elastic = ("--min-ranks", 1, "--out", network.private / "out")
     across(lockstep, network, "hydra", 2, lockstep.path, *TRAIN, *elastic, env=settings)
+    assert not lockstep.records(network.disk("node1") / "out", "host_difference")
     lockstep(*TRAIN, "--ranks", 1, "--out", "alone")
     assert "on 4 ranks" in lockstep("audit", network.disk("node1") / "out", "--reference", "alone").stdout

@@ -30,7 +30,8 @@ bool is_launchers_own(std::string_view entry) {
     return std::ranges::any_of(prefixes, [&](std::string_view prefix) { return entry.starts_with(prefix); });
   };
   if (!entry.starts_with("OMPI_MCA_")) {
-    return starts({"OMPI_", "PRTE_", "PMIX_", "PMI_", "MPI_LOCAL", "HYDI_"}) &&
+    return starts({"OMPI_", "PRTE_", "PMIX_", "PMI_", "MPI_LOCAL", "HYDI_",
+                   "MPIR_CVAR_CH3_INTERFACE_HOSTNAME="}) &&
            !starts({"OMPI_ALLOW_", "PRTE_MCA_"});
   }
   entry.remove_prefix(std::string_view("OMPI_MCA_").size());
