@@ -117,6 +117,7 @@ class PluginEngine final : public Engine {
   std::unique_ptr<Pending> start(const Call& call) override {
     if (table_.start == nullptr) return nullptr;
     throw_if_poisoned();
+    pass_milestone(Milestone::before_vendor_call);
     return std::make_unique<Begun>(*this, call);
   }
 

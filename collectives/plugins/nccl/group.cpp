@@ -69,7 +69,7 @@ void Group::enqueue(std::span<const lockstep_call* const> calls, CUstream stream
   }
   LaunchOrder& order = link_->gpu.order;
   const Link::Turn in_order = link_->acquire(order.turn);
-  const Link::Turn held = link_->take_turn();
+  Link::Turn held = link_->take_turn();
   // Finds an error that has come since the last call, or a borrowed communicator that is still busy.
   link_->settle(held, "an earlier call");
   copy_inputs(stream);
@@ -84,7 +84,7 @@ void Group::enqueue(std::span<const lockstep_call* const> calls, CUstream stream
     throw;
   }
   check(api().group_end(), "ncclGroupEnd");
-  link_->settle(held, "NCCL's launch");
+  link_->settle_launch(held);
 
   if (is_chained) order.after(link_->number, stream);
   for (const CUdeviceptr copy : input_copies_) check(driver().free_on(copy, stream), "cuMemFreeAsync");

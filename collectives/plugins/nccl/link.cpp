@@ -13,6 +13,10 @@ constexpr int shrink_after_abort = 1;
 /// Without ncclCommRevoke, a failed communicator's kernel spins until the shrink, and a cudaFree in the
 /// program waits for that kernel. So one that is not shrunk by then is aborted.
 constexpr Seconds longest_hold{2};
+/// A launch that takes longer is connecting to a peer, and only an abort ends it.
+constexpr Seconds usual_launch{0.1};
+/// An abort ends the launch first, and may then block on other things.
+constexpr Seconds longest_stop{5};
 
 ncclConfig_t non_blocking() {
   ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
@@ -123,6 +127,31 @@ void Link::settle(const Turn& held, const char* what, lockstep_store* store) {
       if (api().version < 21900 && !is_borrowed_) abort_now(held);
       throw;
     }
+  }
+}
+
+void Link::settle_launch(Turn& held) {
+  try {
+    settle(held, "NCCL's launch");
+  } catch (const Failure&) {
+    outlast_launch(held);
+    throw;
+  }
+}
+
+void Link::outlast_launch(Turn& held) {
+  const auto start = std::chrono::steady_clock::now();
+  for (Seconds waited(0); waited < longest_stop; waited = std::chrono::steady_clock::now() - start) {
+    if (held || held.try_lock()) {
+      ncclResult_t state = ncclSuccess;
+      if (comm_ != nullptr && !is_revoked_) api().state(comm_, &state);
+      if (state != ncclInProgress) return;
+      if (waited > usual_launch) {
+        held.unlock();
+        abort();
+      }
+    }
+    std::this_thread::sleep_for(std::chrono::microseconds(200));
   }
 }
 

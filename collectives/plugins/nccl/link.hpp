@@ -36,6 +36,9 @@ class Link : public std::enable_shared_from_this<Link> {
   /// Waits until the last call is no longer in progress. An abort ends the wait; or with a store, a lost
   /// rank.
   void settle(const Turn& held, const char* what, lockstep_store* store = nullptr);
+  /// The same for a launch. If it throws, NCCL's thread has first let go of the stream, which the caller may
+  /// then destroy; and the turn may have ended.
+  void settle_launch(Turn& held);
   /// Looks for an asynchronous error.
   void check_health();
 
@@ -59,6 +62,7 @@ class Link : public std::enable_shared_from_this<Link> {
   void throw_if_failed() const;
   /// Waits for a split or a shrink, and hands its result to `child`.
   void adopt_child(const Turn& held, Link* child, const char* what, lockstep_store* store);
+  void outlast_launch(Turn& held);
   /// No call is in progress, and none has failed.
   [[nodiscard]] bool is_settled(const Turn& held) const;
   void revoke_once(const Turn& held);

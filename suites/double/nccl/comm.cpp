@@ -191,6 +191,7 @@ ncclResult_t Comm::launch(std::vector<Operation> group, Stream& stream) {
   stream.promise_launch();
   return start_job([this, kernel, &stream]() mutable {
     if (kernel) {
+      if (strikes("slow_launch", seat.rank)) std::this_thread::sleep_for(std::chrono::milliseconds(50));
       stream.launch(std::exchange(kernel, nullptr));
       return ncclSuccess;
     }

@@ -65,7 +65,7 @@ TrainingJob job_of(const Settings& settings, const Options& options, const Arena
   job.config.history = round.folder;
   if (arena.reforms) {
     job.config.recovery.commit_interval = round.seed % 3 == 0 ? 3 : 1;
-    // A vendor's asynchronous calls have no milestone.
+    // A vendor's asynchronous call can be struck only as it begins.
     job.config.strategy.buckets.overlap = round.seed % 4 == 0 && find_method(options).plugin.empty();
   } else {
     job.config.recovery.checkpoints = round.folder + "/checkpoints";
