@@ -73,6 +73,20 @@ void abort_from_another_thread() {
   });
 }
 
+/// The stream ends as soon as the call has thrown.
+void abort_in_launch() {
+  Communicator comm = Communicator::from_environment();
+  const std::jthread other([&] {
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    comm.abort();
+  });
+  const OwnStream stream(comm);
+  const auto launch_for_ever = [&] {
+    while (true) comm.on(stream).barrier();
+  };
+  expect(failure_of(launch_for_ever) == ErrorCode::aborted, "the abort");
+}
+
 void death() {
   Communicator comm = Communicator::from_environment();
   Communicator ours = Communicator::from_environment({.method = "shm"});
@@ -120,6 +134,7 @@ Plays failing_scenarios() {
           {"stream_calls", stream_calls},
           {"absent_rank", absent_rank},
           {"abort", abort_from_another_thread},
+          {"abort_in_launch", abort_in_launch},
           {"death", death},
           {"elastic", elastic}};
 }
