@@ -22,8 +22,11 @@ std::vector<std::string> workload_names() {
 
 Collective collective_in(const std::vector<std::string>& words) {
   if (words.size() > 1) refuse("unexpected argument '{}'; give one collective", words[1]);
+  if (words.empty())
+    refuse("name a collective, such as all_reduce; or, before any flag, a workload: {}",
+           join(workload_names(), ", "));
   try {
-    return parse_collective(words.empty() ? "" : words.front());
+    return parse_collective(words.front());
   } catch (const Error& error) {
     refuse("{}; or, before any flag, a workload: {}", error.what(), join(workload_names(), ", "));
   }

@@ -17,7 +17,7 @@ void add_elastic_flags(Flags& flags, std::optional<Elasticity>& target) {
                 "Make the job elastic: go on while this many ranks are left");
   flags.integer("--max-ranks", elastic.max_ranks, 1, max_ranks,
                 "With --min-ranks: never grow past this many");
-  flags.toggle("--replace", elastic.replace, "With --min-ranks: start a new worker for each that is lost");
+  flags.toggle("--replace", elastic.replace, "With --min-ranks: start a new worker for each that dies");
   flags.integer("--max-resets", elastic.max_resets, 0, Flags::unlimited,
                 "With --min-ranks: give up after this many failures");
   flags.seconds("--wait-for-minimum", elastic.wait_for_minimum,

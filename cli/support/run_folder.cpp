@@ -59,6 +59,7 @@ bool RunFolder::meets_expectations(Progress& progress) {
 Status RunFolder::finish(Status status, bool interrupted) {
   record_facts();
   const char* verdict = status == Status::ok ? "pass" : "fail";
+  if (status == Status::unavailable) verdict = "unavailable";
   append(Record("end")
              .set("status", interrupted ? "interrupted" : verdict)
              .set("seconds", seconds_since(start_)));

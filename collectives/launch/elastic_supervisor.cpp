@@ -46,8 +46,10 @@ void ElasticSupervisor::note_event(const elastic::Roll& roll) {
                            job_.elastic->earlier_steps + std::max<std::int64_t>(generation.steps, 0)));
   }
   if (roll.phase() == elastic::Roll::Phase::starving && roll_.phase() != roll.phase()) {
-    venue_.say(fmt::format("below the minimum of {} ranks; waiting up to {:g} s", job_.elastic->min_ranks,
-                           job_.elastic->wait_for_minimum.count()));
+    const bool has_no_successor = job_.elastic->replace && first_loss_.empty() && departures_.empty();
+    venue_.say(fmt::format("below the minimum of {} ranks; waiting up to {:g} s{}", job_.elastic->min_ranks,
+                           job_.elastic->wait_for_minimum.count(),
+                           has_no_successor ? " (a worker that leaves is not replaced)" : ""));
   }
   roll_ = roll;
   last_event_ = Clock::now();

@@ -149,6 +149,7 @@ void Workforce::welcome(AgentLink& joiner) {
 
 void Workforce::note(Post& post, Chair& chair, int status) {
   chair.frozen = WIFSTOPPED(status) ? std::optional(Deadline(timeout_)) : std::nullopt;
+  chair.reprieve.reset();
   if (!has_ended(status)) return;
   const bool was_asked = chair.notice || (post.agent != nullptr && post.agent->is_leaving());
   std::string loss;
@@ -228,8 +229,7 @@ void Workforce::tend_worker(Post& post, int place, const elastic::Roll& roll) {
     chair.settled.emplace(time_to_settle);
     chair.false_starts = 0;
   }
-  const bool is_overdue = chair.frozen && chair.frozen->passed() && job_.elastic->kills_frozen;
-  if (chair.frozen && (is_overdue || (roll.has_ended() && chair.worker != roll.keeper()))) {
+  if (chair.frozen && (is_overdue(chair, roll) || (roll.has_ended() && chair.worker != roll.keeper()))) {
     venue_.say(fmt::format("worker {} is frozen, and is dropped", chair.worker));
     chair.frozen.reset();
     signal(post, chair, SIGKILL);
@@ -244,6 +244,20 @@ void Workforce::tend_worker(Post& post, int place, const elastic::Roll& roll) {
     chair.notice.emplace(timeout_);
     signal(post, chair, SIGTERM);
   }
+}
+
+bool Workforce::is_overdue(Chair& chair, const elastic::Roll& roll) {
+  if (!chair.frozen || !chair.frozen->passed() || !job_.elastic->kills_frozen) return false;
+  const auto carries_on = [&](const Chair& other) { return !other.frozen && roll.is_member(other.worker); };
+  const auto has_one = [&](const Post& post) { return std::ranges::any_of(post.chairs, carries_on); };
+  if (!roll.is_member(chair.worker) || std::ranges::any_of(posts_, has_one)) return true;
+  // Killing it would lose the job's state.
+  if (!chair.reprieve) {
+    chair.reprieve.emplace(job_.elastic->wait_for_minimum);
+    venue_.say(fmt::format("worker {} is frozen, and no other runs; waiting up to {:g} s", chair.worker,
+                           job_.elastic->wait_for_minimum.count()));
+  }
+  return chair.reprieve->passed();
 }
 
 bool Workforce::is_state_safe(const elastic::Roll& roll) const {

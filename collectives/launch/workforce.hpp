@@ -58,6 +58,8 @@ class Workforce {
     /// While its worker is stopped, and once it was asked to leave: when to kill it.
     std::optional<Deadline> frozen;
     std::optional<Deadline> notice;
+    /// While it is stopped and no other member runs: when to stop waiting for it.
+    std::optional<Deadline> reprieve;
 
     [[nodiscard]] bool is_taken() const { return worker != elastic::nobody; }
     [[nodiscard]] bool is_wanted() const { return is_taken() || refill; }
@@ -86,6 +88,8 @@ class Workforce {
   void signal(Post& post, Chair& chair, int number);
   /// Those who have not been asked to leave.
   [[nodiscard]] int staying() const;
+  /// Whether a frozen worker has been waited for long enough.
+  bool is_overdue(Chair& chair, const elastic::Roll& roll);
   [[nodiscard]] bool is_state_safe(const elastic::Roll& roll) const;
 
   const Job& job_;

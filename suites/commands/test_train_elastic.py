@@ -78,6 +78,18 @@ def test_a_leaver_and_a_frozen_rank_0_cost_no_sample(lockstep):
     assert_ends_undisturbed(lockstep, "out")
 
 
+def test_the_last_worker_may_pause_for_longer_than_the_timeout(lockstep):
+    run = Run(lockstep, *QUICK, *ENDLESS, "--ranks", 2, "--min-ranks", 1, "--timeout", 3)
+    run.await_training(2, steps=3)
+    run.strike(1, signal.SIGKILL)
+    run.await_training(1, steps=2)
+    run.strike(0, signal.SIGSTOP)
+    run.until(lambda: "no other runs" in run.log.read_text())
+    run.strike(0, signal.SIGCONT)
+    assert "is dropped" not in run.interrupt()
+    assert_ends_undisturbed(lockstep, "out")
+
+
 def test_the_job_waits_below_its_minimum_for_a_worker_that_gets_all_of_adamws_state(lockstep):
     flags = (*QUICK, "--optimizer", "adamw")
     run = Run(lockstep, *flags, *ENDLESS, "--min-ranks", 2, "--replace", "--commit-every", 3)

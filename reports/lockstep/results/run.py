@@ -134,7 +134,7 @@ class Run:
         status = name(record, "status")
         if status == "interrupted":
             self.gaps = self.gaps or ["The run was interrupted."]
-        elif status != "pass" and not self.failures.count:
+        elif status not in ("pass", "unavailable") and not self.failures.count:
             message = f"The run ended with the status '{status}'. Its output says why."
             self._judge("failure", {"kind": "failure", "stage": "run", "message": message})
 

@@ -8,7 +8,8 @@
 namespace lockstep::audit {
 namespace {
 
-constexpr const char* lost_lines = "a file was cut short or edited, or its disk was full";
+constexpr const char* lost_lines =
+    "a file was cut short or edited, its disk was full, or the rest is in a lost host's lockstep-spool-*";
 
 }  // namespace
 
