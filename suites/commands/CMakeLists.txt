@@ -17,12 +17,12 @@ file(GLOB files CONFIGURE_DEPENDS test_*.py)
 foreach(file ${files})
   string(REGEX REPLACE ".*/test_(.*)\\.py" "\\1" name ${file})
   add_test(NAME commands.${name} COMMAND ${LOCKSTEP_PYTHON} -B -m pytest -q -ra -p no:cacheprovider ${file})
-  set_tests_properties(commands.${name} PROPERTIES LABELS commands PROCESSORS 2 TIMEOUT 300
+  set_tests_properties(commands.${name} PROPERTIES LABELS commands TIMEOUT 400
                        ENVIRONMENT LOCKSTEP_BUILD=${PROJECT_BINARY_DIR})
 endforeach()
 
-# These mostly wait for timeouts.
-set_tests_properties(commands.hosts commands.partitions PROPERTIES PROCESSORS 1)
+# The others mostly wait, so they share the machine. These compile, or compare the speeds of links.
+set_tests_properties(commands.install commands.links commands.slurm PROPERTIES PROCESSORS 2)
 
 add_executable(engine_rank engine_rank.cpp)
 target_link_libraries(engine_rank PRIVATE lockstep_collectives)

@@ -43,8 +43,8 @@ def test_a_failing_stage_does_not_stop_the_others_and_python_is_optional(lockste
 
 
 def test_a_wrong_sum_fails_the_accumulation_check(lockstep, unreliable, short):
-    # The first sums are the layout's check, two buckets, and then the window's tally.
-    result = lockstep("qualify", *unreliable, *short, env={"UNRELIABLE": "flip 4"}, status=1)
+    # Two sums in which the ranks compare their settings come first, then two buckets and the window's tally.
+    result = lockstep("qualify", *unreliable, *short, env={"UNRELIABLE": "flip 5"}, status=1)
     assert "audit on unreliable" in result.stdout
     verdict = lockstep.records("out", "audit")[0]
     assert (verdict["check"], verdict["status"]) == ("accumulation", "fail")
