@@ -70,7 +70,7 @@ def test_without_a_gpu_the_method_is_unavailable_and_says_why(lockstep):
     assert any(reason in listed for reason in ("no NVIDIA driver", "finds no GPU", "was not built"))
     lockstep("check", "--method", "nccl", "--out", "out", env=hidden, status=77)
     assert lockstep.records("out", "check") == []
-    assert "NOTHING CHECKED" in lockstep("report", "out", status=None).stdout
+    assert "NOTHING CHECKED" in lockstep("report", "out", status=1).stderr
 
 
 def test_the_double_cannot_pose_as_nccl(lockstep, double):

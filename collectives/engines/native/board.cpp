@@ -1,8 +1,12 @@
 #include "collectives/engines/native/board.hpp"
 
+#include <tuple>
+
 namespace lockstep {
 
-std::size_t Board::memory_needed(int ranks) { return 2 * static_cast<std::size_t>(ranks) * slot_stride; }
+std::size_t Board::memory_needed(int ranks) {
+  return 2 * static_cast<std::size_t>(ranks) * slot_stride + ring_bytes;
+}
 
 Board::Board(PeerNetwork& network)
     : network_(network),
@@ -11,6 +15,19 @@ Board::Board(PeerNetwork& network)
       memory_(network.host().memory()) {
   // Each rank commits its own slots, which puts them on its NUMA node.
   network.host().commit(slot(rank_, 0), 2 * slot_stride);
+}
+
+std::byte* Board::next_in_ring(std::size_t bytes) {
+  std::byte* const ring = slot(size_, 0);
+  if (ring_used_ == 0) {
+    network_.host().commit(ring, ring_bytes);
+    // Or else every call of the first lap would take page faults.
+    for (std::size_t at = 0; at < ring_bytes; at += 4096)
+      std::ignore = std::byte(*static_cast<volatile std::byte*>(ring + at));
+  }
+  const std::size_t start = ring_used_ + bytes <= ring_bytes ? ring_used_ : 0;
+  ring_used_ = start + round_up(bytes, cache_line);
+  return ring + start;
 }
 
 void Board::arrive() {

@@ -38,9 +38,14 @@ class Board {
     return slot(rank, round_) + offset(bytes);
   }
 
+  /// Room beside the slots for `bytes` of the coming round, which one rank writes. All ranks must ask for it.
+  /// It comes from a ring so long that no reader still has those lines in its own cache.
+  std::byte* next_in_ring(std::size_t bytes);
+
  private:
   using Stamp = std::atomic<std::uint64_t>;
   static constexpr std::size_t header_bytes = 2 * cache_line;
+  static constexpr std::size_t ring_bytes = std::size_t{4} << 20;
   static constexpr std::size_t slot_stride = slot_bytes + 4096;
 
   /// A few bytes travel on the stamp's own cache line.
@@ -57,6 +62,8 @@ class Board {
   std::byte* memory_;
   std::uint64_t round_ = 0;
   std::uint64_t stamp_ = 0;
+  /// Zero until the ring is first used.
+  std::size_t ring_used_ = 0;
 };
 
 }  // namespace lockstep

@@ -1,5 +1,7 @@
 #include "collectives/engines/native/board_collectives.hpp"
 
+#include <algorithm>
+#include <bit>
 #include <cstring>
 
 #include "lib/milestone.hpp"
@@ -129,12 +131,14 @@ void BoardCollectives::broadcast(const Call& call) {
   const std::size_t total = call.count * size_of(call.type);
   const bool is_root = call.root == board_.rank();
   // Small tiles let the others read one while the root writes the next.
-  for_each_tile(total, Board::slot_bytes / 4, [&](std::size_t offset, std::size_t bytes) {
-    if (is_root) copy_bytes(board_.own(bytes), call.in + offset, bytes);
+  const std::size_t tile = std::clamp<std::size_t>(std::bit_floor(total / 8), 8 << 10, 64 << 10);
+  for_each_tile(total, tile, [&](std::size_t offset, std::size_t bytes) {
+    std::byte* const posted = total > 4096 ? board_.next_in_ring(bytes) : board_.coming(call.root, bytes);
+    if (is_root) copy_bytes(posted, call.in + offset, bytes);
     board_.arrive();
     if (is_root) copy_bytes(call.out + offset, call.in + offset, bytes, stores_for(total));
     board_.await_all();
-    if (!is_root) copy_bytes(call.out + offset, board_.of(call.root, bytes), bytes, stores_for(total));
+    if (!is_root) copy_bytes(call.out + offset, posted, bytes, stores_for(total));
   });
 }
 

@@ -50,15 +50,14 @@ std::uint64_t larger_buffer(const Call& call, int ranks) {
 Choice choose_on_board(const Call& call, int ranks) {
   static const Algorithm& direct = find_algorithm("direct");
   if (!BoardCollectives::has(call.collective)) return {&direct};
-  constexpr std::size_t large = std::size_t{32} << 10;
   const std::size_t bytes = call.count * size_of(call.type);
   if (call.collective == Collective::broadcast) {
     // The board's extra copy serves all readers, and past the caches its streaming stores beat the kernel's.
-    return {.by_reads = ranks <= 4 && bytes >= large && stores_for(bytes) == Stores::cached};
+    return {.by_reads = ranks <= 4 && bytes >= (128 << 10) && stores_for(bytes) == Stores::cached};
   }
   // Slices cost a second round, and save each rank from reading all of every input.
   const std::size_t read_whole = static_cast<std::size_t>(ranks - 1) * bytes;
-  return {.by_slices = call.collective == Collective::all_reduce && read_whole >= large};
+  return {.by_slices = call.collective == Collective::all_reduce && read_whole >= (32 << 10)};
 }
 
 }  // namespace

@@ -57,15 +57,17 @@ void forbid_reading_peers() {
 }
 
 TEST(Board, BroadcastsWhenTheKernelRefusesOneRankItsRead) {
-  constexpr std::size_t count = 30'001;
+  constexpr std::size_t count = 40'001;
   const Call call{.collective = Collective::broadcast, .type = DataType::uint32, .count = count};
   ASSERT_EQ(Chooser("shm", 3).choose(call).name(), "board_reads");
   on_ranks({.method = "shm"}, [](Communicator& comm) {
     if (comm.rank() == 2) forbid_reading_peers();
-    for (const int root : {2, 0, 1}) {
-      Values values = values_of(comm.rank(), count);
+    // Enough of them to go round the board's ring.
+    for (int turn = 0; turn < 32; ++turn) {
+      const int root = (turn + 2) % 3;
+      Values values = values_of(comm.rank(), count, turn);
       comm.broadcast(values, root);
-      EXPECT_TRUE(values == values_of(root, count));
+      EXPECT_TRUE(values == values_of(root, count, turn));
     }
   });
 }
