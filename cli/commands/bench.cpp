@@ -22,11 +22,12 @@ std::vector<std::string> workload_names() {
 
 Collective collective_in(const std::vector<std::string>& words) {
   if (words.size() > 1) refuse("unexpected argument '{}'; give one collective", words[1]);
-  if (words.empty())
-    refuse("name a collective, such as all_reduce; or, before any flag, a workload: {}",
-           join(workload_names(), ", "));
   try {
-    return parse_collective(words.front());
+    if (!words.empty()) return parse_collective(words.front());
+    std::vector<std::string> names;
+    names.reserve(all_collectives.size());
+    for (const Collective collective : all_collectives) names.emplace_back(name_of(collective));
+    refuse("no collective was given; choose from: {}", join(names, ", "));
   } catch (const Error& error) {
     refuse("{}; or, before any flag, a workload: {}", error.what(), join(workload_names(), ", "));
   }
