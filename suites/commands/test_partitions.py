@@ -82,12 +82,14 @@ def test_only_the_launchers_side_goes_on(network, lockstep, undisturbed, fault, 
     assert launcher.returncode == 0, said
     assert all(f"host {host} was lost" in said for host in lost), said
     assert lockstep.records(results(network), "reset")[-1]["ranks_after"] == 4 - len(lost)
-    assert_same_training(lockstep, results(network), undisturbed)
     await_silence(network, lost)
     for host in lost:
-        assert (
-            list(spooled(network, host).glob("history-*")) and not (spooled(network, host) / WEIGHTS).exists()
-        )
+        histories = list(spooled(network, host).glob("history-*"))
+        assert histories and not (spooled(network, host) / WEIGHTS).exists()
+        # Their last lines may not have left the host before the cut.
+        for history in histories:
+            shutil.copy(history, results(network))
+    assert_same_training(lockstep, results(network), undisturbed)
 
 
 @pytest.mark.parametrize(
