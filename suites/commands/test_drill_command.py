@@ -10,7 +10,9 @@ JOB = (sys.executable, "-B", Path(__file__).with_name("restarting_job.py"))
 
 def drill(lockstep, script, fault, *flags, **settings):
     """It returns only when all who inherited the output have gone, the job's loaders included."""
-    return lockstep("drill", "--fault", script, *flags, "--out", "out", "--", *JOB, fault, timeout=100, **settings)
+    return lockstep(
+        "drill", "--fault", script, *flags, "--out", "out", "--", *JOB, fault, timeout=100, **settings
+    )
 
 
 @pytest.mark.parametrize(("script", "statuses"), [("kill:1@3", "[None, -9]"), ("term:0@3", "[-15, None]")])
@@ -31,7 +33,10 @@ def test_a_job_that_does_not_recover_fails(lockstep):
 
 
 def test_a_silent_job_is_ended_at_the_timeout(lockstep):
-    assert "opened no history for 0.2 s" in lockstep("drill", "--timeout", 0.2, "--", "sleep", 200, status=1).stdout
+    assert (
+        "opened no history for 0.2 s"
+        in lockstep("drill", "--timeout", 0.2, "--", "sleep", 200, status=1).stdout
+    )
 
 
 def test_a_job_that_is_not_the_commands_is_left_alone(lockstep):
