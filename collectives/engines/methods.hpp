@@ -44,7 +44,7 @@ Availability probe(const Method& method, const Options& options = {});
 
 /// Collective. Throws `unsupported` if the method is unavailable. A plug-in that has its own launcher
 /// takes its rank and size from there, and refuses if `membership` has a store and another size.
-std::unique_ptr<Engine> make_engine(const Membership& membership, const Options& options);
+std::unique_ptr<Engine> make_engine(const Membership& membership, const Options& given);
 /// Over a vendor's communicator, which the caller keeps.
 std::unique_ptr<Engine> borrow_engine(const void* handle, std::size_t bytes, const Options& options);
 
