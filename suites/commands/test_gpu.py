@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from conftest import BUILD
+from test_perf import PROGRAMS
 
 CI = Path(__file__).resolve().parents[2] / "ci"
 STAND_IN = BUILD / "suites" / "gpu" / "stand_in.so"
@@ -79,20 +80,7 @@ def test_a_sweep_records_its_mode(lockstep, flags, mode):
     assert [(each["memory"], each["pacing"]) for each in lockstep.records("out", "timing")] == [mode]
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "all_gather",
-        "alltoall",
-        "alltoallv",
-        "broadcast",
-        "gather",
-        "reduce",
-        "reduce_scatter",
-        "scatter",
-        "sendrecv",
-    ],
-)
+@pytest.mark.parametrize("name", PROGRAMS)
 def test_each_perf_program_runs_in_a_graph(lockstep, name):
     output = perf(lockstep, name, *ONE_SIZE, "-G", 2, "-d", "half", ranks=3).stdout
     assert "# Device memory" in output and "graph: 2" in output and " device  2 [" in output
