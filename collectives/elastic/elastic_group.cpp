@@ -103,7 +103,7 @@ class ElasticGroup::Worker {
     noticed_ = Clock::now();
     is_in_body_ = false;
     state_.restore();
-    seat_.stop(how, state_.steps());
+    seat_.stop(how, state_.steps(), suspect, leaving_);
     return suspect;
   }
 

@@ -7,11 +7,12 @@
 
 #include "collectives/elastic/roll.hpp"
 #include "lib/deadline.hpp"
+#include "lib/function_ref.hpp"
 
 namespace lockstep::elastic {
 
-/// A job's events in one order, kept in its store. Each takes the next free key by compare-and-swap, so one
-/// such swap forms each generation, and two halves of a job never both go on. Any threads may use it.
+/// A job's events in one order, kept in its store. Each entry takes the next free key by compare-and-swap, so
+/// one such swap forms each generation, and two halves of a job never both go on. Any threads may use it.
 class Journal {
  public:
   /// Called after each event, on whichever thread read it, and never twice at once.
@@ -22,7 +23,10 @@ class Journal {
 
   /// Returns once this reader has seen it, and all before it.
   void append(const Event& event);
-  /// Reads the next event, and any more that the store has at hand. False if none came, which it may say
+  /// Appends them as one entry, unless the entries before it leave them no longer due. So of many writers with
+  /// the same to say, only the first adds to what all must read. Once false, `is_due` must stay so.
+  void append_if(const std::vector<Event>& events, FunctionRef<bool(const Roll&)> is_due);
+  /// Reads the next entry, and any more that the store has at hand. False if none came, which it may say
   /// early.
   bool follow(Seconds span);
   /// The same for the one after the first `seen`, which another thread may have read meanwhile.
@@ -30,20 +34,19 @@ class Journal {
 
   struct View {
     Roll roll;
-    std::size_t events;
+    std::size_t entries;
   };
   [[nodiscard]] View view() const;
 
  private:
-  [[nodiscard]] std::size_t events() const;
-  [[nodiscard]] std::size_t events_to_skip(std::size_t seen) const;
+  [[nodiscard]] std::size_t entries() const;
   void apply(std::size_t index, const std::string& text);
 
   std::shared_ptr<Store> store_;
   Observer observer_;
   mutable std::mutex mutex_;
   Roll roll_;
-  std::size_t events_ = 0;
+  std::size_t entries_ = 0;
 };
 
 }  // namespace lockstep::elastic

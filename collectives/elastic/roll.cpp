@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "lib/fail.hpp"
-#include "lib/text.hpp"
 
 namespace lockstep::elastic {
 namespace {
@@ -20,28 +19,6 @@ bool contains(const std::vector<WorkerId>& workers, WorkerId worker) {
 
 }  // namespace
 
-std::string Event::encode() const {
-  return fmt::format("{} {} {} {} {} {} {} {} {} {}", static_cast<int>(kind), worker, generation, steps,
-                     rules.initial_ranks, rules.min_ranks, rules.max_ranks, rules.max_resets,
-                     rules.wait_for_minimum_ms, keeps);
-}
-
-Event Event::decode(const std::string& text) {
-  std::vector<std::int64_t> fields;
-  for (const std::string& word : split(text, ' ')) fields.push_back(to_integer(word).value_or(-1));
-  fields.resize(10);
-  const Event event{static_cast<Kind>(fields[0]),
-                    fields[1],
-                    fields[2],
-                    fields[3],
-                    {fields[4], fields[5], fields[6], fields[7], fields[8]},
-                    fields[9]};
-  if (event.kind > Kind::finish || event.encode() != text) {
-    refuse("the job's journal holds an event that this version of Lockstep does not know");
-  }
-  return event;
-}
-
 int Generation::rank_of(WorkerId worker) const {
   const auto found = std::find(members.begin(), members.end(), worker);
   return found == members.end() ? -1 : static_cast<int>(found - members.begin());
@@ -55,23 +32,31 @@ bool Roll::wants_pause() const {
   return phase_ != Phase::running || (has_room && !waiting_.empty());
 }
 
-std::int64_t Roll::awaited() const {
-  if (has_ended()) return std::ssize(present_);
-  if (phase_ != Phase::forming) return 0;
-  if (generation_.number == 0) return std::max<std::int64_t>(rules_.initial_ranks - std::ssize(waiting_), 0);
-  return std::ssize(present_) - std::ssize(stopped_);
+bool Roll::awaits(WorkerId worker) const {
+  if (has_ended()) return false;
+  if (generation_.number == 0) return !has(worker) && !has_departed(worker);
+  return is_member(worker) && !stopped_.contains(worker);
+}
+
+bool Roll::is_news(const Event& stop) const {
+  if (stop.generation != generation_.number || !awaits(stop.worker)) return false;
+  return phase_ == Phase::running || (stop.kind == Kind::fail && !is_broken_) ||
+         (awaits(stop.suspect) && !suspects(stop.suspect));
 }
 
 void Roll::apply(const Event& event) {
   if (has_ended()) return;
   if (event.kind == Kind::configure) {
-    if (!std::exchange(is_configured_, true)) rules_ = event.rules;
+    if (std::exchange(is_configured_, true)) return;
+    rules_ = event.rules;
+    founders_ = std::max<std::int64_t>(rules_.initial_ranks, 0);
   } else if (event.kind == Kind::join) {
     if (!has(event.worker) && !departed_.contains(event.worker)) waiting_.push_back(event.worker);
+    if (event.worker >= founders_) founders_ = 0;
   } else if (event.kind == Kind::leave || event.kind == Kind::die) {
-    const bool is_news = departed_.insert(event.worker).second;
+    const bool is_first_word = departed_.insert(event.worker).second;
     // The start need not wait for a worker that will never come.
-    if (generation_.number == 0 && is_news) --rules_.initial_ranks;
+    if (generation_.number == 0 && is_first_word) --rules_.initial_ranks;
     if (event.kind == Kind::leave && event.steps != stateless && is_member(event.worker))
       leaver_ = event.worker;
     remove(event.worker, event.kind == Kind::leave);
@@ -95,6 +80,7 @@ void Roll::apply_to_generation(const Event& event) {
     keeper_ = event.worker;
   } else if ((event.kind == Kind::pause || event.kind == Kind::fail) && contains(present_, event.worker)) {
     stopped_.emplace(event.worker, event);
+    suspects_.insert(event.suspect);
     had_state_ = had_state_ || event.steps != stateless;
     (event.kind == Kind::fail ? is_broken_ : has_paused_) = true;
     phase_ = Phase::forming;
@@ -178,6 +164,7 @@ void Roll::form(std::vector<WorkerId> members) {
   present_ = generation_.members;
   std::erase_if(waiting_, [&](WorkerId worker) { return contains(present_, worker); });
   stopped_.clear();
+  suspects_.clear();
   leaver_ = nobody;
   is_broken_ = has_lost_one_ = has_paused_ = false;
   phase_ = Phase::running;

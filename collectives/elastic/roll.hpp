@@ -46,11 +46,10 @@ struct Event {
   Rules rules;
   /// In pause and fail: the generation whose communicator the worker keeps in order to shrink it, or 0.
   std::int64_t keeps = 0;
+  /// In fail: the member that a timeout named.
+  WorkerId suspect = nobody;
 
   bool operator==(const Event&) const = default;
-  [[nodiscard]] std::string encode() const;
-  /// Refuses what encode() did not write.
-  static Event decode(const std::string& text);
 };
 
 struct Generation {
@@ -101,8 +100,16 @@ class Roll {
   [[nodiscard]] bool is_broken() const { return is_broken_; }
   /// Members should pause at their next commit.
   [[nodiscard]] bool wants_pause() const;
-  /// How many workers must still speak, or be dropped, before a generation can form. After the end, all.
-  [[nodiscard]] std::int64_t awaited() const;
+
+  [[nodiscard]] bool is_configured() const { return is_configured_; }
+  /// The start waits for the workers below this number. It is 0 once a worker with another has come.
+  [[nodiscard]] std::int64_t founders() const { return founders_; }
+  /// It has yet to join the start, or to stop in this generation.
+  [[nodiscard]] bool awaits(WorkerId worker) const;
+  /// Another member's timeout has named it in this generation.
+  [[nodiscard]] bool suspects(WorkerId worker) const { return suspects_.contains(worker); }
+  /// Whether a member's stop would tell the others more than that it has stopped.
+  [[nodiscard]] bool is_news(const Event& stop) const;
 
  private:
   void apply_to_generation(const Event& event);
@@ -116,12 +123,14 @@ class Roll {
 
   Rules rules_;
   bool is_configured_ = false;
+  std::int64_t founders_ = 0;
   Phase phase_ = Phase::forming;
   Generation generation_;
   std::vector<WorkerId> present_;
   std::vector<WorkerId> waiting_;
   /// What each present member said when it paused or failed.
   std::map<WorkerId, Event> stopped_;
+  std::set<WorkerId> suspects_;
   /// A join may reach the journal after its worker's death.
   std::set<WorkerId> departed_;
   bool is_broken_ = false;

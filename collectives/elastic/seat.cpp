@@ -1,6 +1,7 @@
 #include "collectives/elastic/seat.hpp"
 
 #include "collectives/communicator/access.hpp"
+#include "collectives/elastic/courier.hpp"
 #include "collectives/elastic/generation_store.hpp"
 #include "lib/fail.hpp"
 #include "lib/milestone.hpp"
@@ -14,6 +15,8 @@ using Phase = Roll::Phase;
 
 /// How soon a waiting thread notices that it should stop.
 constexpr Seconds glance{0.1};
+
+bool goes_on(const Roll& roll) { return !roll.has_ended(); }
 
 }  // namespace
 
@@ -32,8 +35,8 @@ Seat::~Seat() {
 void Seat::vacate() noexcept {
   if (closing_.exchange(true)) return;
   try {
-    // Where it changes nothing, it still wakes the watcher.
-    announce(Event::Kind::die);
+    // After a leave it changes nothing, but still wakes the watcher.
+    journal_.append_if({{Event::Kind::die, worker_}}, &goes_on);
   } catch (const Error&) {
     // With the store gone there is nobody to tell.
   }
@@ -41,14 +44,16 @@ void Seat::vacate() noexcept {
   kept_.reset();
 }
 
-void Seat::announce(Event::Kind kind, std::int64_t steps) {
-  journal_.append({kind, worker_, generation_, steps});
+void Seat::configure(const Rules& rules) {
+  journal_.append_if({{.kind = Event::Kind::configure, .rules = rules}},
+                     [](const Roll& roll) { return !roll.is_configured(); });
 }
 
 void Seat::observe(const Roll& roll) {
   const std::int64_t number = roll.generation().number;
   pause_through_ = roll.wants_pause() ? number : number - 1;
   broken_through_ = roll.is_broken() ? number : number - 1;
+  if (roll.phase() == Phase::forming && stopped_through_ < number) stopped_at_ = Clock::now();
   stopped_through_ = roll.phase() == Phase::forming ? number : number - 1;
   const std::scoped_lock lock(comm_mutex_);
   abort_if_deserted();
@@ -61,18 +66,37 @@ void Seat::abort_if_deserted() {
 
 void Seat::watch() {
   try {
-    while (!closing_) journal_.follow(10 * glance);
+    for (auto view = journal_.view(); !closing_ && goes_on(view.roll); view = journal_.view())
+      journal_.follow_after(view.entries, 10 * glance);
   } catch (const Error&) {
     // The worker then goes to the store itself, and gets the error there.
     pause_through_ = INT64_MAX;
   }
 }
 
+void Seat::ask_to_join(const Roll& roll, const std::atomic<bool>& leaving) {
+  const Event join{Event::Kind::join, worker_, generation_};
+  if (auto relay = Relay::of(join, roll, timeout())) {
+    deliver(std::move(*relay), journal_, *store_, Clock::now(), leaving);
+  } else {
+    journal_.append(join);
+  }
+  pass_milestone(Milestone::asked_to_join);
+  if (journal_.view().roll.has_departed(worker_)) refuse("worker {} has already left this job", worker_);
+}
+
+void Seat::end_wait(Event::Kind kind, WorkerId worker, const Roll& roll) {
+  const std::int64_t number = roll.generation().number;
+  journal_.append_if({{kind, worker, number}}, [&](const Roll& now) {
+    return now.generation().number == number && now.phase() == roll.phase() &&
+           (worker == nobody || now.awaits(worker));
+  });
+}
+
 Roll Seat::await_generation(WorkerId suspect, const std::atomic<bool>& leaving,
                             const std::function<void()>& on_dropped) {
-  const Seconds timeout = options_.timeout.value_or(default_timeout);
   // A suspect has been silent for one timeout already.
-  const Seconds suspects_grace = std::min(timeout / 4, Seconds(1));
+  const Seconds suspects_grace = std::min(timeout() / 4, Seconds(1));
   std::pair<std::int64_t, Phase> stage{-1, Phase::forming};
   Clock::time_point since;
   while (true) {
@@ -84,9 +108,7 @@ Roll Seat::await_generation(WorkerId suspect, const std::atomic<bool>& leaving,
       if (!recovery_.creates)
         fail(ErrorCode::aborted, "this worker was dropped, and on this method none can join again");
       on_dropped();
-      announce(Event::Kind::join);
-      pass_milestone(Milestone::asked_to_join);
-      if (journal_.view().roll.has_departed(worker_)) refuse("worker {} has already left this job", worker_);
+      ask_to_join(roll, leaving);
       continue;
     }
     if (number > generation_ && roll.is_member(worker_)) {
@@ -98,11 +120,11 @@ Roll Seat::await_generation(WorkerId suspect, const std::atomic<bool>& leaving,
     const Seconds waited = Clock::now() - since;
     const std::chrono::milliseconds patience(roll.rules().wait_for_minimum_ms);
     // The members may all have died unseen, and then no place will ever come.
-    if (phase == Phase::running && waited >= timeout + patience) return roll;
+    if (phase == Phase::running && waited >= timeout() + patience) return roll;
     if (phase == Phase::starving && waited >= patience) {
-      journal_.append({Event::Kind::give_up, worker_, number});
-    } else if (phase == Phase::forming && waited >= (suspect == nobody ? timeout : suspects_grace)) {
-      journal_.append({Event::Kind::expire, std::exchange(suspect, nobody), number});
+      end_wait(Event::Kind::give_up, nobody, roll);
+    } else if (phase == Phase::forming && waited >= (suspect == nobody ? timeout() : suspects_grace)) {
+      end_wait(Event::Kind::expire, std::exchange(suspect, nobody), roll);
     } else {
       journal_.follow_after(seen, glance);
     }
@@ -121,9 +143,9 @@ void Seat::attend_last_shrink() {
 }
 
 Roll Seat::leave(std::int64_t steps) {
-  announce(Event::Kind::leave, steps);
+  journal_.append({Event::Kind::leave, worker_, generation_, steps});
   if (!recovery_.creates) attend_last_shrink();
-  const Deadline deadline(options_.timeout.value_or(default_timeout));
+  const Deadline deadline(timeout());
   while (true) {
     const auto [roll, seen] = journal_.view();
     if (steps == stateless || roll.phase() != Phase::forming || deadline.passed()) return roll;
@@ -171,13 +193,27 @@ std::unique_ptr<Communicator> Seat::take_communicator() {
   return std::move(comm_);
 }
 
-void Seat::stop(Event::Kind how, std::int64_t steps) {
+void Seat::stop(Event::Kind how, std::int64_t steps, WorkerId suspect, const std::atomic<bool>& leaving) {
   std::unique_ptr<Communicator> comm = take_communicator();
-  if (comm && recovery_.shrinks && how != Event::Kind::finish) kept_ = std::exchange(comm, nullptr);
-  journal_.append({how, worker_, generation_, steps, {}, kept_ ? connected_.number : 0});
+  if (how == Event::Kind::finish) return journal_.append_if({{how, worker_, generation_, steps}}, &goes_on);
+  if (comm && recovery_.shrinks) kept_ = std::exchange(comm, nullptr);
+
+  const Event event{how, worker_, generation_, steps, {}, kept_ ? connected_.number : 0, suspect};
+  // A leaver must be out before the next generation forms.
+  auto relay = leaving ? std::nullopt : Relay::of(event, journal_.view().roll, timeout());
+  if (relay) {
+    journal_.append_if({event}, [&](const Roll& roll) { return roll.is_news(event); });
+  } else {
+    journal_.append(event);
+  }
   if (kept_) kept_->abort();
   // A vendor may wait for its peers in closing a group that has not failed.
-  if (comm && how != Event::Kind::finish) comm->abort();
+  if (comm) comm->abort();
+  if (!relay) return;
+  comm.reset();
+  // Members are dropped one timeout after the first stop, so a worker that comes late waits for nobody.
+  const auto latest = stopped_at_.load() + std::chrono::duration_cast<Clock::duration>(Relay::budget(timeout()));
+  deliver(std::move(*relay), journal_, *store_, std::min(Clock::now(), latest), leaving);
 }
 
 }  // namespace lockstep::elastic

@@ -19,8 +19,7 @@ class Seat {
   /// Counts as a death, unless the worker has left or the job has ended.
   void vacate() noexcept;
 
-  void announce(Event::Kind kind, std::int64_t steps = stateless);
-  void configure(const Rules& rules) { journal_.append({.kind = Event::Kind::configure, .rules = rules}); }
+  void configure(const Rules& rules);
 
   /// Returns once this worker is a member of a later generation, or the job has ended, or `leaving` is set,
   /// or no place has come in time. `suspect` is a member that a timeout named. `on_dropped` precedes a new
@@ -34,7 +33,7 @@ class Seat {
   /// Collective over the generation.
   Communicator& connect(const Generation& generation);
   /// Tells the others how this worker's generation ended, and gives up its communicator.
-  void stop(Event::Kind how, std::int64_t steps);
+  void stop(Event::Kind how, std::int64_t steps, WorkerId suspect, const std::atomic<bool>& leaving);
   /// False once the method has proved to be one that cannot go on after a failure.
   [[nodiscard]] bool can_reform() const { return recovery_.reforms(); }
 
@@ -44,6 +43,10 @@ class Seat {
 
  private:
   [[nodiscard]] bool is_broken() const { return broken_through_ >= generation_; }
+  [[nodiscard]] Seconds timeout() const { return options_.timeout.value_or(default_timeout); }
+  void ask_to_join(const Roll& roll, const std::atomic<bool>& leaving);
+  /// Says that a wait is over, if nobody has yet, and the job is still where `roll` found it.
+  void end_wait(Event::Kind kind, WorkerId worker, const Roll& roll);
   void attend_last_shrink();
   Communicator make_communicator(const Generation& generation);
   std::unique_ptr<Communicator> take_communicator();
@@ -60,6 +63,8 @@ class Seat {
   std::atomic<std::int64_t> broken_through_ = 0;
   std::atomic<std::int64_t> pause_through_ = 0;
   std::atomic<std::int64_t> stopped_through_ = 0;
+  /// When the last of those changed.
+  std::atomic<Clock::time_point> stopped_at_{};
   std::atomic<bool> closing_ = false;
 
   Recovery recovery_{.creates = true};

@@ -72,7 +72,10 @@ void ElasticSupervisor::turn() {
     for (; !departures_.empty(); departures_.pop_front()) {
       const auto& [worker, loss, may_live_on] = departures_.front();
       // If it is we who are cut off, to declare the others dead would end a healthy job.
-      if (!may_live_on && has_journal()) journal_.append({elastic::Event::Kind::die, worker});
+      if (!may_live_on) {
+        journal_.append_if({{elastic::Event::Kind::die, worker}},
+                           [](const elastic::Roll& roll) { return !roll.has_ended(); });
+      }
       has_lost_sight_ = has_lost_sight_ || may_live_on;
       if (first_loss_.empty()) first_loss_ = loss;
       if (worker == roll_.keeper()) keepers_loss_ = loss;

@@ -53,10 +53,10 @@ class RemoteStore final : public ClosableStore, public LogKeeper {
     return call(Verb::compare_and_swap, key, expected, desired, Seconds(0)).value_or("");
   }
   LogEntries append(const std::string& name, std::size_t from, const std::string& value) override {
-    return entries_of(call(Verb::append_to_log, name, bytes_of(LogPlace{from, 0}), value, Seconds(0)));
+    return entries_of(call(Verb::append_to_log, name, bytes_of(LogPlace{from}), value, Seconds(0)));
   }
-  LogEntries read(const std::string& name, std::size_t from, std::size_t wanted, Seconds span) override {
-    return entries_of(call(Verb::read_log, name, bytes_of(LogPlace{from, wanted}), {}, bounded(span)));
+  LogEntries read(const std::string& name, std::size_t from, Seconds span) override {
+    return entries_of(call(Verb::read_log, name, bytes_of(LogPlace{from}), {}, bounded(span)));
   }
   [[nodiscard]] std::string address() const override { return address_; }
 

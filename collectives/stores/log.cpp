@@ -20,9 +20,8 @@ LogEntries append_to_log(Store& store, const std::string& name, std::size_t from
   return entries;
 }
 
-LogEntries read_log(Store& store, const std::string& name, std::size_t from, std::size_t wanted,
-                    Seconds span) {
-  if (auto* keeper = dynamic_cast<LogKeeper*>(&store)) return keeper->read(name, from, wanted, span);
+LogEntries read_log(Store& store, const std::string& name, std::size_t from, Seconds span) {
+  if (auto* keeper = dynamic_cast<LogKeeper*>(&store)) return keeper->read(name, from, span);
   const auto entry = store.wait(log_key(name, from), span);
   return entry ? LogEntries{*entry} : LogEntries();
 }

@@ -1,8 +1,8 @@
 // A log in a store: the keys NAME0, NAME1, ..., each set once and in order to a short value that is not
 // empty.
 //
-// Any store can hold one, at a request for each entry. A served store takes one request for many, which keeps
-// the requests of a rank from growing with the number of ranks that write.
+// Any store can hold one, at a request for each entry. A served store takes one request for many, which helps
+// a reader that comes late, and writers that all come at once.
 #pragma once
 
 #include <vector>
@@ -20,17 +20,15 @@ using LogEntries = std::vector<std::string>;
 /// ends with the value, unless there was too much before it; then call again from further on.
 LogEntries append_to_log(Store& store, const std::string& name, std::size_t from, const std::string& value);
 
-/// Waits for the entry at `from`. A store that can bring many at once waits for `wanted` instead, and gives
-/// what there is when they have come or the span is over.
-LogEntries read_log(Store& store, const std::string& name, std::size_t from, std::size_t wanted,
-                    Seconds span);
+/// Waits for the entry at `from`. A store that can bring many at once adds those that follow it.
+LogEntries read_log(Store& store, const std::string& name, std::size_t from, Seconds span);
 
 /// A store with its own way to do both.
 class LogKeeper {
  public:
   virtual ~LogKeeper() = default;
   virtual LogEntries append(const std::string& name, std::size_t from, const std::string& value) = 0;
-  virtual LogEntries read(const std::string& name, std::size_t from, std::size_t wanted, Seconds span) = 0;
+  virtual LogEntries read(const std::string& name, std::size_t from, Seconds span) = 0;
 };
 
 std::string log_key(const std::string& name, std::size_t index);

@@ -36,7 +36,6 @@ enum class Verb : std::uint32_t { set, wait, compare_and_swap, append_to_log, re
 
 struct LogPlace {
   std::uint64_t from;
-  std::uint64_t wanted;
 };
 
 struct RequestHeader {

@@ -85,13 +85,11 @@ void Session::serve_request() {
       reply_with(
           append_to_log(*table_, key.substr(0, longest_log_name), decode<LogPlace>(expected).from, value));
       break;
-    case Verb::read_log: {
-      const auto [from, wanted] = decode<LogPlace>(expected);
-      awaited_log_.emplace(key.substr(0, longest_log_name), from);
-      awaited_ = log_key(awaited_log_->first, from + wanted - 1);
+    case Verb::read_log:
+      awaited_log_.emplace(key.substr(0, longest_log_name), decode<LogPlace>(expected).from);
+      awaited_ = log_key(awaited_log_->first, awaited_log_->second);
       deadline_ = Deadline(bounded(Seconds(header.wait_seconds)));
       break;
-    }
   }
 }
 

@@ -1,4 +1,4 @@
-// Start-up: every rank tells rank 0 how to reach it, and rank 0 publishes the list.
+// Start-up: every rank tells rank 0 how to reach it, and gets the list of them all.
 #pragma once
 
 #include <vector>

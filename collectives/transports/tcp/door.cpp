@@ -4,16 +4,15 @@
 
 namespace lockstep {
 
-Door::Door(const Roster& roster, Descriptor listener, Seconds timeout)
-    : roster_(roster), listener_(std::move(listener)), timeout_(timeout) {}
+Door::Door(std::string secret, int rank, Descriptor listener, Seconds timeout)
+    : secret_(std::move(secret)), rank_(rank), listener_(std::move(listener)), timeout_(timeout) {}
 
 Proof Door::proof_of(const Hello& hello, int to) const {
-  return prove(roster_.secret, static_cast<std::uint64_t>(to), &hello.from, sizeof(Hello) - sizeof(Proof));
+  return prove(secret_, static_cast<std::uint64_t>(to), &hello.from, sizeof(Hello) - sizeof(Proof));
 }
 
-Descriptor Door::dial(Channel channel) const {
-  const Endpoint& target = roster_[channel.peer].stream;
-  Hello hello{.from = roster_.rank, .lane = static_cast<std::int32_t>(channel.lane)};
+Descriptor Door::dial(Channel channel, const Endpoint& target) const {
+  Hello hello{.from = rank_, .lane = static_cast<std::int32_t>(channel.lane)};
   hello.proof = proof_of(hello, channel.peer);
   const Deadline deadline(timeout_);
   Descriptor socket = connect_to(target, deadline);
@@ -21,7 +20,7 @@ Descriptor Door::dial(Channel channel) const {
   const int reason = errno;
   if (reason == ECONNREFUSED || reason == ECONNRESET || reason == EPIPE) return {};
   blame(channel.peer, reason == ETIMEDOUT ? ErrorCode::timeout : ErrorCode::peer_lost,
-        "rank {} cannot reach rank {} at {}: {}", roster_.rank, channel.peer, target.text(),
+        "rank {} cannot reach rank {} at {}: {}", rank_, channel.peer, target.text(),
         errno_text(reason));
 }
 
@@ -32,7 +31,7 @@ bool Door::hear(Caller& caller, FunctionRef<void(Channel, Descriptor)> welcome) 
   if (got <= 0) return got == 0 || errno != EAGAIN;
   caller.received += static_cast<std::size_t>(got);
   if (caller.received < sizeof hello) return false;
-  if (same_proof(hello.proof, proof_of(hello, roster_.rank))) {
+  if (same_proof(hello.proof, proof_of(hello, rank_))) {
     welcome({hello.from, static_cast<Lane>(hello.lane)}, std::move(caller.socket));
   }
   return true;

@@ -2,19 +2,20 @@
 #pragma once
 
 #include <deque>
+#include <vector>
 
-#include "collectives/transports/roster.hpp"
 #include "collectives/transports/transport.hpp"
+#include "lib/os/socket.hpp"
 #include "lib/token.hpp"
 
 namespace lockstep {
 
 class Door {
  public:
-  Door(const Roster& roster, Descriptor listener, Seconds timeout);
+  Door(std::string secret, int rank, Descriptor listener, Seconds timeout);
 
   /// Empty if the peer has gone. The peer need not be in a call meanwhile.
-  [[nodiscard]] Descriptor dial(Channel channel) const;
+  [[nodiscard]] Descriptor dial(Channel channel, const Endpoint& target) const;
   /// Hands over each connection that has proved itself. It never waits, so a silent stranger holds nobody up.
   void admit(FunctionRef<void(Channel, Descriptor)> welcome);
   /// Adds the descriptors that turn readable when admit() has work.
@@ -36,7 +37,8 @@ class Door {
   /// False while the caller has more to say.
   bool hear(Caller& caller, FunctionRef<void(Channel, Descriptor)> welcome) const;
 
-  const Roster& roster_;
+  std::string secret_;
+  int rank_;
   Descriptor listener_;
   Seconds timeout_;
   std::deque<Caller> callers_;

@@ -3,9 +3,9 @@
 namespace lockstep {
 
 TcpTransport::TcpTransport(const Roster& roster, Descriptor listener, std::size_t capacity, Seconds timeout)
-    : rank_(roster.rank),
+    : roster_(roster),
       capacity_(capacity),
-      door_(roster, std::move(listener), timeout),
+      door_(roster.secret, roster.rank, std::move(listener), timeout),
       links_(roster.members.size() * lane_count) {
   backlog_.reserve(links_.size());
   watched_.reserve(links_.size() + 1);
@@ -27,13 +27,13 @@ void TcpTransport::admit() {
 Link& TcpTransport::connected_link(Channel channel) {
   Link& link = link_of(channel);
   if (!link.is_connected()) admit();
-  if (!link.is_connected()) link.add_dialled(door_.dial(channel));
+  if (!link.is_connected()) link.add_dialled(door_.dial(channel, roster_[channel.peer].stream));
   return link;
 }
 
 void TcpTransport::connect(const std::vector<int>& peers) {
   for (const int peer : peers) {
-    if (peer < rank_) connected_link({peer});
+    if (peer < roster_.rank) connected_link({peer});
   }
   // Only a courtesy: a peer that is late, or dead, is dialled when it is needed.
   const Deadline patience(Seconds(0.02));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "collectives/transports/roster.hpp"
 #include "collectives/transports/tcp/door.hpp"
 #include "collectives/transports/tcp/link.hpp"
 
@@ -30,7 +31,7 @@ class TcpTransport final : public Transport {
   Link& connected_link(Channel channel);
   void admit();
 
-  int rank_;
+  const Roster& roster_;
   std::size_t capacity_;
   Door door_;
   std::vector<std::unique_ptr<Link>> links_;

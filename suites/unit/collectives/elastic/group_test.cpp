@@ -1,11 +1,13 @@
 // Workers as threads. A death is an exception that leaves run(); real signals are the drills' job.
 #include <latch>
 
+#include "collectives/elastic/journal.hpp"
 #include "collectives/engines/ranks.hpp"
 
 namespace lockstep::testing {
 namespace {
 
+using elastic::Journal;
 using Ending = ElasticGroup::Ending;
 
 struct Death {};
@@ -216,6 +218,40 @@ TEST(Elastic, AFrozenWorkerIsDroppedAndDoesNoHarmWhenItWakes) {
   EXPECT_EQ(results[1].sizes[1], 2);
   // It may have come back in time to finish.
   if (results[0].ending != Ending::left) expect_finished(results[0]);
+}
+
+// Of 12 workers, 0 is the root of the relay, and 1 and 3 are the parents of 2 and 4.
+TEST(Elastic, ALargeGroupOutlivesItsRelaysParentsALeaveAndAJoin) {
+  Trial trial{{.initial_ranks = 12}};
+  std::once_flag once;
+  trial.script = [&](int worker, ElasticGroup& group, int step, Moment now) {
+    if (worker == 1 && step == 2 && now == Moment::after_sum) throw Death();
+    if (worker == 0 && group.generation() > 1) throw Death();
+    if (worker == 3 && step == 4) group.leave();
+    if (worker != 2 || step != 6) return;
+    std::call_once(once, [&] { trial.latecomers.count_down(); });
+    Journal journal(trial.store);
+    while (!journal.view().roll.has(12) && journal.follow(Seconds(60))) {
+    }
+  };
+  const auto results = trial.run(13);
+  EXPECT_EQ(results[3].ending, Ending::left);
+  for (const int worker : {2, 4, 11}) expect_finished(results[worker]);
+  if (results[12].ending != Ending::left) expect_finished(results[12]);
+}
+
+TEST(Elastic, AFrozenParentCostsItsChildrenNothing) {
+  Trial trial{{.communicator = {.timeout = std::chrono::seconds(4)}, .initial_ranks = 12}};
+  std::latch others_went_on(1);
+  std::once_flag once;
+  trial.script = [&](int worker, ElasticGroup& group, int step, Moment now) {
+    if (worker == 1 && step == 2 && now == Moment::after_sum && group.generation() == 1)
+      others_went_on.wait();
+    if (worker == 2 && step == 5) std::call_once(once, [&] { others_went_on.count_down(); });
+  };
+  const auto results = trial.run(12);
+  expect_finished(results[2]);
+  EXPECT_EQ(results[2].sizes[1], 11);
 }
 
 TEST(Elastic, AWorkerWithOtherStateIsRefusedAndTheRestGoOn) {

@@ -2,7 +2,6 @@
 #include "collectives/elastic/roll.hpp"
 
 #include <gtest/gtest.h>
-#include <rapidcheck.h>
 
 #include <algorithm>
 
@@ -236,14 +235,6 @@ TEST(Roll, AJoinOrALeaveThatCutsAStepShortIsNoFailure) {
   roll.apply({Kind::pause, 1, 3, 6});
   roll.apply({Kind::die, 2});
   EXPECT_EQ(roll.reason(), "the job passed its limit of 0 resets");
-}
-
-TEST(Events, ReadBack) {
-  EXPECT_TRUE(rc::check([](std::uint8_t kind, WorkerId worker, std::int64_t generation, std::int64_t limit) {
-    const Event event{static_cast<Kind>(kind % 9), worker, generation, limit, {.max_resets = limit}};
-    RC_ASSERT(Event::decode(event.encode()) == event);
-    RC_ASSERT_THROWS(Event::decode(event.encode() + " 1"));
-  }));
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// What a rank asks of the store to start, reset and finish, counted at two sizes of job.
+// What a rank asks of the store to start, reset and finish, counted at several sizes of job.
 #include <gtest/gtest.h>
 
 #include <atomic>
@@ -14,8 +14,8 @@ namespace lockstep {
 namespace {
 
 struct Traffic {
-  double requests = 0;
-  double bytes = 0;
+  std::size_t requests = 0;
+  std::size_t bytes = 0;
 };
 
 /// Waits that end by the clock are left out: they count how slow the machine is, whatever the job's size.
@@ -60,9 +60,9 @@ class CountingKeeper final : public CountingStore, public LogKeeper {
     count(entries, true);
     return entries;
   }
-  LogEntries read(const std::string& name, std::size_t from, std::size_t wanted, Seconds span) override {
-    LogEntries entries = read_log(*store_, name, from, wanted, span);
-    count(entries, entries.size() >= wanted);
+  LogEntries read(const std::string& name, std::size_t from, Seconds span) override {
+    LogEntries entries = read_log(*store_, name, from, span);
+    count(entries, !entries.empty());
     return entries;
   }
 };
@@ -78,20 +78,22 @@ void work_until_one_is_lost(ElasticGroup& group, bool is_lost, int ranks) {
   EXPECT_EQ(ending, ElasticGroup::Ending::finished);
 }
 
-/// The mean over the workers, of which the last is lost after the first allreduce.
+/// That of the busiest worker. The last is lost after the first allreduce.
 template <class Counter>
-Traffic traffic_of_a_job(int ranks) {
+Traffic traffic_of_a_job(int ranks, int first_worker = 0) {
   const auto server = Store::serve("127.0.0.1:0", "token");
   std::vector<std::shared_ptr<Counter>> stores;
   {
     std::vector<std::jthread> workers;
     for (int rank = 0; rank < ranks; ++rank) {
       stores.push_back(std::make_shared<Counter>(Store::connect(server->address(), "token")));
-      workers.emplace_back([rank, ranks, store = stores.back()] {
+      workers.emplace_back([rank, ranks, first_worker, store = stores.back()] {
         ElasticOptions options;
         options.initial_ranks = ranks;
         options.communicator.method = "shm:tree";
-        ElasticGroup group(rank, store, options);
+        // So that no worker gives up on a slow one, however busy the machine.
+        options.communicator.timeout = std::chrono::minutes(10);
+        ElasticGroup group(first_worker + rank, store, options);
         try {
           work_until_one_is_lost(group, rank == ranks - 1, ranks);
         } catch (const std::runtime_error& error) {
@@ -100,26 +102,38 @@ Traffic traffic_of_a_job(int ranks) {
       });
     }
   }
-  Traffic mean;
+  Traffic all;
+  Traffic most;
   for (const auto& store : stores) {
-    mean.requests += static_cast<double>(store->requests) / ranks;
-    mean.bytes += static_cast<double>(store->bytes) / ranks;
+    all = {all.requests + store->requests, all.bytes + store->bytes};
+    most = {std::max<std::size_t>(most.requests, store->requests), std::max<std::size_t>(most.bytes, store->bytes)};
   }
-  std::printf("%d ranks: %.0f requests and %.0f bytes a rank\n", ranks, mean.requests, mean.bytes);
-  return mean;
+  std::printf("%d ranks: %zu requests and %zu bytes a rank, and at most %zu and %zu\n", ranks,
+              all.requests / stores.size(), all.bytes / stores.size(), most.requests, most.bytes);
+  return most;
 }
 
-// The second test shows that this one can fail.
-constexpr double most_requests = 80;
+// What a rank with a full set of children may need. The last test shows that a job can pass both.
+constexpr std::size_t most_requests = 130;
+constexpr std::size_t most_bytes = 18'000;
 
-TEST(StoreTraffic, RequestsPerRankAreBounded) {
-  for (const std::string& size : split(environment_variable("LOCKSTEP_TEST_SIZES").value_or("6,24"), ',')) {
-    EXPECT_LT(traffic_of_a_job<CountingKeeper>(std::stoi(size)).requests, most_requests);
+template <class Counter>
+void expect_bounded_traffic() {
+  for (const std::string& size : split(environment_variable("LOCKSTEP_TEST_SIZES").value_or("8,96"), ',')) {
+    const Traffic traffic = traffic_of_a_job<Counter>(std::stoi(size));
+    EXPECT_LT(traffic.requests, most_requests);
+    EXPECT_LT(traffic.bytes, most_bytes);
   }
 }
 
-TEST(StoreTraffic, TheyGrowInAStoreThatReadsOneEventAtATime) {
-  EXPECT_GT(traffic_of_a_job<CountingStore>(24).requests, most_requests);
+TEST(StoreTraffic, IsBoundedInTheLaunchersStore) { expect_bounded_traffic<CountingKeeper>(); }
+
+TEST(StoreTraffic, IsBoundedInAStoreThatReadsOneKeyAtATime) { expect_bounded_traffic<CountingStore>(); }
+
+TEST(StoreTraffic, GrowsIfTheWorkersAreNotNumberedFromZero) {
+  const Traffic traffic = traffic_of_a_job<CountingStore>(128, 1000);
+  EXPECT_GT(traffic.requests, most_requests);
+  EXPECT_GT(traffic.bytes, most_bytes);
 }
 
 }  // namespace
