@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import os
 
 import torch
 from torch import nn
@@ -9,6 +10,8 @@ from torch.optim import lr_scheduler
 from torch.utils.data import DataLoader, DistributedSampler, TensorDataset
 
 from lockstep.torch import record
+
+DEVICE = os.environ.get("LOCKSTEP_TEST_DEVICE", "cpu")
 
 
 def make_model(kind):
@@ -50,10 +53,10 @@ class Job:
         inputs = torch.randn(shape.samples, 8, generator=torch.Generator().manual_seed(1))
         self.data = TensorDataset(torch.arange(shape.samples), inputs, inputs[:, :3].argmax(dim=1))
         torch.manual_seed(self.rank)
-        self.module = make_model(shape.model)
+        self.module = make_model(shape.model).to(DEVICE)
         self.model, self.optimizer = framework.wrap(self.module, make_optimizer(shape.optimizer, self.module))
         self.scheduler = make_scheduler(shape.schedule, self.optimizer)
-        self.scaler = torch.amp.GradScaler("cpu") if shape.overflows else None
+        self.scaler = torch.amp.GradScaler(DEVICE) if shape.overflows else None
         self.epoch = self.window = self.steps = 0
         self.recorder = record(self.model, self.optimizer, folder, **shape.recording)
 
@@ -137,9 +140,10 @@ class Job:
                 self.scheduler.step()
 
     def run_pass(self, indices, inputs, labels, samples_in_window):
+        indices, inputs, labels = indices.to(DEVICE), inputs.to(DEVICE), labels.to(DEVICE)
         if self.shape.lists_samples:
             self.recorder.samples(indices, epoch=self.epoch)
-        with torch.autocast("cpu", enabled=bool(self.scaler)):
+        with torch.autocast(DEVICE, enabled=bool(self.scaler)):
             loss = nn.functional.cross_entropy(self.model(inputs.to(self.module[-1].weight.dtype)), labels)
         if self.fault != "not-divided-by-passes":
             loss = loss * len(indices) / samples_in_window

@@ -15,7 +15,7 @@ from pathlib import Path
 import shapes
 import torch
 import torch.distributed as dist
-from job import Job, make_model
+from job import DEVICE, Job, make_model
 
 
 class Death(Exception):
@@ -72,7 +72,7 @@ class Ddp(Framework):
         return model.no_sync() if more_to_come else contextlib.nullcontext()
 
     def reduce_without_a_batch(self, job):
-        (job.model(torch.zeros(1, 8)).sum() * 0).backward()
+        (job.model(torch.zeros(1, 8, device=DEVICE)).sum() * 0).backward()
 
     def save(self, job):
         self.saved = copy.deepcopy((job.module.state_dict(), job.optimizer.state_dict(), job.progress()))
