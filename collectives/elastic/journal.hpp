@@ -23,8 +23,8 @@ class Journal {
 
   /// Returns once this reader has seen it, and all before it.
   void append(const Event& event);
-  /// Appends them as one entry, unless the entries before it leave them no longer due. So of many writers with
-  /// the same to say, only the first adds to what all must read. Once false, `is_due` must stay so.
+  /// Appends them as one entry, unless the entries before it leave them no longer due. So of many writers
+  /// with the same to say, only the first adds to what all must read. Once false, `is_due` must stay so.
   void append_if(const std::vector<Event>& events, FunctionRef<bool(const Roll&)> is_due);
   /// Reads the next entry, and any more that the store has at hand. False if none came, which it may say
   /// early.

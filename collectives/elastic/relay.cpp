@@ -21,7 +21,8 @@ std::optional<Relay> Relay::of(Event own, const Roll& roll, Seconds timeout) {
   return Relay(own, std::move(voters), position, timeout);
 }
 
-// The stages are one for each level on the way up, one for the root's entry, and one for each on the way down.
+// The stages are one for each level on the way up, one for the root's entry, and one for each on the way
+// down.
 Relay::Relay(const Event& own, std::vector<WorkerId> voters, int position, Seconds timeout)
     : voters_(std::move(voters)),
       path_(Branch{0, static_cast<int>(voters_.size())}.path_to(position)),

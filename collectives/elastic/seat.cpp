@@ -212,7 +212,8 @@ void Seat::stop(Event::Kind how, std::int64_t steps, WorkerId suspect, const std
   if (!relay) return;
   comm.reset();
   // Members are dropped one timeout after the first stop, so a worker that comes late waits for nobody.
-  const auto latest = stopped_at_.load() + std::chrono::duration_cast<Clock::duration>(Relay::budget(timeout()));
+  const auto latest =
+      stopped_at_.load() + std::chrono::duration_cast<Clock::duration>(Relay::budget(timeout()));
   deliver(std::move(*relay), journal_, *store_, std::min(Clock::now(), latest), leaving);
 }
 

@@ -121,7 +121,8 @@ class TreeMeeting {
   void await(int peer, FunctionRef<bool(const Deadline&)> attempt) {
     for (Seconds slice{0.004}; !attempt(Deadline(std::min(slice, deadline_.left())));
          slice = std::min(2 * slice, time_to_answer_ / 4)) {
-      if (const auto verdict = meeting_.store.wait(verdict_key(meeting_), Seconds(0))) submit_to(peer, *verdict);
+      if (const auto verdict = meeting_.store.wait(verdict_key(meeting_), Seconds(0)))
+        submit_to(peer, *verdict);
       if (deadline_.passed()) propose(peer, inquiry);
     }
   }
@@ -137,7 +138,8 @@ class TreeMeeting {
 
   [[noreturn]] void submit_to(int awaited, const std::string& verdict) {
     if (verdict != inquiry) throw_verdict(meeting_, verdict);
-    throw_verdict(meeting_, meeting_.store.compare_and_swap(verdict_key(meeting_), inquiry, inquire(awaited)));
+    throw_verdict(meeting_,
+                  meeting_.store.compare_and_swap(verdict_key(meeting_), inquiry, inquire(awaited)));
   }
 
   /// Follows the waits from rank to rank, as far as one that does not answer.

@@ -20,8 +20,7 @@ Descriptor Door::dial(Channel channel, const Endpoint& target) const {
   const int reason = errno;
   if (reason == ECONNREFUSED || reason == ECONNRESET || reason == EPIPE) return {};
   blame(channel.peer, reason == ETIMEDOUT ? ErrorCode::timeout : ErrorCode::peer_lost,
-        "rank {} cannot reach rank {} at {}: {}", rank_, channel.peer, target.text(),
-        errno_text(reason));
+        "rank {} cannot reach rank {} at {}: {}", rank_, channel.peer, target.text(), errno_text(reason));
 }
 
 bool Door::hear(Caller& caller, FunctionRef<void(Channel, Descriptor)> welcome) const {

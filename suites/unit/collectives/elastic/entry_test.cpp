@@ -23,7 +23,8 @@ TEST(Entries, ManyReadBackInSomeOrder) {
   EXPECT_TRUE(rc::check([](const std::map<std::uint8_t, bool>& is_ahead) {
     std::vector<Event> events;
     events.reserve(is_ahead.size());
-    for (const auto& [worker, ahead] : is_ahead) events.push_back({Event::Kind::fail, worker, 2, ahead ? 8 : 7});
+    for (const auto& [worker, ahead] : is_ahead)
+      events.push_back({Event::Kind::fail, worker, 2, ahead ? 8 : 7});
     RC_ASSERT(std::ranges::is_permutation(decode_entry(encode_entry(events)), events));
   }));
 }

@@ -38,7 +38,9 @@ class Vote {
     ++now;
   }
 
-  [[nodiscard]] bool awaits(WorkerId worker) const { return roll.generation().number == 1 && roll.awaits(worker); }
+  [[nodiscard]] bool awaits(WorkerId worker) const {
+    return roll.generation().number == 1 && roll.awaits(worker);
+  }
 
   std::vector<Voter> voters;
   Roll roll;
@@ -112,7 +114,8 @@ TEST(Relay, ADeathAnywhereTakesAFewEntriesAndNoStage) {
       vote.voters[static_cast<std::size_t>(victim)] = {.silent_from = 0, .is_missed = true};
       while (vote.now < 5) vote.play_tick(static_cast<std::uint64_t>(victim));
       EXPECT_EQ(std::ssize(vote.roll.generation().members), size - 1);
-      // The death, the first failure, and the branches that are left if those two were the root and its child.
+      // The death, the first failure, and the branches that are left if those two were the root and its
+      // child.
       EXPECT_LE(vote.entries, 2 + 2 * Branch::most_children - 1) << size << " members lose " << victim;
     }
   }

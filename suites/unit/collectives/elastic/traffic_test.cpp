@@ -106,7 +106,8 @@ Traffic traffic_of_a_job(int ranks, int first_worker = 0) {
   Traffic most;
   for (const auto& store : stores) {
     all = {all.requests + store->requests, all.bytes + store->bytes};
-    most = {std::max<std::size_t>(most.requests, store->requests), std::max<std::size_t>(most.bytes, store->bytes)};
+    most = {std::max<std::size_t>(most.requests, store->requests),
+            std::max<std::size_t>(most.bytes, store->bytes)};
   }
   std::printf("%d ranks: %zu requests and %zu bytes a rank, and at most %zu and %zu\n", ranks,
               all.requests / stores.size(), all.bytes / stores.size(), most.requests, most.bytes);

@@ -69,7 +69,8 @@ TEST(TreeMeeting, AllNameARankThatDies) {
 TEST(TreeMeeting, AllNameARankThatExpectsAnotherSize) {
   for (const int size : {4, 30}) {
     const auto store = Store::in_memory();
-    const std::string words = std::string("rank 0 expects 20 ranks, but rank 1 expects ") + std::to_string(size);
+    const std::string words =
+        std::string("rank 0 expects 20 ranks, but rank 1 expects ") + std::to_string(size);
     const std::jthread misfit([&] {
       Meeting meeting = meeting_of(*store, 1);
       meeting.size = size;
