@@ -106,3 +106,14 @@ def test_a_store_that_is_wrong_or_down_is_named(lockstep):
     ).stderr
     assert f"etcd did not answer within 0.3 s ({down}" in said
     assert not (lockstep.folder / "ran").exists()
+
+
+def test_a_large_group_outlives_the_root_of_its_tree_and_a_parent(lockstep, start_etcd, hold_agent):
+    etcd = start_etcd()
+    job = Job(lockstep, 20, "--min-ranks", 1, "--timeout", 3600, "--store", f"{etcd.url}?ttl=3600")
+    hold_agent(job.launcher)
+    for left in (19, 18):
+        os.kill(job.pids.pop(0), signal.SIGKILL)
+        job.await_line(f"training on {left} ranks")
+    job.stop()
+    assert etcd.contents() == {}

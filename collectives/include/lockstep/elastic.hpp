@@ -52,6 +52,7 @@ class LOCKSTEP_API ElasticGroup {
   /// Joins the job that the launcher started, or makes one of a single worker if there is none.
   static ElasticGroup from_environment(ElasticOptions options = {});
   /// `worker` is any number from 0 up that no other worker of the job has had. A store serves one job.
+  /// Number the first workers 0, 1, 2, ..., or a large job's start asks far more of the store.
   ElasticGroup(std::int64_t worker, std::shared_ptr<Store> store, const ElasticOptions& options = {});
   ElasticGroup(ElasticGroup&& other) noexcept;
   ElasticGroup& operator=(ElasticGroup&& other) noexcept;

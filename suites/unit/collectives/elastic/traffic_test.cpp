@@ -116,7 +116,7 @@ Traffic traffic_of_a_job(int ranks, int first_worker = 0) {
 
 // What a rank with a full set of children may need. The last test shows that a job can pass both.
 constexpr std::size_t most_requests = 130;
-constexpr std::size_t most_bytes = 18'000;
+constexpr std::size_t most_bytes = 15'000;
 
 template <class Counter>
 void expect_bounded_traffic() {
