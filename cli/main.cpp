@@ -9,6 +9,7 @@
 #include "bench/workloads/workloads.hpp"
 #include "cli/bench/perf_program.hpp"
 #include "cli/commands/commands.hpp"
+#include "cli/qualify/qualification.hpp"
 #include "cli/support/host_flags.hpp"
 #include "collectives/engines/plugin/facts.hpp"
 #include "collectives/launch/hosts/survey.hpp"
@@ -62,6 +63,7 @@ std::vector<Worker> workers() {
   return {
       {shim_worker, run_shim},
       {agent_worker, run_agent},
+      {rsh_worker, run_rsh},
       {launch::survey_worker, launch::survey_host},
       {"sweep", bench::sweep_worker},
       {"tune", bench::tune_worker},
@@ -73,6 +75,7 @@ std::vector<Worker> workers() {
 #ifdef LOCKSTEP_HAS_MODELS
       {"train", train_worker},
       {drill::worker_name, drill::drill_worker},
+      {drill_stage_worker_name, drill_stage_worker},
 #endif
       {checks::worker_name, checks::check_worker},
   };

@@ -96,6 +96,10 @@ Status links_command(const Arguments& arguments) {
   const Availability availability = probe_for_job(method, settings.options, common.ranks);
   if (!availability.available)
     fail(ErrorCode::unsupported, "{} is unavailable: {}", method.name, availability.reason);
+  if (!availability.launcher.empty()) {
+    fail(ErrorCode::unsupported,
+         "{} cannot carry links, since one pair's failure would end all its ranks; use tcp", method.name);
+  }
 
   RunFolder run("links", arguments, common.out);
   run.describe(method, availability);

@@ -47,6 +47,18 @@ void leave_out(const std::vector<links::Node>& nodes, Qualification& qualificati
   if (!names.empty()) qualification.skip("hosts", "", "the later stages run without " + join(names, ", "));
 }
 
+/// The first method that can carry the messages, and nccl: all the others use the same sockets.
+std::vector<Method> carriers(const Qualification& qualification) {
+  std::vector<Method> chosen;
+  for (const Method& method : qualification.methods) {
+    if (!chosen.empty() && method.name != "nccl") continue;
+    if (probe(method, qualification.settings.common.options_for(method)).launcher.empty())
+      chosen.push_back(method);
+  }
+  if (chosen.empty() && !qualification.methods.empty()) chosen.push_back(find_method({.method = "tcp"}));
+  return chosen;
+}
+
 }  // namespace
 
 void links_stage(Qualification& qualification, const std::vector<HostFailure>& absent, int& ranks) {
@@ -54,10 +66,10 @@ void links_stage(Qualification& qualification, const std::vector<HostFailure>& a
   if (!has_several && absent.empty()) return;
   std::set<std::string> rejected;
   for (const HostFailure& failure : absent) rejected.insert(failure.host);
-  for (const Method& method : qualification.methods) {
-    // All the others use the same sockets.
-    const bool is_first = &method == &qualification.methods.front();
-    if (!is_first && (method.name != "nccl" || !default_cluster().spreads(ranks))) continue;
+  const std::vector<Method> methods = carriers(qualification);
+  for (const Method& method : methods) {
+    const bool is_first = &method == &methods.front();
+    if (!is_first && !default_cluster().spreads(ranks)) continue;
     qualification.attempt("links", method.name, [&] {
       const std::vector<links::Node> nodes =
           judge_hosts(qualification,

@@ -63,6 +63,10 @@ void sync_stage(Qualification& qualification);
 /// Refuses data that cannot be trained on, so that this shows before anything runs.
 void vet_training(const QualifySettings& settings);
 void train_stage(Qualification& qualification);
+/// On one of the hosts that are still in default_cluster(); on this one if it can.
 void drill_stage(Qualification& qualification);
+/// In a build with models, the worker of this name runs one method's drill on another host.
+inline constexpr std::string_view drill_stage_worker_name = "drill_stage";
+void drill_stage_worker(const Record& task);
 
 }  // namespace lockstep::cli

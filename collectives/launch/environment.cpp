@@ -1,7 +1,9 @@
 #include "collectives/launch/environment.hpp"
 
-#include <fmt/core.h>
+#include <sys/mman.h>
 #include <unistd.h>
+
+#include "lib/fail.hpp"
 
 namespace lockstep::launch {
 
@@ -12,8 +14,8 @@ std::vector<std::string> environment_with(const Variables& changes) {
     std::erase_if(entries,
                   [start = name + "="](const std::string& entry) { return entry.starts_with(start); });
   };
-  for (const char* name :
-       {"LOCKSTEP_RANK", "LOCKSTEP_PLUGIN_RANK", records_variable, board_variable, spool_variable})
+  for (const char* name : {"LOCKSTEP_RANK", "LOCKSTEP_PLUGIN_RANK", records_variable, board_variable,
+                           spool_variable, shim_variable})
     unset(name);
   for (const auto& [name, value] : changes) {
     unset(name);
@@ -36,5 +38,11 @@ Variables variables_of(const Options& options) {
 }
 
 std::string path_of(int fd) { return fmt::format("/proc/{}/fd/{}", getpid(), fd); }
+
+Descriptor file_in_memory(const char* name, std::string_view text) {
+  Descriptor file(memfd_create(name, MFD_CLOEXEC));
+  if (!file || !write_fully(file.get(), text)) fail_system(fmt::format("write {} to memory", name));
+  return file;
+}
 
 }  // namespace lockstep::launch

@@ -7,6 +7,7 @@
 #include "collectives/engines/native/tuning.hpp"
 #include "collectives/launch/elastic_supervisor.hpp"
 #include "collectives/launch/supervisor.hpp"
+#include "collectives/launch/vendor_command.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/machine.hpp"
 
@@ -79,20 +80,19 @@ Outcome run_job(const Job& given) {
   }
   if (!found.launcher.empty() && !job.cluster->store.empty())
     refuse("an elastic job on {} ends with {}, so it has no use for --store", method.name, found.launcher);
+  if (!found.launcher.empty() && !job.cluster->hosts.empty())
+    refuse("an elastic job on {} runs only on this host; across hosts use tcp, gloo or nccl", method.name);
   return launch::ElasticSupervisor(job, vendor).run();
 }
 
 Availability probe_for_job(const Method& method, const Options& options, int ranks, const Cluster& cluster) {
   Availability found = probe(method, options);
   if (!found.available || cluster.hosts.empty()) return found;
-  if (!found.launcher.empty() && cluster.needs_agents(ranks)) {
-    found.reason = fmt::format(
-        "a command runs it only on its own host; for others, start all_reduce_perf or your own program with "
-        "{}",
-        found.launcher);
-  } else if (!found.launcher.empty() && cluster.outer && !matches(*cluster.outer, found.library)) {
+  if (!found.launcher.empty() && cluster.outer && !matches(*cluster.outer, found.library)) {
     found.reason = fmt::format("{} started {} ranks, but {} needs its own launcher: use {}, or none",
                                cluster.outer->name, cluster.outer->size, found.library, found.launcher);
+  } else if (!found.launcher.empty() && cluster.needs_agents(ranks)) {
+    found.reason = launch::obstacle_across_hosts(found, options.address);
   } else if (needs_one_host(method.name) && cluster.spreads(ranks)) {
     found.reason = "it needs all ranks on one host; across hosts use shm:hierarchical or tcp";
   }

@@ -107,5 +107,8 @@ void run_shim(const Record& task);
 /// The worker of this name must call run_agent(). It starts the ranks of another host.
 inline constexpr std::string_view agent_worker = "agent";
 void run_agent(const Record& task);
+/// The worker of this name must call run_rsh(). Through it a vendor's launcher reaches those agents.
+inline constexpr std::string_view rsh_worker = "rsh";
+void run_rsh(const Record& task);
 
 }  // namespace lockstep

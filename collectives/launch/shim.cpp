@@ -1,7 +1,10 @@
 // What a vendor's launcher starts in a rank's place. It runs the rank as its own child, joined straight to
-// our launcher's pipes, and tells our launcher what becomes of it.
+// the pipes of our launcher or agent on this host, and tells that what becomes of it.
 #include <fcntl.h>
+#include <sys/socket.h>
 #include <unistd.h>
+
+#include <filesystem>
 
 #include "collectives/launch/children.hpp"
 #include "collectives/launch/job.hpp"
@@ -14,17 +17,20 @@
 namespace lockstep::launch {
 namespace {
 
+constexpr Seconds time_for_hydra_to_notice{5};
+
 Descriptor open_launchers(const std::string& path, int flags) {
   Descriptor file(open(path.c_str(), flags | O_NOCTTY | O_CLOEXEC));
   if (!file) fail_system("reach the launcher, which must be on this host");
   return file;
 }
 
+bool is_under_hydra() { return environment_variable("MPI_LOCALRANKID").has_value(); }
+
 int rank_from_vendor() {
   // Hydra's comes first, since an outer launcher's PMIX_RANK passes through it.
-  const bool hydra = environment_variable("MPI_LOCALRANKID").has_value();
   for (const char* name :
-       {hydra ? "PMI_RANK" : "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"}) {
+       {is_under_hydra() ? "PMI_RANK" : "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"}) {
     if (const auto rank = to_integer(environment_variable(name).value_or(""))) return static_cast<int>(*rank);
   }
   refuse("the plug-in's launcher set none of OMPI_COMM_WORLD_RANK, PMIX_RANK, PMI_RANK and SLURM_PROCID");
@@ -40,8 +46,17 @@ std::vector<std::string> read_briefing(const std::string& path) {
   return parts;
 }
 
+void enter_folder(const std::string& path) {
+  std::error_code error;
+  const std::string folder = std::filesystem::read_symlink(path, error);
+  if (!error && !std::filesystem::equivalent(path, ".", error) && chdir(path.c_str()) == 0)
+    setenv("PWD", folder.c_str(), 1);
+}
+
 Process start_rank(const std::vector<std::string>& briefing, int rank) {
-  const Record seat = Record::parse(briefing.at(0)).objects("seats").at(rank);
+  const Record seats = Record::parse(briefing.at(0));
+  if (!seats.has(std::to_string(rank))) refuse("the plug-in's launcher put rank {} on the wrong host", rank);
+  const Record seat = seats.object(std::to_string(rank));
   const Descriptor output = open_launchers(seat.text("output"), O_WRONLY);
   const Descriptor errors = open_launchers(seat.text("errors"), O_WRONLY);
   Process::Setup setup{.command = {briefing.begin() + 1, briefing.end()},
@@ -62,6 +77,7 @@ class Shim {
         is_elastic_(task.flag("elastic")) {
     tell(Record("starting").set("pid", 0));
     try {
+      enter_folder(task.text("folder"));
       process_ = start_rank(read_briefing(task.text("briefing")), rank_);
       tell(Record("starting").set("pid", process_->pid()));
     } catch (const Error& error) {
@@ -83,11 +99,26 @@ class Shim {
         terminated_ = true;
         if (process_ && !status_) process_->signal(SIGTERM);
       }
-      if (dismissed || (status_ == 0 && !terminated_) || (status_ && is_elastic_)) return;
+      if (dismissed || (status_ && is_elastic_)) return;
+      if (status_ == 0 && !terminated_) return let_hydra_notice();
     }
   }
 
  private:
+  /// Hydra answers a rank that left without MPI_Finalize by killing its host's processes, and ends the job on
+  /// other hosts only if that killed one. So unless it has hung up, as it does on MPI_Finalize, we wait for
+  /// it.
+  void let_hydra_notice() {
+    const auto line = static_cast<int>(to_integer(environment_variable("PMI_FD").value_or("")).value_or(-1));
+    if (char next = 0; !is_under_hydra() || recv(line, &next, 1, MSG_PEEK | MSG_DONTWAIT) == 0) return;
+    if (shutdown(line, SHUT_WR) != 0) return;
+    std::array<pollfd, 2> watched{signals_.interest(), {orders_.get(), 0, 0}};
+    for (const Deadline deadline(time_for_hydra_to_notice); !deadline.passed();) {
+      poll_for(watched, deadline.left());
+      if (signals_.take() != 0 || watched[1].revents != 0) return;
+    }
+  }
+
   void pass_on_changes() {
     while (const auto change = next_child_change()) {
       tell(Record("changed").set("status", change->status));
@@ -113,4 +144,8 @@ class Shim {
 }  // namespace
 }  // namespace lockstep::launch
 
-void lockstep::run_shim(const Record& task) { launch::Shim(task).attend(); }
+void lockstep::run_shim(const Record& /*task*/) {
+  const auto task = environment_variable(launch::shim_variable);
+  if (!task) refuse("the plug-in's launcher did not pass {} on to this host", launch::shim_variable);
+  launch::Shim(Record::parse(*task)).attend();
+}

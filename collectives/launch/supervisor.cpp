@@ -1,5 +1,6 @@
 #include "collectives/launch/supervisor.hpp"
 
+#include "collectives/launch/hosts/agent_crew.hpp"
 #include "lib/fail.hpp"
 
 namespace lockstep::launch {
@@ -17,19 +18,21 @@ constexpr Seconds time_to_flush{1};
 Supervisor::Supervisor(const Job& job, const std::optional<Availability>& vendor)
     : job_(job),
       timeout_(job.options.timeout.value_or(default_timeout)),
+      has_vendors_launcher_(vendor && !vendor->launcher.empty()),
       venue_(job, vendor.has_value()),
       evidence_(job.ranks) {
   if (!job.cluster->hosts.empty()) {
-    crew_ = start_on_hosts(job, fleet_.emplace(job, venue_));
+    Fleet& fleet = fleet_.emplace(job, venue_, has_vendors_launcher_);
+    crew_ = has_vendors_launcher_ ? start_on_hosts_through(*vendor, job, fleet, venue_.console())
+                                  : std::make_unique<AgentCrew>(job, fleet);
     return;
   }
-  const bool has_launcher = vendor && !vendor->launcher.empty();
   const Variables shared = venue_.shared_variables();
   std::vector<Process::Setup> seats;
   for (int rank = 0; rank < job.ranks; ++rank)
-    seats.push_back(venue_.seat(rank, rank, has_launcher ? Variables() : shared));
-  crew_ = has_launcher ? start_through(*vendor, seats, shared, venue_.console())
-                       : start_directly(seats, venue_.streams());
+    seats.push_back(venue_.seat(rank, rank, has_vendors_launcher_ ? Variables() : shared));
+  crew_ = has_vendors_launcher_ ? start_through(*vendor, seats, shared, venue_.console())
+                                : start_directly(seats, venue_.streams());
 }
 
 Outcome Supervisor::run() {
@@ -129,6 +132,10 @@ void Supervisor::name_hosts(Outcome& outcome, const std::vector<HostFailure>& fa
   } else if (outcome.rank >= 0) {
     const HostSlots& host = job_.cluster->hosts[job_.cluster->place(job_.ranks)[outcome.rank]];
     outcome.cause += fmt::format(" (rank {} is on {})", outcome.rank, host.name);
+    // An MPI may abort a rank whose connection closes, and does not say whose that was.
+    const auto gone = std::ranges::find(evidence_, std::optional(0), &Evidence::status);
+    if (has_vendors_launcher_ && outcome.status > 0 && gone != evidence_.end())
+      outcome.cause += fmt::format("; rank {} exited with status 0", gone - evidence_.begin());
   }
 }
 

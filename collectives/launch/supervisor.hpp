@@ -32,6 +32,7 @@ class Supervisor {
 
   const Job& job_;
   Seconds timeout_;
+  bool has_vendors_launcher_;
   Signals signals_;
   Adoption adoption_;
   Venue venue_;

@@ -1,13 +1,28 @@
+// How to make a vendor's launcher start a shim for each rank: as root too, on too few cores too, and unbound.
 #pragma once
 
 #include "collectives/engines/methods.hpp"
+#include "collectives/launch/cluster.hpp"
 #include "collectives/launch/process.hpp"
 
 namespace lockstep::launch {
 
-/// How to make a vendor's launcher start that many processes on this host: as root too, on too few cores
-/// too, and unbound. The program is still to be appended. Variables that the user has set are left alone.
-/// If `is_elastic`, Open MPI's is told to outlive a rank.
+/// Without its folder.
+std::string launcher_name(const Availability& vendor);
+
+/// On this host. Variables that the user has set are left alone. If `is_elastic`, Open MPI's launcher is told
+/// to outlive a rank.
 Process::Setup vendor_command(const Availability& vendor, int ranks, bool is_elastic = false);
+
+/// Why we cannot make its launcher start ranks on other hosts, or empty. `network` is as Options::address.
+std::string obstacle_across_hosts(const Availability& vendor, const std::string& network);
+/// The hosts as that launcher reads them from a file.
+std::string vendor_hostfile(const Availability& vendor, const std::vector<HostSlots>& hosts);
+/// On hosts that are named by their addresses, of which this is the first. For each other one the launcher
+/// runs `rsh ADDRESS COMMAND...`. It passes on as little of this host's environment as it can.
+Process::Setup vendor_command_across(const Availability& vendor, const std::vector<HostSlots>& hosts,
+                                     const std::string& hostfile, const std::string& rsh);
+/// Runs such a COMMAND, which is meant for a remote shell.
+Process::Setup daemon_command(std::string command);
 
 }  // namespace lockstep::launch

@@ -14,9 +14,16 @@ OPEN_MPI = {
     "OMPI_MCA_plm_rsh_agent": "false",
     "OMPI_MCA_odls_base_sigkill_timeout": "0",
 }
+OPEN_MPI_5 = os.environ.get("LOCKSTEP_OPENMPI5", BUILD / "peers/openmpi5")
+# The flags that make a command use each library.
+MPIS = {
+    "openmpi": ("--method", "mpi"),
+    "openmpi5": ("--method", "mpi", "--library", OPEN_MPI_5),
+    "hydra": ("--method", "mpich"),
+}
 PROGRAMS = {
     "openmpi": "mpirun.openmpi",
-    "openmpi5": f"{os.environ.get('LOCKSTEP_OPENMPI5', BUILD / 'peers/openmpi5')}/bin/mpirun",
+    "openmpi5": f"{OPEN_MPI_5}/bin/mpirun",
     "hydra": "mpiexec.hydra",
     "torchrun": f"{BUILD}/pytorch-venv/bin/torchrun",
 }
@@ -58,6 +65,10 @@ def across(lockstep, network, launcher, slots, *command, env=None, **settings):
     variables = {**OPEN_MPI, "OMPI_MCA_plm_rsh_agent": str(agent), **(env or {})}
     words = (network.hosts[0], find(launcher), *flags, "-n", slots * len(network.hosts), *command)
     return lockstep(*words, program=network.enter, env=variables, **settings)
+
+
+def has_mpi(lockstep, name):
+    return lockstep("methods", *MPIS[name], status=None).returncode == 0
 
 
 def need_method(lockstep, method):

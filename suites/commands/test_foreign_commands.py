@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from launchers import PROGRAMS, across, need_method, under
+from launchers import PROGRAMS, across, has_mpi, need_method, under
 
 CHECK = ("check", "--collective", "all_reduce", "--dtype", "int32", "--budget", 0.1, "--out", "out")
 TRAIN = ("train", "--data", "data", "--model", "resnet20", "--exact", "--batch", 4, "--micro-batch", 1)
@@ -78,6 +78,10 @@ def test_across_hosts_rank_0_gathers_the_results(lockstep, network):
     }
     assert not lockstep.records("out", "host_difference")
     assert "secret" not in (lockstep.folder / "out" / "results.jsonl").read_text()
+
+    if has_mpi(lockstep, "openmpi"):
+        across(lockstep, network, "openmpi", 1, lockstep.path, *CHECK, "--method", "mpi", env=settings)
+        assert checked(lockstep) == {("mpi", 2, "pass")}
 
     elastic = ("--min-ranks", 1, "--out", network.private / "out")
     across(lockstep, network, "hydra", 2, lockstep.path, *TRAIN, *elastic, env=settings)

@@ -5,6 +5,7 @@ import signal
 from pathlib import Path
 
 import pytest
+from launchers import need_method
 
 # It knows a few hosts by name, gives each a clean environment, and hands the command to a shell as ssh does.
 SSH = """#!/bin/sh
@@ -128,10 +129,20 @@ def test_a_command_that_needs_all_its_hosts_records_the_absent(lockstep, cluster
     assert lockstep.records("out")[-1]["status"] == "fail"
 
 
-def test_methods_that_cannot_span_hosts_are_unavailable(lockstep, cluster):
+def test_a_method_that_cannot_span_hosts_is_unavailable(cluster):
     assert "one host" in cluster("run", "--hosts", "a,b", "--method", "shm", "--", "true", status=77).stderr
-    if lockstep("run", "--method", "mpi", "--", "true", status=None).returncode == 0:
-        assert "mpirun" in cluster("run", "--hosts", "a,b", "--method", "mpi", "--", "true", status=77).stderr
+
+
+def test_an_mpi_takes_two_names_for_one_host_as_one(lockstep, cluster):
+    need_method(lockstep, "mpich")
+    done = cluster("run", "--hosts", "a,b:2", "--method", "mpich", "--", "sh", "-c", "echo $ON $PMI_SIZE")
+    assert sorted(done.stdout.splitlines()) == [f"[{rank}] a 3" for rank in range(3)]
+
+
+def test_an_mpi_cannot_carry_links(lockstep, cluster):
+    need_method(lockstep, "mpich")
+    assert "cannot carry links" in cluster("links", "--hosts", "a,b", "--method", "mpich", status=77).stderr
+    assert not (lockstep.folder / "commands.log").exists()
 
 
 @pytest.mark.parametrize(

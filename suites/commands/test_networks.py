@@ -6,10 +6,10 @@ import pytest
 from test_growing import GrowingJob
 
 
-def launch(network, lockstep, command, *arguments, hosts=None, **settings):
+def launch(network, lockstep, command, *arguments, hosts=None, env=None, **settings):
     """From node1. Each host's spool and the results folder are on its own disk."""
     flags = ("--hosts", hosts or ",".join(network.hosts), "--launcher", network.launcher)
-    env = {"TMPDIR": str(network.private)}
+    env = {"TMPDIR": str(network.private), **(env or {})}
     return network.on("node1", lockstep, command, *flags, *arguments, env=env, **settings)
 
 
@@ -62,6 +62,17 @@ def test_a_host_that_cannot_reach_the_launcher_says_what_it_tried(network, locks
     said = launch(network, lockstep, "run", "--timeout", 1, "--", "true", status=1).stderr
     assert "host node2 never started" in said
     assert "cannot reach the launcher at 10.77.0.1:" in said
+
+
+def test_qualify_drills_on_a_host_that_it_kept(network, lockstep, training_data):
+    network.add_hosts(3)
+    # A drill over TCP could not pass on node1.
+    flags = ("--method", "tcp", "--data", training_data, "--out", network.private / "out")
+    said = launch(network, lockstep, "qualify", *flags, env=lockstep.bad_host("node1 flip"), status=1).stdout
+    assert "node1 corrupts data" in said and "\nFAIL: links on tcp\n" in said
+    assert "on node2, 2 rounds passed" in said
+    assert [drill["status"] for drill in lockstep.records(results(network), "drill")] == ["pass"] * 2
+    assert list((results(network) / "histories" / "drill" / "undisturbed").iterdir())
 
 
 def test_another_host_joins_a_job_that_listens_for_it(network, lockstep):

@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 
 import pytest
+from launchers import MPIS, has_mpi
 
 SCRIPT = Path(__file__).resolve().parents[2] / "examples" / "slurm" / "qualify.sbatch"
 
@@ -85,11 +86,19 @@ def slurm(lockstep, network):
     return lambda nodes: Slurm(lockstep, network, prefix, nodes)
 
 
-def test_ranks_follow_the_allocation_in_steps_of_their_own(slurm):
+def test_ranks_follow_the_allocation_in_steps_of_their_own(lockstep, slurm):
     cluster = slurm(2)
     script = "echo $(hostname) $SLURMD_NODENAME"
     done = cluster("salloc", "--nodes=2", "--ntasks=3", "lockstep", "run", "--", "sh", "-c", script)
     assert sorted(done.stdout.splitlines()) == ["[0] node1 node1", "[1] node1 node1", "[2] node2 node2"]
+
+    # Each MPI knows Slurm, and must leave the nodes and the steps to us.
+    program = ("sh", "-c", 'echo $("$0" none) at $SLURMD_NODENAME', lockstep.build / "test-bin" / "launched_rank")
+    for flags in (flags for name, flags in MPIS.items() if has_mpi(lockstep, name)):
+        done = cluster("salloc", "--nodes=2", "--ntasks=3", "lockstep", "run", *flags, "--", *program)
+        assert sorted(done.stdout.splitlines()) == [
+            f"[{rank}] sum 6 on {flags[1]} at node{node}" for rank, node in enumerate((1, 1, 2))
+        ]
 
 
 def test_a_program_and_a_command_form_one_world_under_srun(lockstep, slurm):

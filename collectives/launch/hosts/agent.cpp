@@ -11,6 +11,7 @@
 #include "collectives/launch/hosts/orders.hpp"
 #include "collectives/launch/hosts/regent.hpp"
 #include "collectives/launch/hosts/spool.hpp"
+#include "collectives/launch/hosts/vendor_post.hpp"
 #include "collectives/launch/pinning.hpp"
 #include "collectives/launch/process.hpp"
 #include "collectives/launch/signals.hpp"
@@ -46,6 +47,7 @@ class Agent {
     if (orders_.outlives && !is_dismissed_ && refusal_.empty() && interruptions_ < 2) go_on_alone();
 
     for (const auto& [rank, worker] : workers_) tell_position(rank, worker);
+    vendor_.reset();
     workers_.clear();
     adoption_.end_all();
     streams_.finish();
@@ -64,17 +66,20 @@ class Agent {
  private:
   struct Worker {
     int place;
-    Process process;
+    /// Empty under a vendor's launcher.
+    std::optional<Process> process;
   };
 
   void turn() {
     streams_.hold(is_held_ || channel_.backlog() > longest_backlog);
-    streams_.move({signals_.interest(), channel_.interest()}, Channel::beat);
+    std::vector<pollfd> watched = vendor_ ? vendor_->interests() : std::vector<pollfd>();
+    watched.insert(watched.end(), {signals_.interest(), channel_.interest()});
+    streams_.move(std::move(watched), Channel::beat);
     if (signals_.take() != 0 && ++interruptions_ == 1) {
       channel_.send(Record("leaving"));
       for (const auto& [rank, worker] : workers_) signal(rank, SIGTERM);
     }
-    while (const auto change = next_child_change()) note(*change);
+    vendor_ ? follow_vendor() : follow_children();
     if (!channel_.trouble().empty()) return;
     if (next_scan_.passed() && send_files()) next_scan_ = Deadline(Channel::beat);
     for (const Message& message : channel_.exchange()) obey(message);
@@ -121,6 +126,7 @@ class Agent {
       if (kind == "file") spool_.receive(message);
       if (kind == "orders") accept(Orders::from(message));
       if (kind == "start") start(head);
+      if (vendor_ && (kind == "launch" || kind == "daemon")) vendor_->start(message);
     } catch (const Error& error) {
       channel_.send(Record("refused").set("reason", error.what()));
     }
@@ -145,6 +151,7 @@ class Agent {
     for (const auto& variable : orders_.defaults) {
       if (!environment_variable(variable.first.c_str())) shared_.push_back(variable);
     }
+    if (orders_.has_vendor) vendor_.emplace(channel_, std::exchange(shared_, {}));
     std::string choice = offer_.address;
     for (const auto& variable : orders_.variables) {
       shared_.push_back(variable);
@@ -153,10 +160,11 @@ class Agent {
     shared_.emplace_back("LOCKSTEP_TOKEN", invitation_.token);
     // A choice that names the launcher's own address means the network that it is on.
     const bool is_ours = !choice.empty() && choice != connection_.launcher.host();
-    shared_.emplace_back("LOCKSTEP_ADDRESS", is_ours ? choose_address(choice) : connection_.own.host());
+    const std::string address = is_ours ? choose_address(choice) : connection_.own.host();
+    shared_.emplace_back("LOCKSTEP_ADDRESS", address);
     if (!orders_.gather.empty())
       shared_.insert(shared_.end(), {{gather_variable, orders_.gather}, {spool_variable, spool_.files()}});
-    channel_.send(Record("ready"));
+    channel_.send(Record("ready").set("address", address));
   }
 
   void start(const Record& order) {
@@ -173,24 +181,46 @@ class Agent {
     if (orders_.pin) {
       if (const auto cpus = share_out_cpus(places); !cpus.empty()) setup.cpus = cpus.at(place);
     }
-    Process process(setup);
-    streams_.trim(rank);
-    const pid_t pid = process.pid();
-    workers_.emplace(rank, Worker{place, std::move(process)});
-    say(fmt::format("worker {} started, as process {}", rank, pid));
+    Worker worker{place};
+    if (vendor_) {
+      vendor_->seat(rank, std::move(setup));
+    } else {
+      const pid_t pid = worker.process.emplace(setup).pid();
+      streams_.trim(rank);
+      say(fmt::format("worker {} started, as process {}", rank, pid));
+    }
+    workers_.emplace(rank, std::move(worker));
     if (interruptions_ > 0) signal(rank, SIGTERM);
   }
 
+  /// A job under a vendor's launcher is not elastic, so its only signal is the one that ends it.
   void signal(int rank, int number) {
+    if (vendor_) return vendor_->terminate();
     const auto entry = workers_.find(rank);
-    if (entry != workers_.end()) entry->second.process.signal(number);
+    if (entry != workers_.end()) entry->second.process->signal(number);
   }
 
-  void note(const ChildChange& change) {
-    const auto entry =
-        std::ranges::find(workers_, change.pid, [](const auto& e) { return e.second.process.pid(); });
+  void follow_children() {
+    while (const auto change = next_child_change()) {
+      const auto entry =
+          std::ranges::find(workers_, change->pid, [](const auto& e) { return e.second.process->pid(); });
+      if (entry != workers_.end()) note({entry->first, change->status});
+    }
+  }
+
+  void follow_vendor() {
+    try {
+      for (const RankChange& change : vendor_->changes()) note(change);
+      vendor_->report();
+    } catch (const Error& error) {
+      channel_.send(Record("refused").set("reason", error.what()));
+    }
+  }
+
+  void note(const RankChange& change) {
+    const int rank = change.rank;
+    const auto entry = workers_.find(rank);
     if (entry == workers_.end()) return;
-    const int rank = entry->first;
     tell_position(rank, entry->second);
     if (has_ended(change.status)) {
       workers_.erase(entry);
@@ -242,6 +272,7 @@ class Agent {
   Orders orders_;
   Variables shared_;
   std::map<int, Worker> workers_;
+  std::optional<VendorPost> vendor_;
   std::vector<int> ended_;
   Deadline next_scan_{Channel::beat};
   int interruptions_ = 0;

@@ -47,7 +47,8 @@ void AgentLink::attach(Channel channel, const Record& hello) {
   channel_ = std::move(channel);
   has_come_by_itself_ = hello.integer("ticket") < 0;
   spool_ = hello.text("spool");
-  is_on_this_host_ = hello.text("identity") == host_identity();
+  identity_ = hello.text("identity");
+  is_on_this_host_ = identity_ == host_identity();
 }
 
 void AgentLink::go_on_briefing() {
@@ -160,6 +161,9 @@ void AgentLink::hear(const Message& message, std::vector<RankChange>& changes) {
     venue_.board().slot(rank).stuck_for = head.number("stuck_for");
   } else if (kind == "ready" && state_ == State::awaited) {
     state_ = State::ready;
+    if (head.has("address")) address_ = head.text("address");
+  } else if (kind == "remark" || kind == "call" || kind == "seated" || kind == "collapsed") {
+    vendor_news_.push_back(message);
   } else if (kind == "refused") {
     fail(head.text("reason"));
   } else if (kind == "leaving") {

@@ -37,8 +37,14 @@ class AgentLink {
   void note(const ChildChange& change);
   /// Passes output, records and files on, and adds what became of ranks. Never blocks.
   void advance(std::vector<RankChange>& changes);
+  /// What its VendorPost has said since the last call.
+  std::vector<Message> take_vendor_news() { return std::exchange(vendor_news_, {}); }
 
   [[nodiscard]] const HostSlots& host() const { return host_; }
+  /// The one that it chose for its ranks, once it is ready.
+  [[nodiscard]] const std::string& address() const { return address_; }
+  /// Its host_identity(), once it is attached.
+  [[nodiscard]] const std::string& identity() const { return identity_; }
   [[nodiscard]] State state() const { return state_; }
   [[nodiscard]] bool is_over() const { return state_ >= State::gone; }
   [[nodiscard]] bool is_attached() const { return channel_.has_value(); }
@@ -74,6 +80,9 @@ class AgentLink {
   std::optional<Message> orders_;
   std::optional<Outbox> outbox_;
   std::string spool_;
+  std::string identity_;
+  std::string address_;
+  std::vector<Message> vendor_news_;
   bool is_on_this_host_ = false;
   bool has_come_by_itself_ = false;
   bool has_started_ = false;

@@ -44,9 +44,10 @@ Variables tuning_variables() {
 
 }  // namespace
 
-Fleet::Fleet(const Job& job, Venue& venue)
+Fleet::Fleet(const Job& job, Venue& venue, bool has_vendor)
     : job_(job),
       venue_(venue),
+      has_vendor_(has_vendor),
       time_to_start_(std::max(job.options.timeout.value_or(default_timeout), least_time_to_start)),
       patience_(std::max(job.options.timeout.value_or(default_timeout), least_patience)),
       listener_(listen_on(venue.reach().listen)),
@@ -85,9 +86,13 @@ AgentLink& Fleet::summon(const HostSlots& host) {
 }
 
 void Fleet::start(AgentLink& agent, int rank, int place, int places) {
+  agent.start(rank, place, places, address_of(agent));
+}
+
+std::string Fleet::address_of(const AgentLink& agent) const {
   // From this host every address of ours works, so the agent's choice says nothing.
-  const bool needs_ours = agent.is_on_this_host() && job_.options.address.empty();
-  agent.start(rank, place, places, needs_ours ? own_address() : "");
+  const bool needs_ours = agent.is_on_this_host() && job_.options.address.empty() && !own_address().empty();
+  return needs_ours ? own_address() : agent.address();
 }
 
 std::string Fleet::own_address() const {
@@ -125,7 +130,8 @@ void Fleet::admit(Channel channel, const Record& hello) {
                      .pin = job_.pin,
                      .terminal = !job_.on_line && isatty(STDOUT_FILENO) != 0,
                      .patience = patience_,
-                     .outlives = outlives_launcher(job_)}
+                     .outlives = outlives_launcher(job_),
+                     .has_vendor = has_vendor_}
                   .message());
 }
 

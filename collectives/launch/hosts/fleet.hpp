@@ -11,8 +11,8 @@ namespace lockstep::launch {
 /// A job's agents: those that it starts, and with a job file those that come by themselves.
 class Fleet {
  public:
-  /// Both must outlive it.
-  Fleet(const Job& job, Venue& venue);
+  /// Both must outlive it. With `has_vendor`, agents leave it to a vendor's launcher to start the ranks.
+  Fleet(const Job& job, Venue& venue, bool has_vendor = false);
 
   /// A link stays where it is for as long as the fleet lives.
   AgentLink& summon(const HostSlots& host);
@@ -32,6 +32,9 @@ class Fleet {
   [[nodiscard]] std::vector<HostFailure> failures() const;
   /// Where other hosts reach this one. Empty while the job keeps to loopback.
   [[nodiscard]] std::string own_address() const;
+  /// Where they reach the ranks of an agent that is ready.
+  [[nodiscard]] std::string address_of(const AgentLink& agent) const;
+  [[nodiscard]] Seconds time_to_start() const { return time_to_start_; }
 
  private:
   [[nodiscard]] Invitation invitation(int ticket) const;
@@ -40,6 +43,7 @@ class Fleet {
 
   const Job& job_;
   Venue& venue_;
+  bool has_vendor_;
   Seconds time_to_start_;
   Seconds patience_;
   Descriptor listener_;
@@ -53,8 +57,5 @@ class Fleet {
   /// The first of our addresses that worked from another host.
   std::string dialled_;
 };
-
-/// The ranks of a job that is not elastic. None starts unless every host does.
-std::unique_ptr<Crew> start_on_hosts(const Job& job, Fleet& fleet);
 
 }  // namespace lockstep::launch

@@ -7,6 +7,7 @@ Message Orders::message() const {
   Message message{
       Record("orders").set("pin", pin).set("terminal", terminal).set("patience", patience.count())};
   message.head.set("outlives", outlives)
+      .set("has_vendor", has_vendor)
       .set("words", command.size())
       .set("variables", variables.size())
       .set("defaults", defaults.size());
@@ -27,7 +28,8 @@ Orders Orders::from(const Message& message) {
   Orders orders{.pin = head.flag("pin"),
                 .terminal = head.flag("terminal"),
                 .patience = Seconds(head.number("patience")),
-                .outlives = head.flag("outlives")};
+                .outlives = head.flag("outlives"),
+                .has_vendor = head.has("has_vendor") && head.flag("has_vendor")};
   std::size_t at = 0;
   const auto take = [&] {
     std::string text = message.body.substr(at, message.body.find('\0', at) - at);

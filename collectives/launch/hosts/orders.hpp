@@ -26,6 +26,8 @@ struct Orders {
   Seconds patience{};
   /// Whether the ranks go on if the launcher is lost.
   bool outlives = false;
+  /// Whether a vendor's launcher starts them.
+  bool has_vendor = false;
 };
 
 }  // namespace lockstep::launch
