@@ -39,7 +39,17 @@ def read(pid, what):
 def start_sleepers(network, lockstep, mpi, *flags):
     """The launcher on node1, and the token that its ranks on node2 and node3 have."""
     network.add_hosts(3)
-    words = ("run", *mpi, *flags, "--time-limit", 90, "--", "sh", "-c", "echo $LOCKSTEP_TOKEN; exec sleep 600")
+    words = (
+        "run",
+        *mpi,
+        *flags,
+        "--time-limit",
+        90,
+        "--",
+        "sh",
+        "-c",
+        "echo $LOCKSTEP_TOKEN; exec sleep 600",
+    )
     launcher = launch(network, lockstep, *words, hosts="node2,node3", start=True)
     # The time limit bounds these reads too.
     (token,) = {launcher.stdout.readline().split()[1] for _ in range(2)}
@@ -94,7 +104,9 @@ def test_a_rank_that_is_killed_is_named_with_its_host(network, lockstep, mpi):
 
 def test_a_rank_that_leaves_early_ends_the_job(network, lockstep, mpi):
     network.add_hosts(2)
-    done = launch(network, lockstep, "run", *mpi, "--time-limit", 60, "--", program(lockstep), "quit", status=1)
+    done = launch(
+        network, lockstep, "run", *mpi, "--time-limit", 60, "--", program(lockstep), "quit", status=1
+    )
     assert "rank 1 exited" in cause(done)
     assert not processes(network)
 

@@ -93,7 +93,12 @@ def test_ranks_follow_the_allocation_in_steps_of_their_own(lockstep, slurm):
     assert sorted(done.stdout.splitlines()) == ["[0] node1 node1", "[1] node1 node1", "[2] node2 node2"]
 
     # Each MPI knows Slurm, and must leave the nodes and the steps to us.
-    program = ("sh", "-c", 'echo $("$0" none) at $SLURMD_NODENAME', lockstep.build / "test-bin" / "launched_rank")
+    program = (
+        "sh",
+        "-c",
+        'echo $("$0" none) at $SLURMD_NODENAME',
+        lockstep.build / "test-bin" / "launched_rank",
+    )
     for flags in (flags for name, flags in MPIS.items() if has_mpi(lockstep, name)):
         done = cluster("salloc", "--nodes=2", "--ntasks=3", "lockstep", "run", *flags, "--", *program)
         assert sorted(done.stdout.splitlines()) == [

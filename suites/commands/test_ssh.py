@@ -54,13 +54,17 @@ class Cluster:
         log = self.folder / f"{host}.log"
         with log.open("w") as file:
             words = (host, "sh", "-ec", SERVE, sshd, self.folder / "sshd_config")
-            server = self.lockstep.start(*words, program=self.network.enter, stdout=file, stderr=subprocess.STDOUT)
+            server = self.lockstep.start(
+                *words, program=self.network.enter, stdout=file, stderr=subprocess.STDOUT
+            )
         wait_until(lambda: "Server listening on 0.0.0.0" in log.read_text() or server.poll() is not None)
         assert server.poll() is None, log.read_text()
         return server
 
     def trust(self, *hosts):
-        (self.folder / "known_hosts").write_text(f"{','.join(hosts)} {(self.folder / 'host_key.pub').read_text()}")
+        (self.folder / "known_hosts").write_text(
+            f"{','.join(hosts)} {(self.folder / 'host_key.pub').read_text()}"
+        )
 
     def await_only_the_servers(self):
         wait_until(lambda: all(self.network.pids(host) == [sshd.pid] for host, sshd in self.servers.items()))
@@ -81,7 +85,7 @@ def cluster(lockstep, network):
 
 
 def test_arguments_and_the_programs_own_path_arrive_as_text(lockstep, cluster):
-    copy = lockstep.folder / "it's $(touch ran) \"here\"" / "lockstep"
+    copy = lockstep.folder / 'it\'s $(touch ran) "here"' / "lockstep"
     copy.parent.mkdir()
     shutil.copy(lockstep.path, copy)
     words = ["", "a  b", "it's", '"quoted"', "$(touch ran)", "`touch ran`", "; touch ran", "$HOME *", "\\"]
@@ -105,7 +109,9 @@ def test_ranks_form_one_world(lockstep, cluster, method):
 def test_a_host_whose_key_is_unknown_is_named_and_nobody_is_asked(cluster):
     cluster.trust("node2")
     said = cause(cluster("run", "--hosts", "node2,node3", "--", "true", status=1))
-    assert said.endswith("host node3 never started: ssh exited with status 255: Host key verification failed.")
+    assert said.endswith(
+        "host node3 never started: ssh exited with status 255: Host key verification failed."
+    )
 
 
 def test_a_launcher_that_is_killed_leaves_no_rank_on_any_host(cluster):

@@ -47,7 +47,7 @@ class VendorHostsCrew final : public AgentCrew {
     if (!settle_addresses()) return;
     std::vector<Record> hosts;
     for (int host = 0; host < std::ssize(agents_); ++host) {
-      if (const auto ranks = std::ranges::equal_range(places_, host).size(); ranks > 0)
+      if (const auto ranks = std::ranges::count(places_, host); ranks > 0)
         hosts.push_back(Record().set("address", fleet_.address_of(*agents_[host])).set("slots", ranks));
     }
     AgentCrew::start();
