@@ -1,6 +1,7 @@
 """The commands, started many times by other people's launchers."""
 
 import os
+import shutil
 
 import pytest
 from launchers import PROGRAMS, across, has_mpi, need_method, under
@@ -80,6 +81,7 @@ def test_across_hosts_rank_0_gathers_the_results(lockstep, network):
     assert "secret" not in (lockstep.folder / "out" / "results.jsonl").read_text()
 
     if has_mpi(lockstep, "openmpi"):
+        shutil.rmtree(lockstep.folder / "out")
         across(lockstep, network, "openmpi", 1, lockstep.path, *CHECK, "--method", "mpi", env=settings)
         assert checked(lockstep) == {("mpi", 2, "pass")}
 
