@@ -154,6 +154,13 @@ def test_skipped_checks_are_named_by_what_they_share(cli, results):
     assert "1 passed, some left out" in page_of(run).replace("\u00a0", " ")
 
 
+def test_hosts_that_were_left_out_are_named_and_make_no_column(cli, results):
+    run = results([check(), {"kind": "not_tested", "stage": "hosts", "reason": "without node1"}, END])
+    assert cli("report", run).status == 0
+    assert "hosts: without node1" in page_of(run)
+    assert ">hosts<" not in page_of(run)
+
+
 def test_a_finding_without_a_command_repeats_the_run_into_a_new_folder(cli, results):
     environment = {**ENVIRONMENT, "command": "lockstep train --out 'my run' --ranks 3"}
     run = results([environment, {"kind": "failure", "stage": "train", "message": "crash"}, END])

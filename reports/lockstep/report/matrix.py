@@ -47,7 +47,8 @@ def counts_by_cell(run: Run) -> dict[tuple[str, str], Counter[str]]:
     """By (method, suite)."""
     cells: dict[tuple[str, str], Counter[str]] = {}
     for (method, suite, status), count in run.tally.items():
-        if (suite, status) != ("all", "left_out"):  # an unavailable method is a row, not a column
+        # An unavailable method is a row, and hosts that were left out are in the verdict.
+        if not (status == "left_out" and suite in ("all", "hosts")):
             cells.setdefault((method, suite), Counter())[status] += count
     return cells
 
