@@ -3,7 +3,6 @@
 #include "cli/qualify/qualification.hpp"
 #include "cli/support/rejected_hosts.hpp"
 #include "lib/fail.hpp"
-#include "lib/text.hpp"
 
 namespace lockstep::cli {
 namespace {
@@ -44,7 +43,7 @@ void leave_out(const std::vector<links::Node>& nodes, Qualification& qualificati
     ranks -= static_cast<int>(std::erase(hosts_of_ranks, node.host));
     names.push_back(node.host);
   }
-  if (!names.empty()) qualification.skip("hosts", "", "the later stages run without " + join(names, ", "));
+  if (!names.empty()) qualification.go_on_without(names);
 }
 
 /// The first method that can carry the messages, and nccl: all the others use the same sockets.
@@ -64,7 +63,7 @@ std::vector<Method> carriers(const Qualification& qualification) {
 void links_stage(Qualification& qualification, const std::vector<HostFailure>& absent, int& ranks) {
   const bool has_several = default_cluster().spreads(ranks);
   if (!has_several && absent.empty()) return;
-  std::set<std::string> rejected;
+  std::set<std::string>& rejected = qualification.rejected_hosts;
   for (const HostFailure& failure : absent) rejected.insert(failure.host);
   const std::vector<Method> methods = carriers(qualification);
   for (const Method& method : methods) {

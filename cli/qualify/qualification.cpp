@@ -53,10 +53,20 @@ void Qualification::skip(std::string_view stage, const std::string& method, std:
   print_row(stage, method, "skip", reason);
 }
 
+void Qualification::go_on_without(const std::vector<std::string>& hosts) {
+  const std::string reason = "the later stages run without " + join(hosts, ", ");
+  run.not_tested("hosts", "", reason);
+  print_row("hosts", "", "skip", reason);
+}
+
 Status Qualification::conclude() {
   progress.print("");
   if (!interrupted && !run.meets_expectations(progress)) failures_.emplace_back("expectations");
   if (!skipped_.empty()) progress.print("Not tested: " + join(skipped_, ", "));
+  if (!rejected_hosts.empty()) {
+    const std::vector<std::string> names(rejected_hosts.begin(), rejected_hosts.end());
+    progress.print("Rejected hosts: " + join(names, ", "));
+  }
   if (interrupted) {
     progress.print("INTERRUPTED: the results are incomplete");
   } else if (!failures_.empty()) {

@@ -1,6 +1,8 @@
 // What the stages of `lockstep qualify` share.
 #pragma once
 
+#include <set>
+
 #include "cli/support/common_flags.hpp"
 #include "cli/support/progress.hpp"
 #include "cli/support/run_folder.hpp"
@@ -31,9 +33,10 @@ class Qualification {
   void pass(std::string_view stage, const std::string& method, std::string_view text);
   /// For a failure that is in the results already.
   void fail(std::string_view stage, const std::string& method, std::string_view text);
-  /// These two write the record as well.
+  /// These write the record as well.
   void break_down(std::string_view stage, const std::string& method, std::string_view text);
   void skip(std::string_view stage, const std::string& method, std::string_view reason);
+  void go_on_without(const std::vector<std::string>& hosts);
 
   /// Writes the `end` record and prints the verdict.
   Status conclude();
@@ -43,6 +46,7 @@ class Qualification {
   Progress progress;
   /// Those that are available.
   std::vector<Method> methods;
+  std::set<std::string> rejected_hosts;
   bool interrupted = false;
 
  private:

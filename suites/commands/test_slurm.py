@@ -92,6 +92,11 @@ def test_ranks_follow_the_allocation_in_steps_of_their_own(lockstep, slurm):
     done = cluster("salloc", "--nodes=2", "--ntasks=3", "lockstep", "run", "--", "sh", "-c", script)
     assert sorted(done.stdout.splitlines()) == ["[0] node1 node1", "[1] node1 node1", "[2] node2 node2"]
 
+    # A node that lacks the program.
+    lacking = "srun --nodes=1 --ntasks=1 --nodelist={host} /no/lockstep"
+    said = cluster("salloc", "--nodes=2", "lockstep", "run", "--launcher", lacking, "--", "true", status=1)
+    assert "/no/lockstep: No such file" in said.stderr
+
     # Each MPI knows Slurm, and must leave the nodes and the steps to us.
     program = (
         "sh",
@@ -135,7 +140,7 @@ def test_the_example_script_names_the_bad_nodes_and_qualifies_the_rest(
     log = (lockstep.folder / "lockstep-1.log").read_text()
     assert "ExitCode=1:0" in cluster("scontrol", "show", "job", 1).stdout, log
     assert "node2 is slow" in log and "node4 corrupts data" in log
-    assert "FAIL: links on shm:hierarchical\n" in log
+    assert "Rejected hosts: node2, node4\nFAIL: links on shm:hierarchical\n" in log
     verdicts = [node["verdict"] for node in lockstep.records("lockstep-1", "node")]
     assert verdicts == ["good", "slow", "good", "corrupt"]
     for kind in ("check", "timing", "training"):

@@ -39,8 +39,9 @@ void AgentLink::overhear(std::string_view line) {
   line = trim(line);
   if (line.empty() || is_over()) return;
   if (is_attached()) return venue_.console().print(STDERR_FILENO, host_.name, line);
-  // The agent's own word says more than what srun adds to it.
-  if (!last_remark_.starts_with("lockstep: ")) last_remark_ = line;
+  // The agent's own word says more than what srun adds to it, and srun's last line only repeats the status.
+  const bool is_status = line.starts_with("srun: ") && line.find(": Exited with ") != std::string_view::npos;
+  if (!is_status && !last_remark_.starts_with("lockstep: ")) last_remark_ = line;
 }
 
 void AgentLink::attach(Channel channel, const Record& hello) {
