@@ -1,5 +1,6 @@
 """Jobs across hosts that share a network and no disk. Each host is a network namespace."""
 
+import shlex
 import signal
 
 import pytest
@@ -36,6 +37,18 @@ def test_four_hosts_of_two_ranks_pass_conformance(network, lockstep):
         ("shm:hierarchical", 8, "pass"),
         ("tcp", 8, "pass"),
     }
+
+
+def test_a_findings_command_repeats_it_on_the_same_hosts(network, lockstep):
+    network.add_hosts(3)
+    env = lockstep.bad_host("node2 flip")
+    case = "all_reduce,dtype=int32,op=sum,ranks=2,count=1000000"
+    flags = ("--method", "tcp", "--interface", "eth0", "--case", case, "--out", network.private / "out")
+    launch(network, lockstep, "check", *flags, env=env, status=1)
+    repeat = lockstep.records(results(network), "finding")[0]["repeat"]
+    assert "--hosts node1:1,node2:1 " in repeat and "--interface eth0" in repeat
+    assert "FAIL" in network.on("node1", lockstep, *shlex.split(repeat)[1:], env=env, status=1).stdout
+    network.on("node1", lockstep, *shlex.split(repeat)[1:])
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "collectives/launch/hosts/slurm.hpp"
 #include "lib/text.hpp"
 #include "suites/checks/cases/sizes.hpp"
 
@@ -16,11 +17,27 @@ void add_flag(Words& words, const std::string& flag, const std::string& value) {
   if (!value.empty()) words.insert(words.end(), {flag, value});
 }
 
-Words command_for(const Options& options) {
+/// On other hosts a fault may not come back. Only those that hold one of the ranks are named.
+void add_hosts(Words& words, int ranks) {
+  const Cluster& cluster = default_cluster();
+  if (cluster.hosts.empty() || cluster.outer) return;
+  Words hosts;
+  for (int host = 0, last = cluster.place(ranks).back(); host <= last; ++host) {
+    const auto& [name, slots] = cluster.hosts[host];
+    const bool is_ipv6 = name.find(':') != std::string::npos;
+    hosts.push_back(is_ipv6 ? fmt::format("[{}]:{}", name, slots) : fmt::format("{}:{}", name, slots));
+  }
+  add_flag(words, "--hosts", join(hosts, ","));
+  if (cluster.launcher != launch::srun_launcher) add_flag(words, "--launcher", cluster.launcher);
+}
+
+Words command_for(const Options& options, int ranks) {
   Words words{"lockstep", "check", "--method", options.method};
   add_flag(words, "--plugin", options.plugin);
   add_flag(words, "--library", options.library);
   if (options.timeout) add_flag(words, "--timeout", fmt::format("{}", options.timeout->count()));
+  add_hosts(words, ranks);
+  add_flag(words, "--interface", options.address);
   return words;
 }
 
@@ -57,13 +74,13 @@ Words wholly_missing(const Subject& subject, const std::vector<Survey::Answer>& 
 }  // namespace
 
 std::string repeat_command(const Options& options, const Case& c) {
-  Words words = command_for(options);
+  Words words = command_for(options, c.ranks);
   add_flag(words, "--case", to_text(c));
   return shell_command(words);
 }
 
 std::string repeat_command(const Options& options, const Scope& scope) {
-  Words words = command_for(options);
+  Words words = command_for(options, std::ranges::max(scope.ranks));
   add_flag(words, "--ranks", list_of(scope.ranks));
   add_flag(words, "--collective", list_of(scope.collectives));
   add_flag(words, "--dtype", list_of(scope.types));
