@@ -139,6 +139,8 @@ Process::Setup daemon_command(std::string command) {
   }
   const std::string_view daemon = trim(std::string_view(command).substr(last));
   if (daemon.starts_with('/') || daemon.starts_with("\"/")) command.insert(last, " exec ");
+  // Open MPI 5's daemon crashes in a working folder whose path no longer leads to it.
+  command.insert(0, "cd /; ");
   // Open MPI writes for the user's own shell.
   const passwd* user = getpwuid(getuid());
   const bool has_csh = user != nullptr && std::string_view(user->pw_shell).ends_with("csh");

@@ -14,6 +14,11 @@ namespace {
 /// Once one host's ranks have gone down: for the launcher to say why, or for the host at fault to show.
 constexpr Seconds time_to_explain{1};
 
+/// Open MPI's launcher and its child both set the child's process group, and it warns if the child was first.
+bool is_false_alarm(std::string_view remark) {
+  return remark.find("Warning: setpgid(") != std::string_view::npos && remark.ends_with("(13)");
+}
+
 class VendorHostsCrew final : public AgentCrew {
  public:
   VendorHostsCrew(const Availability& vendor, const Job& job, Fleet& fleet, Console& console)
@@ -80,7 +85,8 @@ class VendorHostsCrew final : public AgentCrew {
     const Record& head = message.head;
     const std::string kind = head.kind();
     const std::string& where = agents_[host]->host().name;
-    if (kind == "remark") console_.print(STDERR_FILENO, fmt::format("{} on {}", name_, where), message.body);
+    if (kind == "remark" && !is_false_alarm(message.body))
+      console_.print(STDERR_FILENO, fmt::format("{} on {}", name_, where), message.body);
     if (kind == "call") start_daemon(head.text("address"), head.text("command"));
     if (kind == "seated") seated_.insert(host);
     if (kind == "collapsed") note_collapse(host, static_cast<int>(head.integer("status")));
