@@ -114,6 +114,7 @@ Status dispatch(const Arguments& words) {
   } else if (name == "worker" && arguments.size() == 2) {
     send_facts_to(report);
     find_named(workers(), "worker", arguments[0]).run(Record::parse(arguments[1]));
+    watch_exit();
   } else {
     return find_named(commands(), "command", name).run(arguments);
   }

@@ -80,6 +80,15 @@ Seconds watchdog_timeout() {
   return detail::with_environment({}).timeout.value_or(default_timeout) + Seconds(1);
 }
 
+void watch_exit() {
+  // Rank 0 may still be writing its files.
+  constexpr Seconds least_patience{10};
+  if (!environment_variable("LOCKSTEP_PLUGIN_RANK")) return;
+  // Never destroyed, since it must outlast every exit handler.
+  static auto* const watchdog = new Watchdog(std::max(watchdog_timeout(), least_patience));
+  watchdog->stand("the exit, where the library shuts down, as in MPI_Finalize");
+}
+
 Watchdog::Watchdog(Seconds timeout) : state_(std::make_unique<State>()) {
   state_->thread = std::thread([state = state_.get(), timeout] { state->watch(timeout); });
 }

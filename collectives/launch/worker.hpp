@@ -22,6 +22,10 @@ std::string spooled(const std::string& path);
 /// For a Watchdog: a little longer than the job's timeout, so that the library's own error comes first.
 Seconds watchdog_timeout();
 
+/// For a worker that has done its work. On a plug-in it sets a Watchdog for the rest of the process, since
+/// the library may wait for the other ranks at exit.
+void watch_exit();
+
 /// Ends a rank that is stuck in a call that cannot be interrupted, after telling the launcher where.
 /// One thread at a time may use it. The timeout starts at once.
 class Watchdog {

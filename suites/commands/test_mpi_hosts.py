@@ -75,14 +75,34 @@ def test_ranks_fill_the_slots_and_form_one_world(network, lockstep, mpi):
     assert not processes(network)
 
 
+def test_a_working_folder_that_only_the_first_host_has_does_no_harm(network, lockstep, mpi):
+    network.add_hosts(2)
+    (network.disk("node1") / "own").mkdir()
+    there = ("node1", "env", "-C", network.private / "own", lockstep.path)
+    flags = ("--hosts", "node1,node2", "--launcher", network.launcher)
+    done = lockstep(*there, "run", *mpi, *flags, "--", program(lockstep), "none", program=network.enter)
+    assert sorted(done.stdout.splitlines()) == [f"[{rank}] sum 3 on {mpi[1]}" for rank in range(2)]
+
+
 @only("openmpi", "hydra")
 def test_results_reach_the_launcher_without_the_token(network, lockstep, mpi):
     network.add_hosts(2)
     flags = ("--collective", "all_reduce", "--dtype", "int32", "--op", "sum", "--count", 1000)
-    launch(network, lockstep, "check", *mpi, *flags, "--out", network.private / "out")
+    # UCX would see that the namespaces share a kernel, and go round the network.
+    env = {"UCX_TLS": "tcp,self"}
+    launch(network, lockstep, "check", *mpi, *flags, "--out", network.private / "out", env=env)
     checks = lockstep.records(results(network), "check")
     assert {(check["method"], check["ranks"], check["status"]) for check in checks} == {(mpi[1], 2, "pass")}
     assert not re.search("[0-9a-f]{32}", (results(network) / "results.jsonl").read_text())
+
+
+@only("hydra")
+def test_mpich_ends_over_tcp(network, lockstep, mpi):
+    # Left to itself, MPICH 4.0 hangs in MPI_Finalize in most such runs.
+    network.add_hosts(3)
+    words = ("run", *mpi, "--time-limit", 60, "--", program(lockstep), "none")
+    done = launch(network, lockstep, *words, hosts="node[1-3]:2", env={"UCX_TLS": "tcp,self"})
+    assert done.stdout.count("sum 21 on mpich") == 6
 
 
 def test_only_the_ranks_get_the_token_and_an_interrupted_job_leaves_no_process(network, lockstep, mpi):

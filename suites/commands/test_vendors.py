@@ -29,9 +29,13 @@ def play(lockstep, method, ranks, scenario, *, program="vendor_scenarios", flags
     return output
 
 
-def profiled(lockstep, method, scenario, **settings):
+def profiler(lockstep, method):
     tool = next(lockstep.build.glob(f"lib*/**/libprofile_{method}.so"), None)
-    before = ["env", f"LD_PRELOAD={tool}", "ASAN_OPTIONS=verify_asan_link_order=0:detect_leaks=0"]
+    return {"LD_PRELOAD": str(tool), "ASAN_OPTIONS": "verify_asan_link_order=0:detect_leaks=0"}
+
+
+def profiled(lockstep, method, scenario, **settings):
+    before = ["env", *(f"{name}={value}" for name, value in profiler(lockstep, method).items())]
     return play(lockstep, method, 2, scenario, before=before, **settings)
 
 
@@ -53,6 +57,14 @@ def test_split(lockstep, method):
 )
 def test_counts_past_an_int_are_taken_or_declared(lockstep, method, takes):
     assert ("objection: []" if takes else "at most 2147483647") in play(lockstep, method, 1, "large")
+
+
+def test_a_worker_that_hangs_in_mpi_finalize_is_ended_and_named(lockstep):
+    require(lockstep, "mpich")
+    env = {**profiler(lockstep, "mpich"), "HANG_IN_FINALIZE": "1"}
+    flags = ("--method", "mpich", "-b", 8, "-e", 8, "-n", 3, "-N", 1, "--timeout", 9)
+    done = lockstep("bench", "all_reduce", *flags, env=env, status=1)
+    assert "stuck for 10 s at the exit" in done.stdout + done.stderr
 
 
 @pytest.mark.parametrize("method", MPIS)

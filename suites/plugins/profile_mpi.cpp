@@ -1,6 +1,10 @@
-// A profiling tool, for LD_PRELOAD: it prints the MPI calls that it sees.
+// A profiling tool, for LD_PRELOAD: it prints the MPI calls that it sees. With HANG_IN_FINALIZE it is a
+// faulty library too.
+
+#include <unistd.h>
 
 #include <cstdio>
+#include <cstdlib>
 
 #include "mpi/mpi_api.hpp"
 
@@ -24,5 +28,6 @@ int MPI_Iallreduce(const void* sendbuf, void* recvbuf, int count, MPI_Datatype d
 int MPI_Finalize() {
   std::printf("saw MPI_Finalize\n");
   std::fflush(stdout);
+  while (std::getenv("HANG_IN_FINALIZE") != nullptr) pause();
   return PMPI_Finalize();
 }

@@ -6,7 +6,9 @@
 #include <atomic>
 #include <cstdlib>
 #include <mutex>
+#include <thread>
 
+#include "library.hpp"
 #include "mpi_api.hpp"
 
 namespace lockstep::plugins::mpi {
@@ -15,8 +17,37 @@ namespace {
 /// The process that must finalise, which a forked child is not. Zero for none.
 std::atomic<pid_t> finalizer = 0;
 
+/// Before 4.2, MPICH's MPI_Finalize waits for an answer from each peer that it has sent to over TCP, and
+/// stops answering once it has its own (pmodels/mpich#6596). Nobody stops too soon if each has sent to all,
+/// and none gives its answers from an earlier call.
+void avert_hang_in_finalize() {
+  // It connects every pair.
+  constexpr int most_ranks = 256;
+  constexpr std::chrono::milliseconds time_to_leave_the_barrier{250};
+  if (!library_is_at_least("MPICH", 0, 0) || library_is_at_least("MPICH", 4, 2)) return;
+  int rank = 0;
+  int size = 0;
+  PMPI_Comm_rank(MPI_COMM_WORLD, &rank);
+  PMPI_Comm_size(MPI_COMM_WORLD, &size);
+  const char* on_this_host = std::getenv("MPI_LOCALNRANKS");
+  if (size == 1 || size > most_ranks || (on_this_host != nullptr && on_this_host == std::to_string(size)))
+    return;
+  MPI_Comm ours = MPI_COMM_NULL;
+  PMPI_Comm_dup(MPI_COMM_WORLD, &ours);
+  for (int distance = 1; distance < size; ++distance) {
+    char byte = 0;
+    PMPI_Sendrecv_replace(&byte, 1, MPI_BYTE, (rank + distance) % size, 0, (rank + size - distance) % size, 0,
+                          ours, MPI_STATUS_IGNORE);
+  }
+  PMPI_Barrier(ours);
+  PMPI_Comm_free(&ours);
+  std::this_thread::sleep_for(time_to_leave_the_barrier);
+}
+
 void finalize_at_exit(int status, void* /*unused*/) {
-  if (status == 0 && finalizer == getpid() && mpi_is_running()) MPI_Finalize();
+  if (status != 0 || finalizer != getpid() || !mpi_is_running()) return;
+  avert_hang_in_finalize();
+  MPI_Finalize();
 }
 
 }  // namespace
