@@ -146,6 +146,9 @@ void receives_too_little() {
 
 void aborts() {
   Communicator comm = Communicator::from_environment();
+  // A peer that was still connecting would learn of the abort there, and not in its call.
+  Communicator aside = Communicator::from_environment({.method = "tcp"});
+  aside.barrier();
   if (comm.rank() == 0) comm.abort();
   const ErrorCode right = comm.rank() == 0 ? ErrorCode::aborted : ErrorCode::peer_lost;
   expect(failure_of([&] { comm.barrier(); }) == right, "an error, and no timeout");
