@@ -5,6 +5,7 @@ import os
 import subprocess
 
 import pytest
+from launchers import under
 
 SOCKETS = {"NCCL_P2P_DISABLE": "1", "NCCL_SHM_DISABLE": "1"}
 SHARING = {"LOCKSTEP_NCCL_SHARE_GPU": "1"}
@@ -62,6 +63,14 @@ def double(lockstep, monkeypatch):
     if not found.plugin.exists():
         pytest.skip("the double needs the headers of CUDA and NCCL")
     return found
+
+
+@pytest.mark.parametrize("launcher", ["openmpi", "hydra"])
+def test_ranks_form_one_world_under_another_launcher(lockstep, double, launcher):
+    env = {"LOCKSTEP_PLUGIN": str(double.plugin), "LOCKSTEP_METHOD": "nccl-double"}
+    done = under(lockstep, launcher, 2, lockstep.build / "test-bin" / "foreign_rank", env=env)
+    assert done.stdout.count("of 2 on nccl-double: sum 2") == 2
+    assert "violation" not in done.stderr
 
 
 def test_without_a_gpu_the_method_is_unavailable_and_says_why(lockstep):
