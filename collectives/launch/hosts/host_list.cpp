@@ -169,6 +169,13 @@ std::vector<HostSlots> parse_hosts(std::string_view list) {
   return tally.hosts;
 }
 
+std::string format_hosts(std::span<const HostSlots> hosts) {
+  std::vector<std::string> items;
+  for (const auto& [name, slots] : hosts)
+    items.push_back(is_ipv6(name) ? fmt::format("[{}]:{}", name, slots) : fmt::format("{}:{}", name, slots));
+  return join(items, ",");
+}
+
 std::vector<HostSlots> parse_hostfile(std::string_view text) {
   if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
   if (text.find('\0') != nowhere) refuse("it holds zero bytes; save it as plain text in UTF-8");

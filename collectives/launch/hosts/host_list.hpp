@@ -1,6 +1,7 @@
 // Lists of hosts, as people and other launchers write them.
 #pragma once
 
+#include <span>
 #include <string_view>
 
 #include "collectives/launch/cluster.hpp"
@@ -9,6 +10,8 @@ namespace lockstep::launch {
 
 /// "a:4,node[01-03,7]:2,[fd00::1]:2". A host without a count has one slot; one named twice has both counts.
 std::vector<HostSlots> parse_hosts(std::string_view list);
+/// A list that parse_hosts() reads back.
+std::string format_hosts(std::span<const HostSlots> hosts);
 
 /// Lines of such lists, or of "NAME slots=N" as Open MPI and Horovod have it, with # comments. Refuses a bad
 /// line by its number. A host with no slots is left out, so the result may be empty.

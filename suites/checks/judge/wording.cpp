@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "collectives/launch/hosts/host_list.hpp"
 #include "collectives/launch/hosts/slurm.hpp"
 #include "lib/text.hpp"
 #include "suites/checks/cases/sizes.hpp"
@@ -21,13 +22,8 @@ void add_flag(Words& words, const std::string& flag, const std::string& value) {
 void add_hosts(Words& words, int ranks) {
   const Cluster& cluster = default_cluster();
   if (cluster.hosts.empty() || cluster.outer) return;
-  Words hosts;
-  for (int host = 0, last = cluster.place(ranks).back(); host <= last; ++host) {
-    const auto& [name, slots] = cluster.hosts[host];
-    const bool is_ipv6 = name.find(':') != std::string::npos;
-    hosts.push_back(is_ipv6 ? fmt::format("[{}]:{}", name, slots) : fmt::format("{}:{}", name, slots));
-  }
-  add_flag(words, "--hosts", join(hosts, ","));
+  const auto used = std::span(cluster.hosts).first(cluster.place(ranks).back() + 1);
+  add_flag(words, "--hosts", launch::format_hosts(used));
   if (cluster.launcher != launch::srun_launcher) add_flag(words, "--launcher", cluster.launcher);
 }
 

@@ -83,6 +83,14 @@ RC_GTEST_PROP(HostList, ReadsBackWhatIsWrittenInAnyForm, ()) {
   RC_ASSERT(parse_hostfile(text) == hosts);
 }
 
+RC_GTEST_PROP(HostList, ReadsBackWhatItFormats, ()) {
+  Hosts hosts;
+  for (const char* name : {"n01", "fd00::1", "::1", "me@10.0.0.1", "fd00::1:2"}) {
+    if (*rc::gen::arbitrary<bool>()) hosts.push_back({name, *rc::gen::inRange(1, 64)});
+  }
+  RC_ASSERT(parse_hosts(format_hosts(hosts)) == hosts);
+}
+
 RC_GTEST_PROP(HostList, AnyTextIsRefusedOrGivesPlainDistinctNames, ()) {
   const auto text = *rc::gen::resize(
       12, rc::gen::container<std::string>(rc::gen::elementOf(std::string("aaab0119--[],,:: \n#=;$'"))));
