@@ -6,6 +6,7 @@
 #include <bit>
 #include <cmath>
 #include <functional>
+#include <span>
 
 #include "suites/checks/oracle/inputs.hpp"
 #include "suites/checks/oracle/tape.hpp"
@@ -220,23 +221,41 @@ class Diagnosis {
     const Block& own = evidence_.block;
     const std::size_t run = evidence_.elements.back().index / Tape::period;
     const auto in_run = [&](const WrongElement& element) { return element.index / Tape::period == run; };
-    const auto usable = static_cast<int>(std::ranges::count_if(evidence_.elements, in_run));
-    // Among a thousand places, a few bits would match by chance.
-    if (usable * numbers_.width >= 24) look_in(own, std::min(usable, 4), Tape::period);
-    for (int other = 0; other < case_.ranks; ++other) {
-      look_in({own.rank, other}, std::min(usable, 4), 1);
-      if (own.rank != Block::all_ranks) look_in({other, own.number}, std::min(usable, 4), 1);
+    const auto usable = static_cast<std::size_t>(std::ranges::count_if(evidence_.elements, in_run));
+    const auto clues = std::span(clues_).last(std::min(usable, std::max<std::size_t>(4, usable / 2)));
+    // Common values, and few of them, would be found somewhere by chance.
+    const double chance = chance_of_fitting(clues);
+    const auto is_telling = [&](double places) { return places * chance <= 1.0 / 32; };
+    if (is_telling(Tape::period)) look_in(own, clues, Tape::period);
+    for (int other = 0; other < case_.ranks && is_telling(case_.ranks); ++other) {
+      look_in({own.rank, other}, clues, 1);
+      if (own.rank != Block::all_ranks) look_in({other, own.number}, clues, 1);
     }
   }
 
-  void look_in(const Block& block, int clues, std::size_t distances) {
+  /// That the clues fit at a place chosen at random, going by how often their values occur in this block.
+  [[nodiscard]] double chance_of_fitting(std::span<const Clue> clues) const {
+    std::vector<Expected> answers(Tape::period);
+    for (std::size_t entry = 0; entry < Tape::period; ++entry)
+      answers[entry] = answer(terms_at(evidence_.block, evidence_.call, entry));
+    double chance = 1;
+    for (const Clue& clue : clues) {
+      const auto fits = [&](const Expected& there) { return reference_.within(there, clue.actual); };
+      // One place that fits may be where the value truly came from.
+      const auto others = static_cast<double>(std::ranges::count_if(answers, fits) - 1);
+      chance *= std::max(others / Tape::period, std::ldexp(1.0, -numbers_.width));
+    }
+    return chance;
+  }
+
+  void look_in(const Block& block, std::span<const Clue> clues, std::size_t distances) {
     for (std::size_t distance = 0; distance < distances && !finding_.fits(Symptom::shifted); ++distance) {
       const auto is_there = [&](const Clue& clue) {
         const Expected there =
             answer(terms_at(block, evidence_.call, (clue.entry + distance) % Tape::period));
         return reference_.within(there, clue.actual);
       };
-      if (!std::all_of(clues_.end() - clues, clues_.end(), is_there)) continue;
+      if (!std::ranges::all_of(clues, is_there)) continue;
       finding_.symptoms.push_back(Symptom::shifted);
       finding_.detail = origin(block, distance);
     }
