@@ -12,10 +12,18 @@ namespace {
 
 std::atomic<int> bell = -1;
 std::atomic<int> request = 0;
+/// The first request to end since a HeldSignals was made: 0 for none, and -1 without such an object.
+std::atomic<int> held = -1;
+
+void hold(int number) {
+  int none = 0;
+  held.compare_exchange_strong(none, number);
+}
 
 void note(int number) {
   const int saved = errno;
   if (number != SIGCHLD) request = number;
+  if (number != SIGCHLD) hold(number);
   [[maybe_unused]] const ssize_t written = write(bell, "!", 1);  // A full pipe is readable already.
   errno = saved;
 }
@@ -35,6 +43,7 @@ Signals::Signals() {
     action.sa_flags = SA_RESTART;
     sigaction(handled[i], &action, nullptr);
   }
+  if (held > 0) note(held);
 }
 
 Signals::~Signals() {
@@ -47,6 +56,25 @@ int Signals::take() {  // NOLINT(readability-make-member-function-const): it emp
   }
   return request.exchange(0);
 }
+
+HeldSignals::HeldSignals() {
+  held = 0;
+  for (std::size_t i = 0; i < requests.size(); ++i) {
+    sigaction(requests[i], nullptr, &previous_[i]);
+    if (requests[i] == SIGHUP && previous_[i].sa_handler == SIG_IGN) continue;
+    struct sigaction action {};
+    action.sa_handler = hold;
+    action.sa_flags = SA_RESTART;
+    sigaction(requests[i], &action, nullptr);
+  }
+}
+
+HeldSignals::~HeldSignals() {
+  for (std::size_t i = 0; i < requests.size(); ++i) sigaction(requests[i], &previous_[i], nullptr);
+  held = -1;
+}
+
+bool HeldSignals::any() { return held > 0; }
 
 std::string signal_name(int number) {
   // sigabbrev_np is too new for the C libraries of many clusters.

@@ -26,6 +26,23 @@ class Signals {
   std::array<struct sigaction, handled.size()> previous_{};
 };
 
+/// While it lives, SIGINT, SIGTERM and SIGHUP do not end the process between jobs either, so that a command
+/// can close its files. Once one has come, every later job ends as interrupted. A process has one at a time.
+class HeldSignals {
+ public:
+  HeldSignals();
+  HeldSignals(const HeldSignals&) = delete;
+  HeldSignals& operator=(const HeldSignals&) = delete;
+  ~HeldSignals();
+
+  /// Whether one has come, in a job or outside.
+  [[nodiscard]] static bool any();
+
+ private:
+  static constexpr std::array requests{SIGINT, SIGTERM, SIGHUP};
+  std::array<struct sigaction, requests.size()> previous_{};
+};
+
 /// "SIGSEGV".
 std::string signal_name(int number);
 
