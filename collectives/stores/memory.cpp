@@ -29,7 +29,7 @@ class MemoryStore final : public Store {
     while (true) {
       if (const auto entry = table_.find(key); entry != table_.end()) return entry->second;
       if (deadline.passed()) return std::nullopt;
-      changed_.wait_until(lock, deadline.end());
+      changed_.wait_for(lock, deadline.nap());
     }
   }
 

@@ -56,7 +56,7 @@ class ServedStore final : public ClosableStore {
 
   void close(const Deadline& deadline) noexcept override {
     std::unique_lock lock(mutex_);
-    deserted_.wait_until(lock, deadline.end(), [this] { return !has_clients_; });
+    while (has_clients_ && !deadline.passed()) deserted_.wait_for(lock, deadline.nap());
   }
 
  private:

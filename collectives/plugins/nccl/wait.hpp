@@ -6,10 +6,9 @@
 #include <thread>
 
 #include "failure.hpp"
+#include "lib/deadline.hpp"
 
 namespace lockstep::plugins::nccl {
-
-using Seconds = std::chrono::duration<double>;
 
 /// Paces a loop that polls, and keeps its deadline. NCCL and CUDA have nothing to sleep on that has one.
 class Wait {
@@ -37,7 +36,7 @@ class Wait {
   }
 
  private:
-  using Clock = std::chrono::steady_clock;
+  using Clock = RunningClock;
 
   static inline thread_local Clock::time_point crowded_until_;
   Seconds limit_;

@@ -43,7 +43,7 @@ class EtcdStore final : public ClosableStore {
     const auto is_there = [&] { return (entry = read(*line, place)).version != 0; };
     for (bool is_last = deadline.passed(); entry.version == 0 && !is_there() && !is_last;) {
       if (deadline.left() < shortest_watch) {
-        std::this_thread::sleep_until(deadline.end());
+        std::this_thread::sleep_for(deadline.left());
       } else {
         line->gateway.watch(place, std::min(deadline.left(), longest_watch), is_there);
       }

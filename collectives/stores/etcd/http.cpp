@@ -10,6 +10,7 @@
 
 #include <array>
 #include <cmath>
+#include <thread>
 
 namespace lockstep::etcd {
 namespace {
@@ -41,7 +42,13 @@ class Curl {
   decltype(curl_easy_cleanup)* close = find<decltype(curl_easy_cleanup)>("curl_easy_cleanup");
   decltype(curl_easy_setopt)* set = find<decltype(curl_easy_setopt)>("curl_easy_setopt");
   decltype(curl_easy_getinfo)* get = find<decltype(curl_easy_getinfo)>("curl_easy_getinfo");
-  decltype(curl_easy_perform)* perform = find<decltype(curl_easy_perform)>("curl_easy_perform");
+  decltype(curl_multi_init)* open_multi = find<decltype(curl_multi_init)>("curl_multi_init");
+  decltype(curl_multi_cleanup)* close_multi = find<decltype(curl_multi_cleanup)>("curl_multi_cleanup");
+  decltype(curl_multi_add_handle)* add = find<decltype(curl_multi_add_handle)>("curl_multi_add_handle");
+  decltype(curl_multi_add_handle)* remove = find<decltype(curl_multi_add_handle)>("curl_multi_remove_handle");
+  decltype(curl_multi_perform)* advance = find<decltype(curl_multi_perform)>("curl_multi_perform");
+  decltype(curl_multi_wait)* wait = find<decltype(curl_multi_wait)>("curl_multi_wait");
+  decltype(curl_multi_info_read)* result = find<decltype(curl_multi_info_read)>("curl_multi_info_read");
   decltype(curl_easy_strerror)* explain = find<decltype(curl_easy_strerror)>("curl_easy_strerror");
   decltype(curl_slist_append)* append = find<decltype(curl_slist_append)>("curl_slist_append");
   decltype(curl_slist_free_all)* free_list = find<decltype(curl_slist_free_all)>("curl_slist_free_all");
@@ -79,6 +86,22 @@ int keep_from_children(void* /*unused*/, curl_socket_t socket, curlsocktype /*pu
   return CURL_SOCKOPT_OK;
 }
 
+/// As curl_easy_perform, which sleeps for too long to keep the RunningClock going.
+CURLcode perform(CURLM* multi, CURL* handle) {
+  if (curl().add(multi, handle) != CURLM_OK) return CURLE_FAILED_INIT;
+  for (int running = 0; curl().advance(multi, &running) == CURLM_OK && running > 0; RunningClock::now()) {
+    int ready = 0;
+    curl().wait(multi, nullptr, 0, static_cast<int>(RunningClock::nap.count()), &ready);
+    // With no socket yet, it returns at once.
+    if (ready == 0) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+  int more = 0;
+  const CURLMsg* ending = curl().result(multi, &more);
+  const CURLcode code = ending != nullptr ? ending->data.result : CURLE_FAILED_INIT;
+  curl().remove(multi, handle);
+  return code;
+}
+
 bool blames_certificates(CURLcode code, std::string_view detail) {
   // A server that wants another client certificate says so only in an alert.
   return code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CERTPROBLEM ||
@@ -88,8 +111,8 @@ bool blames_certificates(CURLcode code, std::string_view detail) {
 
 }  // namespace
 
-Http::Http(const Tls& tls) : handle_(curl().open()) {
-  if (handle_ == nullptr) fail(ErrorCode::aborted, "libcurl did not start");
+Http::Http(const Tls& tls) : handle_(curl().open()), multi_(curl().open_multi()) {
+  if (handle_ == nullptr || multi_ == nullptr) fail(ErrorCode::aborted, "libcurl did not start");
   curl_slist* headers = nullptr;
   // The last makes a member that is cut off from the leader refuse, so that we turn to another.
   for (const char* header : {"Content-Type: application/json", "Expect:", "Grpc-Metadata-Hasleader: true"}) {
@@ -114,6 +137,7 @@ Http::Http(const Tls& tls) : handle_(curl().open()) {
 
 Http::~Http() {
   curl().close(handle_);
+  curl().close_multi(multi_);
   curl().free_list(static_cast<curl_slist*>(headers_));
 }
 
@@ -128,7 +152,7 @@ Http::Reply Http::post(const std::string& url, const std::string& body, Seconds 
   set(CURLOPT_TIMEOUT_MS, std::max(1L, std::lround(1000 * limit.count())));
   set(CURLOPT_WRITEDATA, &download);
   set(CURLOPT_ERRORBUFFER, detail.data());
-  const CURLcode code = curl().perform(handle_);
+  const CURLcode code = perform(multi_, handle_);
   set(CURLOPT_ERRORBUFFER, static_cast<char*>(nullptr));
   if (download.trouble) std::rethrow_exception(download.trouble);
   if (code != CURLE_OK) {

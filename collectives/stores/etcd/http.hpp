@@ -32,6 +32,7 @@ class Http {
 
  private:
   [[maybe_unused]] void* handle_ = nullptr;
+  [[maybe_unused]] void* multi_ = nullptr;
   [[maybe_unused]] void* headers_ = nullptr;
 };
 
