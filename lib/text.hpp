@@ -23,6 +23,10 @@ std::uint64_t parse_size(std::string_view text);
 /// "8 B", "1.5 KiB", "64 MiB".
 std::string format_size(std::uint64_t bytes);
 
+/// The text with all that a terminal would obey spelt out, as in "\x1b": control characters other than tab
+/// and line feed, marks that reorder text, and bytes that are not UTF-8. A second pass changes nothing.
+std::string printable(std::string_view text);
+
 /// The words as one command that a shell reads back unchanged.
 std::string shell_command(const std::vector<std::string>& words);
 
