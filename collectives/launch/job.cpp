@@ -51,7 +51,7 @@ Outcome run_job(const Job& given) {
   job.options = detail::with_environment(job.options);
   check(job);
   if (!job.cluster) job.cluster = default_cluster();
-  launch::fill_standard_streams();
+  fill_standard_streams();
   if (job.elastic && !job.elastic->discovery.empty()) {
     if (auto ending = launch::discover_first_hosts(job)) return *ending;
   } else if (!job.cluster->needs_agents(job.ranks)) {

@@ -139,12 +139,6 @@ void allow_descriptors(int ranks) {
   }
 }
 
-void fill_standard_streams() {
-  for (int fd = 0; fd <= 2; ++fd) {
-    if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0) fail_system("open /dev/null");
-  }
-}
-
 std::string require_program(const std::string& name) {
   if (const auto path = find_program(name)) return *path;
   const bool exists = access(name.c_str(), F_OK) == 0;

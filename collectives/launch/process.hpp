@@ -43,8 +43,6 @@ class Process {
 
 /// Raises the limit on open files for that many ranks, who inherit it and need it for their connections.
 void allow_descriptors(int ranks);
-/// If a standard stream were closed, one of our pipes would take its number.
-void fill_standard_streams();
 
 /// The file that would run for `name`. Refuses if there is none, with the reason.
 std::string require_program(const std::string& name);

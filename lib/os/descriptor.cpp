@@ -1,19 +1,74 @@
 #include "lib/os/descriptor.hpp"
 
 #include <fcntl.h>
+#include <pthread.h>
 #include <unistd.h>
 
 #include <array>
+#include <mutex>
+#include <set>
 
 #include "lib/fail.hpp"
 
 namespace lockstep {
+namespace {
+
+/// The descriptors that a forked child must not hold. No fork happens while the mutex is locked.
+struct Kept {
+  Kept() {
+    pthread_atfork([] { all().mutex.lock(); }, [] { all().mutex.unlock(); }, [] { all().drop_in_child(); });
+  }
+
+  /// Never destroyed, since objects with static storage may hold descriptors.
+  static Kept& all() {
+    static Kept& kept = *new Kept;
+    return kept;
+  }
+
+  // The numbers stay taken, because the child's copies of their owners will close them.
+  void drop_in_child() {
+    const Descriptor nothing(numbers.empty() ? -1 : open("/dev/null", O_RDWR | O_CLOEXEC));
+    for (const int fd : numbers) dup3(nothing.get(), fd, O_CLOEXEC);
+    numbers.clear();
+    mutex.unlock();
+  }
+
+  std::mutex mutex;
+  std::set<int> numbers;
+};
+
+}  // namespace
+
+Descriptor::Descriptor(int fd) : fd_(fd) {
+  if (fd < 0 || fd > STDERR_FILENO) return;
+  fd_ = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+  close(fd);
+}
+
+Descriptor Descriptor::kept_from_children(FunctionRef<int()> open) {
+  Kept& kept = Kept::all();
+  const std::scoped_lock lock(kept.mutex);
+  Descriptor descriptor(open());
+  if (descriptor) descriptor.is_kept_ = kept.numbers.insert(descriptor.fd_).second;
+  return descriptor;
+}
 
 Descriptor::~Descriptor() {
   if (fd_ < 0) return;
   const int saved = errno;
+  std::unique_lock<std::mutex> lock;
+  if (is_kept_) {
+    lock = std::unique_lock(Kept::all().mutex);
+    Kept::all().numbers.erase(fd_);
+  }
   close(fd_);
   errno = saved;
+}
+
+void fill_standard_streams() {
+  for (int fd = 0; fd <= STDERR_FILENO; ++fd) {
+    if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0) fail_system("open /dev/null");
+  }
 }
 
 Pipe Pipe::open() {
@@ -23,11 +78,12 @@ Pipe Pipe::open() {
 }
 
 bool poll_for(std::span<pollfd> descriptors, Seconds span) {
-  const auto nanoseconds = std::chrono::duration_cast<std::chrono::nanoseconds>(span).count();
-  const timespec timeout{nanoseconds / 1'000'000'000, nanoseconds % 1'000'000'000};
-  const int ready = ppoll(descriptors.data(), descriptors.size(), &timeout, nullptr);
-  if (ready < 0 && errno != EINTR) fail_system("wait on descriptors");
-  return ready > 0;
+  for (const Deadline deadline(span);;) {
+    const timespec timeout{0, std::chrono::ceil<std::chrono::nanoseconds>(deadline.nap()).count()};
+    const int ready = ppoll(descriptors.data(), descriptors.size(), &timeout, nullptr);
+    if (ready < 0 && errno != EINTR) fail_system("wait on descriptors");
+    if (ready != 0 || deadline.passed()) return ready > 0;
+  }
 }
 
 bool wait_until_ready(int fd, short events, const Deadline& deadline) {

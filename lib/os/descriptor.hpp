@@ -10,16 +10,24 @@
 #include <utility>
 
 #include "lib/deadline.hpp"
+#include "lib/function_ref.hpp"
 
 namespace lockstep {
 
 class Descriptor {
  public:
   Descriptor() = default;
-  explicit Descriptor(int fd) : fd_(fd) {}
-  Descriptor(Descriptor&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
+  /// Takes a new descriptor, or -1. One that got the number of a closed standard stream is given another, or
+  /// else what the program prints would go into it.
+  explicit Descriptor(int fd);
+  /// The same for what `open` returns, which a forked child does not inherit: a peer learns of a death only
+  /// when the last copy of a socket closes. `open` must not block.
+  static Descriptor kept_from_children(FunctionRef<int()> open);
+  Descriptor(Descriptor&& other) noexcept
+      : fd_(std::exchange(other.fd_, -1)), is_kept_(std::exchange(other.is_kept_, false)) {}
   Descriptor& operator=(Descriptor other) noexcept {
     std::swap(fd_, other.fd_);
+    std::swap(is_kept_, other.is_kept_);
     return *this;
   }
   ~Descriptor();
@@ -29,7 +37,11 @@ class Descriptor {
 
  private:
   int fd_ = -1;
+  bool is_kept_ = false;
 };
+
+/// Opens /dev/null for each standard stream that is closed, so that no other library's file takes its number.
+void fill_standard_streams();
 
 /// Both ends block, and close on exec.
 struct Pipe {

@@ -22,7 +22,8 @@ struct LocalName {
 };
 
 Descriptor open_local_socket() {
-  Descriptor socket(::socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  Descriptor socket = Descriptor::kept_from_children(
+      [] { return ::socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0); });
   if (!socket) fail_system("open a socket");
   return socket;
 }

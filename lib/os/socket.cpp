@@ -15,7 +15,8 @@ namespace lockstep {
 namespace {
 
 Descriptor open_socket(const Endpoint& endpoint, int type) {
-  Descriptor socket(::socket(endpoint.address()->sa_family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  Descriptor socket = Descriptor::kept_from_children(
+      [&] { return ::socket(endpoint.address()->sa_family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0); });
   if (!socket) fail_system("open a socket");
   return socket;
 }
@@ -126,7 +127,8 @@ Descriptor bind_datagram(const Endpoint& endpoint) {
 }
 
 Descriptor accept_connection(int listener) {
-  Descriptor socket(accept4(listener, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
+  Descriptor socket = Descriptor::kept_from_children(
+      [&] { return accept4(listener, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC); });
   if (!socket && (errno == EMFILE || errno == ENFILE)) fail_system("accept a connection");
   if (socket) switch_on(socket.get(), IPPROTO_TCP, TCP_NODELAY);
   return socket;

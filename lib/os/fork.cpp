@@ -1,0 +1,11 @@
+#include "lib/os/fork.hpp"
+
+#include <pthread.h>
+
+namespace lockstep {
+
+HomeProcess::HomeProcess() {
+  [[maybe_unused]] static const int once = pthread_atfork(nullptr, nullptr, [] { ++current_depth_; });
+}
+
+}  // namespace lockstep
