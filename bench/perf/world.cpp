@@ -7,6 +7,7 @@
 #include "collectives/communicator/environment.hpp"
 #include "collectives/communicator/rendezvous.hpp"
 #include "collectives/engines/methods.hpp"
+#include "collectives/engines/plugin/protection.hpp"
 #include "lib/os/machine.hpp"
 
 namespace lockstep::bench {
@@ -96,6 +97,7 @@ std::vector<World::Member> World::meet() {
 
 Communicator World::join() {
   watchdog_.stand("starting");
+  protection.repairs = false;
   return Communicator::from_environment(options_);
 }
 

@@ -1,10 +1,12 @@
 #include "bench/timing/contest.hpp"
+#include "collectives/engines/plugin/protection.hpp"
 
 namespace lockstep::bench {
 namespace {
 
 Communicator join(Watchdog& watchdog, bool threads) {
   watchdog.stand("starting");
+  protection.repairs = false;
   return Communicator::from_environment({.threads = threads});
 }
 

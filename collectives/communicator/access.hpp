@@ -21,6 +21,9 @@ struct Access {
   /// Puts another engine in front of its own. No call may be in flight.
   static void wrap(Communicator& comm, const Wrapper& wrapper);
 
+  /// As abort(), with another error.
+  static void poison(Communicator& comm, const Error& error);
+
   /// Makes a call whose arguments the caller vouches for.
   static void run(Communicator& comm, const Call& call);
   /// The same, for a call like one that the engine has already made, so it is not asked for objections.

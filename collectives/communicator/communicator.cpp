@@ -159,6 +159,8 @@ void Access::wrap(Communicator& comm, const Wrapper& wrapper) {
   engine = wrapper(std::move(engine));
 }
 
+void Access::poison(Communicator& comm, const Error& error) { existing(comm.group_).engine().poison(error); }
+
 void Access::run(Communicator& comm, const Call& call) { existing(comm.group_).run(call); }
 
 void Access::repeat(Communicator& comm, const Call& call) { existing(comm.group_).repeat(call); }

@@ -4,10 +4,12 @@
 #include <unistd.h>
 
 #include <condition_variable>
+#include <cstdlib>
 #include <mutex>
 #include <thread>
 
 #include "collectives/communicator/environment.hpp"
+#include "collectives/engines/plugin/protection.hpp"
 #include "collectives/launch/board.hpp"
 #include "collectives/launch/environment.hpp"
 #include "lib/fail.hpp"
@@ -60,7 +62,8 @@ struct Watchdog::State {
       write_fully(STDERR_FILENO, fmt::format("lockstep: timed out: stuck for {:g} s at: {}\n",
                                              timeout.count(), slot->read()));
     }
-    _exit(1);
+    // A trainer saves its state from at_quick_exit().
+    std::quick_exit(1);
   }
 
   static constexpr std::uint64_t resting = 0;
@@ -90,6 +93,7 @@ void watch_exit() {
 }
 
 Watchdog::Watchdog(Seconds timeout) : state_(std::make_unique<State>()) {
+  protection.ends_stuck_calls = false;
   state_->thread = std::thread([state = state_.get(), timeout] { state->watch(timeout); });
 }
 

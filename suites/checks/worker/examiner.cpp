@@ -4,6 +4,7 @@
 
 #include <thread>
 
+#include "collectives/engines/plugin/protection.hpp"
 #include "lib/fail.hpp"
 #include "suites/checks/worker/worker.hpp"
 
@@ -68,6 +69,7 @@ Communicator Examiner::start_up() {
 }
 
 Communicator Examiner::join() {
+  protection.repairs = false;
   Communicator comm = Communicator::from_environment();
   if (wrapper_) Access::wrap(comm, wrapper_);
   return comm;
