@@ -23,6 +23,12 @@ if(LOCKSTEP_XXHASH_DISPATCHES)
   set_source_files_properties(hash.cpp PROPERTIES COMPILE_DEFINITIONS LOCKSTEP_XXHASH_DISPATCHES)
 endif()
 
+# The rules for secrets are one file, which the Python package holds since it can be installed alone.
+set(secret_rules_file ${PROJECT_SOURCE_DIR}/reports/lockstep/secret_rules.json)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${secret_rules_file})
+file(READ ${secret_rules_file} secret_rules)
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/rooms/lib/secret_rules.inc CONTENT "R\"json(@secret_rules@)json\"\n" @ONLY)
+
 # The CUDA module is found as the plug-ins are, from wherever the library or the command lies.
 file(RELATIVE_PATH libraries_from_programs ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_property(SOURCE device/gpu.cpp APPEND PROPERTY

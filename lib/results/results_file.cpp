@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <array>
 #include <ctime>
 #include <filesystem>
@@ -11,6 +10,7 @@
 #include "lib/fail.hpp"
 #include "lib/kernels/simd.hpp"
 #include "lib/os/machine.hpp"
+#include "lib/results/secrets.hpp"
 
 namespace lockstep {
 namespace {
@@ -42,18 +42,6 @@ bool holds_products(const std::filesystem::path& folder) {
   return exists(folder / "report.html", error) || exists(folder / "weights.safetensors", error);
 }
 
-bool is_tuning_variable(std::string_view name) {
-  constexpr std::array prefixes{
-      "NCCL_", "OMPI_MCA_",  "MPIR_CVAR_",           "I_MPI_",         "UCX_", "FI_", "GLOO_",
-      "OMP_",  "LD_PRELOAD", "CUDA_VISIBLE_DEVICES", "LOCKSTEP_TUNING"};
-  constexpr std::array secrets{"KEY", "TOKEN", "SECRET", "PASS", "AUTH", "CRED", "COMM_ID", "PRECONDITION"};
-  std::string upper(name);
-  for (char& c : upper) c = static_cast<char>(std::toupper(static_cast<unsigned char>(c)));
-  return std::any_of(prefixes.begin(), prefixes.end(), [&](const char* p) { return name.starts_with(p); }) &&
-         std::none_of(secrets.begin(), secrets.end(),
-                      [&](const char* s) { return upper.find(s) != upper.npos; });
-}
-
 }  // namespace
 
 ResultsFile::ResultsFile(std::string folder) : folder_(std::move(folder)) {
@@ -76,17 +64,14 @@ ResultsFile ResultsFile::in_new_folder(const std::string& parent, std::string_vi
 }
 
 void ResultsFile::append(const Record& record) {
-  if (!write_fully(file_.get(), record.json() + "\n")) fail_system("write results in '" + folder_ + "'");
+  if (!write_fully(file_.get(), mask_json(record.json()) + "\n"))
+    fail_system("write results in '" + folder_ + "'");
 }
 
 Record describe_environment(std::string_view command) {
   Record variables;
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    const std::string_view assignment = *entry;
-    const std::string_view name = assignment.substr(0, assignment.find('='));
-    if (name.size() < assignment.size() && is_tuning_variable(name)) {
-      variables.set(name, assignment.substr(name.size() + 1));
-    }
+  for (const auto& [name, value] : tuning_variables()) {
+    if (!is_secret_name(name)) variables.set(name, mask_secrets(value));
   }
   return Record("environment")
       .set("schema", ResultsFile::schema)

@@ -25,6 +25,7 @@ function(lockstep_unit_tests folder room)
 endfunction()
 
 lockstep_unit_tests(lib lockstep_lib)
+target_compile_definitions(unit_lib PRIVATE SECRET_CASES="${PROJECT_SOURCE_DIR}/reports/tests/secret_cases.json")
 lockstep_unit_tests(lib/device lockstep_lib)
 target_sources(unit_lib_device PRIVATE ../checks/oracle/numbers.cpp)
 target_link_libraries(unit_lib_device PRIVATE cpu_grid)

@@ -11,7 +11,7 @@
 #include "lib/fail.hpp"
 #include "lib/os/machine.hpp"
 #include "lib/os/socket.hpp"
-#include "lib/results/results_file.hpp"
+#include "lib/results/secrets.hpp"
 
 namespace lockstep::launch {
 namespace {
@@ -32,13 +32,15 @@ Descriptor open_ticker() {
   return ticker;
 }
 
-/// ssh passes no variables on. Which devices are visible is each host's own affair.
-Variables tuning_variables() {
-  const Record all = describe_environment("").object("variables");
-  Variables variables;
-  for (const std::string& name : all.keys()) {
-    if (name != "CUDA_VISIBLE_DEVICES") variables.emplace_back(name, all.text(name));
-  }
+/// ssh passes no variables on. Which devices are visible is each host's own affair, and the other two name
+/// the job from which this one was started.
+Variables inherited_variables() {
+  Variables variables = tuning_variables();
+  std::erase_if(variables, [](const auto& variable) {
+    const std::string& name = variable.first;
+    return name == "CUDA_VISIBLE_DEVICES" || name == "NCCL_COMM_ID" ||
+           name.ends_with("_precondition_transports");
+  });
   return variables;
 }
 
@@ -124,7 +126,7 @@ void Fleet::admit(Channel channel, const Record& hello) {
                      .program = executable_path(),
                      .folder = std::filesystem::current_path(no_folder),
                      .variables = variables,
-                     .defaults = tuning_variables(),
+                     .defaults = inherited_variables(),
                      .rank_variable = venue_.rank_variable(),
                      .gather = job_.gather,
                      .pin = job_.pin,

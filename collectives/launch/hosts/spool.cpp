@@ -6,6 +6,7 @@
 
 #include "lib/fail.hpp"
 #include "lib/os/machine.hpp"
+#include "lib/results/secrets.hpp"
 
 namespace lockstep::launch {
 namespace {
@@ -57,7 +58,7 @@ void Spool::keep(Log& log, std::string_view line) {
     log = {log.name};
   }
   if (!log.file) log.file = Descriptor(open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600));
-  write_fully(log.file.get(), std::string(line) + '\n');
+  write_fully(log.file.get(), (&log == &records_ ? mask_json(line) : mask_secrets(line)) + '\n');
   log.bytes += line.size() + 1;
 }
 

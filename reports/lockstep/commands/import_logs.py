@@ -17,6 +17,7 @@ from lockstep.logs.records import caveats, has_failed, import_records, why_incom
 from lockstep.results.fields import Record
 from lockstep.results.reader import FILE_NAME
 from lockstep.results.run import Run
+from lockstep.secrets import mask_fields
 from lockstep.text import counted, printable
 
 
@@ -116,7 +117,7 @@ def _refuse_earlier_run(folder: Path | None) -> None:
 
 def _add(records: Iterable[Record], run: Run, lines: list[str]) -> None:
     for record in records:
-        run.add(record)
+        run.add(mask_fields(record))
         lines.append(json.dumps(record) + "\n")
 
 

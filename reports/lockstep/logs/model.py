@@ -1,12 +1,14 @@
 """What a log says, whichever tool wrote it. None is what it does not say."""
 
+import re
 from dataclasses import dataclass, field
 
-from lockstep.logs.secrets import redacted
 from lockstep.results.fields import Record
+from lockstep.secrets import MASK, is_tuning_variable, mask_secrets
 from lockstep.text import show
 
 _MOST_SHOWN = 10
+_ASSIGNMENT = re.compile(r"""(?<![\w-])([\w-]+)=("[^"]*"?|'[^']*'?|\S+)""")
 
 
 @dataclass(slots=True)
@@ -84,4 +86,8 @@ class Log:
 
 
 def excerpt(text: str) -> str:
-    return show(redacted(" ".join(text[:2000].split())), 300)
+    """A shell quotes a command that crashed, with its variables. As ever, only tuning variables are kept."""
+    line = mask_secrets(" ".join(text[:2000].split()))
+    return show(
+        _ASSIGNMENT.sub(lambda found: found[0] if is_tuning_variable(found[1]) else f"{found[1]}={MASK}", line), 300
+    )

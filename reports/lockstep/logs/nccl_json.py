@@ -6,8 +6,8 @@ from typing import Any
 from lockstep.logs import names
 from lockstep.logs.documents import Document
 from lockstep.logs.model import Log, LoggedRun, Row
-from lockstep.logs.secrets import tuning_variables
 from lockstep.results.fields import Malformed, Record, child, children, items, name, number, whole
+from lockstep.secrets import recorded_variables
 
 
 def _is_false(value: object) -> bool:
@@ -75,7 +75,7 @@ def _describe(run: LoggedRun, top: Record) -> None:
     run.collective = next(
         (names.collective_of_program(str(program)) for program in items(top, "args")[:1]), None
     )
-    run.facts["variables"] = tuning_variables([str(each) for each in items(top, "env")])
+    run.facts["variables"] = recorded_variables([str(each) for each in items(top, "env")])
 
 
 def read_nccl_json(document: Document, log: Log) -> bool:

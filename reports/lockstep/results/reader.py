@@ -8,6 +8,7 @@ from lockstep.errors import BadInput
 from lockstep.files import TextFile
 from lockstep.results.fields import Malformed, Record
 from lockstep.results.run import Run
+from lockstep.secrets import mask_fields
 from lockstep.text import counted, listed, show
 
 SCHEMA = 1
@@ -51,11 +52,11 @@ def _labels(files: list[Path]) -> list[str]:
 def _parse(line: str) -> Record:
     try:
         record = json.loads(line)
+        if isinstance(record, dict):
+            return mask_fields(record)  # an earlier version may have stored secrets
     except (ValueError, RecursionError):
         raise Malformed("it is not JSON") from None
-    if not isinstance(record, dict):
-        raise Malformed("it is not a JSON object")
-    return record
+    raise Malformed("it is not a JSON object")
 
 
 def _require_known_schema(record: Record, path: Path) -> None:

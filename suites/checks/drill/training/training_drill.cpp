@@ -4,6 +4,7 @@
 #include <fstream>
 
 #include "lib/fail.hpp"
+#include "lib/results/secrets.hpp"
 #include "lib/text.hpp"
 #include "models/training/strategy.hpp"
 #include "models/training/worker.hpp"
@@ -160,12 +161,12 @@ Round TrainingDrill::play(const Options& options, const Arena& arena, std::int64
   Director director(round.logbook);
 
   TrainingJob training = job_of(settings_, options, arena, round);
-  training.on_notice = [&](std::string_view line) { log << line << std::endl; };
+  training.on_notice = [&](std::string_view line) { log << mask_secrets(line) << std::endl; };
   training.adjust = [&](Job& job, const Record& task) {
     job.command = worker_command(settings_.worker, Record(task).set("drill", brief_for(draw.script, arena)));
     job.cluster = Cluster();
     job.on_line = [&](int worker, bool /*is_error*/, std::string_view line) {
-      log << (worker < 0 ? "" : fmt::format("[{}] ", worker)) << line << std::endl;
+      log << (worker < 0 ? "" : fmt::format("[{}] ", worker)) << mask_secrets(line) << std::endl;
     };
     job.on_record = [&, pass_on = job.on_record](int worker, const Record& record) {
       record.kind() == "cue" ? director.hear(Cue::from(record)) : pass_on(worker, record);
