@@ -1,6 +1,7 @@
 import itertools
 import math
 import random
+import re
 import statistics
 
 import pytest
@@ -20,6 +21,13 @@ def compare(cli, results):
         )
 
     return run
+
+
+def verdict(done):
+    """The first words of the last line, with the exit status that goes with them."""
+    word = re.match(r"[A-Z ]+[A-Z]", done.out.splitlines()[-1])[0]
+    assert done.status == (word != "NO REGRESSION")
+    return word
 
 
 def noisy_sweep(chance, method="shm", scale=lambda size: 1, launch_noise=0.03):
@@ -66,20 +74,64 @@ def test_a_crash_and_a_killed_run_are_regressions(compare, cli, results):
     )
 
 
-def test_a_slowdown_must_pass_the_threshold(compare):
-    assert [compare(sweep(), sweep(scale=scale)).status for scale in (0.5, 1.08, 1.2)] == [0, 0, 1]
-    assert compare(sweep(), sweep(scale=1.08), "--threshold", "5%").status == 1
+@pytest.fixture
+def repeated(cli, results):
+    """Compares sides of several runs, each of which is a list of records."""
+    names = itertools.count()
+
+    def run(old, new, *flags):
+        folder = next(names)
+        for side, runs in {"old": old, "new": new}.items():
+            for turn, records in enumerate(runs):
+                results([*records, END], f"sides{folder}/{side}/{turn}")
+        return cli("compare", f"sides{folder}/old", f"sides{folder}/new", *flags)
+
+    return run
 
 
-def test_a_slowdown_must_pass_the_noise(compare):
-    def launches(scale, spread):
-        times = [scale * spread**step for step in range(-3, 4)]
-        return [timing(size=size, time_us=scale, launches_us=times) for size in SIZES]
+def test_a_slowdown_must_pass_the_threshold(repeated):
+    found = [verdict(repeated([sweep()] * 3, [sweep(scale=scale)] * 3)) for scale in (0.5, 1.08, 1.2)]
+    assert found == ["NO REGRESSION", "NO REGRESSION", "REGRESSION"]
+    assert verdict(repeated([sweep()] * 3, [sweep(scale=1.08)] * 3, "--threshold", "5%")) == "REGRESSION"
 
-    assert compare(launches(1, 1.01), launches(1.2, 1.01)).status == 1
-    doubtful = compare(launches(1, 1.2), launches(1.2, 1 / 1.2))
-    assert doubtful.status == 0
-    assert "too noisy to tell" in doubtful.out
+
+@pytest.mark.parametrize("scale", [1.02, 1.2])
+def test_noise_that_could_hide_or_explain_a_slowdown_is_not_judged(repeated, scale):
+    done = repeated([sweep()] * 5, [sweep(scale=scale * 1.3**step) for step in range(-2, 3)])
+    assert verdict(done) == "NOT JUDGED"
+    assert "too noisy to tell" in done.out
+    assert "Run the two in turns" in done.out
+
+
+def test_one_run_a_side_proves_only_a_gross_slowdown(compare):
+    chance = random.Random(6)
+    found = [
+        compare(noisy_sweep(chance), noisy_sweep(chance, scale=lambda _, s=s: s)) for s in (1, 1.3, 2, 4)
+    ]
+    assert list(map(verdict, found)) == ["NO REGRESSION", "NOT JUDGED", "NOT JUDGED", "REGRESSION"]
+    assert "the machine may have changed" in found[1].out
+    assert "Run the two in turns" in found[1].out
+
+
+def test_drift_between_single_runs_is_never_a_regression(compare):
+    """Simulated: the machine keeps a speed for a whole run, and small sizes feel it most."""
+    chance = random.Random(7)
+
+    def run():
+        machine = chance.choice([1, 1, 1.2, 1.6, 4])
+        return noisy_sweep(chance, scale=lambda size: machine ** (1 if size < 1 << 16 else 0.5))
+
+    assert {verdict(compare(run(), run())) for _ in range(40)} == {"NO REGRESSION", "NOT JUDGED"}
+
+
+def test_runs_that_did_not_take_turns_count_as_one(repeated):
+    def runs(scale, *times):
+        return [[{**ENVIRONMENT, "started": f"2026-01-02T{at}:00Z"}, *sweep(scale=scale)] for at in times]
+
+    new = runs(1.3, "09:02", "09:04", "09:06")
+    assert verdict(repeated(runs(1, "09:01", "09:03", "09:05"), new)) == "REGRESSION"
+    assert verdict(repeated(runs(1, "08:51", "08:52", "08:53"), new)) == "NOT JUDGED"
+    assert verdict(repeated(runs(1, "01:00", "04:00", "07:00"), new)) == "REGRESSION"
 
 
 def test_runs_taken_in_turns_cancel_the_machines_drift(cli, results):
@@ -97,22 +149,27 @@ def test_the_figure_is_the_time_and_the_launches_give_only_its_noise(compare):
 def test_a_cliff_at_one_size_is_found(compare):
     chance = random.Random(3)
     done = compare(noisy_sweep(chance), noisy_sweep(chance, scale=lambda size: 2 if size == 8192 else 1))
-    assert done.status == 1
+    assert verdict(done) == "REGRESSION"
     assert "time at 8 KiB" in done.out
 
 
-def test_power_on_simulated_noise(compare):
+def test_power_on_simulated_noise(repeated):
     chance = random.Random(4)
 
-    def run(slowdown):
-        return (
-            noisy_sweep(chance, "mpi")
-            + noisy_sweep(chance, "tcp")
-            + noisy_sweep(chance, scale=lambda _: slowdown)
-        )
+    def runs(slowdown):
+        def run(method, scale):
+            machine = scale * math.exp(chance.gauss(0, 0.03) + (chance.random() < 0.05) * 0.7)
+            return [timing(method, size, machine * math.exp(chance.gauss(0, 0.08))) for size in SIZES]
 
-    assert sum(compare(run(1), run(1)).status for _ in range(40)) <= 2
-    assert sum(compare(run(1), run(1.2)).status for _ in range(40)) >= 38
+        return [run("mpi", 1) + run("shm", slowdown) for _ in range(10)]
+
+    assert [verdict(repeated(runs(1), runs(1))) for _ in range(20)].count("NO REGRESSION") >= 19
+    assert [verdict(repeated(runs(1), runs(1.2))) for _ in range(20)].count("REGRESSION") >= 19
+
+
+def test_slower_training_in_one_run_a_side_is_not_judged(compare):
+    found = [compare(training()[-1:], training(samples_per_second=rate)[-1:]) for rate in (8900, 3000)]
+    assert list(map(verdict, found)) == ["NO REGRESSION", "NOT JUDGED"]
 
 
 def test_repeated_runs_measure_the_noise_of_training(cli, results, tmp_path):
@@ -133,15 +190,22 @@ def test_other_hardware_is_named(compare):
 
 
 def test_a_change_in_the_machines_own_speed_is_named(compare):
-    done = compare(*([check(), {"kind": "limit", "name": "memory copy", "time_us": time}] for time in (1, 3)))
+    done = compare(
+        *([*sweep(scale=time), {"kind": "limit", "name": "memory copy", "time_us": time}] for time in (1, 3))
+    )
     assert "the machine's own speed (memory copy): +200% time" in done.out
+    assert verdict(done) == "NOT JUDGED"
 
 
-def test_a_slower_workload_is_a_regression(compare):
+def test_a_slower_workload_is_a_regression(compare, repeated):
     workload = {"kind": "workload", "method": "shm", "workload": "overlap", "case": "both", "verified": True}
-    done = compare([{**workload, "time_us": 100}], [{**workload, "time_us": 130}])
-    assert done.status == 1
-    assert "slower: shm overlap: both" in done.out
+    old, slow, stalled = ([{**workload, "time_us": time}] for time in (100, 130, 400))
+    assert "slower: shm overlap: both" in repeated([old] * 3, [slow] * 3).out
+    assert verdict(compare(old, stalled)) == "NOT JUDGED"
+
+
+def test_sizes_that_are_no_longer_timed_are_not_judged(compare):
+    assert verdict(compare(sweep(), sweep()[:4])) == "NOT JUDGED"
 
 
 def test_unlike_timing_modes_are_not_compared(compare):
@@ -152,12 +216,29 @@ def test_unlike_timing_modes_are_not_compared(compare):
 
 
 def test_nothing_in_common_is_not_a_pass(compare):
-    assert compare([], [check()]).status == 1
+    assert verdict(compare([], [check()])) == "NOT JUDGED"
+    assert verdict(compare([check()], [check(collective="gather")])) == "NOT JUDGED"
+    done = compare([check("shm"), *sweep("shm")], [check("tcp"), check("mpi", "fail"), *sweep("tcp")])
+    assert verdict(done) == "NOT JUDGED"
+    assert "no method in common: shm before; mpi, tcp now" in done.out
+    assert "absent now" not in done.out
+
+
+@pytest.mark.parametrize(
+    "now",
+    [
+        {"kind": "failure", "stage": "bench", "method": "shm", "message": "crash"},
+        {"kind": "method", "method": "shm", "available": False},
+    ],
+)
+def test_a_method_that_no_longer_starts_is_a_regression(compare, now):
+    assert verdict(compare([check()], [now])) == "REGRESSION"
 
 
 def test_imported_logs_compare(cli, imported):
     old, slow = imported(logs.osu()), imported(logs.osu(cells=" 1{0:06.2f}"))
-    assert [cli("compare", old.folder, new.folder).status for new in (old, slow)] == [0, 1]
+    found = [verdict(cli("compare", old.folder, new.folder)) for new in (old, slow)]
+    assert found == ["NO REGRESSION", "REGRESSION"]
 
 
 @pytest.mark.parametrize(

@@ -9,9 +9,10 @@ from lockstep.results.reader import read_runs
 from lockstep.text import counted
 
 _MOST_LINES = 60
-_DRIFT = (
-    "One run a side cannot tell a slower build from a machine that changed in between. To be sure,\n"
-    "run the two in turns about ten times, each into a folder under OLD and NEW, and compare those."
+_MORE_RUNS = (
+    "These runs cannot tell a slower build from noise, or from a machine whose speed changed in between.\n"
+    "Run the two in turns ten times, or more if you did, each run into a folder of its own under OLD\n"
+    "and NEW, and compare those two folders."
 )
 
 
@@ -36,9 +37,12 @@ def _print_section(title: str, lines: list[str]) -> None:
 def _verdict(found: Comparison, threshold: float) -> str:
     scope = f"{counted(found.cases, 'check')} and {counted(found.curves, 'timing curve')}"
     if found.regressions:
-        return f"REGRESSION: {len(found.regressions):,} found, comparing {scope}."
+        comparing = f", comparing {scope}" if found.cases or found.curves else ""
+        return f"REGRESSION: {len(found.regressions):,} found{comparing}."
+    if not found.cases and not found.curves:
+        return "NOT JUDGED: the two sides have nothing in common."
     if found.unjudged:
-        return f"NOT JUDGED: not everything could be compared; no regression in {scope}."
+        return f"NOT JUDGED: not everything could be settled; no regression is proved in {scope}."
     return f"NO REGRESSION in {scope}, at a threshold of {100 * threshold:g}%."
 
 
@@ -47,9 +51,9 @@ def execute(options: argparse.Namespace) -> int:
     found = compare(old, new, options.threshold)
     _print_section("The two sides differ in:", found.differences)
     _print_section("Compared:", found.remarks)
-    _print_section("Not compared:", found.unjudged)
+    _print_section("Not judged:", found.unjudged)
     _print_section("Regressions:", found.regressions)
-    if found.is_slower and len(old) == len(new) == 1:
-        print(_DRIFT, end="\n\n")
+    if found.needs_turns:
+        print(_MORE_RUNS, end="\n\n")
     print(_verdict(found, options.threshold))
     return 1 if found.regressions or found.unjudged else 0

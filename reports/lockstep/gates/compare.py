@@ -1,11 +1,13 @@
 """What changed between two sets of runs."""
 
+import datetime
 import math
 import statistics
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from lockstep.gates.noise import change_between
-from lockstep.gates.slowdowns import Curve, compare_curves
+from lockstep.gates.slowdowns import Criteria, Curve, compare_curves
 from lockstep.results.fields import child, name, positive
 from lockstep.results.run import Case, Run, worst
 from lockstep.results.timings import Series
@@ -15,6 +17,7 @@ from lockstep.text import counted, listed, show
 _HARDWARE = ("cpu", "cores", "simd", "gpu")
 _SOFTWARE = ("host", "os", "lockstep_version")
 _RISK_OF_THROUGHPUT = 0.005
+_ONE_SITTING = datetime.timedelta(hours=1)
 
 
 @dataclass
@@ -27,7 +30,8 @@ class Comparison:
     remarks: list[str] = field(default_factory=list)
     cases: int = 0
     curves: int = 0
-    is_slower: bool = False
+    needs_turns: bool = False
+    """Whether more runs, taken in turns, would settle something that is unjudged."""
 
 
 def _statuses(runs: list[Run]) -> dict[Case, str]:
@@ -36,6 +40,12 @@ def _statuses(runs: list[Run]) -> dict[Case, str]:
         for case, status in run.cases.items():
             statuses[case] = worst(statuses.get(case, status), status)
     return statuses
+
+
+def _methods(cases: dict[Case, str], curves: Iterable[Series]) -> set[str]:
+    return ({case.method for case in cases if cases[case] != "skip"} | {each.method for each in curves}) - {
+        ""
+    }
 
 
 def _compare_cases(old: dict[Case, str], new: dict[Case, str], found: Comparison) -> None:
@@ -59,42 +69,73 @@ def _compare_cases(old: dict[Case, str], new: dict[Case, str], found: Comparison
     found.cases = sum(case in old and case in working and status != "skip" for case, status in new.items())
 
 
-def _curves(runs: list[Run]) -> dict[Series, Curve]:
-    curves: dict[Series, Curve] = {}
+def _curves(runs: list[Run]) -> dict[Series, list[Run]]:
+    """The runs that timed each. Its figures are unpacked only while it is compared."""
+    curves: dict[Series, list[Run]] = {}
     for run in runs:
         for series in run.timings.series():
-            for point in run.timings.curve(series):
-                curves.setdefault(series, {}).setdefault(point.bytes, []).extend(point.measurements)
+            curves.setdefault(series, []).append(run)
     return curves
 
 
+def _curve(series: Series, runs: list[Run]) -> Curve:
+    curve: Curve = {}
+    for run in runs:
+        for point in run.timings.curve(series):
+            curve.setdefault(point.bytes, []).extend(point.measurements)
+    return curve
+
+
+def _sees_drift(old: list[Run], new: list[Run]) -> bool:
+    """Not from one run a side, nor from one side's runs in a sitting and then the other's in another."""
+    if len(old) == len(new) == 1:
+        return any(side[0].environment.get("command") == "lockstep import" for side in (old, new))
+    try:
+        first, second = sorted(
+            sorted(
+                datetime.datetime.strptime(name(run.environment, "started"), "%Y-%m-%dT%H:%M:%SZ")
+                for run in side
+            )
+            for side in (old, new)
+        )
+    except ValueError:  # imported runs do not say when they began
+        return True
+    return first[-1] >= second[0] or any(side[-1] - side[0] > _ONE_SITTING for side in (first, second))
+
+
+def _compare_curve(title: str, old: Curve, new: Curve, criteria: Criteria, found: Comparison) -> None:
+    change = compare_curves(old, new, criteria)
+    spans = listed([str(span) for span in change.slower or change.suspects], 4)
+    if change.slower:
+        most = (
+            ""
+            if change.worst.sizes in [span.sizes for span in change.slower]
+            else f"; most of all {change.worst}"
+        )
+        found.regressions.append(f"slower: {title}: {spans}{most}")
+    elif change.suspects:
+        found.needs_turns = True
+        found.unjudged.append(f"{title}: {spans}; {change.doubt}")
+    else:
+        found.remarks.append(f"{title}: {change.whole}")
+    if lost := old.keys() - new.keys():
+        found.unjudged.append(f"{title}: {counted(len(lost), 'size')} no longer timed")
+
+
 def _compare_timings(
-    old: dict[Series, Curve], new: dict[Series, Curve], threshold: float, found: Comparison
+    old: dict[Series, list[Run]], new: dict[Series, list[Run]], criteria: Criteria, found: Comparison
 ) -> None:
-    common = {series for series in old if old[series].keys() & new.get(series, {}).keys()}
     modes = {(series.workload, series.label): series.mode for series in new if series not in old}
-    found.curves = len(common)
-    for series in old:
+    for series, runs in old.items():
         title = f"{series.label} {series.workload}"
-        if series not in common:
-            if mode := modes.get((series.workload, series.label)):
-                found.unjudged.append(
-                    f"the timing mode differs for {title}: {series.mode} before; {mode} now"
-                )
-            else:
-                found.unjudged.append(f"timed before, and now at none of the same sizes: {title}")
-            continue
-        change = compare_curves(old[series], new[series], threshold, len(common))
-        if change.slower:
-            found.is_slower = True
-            spans = listed([str(span) for span in change.slower], 4)
-            most = "" if change.worst in change.slower else f"; most of all {change.worst}"
-            found.regressions.append(f"slower: {title}: {spans}{most}")
+        before, now = _curve(series, runs), _curve(series, new.get(series, []))
+        if before.keys() & now.keys():
+            found.curves += 1
+            _compare_curve(title, before, now, criteria, found)
+        elif mode := modes.get((series.workload, series.label)):
+            found.unjudged.append(f"the timing mode differs for {title}: {series.mode} before; {mode} now")
         else:
-            doubt = "; too noisy to tell, so repeat the runs" if change.is_doubtful else ""
-            found.remarks.append(f"{title}: {change.whole}{doubt}")
-        if lost := old[series].keys() - new[series].keys():
-            found.remarks.append(f"{title}: {counted(len(lost), 'size')} no longer timed")
+            found.unjudged.append(f"timed before, and now at none of the same sizes: {title}")
 
 
 def _times_per_sample(runs: list[Run]) -> dict[str, list[float]]:
@@ -109,18 +150,20 @@ def _times_per_sample(runs: list[Run]) -> dict[str, list[float]]:
 
 
 def _compare_training(
-    old: dict[str, list[float]], new: dict[str, list[float]], threshold: float, found: Comparison
+    old: dict[str, list[float]], new: dict[str, list[float]], criteria: Criteria, found: Comparison
 ) -> None:
     """A run trains once, so only several runs on a side measure the noise."""
     for job in (job for job in old if job in new):
         change = change_between(old[job], new[job])
         line = f"{job}: {math.expm1(change.size):+.1%} time per sample"
-        if max(len(old[job]), len(new[job])) < 2:
-            found.remarks.append(f"{line} (not judged from one run a side)")
-        elif change.size > math.log1p(threshold) and change.is_beyond_noise(_RISK_OF_THROUGHPUT / len(old)):
+        can_tell = criteria.sees_drift and max(len(old[job]), len(new[job])) > 1
+        if change.size <= math.log1p(criteria.threshold):
+            found.remarks.append(line)
+        elif can_tell and change.is_beyond_noise(_RISK_OF_THROUGHPUT / len(old)):
             found.regressions.append(f"slower: {line}")
         else:
-            found.remarks.append(line)
+            found.needs_turns = True
+            found.unjudged.append(f"{line}; too few runs to tell")
 
 
 def _settings(runs: list[Run]) -> dict[str, set[str]]:
@@ -164,28 +207,66 @@ def _limits(runs: list[Run]) -> dict[tuple[str, str], float]:
 
 def _compare_limits(
     old: dict[tuple[str, str], float], new: dict[tuple[str, str], float], threshold: float, found: Comparison
-) -> None:
-    """They use none of the code under test, so a change in them is the machine's."""
+) -> float:
+    """They use none of the code under test, so a change in them is the machine's. Returns the worst."""
+    slowest = 0.0
     common = [key for key in old if key in new]
     for title in dict.fromkeys(title for title, _ in common):
         change = statistics.fmean(new[key] - old[key] for key in common if key[0] == title)
+        slowest = max(slowest, change)
         if abs(change) > math.log1p(threshold):
             found.differences.append(f"the machine's own speed ({title}): {math.expm1(change):+.0%} time")
+    return slowest
+
+
+def _compare_unlike(
+    new: dict[Case, str], old_methods: set[str], new_runs: list[Run], found: Comparison
+) -> None:
+    """The sides ran different things, so only a method that has stopped working is a regression."""
+    for case, status in new.items():
+        if is_failure(status):
+            is_new = case.method in old_methods or not case.method
+            (found.regressions if is_new else found.remarks).append(f"new failure: {case} ({status})")
+    unavailable = {
+        name(each, "method")
+        for run in new_runs
+        for each in run.of_kind("method")
+        if each.get("available") is False
+    }
+    found.regressions += [
+        f"ran before, unavailable now: {method}" for method in sorted(old_methods & unavailable)
+    ]
 
 
 def compare(old: list[Run], new: list[Run], threshold: float) -> Comparison:
     found = Comparison()
     _compare_settings(_settings(old), _settings(new), found)
-    _compare_limits(_limits(old), _limits(new), threshold, found)
-    _compare_cases(_statuses(old), _statuses(new), found)
-    _compare_timings(_curves(old), _curves(new), threshold, found)
-    _compare_training(_times_per_sample(old), _times_per_sample(new), threshold, found)
+    machine_change = _compare_limits(_limits(old), _limits(new), threshold, found)
+    (old_cases, old_curves), (new_cases, new_curves) = (
+        (_statuses(side), _curves(side)) for side in (old, new)
+    )
+    old_methods, new_methods = _methods(old_cases, old_curves), _methods(new_cases, new_curves)
+    common_curves = len(old_curves.keys() & new_curves.keys())
+    criteria = Criteria(threshold, common_curves, _sees_drift(old, new), machine_change)
+    if common_curves or old_cases.keys() & new_cases.keys():
+        _compare_cases(old_cases, new_cases, found)
+    else:
+        _compare_unlike(new_cases, old_methods, new, found)
+    if common_curves or old_methods & new_methods or found.cases:
+        _compare_timings(old_curves, new_curves, criteria, found)
+    _compare_training(_times_per_sample(old), _times_per_sample(new), criteria, found)
     was_whole = not any(run.gaps for run in old)
     found.differences += [f"the old run {run.label} is incomplete: {run.gaps[0]}" for run in old if run.gaps]
     for run in (run for run in new if run.gaps):
         (found.regressions if was_whole else found.differences).append(
             f"the new run {run.label} is incomplete: {run.gaps[0]}"
         )
-    if not found.cases and not found.curves:
+    if not found.cases and not found.curves and not old_methods & new_methods:
+        before, now = (listed(sorted(methods)) or "none" for methods in (old_methods, new_methods))
+        found.unjudged.append(
+            f"the two sides have no method in common: {before} before; {now} now. To time two "
+            "methods together, name both to `lockstep bench`; to compare logs, import both with one --method"
+        )
+    elif not found.cases and not found.curves:
         found.unjudged.append("the two sides have no check and no timing in common")
     return found

@@ -14,6 +14,24 @@ Curve = dict[int, list[Measurement]]
 _RISK_OF_WHOLE = 0.05
 _RISK_OF_PARTS = 0.005
 _SIZES_FOR_THIRDS = 9
+# Runs that did not take turns cannot show how far the machine drifted in between. So a slowdown must be
+# gross: by this factor throughout, or by the second where only a few figures show it.
+_BEYOND_DRIFT = math.log(2.5)
+_BEYOND_A_STALL = math.log(10)
+_FIGURES_FOR_DRIFT = 5
+# Or it is a cliff, by this factor above the sizes on both sides, which were timed in the same launches.
+_CLIFF = math.log(1.5)
+
+
+@dataclass(frozen=True)
+class Criteria:
+    threshold: float
+    curves: int
+    """How many share the risk of a false alarm."""
+    sees_drift: bool
+    """Whether the two sides' runs show how the machine's speed varies from one run to the next."""
+    machine_change: float
+    """The most that one of its measured limits slowed, as a logarithm."""
 
 
 @dataclass(frozen=True)
@@ -36,8 +54,10 @@ class CurveChange:
     """The widest spans that are slower beyond both the threshold and the noise."""
     worst: Span
     """The size that slowed most."""
-    is_doubtful: bool
-    """The whole is slower beyond the threshold, but within the noise."""
+    suspects: list[Span]
+    """Spans that may be slower, as far as noise and drift let one see."""
+    doubt: str
+    """Why they are not known to be."""
 
 
 def _samples(measurements: list[Measurement]) -> list[float]:
@@ -75,25 +95,68 @@ def _span(
     return Span(sizes, Change(mean, error, degrees))
 
 
-def compare_curves(old_curve: Curve, new_curve: Curve, threshold: float, curves: int) -> CurveChange:
-    """They must have a size in common. `curves` is how many share the risk of a false alarm."""
+def _thirds(sizes: list[int]) -> list[list[int]]:
+    return [sizes[len(sizes) * index // 3 : len(sizes) * (index + 1) // 3] for index in range(3)]
+
+
+def _is_gross(each: dict[int, Change], figures: int, criteria: Criteria) -> bool:
+    least = min(statistics.median(each[at].size for at in third) for third in _thirds(list(each)) if third)
+    return least - criteria.machine_change > (
+        _BEYOND_DRIFT if figures >= _FIGURES_FOR_DRIFT else _BEYOND_A_STALL
+    )
+
+
+def _cliffs(each: dict[int, Change], criteria: Criteria) -> list[Span]:
+    """One figure a size cannot tell a cliff from a stall, so it takes launches."""
+    sizes, cliffs = list(each), []
+    for below, at, above in zip(sizes, sizes[1:], sizes[2:], strict=False):
+        neighbour = max(each[below], each[above])
+        error = math.hypot(each[at].error, neighbour.error)
+        excess = Change(each[at].size - max(neighbour.size, 0), error, each[at].degrees)
+        if (
+            excess.size > max(_CLIFF, math.log1p(criteria.threshold))
+            and excess.degrees > 1
+            and excess.is_beyond_noise(_RISK_OF_PARTS / criteria.curves / len(sizes))
+        ):
+            cliffs.append(Span([at], each[at]))
+    return cliffs
+
+
+def compare_curves(old_curve: Curve, new_curve: Curve, criteria: Criteria) -> CurveChange:
+    """They must have a size in common."""
     sizes = sorted(old_curve.keys() & new_curve.keys())
     sizes = sizes[1:] if sizes[0] == 0 and len(sizes) > 1 else sizes  # an empty message times the clock
     old, new = ({at: _samples(curve[at]) for at in sizes} for curve in (old_curve, new_curve))
     each = {at: change_between(old[at], new[at]) for at in sizes}
-    least_error, limit = scatter(list(each.values())), math.log1p(threshold)
+    least_error, limit = scatter(list(each.values())), math.log1p(criteria.threshold)
 
     def slower(parts: list[list[int]], risk: float) -> list[Span]:
         suspects = [part for part in parts if statistics.fmean(each[at].size for at in part) > limit]
         spans = (_span(part, old, new, each, least_error) for part in suspects)
-        return [span for span in spans if span.change.is_beyond_noise(risk / curves / len(parts))]
+        return [span for span in spans if span.change.is_beyond_noise(risk / criteria.curves / len(parts))]
 
     whole = _span(sizes, old, new, each, least_error)
-    thirds = [sizes[len(sizes) * index // 3 : len(sizes) * (index + 1) // 3] for index in range(3)]
     found = (
         slower([sizes], _RISK_OF_WHOLE)
-        or slower(thirds if len(sizes) >= _SIZES_FOR_THIRDS else [], _RISK_OF_PARTS)
+        or slower(_thirds(sizes) if len(sizes) >= _SIZES_FOR_THIRDS else [], _RISK_OF_PARTS)
         or slower([[at] for at in sizes], _RISK_OF_PARTS)
     )
     worst = _span([max(sizes, key=lambda at: each[at].size)], old, new, each, least_error)
-    return CurveChange(whole, found, worst, not found and whole.change.size > limit)
+    suspects = found or ([whole] if whole.change.size > limit else [])
+    # A curve may have been timed only once although others were repeated.
+    sees_drift = criteria.sees_drift and any(
+        len(side[at]) > 1 for side in (old_curve, new_curve) for at in sizes
+    )
+    if not sees_drift:
+        is_whole = bool(found) and found[0].sizes == sizes
+        is_gross = is_whole and _is_gross(each, sum(map(len, new.values())), criteria)
+        found = found if is_gross else _cliffs(each, criteria)
+    # Slower within the threshold is no regression only where noise could not hide twice the threshold.
+    is_too_noisy = not whole.change._replace(size=2 * limit - whole.change.size).is_beyond_noise(
+        _RISK_OF_WHOLE
+    )
+    if suspects and not sees_drift:
+        return CurveChange(whole, found, worst, suspects, "the machine may have changed")
+    return CurveChange(
+        whole, found, worst, suspects or ([whole] if is_too_noisy else []), "too noisy to tell"
+    )
