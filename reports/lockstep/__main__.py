@@ -1,5 +1,6 @@
 """`python3 -m lockstep COMMAND`, to which the `lockstep` program forwards."""
 
+import contextlib
 import gc
 import io
 import signal
@@ -8,12 +9,12 @@ import sys
 from lockstep.commands import compare, expect, import_logs, report
 from lockstep.commands.parser import Parser
 from lockstep.errors import BadInput
-from lockstep.text import printable
+from lockstep.text import PrintableStream
 
 _COMMANDS = {"report": report, "import": import_logs, "compare": compare, "expect": expect}
 
 
-def main(arguments: list[str]) -> int:
+def _execute(arguments: list[str]) -> int:
     try:
         name = arguments[0] if arguments else ""
         if name not in _COMMANDS:
@@ -23,8 +24,17 @@ def main(arguments: list[str]) -> int:
         command.declare(parser)
         return int(command.execute(parser.read(arguments[1:])))
     except BadInput as error:
-        print(printable(f"lockstep: {error}"), file=sys.stderr)
-        return 2
+        print(f"lockstep: {error}", file=sys.stderr)
+    except MemoryError:
+        print("lockstep: out of memory; give fewer or smaller files, or allow more memory", file=sys.stderr)
+    return 2
+
+
+def main(arguments: list[str]) -> int:
+    # Python has no stream where the descriptor was closed.
+    out, errors = (PrintableStream(stream or io.StringIO()) for stream in (sys.stdout, sys.stderr))
+    with contextlib.redirect_stdout(out), contextlib.redirect_stderr(errors):
+        return _execute(arguments)
 
 
 if __name__ == "__main__":

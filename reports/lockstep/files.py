@@ -9,13 +9,13 @@ import os
 import sys
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from lockstep.errors import BadInput
 
-LONGEST_LINE = 64 << 20
+LONGEST_LINE = 32 << 20
 _OTHER_ARCHIVES = {b"PK\x03\x04": "zip", b"\xfd7zXZ": "xz", b"BZh91AY": "bzip2", b"\x28\xb5\x2f\xfd": "zstd"}
 
 
@@ -94,17 +94,22 @@ class TextFile:
         self.cut_off = data.cut_off
 
 
-def write_whole(path: Path, text: str) -> None:
+def _write(path: Path, text: str | Iterable[str]) -> None:
+    with path.open("w", encoding="utf-8") as file:
+        file.writelines([text] if isinstance(text, str) else text)
+
+
+def write_whole(path: Path, text: str | Iterable[str]) -> None:
     """A reader sees the old file or the new one, never a part."""
     try:
         if path.exists() and not path.is_file():  # a pipe or a terminal cannot be replaced
-            path.write_text(text, encoding="utf-8")
+            _write(path, text)
             return
         path = path.resolve()
         path.parent.mkdir(parents=True, exist_ok=True)
         partial = path.with_name(f".{path.name}.{os.getpid()}")
         try:
-            partial.write_text(text, encoding="utf-8")
+            _write(partial, text)
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)

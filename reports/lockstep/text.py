@@ -1,7 +1,9 @@
 """Numbers and foreign text, made fit to show."""
 
+import io
 import json
 import re
+from typing import TextIO
 
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _SIZE_UNITS = ("B", "KiB", "MiB", "GiB", "TiB")
@@ -10,6 +12,27 @@ _SIZE_UNITS = ("B", "KiB", "MiB", "GiB", "TiB")
 def printable(text: str) -> str:
     """Without the characters that drive a terminal, reverse a line, or that XML and UTF-8 forbid."""
     return text if text.isprintable() else _UNPRINTABLE.sub("\ufffd", text)
+
+
+class PrintableStream(io.TextIOBase):
+    """Stands for standard output or error, so that no path and no log's text can drive the terminal."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> int:
+        # The bytes of a path that is not UTF-8 stay, since a script may open what is printed.
+        parts = re.split("([\udc80-\udcff]+)", text) if self._stream.errors == "surrogateescape" else [text]
+        self._stream.write(
+            "".join(part if index % 2 else printable(part) for index, part in enumerate(parts))
+        )
+        return len(text)
+
+    def flush(self) -> None:
+        self._stream.flush()
+
+    def close(self) -> None:
+        """The stream is not ours."""
 
 
 def clip(text: str, length: int) -> str:

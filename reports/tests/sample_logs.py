@@ -105,6 +105,43 @@ def imb(name="Allreduce", defects="", ending="\n\n# All processes entering MPI_F
     )
 
 
+def oneccl(check="last", backend="host", ending="\n# All done\n"):
+    rows = "".join(
+        f"{size:14}{size // 4:14}            16{1:14.2f}{999:14.2f}{time_us(size):14.2f}       0.59\n"
+        for size in SIZES
+    )
+    return (
+        f"options:\n  processes:      4\n  backend:        {backend}\n  check:          {check}\n"
+        "  inplace:        0\n  collectives:    allreduce \n\ndatatype: float32\nreduction: sum\n\n"
+        "#----------\n# Benchmarking: allreduce \n# #processes: 4\n#----------\n\n"
+        "        #bytes   #elem_count  #repetitions   t_min[usec]   t_max[usec]   t_avg[usec]  stddev[%]\n"
+        f"{rows}{ending}"
+    )
+
+
+def hccl():
+    """Its times are milliseconds, whatever the heading says."""
+    rows = "".join(
+        f"{size:<14}{size // 4:<14}float         sum           {time_us(size) / 1e3:<14.3f}"
+        f"{size / time_us(size) / 1e3:<14.6f}{1.5 * size / time_us(size) / 1e3:<14.6f}\n"
+        for size in SIZES
+    )
+    return (
+        "########\n[SUMMARY REPORT]\n(src!=dst, collective=all_reduce, iterations=10)\n\n"
+        "size          count         type          redop         time          algo_bw       nw_bw\n"
+        f"(B)           (elements)                                (us)          (GB/s)        (GB/s)\n{rows}"
+    )
+
+
+def hccl_one_size(size):
+    megabytes = size / time_us(size)
+    return (
+        f"[BENCHMARK] hcclAllReduce(src!=dst, count={size // 4}, dtype=float, iterations=10)\n"
+        f"[BENCHMARK]     NW Bandwidth   : {1.5 * megabytes:.3f} MB/s\n"
+        f"[BENCHMARK]     Algo Bandwidth : {megabytes:.3f} MB/s\n"
+    )
+
+
 def google_benchmark(**first):
     entries = [
         {

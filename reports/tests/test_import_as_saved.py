@@ -10,9 +10,10 @@ import pytest
 import sample_logs as logs
 from sample_logs import FOOTER, SIZES, nccl_rows
 
-TEXT_LOGS = {"nccl": logs.nccl(), "osu": logs.osu(), "imb": logs.imb()}
+TEXT_LOGS = {"nccl": logs.nccl(), "osu": logs.osu(), "imb": logs.imb(), "oneccl": logs.oneccl()}
 ALL_LOGS = {
     **TEXT_LOGS,
+    "hccl": logs.hccl(),
     "json": logs.nccl_json(),
     "rccl": logs.rccl_json(),
     "benchmark": logs.google_benchmark(),
@@ -110,6 +111,9 @@ def test_a_host_whose_name_starts_with_a_digit_is_told_from_the_field_before_it(
         (logs.osu() + "slurmstepd: error: *** STEP 1.0 ON n1 CANCELLED AT noon ***\n", "CANCELLED"),
         (logs.imb(defects=" 0.50"), "wrong values"),
         (logs.imb(ending="=   BAD TERMINATION OF ONE OF YOUR APPLICATION PROCESSES\n"), "BAD TERMINATION"),
+        (logs.oneccl(ending="FAILED\nASSERT '0' FAILED, unexpected value\n"), "Line 23: FAILED"),
+        (logs.hccl() + "HCCL demo error: no device\n", "no device"),
+        ("Allreduce hccl_rank=1 size=8 <float> Output Buffer [1] which is bad.\n" + logs.hccl(), "is bad"),
         (logs.google_benchmark(error_occurred=True, error_message="wrong sum"), "wrong sum"),
     ],
     ids=lambda value: "log" if "\n" in value else None,
@@ -122,7 +126,14 @@ def test_a_failed_run_imports_as_failed(imported, log, shown):
 
 @pytest.mark.parametrize(
     ("name", "last_word"),
-    [("nccl", "0 OK"), ("imb", "Finalize"), ("json", "]}"), ("rccl", "]"), ("benchmark", "}")],
+    [
+        ("nccl", "0 OK"),
+        ("imb", "Finalize"),
+        ("oneccl", "All done"),
+        ("json", "]}"),
+        ("rccl", "]"),
+        ("benchmark", "}"),
+    ],
 )
 def test_a_log_cut_anywhere_never_passes_and_no_reading_changes(imported, name, last_word):
     log = ALL_LOGS[name]

@@ -6,6 +6,9 @@ from sample_logs import FOOTER, SETTINGS, SIZES, devices, heading, nccl_rows, ti
 
 READINGS = [(size, time_us(size)) for size in SIZES]
 PER_ITERATION = "#wrong i_min i_max i_p99 i_cv%"
+ASTERISKS = "# Errors with asterisks mark those above the threshold.\n"
+MESSAGE_RATE = logs.osu("MPI Multiple Bandwidth / Message Rate", "MB/s  Messages/s", "{1:20.6f} 1.00")
+MESSAGE_RATE = MESSAGE_RATE.replace("# Size", "# [ pairs: 2 ] [ window size: 64 ]\n# Size")
 STAMPED = nccl_rows().replace("\n", "  2026-01-02 03:04:05\n")
 
 
@@ -38,6 +41,21 @@ STAMPED = nccl_rows().replace("\n", "  2026-01-02 03:04:05\n")
             4,
             "pass",
         ),
+        (heading() + nccl_rows() + ASTERISKS + FOOTER, "rccl", None, None, "pass"),
+        ("RCCL version : 2.22.3-HEAD\n" + nccl_rows() + FOOTER, "rccl", None, None, "pass"),
+        (
+            "$ rccl-tests/build/all_reduce_perf -g 4\n" + nccl_rows() + FOOTER,
+            "rccl",
+            "all_reduce",
+            None,
+            "pass",
+        ),
+        (logs.oneccl(), "oneccl", "all_reduce", 4, "pass"),
+        (logs.oneccl(check="off"), "oneccl", "all_reduce", 4, "skip"),
+        (logs.oneccl().split("-\n\n")[1], "oneccl", None, None, "skip"),
+        (logs.hccl(), "hccl", "all_reduce", None, "skip"),
+        (logs.hccl().split("\n\n")[1], "hccl", None, None, "skip"),
+        (MESSAGE_RATE.splitlines()[1] + MESSAGE_RATE, "mpi", "multiple_bandwidth_message_rate", 4, "skip"),
         (logs.nccl_json(), "nccl", "all_reduce", 4, "pass"),
         (json.dumps(json.loads(logs.nccl_json()), indent=1), "nccl", "all_reduce", 4, "pass"),
         (logs.rccl_json(), "rccl", "all_reduce", 4, "pass"),
@@ -142,6 +160,42 @@ def test_our_own_drop_in_is_never_taken_for_nccl(imported):
     assert set(imported(document).readings("method")) == {("tcp",)}
 
 
+def test_runs_on_unlike_memory_are_not_repeats(imported):
+    def ping_pong(send, receive):
+        line = f"# Send Buffer on {send} ({send[0]}) and Receive Buffer on {receive} ({receive[0]})\n"
+        return logs.osu("MPI-CUDA Latency", "Latency (us)").replace("# Size", line + "# Size")
+
+    titles = ("MPI", "MPI-CUDA", "MPI-CUDA MANAGED", "MPI-ROCM", "MPI")
+    run = imported(
+        "".join(logs.osu(f"{title} Allreduce Latency") for title in titles)
+        + ping_pong("HOST", "HOST")
+        + ping_pong("DEVICE", "HOST")
+        + logs.oneccl(backend="sycl")
+    )
+    firsts = run.of("timing")[:: len(SIZES)]
+    memory = [None, "device", "managed", "device", None, None, "device to host", "device"]
+    assert [timing.get("memory") for timing in firsts] == memory
+    assert {timing["collective"] for timing in firsts[:5]} == {"all_reduce"}
+
+
+def test_hccl_demo_at_one_size_a_run(imported):
+    run = imported("".join(map(logs.hccl_one_size, SIZES)))
+    assert [(size, round(time, 2)) for size, time in run.readings("bytes", "time_us")] == READINGS
+    assert set(run.readings("method", "collective", "op")) == {("hccl", "all_reduce", "sum")}
+
+
+def test_a_library_is_named_only_for_its_own_run_and_a_guess_is_said(imported):
+    bare = heading() + nccl_rows()
+    run = imported(bare + ASTERISKS + FOOTER + bare + FOOTER + "HIP version  : 6.2\n" + bare + FOOTER)
+    assert [method["method"] for method in run.of("method")] == ["rccl", "nccl", "rccl"]
+    assert run.out.count("the log does not name its library") == 1
+    assert "does not name" not in imported(logs.nccl()).out
+
+
+def test_another_tools_table_with_the_same_first_columns_is_refused(imported):
+    assert imported("size count type redop seconds rate\n" + nccl_rows()).status == 2
+
+
 def test_a_wrong_row_names_the_command_that_repeats_it(imported):
     run = imported(logs.nccl(rows=nccl_rows(verdict="96")))
     assert run.of("timing")[0]["repeat"] == "all_reduce_perf -b 1024 -e 1024 -d float -o sum"
@@ -163,9 +217,12 @@ def test_several_runs_of_several_tools_in_one_file(imported):
         + logs.osu("MPI Reduce Latency")
         + logs.nccl("sendrecv_perf")
         + logs.imb("Gather")
+        + logs.hccl()
+        + logs.oneccl()
+        + logs.nccl("broadcast_perf")
         + logs.nccl_json()
     )
-    names = ["all_reduce", "reduce", "send_receive", "gather", "all_reduce"]
+    names = ["all_reduce", "reduce", "send_receive", "gather", *["all_reduce"] * 2, "broadcast", "all_reduce"]
     assert run.readings("collective", "bytes") == [(name, size) for name in names for size in SIZES]
     assert run.status == 0
 

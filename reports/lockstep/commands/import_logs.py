@@ -1,24 +1,26 @@
 """Reads other tools' logs into a result file."""
 
 import argparse
+import contextlib
 import json
-from collections.abc import Iterable
+from collections.abc import Iterator
 from pathlib import Path
 
 from lockstep.commands.expect import print_judgements
 from lockstep.errors import BadInput
 from lockstep.files import new_folder, write_whole
 from lockstep.gates.expect import hold_to
-from lockstep.gates.expect_file import read_expectations
+from lockstep.gates.expect_file import Expectations, read_expectations
 from lockstep.logs import names
 from lockstep.logs.model import Log, LoggedRun
 from lockstep.logs.reader import TOOLS, read_log
 from lockstep.logs.records import caveats, has_failed, import_records, why_incomplete, why_unchecked
+from lockstep.logs.storage import Storage
 from lockstep.results.fields import Record
 from lockstep.results.reader import FILE_NAME
 from lockstep.results.run import Run
 from lockstep.secrets import mask_fields
-from lockstep.text import counted, printable
+from lockstep.text import counted
 
 
 def _collective(text: str) -> str:
@@ -51,7 +53,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
         "--ranks", metavar="N", type=_ranks, help="For runs that do not give their rank count"
     )
     parser.add_argument(
-        "--method", metavar="NAME", help="What to call the library (default: nccl, rccl or mpi)"
+        "--method", metavar="NAME", help="What to call the library (default: the tool's, such as nccl or mpi)"
     )
     parser.add_argument(
         "--expect", metavar="FILE", help="Also fail if the logs miss these acceptance figures"
@@ -62,10 +64,12 @@ def declare(parser: argparse.ArgumentParser) -> None:
 def _supply(run: LoggedRun, options: argparse.Namespace) -> list[str]:
     """Fills in what the log does not say. Returns remarks on what is still unknown, or was overruled."""
     remarks = []
+    if run.is_method_guessed and not options.method:
+        remarks.append("the log does not name its library, which is taken to be nccl; --method names another")
     run.method = options.method or run.method
     for flag in ("collective", "ranks"):
         said, given = getattr(run, flag), getattr(options, flag)
-        if said is None and given is None and run.rows and "collective" not in run.rows[0].extra:
+        if said is None and given is None and run.rows.last and "collective" not in run.rows.last.extra:
             remarks.append(f"the log does not give the {flag}; --{flag} does")
         elif said is None:
             setattr(run, flag, given)
@@ -76,12 +80,13 @@ def _supply(run: LoggedRun, options: argparse.Namespace) -> list[str]:
 
 def _outcome(run: LoggedRun) -> str:
     if has_failed(run):
-        wrong = [row for row in run.rows if row.wrong]
-        rows = f"wrong values at {wrong[0].bytes} bytes (line {wrong[0].line})" if wrong else ""
+        wrong = run.rows.first_wrong
+        rows = f"wrong values at {wrong.bytes} bytes (line {wrong.line})" if wrong else ""
         return "FAILED: " + "; ".join(filter(None, (rows, run.failure.replace("\n", " "))))
     if reason := why_incomplete(run):
         return f"INCOMPLETE: {reason}"
-    return "timed, not checked" if why_unchecked(run, run.rows) else "passed"
+    is_validated = any(wrong is not None for wrong in run.rows.wrong_by_case.values())
+    return "timed, not checked" if why_unchecked(run, is_validated) else "passed"
 
 
 def _describe(log: Log, options: argparse.Namespace) -> list[str]:
@@ -91,6 +96,7 @@ def _describe(log: Log, options: argparse.Namespace) -> list[str]:
         facts = (
             run.tool,
             run.collective,
+            run.memory and f"{run.memory} buffers",
             run.ranks and counted(run.ranks, "rank"),
             counted(len(run.rows), "timing"),
         )
@@ -115,28 +121,45 @@ def _refuse_earlier_run(folder: Path | None) -> None:
         )
 
 
-def _add(records: Iterable[Record], run: Run, lines: list[str]) -> None:
-    for record in records:
-        run.add(mask_fields(record))
-        lines.append(json.dumps(record) + "\n")
+class _Results:
+    """Judges the records on their way to the file, so that no list of them is ever made."""
+
+    def __init__(self, expectations: Expectations | None) -> None:
+        self._expectations = expectations
+        self._run = Run(Path(FILE_NAME), "import")
+        self.judgements: list[Record] = []
+        self.status = ""
+
+    def _line(self, record: Record) -> str:
+        mask_fields(record)
+        if self._expectations or record["kind"] != "timing" or record["wrong"]:
+            self._run.add(record)
+        return json.dumps(record) + "\n"
+
+    def lines(self, logs: list[Log]) -> Iterator[str]:
+        yield from map(self._line, import_records(logs))
+        self.judgements = hold_to(self._expectations, self._run) if self._expectations else []
+        yield from map(self._line, self.judgements)
+        self.status = "fail" if self._run.failures.count else "interrupted" if self._run.gaps else "pass"
+        yield self._line({"kind": "end", "status": self.status})
+
+
+def _import(options: argparse.Namespace, results: _Results, storage: Storage) -> None:
+    logs = [read_log(path, storage) for path in dict.fromkeys(options.files)]
+    if not any(log.runs or log.shards for log in logs):
+        raise BadInput("a list of tests holds no results; also give the file from `ctest --output-junit`")
+    summary = [line for log in logs for line in _describe(log, options)]
+    path = (options.out or new_folder("import")) / FILE_NAME
+    write_whole(path, results.lines(logs))
+    print(*summary, sep="\n")
+    print_judgements(results.judgements)
+    print(path.absolute())
 
 
 def execute(options: argparse.Namespace) -> int:
     _refuse_earlier_run(options.out)
     expectations = read_expectations(options.expect) if options.expect is not None else None
-    logs = [read_log(path) for path in dict.fromkeys(options.files)]
-    if not any(log.runs or log.shards for log in logs):
-        raise BadInput("a list of tests holds no results; also give the file from `ctest --output-junit`")
-    summary = [line for log in logs for line in _describe(log, options)]
-    run, lines = Run(Path(FILE_NAME), "import"), list[str]()
-    _add(import_records(logs), run, lines)
-    judgements = hold_to(expectations, run) if expectations else []
-    _add(judgements, run, lines)
-    status = "fail" if run.failures.count else "interrupted" if run.gaps else "pass"
-    _add([{"kind": "end", "status": status}], run, lines)
-    path = (options.out or new_folder("import")) / FILE_NAME
-    write_whole(path, "".join(lines))
-    print(printable("\n".join(summary)))
-    print_judgements(judgements)
-    print(path.absolute())
-    return 0 if status == "pass" else 1
+    results = _Results(expectations)
+    with contextlib.closing(Storage(has_expectations=expectations is not None)) as storage:
+        _import(options, results, storage)
+    return 0 if results.status == "pass" else 1

@@ -32,7 +32,7 @@ def read_junit(text: str, log: Log) -> None:
     except (ElementTree.ParseError, ValueError) as error:
         raise BadInput(f"'{log.name}' is not whole JUnit XML: {error}") from None
     for case, duration in zip(cases, seconds, strict=True):
-        (status, detail), title = _status(case), case.get("name", "")
+        (status, detail), title = _status(case), case.get("name", "")[:300]
         shard: Record = {
             "kind": "shard",
             "name": title,
@@ -44,6 +44,7 @@ def read_junit(text: str, log: Log) -> None:
             shard["repeat"] = shlex.join(
                 ["ctest", "--test-dir", "build", "--output-on-failure", "-R", f"^{re.escape(title)}$"]
             )
+        log.storage.count("checks and tests")
         log.shards.append(shard)
 
 
@@ -65,5 +66,6 @@ def read_test_list(document: Document, log: Log) -> bool:
         for method in name(test, "name").split(".")[1:2]:
             if method in items(properties, "LABELS"):
                 settings["method"] = method
-        log.shard_settings[str(test.get("name"))] = settings
+        log.storage.count("checks and tests")
+        log.shard_settings[str(test.get("name"))[:300]] = settings
     return True

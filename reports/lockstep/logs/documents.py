@@ -1,9 +1,10 @@
-"""Finds the JSON documents in a log, whole or cut off."""
+"""Finds the JSON documents in a log, whole or cut off, and bounds what parsing one takes."""
 
 import json
 import re
 from typing import NamedTuple
 
+from lockstep.files import LONGEST_LINE
 from lockstep.logs.lines import Line
 
 START = re.compile(r'\[?\s*\{\s*(?:"|$)|\[$')
@@ -12,10 +13,35 @@ _PRINTF_NON_FINITE = re.compile(r'(?<=":) ?-?(?:inf|nan)(?=\s*[,}])')
 _CLOSING = {"{": "}", "[": "]"}
 
 
+_MOST_MARKS = 1_500_000
+LIMIT = f"{LONGEST_LINE >> 20} MiB, or {_MOST_MARKS:,} values and lines"
+
+
+class TooLarge(Exception):
+    """A document is past the limit."""
+
+
+class Weight:
+    """Of a JSON or XML document. It is parsed whole, which takes up to 200 bytes for each value and line."""
+
+    def __init__(self) -> None:
+        self._characters = self._marks = 0
+
+    def add(self, line: Line) -> None:
+        self._characters += max(len(line.raw), len(line.text))
+        self._marks += 1 + sum(map(line.text.count, ",[{<=\\"))
+        if self._characters > LONGEST_LINE or self._marks > _MOST_MARKS:
+            raise TooLarge
+
+
 class Document(NamedTuple):
     value: object
     line: int
     is_whole: bool
+
+
+def looks_like_json(line: Line) -> bool:
+    return line.text.startswith(('"', "{", "}", "[", "]")) or line.text.endswith(",")
 
 
 class DocumentText:
@@ -23,13 +49,15 @@ class DocumentText:
 
     def __init__(self) -> None:
         self.lines: list[Line] = []
+        self._weight = Weight()
         self._open: list[str] = []
         self._length = 0
         self._last_close = (0, "")
 
     def add(self, line: Line) -> int | None:
-        """Where in the line's text the document ends, if it does."""
+        """Where in the line's text the document ends, if it does. Raises TooLarge."""
         self.lines.append(line)
+        self._weight.add(line)
         for token in _STRING_OR_BRACKET.finditer(line.text):
             if token[0] in _CLOSING:
                 self._open.append(_CLOSING[token[0]])
@@ -42,6 +70,10 @@ class DocumentText:
                     return token.end()
         self._length += len(line.text) + 1
         return None
+
+    def is_mostly_json(self) -> bool:
+        """If not, a stray bracket opened it, and the rest is the log's text."""
+        return 2 * sum(map(looks_like_json, self.lines)) >= len(self.lines)
 
     def parse(self) -> Document:
         """One that was cut off is read up to its last whole element. Raises ValueError if it is no JSON."""

@@ -4,7 +4,8 @@ import re
 import statistics
 
 from lockstep.logs.documents import Document
-from lockstep.logs.model import Log, LoggedRun, Row, excerpt
+from lockstep.logs.model import Log, LoggedRun, excerpt
+from lockstep.logs.storage import Row
 from lockstep.results.fields import Record, child, children, name, number, positive
 
 _MICROSECONDS = {"ns": 1e-3, "us": 1.0, "ms": 1e3, "s": 1e6}
@@ -50,34 +51,35 @@ def _read_benchmark(title: str, entries: list[Record], run: LoggedRun, log: Log)
     if failed := next((entry for entry in entries if entry.get("error_occurred")), None):
         run.fail(run.line, f"{title}: {name(failed, 'error_message')}")
     elif skipped := next((entry for entry in entries if entry.get("skipped")), None):
-        run.left_out.append(excerpt(f"{title}: {name(skipped, 'skip_message')}"))
+        log.leave_out(run, excerpt(f"{title}: {name(skipped, 'skip_message')}"))
     elif measured := _measurements(entries):
         times = [time for entry in measured if (time := _time_us(entry, "real_time")) is not None]
         if len(times) < len(measured):
             log.could_not_read(run.line, f"{title} has no time", run)
             return
+        log.storage.count("checks and tests")  # each may be a curve of its own
         size = _bytes(measured[0], title)
         row = Row(run.line, size, statistics.median(times), extra={"collective": _family(title, size)})
         if size and row.time_us:
             row.algbw = size / row.time_us / 1e3
         if len(times) > 1:
             row.extra["launches_us"] = times
-        run.rows.append(row)
+        run.rows.add(row)
 
 
 def read_google_benchmark(document: Document, log: Log) -> bool:
     top = document.value
     if not isinstance(top, dict) or not ("benchmarks" in top or "num_cpus" in child(top, "context")):
         return False
-    run = log.begin(LoggedRun("Google Benchmark", document.line, "benchmark", "back_to_back"))
+    run = log.begin("Google Benchmark", document.line, "benchmark", "back_to_back")
     context = child(top, "context")
-    run.hosts = {name(context, "host_name")} - {""}
+    log.add_name(run.hosts, name(context, "host_name"))
     run.tool_version = name(context, "library_version") or None
-    run.facts = {"cores": number(context, "num_cpus")}
+    log.facts.setdefault("cores", number(context, "num_cpus"))
     run.cut_off = "" if document.is_whole else "its JSON stops before the end"
     by_title: dict[str, list[Record]] = {}
     for entry in children(top, "benchmarks"):
-        by_title.setdefault(str(entry.get("run_name") or entry.get("name")), []).append(entry)
+        by_title.setdefault(str(entry.get("run_name") or entry.get("name"))[:300], []).append(entry)
     for title, entries in by_title.items():
         _read_benchmark(title, entries, run, log)
     return True

@@ -4,7 +4,8 @@ import re
 
 from lockstep.logs import names
 from lockstep.logs.lines import Line
-from lockstep.logs.model import Log, LoggedRun, Row, excerpt
+from lockstep.logs.model import Log, LoggedRun, excerpt
+from lockstep.logs.storage import Row
 
 _TOOL = "Intel MPI Benchmarks"
 _NO_END = "it has no closing 'All processes entering MPI_Finalize' line"
@@ -37,7 +38,7 @@ class ImbReader:
             self._read_heading(line)
         elif banner := _BANNER.match(line.text):
             self._version, self._settings, self._name, self._columns = excerpt(banner[1]), {}, None, []
-            self._run = self._log.begin(LoggedRun(_TOOL, line.number, "mpi", "barrier", cut_off=_NO_END))
+            self._run = self._log.begin(_TOOL, line.number, "mpi", "barrier", _NO_END)
         elif setting := _SETTING.match(line.text):
             self._settings[setting[1]] = excerpt(setting[2])
         elif title := re.match(r"#\s*Benchmarking (\S+)", line.text):
@@ -63,12 +64,11 @@ class ImbReader:
         else:
             if self._run and self._columns:
                 self._run.cut_off = ""
-            run = self._log.begin(LoggedRun(_TOOL, line.number, "mpi", "barrier", cut_off=_NO_END))
+            run = self._log.begin(_TOOL, line.number, "mpi", "barrier", _NO_END)
         run.line, run.collective, run.ranks, run.tool_version = line.number, self._name, ranks, self._version
         if "Release" in self._settings:
-            run.facts["os"] = " ".join(
-                self._settings.get(key, "") for key in ("System", "Release", "Machine")
-            )
+            system = " ".join(self._settings.get(key, "") for key in ("System", "Release", "Machine"))
+            self._log.facts.setdefault("os", system)
         self._run, self._columns = run, []
         return run
 
@@ -83,7 +83,7 @@ class ImbReader:
         cells = dict(zip(self._columns, words, strict=False))
         time = next((cells[column] for column in _TIMES if column in cells), "")
         if gave_up := _GAVE_UP.search(line.text):
-            run.left_out.append(f"{gave_up[1]} bytes: {gave_up[2]}")
+            self._log.leave_out(run, f"{gave_up[1][:19]} bytes: {gave_up[2]}")
         elif (
             not line.is_whole
             or len(words) != len(self._columns)
@@ -92,7 +92,7 @@ class ImbReader:
         ):
             self._log.could_not_read(line.number, line.text, run)
         else:
-            run.rows.append(self._row(line, run, cells, float(time)))
+            run.rows.add(self._row(line, run, cells, float(time)))
 
     def _row(self, line: Line, run: LoggedRun, cells: dict[str, str], time_us: float) -> Row:
         row = Row(line.number, int(float(cells.get("#bytes", 0))), time_us)

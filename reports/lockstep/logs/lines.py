@@ -26,7 +26,7 @@ _PREFIX = re.compile(
 )
 _HEADING = re.compile(
     r"#\s*(?:OSU |Size |nThread |nccl-tests v|Collective test s|Using devices"
-    r"|size +count|Benchmarking |Intel ?\(R\)|bytes )"
+    r"|size +count|Benchmarking:? |Intel ?\(R\)|bytes )"
 )
 _TYPOGRAPHY = str.maketrans("\u00a0\u202f\u2007\u2212\u2013", "   --")
 

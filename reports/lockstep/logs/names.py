@@ -18,7 +18,10 @@ _COLLECTIVES = {name.replace("_", ""): name for name in (*COLLECTIVES, "ping_pon
     "bcast": "broadcast",
     "sendrecv": "send_receive",
 }
+AMD_GPU = re.compile("Instinct|Radeon")
+_LONGEST = 120
 _DTYPES = {
+    "fp32": "float32",
     "char": "int8",
     "byte": "uint8",
     "int": "int32",
@@ -34,7 +37,7 @@ _DTYPES = {
 
 def collective(name: str) -> str:
     """One that we do not have keeps its own name, in lower case."""
-    words = re.findall(r"[a-z0-9]+", name.lower())
+    words = re.findall(r"[a-z0-9]+", name[:_LONGEST].lower())
     return _COLLECTIVES.get("".join(words), "_".join(words))
 
 
@@ -45,7 +48,7 @@ def collective_of_program(path: str) -> str | None:
 
 
 def dtype(name: str) -> str:
-    name = name.lower().removeprefix("mpi_")
+    name = name[:_LONGEST].lower().removeprefix("mpi_")
     return _DTYPES.get(name, name)
 
 

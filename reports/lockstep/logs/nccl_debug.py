@@ -2,13 +2,15 @@
 
 import re
 
-from lockstep.logs.model import LoggedRun, excerpt
+from lockstep.logs.model import Log, LoggedRun, excerpt
 
 _ORIGIN = re.compile(r":\d+:\d+ (?:\[\d+\] )?(?:\S+ ){0,3}?[NR]CCL (?:INFO|WARN|TRACE|CALL) ")
 _LAST_FIELD = re.compile(r"-?\d+(?:\.\d+)?(?:e[+-]\d\d)?|N/A|sum|prod|max|min|avg|none|float|half|double")
 _VERSION = re.compile(r"[NR]CCL version[ :]+(\d+(?:\.\d+)+)")
 _CHANNEL = re.compile(r" via (NET/[^/]+|P2P|SHM|COLLNET|direct shared memory)")
 _NETWORK = re.compile(r"Using network (.+)")
+_MOST_HOSTS = 100_000
+_MOST_TRANSPORTS = 100
 
 
 class DebugLines:
@@ -24,12 +26,16 @@ class DebugLines:
         self._version: str | None = None
         self._warning = ""
 
+    def add_host(self, host: str) -> None:
+        if len(self.hosts) < _MOST_HOSTS:
+            self.hosts.add(host[:255])
+
     def remove(self, text: str) -> str:
         """What the line holds of a row."""
         if "CCL " not in text:
             return text
         if version := _VERSION.search(text):
-            self._version = version[1]
+            self._version = version[1][:40]
         if origin := _ORIGIN.search(text):
             self._note(text[origin.start() :])
             return self._without_host(text[: origin.start()])
@@ -38,6 +44,8 @@ class DebugLines:
         return "" if re.search("[NR]CCL (INFO|WARN|TRACE) ", text) else text
 
     def _note(self, message: str) -> None:
+        if len(self._channels) + len(self._networks) > _MOST_TRANSPORTS:
+            return
         if channel := _CHANNEL.search(message):
             self._channels.add(excerpt(channel[1]).replace("direct shared memory", "SHM"))
         elif network := _NETWORK.search(message):
@@ -49,7 +57,7 @@ class DebugLines:
         """The host's name follows the row's last field without a space."""
         row, _, word = text.rpartition(" ")
         if not re.match(r"-?\d|#", row) or word in self.hosts:
-            self.hosts.add(word)
+            self.add_host(word)
             return row if row[:1].isdigit() else ""
         if stamped := re.match(r"(.*)\[\d{4}-[^\]]*\]$", row):
             return stamped[1]
@@ -57,9 +65,10 @@ class DebugLines:
         field = _LAST_FIELD.match(word)
         return f"{row} {word[:start] if start is not None else field[0] if field else ''}"
 
-    def give_to(self, run: LoggedRun) -> None:
+    def give_to(self, run: LoggedRun, log: Log) -> None:
         # A network is chosen even by a job on one host, so it counts only where no channel is listed.
-        run.transports |= self._channels or self._networks
+        for transport in self._channels or self._networks:
+            log.add_name(run.transports, transport)
         run.library_version = run.library_version or self._version
         if run.failure and self._warning:
             run.failure += f"\nNCCL's last warning: {excerpt(self._warning)}"

@@ -5,7 +5,8 @@ from typing import Any
 
 from lockstep.logs import names
 from lockstep.logs.documents import Document
-from lockstep.logs.model import Log, LoggedRun, Row
+from lockstep.logs.model import Log, LoggedRun
+from lockstep.logs.storage import Row
 from lockstep.results.fields import Malformed, Record, child, children, items, name, number, whole
 from lockstep.secrets import recorded_variables
 
@@ -56,11 +57,14 @@ def _rows(result: Record, line: int) -> list[Row]:
     return rows
 
 
-def _describe(run: LoggedRun, top: Record) -> None:
+def _describe(run: LoggedRun, top: Record, log: Log) -> None:
     config = child(top, "config")
     devices = children(config, "devices") or children(top, "devices")
-    run.hosts = {name(device, "hostname") for device in devices} - {""}
-    run.devices = {name(device, "device_info") for device in devices} - {""}
+    for device in devices:
+        log.add_name(run.hosts, name(device, "hostname"))
+        log.add_name(run.devices, name(device, "device_info"))
+    if any(names.AMD_GPU.search(device) for device in run.devices):
+        run.tool, run.method = "rccl-tests", "rccl"
     # Only each process's first device is listed.
     per_process = int((number(config, "nthreads") or 1) * (number(config, "ngpus") or 1))
     if devices and per_process > 0:
@@ -75,7 +79,9 @@ def _describe(run: LoggedRun, top: Record) -> None:
     run.collective = next(
         (names.collective_of_program(str(program)) for program in items(top, "args")[:1]), None
     )
-    run.facts["variables"] = recorded_variables([str(each) for each in items(top, "env")])
+    log.facts.setdefault(
+        "variables", recorded_variables([str(each)[:4000] for each in items(top, "env")[:4000]])
+    )
 
 
 def read_nccl_json(document: Document, log: Log) -> bool:
@@ -84,13 +90,13 @@ def read_nccl_json(document: Document, log: Log) -> bool:
         "nccl_version" in top or {"args", "env"} <= top.keys() or {"config", "results"} <= top.keys()
     ):
         return False
-    run = log.begin(LoggedRun("nccl-tests", document.line, "nccl", "back_to_back"))
-    _describe(run, top)
+    run = log.begin("nccl-tests", document.line, "nccl", "back_to_back")
+    _describe(run, top, log)
     if "lockstep_version" in top:  # our own all_reduce_perf writes the same form
         run.tool, run.method, run.buffers = "Lockstep", name(top, "method"), None
     for index, result in enumerate(items(top, "results"), 1):
         try:
-            run.rows += _rows(result if isinstance(result, dict) else {}, document.line)
+            run.rows.add(*_rows(result if isinstance(result, dict) else {}, document.line))
             run.collective = run.collective or names.collective(name(result, "experiment_name")) or None
         except Malformed as problem:
             log.could_not_read(document.line, f"result {index}: {problem}", run)
@@ -119,9 +125,8 @@ def read_rccl_json(document: Document, log: Log) -> bool:
             int(number(result, "ranks") or 0) or None,
         )
         if not run or (run.tool, run.collective, run.ranks) != ("rccl-tests JSON", collective, ranks):
-            run = log.begin(
-                LoggedRun("rccl-tests JSON", document.line, "rccl", "back_to_back", collective, ranks)
-            )
+            run = log.begin("rccl-tests JSON", document.line, "rccl", "back_to_back")
+            run.collective, run.ranks = collective, ranks
         run.cut_off = "" if document.is_whole else "its JSON stops before the end"
         run.unjudged = (
             "" if isinstance(document.value, list) else "this JSON does not show that the run ended"
@@ -130,7 +135,7 @@ def read_rccl_json(document: Document, log: Log) -> bool:
             row = _row(result, number(result, "time"), document.line, bool(result.get("inPlace")))
             row.algbw, row.busbw = number(result, "algBw"), number(result, "busBw")
             row.wrong = _wrong(result.get("wrong", result.get("#wrong")))
-            run.rows.append(row)
+            run.rows.add(row)
         except Malformed as problem:
             log.could_not_read(document.line, str(problem), run)
     return True

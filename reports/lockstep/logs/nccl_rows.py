@@ -10,7 +10,7 @@ import re
 from dataclasses import dataclass
 
 from lockstep.logs import names
-from lockstep.logs.model import Row
+from lockstep.logs.storage import Row
 
 ROW_START = re.compile(r"\d{1,19}\s+\d{1,19}\s+(?:char|half|double|b?float\w*|u?int\w*|b?fp?8\w*)(?=\s|$)")
 CONTINUATION = re.compile(r"(?:-?\d|N/A)[-+.\de\s*:NA/]*$")
@@ -92,7 +92,7 @@ def read_row(words: list[str], layout: Layout, line: int, ranks: int | None) -> 
     """Raises ValueError for a damaged row. Words past the last group, such as a timestamp, are ignored."""
     labels = dict(zip(layout.labels, words[3:], strict=False))
     op = labels.get("redop", labels.get("op", "none"))
-    if not op.isalpha() or ROW_START.search(" ".join(words[3:])):
+    if not op.isalpha() or len(op) > 20 or ROW_START.search(" ".join(words[3:])):
         raise ValueError(op)
     rows = []
     for group, in_place in enumerate(layout.in_place):

@@ -31,14 +31,20 @@ _OPENINGS = (
 _TABLE = len(_OPENINGS)
 _MODE = re.compile(r"(?:Host|Device) memory, (fresh|reused) .*pacing (barrier|back_to_back|waiting|graph)")
 _DEVICE = re.compile(
-    r"(?:Rank|Device) +(?P<rank>\d{1,7}) +(?:Group +(?P<group>\d+) +)?(?:Pid +\d+ +)?"
+    r"(?:Rank|Device) +(?P<rank>\d{1,7}) +(?:Group +(?P<group>\d{1,5}) +)?(?:Pid +\d+ +)?"
     r"(?:on +(?P<host>\S+) +device|uses device|->) +\d+ +\[[^\]]*\] *(?P<device>.*)"
 )
 _FOOTER = re.compile(r"Out of bounds values\s*:\s*(\d+)\s*(OK|FAILED)")
 _COMMAND = re.compile(r"(?<![\w-])([a-z_]+_(?:perf|test))(?:_mpi)?(?:\s+[-\d]|$)")
+# Lines that only RCCL, its tests or their command line have.
+_OF_RCCL = re.compile(r"Errors with asterisks|(?:RCCL|HIP|ROCm) version|Librccl path|rccl-tests")
 _CHATTER = re.compile(
     r"(?:HIP version|ROCm version|Hostname|Librccl path|Avg bus bandwidth)\s*:|NCCL Tests compiled"
 )
+
+
+def _name_library(run: LoggedRun, library: str) -> None:
+    run.tool, run.method, run.is_method_guessed = f"{library}-tests", library, False
 
 
 class NcclReader:
@@ -47,6 +53,8 @@ class NcclReader:
         self.debug = DebugLines()
         self._run: LoggedRun | None = None
         self._announced: str | None = None
+        self._is_rccl_announced = False
+        self._is_foreign_table = False
         self._reset()
 
     def _reset(self) -> None:
@@ -54,32 +62,40 @@ class NcclReader:
         self._layout: Layout | None = None
         self._only_in_place = False
         self._partial: tuple[int, list[str]] | None = None
-        self._ranks: Counter[int] = Counter()
+        self._first_ranks = 0
         self._groups: Counter[str] = Counter()
+
+    def _going(self) -> LoggedRun | None:
+        run = self._run
+        return run if run and run.cut_off == _NO_FOOTER and run is self._log.runs[-1] else None
 
     def _open(self, line: Line, stage: int | None = None) -> LoggedRun:
         """The run that a line belongs to. Without a stage, that is any run still going."""
-        is_going = (
-            self._run is not None and self._run.cut_off == _NO_FOOTER and self._run is self._log.runs[-1]
-        )
-        if (
-            self._run is None
-            or not is_going
-            or (stage is not None and stage <= max(self._stages, default=-1))
-        ):
+        run = self._going()
+        if not run or (stage is not None and stage <= max(self._stages, default=-1)):
             self.close()
-            run = LoggedRun(
-                "nccl-tests", line.number, "nccl", "back_to_back", self._announced, cut_off=_NO_FOOTER
-            )
-            self._run, self._announced = self._log.begin(run), None
+            run = self._run = self._log.begin("nccl-tests", line.number, "nccl", "back_to_back", _NO_FOOTER)
+            run.collective, run.is_method_guessed = self._announced, True
+            if self._is_rccl_announced:
+                _name_library(run, "rccl")
+            self._announced, self._is_rccl_announced, self._is_foreign_table = None, False, False
         if stage is not None:
             self._stages.append(stage)
-        return self._run
+        return run
+
+    def note_library(self, raw: str) -> None:
+        """rccl-tests prints the same table, so in an excerpt only the lines around it tell them apart."""
+        if not _OF_RCCL.search(raw):
+            return
+        if not (run := self._going()):
+            self._is_rccl_announced = True
+        elif run.tool == "nccl-tests" and not run.tool_version:
+            _name_library(run, "rccl")
 
     def close(self) -> None:
         if self._run:
             self._drop_partial_row(self._run)
-            self.debug.give_to(self._run)
+            self.debug.give_to(self._run, self._log)
             is_nccl_1 = self._stages == [_TABLE - 1, _TABLE] and self._layout and self._layout.unit_us > 1
             if is_nccl_1 and self._run.cut_off and self._run.rows:
                 self._run.cut_off, self._run.unjudged = "", "the first NCCL 1 tests print no verdict"
@@ -93,8 +109,9 @@ class NcclReader:
 
     def read(self, line: Line) -> bool:
         if ROW_START.match(line.text) or (self._partial and CONTINUATION.match(line.text)):
-            self._read_row(line)
-            return True
+            if not self._is_foreign_table:
+                self._read_row(line)
+            return not self._is_foreign_table
         if (
             not line.text.startswith("#")
             and (found := _COMMAND.search(line.text))
@@ -103,11 +120,8 @@ class NcclReader:
             return True
         if "rccl-tests: Version" in line.raw:
             run = self._open(line)
-            run.tool, run.method, run.tool_version = (
-                "rccl-tests",
-                "rccl",
-                excerpt(line.raw.split("Version")[-1]),
-            )
+            _name_library(run, "rccl")
+            run.tool_version = excerpt(line.raw.split("Version")[-1])
             return True
         comment = line.text.lstrip("# \t")
         if (
@@ -147,13 +161,10 @@ class NcclReader:
             if found := opening.match(comment):
                 run, said = self._open(line, stage), found.groupdict()
                 if said.get("version"):
-                    run.tool, run.method, run.tool_version = (
-                        comment[:10],
-                        comment[:4],
-                        excerpt(said["version"]),
-                    )
+                    _name_library(run, comment[:4])
+                    run.tool_version = excerpt(said["version"])
                 if said.get("method"):
-                    run.tool, run.method = "Lockstep", excerpt(said["method"])
+                    run.tool, run.method, run.is_method_guessed = "Lockstep", excerpt(said["method"]), False
                 if said.get("library"):
                     run.library_version = names.nccl_version(int(said["library"]))
                 if said.get("program"):
@@ -163,24 +174,24 @@ class NcclReader:
 
     def _read_device(self, line: Line, device: re.Match[str]) -> None:
         run = self._open(line)
-        self._ranks[int(device["rank"])] += 1
+        self._first_ranks += int(device["rank"]) == 0
         self._groups[device["group"]] += 1
         run.ranks = (
             next(iter(self._groups.values()))
             if len(self._groups) > 1
             else max(run.ranks or 0, int(device["rank"]) + 1)
         )
-        run.devices.add(excerpt(device["device"]))
+        self._log.add_name(run.devices, device["device"])
         if device["host"]:
-            run.hosts.add(excerpt(device["host"]))
-            self.debug.hosts.add(device["host"])
-        if re.search("Instinct|Radeon", device["device"]):
-            run.tool, run.method = "rccl-tests", "rccl"
-        if self._ranks[0] > 1:
-            run.fail(
-                line.number,
-                _WORLDS_OF_ONE,
-            )
+            self._log.add_name(run.hosts, device["host"])
+            self.debug.add_host(device["host"])
+        run.is_method_guessed = False
+        if names.AMD_GPU.search(device["device"]):
+            _name_library(run, "rccl")
+        elif "NVIDIA" in device["device"] and run.tool != "Lockstep":
+            _name_library(run, "nccl")
+        if self._first_ranks > 1:
+            run.fail(line.number, _WORLDS_OF_ONE)
 
     def _read_heading(self, line: Line, comment: str) -> bool:
         words = comment.split()
@@ -190,8 +201,10 @@ class NcclReader:
             self._layout.take_units(words)
         elif layout := layout_of_heading(words, self._only_in_place):
             self._open(line, _TABLE)
-            self._layout = layout
+            self._layout, self._is_foreign_table = layout, False
         else:
+            # Other tools copy the first columns, and mean something else by the rest.
+            self._is_foreign_table |= line.text.split()[:3] == ["size", "count", "type"]
             return False
         return True
 
@@ -208,9 +221,7 @@ class NcclReader:
         if int(footer[1]) or footer[2] == "FAILED":
             run.fail(line.number, comment)
         elif self._layout and not self._layout.counts_wrong_values and not run.failure:
-            for row in run.rows:  # the tool's own tolerance outranks our guess at it
-                if row.wrong and row.extra.pop("detail", None):
-                    row.wrong = 0
+            run.rows.tolerate_errors()  # the tool's own tolerance outranks our guess at it
         return True
 
     def _drop_partial_row(self, run: LoggedRun) -> None:
@@ -230,7 +241,7 @@ class NcclReader:
         layout = self._layout = self._layout or layout_of_row(words)
         if layout and len(words) >= layout.width:
             try:
-                run.rows += read_row(words, layout, number, run.ranks)
+                run.rows.add(*read_row(words, layout, number, run.ranks))
                 self._partial = None
             except ValueError:
                 self._drop_partial_row(run)

@@ -1,5 +1,6 @@
 """Works out what a log holds, line by line, so that one file may hold runs of several tools."""
 
+import itertools
 import re
 from collections.abc import Iterator
 
@@ -7,15 +8,21 @@ from lockstep.errors import BadInput
 from lockstep.files import TextFile
 from lockstep.logs import ctest, documents
 from lockstep.logs.google_benchmark import read_google_benchmark
+from lockstep.logs.hccl import HcclReader
 from lockstep.logs.imb import ImbReader
 from lockstep.logs.lines import Line, clean_lines
-from lockstep.logs.model import Log, LoggedRun
+from lockstep.logs.model import Log
 from lockstep.logs.nccl_json import read_nccl_json, read_rccl_json
 from lockstep.logs.nccl_text import NcclReader
+from lockstep.logs.oneccl import OneCclReader
 from lockstep.logs.osu import OsuReader
+from lockstep.logs.storage import Storage
 from lockstep.text import counted
 
-TOOLS = "nccl-tests, rccl-tests, OSU, the Intel MPI Benchmarks, Google Benchmark's JSON, or ctest's JUnit"
+TOOLS = (
+    "nccl-tests, rccl-tests, OSU, the Intel MPI Benchmarks, oneCCL's benchmark, hccl_demo, "
+    "Google Benchmark's JSON, or ctest's JUnit"
+)
 _MOST_LINES = 50_000_000
 _LONGEST_TEXT_LINE = 4000
 _DOCUMENT_READERS = (read_nccl_json, read_rccl_json, read_google_benchmark, ctest.read_test_list)
@@ -35,23 +42,28 @@ class _TextReader:
     def __init__(self, log: Log) -> None:
         self._log = log
         self._nccl, self._osu, self._imb = NcclReader(log), OsuReader(log), ImbReader(log)
+        self._oneccl, self._hccl = OneCclReader(log), HcclReader(log)
 
     def read(self, line: Line) -> None:
         whole = line.text[:_LONGEST_TEXT_LINE]
         text = self._nccl.debug.remove(whole)
         line = line._replace(text=text.strip(), raw=line.raw[:_LONGEST_TEXT_LINE])
+        self._nccl.note_library(line.raw)
         if text == whole and (crash := _CRASH.search(line.raw) or _CRASH.search(text)):
             self._crash(line, crash)
-        elif line.text and not self._is_understood(line):
+        elif line.raw + line.text and not self._is_understood(line):
             self._log.could_not_read(line.number, line.raw)
 
     def _is_understood(self, line: Line) -> bool:
+        # The first two claim their own tables, which the others would take for theirs.
+        if self._oneccl.read(line) or self._hccl.read(line) or not line.text:
+            return True
         is_read = self._imb.read(line) or self._osu.read(line) or self._nccl.read(line)
         return is_read or line.text.startswith(("#", "```"))
 
     def _crash(self, line: Line, crash: re.Match[str]) -> None:
         self._nccl.begin_if_announced(line)
-        run = self._log.runs[-1] if self._log.runs else self._log.begin(LoggedRun("", line.number, ""))
+        run = self._log.runs[-1] if self._log.runs else self._log.begin("", line.number, "")
         run.fail(line.number, crash.string)
 
     def close(self) -> None:
@@ -59,13 +71,35 @@ class _TextReader:
         self._osu.close()
 
 
+def _has_results(text: documents.DocumentText) -> bool:
+    return any(_RESULT_KEYS.search(line.text) for line in text.lines)
+
+
+def _too_large(log: Log, form: str, start: Line) -> BadInput:
+    return BadInput(
+        f"the {form} at line {start.number} of '{log.name}' does not end within the limit of "
+        f"{documents.LIMIT}; split it, or take it out of the log"
+    )
+
+
+def _read_xml(first: Line, rest: Iterator[Line], log: Log) -> None:
+    weight, parts = documents.Weight(), []
+    try:
+        for line in itertools.chain([first._replace(raw=first.text)], rest):
+            weight.add(line)
+            parts.append(line.raw)
+    except documents.TooLarge:
+        raise _too_large(log, "XML", first) from None
+    ctest.read_junit("\n".join(parts), log)
+
+
 def _read_document(text: documents.DocumentText, log: Log) -> bool:
     try:
         document = text.parse()
     except ValueError as error:
-        is_results = any(_RESULT_KEYS.search(line.text) for line in text.lines)
+        is_results = _has_results(text)
         if is_results:
-            log.begin(LoggedRun("", text.lines[0].number, "", cut_off=f"its JSON is damaged ({error})"))
+            log.begin("", text.lines[0].number, "", cut_off=f"its JSON is damaged ({error})")
         return is_results
     if isinstance(document.value, dict) and document.value.get("kind") == "environment":
         raise BadInput(f"'{log.name}' holds Lockstep's own results; give it to `lockstep report`")
@@ -79,13 +113,19 @@ def _outside_documents(lines: Iterator[Line], log: Log) -> Iterator[Line]:
         if line.number > _MOST_LINES:
             raise BadInput(f"'{log.name}' has more than {_MOST_LINES:,} lines; split it")
         if line.number <= 3 and ctest.XML_START.match(line.text):
-            ctest.read_junit("\n".join([line.text, *(rest.raw for rest in lines)]), log)
+            _read_xml(line, lines, log)
             return
         while line.text and (text or documents.START.match(line.text)):
             text = text or documents.DocumentText()
-            end = text.add(line)
+            try:
+                end = text.add(line)
+                is_read = end is not None and _read_document(text, log)
+            except documents.TooLarge:
+                if text.is_mostly_json() or _has_results(text):
+                    raise _too_large(log, "JSON", text.lines[0]) from None
+                end, is_read = 0, False
             if end is not None:
-                if not _read_document(text, log):
+                if not is_read:
                     yield from text.lines
                     end = len(line.text)
                 text = None
@@ -94,7 +134,7 @@ def _outside_documents(lines: Iterator[Line], log: Log) -> Iterator[Line]:
     if text and not _read_document(text, log):
         yield from text.lines
     elif text:  # what followed the cut may say why
-        yield from (line for line in text.lines[1:] if not line.text.startswith(('"', "{", "}", "[", "]")))
+        yield from (line for line in text.lines[1:] if not documents.looks_like_json(line))
 
 
 def _require_content(log: Log, is_blank: bool) -> None:
@@ -113,9 +153,9 @@ def _require_content(log: Log, is_blank: bool) -> None:
     )
 
 
-def read_log(path: str) -> Log:
+def read_log(path: str, storage: Storage) -> Log:
     file = TextFile(path)
-    log = Log(file.name)
+    log = Log(file.name, storage)
     reader, is_blank = _TextReader(log), True
     for line in _outside_documents(clean_lines(file), log):
         is_blank = is_blank and not line.raw

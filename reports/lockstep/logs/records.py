@@ -5,14 +5,15 @@ from collections.abc import Iterator
 
 from lockstep.logs import names
 from lockstep.logs.ctest import with_settings
-from lockstep.logs.model import Log, LoggedRun, Row
+from lockstep.logs.model import Log, LoggedRun
+from lockstep.logs.storage import Row
 from lockstep.results.fields import Record
 from lockstep.results.reader import SCHEMA
 from lockstep.results.timings import bus_factor
 from lockstep.text import counted, listed, show
 
 _ONE_RANK = "one rank ran alone, so nothing crossed a link; was it built with MPI support?"
-# OSU and Intel's benchmarks give one rank's share as the size of these.
+# OSU, oneCCL and Intel's benchmarks give one rank's share as the size of these.
 _SIZED_PER_RANK = ("all_gather", "all_to_all", "gather", "scatter")
 
 
@@ -22,8 +23,7 @@ def _source(log: Log, line: int) -> str:
 
 
 def _is_one_rank(run: LoggedRun) -> bool:
-    fast = [row for row in run.rows if (row.algbw or 0) > 1]
-    return run.ranks == 1 or (bool(fast) and all(row.busbw == 0 for row in fast))
+    return run.ranks == 1 or run.rows.crossed_a_link is False
 
 
 def caveats(run: LoggedRun) -> list[str]:
@@ -32,19 +32,16 @@ def caveats(run: LoggedRun) -> list[str]:
 
 
 def why_incomplete(run: LoggedRun) -> str:
-    rows = (
-        f"{counted(len(run.damaged), 'row')} could not be read (line {listed([str(n) for n in run.damaged])})"
-    )
-    return "; ".join(filter(None, (run.cut_off, rows if run.damaged else "")))
+    rows = f"{counted(run.damaged_rows, 'row')} could not be read (from line {run.first_damaged_line})"
+    return "; ".join(filter(None, (run.cut_off, rows if run.damaged_rows else "")))
 
 
 def has_failed(run: LoggedRun) -> bool:
-    return bool(run.failure) or any(row.wrong for row in run.rows)
+    return bool(run.failure or run.rows.first_wrong)
 
 
-def why_unchecked(run: LoggedRun, rows: list[Row]) -> str:
-    unlooked = [f"{run.tool} did not check the values"] if all(row.wrong is None for row in rows) else []
-    return "; ".join(caveats(run) + unlooked)
+def why_unchecked(run: LoggedRun, is_validated: bool) -> str:
+    return "; ".join(caveats(run) + ([] if is_validated else [f"{run.tool} did not check the values"]))
 
 
 def _bandwidths(run: LoggedRun, row: Row) -> tuple[float | None, float | None]:
@@ -89,20 +86,21 @@ def _timing(run: LoggedRun, row: Row) -> Record:
         "pacing": run.pacing,
         "wrong": row.wrong,
     }
+    if run.memory:
+        timing["memory"] = run.memory
     if row.wrong and run.collective and run.tool.endswith("ccl-tests"):
         timing["repeat"] = _repeat(run.collective, row)
     return timing | row.extra
 
 
 def _checks(run: LoggedRun) -> Iterator[Record]:
-    by_case: dict[tuple[str | None, str | None], list[Row]] = {}
-    for row in run.rows:
-        by_case.setdefault((row.dtype, row.op), []).append(row)
-    for (dtype, op), rows in (by_case or {(None, None): []}).items():
-        if run.failure or any(row.wrong for row in rows):
+    for (dtype, op), wrong in (run.rows.wrong_by_case or {(None, None): None}).items():
+        if run.failure or wrong:
             status, detail = "fail", run.failure or "Some rows have wrong values."
         else:
-            detail = why_unchecked(run, rows) or (why_incomplete(run) and "the run is incomplete")
+            detail = why_unchecked(run, wrong is not None) or (
+                why_incomplete(run) and "the run is incomplete"
+            )
             status = "skip" if detail else "pass"
         yield {"dtype": dtype, "op": op, "status": status, "detail": detail or None}
 
@@ -144,8 +142,8 @@ def _environment(logs: list[Log]) -> Record:
         environment["host"] = listed(hosts, 64)
     if devices := sorted(set().union(*(run.devices for run in runs))):
         environment["gpu"] = listed(devices)
-    for run in reversed(runs):
-        environment |= run.facts
+    for log in reversed(logs):
+        environment |= log.facts
     return environment
 
 
