@@ -2,7 +2,7 @@ import json
 
 import pytest
 import sample_logs as logs
-from samples import END, ENVIRONMENT, check, passing, sweep
+from samples import END, ENVIRONMENT, check, passing, sweep, timing
 
 
 @pytest.fixture
@@ -77,6 +77,54 @@ def test_a_failed_run_neither_writes_nor_meets_expectations(cli, results, site, 
     assert cli("expect", "new.toml", run, "--write").status == 1
     assert not (tmp_path / "new.toml").exists()
     assert cli("expect", site('methods = "shm"'), run).status == 1
+
+
+@pytest.mark.parametrize(
+    ("key", "typed", "recorded"),
+    [
+        ("method", "NCCL", "nccl"),
+        ("method", "Open MPI", "mpi"),
+        ("method", " Gloo:Halving-Doubling", "gloo:halving_doubling"),
+        ("method", "mine", "Mine"),
+        ("collective", "MPI_Allgatherv", "all_gather_v"),
+        ("collective", "ncclAllReduce", "all_reduce"),
+        ("dtype", "BF16", "bfloat16"),
+        ("dtype", "ncclFloat", "float32"),
+        ("op", "MPI_PROD", "product"),
+        ("op", "average", "avg"),
+        ("pacing", "Back-to-back", "back_to_back"),
+    ],
+)
+def test_names_match_as_people_type_them(cli, results, site, key, typed, recorded):
+    file = site(f'[[timing]]\n{key} = "{typed}"\nmax_time_us = 9')
+    assert cli("expect", file, results([{**timing(), key: recorded}, END])).status == 0
+    assert (
+        cli("expect", file, results([timing("tcp", collective="gather", dtype="int8"), END], "b")).status == 1
+    )
+
+
+def test_methods_and_transports_match_in_any_case(cli, results, site):
+    run = results([{"kind": "method", "method": "shm", "available": True}, check(), END])
+    assert "2 of 2" in cli("expect", site('methods = ["SHM"]\ntransport = { Shm = "SHM" }'), run).out
+
+
+@pytest.mark.parametrize(
+    ("allow", "other", "status"),
+    [('"known"', "pass", 0), ('["a", "b"]', "pass", 0), ('["a"]', "pass", 1), ('"known"', "fail", 1)],
+)
+def test_allow_accepts_known_bugs_and_nothing_else(cli, results, site, allow, other, status):
+    bugs = [check("mpi", "fail", known_bug=bug) for bug in "aab"]
+    run = results([check(), *bugs, check("mpi", other), {**END, "status": "fail"}])
+    done = cli("expect", site(f'methods = "mpi"\nallow = {allow}'), run)
+    assert done.status == status
+    assert ("WRONG BUT ALLOWED: Right: shm. Wrong but allowed: mpi." in done.out) == (status == 0)
+
+
+def test_a_written_file_allows_the_bugs_that_its_run_did(cli, results, tmp_path):
+    assert (
+        cli("expect", "new.toml", results([check("mpi", "known", known_bug="a"), END]), "--write").status == 0
+    )
+    assert 'allow = ["a"]' in (tmp_path / "new.toml").read_text()
 
 
 def test_a_run_in_progress_gets_the_records(cli, results, site):

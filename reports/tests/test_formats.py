@@ -1,13 +1,14 @@
 import csv
 import json
 import random
+import re
 from importlib import resources
 from xml.etree import ElementTree
 
 import jsonschema
 import pytest
 import sample_logs as logs
-from samples import END, ENVIRONMENT, check, cluster, everything, passing
+from samples import END, ENVIRONMENT, check, cluster, everything, passing, timing, training
 
 SCHEMA = jsonschema.Draft202012Validator(
     json.loads((resources.files("lockstep.results") / "schema.json").read_text())
@@ -35,7 +36,14 @@ def formats(cli, results, tmp_path):
     ("records", "word", "outcome"),
     [
         (passing(), "PASS", "pass"),
-        ([ENVIRONMENT, check(), check("mpi", "known"), END], "PASS", "pass"),
+        ([ENVIRONMENT, check(), check("mpi", "known"), END], "WRONG BUT ALLOWED", "allowed"),
+        ([ENVIRONMENT, check(), check("mpi", "fail", known_bug="sat"), END], "FAIL", "fail"),
+        ([ENVIRONMENT, check(ranks=1), END], "ONE RANK ONLY", "no_data"),
+        ([check(crossed=False), timing(size=0, verified=True), END], "EMPTY CALLS ONLY", "no_data"),
+        ([check(ranks=1), check(collective="barrier"), END], "ONE RANK AND EMPTY CALLS ONLY", "no_data"),
+        ([check(source="log:1"), timing(size=0), END], "EMPTY CALLS ONLY", "no_data"),
+        ([*training(ranks=1)[-1:], END], "ONE RANK ONLY", "no_data"),
+        ([timing(), {"kind": "expectation", "status": "pass"}, END], "NOTHING CHECKED", "unchecked"),
         ([ENVIRONMENT, check(), check("mpi", "fail"), END], "FAIL", "fail"),
         ([ENVIRONMENT, check()], "INCOMPLETE", "incomplete"),
         ([ENVIRONMENT, END], "NOTHING CHECKED", "unchecked"),
@@ -43,10 +51,27 @@ def formats(cli, results, tmp_path):
 )
 def test_every_format_gives_the_same_verdict(formats, records, word, outcome):
     status, markdown, junit, rows = formats(records)
-    assert status == (word != "PASS")
+    assert status == (outcome not in ("pass", "allowed", "no_data"))
     assert markdown.startswith(f"# Lockstep: {word}\n")
-    assert bool(int(junit.get("failures")) + int(junit.get("errors"))) == (word != "PASS")
+    assert bool(int(junit.get("failures")) + int(junit.get("errors"))) == status
+    assert (len(junit.find(".//testcase[@name='verdict']")) == 0) == (word == "PASS")
     assert (rows[0]["row"], rows[0]["status"]) == ("verdict", outcome)
+
+
+def test_every_format_tells_right_methods_from_those_that_are_not(formats, tmp_path):
+    speeds = [timing(method, verified=True) for method in ("shm", "mpi")]
+    wrong = check("mpi", "known", known_bug="sat")
+    _, markdown, junit, rows = formats([check(), check("mpi"), wrong, check("nccl", ranks=1), *speeds, END])
+    page = (tmp_path / "run/report.html").read_text()
+    for text in (markdown, page.partition("</header>")[0]):
+        assert "Right: shm. Wrong but allowed: mpi. One rank only: nccl." in text
+    assert re.findall(r'(\w+)</th>.*<td class="pass">', page) == ["shm"]
+    assert {case.get("name") for case in junit.iter("testcase") if len(case) == 0} == {"shm"}
+    assert {row["method"]: row["status"] for row in rows if row["row"] == "method"} == {
+        "shm": "right",
+        "mpi": "wrong but allowed",
+        "nccl": "one rank only",
+    }
 
 
 def test_every_format_gives_a_finding_with_its_command(formats):

@@ -165,7 +165,7 @@ def test_a_finding_without_a_command_repeats_the_run_into_a_new_folder(cli, resu
     environment = {**ENVIRONMENT, "command": "lockstep train --out 'my run' --ranks 3"}
     run = results([environment, {"kind": "failure", "stage": "train", "message": "crash"}, END])
     assert cli("report", run).status == 1
-    assert "<code>lockstep train --ranks 3</code>" in page_of(run)
+    assert "<code>OMP_NUM_THREADS=1 lockstep train --ranks 3</code>" in page_of(run)
 
 
 def test_repeated_timings_give_the_median_and_the_range(results):
@@ -174,10 +174,17 @@ def test_repeated_timings_give_the_median_and_the_range(results):
     assert (point.time_us, point.spread_us, point.busbw_spread) == (3, (1, 8), (1, 8))
 
 
-def test_known_bugs_alone_pass(cli, results):
-    done = cli("report", results([ENVIRONMENT, check(), check("mpi", "known"), END]))
-    assert done.status == 0
-    assert "1 case hit known vendor bugs" in done.err
+def test_a_known_bug_that_is_not_allowed_says_what_to_do(cli, results):
+    bug = {"method": "mpi", "status": "fail", "known_bug": "sat", "extent": "sums"}
+    finding = {"kind": "finding", **bug, "touches": "sums of int8", "avoid": "use int32"}
+    run = results([ENVIRONMENT, check(), check(**bug), finding, END])
+    done = cli("report", run)
+    assert (done.status, done.err) == (1, "FAIL: 1 failure on mpi; 1 check passed. Right: shm.\n")
+    for text in (
+        "known bug sat\nIt touches sums of int8\nTo avoid it, use int32",
+        "<code>--allow known</code>",
+    ):
+        assert text in page_of(run)
 
 
 def test_several_runs_go_side_by_side_in_a_new_folder(cli, results, tmp_path):

@@ -12,7 +12,7 @@ from lockstep.gates.expect_file import format_expectations, read_expectations
 from lockstep.results.fields import Record
 from lockstep.results.reader import read_runs
 from lockstep.results.run import Run
-from lockstep.results.verdict import Outcome, judge
+from lockstep.results.verdict import Outcome, is_failure, judge
 from lockstep.text import counted, printable
 
 _DEFAULT_MARGIN = 0.25
@@ -29,6 +29,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
     )
     # For `qualify` and `bench`, which call this before they end their run.
     action.add_argument("--record", action="store_true", help=argparse.SUPPRESS)
+    action.add_argument("--list-allowed", action="store_true", help=argparse.SUPPRESS)
     parser.add_argument(
         "--margin",
         metavar="PERCENT",
@@ -38,7 +39,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 
 def print_judgements(judgements: list[Record]) -> None:
-    missed = [judgement for judgement in judgements if judgement["status"] != "pass"]
+    missed = [judgement for judgement in judgements if is_failure(judgement["status"])]
     for judgement in missed:
         subject = ": ".join(filter(None, (judgement["method"], judgement["name"])))
         print(printable(f"NOT MET  {subject}. {judgement['detail']}"))
@@ -81,14 +82,19 @@ def execute(options: argparse.Namespace) -> int:
     if options.margin:
         raise BadInput("--margin goes with --write")
     expectations = read_expectations(options.file)
+    if options.list_allowed:
+        print("".join(f"allow {each}\n" for each in expectations.allow), end="")
     if options.run is None and not options.record:
         return 0
     run = _one_run(options.run)
+    run.allow(expectations.allow)
     judgements = hold_to(expectations, run)
     print_judgements(judgements)
     if options.record:
         _append(judgements, run)
-    elif (verdict := judge(run)).outcome in (Outcome.FAIL, Outcome.INCOMPLETE):
+    elif (verdict := judge(run)).outcome is not Outcome.PASS:
         print(f"The run itself is {verdict.word}: {verdict.headline}")
-        return 1
-    return 0 if all(judgement["status"] == "pass" for judgement in judgements) else 1
+        # Timings that nobody verified can still meet their bounds, but there must be something to meet.
+        if not verdict.outcome.is_accepted and not (verdict.outcome is Outcome.UNCHECKED and judgements):
+            return 1
+    return 1 if any(is_failure(judgement["status"]) for judgement in judgements) else 0

@@ -11,7 +11,7 @@ from lockstep.report.markdown import render_markdown
 from lockstep.report.spreadsheet import render_csv
 from lockstep.results.reader import FILE_NAME, read_runs
 from lockstep.results.run import Run
-from lockstep.results.verdict import Outcome, Verdict, judge, overall
+from lockstep.results.verdict import Verdict, judge, overall
 
 _FORMATS = {"markdown": render_markdown, "junit": render_junit, "csv": render_csv}
 
@@ -75,4 +75,4 @@ def execute(options: argparse.Namespace) -> int:
         label = f"{verdict.run.label}: " if len(runs) > 1 else ""
         print(f"{label}{verdict.word}: {verdict.headline}", file=sys.stderr)
     print(page.absolute())
-    return 0 if overall(verdicts) is Outcome.PASS else 1
+    return 0 if overall(verdicts).is_accepted else 1

@@ -3,10 +3,12 @@
 import math
 
 from lockstep.gates.expect_file import Expectations, TimingRule
+from lockstep.gates.expect_names import is_method, matches
 from lockstep.results.fields import Record, items, name
+from lockstep.results.findings import ALLOWED
 from lockstep.results.run import Run
 from lockstep.results.timings import Point, Series
-from lockstep.results.verdict import is_failure
+from lockstep.results.verdict import is_failure, standings
 from lockstep.text import listed, show, size
 
 _BANDWIDTH_FROM = 1 << 16
@@ -23,14 +25,11 @@ def _judgement(title: str, method: str | None, is_met: bool, detail: str) -> Rec
     }
 
 
-def _is_method(wanted: str, method: str) -> bool:
-    """An engine's name covers all its algorithms."""
-    return wanted in (method, method.partition(":")[0])
-
-
 def _working_methods(run: Run) -> list[str]:
     ran = [
-        method for method, suite, status in run.tally if suite != "expect" and status in ("pass", "measured")
+        method
+        for method, suite, status in run.tally
+        if suite != "expect" and status in ("pass", "known", "measured")
     ]
     failed = {method for method, suite, status in run.tally if suite != "expect" and is_failure(status)}
     return [method for method in dict.fromkeys(ran) if method and method not in failed]
@@ -38,21 +37,26 @@ def _working_methods(run: Run) -> list[str]:
 
 def _require_method(wanted: str, run: Run) -> Record:
     working = _working_methods(run)
-    is_met = any(_is_method(wanted, method) for method in working)
+    is_met = any(is_method(wanted, method) for method in working)
     missing = f"It did not run, or it failed. The methods that worked: {listed(working) or 'none'}."
-    return _judgement("required method", wanted, is_met, "It ran, and nothing failed." if is_met else missing)
+    if not is_met:
+        return _judgement("required method", wanted, False, missing)
+    its = {standing for method, standing in standings(run).items() if is_method(wanted, method)}
+    if ALLOWED in its:
+        return {**_judgement("required method", wanted, True, f"It ran, and is {ALLOWED}."), "status": "note"}
+    return _judgement("required method", wanted, True, "It ran, and nothing failed.")
 
 
 def _transports(wanted: str, run: Run) -> list[list[str]]:
     """What each run of the method used."""
-    groups = [r for r in run.of_kind("group") if _is_method(wanted, name(r, "method"))]
+    groups = [r for r in run.of_kind("group") if is_method(wanted, name(r, "method"))]
     # A group of one, or one that made no call, has used none.
     records = [r for r in groups if items(r, "transports")] or [
         r
         for r in run.of_kind("method")
-        if _is_method(wanted, name(r, "method")) and r.get("available") is not False
+        if is_method(wanted, name(r, "method")) and r.get("available") is not False
     ]
-    own = [engine] if (engine := wanted.partition(":")[0]) in _OWN_TRANSPORTS else []
+    own = [engine for engine in _OWN_TRANSPORTS if is_method(engine, wanted)]
     return [[show(each, 80) for each in items(record, "transports")] or own for record in records]
 
 
@@ -85,10 +89,7 @@ def _fields(series: Series) -> Record:
 
 def _selected(rule: TimingRule, run: Run) -> list[tuple[Series, Point]]:
     def applies(fields: Record) -> bool:
-        return all(
-            _is_method(value, fields[key]) if key == "method" else value == fields[key]
-            for key, value in rule.selection.items()
-        )
+        return all(matches(key, value, fields[key]) for key, value in rule.selection.items())
 
     matching = [series for series in run.timings.series() if applies(_fields(series))]
     return [
@@ -180,4 +181,5 @@ def expectations_from(run: Run, margin: float) -> Expectations:
         for series in run.timings.series()
         for point in run.timings.curve(series)
     ]
-    return Expectations(methods, transports, rules)
+    allowed = sorted({finding.known_bug for finding in run.known_bugs.kept()} - {""})
+    return Expectations(methods, transports, rules, allowed)

@@ -2,14 +2,14 @@
 
 import json
 import math
+import os
 import re
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NoReturn
 
 from lockstep.errors import BadInput
 from lockstep.files import TextFile
-from lockstep.logs import names
 from lockstep.results.fields import Record, as_positive
 from lockstep.text import show
 
@@ -40,6 +40,8 @@ class Expectations:
     methods: list[str]
     transports: dict[str, list[str]]
     timings: list[TimingRule]
+    allow: list[str] = field(default_factory=list)
+    """The ids of known vendor bugs that do not fail the run, or "known" for all."""
 
 
 def _refuse(where: str, key: str, value: object, wanted: str) -> NoReturn:
@@ -59,6 +61,16 @@ def _names(value: object, where: str, key: str) -> list[str]:
     return [str(name).strip() for name in found]
 
 
+def _allowed(value: object, where: str) -> list[str]:
+    """The `lockstep` program has the list of bugs, and passes their ids. An unknown id allows nothing."""
+    ids = [name.lower() for name in _names(value, where, "allow")]
+    if known := os.environ.get("LOCKSTEP_KNOWN_BUGS"):
+        for each in ids:
+            if each not in ("known", *known.split(",")):
+                _refuse(where, "allow", each, f'"known" for all, or ids from {known.replace(",", ", ")}')
+    return ids
+
+
 def _size(value: object, where: str, key: str) -> float:
     found = _SIZE.fullmatch(str(value).strip())
     if not found:
@@ -74,10 +86,6 @@ def _selection(table: Record, where: str) -> Record:
         )
         if type(value) is not kind:
             _refuse(where, key, value, wanted)
-    if names.collective(selection.get("collective", "")) in names.COLLECTIVES:
-        selection["collective"] = names.collective(selection["collective"])
-    if "dtype" in selection:
-        selection["dtype"] = names.dtype(selection["dtype"])
     return selection
 
 
@@ -116,7 +124,7 @@ def read_expectations(path: str) -> Expectations:
     top, where = _parse(path), f"'{path}'"
     if top.get("version", VERSION) != VERSION:
         _refuse(where, "version", top["version"], f"{VERSION}, or use a newer Lockstep for a newer file")
-    _require_keys(top, ("version", "methods", "transport", "timing"), where)
+    _require_keys(top, ("version", "methods", "allow", "transport", "timing"), where)
     transports, timings = top.get("transport", {}), top.get("timing", [])
     if not isinstance(transports, dict):
         _refuse(where, "transport", transports, 'a table of methods, such as { nccl = "IB" }')
@@ -126,9 +134,12 @@ def read_expectations(path: str) -> Expectations:
         _names(top.get("methods", []), where, "methods"),
         {method: _names(value, where, f"transport.{method}") for method, value in transports.items()},
         [_rule(table, f"{where}, timing {index}") for index, table in enumerate(timings, 1)],
+        _allowed(top.get("allow", []), where),
     )
-    if not (expectations.methods or any(expectations.transports.values()) or expectations.timings):
-        raise BadInput(f"{where} expects nothing; give methods, transport or [[timing]]")
+    if not any(
+        (expectations.methods, *expectations.transports.values(), expectations.timings, expectations.allow)
+    ):
+        raise BadInput(f"{where} expects nothing; give methods, allow, transport or [[timing]]")
     return expectations
 
 
@@ -142,6 +153,8 @@ def format_expectations(comment: str, expectations: Expectations) -> str:
         f"version = {VERSION}",
         f"methods = {_toml(expectations.methods)}",
     ]
+    if expectations.allow:
+        lines.append(f"allow = {_toml(expectations.allow)}")
     if expectations.transports:
         lines += [
             "",

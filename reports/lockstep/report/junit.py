@@ -1,10 +1,10 @@
-"""The verdict as JUnit XML: a suite for each run, with a failure or an error exactly when it did not pass."""
+"""The verdict as JUnit XML: a suite for each run, with a failure or an error exactly when it exits 1."""
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from lockstep.report.matrix import counts_by_cell
-from lockstep.results.findings import Finding
-from lockstep.results.verdict import Outcome, Verdict, is_failure
+from lockstep.results.findings import ALLOWED, Finding
+from lockstep.results.verdict import Outcome, Verdict, is_failure, standings
 
 _COUNTED = {"failures": "failure", "errors": "error", "skipped": "skipped"}
 
@@ -31,7 +31,8 @@ def _count(element: Element) -> None:
 
 def _suite(verdict: Verdict) -> Element:
     suite = Element("testsuite", name=verdict.run.label)
-    outcome = {Outcome.PASS: "", Outcome.FAIL: "failure"}.get(verdict.outcome, "error")
+    other = "skipped" if verdict.outcome.is_accepted else "error"
+    outcome = {Outcome.PASS: "", Outcome.FAIL: "failure"}.get(verdict.outcome, other)
     story = "\n".join([*verdict.run.gaps, *verdict.next_steps])
     _case(suite, "run", "verdict", outcome, f"{verdict.word}: {verdict.headline}", story)
     for finding in verdict.failures:
@@ -44,13 +45,16 @@ def _suite(verdict: Verdict) -> Element:
             finding.suite,
             finding.title,
             "skipped",
-            f"known vendor bug: {finding.known_bug}",
+            f"{ALLOWED}: the known bug {finding.known_bug}",
             _story(finding),
         )
     # The name holds no count, so that CI follows one test from run to run.
+    judged = standings(verdict.run)
     for (method, name), counts in counts_by_cell(verdict.run).items():
         if counts["pass"] and not any(map(is_failure, counts)):
-            _case(suite, name, method or "whole run")
+            standing = judged.get(method, "right")
+            outcome = "" if standing in ("right", "failed") else "skipped"
+            _case(suite, name, method or "whole run", outcome, standing)
     for method, network in verdict.run.networks.items():
         for node in network.nodes.values():
             if node.status == "pass":  # the others are findings, or not tested

@@ -4,7 +4,7 @@ import re
 
 from lockstep.report.matrix import method_matrix
 from lockstep.results.findings import Finding
-from lockstep.results.verdict import Verdict, overall
+from lockstep.results.verdict import Verdict, heading
 from lockstep.text import clip, counted, figure
 
 _MOST_ITEMS = 40
@@ -27,7 +27,7 @@ def _code(text: str) -> str:
 
 def _sentence(text: str) -> str:
     """Ours, with commands between backticks. Text from a run may be among it."""
-    parts = re.split(r"(`(?:lockstep [a-z]+|--[a-z]+)`)", text)
+    parts = re.split(r"(`(?:lockstep [a-z]+|--[a-z]+(?: known)?)`)", text)
     plain = (
         part if index % 2 else " " * part.startswith(" ") + _text(part) + " " * part.endswith(" ")
         for index, part in enumerate(parts)
@@ -38,7 +38,7 @@ def _sentence(text: str) -> str:
 def _finding(finding: Finding) -> str:
     repeat = f" Repeat: {_code(finding.repeat)}" if finding.repeat else ""
     story = "; ".join(finding.story.splitlines())
-    tag = _text(f"{finding.suite}: {finding.status}")
+    tag = _text(finding.tag)
     return f"**{tag}** {_text(finding.title)}. {_text(story)}{repeat}"
 
 
@@ -75,7 +75,7 @@ def _hosts(verdict: Verdict, most: int) -> list[str]:
 
 
 def render_markdown(verdicts: list[Verdict]) -> str:
-    lines = [f"# Lockstep: {overall(verdicts).word}"]
+    lines = [f"# Lockstep: {heading(verdicts)}"]
     most = max(2, _MOST_ITEMS // len(verdicts))
     for verdict in verdicts:
         lines += [
@@ -86,9 +86,9 @@ def render_markdown(verdicts: list[Verdict]) -> str:
             *_matrix(verdict),
         ]
         lines += _section("What failed", [_finding(finding) for finding in verdict.failures], most)
+        lines += _section("Wrong but allowed", [_finding(finding) for finding in verdict.known_bugs], most)
         lines += _section("What is missing", [_text(gap) for gap in verdict.run.gaps], most)
         lines += _section("What to do next", [_sentence(step) for step in verdict.next_steps], most)
         lines += _hosts(verdict, most)
-        lines += _section("Known vendor bugs", [_finding(finding) for finding in verdict.known_bugs], most)
         lines += _section("Not tested", [_sentence(line) for line in verdict.not_tested], most)
     return "\n".join(lines) + "\n"

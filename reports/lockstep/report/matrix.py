@@ -4,8 +4,9 @@ from collections import Counter
 from dataclasses import dataclass
 
 from lockstep.results.fields import name
+from lockstep.results.findings import ALLOWED
 from lockstep.results.run import Run
-from lockstep.results.verdict import is_failure
+from lockstep.results.verdict import is_failure, standings
 
 _MOST_ROWS = 200
 _MOST_SUITES = 12
@@ -13,7 +14,14 @@ _SUITE_ORDER = {
     suite: index
     for index, suite in enumerate(("links", "check", "bench", "train", "drill", "audit", "expect"))
 }
-_WORDS = {"pass": "passed", "fail": "failed", "timeout": "timed out", "skip": "skipped", "note": "noted"}
+_WORDS = {
+    "pass": "passed",
+    "fail": "failed",
+    "timeout": "timed out",
+    "skip": "skipped",
+    "note": "noted",
+    "known": ALLOWED,
+}
 
 
 @dataclass(frozen=True)
@@ -31,14 +39,17 @@ class Matrix:
     rows_left_out: int
 
 
-def summarise(counts: Counter[str]) -> Cell:
+def summarise(counts: Counter[str], is_proven: bool) -> Cell:
+    """Nothing is green on a method that is wrong elsewhere, or that moved no data."""
     if any(map(is_failure, counts)):
         status = "fail"
     else:
         status = next((status for status in ("known", "pass", "measured") if counts[status]), "skip")
+    if status == "pass" and not is_proven:
+        status = "measured"
     if set(counts) <= {"skip", "left_out"}:
         return Cell(status, "not tested")
-    ordered = sorted(counts, key=lambda each: (not is_failure(each), each != "pass"))[:6]
+    ordered = sorted(counts, key=lambda each: (not is_failure(each), each != "known", each != "pass"))[:6]
     parts = [f"{counts[each]:,} {_WORDS.get(each, each)}" for each in ordered if each != "left_out"]
     return Cell(status, ", ".join(parts + ["some left out"] * ("left_out" in counts)))
 
@@ -69,8 +80,14 @@ def method_matrix(runs: list[Run]) -> Matrix:
     }
     methods = dict.fromkeys([*(method for found in cells for method, _ in found), *sorted(unavailable)])
     ordered = sorted(methods, key=lambda method: (not method, method in unavailable))
+    judged = [standings(run) for run in runs]
+
+    def cell(method: str, suite: str, index: int) -> Cell:
+        is_proven = judged[index].get(method, "right") == "right"
+        return summarise(cells[index].get((method, suite), Counter()), is_proven)
+
     rows = [
-        (method, [summarise(cells[index].get((method, suite), Counter())) for suite, index in columns])
+        (method, [cell(method, suite, index) for suite, index in columns])
         for method in ordered[: min(_MOST_ROWS, 5000 // max(1, len(columns)) + 1)]
     ]
     rows = [row for row in rows if row[0] or any(cell.status != "skip" for cell in row[1])]

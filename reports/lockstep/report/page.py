@@ -20,7 +20,7 @@ from lockstep.report.training import accumulation_charts, loss_charts, recovery_
 from lockstep.results.fields import number
 from lockstep.results.findings import Finding
 from lockstep.results.run import Run
-from lockstep.results.verdict import Verdict, overall
+from lockstep.results.verdict import Verdict, heading, overall
 from lockstep.text import clip, counted, figure, show
 
 _FINDINGS_BUDGET = 1_000_000
@@ -106,6 +106,7 @@ def render_page(verdicts: list[Verdict]) -> str:
     return templates.get_template("page.html").render(
         verdicts=verdicts,
         outcome=overall(verdicts),
+        heading=heading(verdicts),
         findings_budget=_FINDINGS_BUDGET // len(runs),
         palette=palette,
         matrix=method_matrix(runs),

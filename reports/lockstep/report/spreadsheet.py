@@ -4,7 +4,7 @@ import csv
 import io
 from collections.abc import Iterator
 
-from lockstep.results.verdict import Verdict
+from lockstep.results.verdict import Verdict, standings
 
 _COLUMNS = (
     "run",
@@ -44,6 +44,8 @@ def _rows(verdict: Verdict) -> Iterator[tuple[object, ...]]:
                 found.repeat,
                 found.count,
             )
+    for method, standing in standings(verdict.run).items():
+        yield "method", standing, "", method
     for method, network in verdict.run.networks.items():
         for node in network.nodes.values():
             yield "node", node.verdict, "links", method, node.host, node.message

@@ -45,6 +45,8 @@ def _value(value: object) -> Value:
 
 
 def _status(status: str) -> Value:
+    if status == "known":
+        return Value("wrong: known bug", status=status)
     return Value(status, status="fail" if status and is_failure(status) else status)
 
 

@@ -1,7 +1,8 @@
 """What went wrong, where, and how to see it again."""
 
 import shlex
-from dataclasses import dataclass, field
+from collections.abc import Container
+from dataclasses import dataclass, field, replace
 
 from lockstep.results.fields import Record, name, number
 from lockstep.text import counted, show
@@ -9,8 +10,12 @@ from lockstep.text import counted, show
 HARMLESS = frozenset({"pass", "known", "skip", "note"})
 """Any other status fails the run, so that a status from a later version is never taken for a pass."""
 
+ALLOWED = "wrong but allowed"
+"""What the status `known` means: a known vendor bug that the run accepted. Without that, one has `fail`."""
+
 _MOST_FINDINGS = 1000
 _MOST_PLACES = 8
+_ADVICE = {"touches": "It touches", "avoid": "To avoid it,"}
 
 
 @dataclass
@@ -26,8 +31,15 @@ class Finding:
     cause: str
     extent: str = ""
     """What the cases have in common, where the checker worked that out."""
+    advice: tuple[str, ...] = ()
+    """For a known bug: which calls it touches, and how to avoid it."""
     places: list[str] = field(default_factory=list)
     count: int = 1
+
+    @property
+    def tag(self) -> str:
+        status = ALLOWED if self.status == "known" else self.status + ", known bug" * bool(self.known_bug)
+        return f"{self.suite}: {status}"
 
     @property
     def title(self) -> str:
@@ -38,8 +50,8 @@ class Finding:
 
     @property
     def story(self) -> str:
-        known = self.known_bug and f"Listed as {self.known_bug}"
-        return "\n".join(filter(None, (self.extent or self.cause, self.detail, known)))
+        known = self.known_bug and f"This is the known bug {self.known_bug}"
+        return "\n".join(filter(None, (self.extent or self.cause, self.detail, known, *self.advice)))
 
 
 def _place(record: Record) -> str:
@@ -82,6 +94,7 @@ def _finding(record: Record, suite: str, status: str, detail: str) -> Finding:
         known_bug,
         cause,
         extent and f"Seen in {extent}",
+        tuple(f"{title} {show(record[key], 600)}" for key, title in _ADVICE.items() if record.get(key)),
     )
 
 
@@ -123,6 +136,16 @@ class Findings:
         elif len(self._by_cause) < _MOST_FINDINGS:  # the same symptom elsewhere; its cases are counted above
             finding.count, self._by_cause[(*key, str(len(self._by_cause)))] = 0, finding
         return True
+
+    def move_known(self, ids: Container[str], allowed: "Findings") -> list[Finding]:
+        """Hands over those that are one of these known bugs, and returns them."""
+        moved = {key: finding for key, finding in self._by_cause.items() if finding.known_bug in ids}
+        for key, finding in moved.items():
+            del self._by_cause[key]
+            self.count -= finding.count
+            allowed.count += finding.count
+            allowed._by_cause[key] = replace(finding, status="known")
+        return list(moved.values())
 
     def kept(self) -> list[Finding]:
         return list(self._by_cause.values())

@@ -1,19 +1,22 @@
 """What one result file adds up to. Memory grows with the distinct cases, not with the text."""
 
 import re
+import shlex
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from lockstep.results.fields import Malformed, Record, name, names, number, whole
+from lockstep.results.fields import Malformed, Record, child, name, names, number, whole
 from lockstep.results.findings import HARMLESS, Findings
 from lockstep.results.network import NETWORK_KINDS, Network
+from lockstep.results.reach import Reach
 from lockstep.results.timings import Timings
 from lockstep.text import counted, show
 
 _MOST_KEPT = 2000
 _MOST_KINDS = 40
+_MOST_SETTINGS = 200
 _SUITE_OF_KIND = {
     "finding": "check",
     "timing": "bench",
@@ -57,6 +60,16 @@ def _without_out(command: str) -> str:
     return re.sub(r" --out[ =](?:'[^']*'|\\.|[^\s'])+", "", command)
 
 
+def _with_settings(command: str, variables: Record) -> str:
+    """The libraries' settings may be the cause. A shell would run any other name as a command."""
+    settings = [
+        f"{key}={shlex.quote(show(value, 1000))} "
+        for key, value in sorted(variables.items())[:_MOST_SETTINGS]
+        if key.isascii() and key.isidentifier()
+    ]
+    return command and "".join(settings) + command
+
+
 def _job(record: Record) -> tuple[str, str]:
     method, model, strategy = names(record, ("method", "model", "strategy"))
     return method, model if strategy in ("", "allreduce") else f"{model} ({strategy})"
@@ -73,10 +86,13 @@ class Run:
     label: str
     environment: Record = field(default_factory=dict)
     cases: dict[Case, str] = field(default_factory=dict)
+    """A known bug is "known" here even if it failed the run, so that runs compare whatever each allowed."""
     tally: Counter[tuple[str, str, str]] = field(default_factory=Counter)
     """Records by (method, suite, status). A timing that nothing judged is "measured", a gap "left_out"."""
     failures: Findings = field(default_factory=Findings)
     known_bugs: Findings = field(default_factory=Findings)
+    """Those that were allowed. The others are failures."""
+    reach: Reach = field(default_factory=Reach)
     timings: Timings = field(default_factory=Timings)
     steps: dict[tuple[str, str], list[Step]] = field(default_factory=lambda: defaultdict(list))
     """By (method, model)."""
@@ -95,6 +111,13 @@ class Run:
 
     def of_kind(self, kind: str) -> list[Record]:
         return self.records.get(kind, [])
+
+    def allow(self, ids: list[str]) -> None:
+        """Accepts these known bugs after the event, or with "known" all."""
+        known = {finding.known_bug for finding in self.failures.kept()} - {""}
+        for finding in self.failures.move_known(known if "known" in ids else ids, self.known_bugs):
+            self.tally[finding.method, finding.suite, "known"] += finding.count
+            self.tally -= Counter({(finding.method, finding.suite, finding.status): finding.count})
 
     def add(self, record: Record) -> None:
         kind, method = names(record, ("kind", "method"))
@@ -116,6 +139,7 @@ class Run:
         elif self._judge(kind, record) not in ("", "pass", "note"):
             return  # a wrong result voids its figure
         elif kind == "timing":
+            self.reach.add(kind, method, record)
             self._add_timing(record, method)
         elif kind == "workload":  # a curve without sizes
             self._add_timing(
@@ -127,7 +151,8 @@ class Run:
             self.gaps.append("A run in this file has no end record before the next one begins.")
         self.environment = {**self.environment, **record}
         self.is_open = True
-        self.failures.command = _without_out(show(self.environment.get("command"), 4000))
+        command = _without_out(show(self.environment.get("command"), 4000))
+        self.failures.command = _with_settings(command, child(self.environment, "variables"))
 
     def _end(self, record: Record) -> None:
         self.is_open = False
@@ -148,6 +173,7 @@ class Run:
         step = whole(record, "step")
         if step is None:
             raise Malformed("a step needs 'step'")
+        self.reach.add("step", name(record, "method"), record)
         self.steps[_job(record)].append(Step(step, number(record, "loss"), whole(record, "ranks") or 0))
 
     def _add_timing(self, record: Record, method: str) -> None:
@@ -167,6 +193,8 @@ class Run:
             record, suite
         ):
             return status
+        if status in ("pass", "known") and kind != "timing":
+            self.reach.add(kind, method, record)
         if status not in HARMLESS:
             self.failures.add(record, suite, status, detail)
         elif status == "known":
@@ -178,7 +206,8 @@ class Run:
             case = Case(
                 suite, method, next(filter(None, subjects), ""), dtype, op, whole(record, "ranks") or 0
             )
-            self.cases[case] = worst(self.cases.get(case, status), status)
+            seen = "known" if status == "fail" and record.get("known_bug") else status
+            self.cases[case] = worst(self.cases.get(case, seen), seen)
         return status
 
     def _skip(self, record: Record, method: str, suite: str) -> None:

@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from lockstep.results.fields import name
-from lockstep.results.findings import HARMLESS, Finding
+from lockstep.results.findings import ALLOWED, HARMLESS, Finding
 from lockstep.results.run import Run
 from lockstep.text import counted, listed, show
 
@@ -24,6 +24,11 @@ _ADVICE = {
     "import": "Read the log at the line that the finding names, then run that test again on the same hosts.",
 }
 _TIMEOUT_ADVICE = "For a timeout, look for a dead or overloaded host before you raise `--timeout`."
+_ALLOW_ADVICE = (
+    "The finding of a known bug says which calls it touches and how to avoid it. If your jobs do avoid it, "
+    "add `--allow known`, or `--allow` with its id."
+)
+_MOST_NAMED = 12
 _MAIN_SUITES = {
     "check": "The conformance checks were not run (`lockstep check`).",
     "bench": "Speed was not measured (`lockstep bench`).",
@@ -37,11 +42,19 @@ class Outcome(enum.Enum):
     FAIL = "fail"
     INCOMPLETE = "incomplete"
     UNCHECKED = "unchecked"
+    ALLOWED = "allowed"
+    NO_DATA = "no_data"
     PASS = "pass"
 
     @property
     def word(self) -> str:
-        return "NOTHING CHECKED" if self is Outcome.UNCHECKED else self.name
+        words = {"unchecked": "NOTHING CHECKED", "allowed": ALLOWED.upper(), "no_data": "NO DATA CROSSED"}
+        return words.get(self.value, self.name)
+
+    @property
+    def is_accepted(self) -> bool:
+        """Whether it exits 0."""
+        return self in (Outcome.ALLOWED, Outcome.NO_DATA, Outcome.PASS)
 
 
 @dataclass(frozen=True)
@@ -56,6 +69,8 @@ class Verdict:
 
     @property
     def word(self) -> str:
+        if self.outcome is Outcome.NO_DATA:
+            return self.run.reach.little_tried()
         return self.outcome.word + (", INCOMPLETE" if self.outcome is Outcome.FAIL and self.run.gaps else "")
 
     @property
@@ -67,13 +82,33 @@ def is_failure(status: str) -> bool:
     return status not in HARMLESS and status not in ("measured", "left_out")
 
 
+def standings(run: Run) -> dict[str, str]:
+    """For each method that was judged: "failed", wrong but allowed, the little that was tried, or "right"."""
+    statuses: dict[str, set[str]] = {}
+    for method, suite, status in run.tally:
+        # A bad host or a missed figure is no fault of the method.
+        if method and suite not in ("links", "expect"):
+            statuses.setdefault(method, set()).add(status)
+    found = {}
+    for method, its in statuses.items():
+        if any(map(is_failure, its)):
+            found[method] = "failed"
+        elif "known" in its:
+            found[method] = ALLOWED
+        elif "pass" in its:
+            found[method] = run.reach.little_tried(method).lower() or "right"
+    return found
+
+
 def judge(run: Run) -> Verdict:
     if run.failures.count:
         outcome = Outcome.FAIL
     elif run.gaps:
         outcome = Outcome.INCOMPLETE
-    elif any(status in ("pass", "known") for _, _, status in run.tally):
-        outcome = Outcome.PASS
+    elif run.known_bugs.count:
+        outcome = Outcome.ALLOWED
+    elif any(status == "pass" and suite != "expect" for _, suite, status in run.tally):
+        outcome = Outcome.NO_DATA if run.reach.little_tried() else Outcome.PASS
     else:
         outcome = Outcome.UNCHECKED
     failures, known_bugs = run.failures.kept(), run.known_bugs.kept()
@@ -92,6 +127,11 @@ def overall(verdicts: list[Verdict]) -> Outcome:
     return min((verdict.outcome for verdict in verdicts), key=list(Outcome).index)
 
 
+def heading(verdicts: list[Verdict]) -> str:
+    outcome = overall(verdicts)
+    return verdicts[0].word if len(verdicts) == 1 and outcome is Outcome.NO_DATA else outcome.word
+
+
 def _on_methods(methods: list[str]) -> str:
     named = [method for method in dict.fromkeys(methods) if method]
     return f" on {listed(named)}" if named else ""
@@ -106,28 +146,48 @@ def _bad_hosts(run: Run) -> str:
     return "".join(f" {title}: {listed(names, 4)}." for title, names in named.items() if names)
 
 
+def _by_standing(run: Run, *left_out: str) -> str:
+    methods: dict[str, list[str]] = {"right": [], ALLOWED: []}
+    for method, standing in standings(run).items():
+        methods.setdefault(standing, []).append(method)
+    return "".join(
+        f" {standing.capitalize()}: {listed(names, _MOST_NAMED)}."
+        for standing, names in methods.items()
+        if names and standing not in ("failed", *left_out)
+    )
+
+
 def _headline(run: Run, outcome: Outcome) -> str:
     totals: Counter[str] = Counter()
     for (_, _, status), count in run.tally.items():
         totals[status] += count
     passed = f"{counted(totals['pass'], 'check')} passed"
-    known = f" {counted(totals['known'], 'case')} hit known vendor bugs." if totals["known"] else ""
     if outcome is Outcome.FAIL:
         methods = [method for method, _, status in run.tally if is_failure(status)]
         where = _on_methods(methods) + (" and elsewhere" if any(methods) and not all(methods) else "")
-        return f"{counted(run.failures.count, 'failure')}{where}; {passed}.{_bad_hosts(run)}{known}"
+        failures = counted(run.failures.count, "failure")
+        return f"{failures}{where}; {passed}.{_bad_hosts(run)}{_by_standing(run)}"
     if outcome is Outcome.INCOMPLETE:
-        return f"These results are partial. {passed} and none failed, but the rest is unknown.{known}"
+        partial = f"These results are partial. {passed} and none failed, but the rest is unknown."
+        return partial + _by_standing(run, "right")
+    if outcome is Outcome.ALLOWED:
+        wrong = f"{counted(totals['known'], 'case')} hit known vendor bugs"
+        return f"{_by_standing(run)} {passed}, and {wrong}.".lstrip()
     if outcome is Outcome.UNCHECKED:
         measured = f"{counted(totals['measured'], 'timing')}, but no" if totals["measured"] else "No"
         return f"{measured} result was checked for correctness."
-    where = _on_methods([method for method, _, status in run.tally if status == "pass"])
-    return f"{passed}{where}.{known}"
+    passing = [method for method, _, status in run.tally if status == "pass"]
+    if outcome is Outcome.NO_DATA:
+        return f"No data crossed between ranks. {passed}{_on_methods(passing)}."
+    where = _on_methods([method for method in passing if not run.reach.little_tried(method)])
+    return f"{passed}{where}.{_by_standing(run, 'right')}"
 
 
 def _next_steps(run: Run, outcome: Outcome) -> list[str]:
     failed = [(suite, status) for _, suite, status in run.tally if is_failure(status)]
-    steps = [_ADVICE[suite] for suite, _ in failed if suite in _ADVICE]
+    is_known = [bool(finding.known_bug) for finding in run.failures.kept() if finding.suite == "check"]
+    advised = _ADVICE.keys() - ({"check"} if is_known and all(is_known) else set())
+    steps = [_ADVICE[suite] for suite, _ in failed if suite in advised] + [_ALLOW_ADVICE] * any(is_known)
     steps += [_TIMEOUT_ADVICE for _, status in failed if status == "timeout"]
     if outcome is Outcome.FAIL and not steps:
         steps.append("Start with the first finding; later ones often follow from it.")
@@ -135,9 +195,11 @@ def _next_steps(run: Run, outcome: Outcome) -> list[str]:
         steps.append("Run it again to the end before you rely on it.")
     if outcome is Outcome.UNCHECKED:
         steps.append("Run `lockstep qualify`, or the benchmark with its validation on.")
+    if outcome is Outcome.NO_DATA:
+        steps.append("To test communication, run it on two ranks or more, with messages that are not empty.")
     if run.known_bugs.count:
         steps.append(
-            "If your jobs use the types and ops of a known vendor bug, change the library or its version."
+            "If your jobs make the calls that an allowed bug touches, avoid them or change the library."
         )
     return list(dict.fromkeys(steps))
 
