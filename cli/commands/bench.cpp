@@ -104,6 +104,14 @@ Status sweep_command(const Arguments& arguments) {
   const bench::SweepResult result = bench::run_sweep(sweep, flags.contest);
   bench::write_records(result, run.sink());
   for (const std::string& line : bench::sweep_tables(result)) progress.print(line);
+  const bool is_empty =
+      std::ranges::all_of(result.points, [](const bench::Point& p) { return p.bytes() == 0; });
+  if (flags.common.ranks == 1 || is_empty) {
+    std::vector<std::string> methods;
+    for (const bench::Standing& standing : result.standings) methods.push_back(standing.name);
+    progress.print(fmt::format("\n{} ONLY: {}; no data crossed between ranks",
+                               flags.common.ranks == 1 ? "ONE RANK" : "EMPTY CALLS", join(methods, ", ")));
+  }
   // They are the host's, and say nothing of a GPU.
   if (!bench::was_interrupted(result.standings) && sweep.mode.place != bench::Place::device) {
     progress.show("the machine's limits");

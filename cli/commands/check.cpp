@@ -8,10 +8,12 @@
 #include "cli/support/common_flags.hpp"
 #include "cli/support/host_flags.hpp"
 #include "cli/support/host_survey.hpp"
+#include "cli/support/known_bug_flags.hpp"
 #include "cli/support/progress.hpp"
 #include "cli/support/run_folder.hpp"
 #include "lib/fail.hpp"
 #include "lib/text.hpp"
+#include "suites/checks/verdicts.hpp"
 
 namespace lockstep::cli {
 namespace {
@@ -23,7 +25,7 @@ struct Request {
   CheckSettings settings;
   std::vector<std::string> required;
   std::optional<Seconds> soak;
-  bool strict = false;
+  KnownBugFlags known;
 };
 
 Seconds parse_budget(const std::string& text) {
@@ -104,12 +106,13 @@ Request parse(const Arguments& arguments) {
   });
   flags.value("--soak", "SECONDS", "Repeat with new seeds for this long, or until something fails",
               [&](const std::string& text) { request.soak = parse_duration(text); });
-  flags.toggle("--strict", request.strict, "Fail on known vendor bugs too");
+  request.known.add(flags);
   flags.list("--require", "METHOD", "Check these too, and fail if one is unavailable",
              [&](const std::string& name) { request.required.push_back(name); });
   request.common.add_timeout(flags);
   request.common.add_out(flags);
   flags.parse(arguments);
+  settings.known = request.known.bugs;
 
   std::vector<int>& ranks = settings.scope.ranks;
   if (ranks.empty())
@@ -177,28 +180,31 @@ Status check_command(const Arguments& arguments) {
   CheckSettings& settings = request.settings;
   settings.on_progress = [&](const std::string& line) { progress.show(line); };
   const Deadline soak(request.soak.value_or(Seconds(0)));
-  bool failed = false;
+  const bool strict = request.known.strict;
+  Verdicts verdicts;
   bool checked = false;
-  for (bool first = true; first || (checked && !failed && !soak.passed());
+  for (bool first = true; first || (checked && verdicts.failed().empty() && !soak.passed());
        first = false, ++settings.scope.seed) {
     for (const Method& method : methods) {
       settings.time_limit = first ? time_limit_of(settings) : soak.left();
       settings.options = request.common.options_for(method);
       const CheckResult result = check_method(settings, run.sink());
-      if (result.cases > 0 || first) progress.print(summary_of(result, request.strict));
-      if (result.interrupted) return run.finish(Status::failed, true);
-      if (result.passed() && !result.passed(request.strict)) {
-        run.failure("check", method.name,
-                    "--strict allows no known vendor bug, nor an entry that no longer shows");
-      }
+      if (result.cases > 0 || first) progress.print(summary_of(result, strict));
+      if (result.interrupted || RunFolder::was_interrupted()) return run.finish(Status::failed, true);
+      if (result.passed() && !result.passed(strict)) run.failure("check", method.name, vanished_bug_failure);
       checked = checked || result.cases > 0;
       // A method that supports nothing in the scope fails only if it was asked for.
-      if (result.cases > 0 || (first && request.common.names_methods()))
-        failed = failed || !result.passed(request.strict);
+      if (result.cases == 0 && !(first && request.common.names_methods())) continue;
+      if (result.cases == 0) run.failure("check", method.name, "nothing was checked");
+      verdicts.add(result, strict);
     }
   }
+  const std::vector<std::string> failed = verdicts.failed();
+  const Status status = !failed.empty() || (!checked && absence == Status::ok) ? Status::failed : absence;
+  for (const std::string& line : verdicts.lines(status != Status::ok)) progress.print(line);
+  if (!failed.empty()) progress.print("FAIL: " + join(failed, ", "));
   progress.print("Results are in " + run.folder());
-  return run.finish(failed || (!checked && absence == Status::ok) ? Status::failed : absence);
+  return run.finish(status);
 }
 
 }  // namespace lockstep::cli

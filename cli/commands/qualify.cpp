@@ -27,12 +27,14 @@ QualifySettings parse_qualify(const Arguments& arguments) {
   settings.common.add_out(flags);
   settings.common.add_expect(flags);
   flags.toggle("--full", settings.full, "Every method of each engine; takes longer");
-  flags.toggle("--strict", settings.strict, "Fail on known vendor bugs too");
+  settings.known.add(flags);
   flags.list("--require", "METHOD", "Qualify these too, and fail if one is unavailable",
              [&](const std::string& name) { settings.required.push_back(name); });
   flags.text("--data", settings.data, "DIR",
              "Training data (default: Debian's Fashion-MNIST, or else synthetic data)");
   flags.parse(arguments);
+  for (const std::string& id : settings.common.allowed_by_expectations)
+    checks::allow(settings.known.bugs, id);
   if (flags.given("--library") && !settings.common.names_methods()) {
     refuse("--library needs the --method whose library it is");
   }
@@ -88,6 +90,16 @@ void enter(Qualification& qualification, const Candidate& candidate) {
   }
 }
 
+void run_stages(Qualification& qualification, const std::vector<Candidate>& candidates, CommonFlags& common) {
+  const std::vector<HostFailure> absent = survey_hosts(qualification.run, common);
+  for (const HostFailure& host : absent) qualification.break_down("hosts", "", describe_failures({host}));
+  for (const Candidate& candidate : candidates) enter(qualification, candidate);
+  links_stage(qualification, absent, common.ranks);
+  if (qualification.methods.empty() || common.ranks == 0) return;
+  for (const auto stage : {check_stage, bench_stage, sync_stage, train_stage, drill_stage})
+    stage(qualification);
+}
+
 /// The verdict stands without the page.
 void write_page(const std::string& folder, Progress& progress) {
   progress.show("report");
@@ -109,14 +121,7 @@ Status qualify_command(const Arguments& arguments) {
 
   RunFolder run("qualify", arguments, settings.common.out, settings.common.expect);
   Qualification qualification(settings, run);
-  const std::vector<HostFailure> absent = survey_hosts(run, settings.common);
-  for (const HostFailure& host : absent) qualification.break_down("hosts", "", describe_failures({host}));
-  for (const Candidate& candidate : candidates) enter(qualification, candidate);
-  links_stage(qualification, absent, settings.common.ranks);
-  if (!qualification.methods.empty() && settings.common.ranks > 0) {
-    for (const auto stage : {check_stage, bench_stage, sync_stage, train_stage, drill_stage})
-      stage(qualification);
-  }
+  qualification.attempt("run", "", [&] { run_stages(qualification, candidates, settings.common); });
   const Status status = qualification.conclude();
   write_page(run.folder(), qualification.progress);
   return status;

@@ -1,6 +1,9 @@
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "cli/qualify/qualification.hpp"
+#include "lib/counted.hpp"
 #include "lib/text.hpp"
 #include "suites/checks/check.hpp"
 
@@ -26,11 +29,16 @@ std::string describe(const checks::CheckResult& result) {
   for (const int count : result.ranks) ranks.push_back(std::to_string(count));
   std::string text = result.cases == 0
                          ? "nothing was checked"
-                         : fmt::format("{} calls at {} ranks, on {} {}", result.calls, join(ranks, ", "),
+                         : fmt::format("{} at {} rank{}, on {} {}", counted(result.calls, "call"),
+                                       join(ranks, ", "), result.ranks == std::set{1} ? "" : "s",
                                        result.library.library, result.library.version);
+  if (result.cases > 0 && !result.crossed) text += "; no data crossed between ranks";
   for (const checks::Cause& cause : result.causes) {
-    text += fmt::format("\n    {}{}", cause.known ? "known bug: " : "", cause.title());
-    if (!cause.known) text += fmt::format(": {}\n      {}", cause.smallest.finding.text(), cause.repeat);
+    text += fmt::format("\n    {}{}{}", cause.is_allowed() ? "allowed, " : "",
+                        cause.known ? "known bug " + cause.known->id + ": " : "", cause.title());
+    if (!cause.known) text += ": " + cause.smallest.finding.text();
+    for (const std::string& line : checks::advice_on(cause)) text += "\n      " + line;
+    if (!cause.is_allowed()) text += "\n      " + cause.repeat;
   }
   for (const checks::KnownBug& bug : result.vanished) text += "\n    no longer shows: " + bug.title;
   return text;
@@ -38,20 +46,28 @@ std::string describe(const checks::CheckResult& result) {
 
 void check(Qualification& qualification, const Method& method) {
   const CommonFlags& common = qualification.settings.common;
+  const KnownBugFlags& known = qualification.settings.known;
   const checks::CheckSettings settings{
       .options = common.options_for(method),
       .scope = {.ranks = rank_counts(common.ranks), .budget = budget},
       .time_limit = time_limit,
+      .known = known.bugs,
       .on_progress = [&](const std::string& line) { qualification.progress.show(line); }};
   const checks::CheckResult result = checks::check_method(settings, qualification.run.sink());
   qualification.interrupted = result.interrupted;
-  if (result.interrupted && result.causes.empty()) return;
-  if (result.passed() && !result.passed(qualification.settings.strict)) {
-    qualification.break_down("check", method.name, "--strict allows no known bug: " + describe(result));
-  } else if (result.passed()) {
-    qualification.pass("check", method.name, describe(result));
-  } else {
+  if (result.interrupted && std::ranges::all_of(result.causes, &checks::Cause::is_allowed)) return;
+  qualification.verdicts.add(result, known.strict);
+  if (result.cases == 0) {
+    qualification.break_down("check", method.name, describe(result));
+  } else if (!result.passed()) {
     qualification.fail("check", method.name, describe(result));
+  } else if (!result.passed(known.strict)) {
+    qualification.break_down("check", method.name,
+                             fmt::format("{}: {}", vanished_bug_failure, describe(result)));
+  } else if (!result.causes.empty()) {
+    qualification.allow("check", method.name, describe(result));
+  } else {
+    qualification.pass("check", method.name, describe(result));
   }
 }
 

@@ -18,12 +18,13 @@ void note(std::vector<std::string>& list, std::string_view stage, const std::str
 
 void Qualification::attempt(std::string_view stage, const std::string& method,
                             const std::function<void()>& step) {
+  interrupted = interrupted || RunFolder::was_interrupted();
   if (interrupted) return;
   progress.show(fmt::format("{} {}", stage, method));
   try {
     step();
   } catch (const std::exception& error) {
-    break_down(stage, method, error.what());
+    if (!RunFolder::was_interrupted()) break_down(stage, method, error.what());
   }
 }
 
@@ -37,8 +38,15 @@ void Qualification::pass(std::string_view stage, const std::string& method, std:
   print_row(stage, method, "pass", text);
 }
 
+void Qualification::allow(std::string_view stage, const std::string& method, std::string_view text) {
+  ++passes_;
+  print_row(stage, method, "WRONG", fmt::format("but allowed: {}", text));
+}
+
 void Qualification::fail(std::string_view stage, const std::string& method, std::string_view text) {
   note(failures_, stage, method);
+  // The links are the hosts' fault, whichever method carried the messages.
+  if (!method.empty() && stage != "links") verdicts.fail(method);
   print_row(stage, method, "FAIL", text);
 }
 
@@ -61,25 +69,24 @@ void Qualification::go_on_without(const std::vector<std::string>& hosts) {
 
 Status Qualification::conclude() {
   progress.print("");
-  if (!interrupted && !run.meets_expectations(progress)) failures_.emplace_back("expectations");
+  if (!interrupted && !RunFolder::was_interrupted() && !run.meets_expectations(progress))
+    failures_.emplace_back("expectations");
+  interrupted = interrupted || RunFolder::was_interrupted();
   if (!skipped_.empty()) progress.print("Not tested: " + join(skipped_, ", "));
+  if (!interrupted) {
+    if (failures_.empty() && passes_ == 0) failures_.emplace_back("nothing could be tested");
+    for (const std::string& line : verdicts.lines(!failures_.empty())) progress.print(line);
+  }
   if (!rejected_hosts.empty()) {
     const std::vector<std::string> names(rejected_hosts.begin(), rejected_hosts.end());
     progress.print("Rejected hosts: " + join(names, ", "));
   }
   if (interrupted) {
     progress.print("INTERRUPTED: the results are incomplete");
-  } else if (!failures_.empty()) {
-    progress.print("FAIL: " + join(failures_, ", "));
-  } else if (passes_ == 0) {
-    progress.print("FAIL: nothing could be tested");
-  } else {
-    std::vector<std::string> names;
-    for (const Method& method : methods) names.push_back(method.name);
-    progress.print("PASS: " + join(names, ", "));
-    return run.finish(Status::ok);
+    return run.finish(Status::failed, true);
   }
-  return run.finish(Status::failed, interrupted);
+  if (!failures_.empty()) progress.print("FAIL: " + join(failures_, ", "));
+  return run.finish(failures_.empty() ? Status::ok : Status::failed);
 }
 
 }  // namespace lockstep::cli

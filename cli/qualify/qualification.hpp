@@ -4,8 +4,10 @@
 #include <set>
 
 #include "cli/support/common_flags.hpp"
+#include "cli/support/known_bug_flags.hpp"
 #include "cli/support/progress.hpp"
 #include "cli/support/run_folder.hpp"
+#include "suites/checks/verdicts.hpp"
 
 namespace lockstep::cli {
 
@@ -13,8 +15,7 @@ struct QualifySettings {
   CommonFlags common;
   /// Every method, not only each engine's default.
   bool full = false;
-  /// Known vendor bugs fail too.
-  bool strict = false;
+  KnownBugFlags known;
   /// Methods whose absence fails the run.
   std::vector<std::string> required;
   /// The folder of the training data. Empty for the default.
@@ -31,6 +32,8 @@ class Qualification {
 
   // Each prints one line of the table.
   void pass(std::string_view stage, const std::string& method, std::string_view text);
+  /// For a method that is wrong only in ways that are allowed.
+  void allow(std::string_view stage, const std::string& method, std::string_view text);
   /// For a failure that is in the results already.
   void fail(std::string_view stage, const std::string& method, std::string_view text);
   /// These write the record as well.
@@ -47,6 +50,7 @@ class Qualification {
   /// Those that are available.
   std::vector<Method> methods;
   std::set<std::string> rejected_hosts;
+  checks::Verdicts verdicts;
   bool interrupted = false;
 
  private:

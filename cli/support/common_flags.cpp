@@ -58,10 +58,16 @@ void CommonFlags::add_expect(Flags& flags) {
   flags.value("--expect", "FILE", "Also fail if the run misses these acceptance figures",
               [this](const std::string& given) {
                 expect = existing_path(given);
-                const PythonResult vetted = run_python("expect", {expect});
+                const PythonResult vetted = run_python("expect", {expect, "--list-allowed"});
                 constexpr std::string_view prefix = "lockstep: ";
                 if (vetted.status != Status::ok)
                   refuse("{}", vetted.output.substr(vetted.output.starts_with(prefix) ? prefix.size() : 0));
+                // Python's own warnings may be among the lines.
+                constexpr std::string_view mark = "allow ";
+                allowed_by_expectations.clear();
+                for (const std::string& line : split(vetted.output, '\n')) {
+                  if (line.starts_with(mark)) allowed_by_expectations.push_back(line.substr(mark.size()));
+                }
               });
 }
 

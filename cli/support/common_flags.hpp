@@ -46,6 +46,8 @@ struct CommonFlags {
   std::string out;
   /// The expectations file, if any.
   std::string expect;
+  /// The known bugs in its `allow`.
+  std::vector<std::string> allowed_by_expectations;
 };
 
 }  // namespace lockstep::cli

@@ -10,6 +10,7 @@
 #include "lib/fail.hpp"
 #include "lib/os/machine.hpp"
 #include "lib/text.hpp"
+#include "suites/checks/judge/known_bugs.hpp"
 
 namespace lockstep::cli {
 namespace {
@@ -30,7 +31,9 @@ launch::Variables python_variables() {
   std::string path = package.lexically_normal();
   if (const auto more = environment_variable("PYTHONPATH")) path += ":" + *more;
   // Without the second, a file in the current folder could stand in for a module.
-  return {{"PYTHONPATH", path}, {"PYTHONSAFEPATH", "1"}};
+  return {{"PYTHONPATH", path},
+          {"PYTHONSAFEPATH", "1"},
+          {"LOCKSTEP_KNOWN_BUGS", join(checks::ids_of(checks::known_bugs()), ",")}};
 }
 
 PythonResult run_child(const std::vector<std::string>& command) {

@@ -1,5 +1,6 @@
 #include "cli/support/run_folder.hpp"
 
+#include <cstdio>
 #include <filesystem>
 
 #include "cli/support/python.hpp"
@@ -15,6 +16,14 @@ RunFolder::RunFolder(const std::string& command, const Arguments& arguments, con
   Arguments words{"lockstep", command};
   words.insert(words.end(), arguments.begin(), arguments.end());
   append(describe_environment(shell_command(words)));
+}
+
+RunFolder::~RunFolder() {
+  try {
+    if (!is_finished_ && was_interrupted()) finish(Status::failed, true);
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "lockstep: %s\n", error.what());
+  }
 }
 
 RecordSink RunFolder::sink() {
@@ -57,6 +66,12 @@ bool RunFolder::meets_expectations(Progress& progress) {
 }
 
 Status RunFolder::finish(Status status, bool interrupted) {
+  is_finished_ = true;
+  if (was_interrupted() && !interrupted) {
+    std::fputs("lockstep: interrupted\n", stderr);
+    status = Status::failed;
+    interrupted = true;
+  }
   record_facts();
   const char* verdict = status == Status::ok ? "pass" : "fail";
   if (status == Status::unavailable) verdict = "unavailable";

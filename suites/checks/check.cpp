@@ -32,6 +32,7 @@ class Check {
       : settings_(settings),
         scope_(settings.scope),
         setting_(setting.text()),
+        settings_text_(with_settings("", setting.variables)),
         sink_(sink),
         result_(result),
         crew_{settings.options, method.plugin.empty(),
@@ -41,17 +42,18 @@ class Check {
         tally_(method.name),
         gate_(settings.time_limit) {
     crew_.options.method = method.name;
+    crew_.keeps_cases_apart = std::ranges::any_of(causes_.known(), &KnownBug::intermittent);
   }
 
   void run() {
-    if (!settings_.cases.empty()) return run_cases(settings_.cases, crew_);
+    if (!settings_.cases.empty()) return run_cases(settings_.cases);
     if (scope_.ranks.empty() || !survey()) return;
     double share = 0;
     for (const int ranks : scope_.ranks) {
       gate_.allow_until(share += scope_.share_of(ranks));
       std::vector<Case> cases = sample(scope_, subject_, ranks);
       if (!setting_.empty()) std::stable_partition(cases.begin(), cases.end(), Rejections::is_basic);
-      run_cases(selected(with_examples(std::move(cases), ranks)), crew_);
+      run_cases(selected(with_examples(std::move(cases), ranks)));
     }
     run_huge_cases();
     shrink_causes();
@@ -64,7 +66,7 @@ class Check {
       const bool alone = cause.recurs && cause.symptom != Symptom::no_start;
       cause.repeat = alone || !settings_.cases.empty() ? repeat_command(crew_.options, cause.smallest.c)
                                                        : repeat_command(crew_.options, scope_);
-      cause.repeat = with_setting(cause.repeat);
+      cause.repeat = settings_text_ + cause.repeat;
     }
     std::stable_partition(result_.causes.begin(), result_.causes.end(),
                           [](const Cause& cause) { return !cause.known; });
@@ -117,14 +119,12 @@ class Check {
   }
 
   void run_huge_cases() {
-    Crew patient = crew_;
-    patient.timeout *= 10;
     // Fresh workers for each, so that one's buffers are gone before the next needs its own.
-    for (const Case& c : selected(huge_cases(scope_, subject_))) run_cases({c}, patient);
+    for (const Case& c : selected(huge_cases(scope_, subject_))) run_cases({c});
   }
 
-  void run_cases(const std::vector<Case>& cases, const Crew& crew) {
-    crew.run(
+  void run_cases(const std::vector<Case>& cases) {
+    crew_.run(
         cases, [&](const Case& c) { return admits(c); },
         [&](const Case& c, const Verdict& verdict) {
           judge(c, verdict);
@@ -139,10 +139,6 @@ class Check {
     tally_.flush([&](const Record& record) {
       sink_(setting_.empty() ? record : Record(record).set("setting", setting_));
     });
-  }
-
-  [[nodiscard]] std::string with_setting(const std::string& command) const {
-    return setting_.empty() ? command : setting_ + " " + command;
   }
 
   void skip(const Case& c, const std::string& reason) {
@@ -165,6 +161,7 @@ class Check {
     ++result_.cases;
     result_.calls += static_cast<std::size_t>(c.calls);
     result_.ranks.insert(c.ranks);
+    result_.crossed = result_.crossed || crosses_ranks(c);
     for (const KnownBug& bug : causes_.known()) {
       if (c == bug.example && !bug.intermittent) examples_run_.insert(bug.id);
     }
@@ -175,9 +172,9 @@ class Check {
 
     const Failure failure{c, causes_.principal(c, verdict.findings)};
     const Cause& cause = causes_.add(failure);
-    tally_.fail(failure, cause, with_setting(repeat_command(crew_.options, c)));
+    tally_.fail(failure, cause, settings_text_ + repeat_command(crew_.options, c));
     gate_.learn(c, cause);
-    if (settings_.stop_at_first_failure && !cause.known) gate_.close("an earlier case failed");
+    if (settings_.stop_at_first_failure && !cause.is_allowed()) gate_.close("an earlier case failed");
   }
 
   void shrink_causes() {
@@ -221,6 +218,8 @@ class Check {
   const CheckSettings& settings_;
   const Scope& scope_;
   std::string setting_;
+  /// What goes before each command that repeats a failure.
+  std::string settings_text_;
   const RecordSink& sink_;
   CheckResult& result_;
   Crew crew_;
@@ -287,8 +286,14 @@ void check_available(CheckSettings settings, const Method& method, const RecordS
 
 bool CheckResult::passed(bool strict) const {
   if (interrupted || cases == 0) return false;
-  if (strict) return causes.empty() && vanished.empty();
-  return std::ranges::all_of(causes, [](const Cause& cause) { return cause.known.has_value(); });
+  return std::ranges::all_of(causes, &Cause::is_allowed) && (!strict || vanished.empty());
+}
+
+std::string CheckResult::little_tried() const {
+  if (crossed) return "";
+  return ranks == std::set{1} ? "ONE RANK ONLY"
+         : ranks.contains(1)  ? "ONE RANK AND EMPTY CALLS ONLY"
+                              : "EMPTY CALLS ONLY";
 }
 
 CheckResult check_method(const CheckSettings& settings, const RecordSink& sink) {

@@ -20,6 +20,7 @@ struct CheckSettings {
   std::optional<Seconds> time_limit;
   bool stop_at_first_failure = false;
   Seconds time_to_shrink{30};
+  /// See allow().
   std::vector<KnownBug> known = known_bugs();
   /// Gets a line that says what is going on, often.
   std::function<void(const std::string&)> on_progress;
@@ -33,6 +34,8 @@ struct CheckResult {
   std::set<int> ranks;
   std::size_t cases = 0;
   std::size_t calls = 0;
+  /// Whether any of the calls moved data between ranks.
+  bool crossed = false;
   double seconds = 0;
 
   /// Known bugs last.
@@ -42,9 +45,11 @@ struct CheckResult {
   std::vector<Note> notes;
   std::vector<std::string> left_out;
 
-  /// Something was checked, and nothing failed but known bugs. With `strict`, those and their absence fail
-  /// too.
+  /// Something was checked, and nothing was wrong but for the known bugs that are allowed. With `strict`, one
+  /// that has vanished fails too.
   [[nodiscard]] bool passed(bool strict = false) const;
+  /// Where no data crossed, the heading that says what was tried instead.
+  [[nodiscard]] std::string little_tried() const;
 };
 
 /// Sends `check` records as it goes, then `finding`, `note` and `not_tested` ones. An unavailable method
@@ -53,6 +58,8 @@ CheckResult check_method(const CheckSettings& settings, const RecordSink& sink);
 
 /// Several lines for the screen, without a last line end.
 std::string summary_of(const CheckResult& result, bool strict = false);
+/// For a known bug, the lines that say which calls it touches and how to avoid it.
+std::vector<std::string> advice_on(const Cause& cause);
 /// The result's `finding`, `note` and `not_tested` records.
 std::vector<Record> records_of(const CheckResult& result);
 

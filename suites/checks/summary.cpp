@@ -9,10 +9,14 @@
 namespace lockstep::checks {
 namespace {
 
+std::string verdict_word(const CheckResult& result, bool strict) {
+  if (result.interrupted) return "interrupted";
+  if (!result.passed(strict)) return "FAIL";
+  if (!result.causes.empty()) return "WRONG BUT ALLOWED, with " + counted(result.causes.size(), "known bug");
+  return result.crossed ? "pass" : result.little_tried();
+}
+
 std::string headline(const CheckResult& result, bool strict) {
-  std::string verdict = result.passed(strict) ? "pass" : "FAIL";
-  if (result.passed(strict) && !result.causes.empty())
-    verdict += ", but for " + counted(result.causes.size(), "known bug");
   if (result.cases == 0)
     return fmt::format("{}: {}, nothing was checked", result.method,
                        result.interrupted ? "interrupted" : "FAIL");
@@ -20,17 +24,19 @@ std::string headline(const CheckResult& result, bool strict) {
   for (const int count : result.ranks) ranks.push_back(std::to_string(count));
   return fmt::format("{} ({}): {}. {} at {} rank{}, seed {}, {:.1f} s", result.method,
                      trim(result.library.library + " " + result.library.version),
-                     result.interrupted ? "interrupted" : verdict, counted(result.calls, "call"),
-                     join(ranks, ", "), result.ranks == std::set{1} ? "" : "s", result.seed, result.seconds);
+                     verdict_word(result, strict), counted(result.calls, "call"), join(ranks, ", "),
+                     result.ranks == std::set{1} ? "" : "s", result.seed, result.seconds);
 }
 
 void describe(const Cause& cause, std::vector<std::string>& lines) {
-  lines.push_back(fmt::format("  {} {} ({})", cause.known ? "known bug " + cause.known->id + ":" : "FAIL:",
-                              cause.title(), counted(cause.cases, "case")));
+  lines.push_back(fmt::format("  {}{}: {} ({})", cause.is_allowed() ? "allowed" : "FAIL",
+                              cause.known ? ", known bug " + cause.known->id : "", cause.title(),
+                              counted(cause.cases, "case")));
   if (cause.symptom != Symptom::no_start) lines.push_back("    in " + cause.extent());
   for (const std::string& line : split(cause.smallest.finding.text(), '\n')) lines.push_back("    " + line);
   if (!cause.recurs)
     lines.push_back("    it did not come back when its case ran alone: " + to_text(cause.smallest.c));
+  for (const std::string& line : advice_on(cause)) lines.push_back("    " + line);
   lines.push_back("    repeat: " + cause.repeat);
 }
 
@@ -42,6 +48,11 @@ std::string vanished_text(const KnownBug& bug) {
 std::string note_text(const Note& note) { return fmt::format("{}: {}", note.topic, note.example); }
 
 }  // namespace
+
+std::vector<std::string> advice_on(const Cause& cause) {
+  if (!cause.known) return {};
+  return {"it touches: " + cause.known->touches, "to avoid it: " + cause.known->avoid};
+}
 
 std::string summary_of(const CheckResult& result, bool strict) {
   if (!result.library.available)
@@ -66,11 +77,14 @@ std::vector<Record> records_of(const CheckResult& result) {
   for (const Cause& cause : result.causes) {
     Record& record = records.emplace_back(cause.smallest.finding.record());
     record.set("method", result.method)
-        .set("status", cause.known ? "known" : "fail")
+        .set("status", cause.is_allowed() ? "known" : "fail")
         .set("cause", cause.title());
     record.set("cases", cause.cases).set("extent", cause.extent()).set("case", to_text(cause.smallest.c));
     record.set("message", cause.smallest.finding.text()).set("repeat", cause.repeat);
-    if (cause.known) record.set("known_bug", cause.known->id);
+    if (!cause.known) continue;
+    record.set("known_bug", cause.known->id)
+        .set("touches", cause.known->touches)
+        .set("avoid", cause.known->avoid);
   }
   for (const KnownBug& bug : result.vanished) add_note(vanished_text(bug));
   for (const Note& note : result.notes) add_note(note_text(note));

@@ -2,7 +2,6 @@
 
 import shutil
 import signal
-import time
 
 import pytest
 
@@ -55,24 +54,13 @@ def test_full_goes_beyond_the_budget(lockstep):
 def test_a_soak_takes_new_seeds_until_it_is_interrupted(lockstep):
     process = lockstep.start("check", *SMALL, *NARROW, "--soak", "1h", "--out", "out")
     assert any("seed 3," in line for line in process.stdout)
-    while process.poll() is None:
-        process.send_signal(signal.SIGINT)
-        time.sleep(0.5)
-    assert process.returncode != 0
+    process.send_signal(signal.SIGINT)
+    process.communicate(timeout=100)
+    assert (process.returncode, lockstep.records("out")[-1]["status"]) == (1, "interrupted")
 
 
 def test_a_soak_ends_by_itself(lockstep):
     lockstep("check", *SMALL, *NARROW, "--soak", "1s")
-
-
-def test_a_known_bug_fails_only_when_strict(lockstep):
-    flags = ["check", "--method", "gloo", "--case", "all_gather,ranks=2,count=0"]
-    result = lockstep(*flags, "--out", "out", status=None)
-    if "known bug" not in result.stdout:
-        pytest.skip(result.stdout)
-    assert result.returncode == 0
-    assert [check["status"] for check in lockstep.records("out", "check")] == ["known"]
-    lockstep(*flags, "--strict", status=1)
 
 
 def test_an_unavailable_method_is_77_or_fails_if_required(lockstep):

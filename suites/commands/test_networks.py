@@ -47,8 +47,10 @@ def test_a_findings_command_repeats_it_on_the_same_hosts(network, lockstep):
     launch(network, lockstep, "check", *flags, env=env, status=1)
     repeat = lockstep.records(results(network), "finding")[0]["repeat"]
     assert "--hosts node1:1,node2:1 " in repeat and "--interface eth0" in repeat
-    assert "FAIL" in network.on("node1", lockstep, *shlex.split(repeat)[1:], env=env, status=1).stdout
-    network.on("node1", lockstep, *shlex.split(repeat)[1:])
+    settings, _, flags = repeat.partition("lockstep check")
+    assert "LD_PRELOAD=" in settings
+    assert "FAIL" in network.on("node1", lockstep, "check", *shlex.split(flags), env=env, status=1).stdout
+    network.on("node1", lockstep, "check", *shlex.split(flags))
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,6 @@
+import signal
+import time
+
 import pytest
 
 SHORT = ("--data", "synthetic", "--out", "out")
@@ -64,6 +67,22 @@ def test_an_interrupted_run_says_so(lockstep, unreliable, short):
     assert "INTERRUPTED" in lockstep.interrupt_once_there(process, "hanging")
     assert process.returncode == 1
     assert lockstep.records("out")[-1]["status"] == "interrupted"
+
+
+@pytest.mark.parametrize("last", ["timing", "end"])
+def test_the_results_end_and_the_page_is_written_whenever_it_is_interrupted(lockstep, short, last):
+    process = lockstep.start("qualify", "--method", "shm", "--ranks", 1, *short)
+    results, deadline = lockstep.folder / "out/results.jsonl", time.monotonic() + 200
+    while not (results.exists() and f'{{"kind":"{last}"' in results.read_text()):
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
+    process.send_signal(signal.SIGINT)
+    said = process.communicate(timeout=200)[0]
+    assert (lockstep.folder / "out/report.html").exists()
+    end = lockstep.records("out")[-1]
+    assert (end["kind"], end["status"], process.returncode) in (("end", "interrupted", 1), ("end", "pass", 0))
+    assert ("\nONE RANK ONLY: shm;" if end["status"] == "pass" else "\nINTERRUPTED") in said
+    assert "PASS" not in said
 
 
 def test_an_unavailable_method_is_77_or_if_required_a_failure(lockstep, short):

@@ -35,12 +35,14 @@ def test_every_entry_has_a_reproducer_and_a_row_in_the_manual():
     assert not [source for source in sources if "lockstep" in source.read_text().lower()]
     manual = (FOLDER.parents[2] / "docs" / "vendor-bugs.md").read_text()
     assert [bug["id"] for bug in BUGS if f"`{bug['id']}`" not in manual] == []
+    assert all(bug["touches"] and bug["avoid"] for bug in BUGS)
 
 
 @pytest.mark.parametrize("bug", BUGS, ids=lambda bug: bug["id"])
 def test_the_reproducer_and_the_checker_both_show_it(lockstep, bug):
     method = bug.get("methods", [METHODS[bug["library"]]])[0]
-    checked = lockstep("check", "--method", method, "--case", bug["example"], "--out", "out", status=None)
+    flags = ("--method", method, "--case", bug["example"], "--allow", bug["id"], "--out", "out")
+    checked = lockstep("check", *flags, status=None)
     (loaded,) = lockstep.records("out", "method")
     command = [*LAUNCHERS[bug["library"]], lockstep.build / "reproducers" / bug["id"]]
     if loaded["library"] != bug["library"] or not all(map(shutil.which, (command[0], command[-1]))):

@@ -46,7 +46,7 @@ TEST(findings, OneCauseIsGroupedShrunkAndRepeatable) {
   EXPECT_EQ(cause.smallest.c.count, 16U);
   EXPECT_EQ(cause.smallest.finding.actual, "255");
   EXPECT_EQ(cause.smallest.finding.host, host_name());
-  EXPECT_EQ(cause.repeat, "lockstep check --method shm --case " + to_text(cause.smallest.c));
+  EXPECT_TRUE(cause.repeat.ends_with("lockstep check --method shm --case " + to_text(cause.smallest.c)));
 
   const CheckResult again = check_with(fault, with_cases(fault, {to_text(cause.smallest.c)}));
   ASSERT_EQ(again.causes.size(), 1U);
@@ -116,14 +116,15 @@ TEST(findings, ACrashIsLaidToItsCaseAndRank) {
   EXPECT_EQ(count_status(records, "pass"), 2U);
 }
 
-TEST(findings, AKnownBugPassesUnlessStrictAndCoversOnlyItsCases) {
+TEST(findings, AKnownBugFailsUnlessAllowedAndCoversOnlyItsCases) {
   const Fault& fault = find_fault("bytes_saturate_in_whole_vectors");
   CheckSettings settings = with_cases(fault, {"all_reduce,dtype=uint8,op=sum,ranks=3,count=64"});
   settings.known = {saturation_bug()};
   std::vector<Record> records;
-  const CheckResult result = check_with(fault, settings, &records);
-  EXPECT_TRUE(result.passed());
-  EXPECT_FALSE(result.passed(true));
+  EXPECT_FALSE(check_with(fault, settings, &records).passed());
+  EXPECT_EQ(count_status(records, "fail"), 1U);
+  allow(settings.known, "sat");
+  EXPECT_TRUE(check_with(fault, settings, &records).passed(true));
   EXPECT_EQ(count_status(records, "known"), 1U);
 
   settings.cases.front().ranks = 4;

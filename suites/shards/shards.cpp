@@ -62,6 +62,7 @@ checks::CheckSettings settings_of(const Shard& shard) {
   checks::CheckSettings settings;
   settings.options = options_for(shard.method.name, call_timeout);
   settings.time_limit = time_limit;
+  checks::allow(settings.known, "known");
   settings.selects = [shard](const checks::Case& c) { return shard.owns(c); };
   // An algorithm shares everything with its engine's default but the plan, which depends on the rank count.
   settings.scope.budget = Seconds(shard.method.algorithm.empty() ? 8 : 2);

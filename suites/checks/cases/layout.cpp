@@ -101,6 +101,16 @@ std::uint64_t buffer_bytes(const Case& c) {
   return c.count * size_of(c.type) * (one_block ? 1 : static_cast<std::size_t>(c.ranks));
 }
 
+bool crosses_ranks(const Case& c) {
+  if (c.ranks == 1 || c.count == 0 || c.mismatch != Mismatch::none) return false;
+  for (int rank = 0; rank < c.ranks; ++rank) {
+    for (const Block& block : apart(c, rank).out) {
+      if (block.rank != rank && block.count > 0) return true;
+    }
+  }
+  return false;
+}
+
 int calls_at_once(const Case& c) { return c.pacing >= Pacing::back_to_back ? c.calls : 1; }
 
 std::uint64_t bytes_at_once(const Case& c) {

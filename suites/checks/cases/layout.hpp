@@ -32,6 +32,8 @@ Layout layout_of(const Case& c, int rank);
 std::size_t total_count(const std::vector<Block>& blocks);
 /// The most bytes that any rank's larger buffer holds in one call.
 std::uint64_t buffer_bytes(const Case& c);
+/// Whether some rank must end with data from another.
+bool crosses_ranks(const Case& c);
 /// How many of a case's calls need buffers at the same time.
 int calls_at_once(const Case& c);
 /// The most bytes that any rank needs for all its buffers at one time.

@@ -56,9 +56,10 @@ const KnownBug* Causes::known_bug(const Case& c, const Finding& finding) const {
 }
 
 const Finding& Causes::principal(const Case& c, const std::vector<Finding>& findings) const {
-  const auto unknown =
-      std::ranges::find_if(findings, [&](const Finding& one) { return known_bug(c, one) == nullptr; });
-  return unknown != findings.end() ? *unknown : findings.front();
+  return *std::ranges::min_element(findings, {}, [&](const Finding& one) {
+    const KnownBug* const bug = known_bug(c, one);
+    return bug == nullptr ? 0 : bug->allowed ? 2 : 1;
+  });
 }
 
 const Cause& Causes::add(const Failure& failure) {

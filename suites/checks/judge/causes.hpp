@@ -26,6 +26,7 @@ struct Cause {
   std::size_t least_count = SIZE_MAX;
   std::size_t most_count = 0;
 
+  [[nodiscard]] bool is_allowed() const { return known && known->allowed; }
   /// "sums saturate instead of wrapping", or the known bug's title.
   [[nodiscard]] std::string title() const;
   /// "all_reduce, reduce; uint8; sum; 2, 3 ranks; 16 to 4096 elements".
@@ -39,7 +40,7 @@ class Causes {
 
   [[nodiscard]] const std::vector<KnownBug>& known() const { return known_; }
   [[nodiscard]] const KnownBug* known_bug(const Case& c, const Finding& finding) const;
-  /// The finding that speaks for a failed case: one that no known bug covers, if there is one.
+  /// The finding that speaks for a failed case: one that no known bug covers, or else one not allowed.
   [[nodiscard]] const Finding& principal(const Case& c, const std::vector<Finding>& findings) const;
 
   /// Returns the cause that it was laid to, which is valid until the next call.

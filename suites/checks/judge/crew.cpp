@@ -6,7 +6,9 @@
 #include <deque>
 
 #include "collectives/launch/job.hpp"
+#include "lib/os/machine.hpp"
 #include "lib/text.hpp"
+#include "suites/checks/cases/layout.hpp"
 #include "suites/checks/worker/worker.hpp"
 
 namespace lockstep::checks {
@@ -31,12 +33,16 @@ class Shift {
     survey_ = survey;
     Job job{.ranks = static_cast<int>(ranks_), .options = crew_.options, .variables = crew_.variables};
     job.on_store = [this](const std::shared_ptr<Store>& store) { board_ = store; };
+    // One rank may still be inspecting a large case while the others wait in a later one.
+    Seconds timeout = crew_.timeout;
+    for (const Case* c : queue_) timeout = std::max(timeout, time_for(*c, crew_.timeout));
     // The watchdog bounds a call. The engine's own timeout must also cover start-up, which is slower.
-    job.options.timeout = std::max(crew_.timeout, start_up_timeout);
+    job.options.timeout = std::max(timeout, start_up_timeout);
     job.command = worker_command(worker_name, Record()
                                                   .set("ranks", ranks_)
                                                   .set("ours", crew_.ours)
-                                                  .set("timeout", crew_.timeout.count())
+                                                  .set("timeout", timeout.count())
+                                                  .set("apart", crew_.keeps_cases_apart)
                                                   .set("survey", survey != nullptr));
     job.on_record = [this](int rank, const Record& record) {
       receive(static_cast<std::size_t>(rank), record);
@@ -165,6 +171,16 @@ class Shift {
 };
 
 }  // namespace
+
+Seconds time_for(const Case& c, Seconds timeout) {
+  constexpr std::uint64_t bytes_in_one_timeout = 512 << 20;
+  // More ranks than these come with cores of their own, and a case that does not fit in memory is never run.
+  constexpr int most_sharing = 16;
+  static const std::uint64_t memory = total_memory();
+  const std::uint64_t bytes = bytes_at_once(c) * static_cast<std::uint64_t>(std::min(c.ranks, most_sharing));
+  const std::uint64_t timeouts = 1 + std::min(bytes, memory) / bytes_in_one_timeout;
+  return std::min(timeout * static_cast<double>(timeouts), Deadline::longest);
+}
 
 Survey Crew::survey(int ranks) const {
   Queue nothing;

@@ -29,6 +29,9 @@ struct Survey {
   std::optional<Finding> failure;
 };
 
+/// The timeout, and as much again for every 512 MiB that the case has in flight.
+Seconds time_for(const Case& c, Seconds timeout);
+
 struct Crew {
   /// Asked shortly before a case is handed out, and again if it must be handed to fresh workers.
   using Wanted = std::function<bool(const Case&)>;
@@ -37,10 +40,12 @@ struct Crew {
   /// Names the method.
   Options options;
   bool ours = false;
-  /// How long one call may take.
+  /// How long one call may take, before time_for() allows for its size.
   Seconds timeout{};
   /// For the ranks' environment.
   std::vector<std::pair<std::string, std::string>> variables;
+  /// A barrier follows each case, so that a race between calls stays within the case that can explain it.
+  bool keeps_cases_apart = false;
 
   [[nodiscard]] Survey survey(int ranks) const;
   /// Cases with the same rank count share workers if they are neighbours.

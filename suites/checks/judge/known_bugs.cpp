@@ -53,13 +53,14 @@ bool meets(const Case& c, const Record& conditions, const std::string& key) {
   if (key == "ranks") return within(static_cast<std::uint64_t>(c.ranks));
   if (key == "root") return within(static_cast<std::uint64_t>(c.root));
   if (key == "count") return within(c.count);
+  if (key == "calls") return within(static_cast<std::uint64_t>(c.calls));
   if (key == "bytes") return within(buffer_bytes(c));
   if (key == "count_below_ranks")
     return conditions.flag(key) == (c.count < static_cast<std::size_t>(c.ranks));
   if (key == "in_place") return conditions.flag(key) == c.in_place;
   refuse(
       "unknown condition '{}'; choose from: collective, dtype, name, op, values, pacing, ranks, root, count, "
-      "bytes, in_place, count_below_ranks",
+      "calls, bytes, in_place, count_below_ranks",
       key);
 }
 
@@ -70,7 +71,8 @@ KnownBug read_bug(const Record& entry) {
   if (entry.has("cpu_flag")) bug.cpu_flag = entry.text("cpu_flag");
   for (const std::string& name : entry.texts("symptoms"))
     bug.symptoms.push_back(parse_name("symptom", name, all_symptoms));
-  if (entry.has("most_wrong")) bug.most_wrong = entry.number("most_wrong");
+  if (entry.has("touches")) bug.touches = entry.text("touches");
+  if (entry.has("avoid")) bug.avoid = entry.text("avoid");
   bug.intermittent = entry.has("intermittent") && entry.flag("intermittent");
   bug.conditions = entry.object("cases");
   bug.example = parse_case(entry.text("example"));
@@ -91,8 +93,6 @@ bool KnownBug::describes(const Case& c) const {
 }
 
 bool KnownBug::covers(const Case& c, const Finding& finding) const {
-  if (most_wrong < 1 && static_cast<double>(finding.wrong) > 8 + most_wrong * static_cast<double>(c.count))
-    return false;
   return std::ranges::any_of(symptoms, [&](Symptom symptom) { return finding.fits(symptom); }) &&
          describes(c);
 }
@@ -109,6 +109,19 @@ std::vector<KnownBug> parse_known_bugs(std::string_view json) {
 const std::vector<KnownBug>& known_bugs() {
   static const std::vector<KnownBug> bugs = parse_known_bugs(built_in_file);
   return bugs;
+}
+
+std::vector<std::string> ids_of(const std::vector<KnownBug>& bugs) {
+  std::vector<std::string> ids;
+  ids.reserve(bugs.size());
+  for (const KnownBug& bug : bugs) ids.push_back(bug.id);
+  return ids;
+}
+
+void allow(std::vector<KnownBug>& bugs, std::string_view id) {
+  if (id != "known" && !contains(ids_of(bugs), id))
+    refuse("'{}' is no known bug; give known for all, or choose from {}", id, join(ids_of(bugs), ", "));
+  for (KnownBug& bug : bugs) bug.allowed = bug.allowed || id == "known" || id == bug.id;
 }
 
 bool version_within(std::string_view version, std::string_view from, std::string_view through) {

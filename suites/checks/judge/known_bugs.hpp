@@ -25,12 +25,16 @@ struct KnownBug {
   /// condition names a field of the case, and lists its values or gives its range.
   std::vector<Symptom> symptoms;
   Record conditions;
-  /// The largest share of a block's elements, beyond the first few, that it makes wrong.
-  double most_wrong = 1;
   /// A case that shows it.
   Case example;
   /// A race, which its example may miss.
   bool intermittent = false;
+
+  /// For people: which calls it touches, and how to avoid it.
+  std::string touches;
+  std::string avoid;
+  /// The user accepts it, so it does not fail the run.
+  bool allowed = false;
 
   [[nodiscard]] bool affects(const Method& method, const Availability& loaded) const;
   [[nodiscard]] bool describes(const Case& c) const;
@@ -41,6 +45,9 @@ struct KnownBug {
 std::vector<KnownBug> parse_known_bugs(std::string_view json);
 /// Those that were built in.
 const std::vector<KnownBug>& known_bugs();
+std::vector<std::string> ids_of(const std::vector<KnownBug>& bugs);
+/// Takes an id, or "known" for all. Refuses anything else, with the ids.
+void allow(std::vector<KnownBug>& bugs, std::string_view id);
 
 /// Compares the runs of digits as numbers.
 bool version_within(std::string_view version, std::string_view from, std::string_view through);

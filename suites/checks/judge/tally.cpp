@@ -1,8 +1,17 @@
 #include "suites/checks/judge/tally.hpp"
 
+#include "suites/checks/cases/layout.hpp"
+
 namespace lockstep::checks {
 
 Tally::Row& Tally::row(const Case& c) { return rows_[{c.ranks, c.collective, dtype_text(c), op_text(c)}]; }
+
+Tally::Row& Tally::count(const Case& c) {
+  Row& tried = row(c);
+  tried.calls += c.calls;
+  tried.crossed = tried.crossed || crosses_ranks(c);
+  return tried;
+}
 
 void Tally::skip(const Case& c, const std::string& reason) {
   Row& skipped = row(c);
@@ -10,18 +19,17 @@ void Tally::skip(const Case& c, const std::string& reason) {
 }
 
 void Tally::pass(const Case& c) {
-  Row& passed = row(c);
-  passed.calls += c.calls;
+  Row& passed = count(c);
   if (passed.status != Status::skip) return;
   passed.status = Status::pass;
   passed.texts.clear();
 }
 
 void Tally::fail(const Failure& failure, const Cause& cause, const std::string& repeat) {
-  Row& failed = row(failure.c);
-  failed.calls += failure.c.calls;
+  Row& failed = count(failure.c);
   ++failed.failures;
-  const Status status = cause.known                      ? Status::known
+  const Status status = cause.is_allowed()               ? Status::allowed
+                        : cause.known                    ? Status::known_bug
                         : cause.symptom == Symptom::hang ? Status::timeout
                                                          : Status::fail;
   if (status < failed.status || (status == failed.status && failure.c.count >= failed.count)) return;
@@ -34,7 +42,7 @@ void Tally::fail(const Failure& failure, const Cause& cause, const std::string& 
 }
 
 void Tally::flush(const RecordSink& sink) {
-  constexpr std::array<std::string_view, 5> statuses{"skip", "pass", "known", "timeout", "fail"};
+  constexpr std::array<std::string_view, 6> statuses{"skip", "pass", "known", "fail", "timeout", "fail"};
   for (const auto& [key, one] : rows_) {
     const auto& [ranks, collective, dtype, op] = key;
     Record record("check");
@@ -42,6 +50,7 @@ void Tally::flush(const RecordSink& sink) {
     record.set("ranks", ranks)
         .set("status", statuses.at(static_cast<std::size_t>(one.status)))
         .set("calls", one.calls);
+    if (one.calls > 0) record.set("crossed", one.crossed);
     if (one.failures > 0) record.set("failures", one.failures).set("count", one.count);
     if (one.rank >= 0) record.set("rank", one.rank);
     for (const auto& [name, text] : one.texts) record.set(name, text);

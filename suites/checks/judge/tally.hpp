@@ -20,12 +20,13 @@ class Tally {
 
  private:
   /// The worst counts.
-  enum class Status : std::uint8_t { skip, pass, known, timeout, fail };
+  enum class Status : std::uint8_t { skip, pass, allowed, known_bug, timeout, fail };
 
   struct Row {
     Status status = Status::skip;
     std::int64_t calls = 0;
     std::int64_t failures = 0;
+    bool crossed = false;
     /// What the record says of the case that gave the status.
     std::vector<std::pair<std::string_view, std::string>> texts;
     std::size_t count = SIZE_MAX;
@@ -33,6 +34,7 @@ class Tally {
   };
 
   Row& row(const Case& c);
+  Row& count(const Case& c);
 
   std::string method_;
   std::map<std::tuple<int, Collective, std::string_view, std::string_view>, Row> rows_;

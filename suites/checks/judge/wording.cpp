@@ -3,9 +3,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cctype>
+#include <map>
 
 #include "collectives/launch/hosts/host_list.hpp"
 #include "collectives/launch/hosts/slurm.hpp"
+#include "lib/results/results_file.hpp"
 #include "lib/text.hpp"
 #include "suites/checks/cases/sizes.hpp"
 
@@ -68,6 +71,22 @@ Words wholly_missing(const Subject& subject, const std::vector<Survey::Answer>& 
 }
 
 }  // namespace
+
+std::string with_settings(const std::string& command,
+                          const std::vector<std::pair<std::string, std::string>>& more) {
+  std::map<std::string, std::string> settings;
+  const Record recorded = describe_environment("").object("variables");
+  for (const std::string& name : recorded.keys()) settings[name] = recorded.text(name);
+  settings.insert(more.begin(), more.end());
+  // A shell would run any other name as a command.
+  const auto fits_a_name = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; };
+  Words words;
+  for (const auto& [name, value] : settings) {
+    if (std::ranges::all_of(name, fits_a_name)) words.push_back(name + "=" + shell_command({value}));
+  }
+  words.push_back(command);
+  return join(words, " ");
+}
 
 std::string repeat_command(const Options& options, const Case& c) {
   Words words = command_for(options, c.ranks);

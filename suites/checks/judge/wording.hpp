@@ -6,6 +6,11 @@
 
 namespace lockstep::checks {
 
+/// Puts the libraries' settings before a command, as a shell takes them: those that the results record of
+/// this environment, and `more`.
+std::string with_settings(const std::string& command,
+                          const std::vector<std::pair<std::string, std::string>>& more = {});
+
 std::string repeat_command(const Options& options, const Case& c);
 /// For the whole run.
 std::string repeat_command(const Options& options, const Scope& scope);

@@ -7,9 +7,12 @@
 #include <cmath>
 #include <functional>
 #include <span>
+#include <utility>
 
 #include "suites/checks/oracle/inputs.hpp"
+#include "suites/checks/oracle/lost_stores.hpp"
 #include "suites/checks/oracle/tape.hpp"
+#include "suites/checks/worker/overtaking.hpp"
 
 namespace lockstep::checks {
 namespace {
@@ -32,17 +35,15 @@ class Diagnosis {
         numbers_(Numbers::of(case_.type)),
         reference_(case_, evidence.ours),
         finding_(finding) {
-    for (const WrongElement& element : evidence.elements) {
-      const std::size_t entry = Tape::entry_at(element.index);
-      const Terms terms = terms_at(evidence.block, evidence.call, entry);
-      clues_.push_back({entry, element.actual, terms, answer(terms)});
-    }
+    for (const WrongElement& element : evidence.elements)
+      clues_.push_back(clue_at(Tape::entry_at(element.index), element.actual));
   }
 
   void run() {
     consider(Symptom::unwritten, "", [&](const Clue& clue) { return is_unwritten(clue); });
     if (reduces(case_.collective)) is_float(case_.type) ? consider_flushing() : consider_integers();
     consider_other_calls();
+    if (reduces(case_.collective) && !evidence_.ours) consider_gloo();
     if (reduces(case_.collective)) consider_shares();
     if (reduces(case_.collective)) consider_arithmetic();
     if (finding_.symptoms.empty()) consider_displacement();
@@ -52,11 +53,47 @@ class Diagnosis {
   }
 
  private:
-  void consider(Symptom symptom, const std::string& detail,
-                const std::function<bool(const Clue&)>& explains) {
-    if (finding_.fits(symptom) || !std::ranges::all_of(clues_, explains)) return;
+  using Explains = std::function<bool(const Clue&)>;
+
+  void conclude(Symptom symptom, const std::string& detail) {
     if (finding_.symptoms.empty()) finding_.detail = detail;
     finding_.symptoms.push_back(symptom);
+  }
+
+  void consider(Symptom symptom, const std::string& detail, const Explains& explains) {
+    if (!finding_.fits(symptom) && std::ranges::all_of(clues_, explains)) conclude(symptom, detail);
+  }
+
+  /// For a symptom of a known bug, behind whose first elements another fault could hide.
+  void consider_exactly(Symptom symptom, const std::string& detail, const Explains& explains) {
+    if (finding_.fits(symptom) || !std::ranges::all_of(clues_, explains)) return;
+    std::vector<std::optional<Bits>> explained(Tape::period);
+    const bool fits = every_wrong_element([&](std::size_t, const Clue& clue) {
+      return std::exchange(explained[clue.entry], clue.actual) == clue.actual || explains(clue);
+    });
+    if (fits) conclude(symptom, detail);
+  }
+
+  /// Of a reduction.
+  [[nodiscard]] bool every_wrong_element(const std::function<bool(std::size_t, const Clue&)>& test) const {
+    std::vector<std::optional<Clue>> by_entry(Tape::period);
+    const std::size_t count = evidence_.output.size() / size_of(case_.type);
+    for (std::size_t index = evidence_.elements.front().index, entry = Tape::entry_at(index); index < count;
+         ++index, ++entry) {
+      if (index % Tape::period == 0 || entry == Tape::period) entry = Tape::entry_at(index);
+      std::optional<Clue>& clue = by_entry[entry];
+      if (!clue) clue = clue_at(entry, 0);
+      clue->actual = numbers_.load(evidence_.output.data(), index);
+      const bool is_right =
+          reference_.within(clue->expected, clue->actual) || reference_.excused(clue->expected, clue->actual);
+      if (!is_right && !test(index, *clue)) return false;
+    }
+    return true;
+  }
+
+  [[nodiscard]] Clue clue_at(std::size_t entry, Bits actual) const {
+    const Terms terms = terms_at(evidence_.block, evidence_.call, entry);
+    return {entry, actual, terms, answer(terms)};
   }
 
   /// Considers that the engine computed rightly, but from altered terms.
@@ -132,11 +169,47 @@ class Diagnosis {
   }
 
   void consider_integers() {
-    if (case_.op == Op::sum)
-      consider(Symptom::saturated, "", [&](const Clue& clue) { return is_saturated(clue); });
+    // Partial saturation fits many values, so alone it is a late guess.
+    if (case_.op == Op::sum &&
+        std::ranges::all_of(clues_, [&](const Clue& clue) { return is_saturated(clue); }))
+      consider_saturation();
     Case other = case_;
     other.type = static_cast<DataType>(static_cast<int>(case_.type) ^ 1);
-    consider_case(Symptom::signedness, fmt::format("that is the answer for {}", name_of(other.type)), other);
+    const Reference reference(other, evidence_.ours);
+    consider_exactly(Symptom::signedness, fmt::format("that is the answer for {}", name_of(other.type)),
+                     [&](const Clue& clue) { return reference.reduce(clue.terms).bits == clue.actual; });
+  }
+
+  void consider_saturation() {
+    consider_exactly(Symptom::saturated, "",
+                     [&](const Clue& clue) { return is_saturated(clue) || is_partly_saturated(clue); });
+  }
+
+  [[nodiscard]] bool is_lost_store(const Clue& clue) const {
+    if (case_.type != DataType::float16 || case_.op > Op::max) return false;
+    const bool assigns_over_poison = case_.collective == Collective::reduce && !case_.in_place;
+    return fits_lost_stores(
+        case_.op, clue.terms,
+        assigns_over_poison ? std::optional(poison(numbers_, clue.expected.bits)) : std::nullopt,
+        clue.actual);
+  }
+
+  void consider_gloo() {
+    consider_exactly(Symptom::lost_store, "", [&](const Clue& clue) { return is_lost_store(clue); });
+    if (case_.collective != Collective::all_reduce || evidence_.call + 1 == case_.calls) return;
+    Overtaking overtaking(case_, evidence_.call);
+    std::int64_t whole = 0;
+    std::int64_t torn = 0;
+    const bool fits = every_wrong_element([&](std::size_t index, const Clue& clue) {
+      if (overtaking.explains(index, clue.actual)) return ++whole > 0;
+      // Each rank's part is one message, which can break off at one place.
+      return is_lost_store(clue) ||
+             (overtaking.is_torn(index, clue.actual, clue.expected.bits) && ++torn <= case_.ranks);
+    });
+    // A message breaks off only after a packet, or a page.
+    constexpr std::int64_t least_before_a_tear = 64;
+    if (fits && whole > torn * least_before_a_tear)
+      conclude(Symptom::overtaken, fmt::format("that is a partial result of call {}", evidence_.call + 2));
   }
 
   void consider_flushing() {
@@ -185,9 +258,7 @@ class Diagnosis {
       consider_case(Symptom::wrong_op, fmt::format("that is the answer for {}", name_of(op)), other);
     }
     if (case_.op == Op::average) consider_division();
-    if (!is_float(case_.type) && case_.op == Op::sum) {
-      consider(Symptom::saturated, "", [&](const Clue& clue) { return is_partly_saturated(clue); });
-    }
+    if (!is_float(case_.type) && case_.op == Op::sum) consider_saturation();
     if (!is_float(case_.type)) return;
     consider(Symptom::precision_lost, "", [&](const Clue& clue) {
       Real scale = std::abs(numbers_.decode(clue.expected.bits));

@@ -21,6 +21,8 @@ struct Evidence {
   int call = 0;
   Block block;
   std::vector<WrongElement> elements;
+  /// The whole output. That of a reduction is one block.
+  std::span<const std::byte> output;
 };
 
 /// What an output holds before the call: as far from the answer as bits can be.

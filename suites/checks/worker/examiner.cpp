@@ -232,8 +232,9 @@ void Examiner::make_call(const Case& c, const Trial& trial, int call, Testimony&
 }
 
 void Examiner::inspect(const Case& c, Trial& trial, int call, Testimony& testimony) {
-  // One call's findings are enough, but the rest must still be made, to stay in step.
-  if (testimony.findings.empty()) trial.inspect(testimony);
+  // One call's findings are enough unless they may be a known bug's. The rest must still be made, to stay in
+  // step.
+  if (std::ranges::all_of(testimony.findings, &Finding::is_accounted_for)) trial.inspect(testimony);
   if (engine().flushes_to_zero()) excuse_flushing(c, testimony);
   // Everything else has only one right answer.
   if (!reduces(c.collective) || !is_float(c.type)) return;

@@ -18,6 +18,8 @@ constexpr std::array<Wording, all_symptoms.size()> wordings{{
     {"signedness", "signed and unsigned are confused"},
     {"flushed", "subnormals are flushed to zero"},
     {"stale", "data comes from another call"},
+    {"lost_store", "a float16 result is not stored"},
+    {"overtaken", "the next call's partial results overwrite this one's"},
     {"share_missing", "a rank's share is missing"},
     {"share_doubled", "a rank's share is doubled"},
     {"wrong_op", "another op is applied"},
@@ -46,6 +48,11 @@ std::string_view meaning_of(Symptom symptom) {
 }
 
 bool Finding::fits(Symptom symptom) const { return std::ranges::count(symptoms, symptom) > 0; }
+
+bool Finding::is_accounted_for() const {
+  return fits(Symptom::saturated) || fits(Symptom::signedness) || fits(Symptom::lost_store) ||
+         fits(Symptom::overtaken);
+}
 
 std::string Finding::text() const {
   std::string line = rank < 0 ? "" : fmt::format("rank {}{}{}: ", rank, host.empty() ? "" : " on ", host);

@@ -13,6 +13,8 @@ enum class Symptom : std::uint8_t {
   signedness,
   flushed,
   stale,
+  lost_store,
+  overtaken,
   share_missing,
   share_doubled,
   wrong_op,
@@ -58,6 +60,9 @@ struct Finding {
   std::string actual;
 
   [[nodiscard]] bool fits(Symptom symptom) const;
+  /// Whether it has a symptom that is given only if it accounts for every wrong element. No other guess at
+  /// wrong values is exact enough to tell a known bug by.
+  [[nodiscard]] bool is_accounted_for() const;
   /// "rank 1 on node7: 80 wrong in elements 0 to 79; element 0 is 255, expected 144".
   [[nodiscard]] std::string text() const;
 

@@ -206,8 +206,11 @@ void Trial::inspect_outputs(Testimony& testimony) const {
   }
   if (finding.wrong == 0) return;
   finding.call = call_;
+  evidence.output = output();
   diagnose(evidence, finding);
-  testimony.findings.push_back(finding);
+  // The same again in a later call says nothing new.
+  const auto is_same = [&](const Finding& earlier) { return earlier.symptoms == finding.symptoms; };
+  if (std::ranges::none_of(testimony.findings, is_same)) testimony.findings.push_back(finding);
 }
 
 void Trial::note_latitude(const Expected& expected, Bits actual, Testimony& testimony) const {

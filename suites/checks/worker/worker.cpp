@@ -69,7 +69,11 @@ void serve(Examiner& examiner, Store& board, const Record& task) {
     const auto batch = board.wait(batch_key(number), Seconds(task.number("timeout")) * max_calls);
     if (!batch) fail(ErrorCode::timeout, "the checker sent no more cases");
     if (batch->empty()) return examiner.shut_down();
-    for (const std::string& text : split(*batch, '\n')) report(examiner.run(parse_case(text), text).record());
+    for (const std::string& text : split(*batch, '\n')) {
+      const Testimony testimony = examiner.run(parse_case(text), text);
+      if (task.flag("apart")) examiner.run({{Collective::barrier}, engine.size()}, text);
+      report(testimony.record());
+    }
   }
 }
 

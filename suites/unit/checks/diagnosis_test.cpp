@@ -2,9 +2,11 @@
 
 #include <gtest/gtest.h>
 
+#include "lib/aligned_memory.hpp"
 #include "lib/names.hpp"
 #include "suites/checks/oracle/inputs.hpp"
 #include "suites/checks/oracle/tape.hpp"
+#include "suites/checks/worker/trial.hpp"
 
 namespace lockstep::checks {
 namespace {
@@ -50,6 +52,47 @@ TEST(Diagnosis, SeldomCallsUnrelatedValuesShifted) {
 }
 
 TEST(Diagnosis, CallsShiftedValuesShifted) { EXPECT_GT(share_called_shifted(24, 5, 0), 0.99); }
+
+/// What rank 0 of a vendor makes of the first call, when each element of its output is `value(index)`.
+Finding finding_for(const Case& c, const std::function<Bits(std::size_t)>& value) {
+  const AlignedMemory memory(trial_bytes(c));
+  Trial trial(c, 0, 0, false, memory.data());
+  for (std::size_t i = 0; i < c.count; ++i) Numbers::of(c.type).store(trial.call().out, i, value(i));
+  Testimony testimony;
+  trial.inspect(testimony);
+  return testimony.findings.at(0);
+}
+
+TEST(Diagnosis, AWrongValueFarBehindSaturatedOnesIsNotCalledSaturated) {
+  const Case c = parse_case("all_reduce,dtype=uint8,op=sum,ranks=2,count=3000");
+  const Inputs inputs(c, 0);
+  const auto saturated = [&](std::size_t i) {
+    return std::min<Bits>(255, inputs.at(0, 0, Tape::entry_at(i)) + inputs.at(1, 0, Tape::entry_at(i)));
+  };
+  EXPECT_TRUE(finding_for(c, saturated).fits(Symptom::saturated));
+  const auto also_flipped = [&](std::size_t i) { return saturated(i) ^ (i == 2999 ? 1 : 0); };
+  EXPECT_FALSE(finding_for(c, also_flipped).is_accounted_for());
+}
+
+TEST(Diagnosis, OnlyWhatTheRaceOfBcubeLeavesIsCalledOvertaken) {
+  const Case c = parse_case("all_reduce,dtype=int32,op=sum,ranks=4,count=4000,calls=2");
+  const auto sum = [&](int call, std::initializer_list<int> ranks, std::size_t i) {
+    Bits total = 0;
+    for (const int rank : ranks) total += Inputs(c, call).at(rank, 0, Tape::entry_at(i));
+    return total;
+  };
+  // Rank 2 is slow to read the first quarter from rank 0, whose next message is the second quarter.
+  const auto with = [&](std::size_t overwritten, std::size_t shift, std::size_t flipped) {
+    return finding_for(c, [&](std::size_t i) {
+      const Bits value = i < overwritten ? sum(1, {0, 1}, i + shift) : sum(0, {0, 1, 2, 3}, i);
+      return value ^ (i == flipped ? 1U << 30 : 0);
+    });
+  };
+  EXPECT_TRUE(with(1000, 1000, c.count).fits(Symptom::overtaken));
+  EXPECT_TRUE(with(300, 1000, c.count).fits(Symptom::overtaken));
+  EXPECT_FALSE(with(1000, 1000, 3000).is_accounted_for());
+  EXPECT_FALSE(with(1000, 999, c.count).is_accounted_for());
+}
 
 }  // namespace
 }  // namespace lockstep::checks
