@@ -35,6 +35,7 @@ void Campaign::note(Pair pair, const Reading& reading) {
   }
   const auto [entry, is_first] = readings_.emplace(pair, reading);
   if (is_first) return;
+  if (reading.error.empty() && reading.speed() > faster_.least) unconfirmed_.erase(pair);
   Reading& kept = entry->second;
   for (const int way : {0, 1}) {
     kept.bandwidth[way] = std::max(kept.bandwidth[way], reading.bandwidth[way]);
@@ -53,22 +54,42 @@ bool Campaign::begin_round() {
   return true;
 }
 
-// A slow host's pairs bear each other out, so they are timed again only once.
 bool Campaign::begin_pass() {
-  if (pass_ == 0) usual_ = usual_speed(readings_);
-  if (pass_ == most_retests) return false;
+  if (pass_ == 0) {
+    usual_ = usual_speed(readings_);
+    faster_ = faster_group(readings_, slow_below_);
+    unconfirmed_ = faster_.pairs;
+  }
+  doubted_.clear();
+  if (!faster_.pairs.empty()) doubt_the_faster();
+  if (doubted_.empty() && slow_passes_ < most_retests) doubt_the_slow();
+  ++pass_;
+  round_ = 0;
+  return !doubted_.empty();
+}
+
+// They set the bar for all the others, so a lucky moment must not be enough.
+void Campaign::doubt_the_faster() {
+  has_two_groups_ = 2 * unconfirmed_.size() <= faster_.pairs.size();
+  if (has_two_groups_) usual_ = faster_.speed;
+  if (has_two_groups_ || pass_ == most_retests) {
+    faster_ = {};
+  } else {
+    doubted_ = unconfirmed_;
+  }
+}
+
+// A slow host's pairs bear each other out, so they are timed again only once.
+void Campaign::doubt_the_slow() {
   const Judgement so_far = judgement();
   const auto is_in_doubt = [&](int host) {
-    return !is_rejected(so_far.hosts[host]) || (pass_ == 0 && so_far.hosts[host] == Verdict::slow);
+    return !is_rejected(so_far.hosts[host]) || (slow_passes_ == 0 && so_far.hosts[host] == Verdict::slow);
   };
-  doubted_.clear();
   for (const auto& [pair, reading] : readings_) {
     const bool is_slow = reading.error.empty() && reading.speed() < slow_below_ * usual_;
     if (is_slow && is_in_doubt(pair.first) && is_in_doubt(pair.second)) doubted_.insert(pair);
   }
-  ++pass_;
-  round_ = 0;
-  return !doubted_.empty();
+  ++slow_passes_;
 }
 
 // Only peers that have worked since count, so a good host that meets several bad ones in a row stays.

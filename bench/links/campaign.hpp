@@ -1,4 +1,4 @@
-// Which pairs to measure next: all of them once, and then those that seemed slow. It does no I/O.
+// Which pairs to measure next: all of them once, and then those in doubt. It does no I/O.
 #pragma once
 
 #include <set>
@@ -26,11 +26,15 @@ class Campaign {
   [[nodiscard]] const Readings& readings() const { return readings_; }
   /// Of the first pass alone: later ones have the network to themselves, and would raise the bar.
   [[nodiscard]] double usual() const { return usual_; }
+  /// Whether that is the speed of a few pairs, which stand apart from the others.
+  [[nodiscard]] bool has_two_groups() const { return has_two_groups_; }
   [[nodiscard]] Judgement judgement() const { return judge(readings_, known_, slow_below_ * usual_); }
 
  private:
   bool begin_round();
   bool begin_pass();
+  void doubt_the_faster();
+  void doubt_the_slow();
   void drop_the_unreachable();
 
   int hosts_;
@@ -41,7 +45,12 @@ class Campaign {
   std::vector<std::vector<int>> failed_with_;
   bool has_any_finished_ = false;
   double usual_ = 0;
+  /// Until it is borne out or given up. `unconfirmed_` has its pairs that were that fast only once.
+  FasterGroup faster_;
+  std::set<Pair> unconfirmed_;
+  bool has_two_groups_ = false;
   int pass_ = 0;
+  int slow_passes_ = 0;
   int round_ = -1;
   bool is_over_ = false;
   std::vector<Pair> due_;

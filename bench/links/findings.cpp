@@ -159,7 +159,12 @@ Result write_findings(const Settings& settings, const Evidence& evidence, const 
   result.summary = fmt::format("{} of {} pairs of {} hosts exchanged messages of {}", timed,
                                result.nodes.size() * (result.nodes.size() - 1) / 2, result.nodes.size(),
                                format_size(settings.bytes));
-  if (usual > 0) result.summary += fmt::format(", usually at {:.3g} GB/s", usual);
+  if (evidence.campaign.has_two_groups() && !result.faults.empty()) {
+    result.summary +=
+        fmt::format(", in two groups of speeds; the faster, {:.3g} GB/s, counts as usual", usual);
+  } else if (usual > 0) {
+    result.summary += fmt::format(", usually at {:.3g} GB/s", usual);
+  }
   Record network = Record("network").set("method", settings.options.method).set("message", result.summary);
   network.set("bytes", settings.bytes).set("slow_below", settings.slow_below);
   sink(usual > 0 ? network.set("usual_bandwidth", usual) : network);

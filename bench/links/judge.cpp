@@ -1,5 +1,6 @@
 #include "bench/links/judge.hpp"
 
+#include <cmath>
 #include <functional>
 
 #include "bench/timing/statistics.hpp"
@@ -42,6 +43,14 @@ bool blame_worst(const Readings& readings, const Symptom& symptom, std::vector<V
   return true;
 }
 
+std::vector<double> speeds_of(const Readings& readings) {
+  std::vector<double> speeds;
+  for (const auto& [pair, reading] : readings) {
+    if (reading.error.empty()) speeds.push_back(reading.speed());
+  }
+  return speeds;
+}
+
 }  // namespace
 
 const char* name_of(Verdict verdict) {
@@ -51,11 +60,31 @@ const char* name_of(Verdict verdict) {
 }
 
 double usual_speed(const Readings& readings) {
-  std::vector<double> speeds;
-  for (const auto& [pair, reading] : readings) {
-    if (reading.error.empty()) speeds.push_back(reading.speed());
-  }
+  std::vector<double> speeds = speeds_of(readings);
   return speeds.empty() ? 0 : bench::percentile(std::move(speeds), 0.75);
+}
+
+FasterGroup faster_group(const Readings& readings, double slow_below) {
+  std::vector<double> speeds = speeds_of(readings);
+  std::ranges::sort(speeds, std::greater());
+  const auto count_above = [&](double speed) {
+    return std::ranges::lower_bound(speeds, speed, std::greater()) - speeds.begin();
+  };
+  for (std::ptrdiff_t size = std::ssize(speeds) / 4; size > 0; --size) {
+    const double fast = speeds[size / 2];
+    const double slow = speeds[(size + speeds.size()) / 2];
+    if (slow >= slow_below * fast) continue;
+    const auto part_way = [&](double share) { return slow * std::pow(fast / slow, share); };
+    // The tail of one broad group has more pairs in the middle third than beyond it.
+    const std::ptrdiff_t between = count_above(part_way(1.0 / 3)) - count_above(part_way(2.0 / 3));
+    if (count_above(part_way(0.5)) != size || 4 * between > size) continue;
+    FasterGroup group{.speed = fast, .least = part_way(0.5)};
+    for (const auto& [pair, reading] : readings) {
+      if (reading.error.empty() && reading.speed() > group.least) group.pairs.insert(pair);
+    }
+    return group;
+  }
+  return {};
 }
 
 Judgement judge(const Readings& readings, std::vector<Verdict> known, double least_speed) {

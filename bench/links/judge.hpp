@@ -5,6 +5,7 @@
 #include <array>
 #include <cstdint>
 #include <map>
+#include <set>
 #include <string>
 
 #include "bench/links/schedule.hpp"
@@ -50,6 +51,18 @@ struct Judgement {
 
 /// The upper quartile of the pairs' speeds, or 0 without any. One slow host among three spoils the median.
 double usual_speed(const Readings& readings);
+
+/// A few pairs that are clearly faster than most.
+struct FasterGroup {
+  std::set<Pair> pairs;
+  /// Their median, and the least that still belongs with them.
+  double speed = 0;
+  double least = 0;
+};
+
+/// No pairs unless the speeds fall in two groups with little between them, the faster one lies above the
+/// upper quartile, and the other's median is below that share of its own.
+FasterGroup faster_group(const Readings& readings, double slow_below);
 
 /// `known` has `untested` for each host that is still to be judged; the pairs of the others count for
 /// nothing. A pair is slow below `least_speed`.

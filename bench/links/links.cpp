@@ -92,7 +92,7 @@ class Sitting {
     }
     settings_.on_progress(fmt::format("links: round {} of {}{}", campaign_.round() + 1,
                                       count_rounds(static_cast<int>(settings_.cluster.hosts.size())),
-                                      campaign_.pass() > 0 ? ", again for the pairs that seemed slow" : ""));
+                                      campaign_.pass() > 0 ? ", again for the pairs in doubt" : ""));
     store_->set(turn_key(turn_++), join(orders, " "));
   }
 

@@ -60,6 +60,13 @@ def test_a_throttled_host_is_named_and_no_link(network, lockstep):
     assert "Rejected: node5 (slow)." in lockstep("report", "out", status=1).stderr
 
 
+def test_half_the_hosts_are_named_when_they_are_equally_slow(network, lockstep):
+    network.add_hosts(4)
+    network.limit_links(lambda *ends: THROTTLED if {"node2", "node3"} & set(ends) else USUAL)
+    assert "in two groups of speeds" in links(network, lockstep, *TIMED, status=1).stdout
+    assert findings(lockstep) == {"node2": "slow", "node3": "slow"}
+
+
 @pytest.mark.parametrize("method", ["tcp", "gloo"])
 def test_a_host_that_corrupts_and_one_that_never_starts_are_both_named(network, lockstep, method):
     network.add_hosts(4)

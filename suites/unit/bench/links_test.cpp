@@ -47,6 +47,7 @@ struct World {
       if (fault == Verdict::corrupt) reading.wrong_bytes[random() % 2] = 1;
       if (fault == Verdict::unreachable) reading.error = "timed out";
     }
+    if (turns[pair] == 0 && lucky.contains(pair)) reading.bandwidth = {3, 3};
     if (turns[pair]++ < stalls[pair]) reading.bandwidth[random() % 2] = 0.01;
     return reading;
   }
@@ -66,6 +67,8 @@ struct World {
   std::map<Pair, Verdict> links;
   /// How many of a pair's first turns are slowed by noise, and how many it has had.
   std::map<Pair, int> stalls, turns;
+  /// Those whose first turn is far faster than they really are.
+  std::set<Pair> lucky;
   std::mt19937 random;
   std::vector<int> order;
   int picked = 0;
@@ -103,6 +106,45 @@ TEST(LinkJudge, NamesExactlyTheBadHosts) {
     for (int i = 0; i < count; ++i) world.hosts[world.pick()] = any_fault();
     RC_ASSERT(is_exact(world.run(), world));
   }));
+}
+
+TEST(LinkJudge, NamesTheSlowHostsHoweverManyTheyAre) {
+  EXPECT_TRUE(rc::check([] {
+    World world = World::any(4, 24);
+    const int size = static_cast<int>(world.hosts.size());
+    for (int i = *rc::gen::inRange(size / 2, size - 1); i > 0; --i) world.hosts[world.pick()] = Verdict::slow;
+    RC_ASSERT(is_exact(world.run(), world));
+  }));
+}
+
+TEST(LinkJudge, NoiseOnSomeFastPairsDoesNotHideTheSlowHalf) {
+  World world(16, 1);
+  for (int i = 0; i < 8; ++i) world.hosts[world.pick()] = Verdict::slow;
+  for (int i = 0; i < 4; ++i) world.stalls[world.pick_pair()] = 1;
+  EXPECT_TRUE(is_exact(world.run(), world));
+}
+
+TEST(LinkJudge, ALuckyMomentOfAFewPairsRaisesNoAlarm) {
+  EXPECT_TRUE(rc::check([] {
+    World world = World::any(4, 20);
+    for (int i = *rc::gen::inRange(1, 3); i > 0; --i) world.lucky.insert(world.pick_pair());
+    // Two of the six pairs of four hosts are more than a few.
+    RC_PRE(world.hosts.size() > 4 || world.lucky.size() == 1);
+    RC_ASSERT(is_exact(world.run(), world));
+  }));
+}
+
+TEST(LinkJudge, AHealthyClusterWithABroadSpreadHasNoTwoGroups) {
+  std::mt19937 random(1);
+  std::lognormal_distribution<double> speed(0, 0.15);
+  for (int trial = 0; trial < 1000; ++trial) {
+    Campaign campaign(4 + trial % 13, 0.6);
+    for (std::vector<Pair> due = campaign.due(); !due.empty(); due = campaign.due()) {
+      for (const Pair& pair : due) campaign.note(pair, {{speed(random), speed(random)}});
+    }
+    const Judgement found = campaign.judgement();
+    ASSERT_TRUE(found.links.empty() && std::ranges::none_of(found.hosts, is_rejected)) << trial;
+  }
 }
 
 TEST(LinkJudge, TellsABadLinkFromABadHost) {
