@@ -1,7 +1,12 @@
 #include "collectives/communicator/foreign_launch.hpp"
 
+#include <fcntl.h>
 #include <unistd.h>
 
+#include <csignal>
+#include <filesystem>
+
+#include "collectives/communicator/pals.hpp"
 #include "collectives/engines/engine.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/descriptor.hpp"
@@ -45,13 +50,18 @@ ForeignLaunch by_open_mpi() {
   return launch;
 }
 
-/// Zero if there is none, or it cannot be seen.
-pid_t parent_of(pid_t process) {
+/// A field of the process's status, which is 0 if it cannot be seen.
+std::uint64_t status_field(pid_t process, const std::string& name, int base) {
   const std::string status = read_small_file(fmt::format("/proc/{}/status", process)).value_or("");
-  constexpr std::string_view field = "\nPPid:";
-  const std::size_t at = status.find(field);
-  return at == std::string::npos ? 0
-                                 : static_cast<pid_t>(std::strtol(&status[at + field.size()], nullptr, 10));
+  const std::string label = "\n" + name + ":";
+  const std::size_t at = status.find(label);
+  return at == std::string::npos ? 0 : std::strtoull(&status[at + label.size()], nullptr, base);
+}
+
+pid_t parent_of(pid_t process) { return static_cast<pid_t>(status_field(process, "PPid", 10)); }
+
+std::string command_line_of(pid_t process) {
+  return read_small_file(fmt::format("/proc/{}/cmdline", process)).value_or("");
 }
 
 /// Hydra's variables do not name the job. Its proxy on this host, an ancestor of ours, does.
@@ -61,7 +71,7 @@ ForeignLaunch by_hydra() {
                              : placed_by("Hydra's mpiexec", "MPI_LOCALRANKID", "MPI_LOCALNRANKS");
   launch.suits_mpich = true;
   for (pid_t process = getppid(); process > 0; process = parent_of(process)) {
-    const auto words = split(read_small_file(fmt::format("/proc/{}/cmdline", process)).value_or(""), '\0');
+    const auto words = split(command_line_of(process), '\0');
     if (words.empty() || !words.front().ends_with("pmi_proxy")) continue;
     const auto flag = std::find(words.begin(), words.end() - 1, "--control-port");
     if (flag != words.end() - 1) launch.job = flag[1];
@@ -86,11 +96,16 @@ std::string first_of_node_list(std::string_view list) {
   return name;
 }
 
-/// A batch script has no step. The shell of salloc or `srun --pty` has one, but nobody runs beside it.
-bool is_in_slurm_step() {
-  constexpr std::int64_t first_special_step = 0xfffffff0;
-  return is_told("SLURM_STEP_NUM_TASKS") && !is_told("SLURM_PTY_PORT") &&
-         to_integer(told("SLURM_STEP_ID")).value_or(0) < first_special_step;
+/// Steps that are started from the shell of `srun --pty` inherit SLURM_PTY_PORT, so it says little. Only
+/// that shell's task has a terminal, and it keeps job control: it ignores SIGTTOU, and gives its commands
+/// process groups of their own. A program that `srun --pty` starts itself does neither.
+bool is_typed_in_task(pid_t task) {
+  if (!is_told("SLURM_PTY_PORT")) return false;
+  std::error_code unseen;
+  const std::string input = std::filesystem::read_symlink(fmt::format("/proc/{}/fd/0", task), unseen);
+  if (unseen) return static_cast<bool>(Descriptor(open("/dev/tty", O_RDONLY | O_NOCTTY | O_CLOEXEC)));
+  const bool has_job_control = ((status_field(task, "SigIgn", 16) >> (SIGTTOU - 1)) & 1) != 0;
+  return input.starts_with("/dev/pts/") && (has_job_control || getpgrp() != task);
 }
 
 ForeignLaunch by_slurm() {
@@ -106,6 +121,22 @@ ForeignLaunch by_slurm() {
 
 ForeignLaunch by_pmi() {
   ForeignLaunch launch = placed_by("the launcher that set PMI_SIZE", "PMI_RANK", "PMI_SIZE");
+  launch.suits_open_mpi = launch.suits_mpich = true;
+  return launch;
+}
+
+/// Nothing if it does not tell how many ranks there are.
+std::optional<ForeignLaunch> by_pals() {
+  const auto application = read_pals_application(read_small_file(told("PALS_APINFO")).value_or(""));
+  const char* size_variable = is_told("PMI_SIZE") ? "PMI_SIZE" : "WORLD_SIZE";
+  if (!application && !is_told(size_variable)) return std::nullopt;
+  const int size = application ? application->ranks : launchers_integer(size_variable, 1, max_ranks);
+  if (size > max_ranks) refuse("Cray PALS started {} ranks, and a job takes up to {}", size, max_ranks);
+  ForeignLaunch launch{"Cray PALS", launchers_integer("PALS_RANKID", 0, size - 1), size};
+  launch.job = told_together({"PALS_APID"});
+  if (application ? application->hosts == 1 : counts_all("PALS_LOCAL_SIZE", launch))
+    launch.local_job = launch.job;
+  if (application) launch.first_host = application->first_host;
   launch.suits_open_mpi = launch.suits_mpich = true;
   return launch;
 }
@@ -134,10 +165,13 @@ std::optional<ForeignLaunch> innermost_launch() {
   if (is_told("OMPI_COMM_WORLD_SIZE")) return by_open_mpi();
   const bool counts_otherwise =
       is_told("RANK") && is_told("WORLD_SIZE") && told("WORLD_SIZE") != told("SLURM_STEP_NUM_TASKS");
-  if (is_in_slurm_step() && !counts_otherwise) return by_slurm();
+  if (is_one_of_slurms_tasks() && !counts_otherwise) return by_slurm();
   if (is_told("RANK") && is_told("WORLD_SIZE")) return by_torch("the launcher that set WORLD_SIZE");
-  if (is_told("PMI_SIZE") && !is_told("SLURM_PTY_PORT")) return by_pmi();
-  return std::nullopt;
+  std::optional<ForeignLaunch> launch = is_told("PALS_RANKID") ? by_pals() : std::nullopt;
+  if ((!launch || launch->size == 1) && is_told("PMI_SIZE")) launch = by_pmi();
+  // srun sets the variables of these two as well, also for a shell that runs alone.
+  if (launch && launch->rank == 0 && counts_all("SLURM_STEP_NUM_TASKS", *launch)) launch->size = 1;
+  return launch;
 }
 
 }  // namespace
@@ -151,6 +185,32 @@ std::optional<ForeignLaunch> foreign_launch() {
   if (is_under_our_launcher()) return std::nullopt;
   std::optional<ForeignLaunch> launch = innermost_launch();
   return launch && launch->size > 1 ? launch : std::nullopt;
+}
+
+bool is_one_of_slurms_tasks() {
+  constexpr std::int64_t first_special_step = 0xfffffff0;
+  if (environment_variable("SLURM_STEP_NUM_TASKS").value_or("1") == "1") return false;
+  if (to_integer(told("SLURM_STEP_ID")).value_or(0) >= first_special_step) return false;
+  if (told("SLURM_PROCID") != "0") return true;
+  const auto task = static_cast<pid_t>(to_integer(told("SLURM_TASK_PID")).value_or(0));
+  // A batch script has the variables of the step from which it was submitted.
+  return command_line_of(parent_of(task)).find(".batch]") == std::string::npos && !is_typed_in_task(task);
+}
+
+void refuse_unknown_launcher() {
+  if (is_under_our_launcher() || innermost_launch()) return;
+  constexpr std::string_view remedy = "so each would be a world of one; set WORLD_SIZE to their number";
+  if (is_told("PALS_RANKID") && !is_told("SLURM_STEP_NUM_TASKS"))
+    refuse("Cray PALS started this process, but PALS_APINFO does not say with how many others, {}", remedy);
+  // Rank 0 may be alone, but the others end the job.
+  for (const char* name : {"PMI_RANK", "PMIX_RANK", "PALS_RANKID", "ALPS_APP_PE", "MV2_COMM_WORLD_RANK",
+                           "JSM_NAMESPACE_RANK", "FLUX_TASK_RANK", "HOROVOD_RANK"}) {
+    if (environment_variable(name).value_or("0") == "0") continue;
+    refuse(
+        "{} says that this is one of several processes, but Lockstep does not know their launcher, {}, "
+        "and RANK to ${}",
+        name, remedy, name);
+  }
 }
 
 bool is_under_our_launcher() { return is_told("LOCKSTEP_RANK") || is_told("LOCKSTEP_PLUGIN_RANK"); }

@@ -25,11 +25,18 @@ struct ForeignLaunch {
   bool suits_mpich = false;
 };
 
-/// The innermost of Open MPI's mpirun, Hydra's mpiexec, srun, torchrun and whatever sets their variables, if
-/// it started this process as one of several. Nothing under our own launcher. Refuses bad variables.
+/// The innermost of Open MPI's mpirun, Hydra's mpiexec, srun, Cray PALS, torchrun and whatever sets their
+/// variables, if it started this process as one of several. Nothing under our own launcher. Refuses bad
+/// variables.
 std::optional<ForeignLaunch> foreign_launch();
 
+/// For a process that is about to run alone: refuses if a launcher that we cannot follow started others.
+void refuse_unknown_launcher();
+
 bool is_under_our_launcher();
+/// Whether srun started several tasks that all run this program. A batch script and what is typed in the
+/// shell of salloc or `srun --pty` run alone.
+bool is_one_of_slurms_tasks();
 
 /// A variable that a launcher must have set. Refuses anything but a whole number in the range.
 int launchers_integer(const char* name, int least, int most);

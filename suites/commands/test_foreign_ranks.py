@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import struct
 import tempfile
 from pathlib import Path
 
@@ -95,11 +96,51 @@ def test_the_innermost_launcher_counts(lockstep, program):
     [
         {"SLURM_JOB_ID": "7", "SLURM_NTASKS": "4", "SLURM_PROCID": "0"},
         slurm_task(0, 4, STEP_ID=4294967290),
-        slurm_task(0, 4, PTY_PORT=4000),
+        {**slurm_task(0, 4, STEP_ID=4294967290), "PMI_SIZE": "4", "PMI_RANK": "0"},
     ],
 )
 def test_a_batch_script_or_an_allocations_shell_is_no_rank(lockstep, program, shell):
     assert said(lockstep(program=program, env=shell).stdout) == world(1, "shm")
+
+
+def test_a_step_that_inherits_a_terminals_variables_is_one_world(lockstep, program):
+    ranks = [lockstep.start(program=program, env=slurm_task(rank, PTY_PORT=4000)) for rank in range(2)]
+    assert said("".join(outputs(ranks))) == world(2, "shm")
+
+
+def pals_file(path, hosts_of_ranks, version=5):
+    """The start of what PALS_APINFO names: a header, each rank's host, and the hosts' names."""
+    names = sorted(set(hosts_of_ranks))
+    ranks = b"".join(struct.pack("3i", 0, 0, names.index(host)) for host in hosts_of_ranks)
+    hosts = b"".join(struct.pack("i64s", -1, name.encode()) for name in names)
+    tables = (*[0] * 6, 12, 160, len(hosts_of_ranks), 68, 160 + len(ranks), len(names))
+    path.write_bytes(struct.pack("iN" + "NNi" * 4, version, 0, *tables).ljust(160, b"\0") + ranks + hosts)
+    return str(path)
+
+
+@pytest.mark.parametrize(
+    ("hosts", "settings"),
+    [
+        (["a", "a"], {}),
+        (["localhost", "a"], {"LOCKSTEP_TOKEN": "secret"}),
+        (None, {"PMI_SIZE": "2", "PALS_LOCAL_SIZE": "2"}),
+    ],
+)
+def test_cray_pals_gives_one_world(lockstep, program, hosts, settings):
+    job = {"PALS_APID": str(lockstep.folder), **settings}
+    if hosts:
+        job["PALS_APINFO"] = pals_file(lockstep.folder / "apinfo", hosts)
+    ranks = [lockstep.start(program=program, env={**job, "PALS_RANKID": str(rank)}) for rank in range(2)]
+    assert said("".join(outputs(ranks))) == world(2, "shm")
+
+
+def test_a_launcher_that_tells_no_size_is_refused_by_programs_and_commands(lockstep, program):
+    later = {"PALS_RANKID": "0", "PALS_APINFO": pals_file(lockstep.folder / "apinfo", ["a", "a"], version=99)}
+    perf = lockstep.path.with_name("all_reduce_perf")
+    for variables in (later, {"PMIX_RANK": "1"}, {"ALPS_APP_PE": "3"}):
+        for words in ([program], [lockstep.path, "check"], [perf, "--method", "tcp", "-g", 2]):
+            done = lockstep(*words[1:], program=words[0], env=variables, status=2)
+            assert "each would be a world of one" in done.stderr and not done.stdout
 
 
 @pytest.mark.parametrize(("launcher", "method"), [("openmpi", "mpi"), ("hydra", "mpich")])
