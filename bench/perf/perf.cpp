@@ -1,7 +1,9 @@
 #include "bench/perf/perf.hpp"
 
 #include <fcntl.h>
+#include <unistd.h>
 
+#include <filesystem>
 #include <set>
 
 #include "bench/perf/output.hpp"
@@ -12,19 +14,55 @@
 namespace lockstep::bench {
 namespace {
 
-/// As nccl-tests does, it adds a number to a name that is taken.
-Descriptor create_json_file(const std::string& name) {
-  std::string path = name;
-  for (int attempt = 0;; ++attempt) {
-    Descriptor file(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
-    if (file) {
-      fmt::print("# Writing JSON output to {}\n", path);
-      return file;
-    }
-    if (errno != EEXIST) refuse("-J: cannot write '{}': {}", path, errno_text(errno));
-    path = fmt::format("{}.{}", name, attempt);
-  }
+void print_table(std::string_view text) {
+  if (!write_fully(STDOUT_FILENO, text)) fail_system("write the table");
 }
+
+/// Opened before the run, so that a bad name costs no time. A file that is never completed is removed.
+class JsonFile {
+ public:
+  explicit JsonFile(const std::string& name) : path_(name) {
+    std::error_code absent;
+    const auto status = std::filesystem::status(name, absent);
+    if (std::filesystem::exists(status) && !std::filesystem::is_regular_file(status)) {
+      // A device or a pipe holds nothing to overwrite. A pipe that nobody reads must not hold us up.
+      file_ = Descriptor(open(name.c_str(), O_WRONLY | O_NONBLOCK | O_CLOEXEC));
+      if (file_) fcntl(file_.get(), F_SETFL, 0);
+    } else {
+      create(name);
+    }
+    if (!file_) refuse("-J: cannot write '{}': {}", path_, errno_text(errno));
+  }
+  JsonFile(const JsonFile&) = delete;
+  JsonFile& operator=(const JsonFile&) = delete;
+  ~JsonFile() {
+    if (is_ours_to_remove_) unlink(path_.c_str());
+  }
+
+  [[nodiscard]] const std::string& path() const { return path_; }
+
+  void write(const Record& results) {
+    // A network file system reports a full quota only when the data is sent.
+    if (!write_fully(file_.get(), results.json() + "\n") || (is_ours_to_remove_ && fsync(file_.get()) != 0))
+      fail_system("write " + path_);
+    is_ours_to_remove_ = false;
+  }
+
+ private:
+  /// As nccl-tests does, it adds a number to a name that is taken.
+  void create(const std::string& name) {
+    for (int attempt = 0;; ++attempt) {
+      file_ = Descriptor(open(path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+      is_ours_to_remove_ = static_cast<bool>(file_);
+      if (file_ || errno != EEXIST) return;
+      path_ = fmt::format("{}.{}", name, attempt);
+    }
+  }
+
+  std::string path_;
+  Descriptor file_;
+  bool is_ours_to_remove_ = false;
+};
 
 /// Every rank keeps the same totals, so all exit alike.
 class PerfRun {
@@ -35,7 +73,7 @@ class PerfRun {
   }
 
   void print(const std::string& text) const {
-    if (world_.comm().rank() == 0) fmt::print("{}", text);
+    if (world_.comm().rank() == 0) print_table(text);
   }
 
   void add_row(const Point& point) {
@@ -99,8 +137,9 @@ bool run_perf(const PerfSettings& settings, World& world) {
   const int ranks = world.comm().size();
   settings.sweep.validate(ranks, world.local_ranks());
   const bool prints = world.comm().rank() == 0;
-  const Descriptor json =
-      prints && !settings.json_file.empty() ? create_json_file(settings.json_file) : Descriptor();
+  std::optional<JsonFile> json;
+  if (prints && !settings.json_file.empty())
+    print_table(fmt::format("# Writing JSON output to {}\n", json.emplace(settings.json_file).path()));
   const std::vector<Point> points = settings.sweep.rows(ranks);
 
   PerfRun run(settings, world, points);
@@ -110,10 +149,9 @@ bool run_perf(const PerfSettings& settings, World& world) {
     run.require_figures();
   }
   const PerfTotals totals = run.totals();
+  // Scripts take the footer's OK for success, so it comes last.
+  if (json) json->write(perf_json(settings, world, run.rows(), totals));
   run.print(perf_footer(settings, totals));
-  if (json && !write_fully(json.get(), perf_json(settings, world, run.rows(), totals).json() + "\n")) {
-    fail_system("write " + settings.json_file);
-  }
   world.wait_for_all();
   return totals.failures == 0 && totals.fast_enough;
 }

@@ -6,31 +6,20 @@
 
 #include "collectives/communicator/environment.hpp"
 #include "collectives/communicator/rendezvous.hpp"
-#include "collectives/engines/methods.hpp"
 #include "collectives/engines/plugin/protection.hpp"
 #include "lib/os/machine.hpp"
 
 namespace lockstep::bench {
 namespace {
 
-/// The MPI that has to bring the ranks together, since they cannot meet in a store. Otherwise empty.
-std::string indispensable_mpi(const Options& options) {
+/// Whether an MPI has to bring the ranks together, since they cannot meet in a store.
+bool meets_only_through_mpi(const Options& options) {
   const auto launch = detail::foreign_launch();
-  if (!launch || detail::can_meet_under(*launch)) return "";
-  if (!options.method.empty() || !options.plugin.empty()) {
-    return detail::leaves_world_to_library(options) ? find_method(options).name : "";
-  }
-  if (environment_variable("MPI_LOCALRANKID")) return "mpich";
-  return environment_variable("OMPI_COMM_WORLD_SIZE") ? "mpi" : "";
-}
-
-Options with_launchers_default(Options options) {
-  if (options.method.empty()) options.method = indispensable_mpi(options);
-  return options;
+  return launch && !detail::can_meet_under(*launch) && detail::leaves_world_to_library(options);
 }
 
 Communicator join_control(const Options& options) {
-  if (!indispensable_mpi(options).empty()) return Communicator::from_environment(options);
+  if (meets_only_through_mpi(options)) return Communicator::from_environment(options);
   Options own{.method = "tcp", .timeout = options.timeout, .address = options.address, .threads = false};
   const Membership membership = detail::membership_from_environment(own);
   return {membership.rank, membership.size, membership.store, own};
@@ -41,7 +30,7 @@ Communicator join_control(const Options& options) {
 bool has_launcher() { return detail::is_under_our_launcher() || detail::foreign_launch(); }
 
 World::World(Options options)
-    : options_(with_launchers_default(detail::with_environment(std::move(options)))),
+    : options_(detail::with_environment(std::move(options))),
       watchdog_(watchdog_timeout(options_.timeout.value_or(default_timeout))),
       control_(join_control(options_)),
       members_(meet()),

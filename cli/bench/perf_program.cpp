@@ -1,11 +1,14 @@
 #include "cli/bench/perf_program.hpp"
 
+#include <unistd.h>
+
 #include "bench/perf/perf.hpp"
 #include "bench/sweep/point_trial.hpp"
 #include "cli/bench/sweep_flags.hpp"
 #include "cli/support/common_flags.hpp"
 #include "collectives/communicator/environment.hpp"
 #include "lib/fail.hpp"
+#include "lib/os/descriptor.hpp"
 #include "lib/os/machine.hpp"
 #include "lib/text.hpp"
 
@@ -87,28 +90,23 @@ Invocation parse(const std::string& name, const Arguments& arguments) {
   return {settings, detail::with_environment(common.options), gpus * threads};
 }
 
-/// As nccl-tests would, it takes the GPUs where there are some.
-void prefer_nccl(Invocation& invocation) {
-  Options& options = invocation.options;
-  if (!options.method.empty() || !options.plugin.empty() || !options.library.empty()) return;
-  if (invocation.settings.sweep.mode.place == bench::Place::host) return;
-  for (const Method& method : all_methods()) {
-    if (method.name == "nccl" && probe(method, options).available) options.method = method.name;
-  }
-}
-
 /// Asking a library forks, which MPI does not allow once it has started.
 void settle_method(Invocation& invocation) {
-  prefer_nccl(invocation);
+  // Whoever runs these names means the GPUs, so a host without them must not pass on something else.
+  const bool is_named = !invocation.options.method.empty() || !invocation.options.plugin.empty();
+  if (!is_named) invocation.options.method = "nccl";
   const Method method = find_method(invocation.options);
   Availability found;
   if (!method.plugin.empty()) {
     found = probe(method, invocation.options);
-    if (!found.available) fail(ErrorCode::unsupported, "{} is unavailable: {}", method.name, found.reason);
+    if (!found.available) {
+      fail(ErrorCode::unsupported, "{} is unavailable: {}{}", method.name, found.reason,
+           is_named ? "" : ". To time another method, name it with --method or LOCKSTEP_METHOD");
+    }
     invocation.settings.library = fmt::format("{} {} ({})", found.library, found.version, found.path);
   }
   bench::Mode& mode = invocation.settings.sweep.mode;
-  mode.require_possible(method.name.empty() ? "the default method" : method.name, found);
+  mode.require_possible(method.name, found);
   if (mode.place == bench::Place::by_method) mode = mode.placed(found.gpus > 0);
   if (found.gpus > 0 && invocation.ranks > 1) {
     refuse(
@@ -125,15 +123,19 @@ Status run_as_rank(const Invocation& invocation) {
 }
 
 Status start_ranks(const Invocation& invocation) {
+  // No line callback may throw, so the failure waits for the job's end.
+  int output_error = 0;
   const Job job{.command = worker_command("perf", Record().set("command", invocation.settings.command)),
                 .ranks = invocation.ranks,
                 .options = invocation.options,
                 .pin = true,
-                .on_line = [](int, bool is_error, std::string_view line) {
-                  fmt::print(is_error ? stderr : stdout, "{}\n", line);
+                .on_line = [&](int, bool is_error, std::string_view line) {
+                  const int stream = is_error ? STDERR_FILENO : STDOUT_FILENO;
+                  if (!write_fully(stream, fmt::format("{}\n", line)) && !is_error) output_error = errno;
                 }};
   const Outcome outcome = run_job(job);
   if (outcome.kind != Outcome::Kind::finished) fmt::print(stderr, "lockstep: {}\n", outcome.cause);
+  if (output_error != 0) fail(ErrorCode::aborted, "cannot write the table: {}", errno_text(output_error));
   return status_of(outcome);
 }
 
@@ -145,6 +147,7 @@ Status perf_program(const std::string& name, const Arguments& arguments) {
   Invocation invocation = parse(name, arguments);
   settle_method(invocation);
   if (!bench::has_launcher()) {
+    detail::refuse_unknown_launcher();
     invocation.settings.sweep.validate(invocation.ranks, invocation.ranks);
     return invocation.ranks > 1 ? start_ranks(invocation) : run_as_rank(invocation);
   }

@@ -23,8 +23,11 @@ SMALL = ("-b", "1K", "-e", "4K", "-f", 2, "-n", 3, "-w", 1)
 
 @pytest.fixture
 def perf(lockstep):
-    def run(*arguments, name="all_reduce", **settings):
-        return lockstep(*arguments, program=lockstep.path.with_name(f"{name}_perf"), **settings)
+    def run(*arguments, name="all_reduce", env=None, **settings):
+        variables = {"LOCKSTEP_METHOD": "" if "--plugin" in arguments else "shm", **(env or {})}
+        return lockstep(
+            *arguments, program=lockstep.path.with_name(f"{name}_perf"), env=variables, **settings
+        )
 
     return run
 
@@ -62,6 +65,18 @@ def test_each_sibling_starts_its_own_ranks(perf, name):
     assert mean == pytest.approx(sum(bandwidths) / 6, abs=0.01)
 
 
+@pytest.mark.parametrize("flags", ["-g 8", "-g 1", "--buffers-on host"])
+def test_without_gpus_it_times_nothing_unless_a_method_is_named(perf, flags):
+    done = perf(*SMALL, *flags.split(), env={"LOCKSTEP_METHOD": "", "CUDA_VISIBLE_DEVICES": ""}, status=77)
+    assert "nccl is unavailable" in done.stderr and "--method" in done.stderr and not done.stdout
+
+
+def test_lockstep_run_names_no_method_by_itself(lockstep):
+    program = lockstep.path.with_name("all_reduce_perf")
+    done = lockstep("run", "--ranks", 2, "--", program, *SMALL, env={"CUDA_VISIBLE_DEVICES": ""}, status=1)
+    assert "nccl is unavailable" in done.stderr and not done.stdout
+
+
 def test_under_lockstep_run(lockstep):
     program = lockstep.path.with_name("all_reduce_perf")
     output = lockstep("run", "--ranks", 3, "--method", "tcp", "--", program, *SMALL).stdout
@@ -71,10 +86,9 @@ def test_under_lockstep_run(lockstep):
 @pytest.mark.parametrize(
     ("launcher", "engine", "method"),
     [
-        ("mpirun.openmpi", "mpi", None),
         ("mpirun.openmpi", "mpi", "mpi"),
         ("mpirun.openmpi", "mpi", "tcp"),
-        ("mpirun.mpich", "mpich", None),
+        ("mpirun.mpich", "mpich", "shm"),
         ("mpirun.mpich", "mpich", "mpich"),
     ],
 )
@@ -91,10 +105,11 @@ def test_under_mpirun(lockstep, perf, launcher, engine, method):
         2,
         lockstep.path.with_name("all_reduce_perf"),
         *SMALL,
-        *(("--method", method) if method else ()),
+        "--method",
+        method,
     )
     output = lockstep(*command, program=launcher, env=dict.fromkeys(allowances, "1")).stdout
-    assert_passed(output, method or "shm", 2)
+    assert_passed(output, method, 2)
 
 
 def test_all_means_the_types_and_ops_of_nccl_tests(perf):
@@ -128,6 +143,16 @@ def test_json_overwrites_nothing_and_holds_no_environment(lockstep, perf):
     ]
 
 
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_output_that_cannot_be_written_fails_the_run(lockstep, perf, ranks):
+    (lockstep.folder / "full.json").symlink_to("/dev/full")
+    done = perf(*SMALL, "-g", ranks, "-J", "full.json", status=1)
+    assert "cannot write full.json: No space left" in done.stderr and " OK" not in done.stdout
+    with (lockstep.folder / "full.json").open("w") as full:
+        assert "cannot write the table" in perf(*SMALL, "-g", ranks, stdout=full, status=1).stderr
+    assert [file.name for file in lockstep.folder.iterdir()] == ["full.json"]
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -139,6 +164,7 @@ def test_json_overwrites_nothing_and_holds_no_environment(lockstep, perf):
         ("-b 8 -e 64 -i 0", "never advances"),
         ("-b 4096T", "does not fit in memory"),
         ("-J no/such/folder.json", "cannot write"),
+        ("-J .", "Is a directory"),
     ],
 )
 def test_what_cannot_be_honoured_is_refused(perf, arguments, message):
@@ -148,5 +174,5 @@ def test_what_cannot_be_honoured_is_refused(perf, arguments, message):
 
 def test_several_gpus_a_process_are_refused_under_a_launcher(lockstep):
     program = lockstep.path.with_name("all_reduce_perf")
-    result = lockstep("run", "--ranks", 2, "--", program, "-g", 2, status=None)
+    result = lockstep("run", "--ranks", 2, "--method", "shm", "--", program, "-g", 2, status=None)
     assert result.returncode != 0 and "give -g 1" in result.stderr
