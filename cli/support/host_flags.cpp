@@ -3,7 +3,7 @@
 #include "collectives/launch/hosts/convoy.hpp"
 #include "collectives/launch/hosts/host_list.hpp"
 #include "collectives/launch/hosts/remote_command.hpp"
-#include "collectives/launch/hosts/slurm.hpp"
+#include "collectives/launch/hosts/scheduler.hpp"
 #include "collectives/launch/process.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/interfaces.hpp"
@@ -11,13 +11,15 @@
 namespace lockstep::cli {
 namespace {
 
-std::vector<HostSlots> read_hostfile(const std::string& path) {
-  const auto text = read_small_file(path);
-  if (!text) refuse("cannot read '{}': {}", path, errno_text(errno));
+/// Hosts that the user names need only the scheduler's launcher, and run without it too.
+void take_allocation(Cluster& cluster, bool needs_hosts) {
   try {
-    return launch::parse_hostfile(*text);
+    const Cluster allocation = launch::allocation();
+    if (cluster.launcher.empty()) cluster.launcher = allocation.launcher;
+    if (needs_hosts) cluster.hosts = allocation.hosts;
   } catch (const Error& error) {
-    refuse("{}: {}", path, error.what());
+    if (needs_hosts)
+      refuse("cannot use the batch job's hosts: {}; name the hosts to run on with --hosts", error.what());
   }
 }
 
@@ -33,12 +35,10 @@ void settle_hosts(const Flags& flags, Cluster cluster, CommonFlags& common) {
   const bool is_discovered = flags.given("--discover");
   if (cluster.hosts.empty() && !is_discovered && !common.is_a_launcher) {
     if (const auto launch = detail::foreign_launch()) return follow_launcher(flags, *launch, common);
+    detail::refuse_unknown_launcher();
   }
   if (is_discovered && !cluster.hosts.empty()) refuse("--discover names the hosts, so give no others");
-  if (const auto allocation = launch::slurm_allocation()) {
-    if (cluster.launcher.empty()) cluster.launcher = allocation->launcher;
-    if (cluster.hosts.empty() && !is_discovered) cluster.hosts = allocation->hosts;
-  }
+  take_allocation(cluster, cluster.hosts.empty() && !is_discovered);
   if (cluster.hosts.empty() && !is_discovered) {
     if (flags.given("--launcher")) refuse("--launcher needs hosts to start, from --hosts or --hostfile");
     return;
@@ -65,6 +65,7 @@ void refuse_other_launchers() {
   if (const auto launch = detail::foreign_launch())
     refuse("this command starts its own ranks, and {} has started {} of it; run it once", launch->name,
            launch->size);
+  detail::refuse_unknown_launcher();
 }
 
 void add_host_flags(Flags& flags, CommonFlags& common) {
@@ -75,11 +76,11 @@ void add_host_flags(Flags& flags, CommonFlags& common) {
     cluster->hosts = std::move(hosts);
   };
   flags.value("--hosts", "HOST[:SLOTS],...",
-              "Run on these, such as node[01-16]:8 (default: Slurm's, or this one)",
+              "Run on these, such as node[01-16]:8 (default: the batch job's, or this one)",
               [take](const std::string& given) { take(launch::parse_hosts(given), given); });
   flags.value("--hostfile", "FILE", "The same from lines of HOST:SLOTS or HOST slots=N",
-              [take](const std::string& given) { take(read_hostfile(given), given); });
-  flags.value("--launcher", "TEMPLATE", "Starts a program on {host} (default: srun in an allocation, or ssh)",
+              [take](const std::string& given) { take(launch::read_hostfile(given), given); });
+  flags.value("--launcher", "TEMPLATE", "Starts a program on {host} (default: the scheduler's own, or ssh)",
               [cluster](const std::string& given) {
                 const std::string program = launch::remote_command(given, "{host}", {}).front();
                 if (program.find("{host}") == std::string::npos) launch::require_program(program);

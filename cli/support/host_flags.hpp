@@ -6,8 +6,8 @@
 namespace lockstep::cli {
 
 /// --hosts, --hostfile, --launcher and --interface. Parsing sets default_cluster() from them, or else from
-/// someone else's launcher or the Slurm allocation, and makes its slots the default number of ranks. Under
-/// such a launcher it ends only in rank 0; the other processes serve that one, and then throw this.
+/// someone else's launcher or the batch job's allocation, and makes its slots the default number of ranks.
+/// Under such a launcher it ends only in rank 0; the other processes serve that one, and then throw this.
 void add_host_flags(Flags& flags, CommonFlags& common);
 struct NothingLeftToDo {};
 

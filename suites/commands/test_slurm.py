@@ -1,6 +1,7 @@
 """A real Slurm, with each node in a network namespace. ci/setup-slurm unpacks it."""
 
 import os
+import shlex
 import subprocess
 import time
 from pathlib import Path
@@ -24,6 +25,7 @@ ProctrackType=proctrack/linuxproc
 TaskPlugin=task/none
 SelectType=select/cons_tres
 SlurmdParameters=config_overrides
+SchedulerParameters=bf_interval=1
 NodeName={nodes} CPUs=2
 PartitionName=all Nodes=ALL Default=YES
 """
@@ -55,7 +57,12 @@ class Slurm:
         self.serve("node1", "slurmctld", "-D")
         for host in hosts:
             self.serve(host, "slurmd", "-D", "-N", host, "-d", self.daemon("slurmstepd"))
-        self.await_that(lambda: self("sinfo", "-h", "-o", "%D %t", status=None).stdout == f"{nodes} idle\n")
+        self.await_idle_nodes()
+
+    def await_idle_nodes(self):
+        """A node stays "completing" for a while after srun has returned."""
+        idle = f"{len(self.network.hosts)} idle\n"
+        self.await_that(lambda: self("sinfo", "-h", "-o", "%D %t", status=None).stdout == idle)
 
     def daemon(self, name):
         return min((self.prefix / "usr" / "sbin").glob(name + "*"))
@@ -128,6 +135,45 @@ def test_a_program_and_a_command_form_one_world_under_srun(lockstep, slurm):
     assert {(t["method"], t["ranks"]) for t in lockstep.records("out", "timing")} == {("shm:hierarchical", 4)}
 
 
+def test_only_what_is_typed_in_the_shell_of_srun_pty_runs_alone(lockstep, slurm):
+    cluster, program = slurm(2), lockstep.build / "test-bin" / "foreign_rank"
+
+    def at_terminal(*command):
+        """`srun --pty` with two tasks, of which only the first has a terminal. Returns the files written."""
+        words = shlex.join(["srun", "--nodes=2", "--ntasks=2", "--pty", *map(str, command)])
+        cluster("script", "-qec", words, "/dev/null", env={"LOCKSTEP_TOKEN": "secret"})
+        return {file.stem: sorted(file.read_text().splitlines()) for file in lockstep.folder.glob("*.txt")}
+
+    two = [f"rank {rank} of 2 on shm: sum 2" for rank in range(2)]
+    across = [line.replace("shm", "tcp") for line in two]
+    alone = ["rank 0 of 1 on shm: sum 1"]
+    (lockstep.folder / "typed").write_text(f"""[ -t 0 ] || exit 0
+        {program} >typed.txt
+        echo "$({program})" >substituted.txt
+        srun --overlap --overcommit --nodes=1 --ntasks=2 {program} >inner.txt
+        srun --overlap {program} >across.txt
+        lockstep run -- hostname >hosts.txt
+        sbatch --nodes=1 --ntasks=1 --output=batch.log --wrap={program}
+    """)
+    hosts = ["[0] node1", "[1] node2"]
+    expected = {"typed": alone, "substituted": alone, "inner": two, "across": across, "hosts": hosts}
+    assert at_terminal("bash", "--norc", "-i", "typed") == expected
+    cluster.await_that(lambda: not cluster("squeue", "-h").stdout)
+    assert (lockstep.folder / "batch.log").read_text().splitlines() == alone
+    assert at_terminal("sh", "-c", f"{program} >>direct.txt; true")["direct"] == across
+
+
+def test_ranks_fill_every_component_of_a_heterogeneous_job(lockstep, slurm):
+    cluster = slurm(3)
+    command = ("lockstep", "run", "--", "hostname")
+    components = ("--nodelist=node1", "--ntasks=2", ":", "--nodes=2", "--ntasks=2")
+    expected = ["[0] node1", "[1] node1", "[2] node2", "[3] node3"]
+    assert sorted(cluster("salloc", *components, *command).stdout.splitlines()) == expected
+    cluster("sbatch", "--output=log", *components, f"--wrap={shlex.join(command)}")
+    cluster.await_that(lambda: not cluster("squeue", "-h").stdout)
+    assert sorted((lockstep.folder / "log").read_text().splitlines()) == expected
+
+
 def test_the_example_script_names_the_bad_nodes_and_qualifies_the_rest(
     lockstep, network, slurm, training_data
 ):
@@ -152,5 +198,7 @@ def test_the_example_script_names_the_bad_nodes_and_qualifies_the_rest(
 
     rejected = lockstep.folder / "lockstep-1" / "rejected-hosts.txt"
     for excluded in (rejected, rejected.read_text().strip()):
+        # A range of nodes takes those that are free at that moment.
+        cluster.await_idle_nodes()
         rest = cluster("srun", "--nodes=1-4", "--exclude", excluded, "hostname").stdout
         assert sorted(rest.split()) == ["node1", "node3"]

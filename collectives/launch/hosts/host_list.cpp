@@ -6,6 +6,7 @@
 
 #include "collectives/engines/engine.hpp"
 #include "lib/fail.hpp"
+#include "lib/os/descriptor.hpp"
 #include "lib/os/machine.hpp"
 #include "lib/text.hpp"
 
@@ -149,8 +150,14 @@ void read_line(std::string_view line, HostTally& tally) {
   if (words.empty()) return;
   std::optional<int> slots;
   std::optional<int> most;
+  // Grid Engine writes the slots, then the queue and the cores.
+  const auto is_setting = [](const std::string& word) { return word.find('=') != nowhere; };
+  if (words.size() > 1 && words.size() <= 4 && to_count(words[1]) && std::ranges::none_of(words, is_setting))
+    return tally.add(words.front(), slots_in(words[1]));
   for (std::size_t i = 1; i < words.size(); ++i) {
     const std::string key = words[i].substr(0, words[i].find('=') + 1);
+    // Hydra's choices of network and cores.
+    if (key == "ifhn=" || key == "binding=") continue;
     const bool is_slots = key == "slots=" || key == "cpu=" || key == "count=";
     if (!is_slots && key != "max_slots=" && key != "max-slots=")
       refuse("expected slots=N after the host's name, not '{}'", excerpt(words[i]));
@@ -191,6 +198,16 @@ std::vector<HostSlots> parse_hostfile(std::string_view text) {
     }
   }
   return tally.hosts;
+}
+
+std::vector<HostSlots> read_hostfile(const std::string& path) {
+  const auto text = read_small_file(path);
+  if (!text) refuse("cannot read '{}': {}", path, errno_text(errno));
+  try {
+    return parse_hostfile(*text);
+  } catch (const Error& error) {
+    refuse("{}: {}", path, error.what());
+  }
 }
 
 bool is_loopback_name(const std::string& name) {

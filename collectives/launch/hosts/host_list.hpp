@@ -13,9 +13,12 @@ std::vector<HostSlots> parse_hosts(std::string_view list);
 /// A list that parse_hosts() reads back.
 std::string format_hosts(std::span<const HostSlots> hosts);
 
-/// Lines of such lists, or of "NAME slots=N" as Open MPI and Horovod have it, with # comments. Refuses a bad
-/// line by its number. A host with no slots is left out, so the result may be empty.
+/// Lines of such lists, or as Open MPI, Horovod, Hydra and Grid Engine have them, with # comments. Refuses a
+/// bad line by its number. A host with no slots is left out, so the result may be empty.
 std::vector<HostSlots> parse_hostfile(std::string_view text);
+
+/// The same from a file, whose name is in the refusal.
+std::vector<HostSlots> read_hostfile(const std::string& path);
 
 /// "localhost" or a loopback address. Neither function looks a name up.
 bool is_loopback_name(const std::string& name);

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "collectives/launch/hosts/slurm.hpp"
 #include "lib/fail.hpp"
 #include "lib/text.hpp"
 
@@ -57,7 +58,8 @@ std::vector<std::string> remote_command(std::string_view launcher, const std::st
   if (launcher.find(host_mark) == std::string_view::npos)
     refuse("the launcher's template needs {0} for the host's name, as in 'ssh -p 2222 {0}'", host_mark);
   const std::string quoted = shell_command(command);
-  std::vector<std::string> words = words_of_template(launcher);
+  std::vector<std::string> words =
+      words_of_template(launcher == srun_launcher ? srun_launcher_for(host) : std::string(launcher));
   for (std::string& word : words) word = fill_in(word, host, quoted);
   if (launcher.find(command_mark) != std::string_view::npos) return words;
   if (words.front() == "ssh" || words.front().ends_with("/ssh")) {

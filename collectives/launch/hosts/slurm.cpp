@@ -1,5 +1,7 @@
 #include "collectives/launch/hosts/slurm.hpp"
 
+#include <set>
+
 #include "collectives/engines/engine.hpp"
 #include "collectives/launch/hosts/host_list.hpp"
 #include "lib/fail.hpp"
@@ -7,6 +9,39 @@
 #include "lib/text.hpp"
 
 namespace lockstep::launch {
+namespace {
+
+/// `suffix` ends the names of that component's variables.
+std::vector<HostSlots> read_component(const std::string& suffix) {
+  const std::string list = "SLURM_JOB_NODELIST" + suffix;
+  const std::string counts = "SLURM_TASKS_PER_NODE" + suffix;
+  std::vector<HostSlots> nodes;
+  std::vector<int> tasks;
+  try {
+    nodes = parse_hosts(environment_variable(list.c_str()).value_or(""));
+    tasks = expand_task_counts(environment_variable(counts.c_str()).value_or(""));
+  } catch (const Error& error) {
+    refuse("cannot read {} and {}: {}", list, counts, error.what());
+  }
+  if (nodes.empty() && !suffix.empty()) refuse("the job is heterogeneous, but {} is not set", list);
+  // Within `srun --pty bash` the counts are those of that one step.
+  if (tasks.size() == nodes.size()) {
+    for (std::size_t i = 0; i < tasks.size(); ++i) nodes[i].slots = tasks[i];
+  }
+  return nodes;
+}
+
+/// One, unless the job is heterogeneous. Then the plain variables describe only the first, or are not set.
+std::vector<std::vector<HostSlots>> read_components() {
+  if (!environment_variable("SLURM_HET_SIZE")) return {read_component("")};
+  std::vector<std::vector<HostSlots>> components;
+  const int count = detail::launchers_integer("SLURM_HET_SIZE", 1, max_ranks);
+  for (int index = 0; index < count; ++index)
+    components.push_back(read_component(fmt::format("_HET_GROUP_{}", index)));
+  return components;
+}
+
+}  // namespace
 
 std::vector<int> expand_task_counts(std::string_view counts) {
   std::vector<int> expanded;
@@ -22,31 +57,28 @@ std::vector<int> expand_task_counts(std::string_view counts) {
   return expanded;
 }
 
-std::optional<Cluster> slurm_allocation() {
-  const auto nodes = environment_variable("SLURM_JOB_NODELIST");
-  if (!nodes || !environment_variable("SLURM_JOB_ID")) return std::nullopt;
-  // Somebody has spread the work already: srun, mpirun or an outer lockstep.
-  if (environment_variable("SLURM_STEP_NUM_TASKS").value_or("1") != "1") return std::nullopt;
-  for (const char* name : {"LOCKSTEP_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "TORCHELASTIC_RUN_ID"}) {
-    if (environment_variable(name).value_or("1") != "1") return std::nullopt;
+std::vector<HostSlots> slurm_nodes() {
+  if (!environment_variable("SLURM_JOB_ID")) return {};
+  std::vector<HostSlots> nodes;
+  std::set<std::string> names;
+  for (const std::vector<HostSlots>& component : read_components()) {
+    for (const HostSlots& node : component) {
+      // A step gets the cores and GPUs of one component only.
+      if (!names.insert(node.name).second) refuse("{} is in two components of the job", node.name);
+      nodes.push_back(node);
+    }
   }
-  Cluster cluster{.launcher = srun_launcher};
-  std::vector<int> tasks;
-  try {
-    cluster.hosts = parse_hosts(*nodes);
-    tasks = expand_task_counts(environment_variable("SLURM_TASKS_PER_NODE").value_or(""));
-  } catch (const Error& error) {
-    refuse("cannot read SLURM_JOB_NODELIST and SLURM_TASKS_PER_NODE: {}", error.what());
+  return nodes;
+}
+
+std::string srun_launcher_for(const std::string& node) {
+  if (!environment_variable("SLURM_HET_SIZE")) return srun_launcher;
+  static const std::vector<std::vector<HostSlots>> components = read_components();
+  for (std::size_t index = 0; index < components.size(); ++index) {
+    if (std::ranges::count(components[index], node, &HostSlots::name) > 0)
+      return fmt::format("{} --het-group={}", srun_launcher, index);
   }
-  if (cluster.hosts.empty()) return std::nullopt;
-  const std::string& first = cluster.hosts.front().name;
-  if (cluster.hosts.size() == 1 && (is_this_host(first) || environment_variable("SLURMD_NODENAME") == first))
-    return std::nullopt;
-  // Within `srun --pty bash` the counts are those of that one step.
-  if (tasks.size() == cluster.hosts.size()) {
-    for (std::size_t i = 0; i < tasks.size(); ++i) cluster.hosts[i].slots = tasks[i];
-  }
-  return cluster;
+  return srun_launcher;
 }
 
 }  // namespace lockstep::launch

@@ -42,12 +42,20 @@ TEST(HostList, ReadsTheHostfilesOfOpenMpiHorovodAndHydra) {
             (Hosts{{"a", 2}, {"b", 3}, {"c", 4}, {"d", 2}, {"e", 6}}));
 }
 
+TEST(HostList, ReadsTheHostfilesOfSchedulers) {
+  EXPECT_EQ(parse_hostfile("a 8 all.q@a UNDEFINED\nb 2 all.q@b 0,0:0,1\nb 1 gpu.q@b <NULL>\nc 4\n"),
+            (Hosts{{"a", 8}, {"b", 3}, {"c", 4}}));
+  EXPECT_EQ(parse_hostfile("a:4 ifhn=a-ib\nb ifhn=b-ib binding=rr\n"), (Hosts{{"a", 4}, {"b", 1}}));
+}
+
 TEST(HostList, RefusesABadLineByItsNumber) {
   for (const char* line : {"a slots=x",
                            "a slots=-1",
                            "a:",
                            "a:2 slots=2",
                            "a b",
+                           "a:2 2",
+                           "a 2 slots=2",
                            "a slots=1 slots=2",
                            "a slots=9 max_slots=2",
                            "-oProxyCommand=x",
@@ -77,8 +85,8 @@ RC_GTEST_PROP(HostList, ReadsBackWhatIsWrittenInAnyForm, ()) {
     const int slots = *rc::gen::inRange(1, 64);
     for (int i = first; i <= last; ++i) hosts.push_back({fmt::format("g{}-{:0{}}", line, i, width), slots});
     text += fmt::format("g{}-[{:0{}}-{:0{}}]{}{}{}", line, first, width, last, width,
-                        *rc::gen::element<std::string>(":", " slots=", "\tslots = ", " max_slots="), slots,
-                        *rc::gen::element<std::string>("\n", "\r\n", " # a:3\n", "  \n\n"));
+                        *rc::gen::element<std::string>(":", " slots=", "\tslots = ", " ", " max_slots="),
+                        slots, *rc::gen::element<std::string>("\n", "\r\n", " # a:3\n", "  \n\n"));
   }
   RC_ASSERT(parse_hostfile(text) == hosts);
 }
