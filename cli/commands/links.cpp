@@ -35,7 +35,7 @@ links::Settings parse_links(const Arguments& arguments, CommonFlags& common) {
 
   std::vector<HostSlots>& hosts = default_cluster().hosts;
   if (hosts.size() < 2)
-    refuse("links needs two hosts or more: give --hosts or --hostfile, or run it in a Slurm allocation");
+    refuse("links needs two hosts or more: give --hosts or --hostfile, or run it in a batch job");
   if (hosts.size() > links::most_hosts)
     refuse("links takes up to {} hosts, not {}; check them in parts", links::most_hosts, hosts.size());
   for (HostSlots& host : hosts) host.slots = 1;

@@ -2,7 +2,7 @@
 #include <filesystem>
 
 #include "cli/commands/commands.hpp"
-#include "cli/qualify/qualification.hpp"
+#include "cli/qualify/gpu_stage.hpp"
 #include "cli/support/host_survey.hpp"
 #include "cli/support/python.hpp"
 #include "collectives/launch/gpus.hpp"
@@ -68,7 +68,8 @@ std::vector<Candidate> find_candidates(const QualifySettings& settings) {
   for (const Method& method : methods_to_qualify(settings)) {
     const Availability availability =
         probe_for_job(method, settings.common.options_for(method), settings.common.ranks);
-    if (!availability.available && settings.common.names_methods() && !is_required(settings, method)) {
+    if (!availability.available && settings.common.names_methods() && !is_required(settings, method) &&
+        !has_gpu_faults(settings.common, method)) {
       fail(ErrorCode::unsupported, "{} is unavailable: {}", method.name, availability.reason);
     }
     candidates.push_back({method, availability});
@@ -76,10 +77,14 @@ std::vector<Candidate> find_candidates(const QualifySettings& settings) {
   return candidates;
 }
 
-void enter(Qualification& qualification, const Candidate& candidate) {
-  const auto& [method, availability] = candidate;
+void enter(Qualification& qualification, Candidate candidate) {
+  auto& [method, availability] = candidate;
+  const CommonFlags& common = qualification.settings.common;
+  // The hosts that lacked it may have been rejected since.
+  if (needs_gpus(method) && common.ranks > 0)
+    availability = probe_for_job(method, common.options_for(method), common.ranks);
   qualification.run.describe(method, availability);
-  const bool has_room = qualification.settings.common.ranks <= most_ranks(availability);
+  const bool has_room = common.ranks <= most_ranks(availability);
   const std::string reason = has_room ? availability.reason : too_few_gpus(availability) + "; lower --ranks";
   if (availability.available && has_room) {
     qualification.methods.push_back(method);
@@ -93,6 +98,7 @@ void enter(Qualification& qualification, const Candidate& candidate) {
 void run_stages(Qualification& qualification, const std::vector<Candidate>& candidates, CommonFlags& common) {
   const std::vector<HostFailure> absent = survey_hosts(qualification.run, common);
   for (const HostFailure& host : absent) qualification.break_down("hosts", "", describe_failures({host}));
+  gpu_stage(qualification, methods_to_qualify(qualification.settings), common.ranks);
   for (const Candidate& candidate : candidates) enter(qualification, candidate);
   links_stage(qualification, absent, common.ranks);
   if (qualification.methods.empty() || common.ranks == 0) return;

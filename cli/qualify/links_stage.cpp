@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include "cli/qualify/qualification.hpp"
+#include "cli/support/host_survey.hpp"
 #include "cli/support/rejected_hosts.hpp"
 #include "lib/fail.hpp"
 
@@ -32,17 +33,13 @@ std::vector<links::Node> judge_hosts(Qualification& qualification, const links::
 /// be at fault, and the checks should see it on those that still run.
 void leave_out(const std::vector<links::Node>& nodes, Qualification& qualification, int& ranks) {
   const bool is_any_left = !std::ranges::all_of(nodes, links::is_rejected, &links::Node::verdict);
-  Cluster& cluster = default_cluster();
-  std::vector<std::string> hosts_of_ranks;
-  for (const int host : cluster.place(ranks)) hosts_of_ranks.push_back(cluster.hosts[host].name);
   std::vector<std::string> names;
   for (const links::Node& node : nodes) {
     if (!(is_any_left ? is_rejected(node.verdict) : node.verdict >= links::Verdict::lost)) continue;
-    if (std::erase_if(cluster.hosts, [&](const HostSlots& host) { return host.name == node.host; }) == 0)
-      continue;
-    ranks -= static_cast<int>(std::erase(hosts_of_ranks, node.host));
-    names.push_back(node.host);
+    if (std::ranges::count(default_cluster().hosts, node.host, &HostSlots::name) > 0)
+      names.push_back(node.host);
   }
+  drop_hosts(names, ranks);
   if (!names.empty()) qualification.go_on_without(names);
 }
 
@@ -61,11 +58,11 @@ std::vector<Method> carriers(const Qualification& qualification) {
 }  // namespace
 
 void links_stage(Qualification& qualification, const std::vector<HostFailure>& absent, int& ranks) {
-  const bool has_several = default_cluster().spreads(ranks);
-  if (!has_several && absent.empty()) return;
+  const bool has_several = default_cluster().spreads(ranks) || !absent.empty();
   std::set<std::string>& rejected = qualification.rejected_hosts;
+  if (!has_several && rejected.empty()) return;
   for (const HostFailure& failure : absent) rejected.insert(failure.host);
-  const std::vector<Method> methods = carriers(qualification);
+  const std::vector<Method> methods = has_several ? carriers(qualification) : std::vector<Method>();
   for (const Method& method : methods) {
     const bool is_first = &method == &methods.front();
     if (!is_first && !default_cluster().spreads(ranks)) continue;

@@ -5,13 +5,17 @@
 
 namespace lockstep::cli {
 
+void drop_hosts(const std::vector<std::string>& names, int& ranks) {
+  Cluster& cluster = default_cluster();
+  const auto is_named = [&](const HostSlots& host) { return std::ranges::count(names, host.name) > 0; };
+  for (const int host : cluster.place(ranks)) ranks -= is_named(cluster.hosts[host]) ? 1 : 0;
+  std::erase_if(cluster.hosts, is_named);
+}
+
 std::vector<HostFailure> survey_hosts(RunFolder& run, CommonFlags& common) {
   Cluster& cluster = default_cluster();
   if (!cluster.needs_agents(common.ranks)) return {};
-  const std::vector<int> places = cluster.place(common.ranks);
-  std::vector<std::string> hosts_of_ranks;
-  for (const int host : places) hosts_of_ranks.push_back(cluster.hosts[host].name);
-  cluster.hosts.resize(places.back() + 1);
+  cluster.hosts.resize(cluster.place(common.ranks).back() + 1);
   std::vector<std::string> methods;
   for (const Method& method : all_methods(common.options)) {
     const auto is_it = [&](const std::string& name) { return name.substr(0, name.find(':')) == method.name; };
@@ -27,11 +31,12 @@ std::vector<HostFailure> survey_hosts(RunFolder& run, CommonFlags& common) {
     run.append(difference);
     fmt::print(stderr, "warning: {}\n", difference.text("message"));
   }
+  std::vector<std::string> absent;
   for (const HostFailure& failure : survey.absent) {
     run.append(Record("host").set("host", failure.host).set("absent", failure.what));
-    common.ranks -= static_cast<int>(std::erase(hosts_of_ranks, failure.host));
+    absent.push_back(failure.host);
   }
-  cluster = survey.present;
+  drop_hosts(absent, common.ranks);
   return survey.absent;
 }
 

@@ -6,6 +6,9 @@
 
 namespace lockstep::cli {
 
+/// Takes those hosts out of default_cluster(), and their ranks out of `ranks`.
+void drop_hosts(const std::vector<std::string>& names, int& ranks);
+
 /// Records what each host has, and records and prints how they differ. Those that do not answer are taken out
 /// of default_cluster(), and their ranks out of `common.ranks`, which is 0 if none is left. The caller says
 /// what their absence means.

@@ -10,7 +10,10 @@
 
 namespace lockstep {
 
-/// Every host of the cluster is taken to have as many GPUs as this one.
+/// Even where it is unavailable, and so cannot say.
+inline bool needs_gpus(const Method& method) { return method.engine.starts_with("nccl"); }
+
+/// Every host of the cluster is taken to have as many GPUs as the one with the fewest.
 inline int most_ranks(const Availability& library) {
   return library.gpus == 0 ? max_ranks
                            : library.gpus * std::max(static_cast<int>(default_cluster().hosts.size()), 1);

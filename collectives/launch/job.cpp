@@ -6,6 +6,7 @@
 #include "collectives/engines/native.hpp"
 #include "collectives/engines/native/tuning.hpp"
 #include "collectives/launch/elastic_supervisor.hpp"
+#include "collectives/launch/hosts/gpu_survey.hpp"
 #include "collectives/launch/supervisor.hpp"
 #include "collectives/launch/vendor_command.hpp"
 #include "lib/fail.hpp"
@@ -44,7 +45,8 @@ bool matches(const detail::ForeignLaunch& launch, const std::string& library) {
 }  // namespace
 
 Outcome run_job(const Job& given) {
-  static std::mutex one_at_a_time;
+  // Asking the hosts about a method is a job too.
+  static std::recursive_mutex one_at_a_time;
   const std::lock_guard lock(one_at_a_time);
   // The ranks would read our variables, so we must choose the method as they will.
   Job job = given;
@@ -86,7 +88,7 @@ Outcome run_job(const Job& given) {
 }
 
 Availability probe_for_job(const Method& method, const Options& options, int ranks, const Cluster& cluster) {
-  Availability found = probe(method, options);
+  Availability found = launch::probe_on_hosts(method, options, ranks, cluster);
   if (!found.available || cluster.hosts.empty()) return found;
   if (!found.launcher.empty() && cluster.outer && !matches(*cluster.outer, found.library)) {
     found.reason = fmt::format("{} started {} ranks, but {} needs its own launcher: use {}, or none",

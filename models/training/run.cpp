@@ -175,7 +175,7 @@ bool recovers_in_place(const TrainingJob& training) {
   if (!training.elastic) return false;
   const Method method = find_method(training.options);
   if (method.plugin.empty()) return true;
-  const Availability vendor = probe(method, training.options);
+  const Availability vendor = probe_for_job(method, training.options, training.ranks);
   if (vendor.recovery.creates && vendor.launcher.empty()) return true;
   const Elasticity& rules = *training.elastic;
   return vendor.recovery.shrinks && !rules.replace && rules.discovery.empty() && rules.job_file.empty();

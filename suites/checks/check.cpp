@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "collectives/launch/gpus.hpp"
+#include "collectives/launch/hosts/gpu_survey.hpp"
 #include "lib/text.hpp"
 #include "suites/checks/cases/layout.hpp"
 #include "suites/checks/judge/gate.hpp"
@@ -299,8 +300,10 @@ std::string CheckResult::little_tried() const {
 CheckResult check_method(const CheckSettings& settings, const RecordSink& sink) {
   const Clock::time_point start = Clock::now();
   const Method method = find_method(settings.options);
-  CheckResult result{
-      .method = method.name, .library = probe(method, settings.options), .seed = settings.scope.seed};
+  const int ranks = settings.scope.ranks.empty() ? 1 : std::ranges::max(settings.scope.ranks);
+  CheckResult result{.method = method.name,
+                     .library = launch::probe_on_hosts(method, settings.options, ranks),
+                     .seed = settings.scope.seed};
   if (result.library.available) check_available(settings, method, sink, result);
   result.seconds = seconds_since(start);
   for (const Record& record : records_of(result)) sink(record);

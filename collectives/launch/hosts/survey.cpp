@@ -4,6 +4,7 @@
 #include <set>
 
 #include "collectives/engines/methods.hpp"
+#include "collectives/launch/hosts/gpu_survey.hpp"
 #include "collectives/launch/worker.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/descriptor.hpp"
@@ -27,7 +28,7 @@ std::vector<HostFailure> ask_hosts(HostSurvey& survey, const Options& options, c
   for (HostSlots& host : job.cluster->hosts) host.slots = 1;
   std::vector<Record> records(hosts.size());
   job.on_record = [&](int rank, const Record& record) {
-    if (record.kind() != "host") return;
+    if (record.kind() != "host" && record.kind() != "gpus") return;
     (records.at(rank) = record).set("host", hosts[rank].name).set("slots", hosts[rank].slots);
   };
   const Outcome outcome = run_job(job);
@@ -75,21 +76,30 @@ std::optional<Record> compare_hosts(const std::vector<Record>& hosts, const char
 
 }  // namespace
 
-HostSurvey survey_hosts(const Cluster& cluster, const Options& options,
-                        const std::vector<std::string>& methods) {
-  const Record task =
-      Record().set("methods", methods).set("plugin", options.plugin).set("library", options.library);
+HostSurvey ask_each_host(const Cluster& cluster, const Options& options, const Record& task) {
+  // A host that failed one survey would cost the next another timeout.
+  static std::map<std::string, HostFailure> failed;
   HostSurvey survey{cluster};
-  while (!survey.present.hosts.empty() && survey.records.empty()) {
-    for (const HostFailure& failure : ask_hosts(survey, options, task)) {
-      survey.absent.push_back(failure);
-      std::erase_if(survey.present.hosts, [&](const HostSlots& host) { return host.name == failure.host; });
-    }
-  }
+  do {
+    std::erase_if(survey.present.hosts, [&](const HostSlots& host) {
+      if (failed.contains(host.name)) survey.absent.push_back(failed.at(host.name));
+      return failed.contains(host.name);
+    });
+    if (survey.present.hosts.empty()) break;
+    for (const HostFailure& failure : ask_hosts(survey, options, task)) failed.emplace(failure.host, failure);
+  } while (survey.records.empty());
   return survey;
 }
 
+HostSurvey survey_hosts(const Cluster& cluster, const Options& options,
+                        const std::vector<std::string>& methods) {
+  return ask_each_host(
+      cluster, options,
+      Record().set("methods", methods).set("plugin", options.plugin).set("library", options.library));
+}
+
 void survey_host(const Record& task) {
+  if (task.has("gpu_method")) return report(answer_gpu_survey(task));
   const Record here = describe_environment("");
   Record versions = Record().set("lockstep", here.text("lockstep_version")).set("kernel", here.text("os"));
   for (const char* module : {"nvidia", "mlx5_core", "efa"}) {

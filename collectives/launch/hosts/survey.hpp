@@ -6,14 +6,16 @@
 namespace lockstep::launch {
 
 struct HostSurvey {
-  /// Those that answered, in order, and the `host` record of each.
+  /// Those that answered, in order, and the answer of each.
   Cluster present;
   std::vector<Record> records;
   std::vector<HostFailure> absent;
 };
 
-/// Also asks each host which library it would load for each of the methods. The program must have
-/// survey_host under the name `survey_worker`. Throws if it is interrupted.
+/// Has each host run survey_host on the task, which the program must have under the name `survey_worker`.
+/// Throws if it is interrupted.
+HostSurvey ask_each_host(const Cluster& cluster, const Options& options, const Record& task);
+/// Also asks each host which library it would load for each of the methods.
 HostSurvey survey_hosts(const Cluster& cluster, const Options& options,
                         const std::vector<std::string>& methods);
 

@@ -10,6 +10,8 @@ from lockstep.results.run import Run
 from lockstep.text import counted, listed, show
 
 _ADVICE = {
+    "gpus": "Run `nvidia-smi` on each host that a finding names, and look for Xid errors in its kernel log. "
+    "Keep jobs off it until all of its GPUs work.",
     "links": "Keep jobs off any host in rejected-hosts.txt, beside the results: srun takes that file's path "
     "after `--exclude`. For a bad link, look at the switches and cables between its hosts.",
     "check": "Do not train on this stack yet. Run a finding's command to see it again; if another method "
