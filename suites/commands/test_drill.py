@@ -31,11 +31,13 @@ def test_a_script_strikes_where_it_says_and_the_page_shows_it(lockstep):
 
 def test_a_fault_that_never_strikes_is_no_pass_and_its_command_repeats_it(lockstep):
     # After the first, there is no rank 3.
-    output = drill(lockstep, "kill:1@2,kill:3@5", status=1)
+    output = drill(lockstep, "kill:1@2,kill:3@5", status=1, env={"UCX_TLS": "tcp"})
     (verdict,) = lockstep.records("out", "drill")
     assert (verdict["status"], verdict["message"]) == ("inconclusive", "the fault kill:3@5 never struck")
     assert f"repeat: {verdict['repeat']}" in output
-    assert "kill:3@5 never struck" in lockstep(*shlex.split(verdict["repeat"])[1:], status=1).stdout
+    settings, _, flags = verdict["repeat"].partition("lockstep drill")
+    assert "UCX_TLS=tcp " in settings
+    assert "kill:3@5 never struck" in lockstep("drill", *shlex.split(flags), status=1).stdout
 
 
 def test_a_job_that_loses_its_last_worker_fails(lockstep):

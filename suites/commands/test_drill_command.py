@@ -25,7 +25,7 @@ def test_the_named_worker_is_struck_and_the_recovery_measured(lockstep, script, 
 
 def test_a_restart_that_repeats_a_batch_is_caught(lockstep):
     assert "is used again in epoch 0" in drill(lockstep, "kill:1@3", "replays", status=1).stdout
-    assert lockstep.records("out", "drill")[0]["repeat"].startswith("lockstep drill --fault kill:1@3 ")
+    assert "lockstep drill --fault kill:1@3 " in lockstep.records("out", "drill")[0]["repeat"]
 
 
 def test_a_job_that_does_not_recover_fails(lockstep):

@@ -30,6 +30,7 @@ def tampered(lockstep, gloo):
 
     def run(tamper, *flags, status):
         env = {"TAMPER": tamper, "TAMPERED_PLUGIN": str(lockstep.build / "lib/lockstep/gloo.so")}
+        shutil.rmtree(lockstep.folder / "out", ignore_errors=True)
         lockstep("check", *flags, "--out", "out", program=program, env=env, status=status)
         return {finding.get("known_bug", "new") for finding in lockstep.records("out", "finding")}
 
@@ -92,9 +93,12 @@ def test_another_wrong_value_does_not_pass_for_a_known_bug(tampered, method, cas
 
 def test_the_race_of_bcube_is_known_whenever_it_strikes(tampered):
     kinds = ("int32,op=sum,count=64", "float32,op=sum,count=3", "float16,op=max,count=777")
-    cases = [word for kind in kinds for word in ("--case", f"all_reduce,ranks=4,calls=100,dtype={kind}")]
-    found = tampered("doze", "--method", "gloo:bcube", *cases, "--allow", "known", status=0)
-    assert "new" not in found
+    cases = [word for kind in kinds for word in ("--case", f"all_reduce,ranks=4,calls=50,dtype={kind}")]
+    # Every run must exit 0. The race is a matter of chance, so they go on until it has struck.
+    runs = (
+        tampered("doze", "--method", "gloo:bcube", *cases, "--allow", "known", status=0) for _ in range(30)
+    )
+    assert any("gloo_bcube_race" in found for found in runs)
 
 
 @pytest.mark.parametrize(

@@ -152,6 +152,12 @@ TEST(findings, FlushingIsANoteWhereTheVendorDocumentsIt) {
       fault, with_cases(fault, {"all_reduce,dtype=float32,op=sum,ranks=2,count=9,values=subnormal"}));
   EXPECT_TRUE(result.passed(true));
   EXPECT_TRUE(has(summary_of(result), "note: subnormals are flushed")) << summary_of(result);
+
+  const Fault& other = find_fault("fault_behind_documented_flushing");
+  EXPECT_FALSE(
+      check_with(other,
+                 with_cases(other, {"all_reduce,dtype=float32,op=sum,ranks=2,count=9,values=subnormal"}))
+          .passed());
 }
 
 }  // namespace

@@ -11,13 +11,16 @@ namespace {
 
 constexpr const char* fault_variable = "LOCKSTEP_PLANTED_FAULT";
 
-const std::vector<Fault>& harmless() {
+const std::vector<Fault>& special_faults() {
   static const std::vector<Fault> faults = [] {
     Fault documented = *std::ranges::find(arithmetic_faults(), "subnormals_flushed", &Fault::name);
     documented.name = "documented_flushing";
     documented.trick = Fault::Trick::documents_flushing;
+    Fault hidden = documented;
+    hidden.name = "fault_behind_documented_flushing";
+    hidden.strike = [](Site& s) { s.run_then([](Bits x) { return x ^ 0x40000000; }); };
     const Fault none{"none", {}, [](const Facts&) { return true; }, [](Site& s) { s.run(); }};
-    return std::vector{documented, none};
+    return std::vector{documented, hidden, none};
   }();
   return faults;
 }
@@ -32,7 +35,8 @@ void work(const Record& task) {
 }  // namespace
 
 const Fault& find_fault(std::string_view name) {
-  for (const auto* faults : {&reported_faults(), &arithmetic_faults(), &transport_faults(), &harmless()}) {
+  for (const auto* faults :
+       {&reported_faults(), &arithmetic_faults(), &transport_faults(), &special_faults()}) {
     for (const Fault& fault : *faults) {
       if (fault.name == name) return fault;
     }

@@ -10,6 +10,7 @@
 #include "lib/hash.hpp"
 #include "lib/text.hpp"
 #include "suites/checks/drill/history_watch.hpp"
+#include "suites/checks/judge/wording.hpp"
 
 namespace lockstep::drill {
 namespace {
@@ -30,7 +31,7 @@ std::string repeat_of(const CommandDrill& drill, const Script& script) {
   if (!drill.reference.empty()) words.insert(words.end(), {"--reference", drill.reference});
   words.emplace_back("--");
   words.insert(words.end(), drill.command.begin(), drill.command.end());
-  return shell_command(words);
+  return checks::with_settings(shell_command(words));
 }
 
 class Overseer {

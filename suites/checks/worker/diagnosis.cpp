@@ -49,6 +49,8 @@ class Diagnosis {
     if (finding_.symptoms.empty()) consider_displacement();
     consider(Symptom::bit_flipped, "",
              [](const Clue& clue) { return std::has_single_bit(clue.actual ^ clue.expected.bits); });
+    if (case_.values == Values::subnormal && reduces(case_.collective) && !evidence_.ours)
+      consider_flushed_partials();
     finding_.symptoms.push_back(Symptom::wrong_value);
   }
 
@@ -212,13 +214,25 @@ class Diagnosis {
       conclude(Symptom::overtaken, fmt::format("that is a partial result of call {}", evidence_.call + 2));
   }
 
-  void consider_flushing() {
+  [[nodiscard]] bool is_flushed(const Clue& clue) const {
     const auto is_small = [&](Bits bits) { return std::abs(numbers_.decode(bits)) < numbers_.normal; };
-    consider(Symptom::flushed, "", [&](const Clue& clue) {
-      Terms terms = clue.terms;
-      for (Bits& bits : terms) bits = is_small(bits) ? bits & numbers_.sign : bits;
-      const bool lost = numbers_.decode(clue.actual) == 0 && numbers_.decode(clue.expected.bits) != 0;
-      return (lost && is_small(clue.expected.bits)) || reference_.within(answer(terms), clue.actual);
+    Terms terms = clue.terms;
+    for (Bits& bits : terms) bits = is_small(bits) ? bits & numbers_.sign : bits;
+    const bool lost = numbers_.decode(clue.actual) == 0 && numbers_.decode(clue.expected.bits) != 0;
+    return (lost && is_small(clue.expected.bits)) || reference_.within(answer(terms), clue.actual);
+  }
+
+  void consider_flushing() {
+    consider_exactly(Symptom::flushed, "", [&](const Clue& clue) { return is_flushed(clue); });
+  }
+
+  /// Any partial result of subnormals may have been flushed, which leaves zero or a sum of some of them.
+  void consider_flushed_partials() {
+    const bool adds = case_.op == Op::sum || case_.op == Op::average;
+    consider_exactly(Symptom::flushed, "", [&](const Clue& clue) {
+      Real most = 0;
+      for (const Bits bits : clue.terms) most += adds ? std::abs(numbers_.decode(bits)) : 0;
+      return is_flushed(clue) || std::abs(numbers_.decode(clue.actual)) <= most;
     });
   }
 

@@ -33,10 +33,9 @@ Case deviation(Case c) {
   return c;
 }
 
-void excuse_flushing(const Case& c, Testimony& testimony) {
+void excuse_flushing(Testimony& testimony) {
   std::erase_if(testimony.findings, [&](const Finding& finding) {
-    const bool flushed =
-        finding.fits(c.values == Values::subnormal ? Symptom::wrong_value : Symptom::flushed);
+    const bool flushed = finding.fits(Symptom::flushed);
     if (flushed)
       testimony.notes.push_back({"subnormals are flushed, as its vendor documents", finding.text()});
     return flushed;
@@ -235,7 +234,7 @@ void Examiner::inspect(const Case& c, Trial& trial, int call, Testimony& testimo
   // One call's findings are enough unless they may be a known bug's. The rest must still be made, to stay in
   // step.
   if (std::ranges::all_of(testimony.findings, &Finding::is_accounted_for)) trial.inspect(testimony);
-  if (engine().flushes_to_zero()) excuse_flushing(c, testimony);
+  if (engine().flushes_to_zero()) excuse_flushing(testimony);
   // Everything else has only one right answer.
   if (!reduces(c.collective) || !is_float(c.type)) return;
   if (c.pacing == Pacing::repeated) compare_with_first_call(c, trial, call, testimony);

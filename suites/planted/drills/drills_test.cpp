@@ -26,8 +26,7 @@ void expect_caught(const drill::Round& round, const std::string& check, const st
   EXPECT_EQ(round.verdict.status, audit::Status::fail);
   EXPECT_EQ(round.verdict.check, check);
   EXPECT_NE(round.verdict.cause.find(cause), std::string::npos);
-  EXPECT_NE(describe(round).find("repeat: lockstep drill --method shm --ranks 3 --fault "),
-            std::string::npos);
+  EXPECT_NE(describe(round).find("lockstep drill --method shm --ranks 3 --fault "), std::string::npos);
 }
 
 TEST(drills, ATrainerWithNoFaultPassesTheSameScripts) {

@@ -11,6 +11,7 @@
 #include "suites/checks/drill/actor.hpp"
 #include "suites/checks/drill/director.hpp"
 #include "suites/checks/drill/draw.hpp"
+#include "suites/checks/judge/wording.hpp"
 
 namespace lockstep::drill {
 namespace {
@@ -90,7 +91,7 @@ std::string repeat_of(const Settings& settings, const Options& options, std::uin
   add("--fault", text_of(settings.script));
   add("--seed", std::to_string(seed));
   add("--rounds", "1");
-  return shell_command(words);
+  return checks::with_settings(shell_command(words));
 }
 
 }  // namespace
