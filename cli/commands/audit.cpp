@@ -1,11 +1,13 @@
 #include "suites/checks/audit/audit.hpp"
 
 #include <algorithm>
+#include <filesystem>
 
 #include "cli/commands/commands.hpp"
 #include "cli/support/progress.hpp"
 #include "cli/support/run_folder.hpp"
 #include "lib/fail.hpp"
+#include "lib/text.hpp"
 
 namespace lockstep::cli {
 namespace {
@@ -14,14 +16,19 @@ std::vector<audit::Report> audit_all(const std::vector<std::string>& folders, au
   std::vector<std::string> jobs;
   for (const std::string& folder : folders)
     std::ranges::move(audit::find_jobs(folder), std::back_inserter(jobs));
+  const std::string reference = settings.reference;
   Progress progress;
   std::vector<audit::Report> reports;
   for (const std::string& job : jobs) {
     settings.progress = [&](std::int64_t step) {
-      if (step % 1000 == 999) progress.show(fmt::format("{}: step {}", job, step + 1));
+      if (step % 1000 == 999) progress.show(fmt::format("{}: step {}", printable(job), step + 1));
     };
+    // The reference may lie among the jobs that are held to it.
+    std::error_code absent;
+    const bool is_reference = jobs.size() > 1 && std::filesystem::equivalent(job, reference, absent);
+    settings.reference = is_reference ? "" : reference;
     const audit::Report& report = reports.emplace_back(audit::audit_job(job, settings));
-    progress.print(fmt::format("{}: {}", job, audit::name_of(report.status())));
+    progress.print(audit::describe(report));
     for (const audit::Verdict& verdict : report.verdicts) progress.print(audit::describe(verdict));
   }
   return reports;
@@ -43,6 +50,11 @@ Status audit_command(const Arguments& arguments) {
                   audit::Settings::default_float_steps));
   flags.number("--tolerance", settings.tolerance, 0,
                "How far a float run's losses and norms may be from the reference's, as a fraction");
+  flags.toggle("--unfinished", settings.unfinished,
+               "Judge a job as far as it got, though it is still running, stopped early or was begun anew");
+  flags.toggle(
+      "--same-order", settings.same_order,
+      "The job is meant to take its samples in one order in every epoch, though that looks shuffled");
   flags.text("--out", out, "DIR", "Also write the verdicts to DIR/results.jsonl, for `lockstep report`");
   flags.parse(arguments);
   if (folders.empty()) refuse("give the folder that a job wrote its histories to: lockstep audit DIR");

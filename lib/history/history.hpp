@@ -41,7 +41,7 @@ struct StatePart {
 inline constexpr std::array<StatePart, 3> state_parts{
     {{"weights", &State::weights}, {"optimizer", &State::optimizer}, {"buffers", &State::buffers}}};
 
-/// The same on all ranks of a generation, but for `rank` and `state`.
+/// The same on all ranks of a generation, but for `rank`, `id` and `state`.
 struct Header {
   int rank = 0;
   int ranks = 1;
@@ -49,10 +49,14 @@ struct Header {
   std::int64_t generation = 0;
   /// The step that this generation runs first. What earlier ones did from there on was rolled back.
   std::int64_t first_step = 1;
+  /// Whether the job went back to that step on purpose, so that a `first_step` of 1 is no loss of its state.
+  bool restored = false;
   /// Whether the weights should equal those of another exact run bit for bit.
   bool exact = false;
   /// For the reader only; may be empty.
   std::string method;
+  /// Tells a copy of this file from another run that did just the same. Writer draws it; may be empty.
+  std::string id;
 
   /// How many different samples a whole epoch uses.
   std::optional<std::int64_t> epoch_samples;
@@ -63,6 +67,10 @@ struct Header {
   std::optional<std::int64_t> window_passes;
   /// Where a schedule stands that may rest between updates, as one that advances by epoch does.
   std::optional<std::int64_t> schedule_start;
+
+  /// A trained weight, and a part of the optimizer's state, that the recorder cannot read; or empty.
+  std::string unread_weights;
+  std::string unread_optimizer;
 
   /// Before `first_step`, once the replicas were synchronised.
   State state;
@@ -95,6 +103,8 @@ struct Commit {
   /// Of the reduced gradient, before clipping.
   std::optional<double> gradient_norm;
   std::optional<double> update_norm;
+  /// A weight that holds a NaN, or an infinity that it did not start with; or empty.
+  std::string non_finite;
   State state;
 };
 

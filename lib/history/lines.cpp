@@ -10,6 +10,10 @@ void set_if_given(Record& line, std::string_view key, const std::optional<Value>
   if (value) line.set(key, *value);
 }
 
+void set_if_given(Record& line, std::string_view key, const std::string& text) {
+  if (!text.empty()) line.set(key, text);
+}
+
 void set_state(Record& line, const State& state) {
   for (const auto& [name, member] : state_parts) {
     if ((state.*member).empty()) continue;
@@ -49,18 +53,26 @@ std::optional<double> number_if_given(const Record& line, std::string_view key) 
   return line.has(key) ? std::optional(line.number(key)) : std::nullopt;
 }
 
+std::string text_if_given(const Record& line, std::string_view key) {
+  return line.has(key) ? line.text(key) : "";
+}
+
 }  // namespace
 
 Record to_line(const Header& header) {
   Record line("history");
   line.set("version", version).set("rank", header.rank).set("ranks", header.ranks);
   line.set("generation", header.generation).set("first_step", header.first_step).set("exact", header.exact);
-  if (!header.method.empty()) line.set("method", header.method);
+  if (header.restored) line.set("restored", true);
+  set_if_given(line, "method", header.method);
+  set_if_given(line, "id", header.id);
   set_if_given(line, "epoch_samples", header.epoch_samples);
   if (header.epoch_padding != 0) line.set("epoch_padding", header.epoch_padding);
   set_if_given(line, "window_samples", header.window_samples);
   set_if_given(line, "window_passes", header.window_passes);
   set_if_given(line, "schedule_start", header.schedule_start);
+  set_if_given(line, "unread_weights", header.unread_weights);
+  set_if_given(line, "unread_optimizer", header.unread_optimizer);
   set_state(line, header.state);
   return line;
 }
@@ -77,12 +89,16 @@ Header read_header(const Record& line) {
   header.generation = count_if_given(line, "generation", 0).value_or(0);
   header.first_step = count_if_given(line, "first_step", 1).value_or(1);
   header.exact = line.has("exact") && line.flag("exact");
-  if (line.has("method")) header.method = line.text("method");
+  header.restored = line.has("restored") && line.flag("restored");
+  header.method = text_if_given(line, "method");
+  header.id = text_if_given(line, "id");
   header.epoch_samples = count_if_given(line, "epoch_samples", 1);
   header.epoch_padding = count_if_given(line, "epoch_padding", 0).value_or(0);
   header.window_samples = count_if_given(line, "window_samples", 1);
   header.window_passes = count_if_given(line, "window_passes", 1);
   header.schedule_start = count_if_given(line, "schedule_start", 0);
+  header.unread_weights = text_if_given(line, "unread_weights");
+  header.unread_optimizer = text_if_given(line, "unread_optimizer");
   header.state = read_state(line);
   return header;
 }
@@ -118,6 +134,7 @@ Record to_line(const Commit& commit) {
   set_if_given(line, "loss", commit.loss);
   set_if_given(line, "gradient_norm", commit.gradient_norm);
   set_if_given(line, "update_norm", commit.update_norm);
+  set_if_given(line, "non_finite", commit.non_finite);
   set_state(line, commit.state);
   return line;
 }
@@ -133,6 +150,7 @@ Commit read_commit(const Record& line) {
   commit.loss = number_if_given(line, "loss");
   commit.gradient_norm = number_if_given(line, "gradient_norm");
   commit.update_norm = number_if_given(line, "update_norm");
+  commit.non_finite = text_if_given(line, "non_finite");
   commit.state = read_state(line);
   return commit;
 }

@@ -9,8 +9,6 @@
 namespace lockstep::history {
 namespace {
 
-constexpr std::size_t longest_line = std::size_t{64} << 20U;
-
 /// A crash can leave zeros where a file's last block should be.
 bool is_blank(std::string_view line) {
   return line.find_first_not_of(std::string_view(" \t\r\0", 4)) == line.npos;

@@ -10,6 +10,8 @@
 
 namespace lockstep::history {
 
+inline constexpr std::size_t longest_line = std::size_t{64} << 20U;
+
 /// All that one rank wrote about one step.
 struct Step {
   std::int64_t number = 0;

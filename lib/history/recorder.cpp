@@ -1,4 +1,6 @@
+#include <algorithm>
 #include <cstdio>
+#include <cstring>
 #include <filesystem>
 #include <map>
 #include <set>
@@ -70,11 +72,56 @@ std::vector<history::Digest> digests_of(const std::vector<Recorder::Tensor>& ten
   return digests;
 }
 
+/// From good to bad.
+enum class Finiteness : std::uint8_t { finite, infinite, nan };
+
+/// Without its sign, a float's bits order its magnitude, with the NaNs above infinity.
+template <class Bits>
+Finiteness finiteness_by_bits(ConstBuffer data, Bits infinity) {
+  constexpr Bits magnitude = static_cast<Bits>(~Bits{0}) >> 1U;
+  Bits largest = 0;
+  for (std::size_t i = 0; i < data.count(); ++i) {
+    Bits bits = 0;
+    std::memcpy(&bits, static_cast<const std::byte*>(data.data()) + i * sizeof bits, sizeof bits);
+    largest = std::max<Bits>(largest, bits & magnitude);
+  }
+  if (largest < infinity) return Finiteness::finite;
+  return largest == infinity ? Finiteness::infinite : Finiteness::nan;
+}
+
+Finiteness finiteness_of(ConstBuffer data) {
+  switch (data.type()) {
+    case DataType::float64:
+      return finiteness_by_bits<std::uint64_t>(data, 0x7ff0'0000'0000'0000);
+    case DataType::float32:
+      return finiteness_by_bits<std::uint32_t>(data, 0x7f80'0000);
+    case DataType::bfloat16:
+      return finiteness_by_bits<std::uint16_t>(data, 0x7f80);
+    case DataType::float16:
+      return finiteness_by_bits<std::uint16_t>(data, 0x7c00);
+    case DataType::float8_e5m2:
+      return finiteness_by_bits<std::uint8_t>(data, 0x7c);
+    case DataType::float8_e4m3:  // It has one NaN, and no infinity.
+      return finiteness_by_bits<std::uint8_t>(data, 0x7f) == Finiteness::finite ? Finiteness::finite
+                                                                                : Finiteness::nan;
+    default:
+      return Finiteness::finite;
+  }
+}
+
 }  // namespace
 
 struct Recorder::State {
   [[nodiscard]] history::State digests() const {
     return {digests_of(tensors.weights), digests_of(tensors.optimizer), digests_of(tensors.buffers)};
+  }
+
+  [[nodiscard]] std::string first_non_finite() const {
+    for (const auto& [name, data] : tensors.weights) {
+      if (finiteness_of(data) > (masks.contains(name) ? Finiteness::infinite : Finiteness::finite))
+        return name;
+    }
+    return "";
   }
 
   template <class Write>
@@ -92,6 +139,8 @@ struct Recorder::State {
   RecorderOptions options;
   std::int64_t step = 1;
   std::optional<history::Writer> writer;
+  /// The weights that held an infinity from the start, and so on purpose.
+  std::set<std::string> masks;
   /// That of the last samples, and whether this step has any.
   std::optional<std::int64_t> epoch;
   bool listed = false;
@@ -105,6 +154,9 @@ Recorder::Recorder(const std::string& folder, Tensors tensors, const RecorderOpt
   check_recorder_options(options);
   for (const auto* part : {&state.tensors.weights, &state.tensors.optimizer, &state.tensors.buffers})
     check_recorded_tensors(*part);
+  for (const auto& [name, data] : state.tensors.weights) {
+    if (finiteness_of(data) == Finiteness::infinite) state.masks.insert(name);
+  }
   state.attempt([&] {
     state.writer.emplace(
         folder, history::Header{
@@ -155,6 +207,7 @@ void Recorder::step(const Step& step) {
                                  .rate = step.rate,
                                  .loss = step.loss,
                                  .gradient_norm = step.gradient_norm,
+                                 .non_finite = digested ? state.first_non_finite() : "",
                                  .state = digested ? state.digests() : history::State{}});
     ++state.step;
     state.listed = false;

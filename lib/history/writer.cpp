@@ -7,6 +7,7 @@
 #include "lib/fail.hpp"
 #include "lib/hash.hpp"
 #include "lib/history/lines.hpp"
+#include "lib/token.hpp"
 
 namespace lockstep::history {
 
@@ -24,7 +25,7 @@ Writer::Writer(const std::string& folder, const Header& header)
     refuse("'{}' is the history of an earlier run; use another folder, or a later generation", path_);
   }
   if (!file_) refuse("cannot write '{}': {}", path_, errno_text(errno));
-  append(to_line(header));
+  append(to_line(header).set("id", random_token()));
 }
 
 void Writer::write(const Intent& intent) { append(to_line(intent)); }

@@ -13,6 +13,7 @@ HistoryLog::HistoryLog(const Trainer& trainer, const Communicator& comm, std::in
                                                   .ranks = comm.size(),
                                                   .generation = generation,
                                                   .first_step = state_.steps + 1,
+                                                  .restored = generation > 0,
                                                   .exact = trainer.config().exact,
                                                   .method = comm.method(),
                                                   .epoch_samples = epoch_samples,

@@ -1,8 +1,10 @@
 """`lockstep audit` on histories written here from docs/history-format.md, as anyone's recorder would."""
 
 import json
+import random
 import re
 import resource
+import shutil
 from pathlib import Path
 
 import pytest
@@ -71,6 +73,73 @@ def test_a_reference_shows_a_gradient_summed_over_ranks(lockstep, tmp_path):
     lockstep("audit", "four", "--reference", "one", "--tolerance", 0.8)
 
 
+def test_a_reference_names_only_the_figures_that_both_runs_have(lockstep, tmp_path):
+    def without_samples(**fields):
+        return lambda rank, line: (line.pop("samples", None), line.update(fields))
+
+    write_job(tmp_path / "one", ranks=1, change=without_samples(loss=2.0))
+    write_job(tmp_path / "two", change=without_samples(update_norm=0.1))
+    printed = lockstep("audit", "two", "--reference", "one", status=None).stdout
+    assert re.search(r"^reference +pass +the gradient's norm within 1% over 3 steps$", printed, re.M)
+
+
+@pytest.mark.parametrize("reference", ["job", "./job/", "link", "copy", "early-copy"])
+def test_a_job_is_no_reference_for_itself(lockstep, tmp_path, reference):
+    write_job(tmp_path / "job")
+    (tmp_path / "link").symlink_to("job")
+    shutil.copytree(tmp_path / "job", tmp_path / "copy")
+    for path in shutil.copytree(tmp_path / "job", tmp_path / "early-copy").iterdir():
+        path.write_text("".join(path.read_text().splitlines(keepends=True)[:9]))
+    flags = ["--unfinished"] * (reference == "early-copy")
+    printed = lockstep("audit", "job", "--reference", reference, *flags, status=1).stdout
+    assert re.search(r"^reference +inconclusive +nothing was compared", printed, re.M)
+
+
+def test_the_reference_may_lie_among_the_jobs(lockstep, tmp_path):
+    for name in ("a", "b"):
+        write_job(tmp_path / "runs" / name, change=lambda rank, line, name=name: line.update(id=name))
+    printed = lockstep("audit", "runs", "--reference", "runs/a").stdout
+    assert re.findall(r"^reference +(pass|not made)", printed, re.M) == ["not made", "pass"]
+
+
+def test_a_job_that_hung_is_inconclusive_and_says_where(lockstep, tmp_path):
+    write_job(tmp_path / "job", ranks=4)
+    for rank, path in enumerate(sorted((tmp_path / "job").iterdir())):
+        path.write_text("".join(path.read_text().splitlines(keepends=True)[: 9 if rank == 1 else 10]))
+    where = "has not finished: rank 1 stopped after step 4; ranks 0, 2-3 stopped in step 5\n"
+    printed = lockstep("audit", "job", status=1).stdout
+    assert printed.startswith("job: inconclusive\n")
+    assert where in printed
+    assert where in lockstep("audit", "job", "--unfinished").stdout
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda rank, line: line.pop("weights", None),
+        lambda rank, line: line.update(weights={}, optimizer={"fc.weight.step": "1"}),
+        lambda rank, line: line.update(unread_weights="embedding"),
+    ],
+)
+def test_weights_that_were_not_compared_are_inconclusive(lockstep, tmp_path, change):
+    write_job(tmp_path / "job", change=change)
+    assert re.search(r"^replicas +inconclusive .*compared", lockstep("audit", "job", status=1).stdout, re.M)
+
+
+def test_one_shuffled_order_in_every_epoch_fails_unless_it_is_meant(lockstep, tmp_path):
+    order = random.Random(1).sample(range(48), 48)
+
+    def shuffle(rank, line):
+        line.pop("epoch_samples", None)
+        if "samples" in line:
+            line["samples"] = order[6 * line["samples"][0] :][:6]
+
+    write_job(tmp_path / "job", change=shuffle)
+    printed = lockstep("audit", "job", status=1).stdout
+    assert "step 5: epoch 1 starts here, in the same shuffled order as epoch 0" in printed
+    lockstep("audit", "job", "--same-order")
+
+
 def test_the_example_in_the_manual_passes(lockstep, tmp_path):
     page = (Path(__file__).parents[2] / "docs/history-format.md").read_text()
     (tmp_path / "history-g0-r0.jsonl").write_text(re.search(r"```json\n(.*?)```", page, re.S)[1])
@@ -78,8 +147,15 @@ def test_the_example_in_the_manual_passes(lockstep, tmp_path):
 
 
 def test_a_name_cannot_steer_the_terminal(lockstep, tmp_path):
-    write_job(tmp_path / "job", change=lambda rank, line: line.update(weights={"a\x1b[2Jb": str(rank)}))
-    assert "tensor a?[2Jb" in lockstep("audit", "job", status=1).stdout
+    name = "a\x1b[2J\x9b2J\u202eb"
+    write_job(tmp_path / "runs" / name, change=lambda rank, line: line.update(weights={name: str(rank)}))
+    judged = lockstep("audit", "runs", status=1).stdout
+    assert re.search(r"^runs/a.*b: fail$", judged, re.M)
+    assert "tensor a?[2J" in judged
+    (tmp_path / "runs" / name / "history-g0-r0.jsonl").write_text("{]}")
+    refused = lockstep("audit", "runs", status=2).stderr
+    assert "not valid JSON" in refused
+    assert not set("\x1b\x9b\u202e") & set(judged + refused)
 
 
 @pytest.mark.parametrize(

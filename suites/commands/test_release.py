@@ -56,8 +56,11 @@ def test_expectations_hold_every_bound(lockstep, tmp_path):
 
 
 @pytest.mark.parametrize("job", ["train", "recorded"])
-def test_a_history_gives_every_check_its_evidence(lockstep, job):
-    lockstep("audit", job, "--reference", job, "--out", "out")
+def test_a_history_gives_every_check_its_evidence(lockstep, tmp_path, job):
+    # Only an id tells another run that did just the same from a copy.
+    for path in shutil.copytree(tmp_path / job, tmp_path / "again").glob("history-*"):
+        path.write_text(path.read_text().replace('"version":1,', '"version":1,"id":"again",', 1))
+    lockstep("audit", job, "--reference", "again", "--out", "out")
     assert [record["status"] for record in lockstep.records("out", "audit")] == ["pass"] * 7
 
 

@@ -61,7 +61,7 @@ def generation_of(history):
 
 def assert_ends_undisturbed(lockstep, out, flags=QUICK):
     """Resumes a job that was stopped, and holds all of it to one process that nothing disturbed."""
-    lockstep("audit", out)
+    lockstep("audit", out, "--unfinished")
     steps = max(checkpoint["step"] for checkpoint in lockstep.records(out, "checkpoint")) + 2
     lockstep("train", "--resume", out, "--steps", steps, "--ranks", 1, "--out", "rest")
     lockstep("train", *flags, "--steps", steps, "--ranks", 1, "--out", "alone")

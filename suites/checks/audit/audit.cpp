@@ -11,11 +11,11 @@
 namespace lockstep::audit {
 namespace {
 
-/// Text from a file must not steer a terminal.
-std::string printable(std::string text) {
+/// A name from a history or a folder must neither steer a terminal nor forge a line.
+std::string shown_name(std::string text) {
   std::ranges::replace_if(
       text, [](unsigned char c) { return c < ' ' || c == 0x7f; }, '?');
-  return text;
+  return printable(text);
 }
 
 /// `verdicts` starts with the evidence.
@@ -50,10 +50,10 @@ Status Report::status() const {
 }
 
 Report audit_job(const std::string& folder, const Settings& settings) {
-  Lineage lineage(folder);
+  Lineage lineage(folder, settings.unfinished);
   const std::array<std::pair<const char*, std::unique_ptr<Check>>, 6> checks{{
       {"replicas", make_replicas_check()},
-      {"samples", make_samples_check()},
+      {"samples", make_samples_check(settings)},
       {"windows", make_windows_check()},
       {"schedule", make_schedule_check()},
       {"resets", make_resets_check()},
@@ -88,14 +88,18 @@ std::vector<Record> records_of(const Report& report) {
   return records;
 }
 
+std::string describe(const Report& report) {
+  return fmt::format("{}: {}", shown_name(report.folder), name_of(report.status()));
+}
+
 std::string describe(const Verdict& verdict) {
   std::vector<std::string> place;
   if (verdict.step) place.push_back(fmt::format("step {}", *verdict.step));
   if (verdict.rank) place.push_back(fmt::format("rank {}", *verdict.rank));
-  if (!verdict.tensor.empty()) place.push_back("tensor " + printable(verdict.tensor));
+  if (!verdict.tensor.empty()) place.push_back("tensor " + shown_name(verdict.tensor));
   std::string text = fmt::format("{:9}  {:12}  {}{}{}", verdict.check,
                                  verdict.status == Status::skip ? "not made" : name_of(verdict.status),
-                                 join(place, ", "), place.empty() ? "" : ": ", verdict.message);
+                                 join(place, ", "), place.empty() ? "" : ": ", printable(verdict.message));
   if (!verdict.cause.empty()) text += fmt::format("\n{:25}likely cause: {}", "", verdict.cause);
   return text;
 }

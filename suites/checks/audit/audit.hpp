@@ -56,6 +56,10 @@ struct Settings {
   std::int64_t steps = 0;
   /// Relative, for a float run.
   double tolerance = 0.01;
+  /// Judge a job as far as it got, though it did not finish or a restart began it anew.
+  bool unfinished = false;
+  /// The job is meant to take its samples in one order in every epoch, though that looks shuffled.
+  bool same_order = false;
   /// Called with each step.
   std::function<void(std::int64_t)> progress;
 };
@@ -69,6 +73,8 @@ Report audit_job(const std::string& folder, const Settings& settings = {});
 /// One `audit` record for each verdict.
 std::vector<Record> records_of(const Report& report);
 
+/// The job's folder and its status, as a line for people.
+std::string describe(const Report& report);
 /// The verdict as a line for people, with its cause on a second.
 std::string describe(const Verdict& verdict);
 

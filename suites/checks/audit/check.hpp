@@ -51,7 +51,7 @@ class Check {
 };
 
 std::unique_ptr<Check> make_replicas_check();
-std::unique_ptr<Check> make_samples_check();
+std::unique_ptr<Check> make_samples_check(const Settings& settings);
 std::unique_ptr<Check> make_windows_check();
 std::unique_ptr<Check> make_schedule_check();
 std::unique_ptr<Check> make_resets_check();

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 namespace lockstep::audit {
 namespace {
@@ -36,6 +37,12 @@ std::optional<double> mean(const Moment& moment, Figure figure) {
 
 bool departs(StepPair step, Figure figure, double tolerance) {
   return differ(mean(step.run, figure), mean(step.reference, figure), tolerance);
+}
+
+/// Two NaNs do not differ, and yet show nothing to agree.
+bool is_shared(StepPair step, Figure figure) {
+  return std::isfinite(mean(step.run, figure).value_or(NAN)) &&
+         std::isfinite(mean(step.reference, figure).value_or(NAN));
 }
 
 /// If the figure is off by the number of ranks, of passes, or of both: "3 times too large, ...".
@@ -83,8 +90,11 @@ std::string cause_of(StepPair step, double tolerance) {
   }
   if (departs(step, update, tolerance)) {
     if (const auto factor = telltale_factor(step, update)) return "the update is " + *factor;
+    if (!is_shared(step, gradient))
+      return "the gradient, clipping, or the optimizer's settings or state differ";
     return "the same gradient gave another update: clipping, or the optimizer's settings or state, differ";
   }
+  if (shared_figures(step).empty()) return "no loss or norm was recorded that could tell why";
   return "the recorded figures agree: a small error in the reduction, or another CPU type, build or "
          "micro-batch size";
 }
@@ -146,9 +156,12 @@ bool share_weights(StepPair step) {
   return !step.run.commit().state.weights.empty() && !step.reference.commit().state.weights.empty();
 }
 
-bool share_figures(StepPair step) {
-  return std::ranges::any_of(
-      figures, [&](Figure figure) { return mean(step.run, figure) && mean(step.reference, figure); });
+std::vector<std::string_view> shared_figures(StepPair step) {
+  std::vector<std::string_view> names;
+  for (const Figure figure : figures) {
+    if (is_shared(step, figure)) names.push_back(figure.name);
+  }
+  return names;
 }
 
 }  // namespace lockstep::audit

@@ -20,6 +20,7 @@ std::optional<Finding> departure_of_figures(StepPair step, double tolerance);
 bool differ_by_padding(StepPair step);
 
 bool share_weights(StepPair step);
-bool share_figures(StepPair step);
+/// The names of those that both runs recorded, such as "loss".
+std::vector<std::string_view> shared_figures(StepPair step);
 
 }  // namespace lockstep::audit

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 #include <set>
+#include <utility>
 
 #include "lib/fail.hpp"
 #include "lib/history/reader.hpp"
@@ -49,6 +50,31 @@ void add_file(Generation& generation, const std::string& path, history::Header h
   if (other == generation.files.begin()) generation.job = std::move(header);
 }
 
+/// A first step that only some ranks committed was not made: the job died as it started.
+bool made_steps(const Generation& generation) {
+  if (generation.job.first_step > 1) return true;
+  int committed = 0;
+  for (const auto& [rank, path] : generation.files) {
+    history::Reader reader(path);
+    while (const std::optional<history::Step> step = reader.next()) {
+      if (step->commit && (step->number > 1 || ++committed == generation.job.ranks)) return true;
+    }
+  }
+  return false;
+}
+
+/// A copy may have been taken while the job ran.
+bool one_begins_the_other(const std::string& a, const std::string& b) {
+  history::LineReader ours(a, history::longest_line);
+  history::LineReader theirs(b, history::longest_line);
+  for (;;) {
+    const auto line = ours.next();
+    const auto other = theirs.next();
+    if (!line || !other) return true;
+    if (!line->starts_with(*other) && !other->starts_with(*line)) return false;
+  }
+}
+
 }  // namespace
 
 std::vector<std::string> find_jobs(const std::string& folder) {
@@ -65,18 +91,27 @@ std::vector<Generation> surviving_generations(const std::string& folder) {
     if (const auto& header = reader.header()) add_file(latest_first[header->generation], file, *header);
   }
   std::vector<Generation> survivors;
+  bool next_begins_anew = false;
   for (auto& [number, generation] : latest_first) {
+    const bool was_lost =
+        std::exchange(next_begins_anew, generation.job.first_step == 1 && !generation.job.restored);
     if (!survivors.empty()) {
-      if (generation.job.first_step >= survivors.back().job.first_step) {
-        ++survivors.back().replaced;
-        continue;
-      }
+      if (was_lost && survivors.back().abandoned.empty() && made_steps(generation))
+        survivors.back().abandoned = generation.files;
+      if (generation.job.first_step >= survivors.back().job.first_step) continue;
       generation.rolled_back_from = survivors.back().job.first_step;
     }
     survivors.push_back(std::move(generation));
   }
   std::reverse(survivors.begin(), survivors.end());
   return survivors;
+}
+
+bool is_same_recording(const Generation& a, const Generation& b) {
+  if (!a.job.id.empty() || !b.job.id.empty()) return a.job.id == b.job.id;
+  return std::ranges::equal(a.files, b.files, [](const auto& ours, const auto& theirs) {
+    return one_begins_the_other(ours.second, theirs.second);
+  });
 }
 
 }  // namespace lockstep::audit

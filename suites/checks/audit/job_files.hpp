@@ -16,11 +16,15 @@ struct Generation {
   std::map<int, std::string> files;
   /// From this step on, a later generation did the work again. Nothing for the last generation.
   std::optional<std::int64_t> rolled_back_from;
-  /// How many generations just before it were rolled back whole.
-  std::int64_t replaced = 0;
+  /// The files of the last generation whose steps were all lost, since a restart began again at step 1. Only
+  /// the first generation has them.
+  std::map<int, std::string> abandoned;
 };
 
 /// In order, without those that were rolled back whole. Empty if no file has a header.
 std::vector<Generation> surviving_generations(const std::string& folder);
+
+/// Whether one is the other, or a copy of it. Without ids, a run that did just the same looks like a copy.
+bool is_same_recording(const Generation& a, const Generation& b);
 
 }  // namespace lockstep::audit

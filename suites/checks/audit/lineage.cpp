@@ -11,6 +11,8 @@ namespace {
 constexpr const char* lost_lines =
     "a file was cut short or edited, its disk was full, or the rest is in a lost host's lockstep-spool-*";
 
+bool has_finished(const Stops::value_type& rank) { return rank.second.kind == Stop::Kind::finished; }
+
 }  // namespace
 
 std::optional<Moment> Lineage::next() {
@@ -25,10 +27,13 @@ std::optional<Moment> Lineage::next() {
 
 Moment Lineage::start(const Generation& generation) {
   const history::Header& job = generation.job;
-  Moment moment{
-      .step = job.first_step - 1, .is_start = true, .job = &job, .undone = std::exchange(undone_, {})};
+  Moment moment{.step = job.first_step - 1,
+                .is_start = true,
+                .job = &job,
+                .generation = &generation,
+                .undone = std::exchange(undone_, {})};
   for (const auto& [rank, path] : generation.files) {
-    history::Reader reader(path);
+    RankReader reader(path);
     history::Header header = reader.header().value_or(job);
     if (header.first_step != job.first_step) {
       findings_.fail({job.first_step, rank,
@@ -78,7 +83,7 @@ std::optional<Moment> Lineage::next_step(const Generation& generation) {
 }
 
 Moment Lineage::take(const Generation& generation, std::int64_t step) {
-  Moment moment{.step = step, .job = &generation.job};
+  Moment moment{.step = step, .job = &generation.job, .generation = &generation};
   for (Rank& rank : ranks_) {
     if (!rank.next || rank.next->number != step) continue;
     moment.work.push_back({rank.number, std::move(rank.next->intents)});
@@ -105,8 +110,9 @@ void Lineage::note_absences(Moment& moment) {
 
 void Lineage::end_generation(const Generation& generation) {
   if (!generation.rolled_back_from) {
-    finished_ = std::ranges::any_of(ranks_, [](const Rank& rank) { return rank.reader.finished(); });
-    if (finished_ && straggler_) findings_.miss(*straggler_);
+    for (const Rank& rank : ranks_) stops_[rank.number] = rank.reader.stop();
+    // A job's last commits may be missing from a rank that died, but not if some rank saw the job to its end.
+    if (straggler_ && std::ranges::any_of(stops_, has_finished)) findings_.miss(*straggler_);
   }
   straggler_.reset();
   ranks_.clear();
@@ -126,17 +132,35 @@ void Lineage::reach(Moment& moment, std::int64_t expected) {
 
 Verdict Lineage::evidence() const {
   Findings findings = findings_;
-  if (steps_ == 0) {
-    findings.miss({.message = "no rank committed a step", .cause = "the job ended before its first update"});
-    return findings.or_else(Status::inconclusive, "");
+  std::vector<Finding> breaks;
+  if (!generations_.empty() && !generations_.front().abandoned.empty()) {
+    breaks.push_back(
+        {.message = "the job began anew at step 1, and what came before is not judged: " +
+                    describe(stops_in(generations_.front().abandoned)),
+         .cause = "a restart lost all its state or had none saved, or a new job was given a used folder; "
+                  "--unfinished judges the last start alone"});
   }
-  std::string summary = fmt::format("steps {} to {} on {}", last_step_ - steps_ + 1, last_step_,
-                                    counted(generations_.back().job.ranks, "rank"));
+  if (!std::ranges::all_of(stops_, has_finished)) {
+    breaks.push_back({.message = "the job has not finished: " + describe(stops_),
+                      .cause = "it hung, crashed, was stopped or is still running, or its recording ended "
+                               "early; --unfinished judges it as far as it got"});
+  }
+  if (steps_ == 0)
+    findings.miss({.message = "no rank committed a step", .cause = "the job ended before its first update"});
+  if (!unfinished_ && !breaks.empty()) findings.miss(breaks.front());
+
+  std::string summary;
+  if (steps_ > 0) {
+    summary = fmt::format("steps {} to {} on {}", last_step_ - steps_ + 1, last_step_,
+                          counted(generations_.back().job.ranks, "rank"));
+  }
   if (generations_.size() > 1) summary += fmt::format(" at the end, in {} generations", generations_.size());
-  if (const std::int64_t replaced = generations_.front().replaced; replaced > 0)
-    summary += fmt::format("; it began anew after {}, not judged", counted(replaced, "earlier generation"));
-  if (!finished_) summary += "; the job has not finished";
-  return findings.or_else(Status::pass, summary);
+  Verdict verdict = findings.or_else(Status::pass, summary);
+  // Whatever else was found, the reader wants to know where the ranks stopped.
+  for (const Finding& found : breaks) {
+    if (found.message != verdict.message) verdict.message += "; " + found.message;
+  }
+  return verdict;
 }
 
 }  // namespace lockstep::audit

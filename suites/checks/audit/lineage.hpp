@@ -1,15 +1,17 @@
 #pragma once
 
-#include "lib/history/reader.hpp"
 #include "suites/checks/audit/check.hpp"
 #include "suites/checks/audit/job_files.hpp"
+#include "suites/checks/audit/stops.hpp"
 
 namespace lockstep::audit {
 
 /// The steps of a job that no reset rolled back, merged over its ranks. It holds one step of each at a time.
 class Lineage {
  public:
-  explicit Lineage(const std::string& folder) : generations_(surviving_generations(folder)) {}
+  /// With `unfinished`, a job may have stopped early or have been begun anew.
+  Lineage(const std::string& folder, bool unfinished)
+      : generations_(surviving_generations(folder)), unfinished_(unfinished) {}
 
   /// Each generation's start, then each of its steps that some rank committed.
   std::optional<Moment> next();
@@ -20,7 +22,7 @@ class Lineage {
  private:
   struct Rank {
     int number;
-    history::Reader reader;
+    RankReader reader;
     std::optional<history::Step> next;
   };
 
@@ -32,6 +34,7 @@ class Lineage {
   void reach(Moment& moment, std::int64_t expected);
 
   std::vector<Generation> generations_;
+  bool unfinished_;
   std::size_t started_ = 0;
   /// Empty between generations.
   std::vector<Rank> ranks_;
@@ -41,7 +44,8 @@ class Lineage {
   std::vector<Work> undone_;
   std::int64_t last_step_ = 0;
   std::int64_t steps_ = 0;
-  bool finished_ = false;
+  /// Of the last generation, once it has been read.
+  Stops stops_;
   Findings findings_;
 };
 

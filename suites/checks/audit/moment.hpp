@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "lib/history/history.hpp"
+#include "suites/checks/audit/job_files.hpp"
 
 namespace lockstep::audit {
 
@@ -49,8 +49,9 @@ struct Moment {
   bool is_start = false;
   /// Whether there may be steps before this one that the audit has not seen.
   bool after_gap = false;
-  /// Lives as long as the lineage.
+  /// Both live as long as the lineage.
   const history::Header* job = nullptr;
+  const Generation* generation = nullptr;
   /// By rank. A rank that died in this step has work and no replica.
   std::vector<Work> work;
   /// By rank, and never empty.

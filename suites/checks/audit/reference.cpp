@@ -2,7 +2,12 @@
 // over the first steps.
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <map>
+#include <utility>
+
 #include "lib/fail.hpp"
+#include "lib/text.hpp"
 #include "suites/checks/audit/departure.hpp"
 #include "suites/checks/audit/lineage.hpp"
 
@@ -27,7 +32,7 @@ class Reference final : public Check {
   explicit Reference(const Settings& settings)
       : limit_(settings.steps),
         tolerance_(settings.tolerance),
-        lineage_(only_job(settings.reference)),
+        lineage_(only_job(settings.reference), settings.unfinished),
         theirs_(lineage_.next()) {}
 
   void see(const Moment& moment) override {
@@ -49,21 +54,23 @@ class Reference final : public Check {
     if (const Verdict evidence = lineage_.evidence(); evidence.status != Status::pass) {
       findings.miss({evidence.step, evidence.rank, "in the reference, " + evidence.message, evidence.cause});
     }
+    if (judged_ == 0 && own_ > 0) {
+      findings.miss({.message = "nothing was compared: the steps that the runs share are one recording",
+                     .cause = "the reference is this job, a copy of it, or the run that it was resumed from; "
+                              "give a run of its own, best in one process"});
+    }
     if (judged_ == 0) {
       findings.miss({.message = fmt::format("the runs share no step that has {}",
                                             exact_ ? "digests" : "a loss or a norm"),
                      .cause = "they cover or sample different steps, or one records too little"});
     }
-    if (!exact_) {
-      return findings.or_else(Status::pass, fmt::format("losses and norms within {:g}% over the first {}",
-                                                        tolerance_ * 100, counted(judged_, "step")));
-    }
-    if (!reached_limit() && last_step_ != their_last_step_) {
+    if ((exact_ || limit_ > 0) && !reached_limit() && last_step_ != their_last_step_) {
       findings.miss({std::min(last_step_, their_last_step_) + 1, std::nullopt,
                      fmt::format("equal so far, but the run ends at step {} and the reference at step {}",
                                  last_step_, their_last_step_),
                      "one of them stopped early; --steps compares only the first steps"});
     }
+    if (!exact_) return findings.or_else(Status::pass, figures_compared());
     return findings.or_else(Status::pass, fmt::format("the same bits after {}", counted(judged_, "step")));
   }
 
@@ -75,6 +82,29 @@ class Reference final : public Check {
     if (theirs_) their_last_step_ = theirs_->step;
   }
 
+  bool is_own(StepPair step) {
+    const std::pair generations(step.run.generation, step.reference.generation);
+    if (std::exchange(generations_, generations) != generations)
+      same_recording_ = is_same_recording(*generations.first, *generations.second);
+    return same_recording_;
+  }
+
+  void count(StepPair step) {
+    const std::vector<std::string_view> shared = shared_figures(step);
+    for (const std::string_view figure : shared) ++steps_with_[figure];
+    if (exact_ || !shared.empty()) ++judged_;
+  }
+
+  /// "the gradient's norm and the loss within 1% over 3 steps".
+  [[nodiscard]] std::string figures_compared() const {
+    std::vector<std::string> names;
+    for (const auto& [figure, steps] : steps_with_)
+      names.push_back(fmt::format("the {}{}", figure, steps < judged_ ? fmt::format(" (in {})", steps) : ""));
+    if (names.size() > 2) names = {join({names.begin(), names.end() - 1}, ", "), names.back()};
+    return fmt::format("{} within {:g}% over {}", join(names, " and "), tolerance_ * 100,
+                       counted(judged_, "step"));
+  }
+
   void compare(StepPair step) {
     exact_ = step.run.job->exact && step.reference.job->exact;
     ++shared_;
@@ -82,9 +112,12 @@ class Reference final : public Check {
     parted_ = parted_ || (!exact_ && differ_by_padding(step));
     // A loss scaler often begins with some overflows, which say nothing of the gradient.
     if (!exact_ && step.run.commit().skipped && step.reference.commit().skipped) return;
-    const bool early = !parted_ && (limit_ > 0 || ++updates_ <= Settings::default_float_steps);
-    if (exact_ ? !share_weights(step) : !(early && share_figures(step))) return;
-    ++judged_;
+    // A step that is held to its own recording shows nothing, unless that was edited.
+    const bool own = is_own(step);
+    if (own) ++own_;
+    const bool early = !parted_ && (own || limit_ > 0 || ++updates_ <= Settings::default_float_steps);
+    if (exact_ ? !share_weights(step) : !early) return;
+    if (!own) count(step);
     std::optional<Finding> finding =
         exact_ ? departure_of_digests(step) : departure_of_figures(step, tolerance_);
     if (!finding) return;
@@ -101,6 +134,11 @@ class Reference final : public Check {
   /// Steps that both runs have, and those of them whose results were compared.
   std::int64_t shared_ = 0;
   std::int64_t judged_ = 0;
+  std::map<std::string_view, std::int64_t> steps_with_;
+  /// Steps that both runs have from one recording, and whether the last pair of generations is one.
+  std::int64_t own_ = 0;
+  std::pair<const Generation*, const Generation*> generations_;
+  bool same_recording_ = false;
   std::int64_t updates_ = 0;
   bool parted_ = false;
   std::int64_t last_step_ = 0;

@@ -26,7 +26,7 @@ std::vector<Group> groups_of(const Moment& moment) {
 class Replicas final : public Check {
  public:
   void see(const Moment& moment) override {
-    several_ = several_ || moment.job->ranks > 1;
+    if (!moment.is_start && moment.replicas.size() > 1) note_coverage(moment);
     std::vector<Group> groups = groups_of(moment);
     if (groups.empty()) return;
     for (const Replica& replica : moment.replicas) {
@@ -37,17 +37,31 @@ class Replicas final : public Check {
     if (groups.size() > 1) return blame(moment, groups);
     agreed_step_ = moment.step;
     agreed_weights_ = groups[0][0]->commit.state.weights;
-    if (!moment.is_start && moment.job->ranks > 1) ++steps_;
+    if (!moment.is_start && groups[0].size() > 1 && !agreed_weights_.empty()) {
+      ++steps_;
+      compared_step_ = moment.step;
+    }
   }
 
   Verdict conclude() override {
-    if (!several_) return findings.or_else(Status::skip, "the job has one rank");
-    if (steps_ == 0) return findings.or_else(Status::skip, "no step has digests");
+    if (!several_) return findings.or_else(Status::skip, "no step was made by more than one rank");
+    if (steps_ == 0) {
+      findings.miss({.message = "no weights were compared: no step has their digests on two ranks",
+                     .cause = "the weights are sharded, as under FSDP, or the job does not record them"});
+    }
     return findings.or_else(Status::pass, fmt::format("equal after {} with digests, the last being step {}",
-                                                      counted(steps_, "step"), agreed_step_));
+                                                      counted(steps_, "step"), compared_step_));
   }
 
  private:
+  void note_coverage(const Moment& moment) {
+    several_ = true;
+    if (moment.job->unread_weights.empty()) return;
+    findings.miss({.message = "the recorder cannot read this weight, so it was not compared",
+                   .cause = "it is sharded, as under FSDP or tensor parallelism, or holds no numbers",
+                   .tensor = moment.job->unread_weights});
+  }
+
   [[nodiscard]] bool stood_still(const Replica& replica) const {
     if (missed_update(replica.commit)) return true;
     return !agreed_weights_.empty() && !first_change(agreed_weights_, replica.commit.state.weights);
@@ -104,6 +118,7 @@ class Replicas final : public Check {
 
   bool several_ = false;
   std::int64_t steps_ = 0;
+  std::int64_t compared_step_ = 0;
   std::int64_t agreed_step_ = -1;
   std::vector<history::Digest> agreed_weights_;
 };

@@ -13,10 +13,13 @@ class Resets final : public Check {
   void see(const Moment& moment) override {
     if (moment.is_start && std::exchange(started_, true)) {
       ++resets_;
+      note_unread(moment);
       if (!moment.after_gap && is_recorded(left_) && is_recorded(moment.commit().state)) compare(moment);
       if (!moment.after_gap && !is_recorded(left_)) look_for_optimizer(moment);
     }
     left_ = moment.commit().state;
+    if (!moment.job->unread_optimizer.empty()) unread_optimizer_ = moment.job->unread_optimizer;
+    saw_optimizer_ = saw_optimizer_ || !left_.optimizer.empty();
     if (is_recorded(left_)) optimizer_tensor_ = left_.optimizer.empty() ? "" : left_.optimizer.front().tensor;
   }
 
@@ -25,10 +28,22 @@ class Resets final : public Check {
     if (compared_ == 0) return findings.or_else(Status::skip, "no reset has digests on both sides");
     std::string summary = fmt::format("the state came through {}", counted(compared_, "reset"));
     if (compared_ < resets_) summary += fmt::format("; {} more had no digests", resets_ - compared_);
+    if (!saw_optimizer_) summary += "; no state of an optimizer was recorded";
     return findings.or_else(Status::pass, summary);
   }
 
  private:
+  void note_unread(const Moment& moment) {
+    const history::Header& job = *moment.job;
+    for (const std::string& tensor : {job.unread_weights, job.unread_optimizer, unread_optimizer_}) {
+      if (tensor.empty()) continue;
+      findings.miss(
+          {moment.step + 1, std::nullopt,
+           fmt::format("generation {} starts here, with state that the recorder cannot read", job.generation),
+           "it is sharded, as under FSDP or ZeRO, so nothing shows whether it came through", tensor});
+    }
+  }
+
   void compare(const Moment& moment) {
     ++compared_;
     for (const Replica& replica : moment.replicas) {
@@ -74,6 +89,8 @@ class Resets final : public Check {
   history::State left_;
   /// One that the optimizer held when digests were last taken.
   std::string optimizer_tensor_;
+  std::string unread_optimizer_;
+  bool saw_optimizer_ = false;
   bool started_ = false;
   std::int64_t resets_ = 0;
   std::int64_t compared_ = 0;

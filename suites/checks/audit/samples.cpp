@@ -1,9 +1,11 @@
-// Every sample is used once an epoch. An epoch that was not seen whole is judged for repeats only.
+// Every sample is used once an epoch, and a shuffled order is drawn anew for each. An epoch that was not seen
+// whole is not judged for losses.
 #include <fmt/core.h>
 
 #include <algorithm>
 
 #include "suites/checks/audit/lost_samples.hpp"
+#include "suites/checks/audit/sample_order.hpp"
 
 namespace lockstep::audit {
 namespace {
@@ -43,6 +45,8 @@ std::vector<Use> uses_in(const Moment& moment) {
 
 class Samples final : public Check {
  public:
+  explicit Samples(const Settings& settings) : same_order_(settings.same_order) {}
+
   void see(const Moment& moment) override {
     if (moment.after_gap) lose_track();
     if (moment.is_start) {
@@ -58,6 +62,7 @@ class Samples final : public Check {
       if (use.samples->empty()) continue;
       if (!started_ || use.epoch != epoch_.number) begin_epoch(moment, use);
       count(moment, use, uses);
+      order_.see(moment.step, use.rank, *use.samples);
     }
     lost_.see_step(moment);
     epoch_.ended = moment.commit().ends_epoch;
@@ -132,6 +137,8 @@ class Samples final : public Check {
     if (repeat_ && !repeat_->is_padding) report(*repeat_);
     if (repeat_) padding_ += repeat_->count;
     repeat_.reset();
+    if (auto finding = order_.end_epoch(epoch_.number); finding && !same_order_)
+      findings.fail(std::move(*finding));
     lost_.see_epoch(epoch_);
     if (!epoch_.whole || !epoch_.ended || !expected_) return;
     ++whole_epochs_;
@@ -198,6 +205,8 @@ class Samples final : public Check {
     return "a batch was replayed, or the ranks shuffle with different seeds";
   }
 
+  bool same_order_;
+  SampleOrder order_;
   Epoch epoch_;
   std::optional<Repeat> repeat_;
   LostSamples lost_;
@@ -213,6 +222,8 @@ class Samples final : public Check {
 
 }  // namespace
 
-std::unique_ptr<Check> make_samples_check() { return std::make_unique<Samples>(); }
+std::unique_ptr<Check> make_samples_check(const Settings& settings) {
+  return std::make_unique<Samples>(settings);
+}
 
 }  // namespace lockstep::audit

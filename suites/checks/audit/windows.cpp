@@ -98,6 +98,10 @@ class Windows final : public Check {
       fail("it applied a gradient that is not finite",
            "nothing skips the update after an overflow, or training diverged");
     }
+    if (!commit.non_finite.empty() || (!commit.skipped && !std::isfinite(commit.update_norm.value_or(0)))) {
+      fail("it left weights that are not finite",
+           "a gradient that is not finite was applied, or training diverged", commit.non_finite);
+    }
     if (commit.skipped && !weights_.empty() && !commit.state.weights.empty()) {
       if (const auto tensor = first_change(weights_, commit.state.weights)) {
         fail("the weights moved in a skipped step", "momentum or weight decay is applied in a skipped step",

@@ -111,10 +111,10 @@ std::string describe(const Round& round) {
   std::string text = fmt::format("{:<5} seed {:<3} {:<4}  {}  ({})", round.method, round.seed,
                                  round.passed() ? "pass" : "FAIL", text_of(round.logbook.script()),
                                  resets.empty() ? "no reset" : "ranks " + join(resets, ", "));
-  if (round.passed()) return text;
+  if (round.passed()) return printable(text);
   text += "\n" + audit::describe(round.verdict);
   if (!round.folder.empty()) text += fmt::format("\n{:25}evidence: {}", "", round.folder);
-  return text + fmt::format("\n{:25}repeat: {}", "", round.repeat);
+  return printable(text + fmt::format("\n{:25}repeat: {}", "", round.repeat));
 }
 
 void Tally::add(const Round& round) {

@@ -64,7 +64,7 @@ TEST_F(Files, AFullDiskStopsTheRecordingAndNotTheJob) {
     std::_Exit(writer.error().starts_with("cannot write") ? 0 : 1);
   };
   EXPECT_EXIT(record_with_little_room(), testing::ExitedWithCode(0), "");
-  EXPECT_TRUE(finds(audit_job(folder()), {"evidence", {}, {}, "has not finished", Status::pass}));
+  EXPECT_TRUE(finds(audit_job(folder()), {"evidence", {}, {}, "has not finished", Status::inconclusive}));
 }
 
 TEST_F(Files, CutAtAnyByteTheyReadAndRaiseNoAlarm) {
@@ -73,7 +73,7 @@ TEST_F(Files, CutAtAnyByteTheyReadAndRaiseNoAlarm) {
   const std::size_t last_commit_end = whole.rfind("}\n", whole.size() - 3);
   for (std::size_t length = whole.size(); length-- > 0;) {
     std::filesystem::resize_file(folder() / first_file, length);
-    const Report report = audit_job(folder());
+    const Report report = audit_job(folder(), {.unfinished = true});
     ASSERT_EQ(report.status(), length > last_commit_end ? Status::pass : Status::inconclusive)
         << length << text_of(report);
   }
@@ -100,7 +100,8 @@ TEST_F(Files, ReadAsEditorsAndCrashesLeaveThem) {
   const std::string commit = R"({"kind":"commit","step":1,"updates":1,"from_a_later_release":true})";
   const std::string torn = R"({"kind":"commit","weights":{"a\"}}":"1"})";
   write(first_file, "\xef\xbb\xbf" + header_line + "\r\n\n" + commit + "\r\n" + torn + std::string(99, '\0'));
-  EXPECT_TRUE(finds(audit_job(folder()), {"windows", {}, {}, "1 window", Status::pass}));
+  EXPECT_TRUE(
+      finds(audit_job(folder(), {.unfinished = true}), {"windows", {}, {}, "1 window", Status::pass}));
 }
 
 TEST_F(Files, NonFiniteNumbersReadAsPythonWritesThem) {
@@ -133,13 +134,14 @@ TEST_F(Files, DamageIsRefusedWithItsLine) {
 TEST_F(Files, MemoryDoesNotGrowWithTheSteps) {
   constexpr std::int64_t steps = 5000;
   const std::string job = saved(SimulatedJob(2, steps));
+  const std::string reference = saved(SimulatedJob(1, steps));
   std::array<std::size_t, 2> peak_by_half{};
   const auto measure = [&](std::int64_t step) {
     const struct mallinfo2 heap = mallinfo2();
     std::size_t& peak = peak_by_half.at(step > steps / 2 ? 1 : 0);
     peak = std::max(peak, heap.uordblks + heap.hblkhd);
   };
-  EXPECT_TRUE(passes(audit_job(job, {.reference = job, .progress = measure})));
+  EXPECT_TRUE(passes(audit_job(job, {.reference = reference, .progress = measure})));
   EXPECT_LT(peak_by_half[1], peak_by_half[0] + steps / 2 * sizeof(std::int64_t));
 }
 

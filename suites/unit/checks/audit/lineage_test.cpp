@@ -101,6 +101,7 @@ SimulatedJob stormy_job() {
     const std::int64_t first = pick(std::max<std::int64_t>(1, last - 4), last + 1);
     last = first + pick(0, 8);
     job.run(pick(1, 4), first, last);
+    job.each_rank([](SimulatedRank& rank) { rank.header.restored = true; });
   }
   return job;
 }
@@ -145,16 +146,47 @@ TEST_F(Evidence, AFaultStillShowsWhenAFileIsMissing) {
   EXPECT_TRUE(finds(audit(job), {"replicas", 4, 1, "fc1.weight"}));
 }
 
-TEST_F(Evidence, AKilledJobIsJudgedAsFarAsItGot) {
+TEST_F(Evidence, AKilledJobIsJudgedAsFarAsItGotOnlyOnRequest) {
   SimulatedJob job;
   job.each_rank([](SimulatedRank& rank) { rank.finished = false; });
   job.rank(1).steps.back().commits.clear();
-  EXPECT_TRUE(finds(audit(job), {"evidence", none, none, "has not finished", Status::pass}));
+  const char* where = "has not finished: rank 1 stopped in step 12; ranks 0, 2 stopped after step 12";
+  EXPECT_TRUE(finds(audit(job), {"evidence", none, none, where, Status::inconclusive}));
+  EXPECT_TRUE(finds(audit(job, {.unfinished = true}), {"evidence", none, none, where, Status::pass}));
   job.rank(0).finished = true;
   EXPECT_TRUE(finds(audit(job), {"evidence", 12, 1, "lacks this step", Status::inconclusive}));
   job.rank(0).finished = false;
   job.rank(1).steps.resize(6);
   EXPECT_TRUE(finds(audit(job), {"evidence", 7, 1, "lacks this step", Status::inconclusive}));
+}
+
+TEST_F(Evidence, OneRankThatNeverFinishedIsEnough) {
+  SimulatedJob job;
+  job.rank(2).finished = false;
+  EXPECT_TRUE(finds(audit(job), {"evidence", none, none, "rank 2 stopped after step 12; ranks 0-1 finished",
+                                 Status::inconclusive}));
+}
+
+TEST_F(Evidence, ARestartThatBeganAnewIsInconclusiveIfStepsWereLost) {
+  SimulatedJob job = restarted_at(1);
+  EXPECT_TRUE(
+      finds(audit(job), {"evidence", none, none, "ranks 0-2 stopped after step 8", Status::inconclusive}));
+  EXPECT_TRUE(passes(audit(job, {.unfinished = true})));
+  // Neither a sound reset afterwards, nor one that went back on purpose, makes up for it.
+  for (const int step : {9, 1}) {
+    job.run(2, step, 14);
+    job.each_rank([](SimulatedRank& rank) { rank.header.restored = true; });
+    EXPECT_TRUE(finds(audit(job), {"evidence", none, none, "began anew", Status::inconclusive}));
+  }
+  job = SimulatedJob(3, 0);
+  job.run(2, 1, 14);
+  EXPECT_TRUE(passes(audit(job)));
+}
+
+TEST_F(Evidence, StateThatCannotBeReadIsNotSaidToHaveComeThrough) {
+  SimulatedJob job = restarted_at(7);
+  job.each_rank([](SimulatedRank& rank) { rank.header.unread_optimizer = "moments"; });
+  EXPECT_TRUE(finds(audit(job), {"resets", 7, none, "tensor moments", Status::inconclusive}));
 }
 
 TEST_F(Evidence, StepsOrGenerationsThatNobodyRecorded) {

@@ -1,4 +1,5 @@
 // The installed recorder, judged by the auditor.
+#include <cmath>
 #include <filesystem>
 
 #include <lockstep/recorder.hpp>
@@ -25,6 +26,7 @@ class Recording : public AuditTest {
         ++momentum[0];
         recorder.step({.schedule = step - 1});
       }
+      recorder.finish();
       EXPECT_EQ(recorder.error(), "");
     }
   }
@@ -55,6 +57,27 @@ TEST_F(Recording, SampledStepsBracketADivergence) {
   stray_step = 6;
   run(3, 1, 12, 5);
   EXPECT_TRUE(finds(audit_job(job()), {"replicas", 10, 1, "last seen equal at step 5"}));
+}
+
+TEST_F(Recording, WeightsThatCeaseToBeFiniteAreFound) {
+  int jobs = 0;
+  const auto audited = [&]<class T>(T first, T later) {
+    const std::string path = folder() / std::to_string(++jobs);
+    std::array<T, 2> weights{T{}, first};
+    Recorder recorder(path, {.weights = {{"w", weights}}});
+    recorder.step({.schedule = 0});
+    weights[1] = later;
+    recorder.step({.schedule = 1});
+    recorder.finish();
+    return audit_job(path);
+  };
+  const Expected found{"windows", 2, 0, "tensor w: it left weights that are not finite"};
+  EXPECT_TRUE(finds(audited(1.0F, -NAN), found));
+  EXPECT_TRUE(finds(audited(1.0, -HUGE_VAL), found));
+  EXPECT_TRUE(finds(audited(Float16{}, Float16{0x7c00}), found));
+  EXPECT_TRUE(finds(audited(BFloat16{0xff80}, BFloat16{0x7fc0}), found));
+  EXPECT_TRUE(passes(audited(BFloat16{}, BFloat16{0xff7f})));
+  EXPECT_TRUE(passes(audited(-INFINITY, -INFINITY)));
 }
 
 TEST_F(Recording, TroubleIsKeptFromTheJob) {

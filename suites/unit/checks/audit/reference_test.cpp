@@ -92,6 +92,34 @@ TEST_F(Reference, OtherInitialWeightsAreNamed) {
   EXPECT_TRUE(finds(compare(), {"reference", 1, 0, "start from different weights"}));
 }
 
+TEST_F(Reference, OnlyFiguresThatBothRunsHaveAreClaimed) {
+  use_floats();
+  EXPECT_EQ(verdict_of(compare(), "reference").message,
+            "the gradient's norm, the loss and the update's norm within 1% over 3 steps");
+  job.each_commit(1, [](Commit& commit) { commit.loss.reset(); });
+  reference.each_commit(2, [](Commit& commit) { commit.update_norm.reset(); });
+  EXPECT_EQ(verdict_of(compare(), "reference").message,
+            "the gradient's norm and the update's norm (in 1) within 1% over 3 steps");
+}
+
+TEST_F(Reference, FewerStepsThanWereAskedForAreInconclusive) {
+  use_floats();
+  reference = SimulatedJob(1, 4);
+  EXPECT_TRUE(passes(compare()));
+  EXPECT_TRUE(finds(compare({.steps = 6}), {"reference", 5, none, "stopped early", Status::inconclusive}));
+}
+
+TEST_F(Reference, TheRunThatAJobWasResumedFromShowsNothing) {
+  use_floats();
+  const std::string first = saved(job);
+  job.run(2, 13, 15);
+  job.generations.pop_front();
+  const std::string second = saved(job);
+  std::filesystem::copy(first, second);
+  EXPECT_TRUE(finds(audit_job(second, {.reference = first}),
+                    {"reference", none, none, "one recording", Status::inconclusive}));
+}
+
 TEST_F(Reference, NothingToCompareIsInconclusive) {
   reference.each_commit(1, [](Commit& commit) { commit = {.step = commit.step}; });
   EXPECT_TRUE(finds(compare(), {"reference", none, none, "no step that has digests", Status::inconclusive}));

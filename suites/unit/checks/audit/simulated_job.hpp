@@ -58,7 +58,9 @@ class AuditTest : public FileTest {
     job.write(path);
     return path;
   }
-  Report audit(const SimulatedJob& job) { return audit_job(saved(job)); }
+  Report audit(const SimulatedJob& job, const Settings& settings = {}) {
+    return audit_job(saved(job), settings);
+  }
 
  private:
   int jobs_ = 0;
