@@ -16,7 +16,14 @@ from typing import Any, Union
 
 import numpy as np
 
-from lockstep.recording.digests import MARKED_ELEMENTS, digests_of, mark_of
+from lockstep.recording.digests import (
+    MARKED_ELEMENTS,
+    Finiteness,
+    FiniteWeights,
+    digests_of,
+    first_unread,
+    mark_of,
+)
 from lockstep.recording.files import Line
 from lockstep.recording.journal import COUNT_LIMIT, Journal, Settings, whole_numbers
 from lockstep.recording.world import World, current_world
@@ -66,6 +73,7 @@ class Recorder:
         self._journal = journal
         self._guard = journal.guard
         self._before: dict[str, Any] = {}
+        self._finite = FiniteWeights(_finiteness)
         with self._guard.stopping_on_error():
             self._take_start(world)
 
@@ -98,9 +106,12 @@ class Recorder:
             self._begin()
             weights = _by_name(self._weights)
             fields = self._state(weights) if self._journal.sampled else self._mark(weights)
+            if self._journal.sampled:
+                fields["non_finite"] = self._finite.first_that_is_not(weights)
             if self._journal.sampled or skipped:
                 fields["gradient_norm"] = _norm(_numbers(_by_name(gradients)).values())
-            if self._journal.detailed and not skipped:
+            # Infinity less infinity is NaN.
+            if self._journal.detailed and not skipped and not self._finite.masks:
                 before, self._before = self._before, _numbers(weights)
                 fields["update_norm"] = _norm(
                     self._before[n] - before[n] for n in before if n in self._before
@@ -130,6 +141,8 @@ class Recorder:
         weights = _by_name(self._weights)
         self._given_world = world
         self._start = self._state(weights)
+        self._start["unread_weights"] = first_unread(weights, self._start["weights"])
+        self._finite.start(weights)
         self._before = _numbers(weights)
 
     def _begin(self) -> None:
@@ -179,6 +192,16 @@ def _bytes(value: Any) -> Any:
 def _excerpt(value: Any) -> Any:
     array = np.asarray(value)
     return _bytes(array.flat[:: array.size // MARKED_ELEMENTS | 1])
+
+
+def _finiteness(value: Any) -> Finiteness:
+    """What holds no numbers is finite."""
+    try:
+        if np.isfinite(value).all():
+            return Finiteness.FINITE
+        return Finiteness.NAN if np.isnan(value).any() else Finiteness.INFINITE
+    except (TypeError, ValueError, RuntimeError):
+        return Finiteness.FINITE
 
 
 def _numbers(arrays: dict[str, Any]) -> dict[str, Any]:

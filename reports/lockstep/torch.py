@@ -9,6 +9,7 @@ The manual is docs/recorders.md.
 from __future__ import annotations
 
 import functools
+import math
 import os
 import types
 from collections.abc import Callable
@@ -16,7 +17,7 @@ from typing import Any
 
 import torch
 
-from lockstep.recording import companions
+from lockstep.recording import clipping, companions
 from lockstep.recording.journal import Journal, Settings
 from lockstep.recording.passes import PassWatcher
 from lockstep.recording.tensors import Replica, norm_of
@@ -72,6 +73,7 @@ class Recorder:
         self._elastic_states: list[Any] = []
         self._setting: dict[str, Any] = {}  # The rate and the schedule's position, as last seen.
         self._weights_before: list[torch.Tensor] = []
+        self._norm_before_clipping: float | None = None
         self._stepping = False
         self._cleared = False  # Whether zero_grad() has run since the last step.
         with self._guard.stopping_on_error():
@@ -82,6 +84,7 @@ class Recorder:
                 _intercept(optimizer, "zero_grad", Recorder._zero_grad)
             vars(optimizer)["_lockstep_recorder"] = self
             self._watcher.watch(self._replica.trained())
+            clipping.call_before_clipping(self._on_clipping)
 
     def samples(self, indices: Any, epoch: int | None = None) -> None:
         """The indices in the data set of this rank's samples in the next backward pass."""
@@ -117,7 +120,7 @@ class Recorder:
         horovods = getattr(self._optimizer, "backward_passes_per_step", 1)
         self._journal.begin(
             current_world(),
-            self._replica.state(with_frozen=True),
+            self._replica.first_state(),
             window_passes=self._journal.settings.passes or (horovods if horovods > 1 else None),
             schedule_start=companions.position_of(self._scheduler),
         )
@@ -129,6 +132,13 @@ class Recorder:
         self._begin()
         self._journal.announce(passes=1)
         self._note_setting()
+        self._norm_before_clipping = None
+
+    def _on_clipping(self) -> None:
+        if self._guard.stopped or self._norm_before_clipping is not None or not self._journal.sampled:
+            return
+        with self._guard.stopping_on_error():
+            self._norm_before_clipping = norm_of(self._replica.gradients())
 
     def _zero_grad(self, zero_grad: Callable[[], Any]) -> Any:
         """A skipped update shows only here: neither GradScaler nor a script calls step() for it."""
@@ -187,12 +197,17 @@ class Recorder:
         skipped = bool(getattr(self._optimizer, "found_inf", False))
         before, self._weights_before = self._weights_before, []
         moves = (now.detach().cpu() - then for now, then in zip(self._replica.trained(), before))  # noqa: B905
-        self._commit(skipped, update_norm=None if skipped else norm_of(moves))
+        # Infinity less infinity is NaN.
+        self._commit(skipped, update_norm=None if skipped or self._replica.finite.masks else norm_of(moves))
         self._cleared = False
 
     def _commit(self, skipped: bool, **fields: Any) -> None:
         sampled = self._journal.sampled
-        if sampled or skipped:
+        unclipped, self._norm_before_clipping = self._norm_before_clipping, None
+        # Clipping by value can make a gradient finite.
+        if unclipped is not None and math.isfinite(unclipped):
+            fields["gradient_norm"] = unclipped
+        elif sampled or skipped:
             fields["gradient_norm"] = norm_of(self._replica.gradients())
         state = self._replica.state() if sampled else self._replica.mark()
         self._journal.commit(skipped, **self._setting, **fields, **state)

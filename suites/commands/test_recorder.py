@@ -2,6 +2,7 @@
 
 import json
 import random
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -166,9 +167,66 @@ def test_a_used_folder_keeps_the_old_run_and_judges_the_new(lockstep, tmp_path, 
     Job(tmp_path / "job", fault="apart").run(5).end()
     old = (tmp_path / "job/history-g0-r0.jsonl").read_bytes()
     Job(tmp_path / "job").run(3).end()
-    assert "began anew after 1 earlier generation" in verdicts(lockstep)["evidence"]["message"]
+    assert "began anew" in verdicts(lockstep, "--unfinished")["evidence"]["message"]
     assert (tmp_path / "job/history-g0-r0.jsonl").read_bytes() == old
-    assert "judge it alone" in caplog.text
+    assert "give a new job a new folder" in caplog.text
+
+
+@pytest.mark.parametrize("finished", [False, True])
+def test_a_restart_that_lost_all_its_state_is_inconclusive(lockstep, tmp_path, finished):
+    Job(tmp_path / "job").run(5).end(finished)
+    again = Job(tmp_path / "job")
+    saved = again.run(7).save()
+    again.end(finished=False)
+    Job(tmp_path / "job", saved=saved).run(9).end()
+    evidence = verdicts(lockstep, status=1)["evidence"]
+    assert evidence["status"] == "inconclusive"
+    assert f"ranks 0-1 {'finished' if finished else 'stopped'} after step 5" in evidence["message"]
+
+
+@pytest.mark.parametrize(("start", "status"), [(0, 0), (7, 1)])
+def test_a_reset_may_go_back_to_the_start_but_not_to_other_weights(lockstep, tmp_path, start, status):
+    weights = {"w": np.zeros(3)}
+    recorder = record(weights, tmp_path / "job", rank=0, ranks=1)
+    for step in range(4):
+        if step == 2:
+            weights["w"][:] = start
+            recorder.reset()
+        weights["w"] += 1
+        recorder.step()
+    recorder.close()
+    assert ("began anew" in verdicts(lockstep, status=status)["evidence"]["message"]) == bool(status)
+
+
+def test_a_second_run_is_a_reference_and_a_copy_is_not(lockstep, tmp_path):
+    for name in ("job", "again"):
+        Job(tmp_path / name).run(4).end()
+    lockstep("audit", "job", "--reference", "again")
+    shutil.copytree(tmp_path / "job", tmp_path / "copy")
+    assert verdicts(lockstep, "--reference", "copy", status=1)["reference"]["status"] == "inconclusive"
+
+
+@pytest.mark.parametrize(("first", "later", "status"), [(0, "nan", 1), (0, "inf", 1), ("-inf", "-inf", 0)])
+def test_weights_that_cease_to_be_finite_fail(lockstep, tmp_path, first, later, status):
+    weights = {"w": np.zeros(3), "mask": np.array([0, float(first)])}
+    recorder = record(weights, tmp_path / "job", rank=0, ranks=1)
+    for step in range(1, 6):
+        weights["w"] += 1
+        weights["mask"][1] = float(later if step == 5 else first)
+        recorder.step()
+    recorder.close()
+    found = verdicts(lockstep, status=status)["windows"]
+    assert (found.get("step"), found.get("tensor")) == ((5, "mask") if status else (None, None))
+
+
+def test_a_weight_that_cannot_be_read_is_inconclusive_and_printed_safely(lockstep, tmp_path, caplog):
+    for rank in range(2):
+        recorder = record({"w": np.zeros(3), "a\x1b[2J": object()}, tmp_path / "job", rank=rank, ranks=2)
+        recorder.step()
+        recorder.close()
+    assert verdicts(lockstep, status=1)["replicas"]["tensor"] == "a\x1b[2J"
+    assert "[2J: it holds Python objects" in caplog.text
+    assert "\x1b" not in "".join(caplog.messages)
 
 
 def test_ranks_agree_on_the_generation_after_a_death_at_the_start(lockstep):
@@ -196,7 +254,13 @@ FORK = "import multiprocessing as mp\nmp.get_context('fork').Process(target=trai
     ("text", "finished"),
     [
         ("train('')", True),
-        ("train('raise SystemExit')", True),
+        ("import sys\nsys.exit(train(''))", True),
+        ("import sys\nsys.exit(train('') or 1)", False),
+        ("import sys\ntry: train('1 / 0')\nexcept Exception: sys.exit(1)", False),
+        ("import sys\ntry: sys.exit(2)\nexcept SystemExit: train('')", True),
+        ("train('raise SystemExit(1)')", False),
+        ("train('recorder.close(); raise SystemExit')", True),
+        ("train('try: 1 / 0\\nfinally: recorder.close()')", False),
         ("train('1 / 0')", False),
         ("train('import os, sys; os.wait() if os.fork() else sys.exit()')", True),
         (FORK.format(""), True),
@@ -219,7 +283,7 @@ for step in range(100):
     recorder.step()
 """
     assert script(lockstep, text).stderr.count("recording stops here") == 1
-    assert "has not finished" in verdicts(lockstep)["evidence"]["message"]
+    assert "has not finished" in verdicts(lockstep, status=1)["evidence"]["message"]
 
 
 def test_a_folder_that_cannot_be_made(tmp_path, caplog):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
@@ -28,6 +29,37 @@ def digests_of(tensors: Mapping[str, Any], read: Callable[[Any], Any], guard: Gu
         except Exception as error:
             guard.warn("what cannot be read is left out", f"{name}: {error}")
     return digests
+
+
+class Finiteness(enum.IntEnum):
+    FINITE = 0
+    INFINITE = 1
+    NAN = 2
+
+
+class FiniteWeights:
+    """Finds weights that are no longer finite. A mask, which starts with an infinity, may keep it."""
+
+    def __init__(self, finiteness_of: Callable[[Any], Finiteness]) -> None:
+        self.masks: set[str] = set()
+        self._finiteness_of = finiteness_of
+
+    def start(self, weights: Mapping[str, Any]) -> None:
+        self.masks = {
+            n for n, weight in weights.items() if self._finiteness_of(weight) == Finiteness.INFINITE
+        }
+
+    def first_that_is_not(self, weights: Mapping[str, Any]) -> str | None:
+        for name, weight in weights.items():
+            if self._finiteness_of(weight) > (
+                Finiteness.INFINITE if name in self.masks else Finiteness.FINITE
+            ):
+                return name
+        return None
+
+
+def first_unread(weights: Mapping[str, Any], digests: Mapping[str, str]) -> str | None:
+    return next((name for name in weights if name not in digests), None)
 
 
 def spread(items: Sequence[Tensor], most: int) -> list[Tensor]:

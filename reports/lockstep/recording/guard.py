@@ -6,6 +6,8 @@ import contextlib
 import logging
 from collections.abc import Iterator
 
+from lockstep.text import printable
+
 
 class Guard:
     """Warns through `logging`, since a job may turn Python's warnings into errors."""
@@ -20,7 +22,9 @@ class Guard:
         if topic not in self._said:
             self._said.add(topic)
             text = topic if detail is None else f"{topic}: {detail}"
-            logging.getLogger("lockstep").warning("lockstep: %s: %s", self._folder, text)
+            logging.getLogger("lockstep").warning(
+                "lockstep: %s: %s", printable(self._folder), printable(text)
+            )
 
     @contextlib.contextmanager
     def stopping_on_error(self) -> Iterator[None]:

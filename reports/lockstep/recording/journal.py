@@ -6,12 +6,11 @@ import atexit
 import multiprocessing.util
 import operator
 import os
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from lockstep.recording import files, resume
+from lockstep.recording import ending, files, resume
 from lockstep.recording.files import Line
 from lockstep.recording.guard import Guard
 from lockstep.recording.world import World
@@ -105,12 +104,16 @@ class Journal:
         generations = files.generations_in(self._folder)
         number, first_step = self.settings.generation, self.settings.first_step
         self.settings.generation = self.settings.first_step = None  # They hold until the first reset.
+        restored = self._step > 0  # By a reset within this process.
         if number is None:
             number = files.next_generation(generations, world)
         if first_step is None:
             earlier = [generation for generation in generations if generation.number < number]
             batch = self._batches[0] if self._batches else {}
-            self._resume(earlier, resume.Start(world, state, header.get("schedule_start"), batch))
+            known = self._resume(earlier, resume.Start(world, state, header.get("schedule_start"), batch))
+            restored = restored and known
+            if earlier and self._step == 1 and not restored and world.rank == 0:
+                self.guard.warn("this run goes on from no step recorded here; give a new job a new folder")
         else:
             self._step, self._updates = first_step, 0 if first_step == 1 else None
         padding = self.settings.epoch_padding
@@ -121,6 +124,8 @@ class Journal:
             **world._asdict(),
             generation=number,
             first_step=self._step,
+            restored=restored or None,
+            id=os.urandom(16).hex(),
             updates=self._updates,
             epoch_samples=self.settings.epoch_samples,
             epoch_padding=world.ranks - 1 if padding is None else padding,
@@ -150,6 +155,7 @@ class Journal:
             self._fresh_updates += 1
             self._updates = None if self._updates is None else self._updates + 1
         self._file.write("commit", step=self._step, skipped=skipped or None, updates=self._updates, **fields)
+        ending.forget_exit()
         self._step += 1
         self._announced = False
 
@@ -164,7 +170,7 @@ class Journal:
         if os.getpid() != self._process:
             return
         with self.guard.stopping_on_error():
-            if finished and not self.guard.stopped:
+            if finished and not self.guard.stopped and not ending.failing():
                 if self._file:
                     self._file.write("end")
                 elif self._step == 0:
@@ -173,17 +179,19 @@ class Journal:
         self.guard.stopped = True
 
     def _at_exit(self) -> None:
-        error = sys.exc_info()[1] or getattr(sys, "last_value", None)
-        self.close(finished=error is None or (isinstance(error, SystemExit) and not error.code))
+        how = ending.ending()
+        if how is ending.Ending.UNKNOWN and self._file and os.getpid() == self._process:
+            self.guard.warn("the script's exit status cannot be seen; if it finished, call close() first")
+        self.close(finished=how is ending.Ending.NORMAL)
 
     def _intend(self, passes: int, batch: Line) -> None:
         assert self._file
         self._file.write("intent", step=self._step, passes=passes, **batch)
         self._announced = True
 
-    def _resume(self, earlier: list[files.Generation], start: resume.Start) -> None:
+    def _resume(self, earlier: list[files.Generation], start: resume.Start) -> bool:
+        """Returns whether the earlier histories know the state."""
         line = resume.resumed_line(earlier, start)
         self._step = resume.step_of(line) + 1 if line else 1
         self._updates = line.get("updates") if line and self._step > 1 else 0
-        if earlier and self._step == 1 and start.world.rank == 0:
-            self.guard.warn("this run goes on from no step recorded here, so the audit will judge it alone")
+        return line is not None and line.get("mark") == start.state["mark"]

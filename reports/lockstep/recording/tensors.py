@@ -2,13 +2,21 @@
 
 from __future__ import annotations
 
+import cmath
 import math
 from collections.abc import Iterable
 from typing import Any
 
 import torch
 
-from lockstep.recording.digests import MARKED_ELEMENTS, digests_of, mark_of
+from lockstep.recording.digests import (
+    MARKED_ELEMENTS,
+    Finiteness,
+    FiniteWeights,
+    digests_of,
+    first_unread,
+    mark_of,
+)
 from lockstep.recording.files import Line
 from lockstep.recording.guard import Guard
 
@@ -53,15 +61,32 @@ def excerpt_of(tensor: torch.Tensor) -> Any:
 
 
 def norm_of(tensors: Iterable[torch.Tensor]) -> float | None:
-    """None if there are no tensors."""
+    """None if there are no tensors, or if one is sharded."""
     by_device: dict[torch.device, list[torch.Tensor]] = {}
     with torch.no_grad():
-        for tensor in filter(is_whole, tensors):
+        for tensor in tensors:
+            if not is_whole(tensor):
+                return None
             values = tensor.coalesce().values() if tensor.is_sparse else tensor
             wide = values.float() if values.element_size() < 4 else values
             by_device.setdefault(tensor.device, []).append(torch.linalg.vector_norm(wide))
         norms = [norm for part in by_device.values() for norm in torch.stack(part).tolist()]
     return math.hypot(*norms) if norms else None
+
+
+def finiteness_of(tensor: torch.Tensor) -> Finiteness:
+    """Of this rank's part, if it is sharded."""
+    if torch.nn.parameter.is_lazy(tensor):
+        return Finiteness.FINITE
+    values = tensor.detach() if is_whole(tensor) else tensor.detach().to_local()
+    if values.layout != torch.strided:
+        values = values.to_dense()
+    if values.element_size() == 1:  # float8 has no sum.
+        values = values.float()
+    # A sum is the quickest look at every element, but may overflow.
+    if cmath.isfinite(values.sum().item()) or values.isfinite().all():
+        return Finiteness.FINITE
+    return Finiteness.NAN if values.isnan().any() else Finiteness.INFINITE
 
 
 class Replica:
@@ -72,6 +97,7 @@ class Replica:
         self._optimizer = optimizer
         self._guard = guard
         self._names: dict[torch.Tensor, str] = {}
+        self.finite = FiniteWeights(finiteness_of)
 
     def trained(self) -> list[torch.Tensor]:
         groups = self._optimizer.param_groups
@@ -87,8 +113,25 @@ class Replica:
     def mark(self) -> Line:
         return {"mark": mark_of(self._named(self.trained()), excerpt_of, self._guard)}
 
-    def state(self, with_frozen: bool = False) -> Line:
-        weights = self._named([*self._model.parameters(), *self.trained()] if with_frozen else self.trained())
+    def first_state(self) -> Line:
+        """For a generation's first line."""
+        trained = self._named(self.trained())
+        self.finite.start(trained)
+        state = self._state(self._named([*self._model.parameters(), *self.trained()]))
+        # ZeroRedundancyOptimizer keeps this rank's part of its state in an optimizer of its own.
+        is_sharded = isinstance(getattr(self._optimizer, "optim", None), torch.optim.Optimizer)
+        return {
+            **state,
+            "unread_weights": first_unread(trained, state["weights"]),
+            "unread_optimizer": "optim.state" if is_sharded and not state["optimizer"] else None,
+        }
+
+    def state(self) -> Line:
+        """For a commit."""
+        weights = self._named(self.trained())
+        return {**self._state(weights), "non_finite": self.finite.first_that_is_not(weights)}
+
+    def _state(self, weights: dict[str, torch.Tensor]) -> Line:
         held = self._optimizer.state
         moments = {
             f"{name}.{key}": value

@@ -78,8 +78,9 @@ class Job:
     def windows(self):
         shape = self.shape
         rank = 0 if self.fault == "not-sharded" else self.rank
-        sampler = DistributedSampler(self.data, self.ranks, rank, drop_last=shape.drop_last)
-        sampler.set_epoch(self.epoch)
+        sampler = DistributedSampler(self.data, self.ranks, rank, shape.shuffle, drop_last=shape.drop_last)
+        if self.fault != "epoch-never-set":
+            sampler.set_epoch(self.epoch)
         size = shape.batch // self.ranks // shape.passes
         batches = list(DataLoader(self.data, size, sampler=sampler, drop_last=shape.drop_last))
         return [batches[first : first + shape.passes] for first in range(0, len(batches), shape.passes)]
@@ -145,7 +146,7 @@ class Job:
             self.recorder.samples(indices, epoch=self.epoch)
         with torch.autocast(DEVICE, enabled=bool(self.scaler)):
             loss = nn.functional.cross_entropy(self.model(inputs.to(self.module[-1].weight.dtype)), labels)
-        if self.fault != "not-divided-by-passes":
+        if not self.fault.startswith("not-divided-by-passes"):
             loss = loss * len(indices) / samples_in_window
         if self.fault == "divided-by-ranks-twice":
             loss = loss / self.ranks
@@ -171,4 +172,4 @@ class Job:
 
     def clip(self):
         if self.shape.clip:
-            nn.utils.clip_grad_norm_(self.module.parameters(), 0.5)
+            nn.utils.clip_grad_norm_(self.module.parameters(), self.shape.clip)

@@ -13,10 +13,11 @@ class Shape:
     epochs: int = 3
     most_steps: int | None = None
     drop_last: bool = False
+    shuffle: bool = True
     model: str = "plain"
     optimizer: str = "sgd"
     schedule: str = "constant"
-    clip: bool = False
+    clip: float = 0  # The largest norm.
     overflows: tuple[int, ...] = ()  # The steps at which rank 0's loss does, under a GradScaler.
     clear: str = "optimizer"  # Whose zero_grad() is called.
     save_every: int = 1
@@ -39,6 +40,7 @@ class Finding:
 CORRECT = {
     "plain": Shape(),
     "no-samples": Shape(lists_samples=False, passes=2, dies_in=(7,), save_every=4),
+    "unshuffled": Shape(samples=97, shuffle=False),
     "padded": Shape(samples=97),
     "padded-early": Shape(samples=31),
     "drop-last": Shape(samples=101, drop_last=True, dies_in=(7,), save_every=2),
@@ -46,7 +48,7 @@ CORRECT = {
     "short-last-window": Shape(samples=103, passes=4, schedule="warm-up"),
     "batch-norm": Shape(model="batch-norm", dies_in=(6,), save_every=4),
     "frozen": Shape(model="frozen", optimizer="groups", dies_in=(7,), save_every=3),
-    "clipped": Shape(clip=True, passes=2, optimizer="adam"),
+    "clipped": Shape(clip=0.5, passes=2, optimizer="adam"),
     "by-epoch": Shape(schedule="by-epoch", dies_in=(10,), save_every=4),
     "on-plateau": Shape(schedule="plateau"),
     "cleared-by-model": Shape(clear="model", passes=2),
@@ -61,7 +63,7 @@ CORRECT = {
 
 # GradScaler works on a CPU from PyTorch 2.3.
 CORRECT_UNDER_DDP = {
-    "scaled": Shape(overflows=(1, 2, 6), clip=True, schedule="cosine"),
+    "scaled": Shape(overflows=(1, 2, 6), clip=0.5, schedule="cosine"),
     "scaled-accumulated": Shape(overflows=(4,), passes=2, schedule="cosine", clear="model"),
     "scaled-zeroed": Shape(overflows=(5,), passes=2, schedule="cosine", clear="model-in-place"),
     "scaled-fused": Shape(overflows=(1, 5), optimizer="fused"),
@@ -81,6 +83,10 @@ FAULTS = {
         Shape(passes=4),
         Finding("reference", 1, "4 times too large, the number of passes"),
     ),
+    "not-divided-by-passes-and-clipped": (
+        Shape(passes=4, clip=0.01),
+        Finding("reference", 1, "4 times too large, the number of passes"),
+    ),
     "summed-over-ranks": (Shape(), Finding("reference", 1, "2 times too large, the number of ranks")),
     "divided-by-ranks-twice": (Shape(optimizer="adam"), Finding("reference", 1, "2 times too small")),
     "cleared-per-pass": (Shape(passes=2), Finding("reference", 1, "")),
@@ -90,6 +96,7 @@ FAULTS = {
         Finding("schedule", 6, "not restored"),
     ),
     "not-sharded": (Shape(), Finding("samples", 1, "not divided among the ranks", 1)),
+    "epoch-never-set": (Shape(), Finding("samples", 5, "set_epoch")),
     "position-dropped": (Shape(dies_in=(7,), save_every=6), Finding("samples", 7, "position in the data")),
     "batch-lost": (Shape(dies_after=(6,)), Finding("samples", 7, "skipped across the restart")),
     "batch-lost-in-only-epoch": (

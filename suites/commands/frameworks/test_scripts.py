@@ -2,7 +2,7 @@
 
 import pytest
 from conftest import BUILD
-from installed import HERE, environment
+from installed import HERE, environment, launch
 from pages import follow
 
 
@@ -13,6 +13,22 @@ def test_ddp_as_the_manual_has_it(lockstep, tmp_path):
     assert "steps 1 to 1050 on 2 ranks at the end, in 2 generations\n" in printed
     assert "the state came through 1 reset" in printed
     assert "dropped at the reset" in (tmp_path / "findings/report.html").read_text()
+
+
+def test_ddp_with_sharded_state_passes_only_for_what_was_seen(lockstep):
+    launch(lockstep, "ddp", 2, HERE / "sharded_jobs.py")
+    lockstep("audit", ".", "--out", "out", status=1)
+    found = {
+        (record["job"], record["check"], record["status"], record.get("step"))
+        for record in lockstep.records("out", "audit")
+        if record["status"] in ("fail", "inconclusive")
+    }
+    assert found == {
+        ("./fsdp2", "replicas", "inconclusive", None),
+        ("./fsdp2-nan", "replicas", "inconclusive", None),
+        ("./fsdp2-nan", "windows", "fail", 5),
+        ("./zero-dropped", "resets", "inconclusive", 6),
+    }
 
 
 @pytest.mark.parametrize("framework", ["ddp", "horovod"])

@@ -29,7 +29,11 @@ def histories(tmp_path_factory):
 def test_a_correct_job_passes(lockstep, histories, framework, name):
     folder, shape = histories(framework), shapes.correct(framework)[name]
     reference = () if name in UNLIKE_ONE_PROCESS else ("--reference", folder / "one" / name)
-    lockstep("audit", folder / "two" / name, *reference, "--out", "out")
+    # Horovod goes back to its first state on purpose. A restart that does so may have lost its checkpoint.
+    anew = (framework, name) == ("ddp", "restarted-from-nothing")
+    if anew:
+        assert "began anew" in lockstep("audit", folder / "two" / name, status=1).stdout
+    lockstep("audit", folder / "two" / name, *reference, *["--unfinished"] * anew, "--out", "out")
     passed = {record["check"] for record in lockstep.records("out", "audit") if record["status"] == "pass"}
     assert {"evidence", "replicas", "windows", "schedule"} <= passed
     assert ("samples" in passed) == shape.lists_samples
