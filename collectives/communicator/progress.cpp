@@ -7,6 +7,10 @@ namespace {
 
 constexpr std::size_t pool_limit = 64;
 
+bool is_message(const Operation& operation) {
+  return !operation.task() && operation.call().collective == Collective::send_receive;
+}
+
 }  // namespace
 
 Progress::Progress(GuardedEngine& engine)
@@ -55,13 +59,13 @@ void Progress::serve() {
   while (take(taken)) {
     const bool has_news = !taken.empty();
     for (std::shared_ptr<Operation>& operation : taken) {
+      // Any other call may block, and those before it should not wait for that.
+      if (!is_message(*operation)) test_begun();
       begin(std::move(operation));
-      test_begun();
     }
     taken.clear();
-    if (has_news) continue;
     // A failure here poisons the engine, and the test then ends each begun call with it.
-    engine_.attempt([](Engine& engine) { engine.idle(); });
+    if (!has_news) engine_.attempt([](Engine& engine) { engine.idle(); });
     test_begun();
   }
 }
@@ -75,21 +79,29 @@ void Progress::begin(std::shared_ptr<Operation> operation) {
   });
   operation->mark_begun();
   if (pending) {
-    begun_.push_back({std::move(operation), std::move(pending)});
+    const Call& call = operation->call();
+    const LineKey key =
+        is_message(*operation) ? LineKey(call.to, call.from) : LineKey(-2, ++collectives_begun_);
+    begun_[key].push_back({std::move(operation), std::move(pending)});
   } else {
     finish(*operation, std::move(error));
   }
 }
 
 void Progress::test_begun() {
-  for (Begun& begun : begun_) {
-    bool is_done = false;
-    std::exception_ptr error = engine_.attempt([&](Engine& /*engine*/) { is_done = begun.pending->test(); });
-    if (!is_done && !error) continue;
-    begun.pending.reset();
-    finish(*begun.operation, std::move(error));
+  for (auto& [key, line] : begun_) {
+    while (!line.empty() && test(line.front())) line.pop_front();
   }
-  std::erase_if(begun_, [](const Begun& begun) { return !begun.pending; });
+  std::erase_if(begun_, [](const auto& entry) { return entry.second.empty(); });
+}
+
+bool Progress::test(Begun& begun) {
+  bool is_done = false;
+  std::exception_ptr error = engine_.attempt([&](Engine& /*engine*/) { is_done = begun.pending->test(); });
+  if (!is_done && !error) return false;
+  begun.pending.reset();
+  finish(*begun.operation, std::move(error));
+  return true;
 }
 
 void Progress::finish(Operation& operation, std::exception_ptr error) {

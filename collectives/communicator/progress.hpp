@@ -1,6 +1,8 @@
 #pragma once
 
 #include <condition_variable>
+#include <deque>
+#include <map>
 #include <mutex>
 #include <thread>
 
@@ -34,6 +36,9 @@ class Progress {
     std::shared_ptr<Operation> operation;
     std::unique_ptr<Pending> pending;
   };
+  /// Messages with the same peers finish in order, so only the first of them needs a test. The key is those
+  /// peers, or for any other call a number of its own.
+  using LineKey = std::pair<std::int64_t, std::int64_t>;
 
   std::shared_ptr<Operation> spare_operation();
   void enqueue(std::shared_ptr<Operation> operation);
@@ -42,13 +47,16 @@ class Progress {
   bool take(std::vector<std::shared_ptr<Operation>>& taken);
   void begin(std::shared_ptr<Operation> operation);
   void test_begun();
+  /// True if it has finished.
+  bool test(Begun& begun);
   void finish(Operation& operation, std::exception_ptr error);
 
   GuardedEngine& engine_;
   std::atomic<int> unfinished_ = 0;
   /// Reused once nobody else holds them, so that a steady stream of calls allocates nothing.
   std::vector<std::shared_ptr<Operation>> pool_;
-  std::vector<Begun> begun_;
+  std::map<LineKey, std::deque<Begun>> begun_;
+  std::int64_t collectives_begun_ = 0;
 
   std::mutex mutex_;
   std::condition_variable changed_;

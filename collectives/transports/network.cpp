@@ -72,7 +72,6 @@ PeerNetwork::PeerNetwork(Roster roster, Endpoints endpoints, const NetworkSettin
   }
 }
 
-/// The short part of a wait. False if it is time to sleep.
 bool PeerNetwork::spin_and_yield(Condition ready) {
   const auto spin = [&](int times) {
     for (int i = 0; i < times; ++i) {

@@ -49,6 +49,8 @@ class PeerNetwork {
   void wait(Channel channel, Condition ready) {
     if (!ready()) wait_slowly(channel, ready);
   }
+  /// The short part of a wait. False if it is time to sleep.
+  bool spin_and_yield(Condition ready);
   /// For a caller that polls: throws unless a wait for `ready` could still end. True if it has.
   bool check(Channel channel, Condition ready);
   /// Work that must go on during every wait.
@@ -66,7 +68,6 @@ class PeerNetwork {
 
  private:
   void wait_slowly(Channel channel, Condition condition);
-  bool spin_and_yield(Condition ready);
 
   Roster roster_;
   Monitor monitor_;

@@ -6,71 +6,99 @@
 
 namespace lockstep {
 
+/// The send or the receive of an exchange, as a link in its queue.
+struct Messenger::Half {
+  [[nodiscard]] bool has_more() const { return !has_begun || moved < bytes; }
+
+  void leave_queue() {
+    if (!std::exchange(is_queued, false)) return;
+    (previous != nullptr ? previous->next : queue->first) = next;
+    (next != nullptr ? next->previous : queue->last) = previous;
+  }
+
+  Exchange* exchange = nullptr;
+  /// Null if the exchange has no such half.
+  Queue* queue = nullptr;
+  bool is_queued = false;
+  Half* previous = nullptr;
+  Half* next = nullptr;
+  Channel channel{};
+  Envelope envelope;
+  std::size_t bytes = 0;
+  std::size_t moved = 0;
+  bool has_begun = false;
+  /// Its queue's steps, when it last moved.
+  std::size_t steps_at_end = 0;
+};
+
 class Messenger::Exchange final : public Pending {
  public:
-  Exchange(Messenger& owner, const Call& call)
-      : owner_(owner),
-        network_(owner.network_),
-        call_(call),
-        send_(begin(owner.sends_, call.to, call.count)),
-        receive_(begin(owner.receives_, call.from, call.receive_count)),
-        deadline_(network_.monitor().timeout()) {
-    owner.under_way_.push_back(this);
+  Exchange(Messenger& owner, const Call& call) : owner_(owner), network_(owner.network_), call_(call) {
+    begin(send_, owner.sends_, call.to, call.count);
+    begin(receive_, owner.receives_, call.from, call.receive_count);
   }
-  ~Exchange() override { std::erase(owner_.under_way_, this); }
+  Exchange(const Exchange&) = delete;
+  Exchange& operator=(const Exchange&) = delete;
+  ~Exchange() override {
+    if (is_done()) --owner_.finished_;
+    send_.leave_queue();
+    receive_.leave_queue();
+  }
 
-  [[nodiscard]] bool is_done() const { return send_.queue == nullptr && receive_.queue == nullptr; }
-  [[nodiscard]] Channel awaited() const { return (receive_.queue != nullptr ? receive_ : send_).channel; }
-  [[nodiscard]] std::size_t steps() const { return steps_; }
+  [[nodiscard]] bool is_done() const { return !send_.is_queued && !receive_.is_queued; }
+  [[nodiscard]] Channel awaited() const { return (receive_.is_queued ? receive_ : send_).channel; }
+  /// It changes when this exchange moves, or one that it waits behind.
+  [[nodiscard]] std::size_t steps() const {
+    const auto of = [](const Half& half) { return half.is_queued ? half.queue->steps : half.steps_at_end; };
+    return of(send_) + of(receive_);
+  }
 
+  /// Advances the queues that it waits in.
   bool advance() {
-    const std::size_t before = steps_;
-    if (send_.has_turn() && send_piece()) ++steps_;
-    if (receive_.has_turn() && receive_piece()) ++steps_;
-    return steps_ != before;
+    const bool has_sent = send_.is_queued && send_.queue->advance();
+    return (receive_.is_queued && receive_.queue->advance()) || has_sent;
+  }
+
+  bool move_piece(Half& half) {
+    if (!(&half == &send_ ? send_piece() : receive_piece())) return false;
+    half.steps_at_end = ++half.queue->steps;
+    if (is_done()) ++owner_.finished_;
+    if (!half.is_queued && half.next != nullptr) owner_.is_streaming_ = true;
+    return true;
   }
 
   bool test() override {
-    const auto moved = [&] { return owner_.advance_all() || is_done(); };
-    if (!moved() && !network_.check(awaited(), moved) && steps_ == steps_at_deadline_ && deadline_.passed()) {
-      network_.monitor().timed_out(awaited().peer);
+    const auto moved = [&] { return is_done() || advance(); };
+    if (moved() || network_.check(awaited(), moved)) return is_done();
+    if (!deadline_ || steps_at_deadline_ != steps()) {
+      steps_at_deadline_ = steps();
+      deadline_.emplace(network_.monitor().timeout());
     }
-    if (std::exchange(steps_at_deadline_, steps_) != steps_)
-      deadline_ = Deadline(network_.monitor().timeout());
-    return is_done();
+    if (deadline_->passed()) network_.monitor().timed_out(awaited().peer);
+    return false;
   }
 
  private:
-  struct Half {
-    /// Null once it has finished, or if there is none.
-    Queue* queue = nullptr;
-    std::uint64_t ticket = 0;
-    Channel channel{};
-    Envelope envelope;
-    std::size_t bytes = 0;
-    std::size_t moved = 0;
-    bool has_begun = false;
-
-    [[nodiscard]] bool has_turn() const { return queue != nullptr && queue->serving == ticket; }
-    [[nodiscard]] bool has_more() const { return !has_begun || moved < bytes; }
-    void finish() { ++std::exchange(queue, nullptr)->serving; }
-  };
-
-  Half begin(std::vector<Queue>& queues, int peer, std::size_t count) const {
-    if (peer < 0) return {};
+  void begin(Half& half, std::vector<Queue>& queues, int peer, std::size_t count) {
+    if (peer < 0) return;
     Queue& queue = queues[static_cast<std::size_t>(peer)];
     const Signature signature{.collective = Collective::send_receive, .type = call_.type, .count = count};
-    return {&queue,
-            queue.next_ticket++,
-            {peer, Lane::direct},
-            {{.signature = signature}},
-            count * size_of(call_.type)};
+    half = {.exchange = this,
+            .queue = &queue,
+            .is_queued = true,
+            .previous = queue.last,
+            .channel = {peer, Lane::direct},
+            .envelope = {{.signature = signature}},
+            .bytes = count * size_of(call_.type)};
+    (queue.last != nullptr ? queue.last->next : queue.first) = &half;
+    queue.last = &half;
+    if (!std::exchange(queue.is_listed, true)) owner_.listed_.push_back(&queue);
   }
 
   bool send_piece() {
     if (!send_.has_more()) {
       if (!network_.is_flushed(send_.channel)) return false;
-      send_.finish();
+      send_.leave_queue();
       return true;
     }
     const iovec piece{const_cast<std::byte*>(call_.in) + send_.moved,
@@ -81,6 +109,7 @@ class Messenger::Exchange final : public Pending {
       return false;
     send_.has_begun = true;
     send_.moved += piece.iov_len;
+    if (!send_.has_more() && network_.is_flushed(send_.channel)) send_.leave_queue();
     return true;
   }
 
@@ -100,7 +129,7 @@ class Messenger::Exchange final : public Pending {
     network_.transport(peer).release(receive_.channel);
     receive_.has_begun = true;
     receive_.moved += bytes;
-    if (!receive_.has_more()) receive_.finish();
+    if (!receive_.has_more()) receive_.leave_queue();
     return true;
   }
 
@@ -109,20 +138,26 @@ class Messenger::Exchange final : public Pending {
   const Call& call_;
   Half send_;
   Half receive_;
-  std::size_t steps_ = 0;
   std::size_t steps_at_deadline_ = 0;
-  Deadline deadline_;
+  /// From the last test that found it stuck in a new place.
+  std::optional<Deadline> deadline_;
 };
+
+bool Messenger::Queue::advance() { return first != nullptr && first->exchange->move_piece(*first); }
 
 Messenger::Messenger(PeerNetwork& network)
     : network_(network), sends_(network.roster().members.size()), receives_(sends_.size()) {
-  under_way_.reserve(1);
+  listed_.reserve(2 * sends_.size());
   network.set_background([this] { advance_all(); });
 }
 
 bool Messenger::advance_all() {
   bool moved = false;
-  for (Exchange* exchange : under_way_) moved = exchange->advance() || moved;
+  for (Queue* queue : listed_) moved = queue->advance() || moved;
+  std::erase_if(listed_, [](Queue* queue) {
+    queue->is_listed = queue->first != nullptr;
+    return !queue->is_listed;
+  });
   return moved;
 }
 
@@ -142,9 +177,11 @@ std::unique_ptr<Pending> Messenger::start(const Call& call) {
 void Messenger::idle() {
   // Short, because a new call may be queued meanwhile, and the other transport does not end the sleep.
   constexpr Seconds nap{0.0005};
-  const auto is_done = [](const Exchange* exchange) { return exchange->is_done(); };
-  if (under_way_.empty() || std::any_of(under_way_.begin(), under_way_.end(), is_done)) return;
-  network_.transport(under_way_.front()->awaited().peer).sleep([&] { return advance_all(); }, nap);
+  if (finished_ != 0 || advance_all() || listed_.empty()) return;
+  const auto moved = [&] { return advance_all(); };
+  // A channel holds few messages, so in a long stream of them a sleep for each would cost the most.
+  if (std::exchange(is_streaming_, false) && network_.spin_and_yield(moved)) return;
+  network_.transport(listed_.front()->first->channel.peer).sleep(moved, nap);
 }
 
 }  // namespace lockstep

@@ -16,10 +16,17 @@ class Messenger {
 
  private:
   class Exchange;
+  struct Half;
   /// Those with one peer in one direction take turns, in the order in which they were made.
   struct Queue {
-    std::uint64_t next_ticket = 0;
-    std::uint64_t serving = 0;
+    /// Moves a piece of the first. True if it could.
+    bool advance();
+
+    Half* first = nullptr;
+    Half* last = nullptr;
+    /// How often it has moved. Until that stands still, none that waits in it times out.
+    std::size_t steps = 0;
+    bool is_listed = false;
   };
 
   /// True if any moved.
@@ -28,7 +35,12 @@ class Messenger {
   PeerNetwork& network_;
   std::vector<Queue> sends_;
   std::vector<Queue> receives_;
-  std::vector<Exchange*> under_way_;
+  /// Every queue that is not empty, and some that have just become so.
+  std::vector<Queue*> listed_;
+  /// The exchanges that have finished, and that their callers have yet to see.
+  std::size_t finished_ = 0;
+  /// Whether one has finished with another behind it, since the last idle().
+  bool is_streaming_ = false;
 };
 
 }  // namespace lockstep

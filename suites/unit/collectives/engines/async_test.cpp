@@ -97,5 +97,37 @@ TEST(Messages, KeepTheirOrderAndDoNotHoldUpCollectives) {
   }
 }
 
+TEST(Messages, DoNotTimeOutBehindOthersThatMove) {
+  constexpr int messages = 25;
+  for (const char* method : {"shm", "tcp"}) {
+    on_ranks({method, 2, 1, /*timeout=*/2}, [](Communicator& comm) {
+      std::vector<Values> words(messages, Values(1));
+      std::vector<Request> requests;
+      for (int tag = 0; tag < messages && comm.rank() == 0; ++tag) {
+        std::this_thread::sleep_for(std::chrono::milliseconds(100));
+        comm.send(values_of(0, 1, tag), 1);
+      }
+      if (comm.rank() == 0) return;
+      for (Values& word : std::span(words).first(messages - 1))
+        requests.push_back(comm.async().receive(word, 0));
+      comm.receive(words.back(), 0);
+      for (Request& request : requests) request.wait();
+      for (int tag = 0; tag < messages; ++tag) EXPECT_EQ(words.at(tag), values_of(0, 1, tag));
+    });
+  }
+}
+
+TEST(Messages, AllInFlightFailWhenOneTimesOut) {
+  std::latch has_given_up(1);
+  on_ranks({"tcp", 2, 1, /*timeout=*/2}, [&](Communicator& comm) {
+    if (comm.rank() == 0) return has_given_up.wait();
+    Values word(1);
+    std::vector<Request> requests(1000);
+    for (Request& request : requests) request = comm.async().receive(word, 0);
+    for (Request& request : requests) EXPECT_EQ(error_of([&] { request.wait(); }).code(), ErrorCode::timeout);
+    has_given_up.count_down();
+  });
+}
+
 }  // namespace
 }  // namespace lockstep::testing
