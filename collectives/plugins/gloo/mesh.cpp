@@ -32,10 +32,12 @@ Mesh::Mesh(const lockstep_setup& setup, const lockstep_group& group, int bcube_b
   const std::shared_ptr<tcp::Device> device = open_device(setup.address);
   device_ = device;
   metronome_.emplace(*device);
-  transportContext_ = std::make_shared<Transport>(*device, rank, size, getTimeout());
+  timekeeper_.emplace(getTimeout(), [this] { interrupt("Timed out waiting for a peer"); });
+  transportContext_ = std::make_shared<Transport>(*device, rank, size, getTimeout(), *timekeeper_);
 }
 
 Mesh::~Mesh() {
+  timekeeper_.reset();
   metronome_->start();
   transportContext_.reset();
   device_.reset();
@@ -73,11 +75,11 @@ void Mesh::connect(lockstep_store& store) {
       if (peer != rank) getPair(peer)->connect(addresses[peer]);
     }
   });
-  const auto deadline = std::chrono::steady_clock::now() + getTimeout();
+  const Deadline deadline(getTimeout());
   while (connecting.wait_for(std::chrono::milliseconds(1)) != std::future_status::ready) {
     lockstep_error error{};
     lockstep_status status = store.check(&store, &error);
-    if (status == LOCKSTEP_OK && std::chrono::steady_clock::now() > deadline) {
+    if (status == LOCKSTEP_OK && deadline.passed()) {
       status = report(&error, LOCKSTEP_TIMEOUT, "a rank did not connect within the timeout");
     }
     if (status != LOCKSTEP_OK) interrupt(error.message);

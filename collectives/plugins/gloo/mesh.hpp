@@ -34,6 +34,7 @@ class Mesh final : public gloo::Context {
   std::vector<std::vector<char>> swap_addresses(lockstep_store& store);
 
   std::optional<Metronome> metronome_;
+  std::optional<Timekeeper> timekeeper_;
 };
 
 }  // namespace lockstep::plugins::gloo_plugin

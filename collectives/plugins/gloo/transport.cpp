@@ -36,10 +36,10 @@ class Transport::ListedBuffer final : public gloo::transport::UnboundBuffer {
   }
 
   bool waitRecv(int* peer, std::chrono::milliseconds timeout) override {
-    return ended(!owner_.interrupted_ && tcp_->waitRecv(peer, timeout));
+    return await(timeout, [&](auto limit) { return tcp_->waitRecv(peer, limit); });
   }
   bool waitSend(int* peer, std::chrono::milliseconds timeout) override {
-    return ended(!owner_.interrupted_ && tcp_->waitSend(peer, timeout));
+    return await(timeout, [&](auto limit) { return tcp_->waitSend(peer, limit); });
   }
   void abortWaitRecv() override { tcp_->abortWaitRecv(); }
   void abortWaitSend() override { tcp_->abortWaitSend(); }
@@ -55,8 +55,12 @@ class Transport::ListedBuffer final : public gloo::transport::UnboundBuffer {
   }
 
  private:
-  static bool ended(bool is_complete) {
-    if (!is_complete) throw gloo::IoException("the wait was aborted");
+  template <class Wait>
+  bool await(std::chrono::milliseconds timeout, const Wait& wait) {
+    if (timeout == gloo::transport::kUnsetTimeout) timeout = owner_.getTimeout();
+    owner_.timekeeper_.bound(timeout, [&] {
+      if (owner_.interrupted_ || !wait(backstop(timeout))) throw gloo::IoException("the wait was aborted");
+    });
     return true;
   }
 
@@ -64,13 +68,73 @@ class Transport::ListedBuffer final : public gloo::transport::UnboundBuffer {
   std::unique_ptr<gloo::transport::UnboundBuffer> tcp_;
 };
 
-Transport::Transport(gloo::transport::Device& device, int own_rank, int ranks,
-                     std::chrono::milliseconds timeout)
-    : Context(own_rank, ranks), tcp_(device.createContext(own_rank, ranks)) {
-  tcp_->setTimeout(timeout);
-  for (int peer = 0; peer < size; ++peer) {
-    if (peer != rank) tcp_->createPair(peer);
+/// What Gloo's algorithm classes wait on.
+class Transport::TimedBuffer final : public gloo::transport::Buffer {
+ public:
+  TimedBuffer(Transport& owner, std::unique_ptr<Buffer> tcp, int slot, void* data, std::size_t bytes)
+      : Buffer(slot, data, bytes), owner_(owner), tcp_(std::move(tcp)) {}
+
+  void send(std::size_t offset, std::size_t bytes, std::size_t peers_offset) override {
+    tcp_->send(offset, bytes, peers_offset);
   }
+  void waitRecv() override {
+    owner_.timekeeper_.bound(owner_.getTimeout(), [this] { tcp_->waitRecv(); });
+  }
+  void waitSend() override {
+    owner_.timekeeper_.bound(owner_.getTimeout(), [this] { tcp_->waitSend(); });
+  }
+
+ private:
+  Transport& owner_;
+  std::unique_ptr<Buffer> tcp_;
+};
+
+/// Gloo's own pair, but for the buffers that it makes.
+class Transport::TimedPair final : public gloo::transport::Pair {
+ public:
+  using Buffer = gloo::transport::Buffer;
+  using UnboundBuffer = gloo::transport::UnboundBuffer;
+
+  TimedPair(Transport& owner, Pair& tcp) : owner_(owner), tcp_(tcp) {}
+
+  [[nodiscard]] const gloo::transport::Address& address() const override { return tcp_.address(); }
+  void connect(const std::vector<char>& address) override { tcp_.connect(address); }
+  void close() override { tcp_.close(); }
+  void setSync(bool is_on, bool polls) override { tcp_.setSync(is_on, polls); }
+  std::unique_ptr<Buffer> createSendBuffer(int slot, void* data, std::size_t bytes) override {
+    return std::make_unique<TimedBuffer>(owner_, tcp_.createSendBuffer(slot, data, bytes), slot, data, bytes);
+  }
+  std::unique_ptr<Buffer> createRecvBuffer(int slot, void* data, std::size_t bytes) override {
+    return std::make_unique<TimedBuffer>(owner_, tcp_.createRecvBuffer(slot, data, bytes), slot, data, bytes);
+  }
+  void send(UnboundBuffer* buffer, std::uint64_t slot, std::size_t offset, std::size_t bytes) override {
+    tcp_.send(buffer, slot, offset, bytes);
+  }
+  void recv(UnboundBuffer* buffer, std::uint64_t slot, std::size_t offset, std::size_t bytes) override {
+    tcp_.recv(buffer, slot, offset, bytes);
+  }
+
+ private:
+  Transport& owner_;
+  Pair& tcp_;
+};
+
+Transport::Transport(gloo::transport::Device& device, int own_rank, int ranks,
+                     std::chrono::milliseconds timeout, Timekeeper& timekeeper)
+    : Context(own_rank, ranks), timekeeper_(timekeeper), tcp_(device.createContext(own_rank, ranks)) {
+  setTimeout(timeout);
+  tcp_->setTimeout(backstop(timeout));
+  for (int peer = 0; peer < size; ++peer) {
+    if (peer != rank) Transport::createPair(peer);
+  }
+}
+
+std::chrono::milliseconds Transport::backstop(std::chrono::milliseconds timeout) {
+  return ends_every_wait() ? Timekeeper::never : timeout;
+}
+
+std::unique_ptr<gloo::transport::Pair>& Transport::createPair(int peer) {
+  return getPair(peer) = std::make_unique<TimedPair>(*this, *tcp_->createPair(peer));
 }
 
 std::unique_ptr<gloo::transport::UnboundBuffer> Transport::createUnboundBuffer(void* data,
@@ -81,6 +145,7 @@ std::unique_ptr<gloo::transport::UnboundBuffer> Transport::createUnboundBuffer(v
 bool Transport::ends_every_wait() { return signal_exception() != nullptr; }
 
 void Transport::interrupt(const std::string& reason) {
+  const std::scoped_lock one_at_a_time(interrupt_mutex_);
   // The connections come first, so that nothing touches the caller's memory once a wait has ended.
   if (ends_every_wait()) signal_exception()(tcp_.get(), reason);
   for (int peer = 0; peer < size; ++peer) {

@@ -11,15 +11,17 @@
 #include <mutex>
 #include <vector>
 
+#include "timekeeper.hpp"
+
 namespace lockstep::plugins::gloo_plugin {
 
 class Transport final : public gloo::transport::Context {
  public:
-  /// Listens for each peer.
-  Transport(gloo::transport::Device& device, int own_rank, int ranks, std::chrono::milliseconds timeout);
+  /// Listens for each peer. The timekeeper must outlive every wait.
+  Transport(gloo::transport::Device& device, int own_rank, int ranks, std::chrono::milliseconds timeout,
+            Timekeeper& timekeeper);
 
-  std::unique_ptr<gloo::transport::Pair>& getPair(int peer) override { return tcp_->getPair(peer); }
-  std::unique_ptr<gloo::transport::Pair>& createPair(int peer) override { return tcp_->createPair(peer); }
+  std::unique_ptr<gloo::transport::Pair>& createPair(int peer) override;
   std::unique_ptr<gloo::transport::UnboundBuffer> createUnboundBuffer(void* data, std::size_t bytes) override;
 
   /// From any thread: closes the connections, and makes every wait and later call throw.
@@ -29,8 +31,15 @@ class Transport final : public gloo::transport::Context {
 
  private:
   class ListedBuffer;
+  class TimedBuffer;
+  class TimedPair;
 
+  /// The timeout for Gloo itself.
+  static std::chrono::milliseconds backstop(std::chrono::milliseconds timeout);
+
+  Timekeeper& timekeeper_;
   std::shared_ptr<gloo::transport::Context> tcp_;
+  std::mutex interrupt_mutex_;
   std::atomic<bool> interrupted_ = false;
   std::mutex buffers_mutex_;
   std::vector<ListedBuffer*> buffers_;
