@@ -16,26 +16,32 @@ namespace {
 /// Only a process that is stuck in the kernel takes this long to die.
 constexpr Seconds time_to_die{30};
 
-bool is_child(const std::filesystem::path& folder) {
-  // "pid (name) state parent ...", where the name may hold anything.
-  const std::string stat = read_small_file(folder / "stat").value_or("");
-  const auto fields = split(std::string_view(stat).substr(stat.rfind(')') + 1), ' ');
-  return fields.size() > 1 && to_integer(fields[1]) == getpid();
-}
-
 std::vector<pid_t> children() {
   siginfo_t any{};
   if (waitid(P_ALL, 0, &any, WEXITED | WNOHANG | WNOWAIT) != 0) return {};
   std::vector<pid_t> found;
-  std::error_code error;
-  for (std::filesystem::directory_iterator entry("/proc", error), end; entry != end; entry.increment(error)) {
-    const auto pid = to_integer(entry->path().filename().string());
-    if (pid && is_child(entry->path())) found.push_back(static_cast<pid_t>(*pid));
+  for (const ProcessEntry& entry : all_processes()) {
+    if (entry.parent == getpid()) found.push_back(entry.pid);
   }
   return found;
 }
 
 }  // namespace
+
+std::vector<ProcessEntry> all_processes() {
+  const auto id = [](std::string_view text) { return static_cast<pid_t>(to_integer(text).value_or(0)); };
+  std::vector<ProcessEntry> found;
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry("/proc", error), end; entry != end; entry.increment(error)) {
+    const pid_t pid = id(entry->path().filename().string());
+    if (pid == 0) continue;
+    // "pid (name) state parent group ...", where the name may hold anything.
+    const std::string stat = read_small_file(entry->path() / "stat").value_or("");
+    const auto fields = split(std::string_view(stat).substr(stat.rfind(')') + 1), ' ');
+    if (fields.size() > 2) found.push_back({pid, id(fields[1]), id(fields[2]), fields[0] == "T"});
+  }
+  return found;
+}
 
 std::optional<ChildChange> next_child_change() {
   ChildChange change{};

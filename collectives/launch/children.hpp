@@ -13,6 +13,16 @@ struct ChildChange {
   int status;
 };
 
+struct ProcessEntry {
+  pid_t pid;
+  pid_t parent;
+  pid_t group;
+  bool is_stopped;
+};
+
+/// Those in /proc.
+std::vector<ProcessEntry> all_processes();
+
 inline bool has_ended(int status) { return WIFEXITED(status) || WIFSIGNALED(status); }
 
 /// Never blocks. A child that has ended is reaped.

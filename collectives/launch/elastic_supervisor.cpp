@@ -52,7 +52,7 @@ void ElasticSupervisor::note_event(const elastic::Roll& roll) {
                            has_no_successor ? " (a worker that leaves is not replaced)" : ""));
   }
   roll_ = roll;
-  last_event_ = Clock::now();
+  last_event_ = RunningClock::now();
 }
 
 void ElasticSupervisor::look_around() {
@@ -92,7 +92,7 @@ std::string ElasticSupervisor::vendors_dead_end() const {
   if (!is_vendors_ || roll_.has_ended()) return {};
   if (generation.number == 1 && std::ssize(generation.members) < job_.ranks)
     return "this method cannot start without all of its ranks";
-  if (roll_.is_broken() && Clock::now() - last_event_ > 2 * timeout_ + Seconds(1))
+  if (roll_.is_broken() && RunningClock::now() - last_event_ > 2 * timeout_ + Seconds(1))
     return "the other workers are stuck in their library, as happens after a death during its start-up";
   return {};
 }

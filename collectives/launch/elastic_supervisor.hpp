@@ -36,7 +36,7 @@ class ElasticSupervisor {
   Workforce workforce_;
   /// As of the last event.
   elastic::Roll roll_;
-  Clock::time_point last_event_ = Clock::now();
+  RunningClock::time_point last_event_ = RunningClock::now();
   /// The first worker to end badly, and the keeper if it did, each as a sentence.
   std::string first_loss_;
   std::string keepers_loss_;

@@ -18,6 +18,8 @@ namespace lockstep::launch {
 namespace {
 
 constexpr Seconds time_for_hydra_to_notice{5};
+/// Nothing tells a process that a pipe has become empty, so it looks this often.
+constexpr Seconds gap_in_pause{0.05};
 
 Descriptor open_launchers(const std::string& path, int flags) {
   Descriptor file(open(path.c_str(), flags | O_NOCTTY | O_CLOEXEC));
@@ -73,6 +75,7 @@ class Shim {
  public:
   explicit Shim(const Record& task)
       : orders_(open_launchers(task.text("orders"), O_RDONLY | O_NONBLOCK)),
+        pause_order_(open_launchers(task.text("pause"), O_RDONLY | O_NONBLOCK)),
         news_(open_launchers(task.text("news"), O_WRONLY)),
         is_elastic_(task.flag("elastic")) {
     tell(Record("starting").set("pid", 0));
@@ -90,9 +93,11 @@ class Shim {
   /// how the other ranks' library learns of the death.
   void attend() {
     while (true) {
-      std::array<pollfd, 2> watched{signals_.interest(),
-                                    {orders_.get(), static_cast<short>(terminated_ ? 0 : POLLIN), 0}};
-      poll_for(watched, Deadline::longest);
+      std::array<pollfd, 3> watched{signals_.interest(),
+                                    {orders_.get(), static_cast<short>(terminated_ ? 0 : POLLIN), 0},
+                                    {pause_ ? -1 : pause_order_.get(), POLLIN, 0}};
+      poll_for(watched, pause_ ? gap_in_pause : Deadline::longest);
+      follow_pause_order();
       const bool dismissed = signals_.take() != 0 || (watched[1].revents & POLLHUP) != 0;
       pass_on_changes();
       if ((watched[1].revents & POLLIN) != 0) {
@@ -105,6 +110,12 @@ class Shim {
   }
 
  private:
+  void follow_pause_order() {
+    pollfd order{pause_order_.get(), POLLIN, 0};
+    if (!poll_for({&order, 1}, Seconds(0)) || (order.revents & POLLIN) == 0) return pause_.reset();
+    if (!pause_) pause_.emplace();
+  }
+
   /// Hydra answers a rank that left without MPI_Finalize by killing its host's processes, and ends the job on
   /// other hosts only if that killed one. So unless it has hung up, as it does on MPI_Finalize, we wait for
   /// it.
@@ -134,9 +145,11 @@ class Shim {
   Adoption adoption_;
   int rank_ = rank_from_vendor();
   Descriptor orders_;
+  Descriptor pause_order_;
   Descriptor news_;
   bool is_elastic_;
   std::optional<Process> process_;
+  std::optional<Pause> pause_;
   std::optional<int> status_;
   bool terminated_ = false;
 };

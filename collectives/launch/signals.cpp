@@ -50,10 +50,11 @@ Signals::~Signals() {
   for (std::size_t i = 0; i < handled.size(); ++i) sigaction(handled[i], &previous_[i], nullptr);
 }
 
-int Signals::take() {  // NOLINT(readability-make-member-function-const): it empties the pipe
+int Signals::take() {
   std::array<char, 256> rings{};
   while (read(pipe_.reader.get(), rings.data(), rings.size()) > 0) {
   }
+  stop_requests_.obey();
   return request.exchange(0);
 }
 

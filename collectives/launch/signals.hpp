@@ -3,12 +3,13 @@
 #include <array>
 #include <csignal>
 
+#include "collectives/launch/pause.hpp"
 #include "lib/os/descriptor.hpp"
 
 namespace lockstep::launch {
 
 /// While it lives, SIGINT, SIGTERM, SIGHUP and SIGCHLD make a descriptor readable, and SIGPIPE is ignored.
-/// A process has one at a time.
+/// Ctrl-Z does so too, and takes effect in take(). A process has one at a time.
 class Signals {
  public:
   Signals();
@@ -24,6 +25,7 @@ class Signals {
   static constexpr std::array handled{SIGINT, SIGTERM, SIGHUP, SIGCHLD, SIGPIPE};
   Pipe pipe_ = Pipe::open();
   std::array<struct sigaction, handled.size()> previous_{};
+  StopRequests stop_requests_{pipe_.writer.get()};
 };
 
 /// While it lives, SIGINT, SIGTERM and SIGHUP do not end the process between jobs either, so that a command

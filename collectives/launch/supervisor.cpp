@@ -65,6 +65,12 @@ void Supervisor::watch() {
     for (const auto& [rank, suspicion] : suspects_) {
       if (suspicion.deadline.passed()) first_seen_ = suspicion.raised_by;
     }
+    if (first_seen_ >= 0 && is_suspended()) {
+      first_seen_ = -1;
+      restart_suspicions();
+      if (!std::exchange(has_told_of_suspension_, true))
+        venue_.say("all ranks are stopped; waiting for them to be continued");
+    }
     if (std::string cause = crew_->collapse(); !cause.empty()) verdict_ = {Kind::failed, std::move(cause)};
     if (limit.passed()) verdict_ = out_of_time(job_);
   }
@@ -101,9 +107,10 @@ void Supervisor::note(const RankChange& change) {
     if (WIFSIGNALED(status) && WTERMSIG(status) != SIGTERM && !evidence.stopped) evidence.status = status;
     return;
   }
+  if (is_suspended()) restart_suspicions();
   evidence.stopped = WIFSTOPPED(status);
   suspects_.erase(rank);
-  if (evidence.stopped) suspects_.insert({rank, {Deadline(timeout_), rank}});
+  if (evidence.stopped) suspects_.insert({rank, {Deadline(timeout_), rank, WSTOPSIG(status)}});
   if (!has_ended(status)) return;
 
   evidence.status = status;
@@ -113,6 +120,18 @@ void Supervisor::note(const RankChange& change) {
   if (const int peer = gave_up ? evidence.complaint->peer : -1; peer >= 0 && !evidence_[peer].status) {
     suspects_.insert({peer, {Deadline(timeout_ + time_to_exit), rank}});
   }
+}
+
+// Ranks that were stopped for touching the terminal have nobody to continue them.
+bool Supervisor::is_suspended() const {
+  const auto is_meant = [](const auto& entry) {
+    return entry.second.stopped_by == SIGSTOP || entry.second.stopped_by == SIGTSTP;
+  };
+  return job_.ranks > 1 && std::ssize(suspects_) == job_.ranks && std::ranges::all_of(suspects_, is_meant);
+}
+
+void Supervisor::restart_suspicions() {
+  for (auto& [rank, suspicion] : suspects_) suspicion.deadline = Deadline(timeout_);
 }
 
 bool Supervisor::any_left(bool stopped_too) const {

@@ -25,6 +25,9 @@ class Supervisor {
   void turn(Seconds span);
   void note(const RankChange& change);
   void note_signal(int number);
+  /// Whether someone has stopped all ranks, so that none waits for another.
+  [[nodiscard]] bool is_suspended() const;
+  void restart_suspicions();
   [[nodiscard]] bool any_left(bool stopped_too) const;
   [[nodiscard]] std::optional<Complaint> complaint_of(int rank) const;
   void name_hosts(Outcome& outcome, const std::vector<HostFailure>& failures) const;
@@ -44,6 +47,7 @@ class Supervisor {
   struct Suspicion {
     Deadline deadline;
     int raised_by;
+    int stopped_by = 0;
   };
   std::map<int, Suspicion> suspects_;
   /// The rank whose trouble was seen first, or -1.
@@ -52,6 +56,7 @@ class Supervisor {
   std::optional<Outcome> verdict_;
   int interruption_ = 0;
   int interruptions_ = 0;
+  bool has_told_of_suspension_ = false;
   bool terminated_ = false;
 };
 

@@ -66,6 +66,7 @@ Process::Setup VendorCrew::briefed_starter() const {
   const Record task = Record()
                           .set("briefing", path_of(briefing_.get()))
                           .set("orders", path_of(orders_.reader.get()))
+                          .set("pause", path_of(pause_.reader.get()))
                           .set("news", path_of(news_.writer()))
                           .set("folder", fmt::format("/proc/{}/cwd", getpid()))
                           .set("elastic", setup_.is_elastic);
@@ -107,6 +108,13 @@ void VendorCrew::signal(int rank, int number) {
   if (found == running_.end() || found->second == 0) return;
   kill(-found->second, number);
   kill(-found->second, SIGCONT);
+}
+
+pid_t VendorCrew::tell_of_pause(bool is_paused) {
+  char byte = '!';
+  [[maybe_unused]] const ssize_t moved =
+      is_paused ? write(pause_.writer.get(), &byte, 1) : read(pause_.reader.get(), &byte, 1);
+  return starter_status_ ? 0 : starter_.pid();
 }
 
 void VendorCrew::hear(const Record& news) {

@@ -5,6 +5,7 @@
 
 #include "collectives/launch/crew.hpp"
 #include "collectives/launch/lines.hpp"
+#include "collectives/launch/pause.hpp"
 
 namespace lockstep::launch {
 
@@ -44,6 +45,7 @@ class VendorCrew final : public SignalledCrew {
   [[nodiscard]] Process::Setup briefed_starter() const;
   void hear(const Record& news);
   void reap();
+  pid_t tell_of_pause(bool is_paused);
 
   Setup setup_;
   /// With each one's process, or 0 while it has none.
@@ -58,9 +60,12 @@ class VendorCrew final : public SignalledCrew {
   Descriptor briefing_;
   /// Every shim watches it and none reads it. A byte means "terminate", and its end that we have gone.
   Pipe orders_ = Pipe::open();
+  /// Likewise. It holds a byte for as long as the ranks are to be stopped.
+  Pipe pause_ = Pipe::open();
   Inlet news_;
   Inlet remarks_;
   Process starter_;
+  PauseRelay relay_{[this](bool is_paused) { return tell_of_pause(is_paused); }};
 };
 
 /// Why a job is over whose launcher has gone. `ending` is such as "mpirun exited with status 1", and

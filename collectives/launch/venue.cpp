@@ -5,6 +5,7 @@
 #include "collectives/engines/engine.hpp"
 #include "collectives/launch/pinning.hpp"
 #include "collectives/stores/etcd.hpp"
+#include "lib/text.hpp"
 #include "lib/token.hpp"
 
 namespace lockstep::launch {
@@ -55,7 +56,8 @@ Process::Setup Venue::seat(int rank, std::int64_t number, const Variables& share
 }
 
 void Venue::say(const std::string& line) {
-  job_.on_line ? job_.on_line(-1, true, line) : console_.print(STDERR_FILENO, "lockstep", line);
+  const std::string shown = printable(line);
+  job_.on_line ? job_.on_line(-1, true, shown) : console_.print(STDERR_FILENO, "lockstep", shown);
 }
 
 int Venue::flush(Signals& signals, Seconds span) {

@@ -147,7 +147,20 @@ void Workforce::welcome(AgentLink& joiner) {
   joiner.send({Record("news").set("text", news)});
 }
 
+void Workforce::forgive_suspension() {
+  const auto runs = [](const Chair& chair) { return chair.is_taken() && !chair.frozen; };
+  if (std::ranges::any_of(posts_, [&](const Post& post) { return std::ranges::any_of(post.chairs, runs); }))
+    return;
+  for (Post& post : posts_) {
+    for (Chair& chair : post.chairs) {
+      if (chair.frozen) chair.frozen.emplace(timeout_);
+      chair.reprieve.reset();
+    }
+  }
+}
+
 void Workforce::note(Post& post, Chair& chair, int status) {
+  if (WIFCONTINUED(status)) forgive_suspension();
   chair.frozen = WIFSTOPPED(status) ? std::optional(Deadline(timeout_)) : std::nullopt;
   chair.reprieve.reset();
   if (!has_ended(status)) return;

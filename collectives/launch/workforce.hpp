@@ -80,6 +80,8 @@ class Workforce {
   void follow_crew();
   void welcome(AgentLink& joiner);
   void note(Post& post, Chair& chair, int status);
+  /// If every worker is stopped, none has kept another waiting, and each gets its whole timeout again.
+  void forgive_suspension();
   void note_failure(Post& post);
   void vacate(Post& post, Chair& chair, std::string loss, Seconds first_wait);
   void tend_agent(Post& post);

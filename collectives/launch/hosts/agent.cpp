@@ -16,6 +16,7 @@
 #include "collectives/launch/process.hpp"
 #include "collectives/launch/signals.hpp"
 #include "collectives/launch/streams.hpp"
+#include "collectives/stores/etcd.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/interfaces.hpp"
 #include "lib/os/machine.hpp"
@@ -44,6 +45,7 @@ class Agent {
     hello.set("identity", host_identity()).set("dialled", connection_.launcher.host());
     channel_.send(hello.set("spool", spool_.folder().string()));
     while (!is_dismissed_ && refusal_.empty() && interruptions_ < 2 && channel_.trouble().empty()) turn();
+    pause_.reset();
     if (orders_.outlives && !is_dismissed_ && refusal_.empty() && interruptions_ < 2) go_on_alone();
 
     for (const auto& [rank, worker] : workers_) tell_position(rank, worker);
@@ -94,12 +96,10 @@ class Agent {
     is_held_ = false;
     std::optional<Regent> regent;
     try {
-      const auto store =
-          std::ranges::find(orders_.variables, "LOCKSTEP_STORE", &Variables::value_type::first);
       for (std::size_t told = 0; told < ended_.size() || (!workers_.empty() && interruptions_ < 2);) {
         if (told == ended_.size()) turn();
         if (told == ended_.size()) continue;
-        if (!regent) regent.emplace(store->second, invitation_.token, orders_.patience);
+        if (!regent) regent.emplace(store_address(), invitation_.token, orders_.patience);
         regent->note_end(ended_[told++]);
       }
     } catch (const Error& error) {
@@ -133,10 +133,29 @@ class Agent {
     if (kind == "signal")
       signal(static_cast<int>(head.integer("rank")), static_cast<int>(head.integer("number")));
     if (kind == "hold") is_held_ = head.flag("on");
+    if (kind == "pause") set_paused(head.flag("on"));
     if (kind == "news") say(head.text("text"));
     if (kind == "dismiss") is_dismissed_ = true;
     if (kind == "refusal") refusal_ = head.text("cause");
     if (kind == "farewell") farewell_ = head.text("cause");
+  }
+
+  /// A launcher that is stopped is silent. Should it or its host go meanwhile, the connection breaks.
+  void set_paused(bool is_paused) {
+    channel_.set_patience(is_paused ? Deadline::longest : orders_.patience);
+    if (!is_paused) return pause_.reset();
+    pause_.emplace();
+    try {
+      if (!lease_holder_ && is_etcd(store_address()))
+        lease_holder_ = connect_etcd(store_address(), invitation_.token, orders_.patience);
+    } catch (const Error& error) {
+      say(error.what());
+    }
+  }
+
+  [[nodiscard]] std::string store_address() const {
+    const auto store = std::ranges::find(orders_.variables, "LOCKSTEP_STORE", &Variables::value_type::first);
+    return store == orders_.variables.end() ? "" : store->second;
   }
 
   /// Whatever would keep a rank from starting shows here, before any host starts one.
@@ -273,6 +292,9 @@ class Agent {
   Variables shared_;
   std::map<int, Worker> workers_;
   std::optional<VendorPost> vendor_;
+  std::optional<Pause> pause_;
+  /// Keeps the job's keys in etcd from expiring while its other clients are stopped.
+  std::shared_ptr<Store> lease_holder_;
   std::vector<int> ended_;
   Deadline next_scan_{Channel::beat};
   int interruptions_ = 0;

@@ -83,6 +83,12 @@ void AgentLink::signal(int rank, int number) {
   send({Record("signal").set("rank", rank).set("number", number)});
 }
 
+pid_t AgentLink::tell_of_pause(bool is_paused) {
+  send({Record("pause").set("on", is_paused)});
+  if (channel_) channel_->flush();
+  return has_process() ? process_->pid() : 0;
+}
+
 void AgentLink::dismiss(std::string cause) {
   if (state_ >= State::dismissed) return;
   if (!is_attached()) {

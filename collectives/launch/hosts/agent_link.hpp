@@ -4,6 +4,7 @@
 #include "collectives/launch/crew.hpp"
 #include "collectives/launch/hosts/channel.hpp"
 #include "collectives/launch/hosts/spool.hpp"
+#include "collectives/launch/pause.hpp"
 #include "collectives/launch/venue.hpp"
 
 namespace lockstep::launch {
@@ -61,6 +62,7 @@ class AgentLink {
   void overhear(std::string_view line);
   void go_on_briefing();
   void close(State state);
+  pid_t tell_of_pause(bool is_paused);
 
   HostSlots host_;
   int ticket_;
@@ -91,6 +93,8 @@ class AgentLink {
   bool may_live_on_ = false;
   std::string cause_;
   HostFailure failure_;
+  PauseRelay relay_{[this](bool is_paused) { return tell_of_pause(is_paused); },
+                    [this] { return state_ != State::awaited; }};
 };
 
 }  // namespace lockstep::launch

@@ -11,7 +11,7 @@ namespace lockstep::launch {
 namespace {
 
 /// Raise the number with any change to what launchers and agents say.
-constexpr std::string_view agent_greeting = "lkagent1";
+constexpr std::string_view agent_greeting = "lkagent2";
 constexpr std::size_t most_per_exchange = std::size_t{1} << 20;
 
 /// A frame with neither is a beat.
@@ -58,7 +58,7 @@ std::vector<Message> Channel::exchange() {
   flush();
   if (!receiving_key_.empty()) take_frames(messages);
   if (!ending.empty()) break_off(ending);
-  if (Clock::now() - heard_ > patience_)
+  if (RunningClock::now() - heard_ > patience_)
     break_off(fmt::format("it was silent for {:g} s", patience_.count()));
   return messages;
 }
@@ -79,7 +79,7 @@ std::string Channel::fill() {
     input_.append(block.data(), static_cast<std::size_t>(got));
     taken += static_cast<std::size_t>(got);
     // A stranger gets no more time by dribbling.
-    if (is_proven()) heard_ = Clock::now();
+    if (is_proven()) heard_ = RunningClock::now();
   }
   return {};
 }

@@ -31,6 +31,8 @@ class Channel {
   void send(const Record& head, std::string_view body = {});
   /// Sends and receives what it can.
   std::vector<Message> exchange();
+  /// Only sends.
+  void flush();
   void set_patience(Seconds patience) { patience_ = patience; }
 
   [[nodiscard]] pollfd interest() const;
@@ -43,7 +45,6 @@ class Channel {
 
  private:
   void queue(std::string_view head, std::string_view body);
-  void flush();
   /// Returns why nothing more will come, if so.
   std::string fill();
   void take_greeting();
@@ -63,7 +64,7 @@ class Channel {
   std::string output_;
   std::size_t written_ = 0;
   std::string input_;
-  Clock::time_point heard_ = Clock::now();
+  RunningClock::time_point heard_ = RunningClock::now();
   Deadline next_beat_{beat};
   std::string trouble_;
 };
