@@ -102,7 +102,10 @@ Communicator& Communicator::operator=(Communicator&& other) noexcept {
   return *this;
 }
 
-Communicator::~Communicator() { delete group_; }
+// A forked child leaves its copy alone: it lacks the threads, and the connections are its parent's.
+Communicator::~Communicator() {
+  if (group_ != nullptr && group_->engine().is_at_home()) delete group_;
+}
 
 int Communicator::rank() const { return existing(group_).rank(); }
 int Communicator::size() const { return existing(group_).size(); }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "collectives/stores/tidy_store.hpp"
 #include "lib/device/stream.hpp"
 #include "lib/fail.hpp"
 
@@ -104,6 +105,7 @@ void Group::launch(std::span<const Call> calls, void* stream) {
 }
 
 void Group::synchronize(void* stream) {
+  if (!engine_.is_at_home()) refuse_forked_child();
   require_none_held();
   if (progress_) progress_->drain();
   engine_.use([&](Engine& engine) { engine.synchronize(stream); });
@@ -140,7 +142,19 @@ std::unique_ptr<Group> Group::split(int color, int key) {
     if (std::pair(wish.key, peer) < std::pair(key, rank())) ++child.rank;
   }
   std::unique_ptr<Engine> child_engine;
-  in_turn([&](Engine& engine) { child_engine = engine.split(color, child); });
+  Membership meeting = child;
+  const auto keys = child.store ? std::make_shared<TidyStore>(child.store) : nullptr;
+  meeting.store = keys;
+  in_turn([&](Engine& engine) {
+    child_engine = engine.split(color, meeting);
+    if (!child_engine || !keys || !keys->was_used()) return;
+    // After this sum, no rank still needs another's keys in order to join.
+    Wish nothing;
+    auto* word = reinterpret_cast<std::byte*>(&nothing);
+    child_engine->run(
+        {.collective = Collective::all_reduce, .type = DataType::int32, .in = word, .out = word, .count = 1});
+    keys->mark_formed();
+  });
   if (!child_engine) return nullptr;
 
   GuardedEngine::Listener listener;

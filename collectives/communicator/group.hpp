@@ -48,7 +48,7 @@ class Group {
   template <class Work>
   void in_turn(const Work& work) {
     if (holding_for_) require_none_held();
-    if (!progress_ || !progress_->is_busy()) return engine_.use(work);
+    if (!progress_ || !progress_->is_busy() || !engine_.is_at_home()) return engine_.use(work);
     const auto operation = progress_->submit(std::function<void()>([&] { engine_.use(work); }));
     operation->await();
     operation->rethrow();

@@ -2,7 +2,13 @@
 
 namespace lockstep::detail {
 
+void refuse_forked_child() {
+  throw Error(ErrorCode::invalid_argument,
+              "a forked child cannot use its parent's communicator or requests; fork first, and then join");
+}
+
 void GuardedEngine::poison(const Error& error) noexcept {
+  if (!is_at_home()) return;
   const std::scoped_lock lock(mutex_);
   if (failure_) return;
   failure_ = error;

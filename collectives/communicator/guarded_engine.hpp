@@ -6,8 +6,11 @@
 #include <mutex>
 
 #include "collectives/engines/engine.hpp"
+#include "lib/os/fork.hpp"
 
 namespace lockstep::detail {
+
+[[noreturn]] void refuse_forked_child();
 
 /// An engine with the rule that its first failure is also that of every later call.
 class GuardedEngine {
@@ -23,7 +26,11 @@ class GuardedEngine {
   [[nodiscard]] const Listener& listener() const { return listener_; }
   std::unique_ptr<Engine>& replaceable() { return engine_; }
 
+  /// False in a forked child, where every call is refused and none reaches the peers.
+  [[nodiscard]] bool is_at_home() const { return home_.is_current(); }
+
   void throw_if_poisoned() const {
+    if (!is_at_home()) refuse_forked_child();
     if (poisoned_) throw Error(*failure_);
   }
 
@@ -54,6 +61,7 @@ class GuardedEngine {
  private:
   [[noreturn]] void fail_with_current_exception();
 
+  HomeProcess home_;
   std::unique_ptr<Engine> engine_;
   Listener listener_;
   std::mutex mutex_;

@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "collectives/engines/engine.hpp"
+#include "lib/os/fork.hpp"
 
 namespace lockstep::detail {
 
@@ -43,13 +44,17 @@ class Operation {
     done_.notify_all();
   }
   [[nodiscard]] bool is_done() const noexcept { return done_ != 0; }
-  /// Needs no deadline of its own: the engine's waits have one.
-  void await() const noexcept { done_.wait(0); }
+  [[nodiscard]] bool is_at_home() const { return home_.is_current(); }
+  /// Needs no deadline of its own: the engine's waits have one. A forked child has no thread to wait for.
+  void await() const noexcept {
+    if (is_at_home()) done_.wait(0);
+  }
   void rethrow() const {
     if (error_) std::rethrow_exception(error_);
   }
 
  private:
+  HomeProcess home_;
   Call call_;
   std::vector<std::size_t> in_counts_;
   std::vector<std::size_t> out_counts_;

@@ -1,4 +1,5 @@
 #include "collectives/communicator/access.hpp"
+#include "collectives/communicator/guarded_engine.hpp"
 #include "collectives/communicator/operation.hpp"
 
 namespace lockstep {
@@ -15,6 +16,7 @@ Request::~Request() {
 
 void Request::wait() {
   if (!operation_) return;
+  if (!operation_->is_at_home() && !operation_->is_done()) detail::refuse_forked_child();
   operation_->await();
   operation_->rethrow();
   operation_.reset();

@@ -5,7 +5,7 @@
 
 namespace lockstep::elastic {
 
-void deliver(Relay relay, Journal& journal, Store& store, Clock::time_point since,
+void deliver(Relay relay, Journal& journal, Store& store, RunningClock::time_point since,
              const std::atomic<bool>& hurry) {
   using Do = Relay::Move::Kind;
   // A wait for a ballot does not end when the journal says that its worker has died.
@@ -13,7 +13,8 @@ void deliver(Relay relay, Journal& journal, Store& store, Clock::time_point sinc
   Seconds slice{0.002};
   while (true) {
     const auto [roll, seen] = journal.view();
-    const Relay::Move move = relay.next(roll, hurry ? Deadline::longest : Seconds(Clock::now() - since));
+    const Relay::Move move =
+        relay.next(roll, hurry ? Deadline::longest : Seconds(RunningClock::now() - since));
     const std::string key = fmt::format("generation{}/ballot/{}", roll.generation().number, move.position);
     switch (move.kind) {
       case Do::collect: {

@@ -10,7 +10,7 @@ namespace lockstep::elastic {
 
 /// Returns once the worker's event is in the journal, or no longer matters. The relay's time counts from
 /// `since`, and is up as soon as `hurry` is set.
-void deliver(Relay relay, Journal& journal, Store& store, Clock::time_point since,
+void deliver(Relay relay, Journal& journal, Store& store, RunningClock::time_point since,
              const std::atomic<bool>& hurry);
 
 }  // namespace lockstep::elastic

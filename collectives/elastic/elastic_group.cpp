@@ -1,4 +1,5 @@
 #include <csignal>
+#include <tuple>
 
 #include <lockstep/elastic.hpp>
 
@@ -63,6 +64,7 @@ class ElasticGroup::Worker {
         seat_(id, std::move(store), options.communicator) {}
 
   Ending run(const std::function<void(Communicator&)>& body) {
+    if (!seat_.is_at_home()) refuse("a forked child cannot run its parent's elastic group");
     if (std::exchange(has_run_, true)) refuse("an elastic group runs only once");
     std::optional<SigtermFlag> sigterm;
     if (handles_sigterm_) sigterm.emplace(leaving_);
@@ -93,7 +95,7 @@ class ElasticGroup::Worker {
     try {
       work(generation, body);
     } catch (const Error& error) {
-      if (!reset_may_mend(error.code()) || !seat_.can_reform()) throw;
+      if (!seat_.is_at_home() || !reset_may_mend(error.code()) || !seat_.can_reform()) throw;
       if (!is_pausing_) pass_milestone(Milestone::aborted);
       how = std::exchange(is_pausing_, false) ? Event::Kind::pause : Event::Kind::fail;
       const auto peer = static_cast<std::size_t>(error.peer());
@@ -163,8 +165,17 @@ ElasticGroup::ElasticGroup(std::int64_t worker, std::shared_ptr<Store> store, co
 }
 
 ElasticGroup::ElasticGroup(ElasticGroup&& other) noexcept = default;
-ElasticGroup& ElasticGroup::operator=(ElasticGroup&& other) noexcept = default;
-ElasticGroup::~ElasticGroup() = default;
+
+ElasticGroup& ElasticGroup::operator=(ElasticGroup&& other) noexcept {
+  ElasticGroup taken(std::move(other));
+  std::swap(worker_, taken.worker_);
+  return *this;
+}
+
+// A forked child leaves its copy alone, since it lacks the thread.
+ElasticGroup::~ElasticGroup() {
+  if (worker_ && !worker_->seat_.is_at_home()) std::ignore = worker_.release();
+}
 
 void ElasticGroup::add(const std::string& name, Buffer state) {
   if (worker_->has_run_) refuse("the state '{}' must be added before run()", name);

@@ -4,13 +4,14 @@
 
 #include <lockstep/store.hpp>
 
+#include "collectives/stores/tidy_store.hpp"
 #include "lib/deadline.hpp"
 
 namespace lockstep::elastic {
 
 /// One generation's part of the job's store: no key of another can be read through it. A wait ends with an
 /// error once the generation is broken, so a death during start-up does not cost a whole timeout.
-class GenerationStore final : public Store {
+class GenerationStore final : public Store, public KeyEraser {
  public:
   GenerationStore(std::shared_ptr<Store> store, std::int64_t generation, std::function<bool()> is_broken)
       : store_(std::move(store)),
@@ -18,6 +19,8 @@ class GenerationStore final : public Store {
         is_broken_(std::move(is_broken)) {}
 
   void set(const std::string& key, const std::string& value) override { store_->set(prefix_ + key, value); }
+
+  void erase(const std::string& key) override { erase_key(*store_, prefix_ + key); }
 
   std::optional<std::string> wait(const std::string& key, Duration timeout) override {
     const Deadline deadline(timeout);

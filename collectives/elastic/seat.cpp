@@ -33,7 +33,7 @@ Seat::~Seat() {
 }
 
 void Seat::vacate() noexcept {
-  if (closing_.exchange(true)) return;
+  if (!is_at_home() || closing_.exchange(true)) return;
   try {
     // After a leave it changes nothing, but still wakes the watcher.
     journal_.append_if({{Event::Kind::die, worker_}}, &goes_on);
@@ -53,7 +53,7 @@ void Seat::observe(const Roll& roll) {
   const std::int64_t number = roll.generation().number;
   pause_through_ = roll.wants_pause() ? number : number - 1;
   broken_through_ = roll.is_broken() ? number : number - 1;
-  if (roll.phase() == Phase::forming && stopped_through_ < number) stopped_at_ = Clock::now();
+  if (roll.phase() == Phase::forming && stopped_through_ < number) stopped_at_ = RunningClock::now();
   stopped_through_ = roll.phase() == Phase::forming ? number : number - 1;
   const std::scoped_lock lock(comm_mutex_);
   abort_if_deserted();
@@ -77,7 +77,7 @@ void Seat::watch() {
 void Seat::ask_to_join(const Roll& roll, const std::atomic<bool>& leaving) {
   const Event join{Event::Kind::join, worker_, generation_};
   if (auto relay = Relay::of(join, roll, timeout())) {
-    deliver(std::move(*relay), journal_, *store_, Clock::now(), leaving);
+    deliver(std::move(*relay), journal_, *store_, RunningClock::now(), leaving);
   } else {
     journal_.append(join);
   }
@@ -98,7 +98,7 @@ Roll Seat::await_generation(WorkerId suspect, const std::atomic<bool>& leaving,
   // A suspect has been silent for one timeout already.
   const Seconds suspects_grace = std::min(timeout() / 4, Seconds(1));
   std::pair<std::int64_t, Phase> stage{-1, Phase::forming};
-  Clock::time_point since;
+  RunningClock::time_point since;
   while (true) {
     const auto [roll, seen] = journal_.view();
     const std::int64_t number = roll.generation().number;
@@ -115,9 +115,9 @@ Roll Seat::await_generation(WorkerId suspect, const std::atomic<bool>& leaving,
       generation_ = number;
       return roll;
     }
-    if (std::exchange(stage, {number, phase}) != std::pair(number, phase)) since = Clock::now();
+    if (std::exchange(stage, {number, phase}) != std::pair(number, phase)) since = RunningClock::now();
 
-    const Seconds waited = Clock::now() - since;
+    const Seconds waited = RunningClock::now() - since;
     const std::chrono::milliseconds patience(roll.rules().wait_for_minimum_ms);
     // The members may all have died unseen, and then no place will ever come.
     if (phase == Phase::running && waited >= timeout() + patience) return roll;
@@ -214,7 +214,7 @@ void Seat::stop(Event::Kind how, std::int64_t steps, WorkerId suspect, const std
   // Members are dropped one timeout after the first stop, so a worker that comes late waits for nobody.
   const auto latest =
       stopped_at_.load() + std::chrono::duration_cast<Clock::duration>(Relay::budget(timeout()));
-  deliver(std::move(*relay), journal_, *store_, std::min(Clock::now(), latest), leaving);
+  deliver(std::move(*relay), journal_, *store_, std::min(RunningClock::now(), latest), leaving);
 }
 
 }  // namespace lockstep::elastic

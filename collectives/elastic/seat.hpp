@@ -7,6 +7,7 @@
 
 #include "collectives/elastic/journal.hpp"
 #include "collectives/engines/engine.hpp"
+#include "lib/os/fork.hpp"
 
 namespace lockstep::elastic {
 
@@ -37,6 +38,8 @@ class Seat {
   /// False once the method has proved to be one that cannot go on after a failure.
   [[nodiscard]] bool can_reform() const { return recovery_.reforms(); }
 
+  /// False in a forked child.
+  [[nodiscard]] bool is_at_home() const { return home_.is_current(); }
   [[nodiscard]] WorkerId worker() const { return worker_; }
   [[nodiscard]] std::int64_t generation() const { return generation_; }
   [[nodiscard]] bool should_pause() const { return pause_through_ >= generation_; }
@@ -55,6 +58,7 @@ class Seat {
   void observe(const Roll& roll);
   void watch();
 
+  HomeProcess home_;
   WorkerId worker_;
   std::shared_ptr<Store> store_;
   Options options_;
@@ -64,7 +68,7 @@ class Seat {
   std::atomic<std::int64_t> pause_through_ = 0;
   std::atomic<std::int64_t> stopped_through_ = 0;
   /// When the last of those changed.
-  std::atomic<Clock::time_point> stopped_at_{};
+  std::atomic<RunningClock::time_point> stopped_at_{};
   std::atomic<bool> closing_ = false;
 
   Recovery recovery_{.creates = true};

@@ -7,6 +7,8 @@
 #include "collectives/stores/etcd.hpp"
 #include "collectives/stores/log.hpp"
 #include "collectives/stores/protocol.hpp"
+#include "collectives/stores/tidy_store.hpp"
+#include "lib/os/fork.hpp"
 #include "lib/os/local_socket.hpp"
 #include "lib/os/socket.hpp"
 
@@ -24,7 +26,7 @@ LogEntries entries_of(const std::optional<std::string>& reply) {
   return entries;
 }
 
-class RemoteStore final : public ClosableStore, public LogKeeper {
+class RemoteStore final : public ClosableStore, public LogKeeper, public KeyEraser {
  public:
   RemoteStore(std::string address, std::string token, Duration timeout)
       : address_(std::move(address)),
@@ -46,8 +48,13 @@ class RemoteStore final : public ClosableStore, public LogKeeper {
     call(Verb::set, key, {}, value, Seconds(0));
   }
   std::optional<std::string> wait(const std::string& key, Duration timeout) override {
-    return call(Verb::wait, key, {}, {}, bounded(timeout));
+    // The server's clock goes on while this process is stopped.
+    for (const Deadline deadline(bounded(timeout));;) {
+      std::optional<std::string> value = call(Verb::wait, key, {}, {}, deadline.left());
+      if (value || deadline.passed()) return value;
+    }
   }
+  void erase(const std::string& key) override { call(Verb::erase, key, {}, {}, Seconds(0)); }
   std::string compare_and_swap(const std::string& key, const std::string& expected,
                                const std::string& desired) override {
     return call(Verb::compare_and_swap, key, expected, desired, Seconds(0)).value_or("");
@@ -63,8 +70,6 @@ class RemoteStore final : public ClosableStore, public LogKeeper {
   void close(const Deadline& /*deadline*/) noexcept override {
     const std::lock_guard lock(mutex_);
     is_closed_ = true;
-    // A forked child may hold a copy.
-    for (const Descriptor& socket : idle_) shutdown(socket.get(), SHUT_RDWR);
     idle_.clear();
   }
 
@@ -98,6 +103,8 @@ class RemoteStore final : public ClosableStore, public LogKeeper {
 
   Descriptor borrow() {
     std::unique_lock lock(mutex_);
+    // A forked child has none of its parent's connections.
+    if (!std::exchange(connected_in_, {}).is_current()) idle_.clear();
     if (idle_.empty()) {
       lock.unlock();
       return open(/*first=*/false);
@@ -154,6 +161,7 @@ class RemoteStore final : public ClosableStore, public LogKeeper {
   Seconds timeout_;
   std::mutex mutex_;
   std::vector<Descriptor> idle_;
+  HomeProcess connected_in_;
   bool is_closed_ = false;
 };
 

@@ -6,13 +6,15 @@
 #include <lockstep/store.hpp>
 
 #include "collectives/stores/protocol.hpp"
+#include "collectives/stores/tidy_store.hpp"
+#include "lib/os/fork.hpp"
 
 namespace lockstep {
 namespace {
 
 using store_protocol::checked_length;
 
-class MemoryStore final : public Store {
+class MemoryStore final : public Store, public KeyEraser {
  public:
   void set(const std::string& key, const std::string& value) override {
     checked_length(key);
@@ -47,6 +49,11 @@ class MemoryStore final : public Store {
     return desired;
   }
 
+  void erase(const std::string& key) override {
+    const std::lock_guard lock(mutex_);
+    table_.erase(key);
+  }
+
  private:
   std::mutex mutex_;
   std::condition_variable changed_;
@@ -55,6 +62,6 @@ class MemoryStore final : public Store {
 
 }  // namespace
 
-std::shared_ptr<Store> Store::in_memory() { return std::make_shared<MemoryStore>(); }
+std::shared_ptr<Store> Store::in_memory() { return make_shared_at_home<MemoryStore>(); }
 
 }  // namespace lockstep

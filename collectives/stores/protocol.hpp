@@ -32,7 +32,7 @@ struct Answer {
 };
 
 // NOLINTNEXTLINE(performance-enum-size): no padding
-enum class Verb : std::uint32_t { set, wait, compare_and_swap, append_to_log, read_log };
+enum class Verb : std::uint32_t { set, wait, compare_and_swap, append_to_log, read_log, erase };
 
 struct LogPlace {
   std::uint64_t from;

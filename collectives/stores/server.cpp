@@ -9,6 +9,8 @@
 
 #include "collectives/stores/closable.hpp"
 #include "collectives/stores/session.hpp"
+#include "collectives/stores/tidy_store.hpp"
+#include "lib/os/fork.hpp"
 #include "lib/os/local_socket.hpp"
 #include "lib/os/quiet_thread.hpp"
 #include "lib/os/socket.hpp"
@@ -21,7 +23,7 @@ using store_protocol::Session;
 /// Past this many connections that have proved nothing, the oldest is dropped.
 constexpr std::ptrdiff_t most_strangers = 128;
 
-class ServedStore final : public ClosableStore {
+class ServedStore final : public ClosableStore, public KeyEraser {
  public:
   ServedStore(const std::string& address, std::string token)
       : token_(std::move(token)),
@@ -52,6 +54,7 @@ class ServedStore final : public ClosableStore {
     ring();
     return held;
   }
+  void erase(const std::string& key) override { erase_key(*table_, key); }
   [[nodiscard]] std::string address() const override { return address_; }
 
   void close(const Deadline& deadline) noexcept override {
@@ -139,7 +142,7 @@ class ServedStore final : public ClosableStore {
 
 std::shared_ptr<ClosableStore> serve_store(const std::string& address, const std::string& token) {
   store_protocol::check_token(token);
-  return std::make_shared<ServedStore>(address, token);
+  return make_shared_at_home<ServedStore>(address, token);
 }
 
 std::shared_ptr<Store> Store::serve(const std::string& address, const std::string& token) {

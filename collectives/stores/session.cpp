@@ -2,6 +2,8 @@
 
 #include <sys/socket.h>
 
+#include "collectives/stores/tidy_store.hpp"
+
 namespace lockstep::store_protocol {
 namespace {
 
@@ -11,8 +13,9 @@ constexpr Seconds time_to_answer{10};
 constexpr std::size_t longest_log_name = longest_string - 32;
 
 bool well_formed(const RequestHeader& header) {
-  if (header.verb >= Verb::append_to_log && header.expected_bytes != sizeof(LogPlace)) return false;
-  return header.verb <= Verb::read_log && header.key_bytes <= longest_string &&
+  const bool is_about_log = header.verb == Verb::append_to_log || header.verb == Verb::read_log;
+  if (is_about_log && header.expected_bytes != sizeof(LogPlace)) return false;
+  return header.verb <= Verb::erase && header.key_bytes <= longest_string &&
          header.expected_bytes <= longest_string && header.value_bytes <= longest_string;
 }
 
@@ -72,6 +75,10 @@ void Session::serve_request() {
   switch (header.verb) {
     case Verb::set:
       table_->set(key, value);
+      reply(std::nullopt);
+      break;
+    case Verb::erase:
+      erase_key(*table_, key);
       reply(std::nullopt);
       break;
     case Verb::wait:

@@ -6,6 +6,8 @@
 #include "collectives/stores/etcd/tenancy.hpp"
 #include "collectives/stores/etcd/transaction.hpp"
 #include "collectives/stores/protocol.hpp"
+#include "collectives/stores/tidy_store.hpp"
+#include "lib/os/fork.hpp"
 #include "lib/sealing.hpp"
 
 namespace lockstep::etcd {
@@ -19,7 +21,7 @@ constexpr Seconds longest_watch{2};
 /// A shorter wait is not worth a connection.
 constexpr Seconds shortest_watch{0.02};
 
-class EtcdStore final : public ClosableStore {
+class EtcdStore final : public ClosableStore, public KeyEraser {
  public:
   EtcdStore(std::string address, std::string token, Seconds timeout)
       : address_(std::move(address)),
@@ -63,6 +65,13 @@ class EtcdStore final : public ClosableStore {
     while (held && held->value == expected) held = write(*line, place, desired, held->revision);
     give_back(std::move(line));
     return held ? held->value : desired;
+  }
+
+  // It needs no receipt, since an erased key is never written again.
+  void erase(const std::string& key) override {
+    auto line = borrow();
+    Transaction{.then = {etcd::erase(place_of(key))}}.run(line->gateway, Deadline(patience_));
+    give_back(std::move(line));
   }
 
   [[nodiscard]] std::string address() const override { return address_; }
@@ -144,7 +153,7 @@ namespace lockstep {
 std::shared_ptr<ClosableStore> connect_etcd(const std::string& url, const std::string& token,
                                             Seconds timeout) {
   store_protocol::check_token(token);
-  return std::make_shared<etcd::EtcdStore>(url, token, store_protocol::bounded(timeout));
+  return make_shared_at_home<etcd::EtcdStore>(url, token, store_protocol::bounded(timeout));
 }
 
 void end_job(Store& store) noexcept {

@@ -1,6 +1,7 @@
 #include "collectives/stores/etcd/http.hpp"
 
 #include "lib/fail.hpp"
+#include "lib/os/descriptor.hpp"
 
 #ifdef LOCKSTEP_HAS_CURL
 
@@ -22,6 +23,7 @@ class Curl {
   void* library_ = open_library();
 
   static void* open_library() {
+    fill_standard_streams();
     for (const char* name : {"libcurl.so.4", "libcurl-gnutls.so.4"}) {
       if (void* library = dlopen(name, RTLD_NOW | RTLD_LOCAL)) return library;
     }
