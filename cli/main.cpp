@@ -15,6 +15,7 @@
 #include "collectives/launch/hosts/survey.hpp"
 #include "collectives/launch/worker.hpp"
 #include "lib/fail.hpp"
+#include "lib/os/descriptor.hpp"
 #include "lib/text.hpp"
 #include "suites/checks/training/sync_checks.hpp"
 #include "suites/checks/worker/worker.hpp"
@@ -122,13 +123,14 @@ Status dispatch(const Arguments& words) {
 }
 
 Status complain(const char* message, Status status) {
-  std::fprintf(stderr, "lockstep: %s\n", message);
+  std::fprintf(stderr, "lockstep: %s\n", printable(message).c_str());
   return status;
 }
 
 Status run_program(const std::string& path, const Arguments& words) {
   const std::string name = path.substr(path.rfind('/') + 1);
   try {
+    fill_standard_streams();
     return is_perf_program(name) ? perf_program(name, words) : dispatch(words);
   } catch (const HelpShown&) {
     return Status::ok;

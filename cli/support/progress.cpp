@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "lib/os/machine.hpp"
+#include "lib/text.hpp"
 
 namespace lockstep::cli {
 namespace {
@@ -23,7 +24,7 @@ std::size_t usable_columns() {
 Progress::Progress() : terminal_(isatty(STDERR_FILENO) == 1 && environment_variable("TERM") != "dumb") {}
 
 void Progress::show(std::string_view text) {
-  text_ = text;
+  text_ = printable(text);
   const bool due = Clock::now() - last_shown_ >= (terminal_ ? terminal_interval : log_interval);
   if (due || (terminal_ && !drawn_)) draw();
 }
@@ -42,12 +43,12 @@ void Progress::draw() {
 
 void Progress::print(std::string_view line) {
   clear();
-  fmt::print("{}\n", line);
+  fmt::print("{}\n", printable(line));
 }
 
 void Progress::warn(std::string_view line) {
   clear();
-  fmt::print(stderr, "{}\n", line);
+  fmt::print(stderr, "{}\n", printable(line));
 }
 
 void Progress::clear() {

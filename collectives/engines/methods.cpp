@@ -8,6 +8,7 @@
 #include "collectives/engines/plugin/plugin_engine.hpp"
 #include "collectives/plans/algorithms.hpp"
 #include "lib/fail.hpp"
+#include "lib/os/descriptor.hpp"
 #include "lib/os/interfaces.hpp"
 #include "lib/os/machine.hpp"
 #include "lib/results/record.hpp"
@@ -84,6 +85,8 @@ Plugin load(const Method& method, const Options& options) {
 }
 
 Plugin load_for_use(const Method& method, const Options& options) {
+  // A vendor's sockets and shared memory would take the number of a closed stream, now or at any later call.
+  fill_standard_streams();
   try {
     Plugin plugin = load(method, options);
     plugin.recovery = describe(plugin).recovery;

@@ -5,6 +5,7 @@
 #include <filesystem>
 
 #include "lib/fail.hpp"
+#include "lib/os/descriptor.hpp"
 #include "lib/os/machine.hpp"
 #include "lib/text.hpp"
 
@@ -26,6 +27,7 @@ std::string module_file() {
 
 Runtime& load_runtime() {
   const std::string file = module_file();
+  fill_standard_streams();
   void* const module = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (module == nullptr) fail(ErrorCode::unsupported, "cannot load the CUDA kernels: {}", dlerror());
   auto* const entry =

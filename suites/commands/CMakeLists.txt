@@ -60,3 +60,7 @@ set_target_properties(elastic_fit PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CU
 add_executable(foreign_rank foreign_rank.cpp)
 target_link_libraries(foreign_rank PRIVATE lockstep::collectives)
 set_target_properties(foreign_rank PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-bin)
+
+add_executable(guest_rank guest_rank.cpp)
+target_link_libraries(guest_rank PRIVATE lockstep::collectives)
+set_target_properties(guest_rank PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-bin)

@@ -33,8 +33,7 @@ class Lockstep:
             env={**os.environ, **(env or {})},
             text=True,
             errors="replace",
-            start_new_session=True,
-            **{**settings, **popen},
+            **{"start_new_session": True, **settings, **popen},
         )
         self._started.append(process)
         return process

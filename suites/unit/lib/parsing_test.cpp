@@ -32,6 +32,18 @@ TEST(Names, ReadBackAndAcceptTheSpellingsOfNcclTests) {
   EXPECT_NE(refusal_of([] { parse_data_type("float31"); }).find("float32"), std::string::npos);
 }
 
+TEST(Printable, SpellsOutWhatATerminalWouldObey) {
+  EXPECT_EQ(printable("a\x1b[2J\r\x7f"), R"(a\x1b[2J\x0d\x7f)");
+  EXPECT_EQ(printable("\xc2\x9b \x9b \xc0\x9b \xe2\x80"), R"(\xc2\x9b \x9b \xc0\x9b \xe2\x80)");
+  EXPECT_EQ(printable(std::string{'\xe2', '\x80', '\xae'}), R"(\xe2\x80\xae)");
+  EXPECT_EQ(printable("5 µs\t重み 🙂\n"), "5 µs\t重み 🙂\n");
+  EXPECT_TRUE(rc::check([](const std::string& text) {
+    const std::string shown = printable(text);
+    RC_ASSERT(printable(shown) == shown);
+    for (const unsigned char c : shown) RC_ASSERT(c >= ' ' || c == '\t' || c == '\n');
+  }));
+}
+
 TEST(Sizes, CountInPowersOf1024) {
   EXPECT_TRUE(rc::check([](std::uint32_t number) {
     RC_ASSERT(parse_size(std::to_string(number)) == number);
