@@ -10,12 +10,13 @@
 #include "bench/sweep/point_trial.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/descriptor.hpp"
+#include "lib/text.hpp"
 
 namespace lockstep::bench {
 namespace {
 
 void print_table(std::string_view text) {
-  if (!write_fully(STDOUT_FILENO, text)) fail_system("write the table");
+  if (!write_fully(STDOUT_FILENO, printable(text))) fail_system("write the table");
 }
 
 /// Opened before the run, so that a bad name costs no time. A file that is never completed is removed.

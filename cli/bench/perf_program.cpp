@@ -134,7 +134,7 @@ Status start_ranks(const Invocation& invocation) {
                   if (!write_fully(stream, fmt::format("{}\n", line)) && !is_error) output_error = errno;
                 }};
   const Outcome outcome = run_job(job);
-  if (outcome.kind != Outcome::Kind::finished) fmt::print(stderr, "lockstep: {}\n", outcome.cause);
+  if (outcome.kind != Outcome::Kind::finished) fmt::print(stderr, "lockstep: {}\n", printable(outcome.cause));
   if (output_error != 0) fail(ErrorCode::aborted, "cannot write the table: {}", errno_text(output_error));
   return status_of(outcome);
 }

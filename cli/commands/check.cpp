@@ -151,11 +151,11 @@ Status drop_unavailable(std::vector<Method>& methods, const std::vector<Availabi
     if (found[i].available) {
       available.push_back(methods[i]);
     } else if (std::ranges::count(request.required, name) > 0) {
-      fmt::print("{}: FAIL, required but unavailable: {}\n", name, found[i].reason);
+      fmt::print("{}: FAIL, required but unavailable: {}\n", printable(name), printable(found[i].reason));
       run.failure("check", name, "required but unavailable: " + found[i].reason);
       status = Status::failed;
     } else {
-      fmt::print("{}: unavailable: {}\n", name, found[i].reason);
+      fmt::print("{}: unavailable: {}\n", printable(name), printable(found[i].reason));
       run.not_tested("check", name, found[i].reason);
       if (status == Status::ok && request.common.names_methods()) status = Status::unavailable;
     }

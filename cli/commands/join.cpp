@@ -5,13 +5,15 @@
 #include "collectives/launch/hosts/agent.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/interfaces.hpp"
+#include "lib/text.hpp"
 
 namespace lockstep::cli {
 
 Status join_command(const Arguments& arguments) {
   Flags flags("lockstep join",
               "Adds workers on this host to a running elastic job, until it ends or Ctrl-C.");
-  launch::Offer offer{.slots = 1, .on_news = [](const std::string& news) { fmt::print("{}\n", news); }};
+  launch::Offer offer{.slots = 1,
+                      .on_news = [](const std::string& news) { fmt::print("{}\n", printable(news)); }};
   std::vector<std::string> files;
   flags.integer("--ranks", offer.slots, 1, max_ranks, "Number of workers to add");
   flags.value("--interface", "NAME|SUBNET", "Where other hosts reach them (default: the job's choice)",
@@ -22,7 +24,7 @@ Status join_command(const Arguments& arguments) {
 
   const Outcome outcome = launch::attend(launch::JobFile::read(files.front()), offer);
   if (outcome.kind == Outcome::Kind::finished) return Status::ok;
-  fmt::print(stderr, "lockstep: {}\n", outcome.cause);
+  fmt::print(stderr, "lockstep: {}\n", printable(outcome.cause));
   return Status::failed;
 }
 

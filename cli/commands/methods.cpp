@@ -5,6 +5,7 @@
 #include "cli/commands/commands.hpp"
 #include "cli/support/common_flags.hpp"
 #include "cli/support/run_folder.hpp"
+#include "lib/text.hpp"
 
 namespace lockstep::cli {
 namespace {
@@ -40,7 +41,7 @@ Status methods_command(const Arguments& arguments) {
   std::optional<RunFolder> run;
   if (!common.out.empty()) run.emplace("methods", arguments, common.out);
   for (std::size_t i = 0; i < methods.size(); ++i) {
-    fmt::print("{:{}}  {}\n", methods[i].name, width, facts_of(found[i]));
+    fmt::print("{:{}}  {}\n", printable(methods[i].name), width, printable(facts_of(found[i])));
     if (run) run->describe(methods[i], found[i]);
   }
   const bool satisfied = common.methods.empty() || std::ranges::all_of(found, &Availability::available);

@@ -2,6 +2,7 @@
 
 #include "collectives/launch/hosts/survey.hpp"
 #include "lib/fail.hpp"
+#include "lib/text.hpp"
 
 namespace lockstep::cli {
 
@@ -29,7 +30,7 @@ std::vector<HostFailure> survey_hosts(RunFolder& run, CommonFlags& common) {
   for (const Record& host : survey.records) run.append(host);
   for (const Record& difference : launch::differences_between(survey.records)) {
     run.append(difference);
-    fmt::print(stderr, "warning: {}\n", difference.text("message"));
+    fmt::print(stderr, "warning: {}\n", printable(difference.text("message")));
   }
   std::vector<std::string> absent;
   for (const HostFailure& failure : survey.absent) {

@@ -22,7 +22,7 @@ RunFolder::~RunFolder() {
   try {
     if (!is_finished_ && was_interrupted()) finish(Status::failed, true);
   } catch (const std::exception& error) {
-    std::fprintf(stderr, "lockstep: %s\n", error.what());
+    std::fprintf(stderr, "lockstep: %s\n", printable(error.what()).c_str());
   }
 }
 

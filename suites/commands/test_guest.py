@@ -1,4 +1,4 @@
-"""The library in programs that fork or have closed streams, and the command on a terminal that obeys escapes."""
+"""Programs that fork or have closed streams, and terminals that obey escapes."""
 
 import os
 

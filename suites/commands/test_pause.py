@@ -6,7 +6,6 @@ import random
 import re
 import select
 import signal
-
 import time
 from pathlib import Path
 

@@ -13,6 +13,7 @@
 #include "lib/fail.hpp"
 #include "lib/os/machine.hpp"
 #include "lib/sealing.hpp"
+#include "lib/text.hpp"
 
 namespace lockstep::launch {
 namespace {
@@ -152,7 +153,8 @@ void stand_by(const detail::Rendezvous& met, int rank) {
     } catch (const Error& error) {
       outcome.cause = error.what();
     }
-    if (!outcome.cause.empty()) fmt::print(stderr, "lockstep: on {}: {}\n", host_name(), outcome.cause);
+    if (!outcome.cause.empty())
+      fmt::print(stderr, "lockstep: on {}: {}\n", host_name(), printable(outcome.cause));
     if (outcome.kind == Outcome::Kind::interrupted) return;
   }
 }

@@ -79,7 +79,7 @@ std::optional<Outcome> discover_first_hosts(Job& job) {
   bool has_answered = false;
   Discovery discovery(job, [&](const std::string& sentence) {
     has_answered = true;
-    fmt::print(stderr, "[lockstep] {}\n", sentence);
+    fmt::print(stderr, "[lockstep] {}\n", printable(sentence));
   });
   job.cluster->hosts.clear();
   for (const Deadline deadline(rules.wait_for_minimum); !has_answered || !deadline.passed();) {

@@ -12,8 +12,6 @@
 namespace lockstep::plugins::nccl {
 namespace {
 
-using Moment = std::chrono::steady_clock::time_point;
-
 struct Unfinished {
   /// Never destroyed: the threads may outlive main().
   static Unfinished& all() {
@@ -21,20 +19,16 @@ struct Unfinished {
     return jobs;
   }
 
-  void await(std::unique_lock<std::mutex>& lock, std::uint64_t job, Moment until) {
-    changed.wait_until(lock, until, [&] { return !limits.contains(job); });
+  void await(std::unique_lock<std::mutex>& lock, std::uint64_t job, const Deadline& until) {
+    while (limits.contains(job) && !until.passed()) changed.wait_for(lock, until.nap());
   }
 
   const pid_t process = getpid();
   std::mutex mutex;
   std::condition_variable changed;
   std::uint64_t started = 0;
-  std::map<std::uint64_t, Moment> limits;
+  std::map<std::uint64_t, Deadline> limits;
 };
-
-Moment in(Seconds time) {
-  return std::chrono::steady_clock::now() + std::chrono::duration_cast<Moment::duration>(time);
-}
 
 /// A send counts as done while NCCL still holds its bytes, and the receiver would lose those.
 void await_unfinished() {
@@ -77,8 +71,8 @@ void run_in_background(std::function<void()> work, Seconds patience, Seconds lim
       jobs.limits.erase(job);
       jobs.changed.notify_all();
     });
-    jobs.limits[job] = in(limit);
-    jobs.await(lock, job, in(patience));
+    jobs.limits.emplace(job, limit);
+    jobs.await(lock, job, Deadline(patience));
   } catch (const std::exception&) {
     // With no thread to do it on, leaking is safer than blocking.
   }

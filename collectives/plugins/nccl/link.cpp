@@ -140,8 +140,8 @@ void Link::settle_launch(Turn& held) {
 }
 
 void Link::outlast_launch(Turn& held) {
-  const auto start = std::chrono::steady_clock::now();
-  for (Seconds waited(0); waited < longest_stop; waited = std::chrono::steady_clock::now() - start) {
+  const auto start = RunningClock::now();
+  for (Seconds waited(0); waited < longest_stop; waited = RunningClock::now() - start) {
     if (held || held.try_lock()) {
       ncclResult_t state = ncclSuccess;
       if (comm_ != nullptr && !is_revoked_) api().state(comm_, &state);
@@ -220,8 +220,8 @@ void Link::hold_for_shrink(Turn& held) {
   // NCCL would refuse to shrink it, so its kernels need not be left to spin.
   if (!is_revoked_ && !is_settled(held)) awaits_shrink_ = false;
   // release() changes the flag without the lock, so its notice can be missed.
-  const auto give_up = std::chrono::steady_clock::now() + std::min(longest_hold, timeout / 2);
-  while (awaits_shrink_ && (is_revoked_ || std::chrono::steady_clock::now() < give_up)) {
+  const auto give_up = RunningClock::now() + std::min(longest_hold, timeout / 2);
+  while (awaits_shrink_ && (is_revoked_ || RunningClock::now() < give_up)) {
     shrink_settled_.wait_for(held, Seconds(0.1));
   }
   awaits_shrink_ = false;
