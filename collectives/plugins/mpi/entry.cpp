@@ -6,6 +6,7 @@
 #include <list>
 #include <optional>
 
+#include "lib/deadline.hpp"
 #include "library.hpp"
 #include "session.hpp"
 #include "transfer.hpp"
@@ -134,9 +135,9 @@ void give_up(lockstep_group* group) noexcept {
 
 /// On a revoked communicator they end soon, most of them with an error.
 void drop_begun(State& state, double timeout) {
-  const auto deadline = std::chrono::steady_clock::now() + std::chrono::duration<double>(timeout);
+  const Deadline deadline{Seconds(timeout)};
   lockstep_error ignored{};
-  while (!state.begun.empty() && std::chrono::steady_clock::now() < deadline) {
+  while (!state.begun.empty() && !deadline.passed()) {
     if (state.begun.front().test(&ignored) != LOCKSTEP_PENDING) state.begun.pop_front();
   }
 }
