@@ -15,8 +15,11 @@ constexpr ImageShape cifar_shape{3, 32, 32};
 constexpr std::array train_names{"data_batch_1.bin", "data_batch_2.bin", "data_batch_3.bin",
                                  "data_batch_4.bin", "data_batch_5.bin"};
 constexpr const char* test_name = "test_batch.bin";
+/// In each of the six files as they are published.
+constexpr std::size_t published_records = 10000;
 
-void append_file(const std::filesystem::path& path, Samples& samples) {
+/// Returns how many records it holds.
+std::size_t append_file(const std::filesystem::path& path, Samples& samples) {
   InputFile file(path);
   const std::size_t record_bytes = 1 + cifar_shape.size();
   std::vector<std::uint8_t> labels;
@@ -34,6 +37,7 @@ void append_file(const std::filesystem::path& path, Samples& samples) {
   }
   if (labels.empty()) file.reject("is empty");
   samples.labels.insert(samples.labels.end(), labels.begin(), labels.end());
+  return labels.size();
 }
 
 }  // namespace
@@ -45,8 +49,20 @@ bool holds_cifar(const DataFolder& folder) {
 
 Dataset read_cifar(const DataFolder& folder) {
   Dataset dataset{.train = {cifar_shape}, .test = {cifar_shape}};
-  for (const char* name : train_names) append_file(folder.find({name}), dataset.train);
-  append_file(folder.find({test_name}), dataset.test);
+  std::vector<std::size_t> records;
+  for (const char* name : train_names) records.push_back(append_file(folder.find({name}), dataset.train));
+  records.push_back(append_file(folder.find({test_name}), dataset.test));
+
+  // With no header, only the other files can show that one was cut between two records. A smaller set in
+  // this format may have a test file of any length.
+  const auto longest = std::max_element(records.begin(), records.end() - 1);
+  for (std::size_t file = 0; file < records.size(); ++file) {
+    const bool is_test = file == train_names.size();
+    if (records[file] >= *longest || (is_test && *longest != published_records)) continue;
+    refuse("{}: is cut off: it holds {} records, and {} holds {}",
+           folder.find({is_test ? test_name : train_names.at(file)}).string(), records[file],
+           train_names.at(longest - records.begin()), *longest);
+  }
   return dataset;
 }
 

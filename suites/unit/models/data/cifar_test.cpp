@@ -48,5 +48,18 @@ TEST_F(Cifar, NamesTheFileAndTheCause) {
   EXPECT_TRUE(refused("more than one dataset"));
 }
 
+TEST_F(Cifar, RefusesAFileThatIsCutBetweenTwoRecords) {
+  write("cifar-10-batches-bin/data_batch_1.bin", record(1));
+  EXPECT_TRUE(refused("data_batch_1.bin: is cut off: it holds 1 records, and data_batch_2.bin holds 2"));
+
+  // Files of zeros are valid, and take no room on the disk.
+  const auto resize = [&](const std::string& name, std::size_t records) {
+    std::filesystem::resize_file(folder() / "cifar-10-batches-bin" / name, records * record(0).size());
+  };
+  for (int file = 1; file <= 5; ++file) resize("data_batch_" + std::to_string(file) + ".bin", 10000);
+  resize("test_batch.bin", 9999);
+  EXPECT_TRUE(refused("test_batch.bin: is cut off: it holds 9999 records"));
+}
+
 }  // namespace
 }  // namespace lockstep
