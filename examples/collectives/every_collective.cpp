@@ -144,13 +144,12 @@ bool send_receive(Communicator& comm) {
 
 bool asynchronous(Communicator& comm) {
   Values first = block(comm.rank(), 1);
-  // Another length, because gloo:bcube can be wrong on two calls of one size in a row; see docs/methods.md.
-  Values second = block(comm.rank(), 2, block_size / 2);
+  Values second = block(comm.rank(), 2);
   lockstep::Request first_request = comm.async().all_reduce(first);
   lockstep::Request second_request = comm.async().all_reduce(second);
   second_request.wait();
   first_request.wait();
-  return first == sum_for(comm, 1) && std::equal(second.begin(), second.end(), sum_for(comm, 2).begin());
+  return first == sum_for(comm, 1) && second == sum_for(comm, 2);
 }
 
 bool shared_buffer(Communicator& comm) {

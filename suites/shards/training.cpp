@@ -90,8 +90,9 @@ void test_training_engine(const Method& method, int most_ranks, const std::files
   }
   for (const Method& sibling : all_methods(options_for(""))) {
     if (sibling.engine != method.engine) continue;
-    // No more ranks than this: from four, Gloo's bcube has a race of its own.
-    if (most_ranks > 1) lenet.expect_same(sibling.name, "allreduce", std::min(3, most_ranks));
+    // Gloo's bcube has a race from four ranks, which must not reach the gradient.
+    const int ranks = sibling.algorithm == "bcube" ? 4 : 3;
+    if (most_ranks > 1) lenet.expect_same(sibling.name, "allreduce", std::min(ranks, most_ranks));
     resnet.expect_same(sibling.name, "allreduce", std::min(2, most_ranks));
   }
 }

@@ -6,6 +6,7 @@
 
 #include "collectives/engines/plugin/facts.hpp"
 #include "collectives/engines/plugin/plugin_store.hpp"
+#include "collectives/engines/plugin/protection.hpp"
 #include "lib/fail.hpp"
 #include "lib/milestone.hpp"
 
@@ -34,7 +35,8 @@ lockstep_call to_plugin(const Call& call) {
           .out_counts = call.out_counts.data(),
           .prescale = call.reduction.prescale,
           .postscale = call.reduction.postscale,
-          .memory = static_cast<int>(call.memory)};
+          .memory = static_cast<int>(call.memory),
+          .unrepaired = protection.repairs ? 0 : 1};
 }
 
 class PluginEngine final : public Engine {
@@ -242,7 +244,8 @@ class PluginEngine final : public Engine {
             .store = store_ ? &*store_ : nullptr,
             .device = options_.device.value_or(-1),
             .wants_facts = facts_are_wanted() ? 1 : 0,
-            .is_elastic = store_ && store_->is_broken ? 1 : 0};
+            .is_elastic = store_ && store_->is_broken ? 1 : 0,
+            .has_watchdog = protection.ends_stuck_calls ? 0 : 1};
   }
 
   void join(lockstep_status status) {
@@ -284,6 +287,8 @@ class PluginEngine final : public Engine {
 };
 
 }  // namespace
+
+bool is_plugin_engine(const Engine& engine) { return dynamic_cast<const PluginEngine*>(&engine) != nullptr; }
 
 std::unique_ptr<Engine> make_plugin_engine(const Plugin& plugin, const std::string& algorithm,
                                            const Membership& membership, const Options& options) {

@@ -12,4 +12,6 @@ std::unique_ptr<Engine> make_plugin_engine(const Plugin& plugin, const std::stri
 std::unique_ptr<Engine> borrow_plugin_engine(const Plugin& plugin, const std::string& algorithm,
                                              const void* handle, std::size_t bytes, const Options& options);
 
+bool is_plugin_engine(const Engine& engine);
+
 }  // namespace lockstep

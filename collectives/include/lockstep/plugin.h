@@ -118,6 +118,9 @@ typedef struct lockstep_call {
   double prescale;
   double postscale;
   int32_t memory; /* Of both buffers. The host's, unless the group takes device buffers. */
+  /* Non-zero from `check` and `bench`, alike on all ranks: make the library's own call even if it has a known
+   * bug. Any other call should be worked round that bug, or objected to. */
+  int64_t unrepaired;
 } lockstep_call;
 
 /* Where a group's ranks meet. Its keys are the group's alone. Valid until destroy(). */
@@ -145,6 +148,7 @@ typedef struct lockstep_setup {
   int32_t device;        /* The CUDA device that the user chose, or -1. */
   int32_t wants_facts;   /* Non-zero if facts() will be called. */
   int32_t is_elastic;    /* Non-zero in an elastic job, where shrink() may follow abort(). */
+  int64_t has_watchdog;  /* Non-zero if the caller ends its own process when a call outlasts the timeout. */
 } lockstep_setup;
 
 /* One rank's view of a group. create(), split() and shrink() find rank and size filled in. A library that has

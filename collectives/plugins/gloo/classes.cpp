@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <climits>
+#include <utility>
 
 #include "elements.hpp"
 
@@ -69,12 +70,30 @@ void AllreduceClass::forget_oldest() {
   }
 }
 
+void AllreduceClass::repair(const Context& context, const lockstep_call& call) const {
+  const bool is_bcube = name_ == "bcube";
+  // gloo_bcube_race: with more than one step, no rank may run again before all have finished.
+  if (is_bcube && context->base < context->size) {
+    run_function(context, {.collective = LOCKSTEP_BARRIER, .element_size = 1});
+  }
+  // gloo_ring_order and gloo_bcube_order: all take rank 0's bits.
+  const bool orders_differ = name_ == "ring" || (is_bcube && std::cmp_less(call.count, context->size));
+  if (orders_differ && call.type >= LOCKSTEP_FLOAT16) {
+    run_function(context, {.collective = LOCKSTEP_BROADCAST,
+                           .element_size = call.element_size,
+                           .in = call.out,
+                           .out = call.out,
+                           .count = call.count});
+  }
+}
+
 void AllreduceClass::run(const Context& context, const lockstep_call& call) {
   Bound& bound = bound_for(context, call);
   std::copy_n(static_cast<const std::byte*>(call.in), bound.buffer.size(), bound.buffer.data());
   running_kernel = kernel_of(call);
   bound.algorithm->run();
   std::ranges::copy(bound.buffer, static_cast<std::byte*>(call.out));
+  if (call.unrepaired == 0 && call.count > 0) repair(context, call);
   forget_oldest();
 }
 

@@ -36,6 +36,7 @@ class AllreduceClass {
 
   Bound& bound_for(const Context& context, const lockstep_call& call);
   void forget_oldest();
+  void repair(const Context& context, const lockstep_call& call) const;
 
   std::string name_;
   /// The last one used comes first.

@@ -10,7 +10,7 @@ namespace lockstep::plugins::gloo_plugin {
 /// out = a op b, as Gloo writes it.
 using Kernel = void (*)(void* out, const void* a, const void* b, std::size_t count);
 
-/// Gloo's own reduction for the call's type and op. Null if it has none.
+/// Gloo's own reduction for the call's type and op, or ours where that is wrong. Null if Gloo has none.
 Kernel kernel_of(const lockstep_call& call);
 
 /// Calls `action` with an unsigned integer as wide as the call's elements. Outside its kernels Gloo uses only

@@ -91,6 +91,8 @@ class Functions {
   }
 
   void all_gather() const {
+    // gloo_empty_all_gather.
+    if (call_.count == 0 && call_.unrepaired == 0) return;
     gloo::AllgatherOptions options(context_);
     if (!lies_at(in_, out_, context_->rank * call_.count, call_)) options.setInput(in_, call_.count);
     options.setOutput(out_, all_blocks());

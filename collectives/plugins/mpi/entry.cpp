@@ -1,5 +1,6 @@
 // The plug-in for MPI. It is compiled once for each MPI's header.
 
+#include <array>
 #include <atomic>
 #include <chrono>
 #include <cstring>
@@ -12,13 +13,25 @@
 #include "transfer.hpp"
 #include "types.hpp"
 #include "ulfm.hpp"
+#include "watch.hpp"
 
 namespace lockstep::plugins::mpi {
 namespace {
 
+constexpr std::array<const char*, LOCKSTEP_SEND_RECEIVE + 1> collective_names = {
+    "all_reduce", "reduce",  "broadcast",    "all_gather",   "reduce_scatter", "all_to_all",
+    "gather",     "scatter", "all_gather_v", "all_to_all_v", "barrier",        "send_receive"};
+
+const char* name_of(const lockstep_call& call) {
+  if (call.collective == LOCKSTEP_SEND_RECEIVE && call.to < 0) return "receive";
+  if (call.collective == LOCKSTEP_SEND_RECEIVE && call.from < 0) return "send";
+  return collective_names[call.collective];
+}
+
 struct State {
   /// Always our own, so that neither our messages nor our error handler touch the caller's.
   MPI_Comm comm = MPI_COMM_NULL;
+  Watch watch;
   Transfer blocking;
   std::list<Transfer> begun;
   /// Finished ones, kept so that a steady stream of calls allocates nothing.
@@ -41,29 +54,34 @@ bool this_thread_may_call() {
   return any_thread_may_call() || is_main != 0;
 }
 
-lockstep_status adopt(MPI_Comm comm, lockstep_group* group) {
+lockstep_status adopt(MPI_Comm comm, const lockstep_setup& setup, lockstep_group* group) {
   find_extension_types();
   MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
   MPI_Comm_rank(comm, &group->rank);
   MPI_Comm_size(comm, &group->size);
   group->takes_device_buffers = is_cuda_aware() ? 1 : 0;
-  group->state = new State{.comm = comm};
+  group->state = new State{.comm = comm, .watch{call_timeout(setup), group->rank, group->size}};
   return LOCKSTEP_OK;
 }
 
-lockstep_status duplicate(MPI_Comm original, lockstep_group* group, lockstep_error* error) {
+lockstep_status duplicate(MPI_Comm original, const lockstep_setup& setup, lockstep_group* group,
+                          lockstep_error* error) {
+  MPI_Comm_rank(original, &group->rank);
+  MPI_Comm_size(original, &group->size);
   MPI_Comm comm = MPI_COMM_NULL;
-  const lockstep_status status = check(MPI_Comm_dup(original, &comm), error);
-  return status == LOCKSTEP_OK ? adopt(comm, group) : status;
+  Watch watch(session_timeout(setup), group->rank, group->size);
+  const int code = watch("the making of a communicator", [&] { return MPI_Comm_dup(original, &comm); });
+  return code == MPI_SUCCESS ? adopt(comm, setup, group) : check(code, error);
 }
 
 lockstep_status create(const lockstep_setup* setup, lockstep_group* group, lockstep_error* error) noexcept {
   // With ULFM, abort() calls MPI, on whichever thread hears of a failure.
-  const lockstep_status status = start_mpi(setup->threads != 0 || ulfm_is_on(), error);
-  return status == LOCKSTEP_OK ? duplicate(MPI_COMM_WORLD, group, error) : status;
+  const lockstep_status status =
+      start_mpi(setup->threads != 0 || ulfm_is_on(), session_timeout(*setup), *group, error);
+  return status == LOCKSTEP_OK ? duplicate(MPI_COMM_WORLD, *setup, group, error) : status;
 }
 
-lockstep_status borrow(const lockstep_setup* /*setup*/, const void* handle, std::size_t bytes,
+lockstep_status borrow(const lockstep_setup* setup, const void* handle, std::size_t bytes,
                        lockstep_group* group, lockstep_error* error) noexcept {
   const auto refuse = [&](const char* reason) { return report(error, LOCKSTEP_INVALID_ARGUMENT, reason); };
   if (bytes != sizeof(MPI_Comm)) return refuse("the handle is not an MPI_Comm of this MPI");
@@ -74,15 +92,18 @@ lockstep_status borrow(const lockstep_setup* /*setup*/, const void* handle, std:
   int between_groups = 0;
   MPI_Comm_test_inter(theirs, &between_groups);
   if (between_groups != 0) return refuse("the handle is an intercommunicator");
-  return duplicate(theirs, group, error);
+  return duplicate(theirs, *setup, group, error);
 }
 
-lockstep_status split(lockstep_group* parent, std::int32_t color, const lockstep_setup* /*setup*/,
+lockstep_status split(lockstep_group* parent, std::int32_t color, const lockstep_setup* setup,
                       lockstep_group* child, lockstep_error* error) noexcept {
   MPI_Comm comm = MPI_COMM_NULL;
-  const int code = child != nullptr ? MPI_Comm_split(state_of(parent).comm, color, child->rank, &comm)
-                                    : MPI_Comm_split(state_of(parent).comm, MPI_UNDEFINED, 0, &comm);
-  return code == MPI_SUCCESS && child != nullptr ? adopt(comm, child) : check(code, error);
+  State& state = state_of(parent);
+  const int code = state.watch("split", [&] {
+    return child != nullptr ? MPI_Comm_split(state.comm, color, child->rank, &comm)
+                            : MPI_Comm_split(state.comm, MPI_UNDEFINED, 0, &comm);
+  });
+  return code == MPI_SUCCESS && child != nullptr ? adopt(comm, *setup, child) : check(code, error);
 }
 
 void destroy(lockstep_group* group) noexcept {
@@ -97,7 +118,7 @@ void destroy(lockstep_group* group) noexcept {
 
 lockstep_status run(lockstep_group* group, const lockstep_call* call, lockstep_error* error) noexcept {
   State& state = state_of(group);
-  return state.blocking.run(*group, state.comm, *call, error);
+  return state.watch(name_of(*call), [&] { return state.blocking.run(*group, state.comm, *call, error); });
 }
 
 lockstep_status start(lockstep_group* group, const lockstep_call* call, void** request,
@@ -110,7 +131,9 @@ lockstep_status start(lockstep_group* group, const lockstep_call* call, void** r
   if (state.spare.empty()) state.spare.emplace_back();
   state.begun.splice(state.begun.end(), state.spare, state.spare.begin());
   *request = &state.begun.back();
-  return state.begun.back().start(*group, state.comm, *call, error);
+  const auto begin = [&] { return state.begun.back().start(*group, state.comm, *call, error); };
+  // On device buffers it may block.
+  return call->memory == LOCKSTEP_DEVICE_MEMORY ? state.watch(name_of(*call), begin) : begin();
 }
 
 lockstep_status test(lockstep_group* group, void* request, lockstep_error* error) noexcept {
@@ -152,13 +175,15 @@ lockstep_status shrink(lockstep_group* failed, const std::int32_t* /*survivors*/
   ulfm()->revoke(state.comm);
   drop_begun(state, setup->timeout);
   MPI_Comm comm = MPI_COMM_NULL;
-  const lockstep_status status = check(ulfm()->shrink(state.comm, &comm), error);
+  Watch watch(session_timeout(*setup), failed->rank, failed->size);
+  const lockstep_status status =
+      check(watch("MPIX_Comm_shrink", [&] { return ulfm()->shrink(state.comm, &comm); }), error);
   if (status != LOCKSTEP_OK) return status;
   int size = 0;
   MPI_Comm_size(comm, &size);
   if (size != group->size)
     return report(error, LOCKSTEP_PEER_LOST, "another rank died while the group shrank");
-  return adopt(comm, group);
+  return adopt(comm, *setup, group);
 }
 
 constexpr lockstep_plugin table = {

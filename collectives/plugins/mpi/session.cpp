@@ -10,25 +10,23 @@
 
 #include "library.hpp"
 #include "mpi_api.hpp"
+#include "watch.hpp"
 
 namespace lockstep::plugins::mpi {
 namespace {
 
 /// The process that must finalise, which a forked child is not. Zero for none.
 std::atomic<pid_t> finalizer = 0;
+double finalize_timeout = 0;
 
 /// Before 4.2, MPICH's MPI_Finalize waits for an answer from each peer that it has sent to over TCP, and
 /// stops answering once it has its own (pmodels/mpich#6596). Nobody stops too soon if each has sent to all,
 /// and none gives its answers from an earlier call.
-void avert_hang_in_finalize() {
+void avert_hang_in_finalize(int rank, int size) {
   // It connects every pair.
   constexpr int most_ranks = 256;
   constexpr std::chrono::milliseconds time_to_leave_the_barrier{250};
   if (!library_is_at_least("MPICH", 0, 0) || library_is_at_least("MPICH", 4, 2)) return;
-  int rank = 0;
-  int size = 0;
-  PMPI_Comm_rank(MPI_COMM_WORLD, &rank);
-  PMPI_Comm_size(MPI_COMM_WORLD, &size);
   const char* on_this_host = std::getenv("MPI_LOCALNRANKS");
   if (size == 1 || size > most_ranks || (on_this_host != nullptr && on_this_host == std::to_string(size)))
     return;
@@ -44,10 +42,28 @@ void avert_hang_in_finalize() {
   std::this_thread::sleep_for(time_to_leave_the_barrier);
 }
 
+/// Has no deadline, because a peer may have any amount of its own work left. One that waits for this rank
+/// instead times out itself.
+void await_every_exit() {
+  MPI_Request request = MPI_REQUEST_NULL;
+  PMPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+  if (PMPI_Ibarrier(MPI_COMM_WORLD, &request) != MPI_SUCCESS) return;
+  for (int done = 0; PMPI_Test(&request, &done, MPI_STATUS_IGNORE) == MPI_SUCCESS && done == 0;) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+}
+
 void finalize_at_exit(int status, void* /*unused*/) {
   if (status != 0 || finalizer != getpid() || !mpi_is_running()) return;
-  avert_hang_in_finalize();
-  MPI_Finalize();
+  await_every_exit();
+  int rank = 0;
+  int size = 0;
+  PMPI_Comm_rank(MPI_COMM_WORLD, &rank);
+  PMPI_Comm_size(MPI_COMM_WORLD, &size);
+  Watch(finalize_timeout, rank, size)("MPI_Finalize", [&] {
+    avert_hang_in_finalize(rank, size);
+    return MPI_Finalize();
+  });
 }
 
 }  // namespace
@@ -60,7 +76,7 @@ bool mpi_is_running() {
   return initialized != 0 && finalized == 0;
 }
 
-lockstep_status start_mpi(bool threads, lockstep_error* error) {
+lockstep_status start_mpi(bool threads, double timeout, const lockstep_group& group, lockstep_error* error) {
   static std::mutex mutex;
   const std::lock_guard lock(mutex);
   if (mpi_is_running()) return LOCKSTEP_OK;
@@ -69,10 +85,13 @@ lockstep_status start_mpi(bool threads, lockstep_error* error) {
   if (finalized != 0) return report(error, LOCKSTEP_INVALID_ARGUMENT, "MPI has been finalised");
 
   int provided = 0;
-  const int code =
-      MPI_Init_thread(nullptr, nullptr, threads ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &provided);
+  // Under a launcher other than ours, only MPI can tell the rank.
+  const int code = Watch(timeout, group.size > 1 ? group.rank : -1, group.size)("MPI_Init_thread", [&] {
+    return MPI_Init_thread(nullptr, nullptr, threads ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &provided);
+  });
   if (code != MPI_SUCCESS) return report(error, LOCKSTEP_ABORTED, "MPI_Init_thread failed");
   finalizer = getpid();
+  finalize_timeout = timeout;
   // Registered after MPI's own handlers, so it runs before them.
   on_exit(finalize_at_exit, nullptr);
   return LOCKSTEP_OK;

@@ -6,8 +6,8 @@
 namespace lockstep::plugins::mpi {
 
 /// Initialises MPI unless someone has. Only in that case is it finalised, when the process exits with status
-/// 0.
-lockstep_status start_mpi(bool threads, lockstep_error* error);
+/// 0. The timeout is for a Watch of each.
+lockstep_status start_mpi(bool threads, double timeout, const lockstep_group& group, lockstep_error* error);
 /// Initialised, and not yet finalised.
 bool mpi_is_running();
 /// MPI_Finalize waits for every rank, and after a failure some may never come. A process that exits without

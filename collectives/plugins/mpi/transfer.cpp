@@ -3,8 +3,11 @@
 #include <algorithm>
 #include <climits>
 #include <cstring>
+#include <memory>
+#include <new>
 #include <numeric>
 
+#include "repairs.hpp"
 #include "session.hpp"
 #include "types.hpp"
 
@@ -42,14 +45,14 @@ bool must_block([[maybe_unused]] const lockstep_call& call) {
 
 /// Only MPI knows how to copy device memory, so there it is a message to this rank.
 template <class Api>
-int copy_input(const Api& api, const lockstep_call& call, int rank, MPI_Comm comm) {
+int copy_input(const Api& api, const lockstep_call& call, void* to, int rank, MPI_Comm comm) {
   if (call.memory == LOCKSTEP_HOST_MEMORY) {
-    std::memcpy(call.out, call.in, call.count * call.element_size);
+    std::memcpy(to, call.in, call.count * call.element_size);
     return MPI_SUCCESS;
   }
   const auto count = static_cast<typename Api::Count>(call.count);
-  return api.send_receive(call.in, count, datatype_of(call), rank, copy_tag, call.out, count,
-                          datatype_of(call), rank, copy_tag, comm, MPI_STATUS_IGNORE);
+  return api.send_receive(call.in, count, datatype_of(call), rank, copy_tag, to, count, datatype_of(call),
+                          rank, copy_tag, comm, MPI_STATUS_IGNORE);
 }
 
 }  // namespace
@@ -62,6 +65,7 @@ const char* objection(const lockstep_group* group, const lockstep_call* call) {
       lies_at(call->out, call->in, group->rank * call->count, *call)) {
     return "in place, MPI leaves the result in the first block instead of the rank's own";
   }
+  if (const char* reason = repair_objection(*group, *call)) return reason;
   // No rank knows the others' counts in all_to_all_v, so there it is a failure when the call is made.
   if (call->collective == LOCKSTEP_ALL_TO_ALL_V) return nullptr;
   return fits_int(*group, *call) || large_functions() != nullptr ? nullptr : too_large;
@@ -83,16 +87,16 @@ int Transfer::dispatch(const Api& api, const lockstep_group& group, MPI_Comm com
   const std::size_t own = group.rank * call.count;
   switch (call.collective) {
     case LOCKSTEP_ALL_REDUCE:
-      return api.all_reduce(request, source(call), call.out, count, type, op_of(call), comm);
+      return api.all_reduce(request, source(call), call.out, count, type, sound_op_of(call), comm);
     case LOCKSTEP_REDUCE:
-      return api.reduce(request, is_root ? source(call) : call.in, call.out, count, type, op_of(call),
-                        call.root, comm);
+      return reduce(api, group, comm, request);
     case LOCKSTEP_REDUCE_SCATTER:
-      return api.reduce_scatter(request, source(call), call.out, count, type, op_of(call), comm);
+      return api.reduce_scatter(request, source(call), call.out, count, type, sound_op_of(call), comm);
     case LOCKSTEP_BROADCAST:
       // MPI_Bcast has one buffer.
       if (is_root && count > 0 && call.in != call.out) {
-        if (const int code = copy_input(api, call, group.rank, comm); code != MPI_SUCCESS) return code;
+        if (const int code = copy_input(api, call, call.out, group.rank, comm); code != MPI_SUCCESS)
+          return code;
       }
       return api.broadcast(request, call.out, count, type, call.root, comm);
     case LOCKSTEP_ALL_GATHER:
@@ -113,6 +117,21 @@ int Transfer::dispatch(const Api& api, const lockstep_group& group, MPI_Comm com
     default:
       return variable_counts(api, group, comm, request);
   }
+}
+
+template <class Api>
+int Transfer::reduce(const Api& api, const lockstep_group& group, MPI_Comm comm, MPI_Request* request) {
+  const lockstep_call& call = *call_;
+  const void* input = group.rank == call.root ? source(call) : call.in;
+  std::unique_ptr<std::byte[]> copy;
+  if (request == nullptr && group.rank == call.root && must_reduce_from_copy(call)) {
+    copy.reset(new (std::nothrow) std::byte[call.count * call.element_size]);
+    const int code = copy ? copy_input(api, call, copy.get(), group.rank, comm) : MPI_ERR_NO_MEM;
+    if (code != MPI_SUCCESS) return code;
+    input = copy.get();
+  }
+  return api.reduce(request, input, call.out, static_cast<typename Api::Count>(call.count), datatype_of(call),
+                    sound_op_of(call), call.root, comm);
 }
 
 template <class Api>

@@ -41,6 +41,8 @@ class Transfer {
   template <class Api>
   int dispatch(const Api& api, const lockstep_group& group, MPI_Comm comm, MPI_Request* request);
   template <class Api>
+  int reduce(const Api& api, const lockstep_group& group, MPI_Comm comm, MPI_Request* request);
+  template <class Api>
   int variable_counts(const Api& api, const lockstep_group& group, MPI_Comm comm, MPI_Request* request);
   template <class Api>
   int send_receive(const Api& api, MPI_Comm comm, MPI_Request* request);

@@ -1,0 +1,87 @@
+#include "watch.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+#include <mutex>
+#include <thread>
+
+namespace lockstep::plugins::mpi {
+namespace {
+
+constexpr std::chrono::duration<double> tick{0.1};
+
+std::atomic<Watch::Slot*> slots = nullptr;
+
+Watch::Slot& take_slot() {
+  for (Watch::Slot* slot = slots; slot != nullptr; slot = slot->next) {
+    if (!slot->is_taken.exchange(true)) return *slot;
+  }
+  auto* slot = new Watch::Slot{.next = slots};
+  while (!slots.compare_exchange_weak(slot->next, slot)) {
+  }
+  return *slot;
+}
+
+[[noreturn]] void end_stuck_process(const Watch::Slot& slot) {
+  const std::string who =
+      slot.rank < 0 ? "a rank" : "rank " + std::to_string(slot.rank) + " of " + std::to_string(slot.size);
+  std::array<char, 512> text{};
+  const int length = std::snprintf(text.data(), text.size(),
+                                   "lockstep: %s timed out: stuck for %g s in %s on " LOCKSTEP_ENGINE
+                                   ", which cannot be interrupted, so the process ends. If it only needs "
+                                   "longer, raise the timeout (--timeout, LOCKSTEP_TIMEOUT)\n",
+                                   who.c_str(), slot.timeout.load(), slot.name.load());
+  [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, text.data(), length);
+  if (ftrylockfile(stdout) == 0) std::fflush(stdout);
+  _exit(1);
+}
+
+/// Counts ticks instead of reading a clock, so time for which the process was stopped counts as one tick.
+[[noreturn]] void look_on() {
+  while (true) {
+    std::this_thread::sleep_for(tick);
+    for (Watch::Slot* slot = slots; slot != nullptr; slot = slot->next) {
+      const std::uint64_t edges = slot->edges;
+      slot->still = edges == slot->seen && edges % 2 == 1 ? slot->still + tick.count() : 0;
+      slot->seen = edges;
+      const double timeout = slot->timeout;
+      if (timeout > 0 && slot->still >= timeout && slot->edges == edges) end_stuck_process(*slot);
+    }
+  }
+}
+
+/// The thread takes none of the program's signals.
+void start_looking() {
+  sigset_t all;
+  sigset_t before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_BLOCK, &all, &before);
+  std::thread(look_on).detach();
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+}
+
+}  // namespace
+
+Watch::Watch(double timeout, int rank, int size) : slot_(take_slot()) {
+  slot_.timeout = timeout;
+  slot_.rank = rank;
+  slot_.size = size;
+  static std::once_flag once;
+  if (timeout > 0) std::call_once(once, start_looking);
+}
+
+double call_timeout(const lockstep_setup& setup) {
+  if (setup.has_watchdog != 0) return 0;
+  // An elastic job drops a frozen worker after the timeout, and its peers must outlast that.
+  return setup.is_elastic != 0 ? 2 * (setup.timeout + 1) : setup.timeout;
+}
+
+double session_timeout(const lockstep_setup& setup) {
+  constexpr double least = 10;
+  return setup.has_watchdog != 0 ? 0 : std::max(call_timeout(setup), least);
+}
+
+}  // namespace lockstep::plugins::mpi
