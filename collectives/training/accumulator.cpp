@@ -58,7 +58,7 @@ SumOptions sum_options(const Communicator& comm, const AccumulatorOptions& optio
 
 struct Accumulator::State {
   State(Communicator& communicator, std::span<const Buffer> gradients, const AccumulatorOptions& given)
-      : comm(&communicator),
+      : counted(communicator),
         options(given),
         taken(gradients.size()),
         sums((memory_of(gradients) == Memory::device ? sums_on_device : sums_on_host)(communicator, gradients,
@@ -74,14 +74,14 @@ struct Accumulator::State {
     const Reduction plain = Reduction().compressed(options.compression);
     if (options.compression == Compression::none || !options.average) return plain;
     std::array total{own_samples};
-    comm->all_reduce(total);
+    counted.all_reduce(total);
     return plain.scaled(1 / static_cast<double>(std::max<std::int64_t>(total[0], 1)));
   }
 
   Window close() {
     const bool fitted = sums->finish(reduction ? *reduction : choose_reduction());
     std::array<std::int64_t, 3> tally{passes, own_samples, fitted ? 0 : 1};
-    comm->all_reduce(tally);
+    counted.all_reduce(tally);
     const auto [all_passes, all_samples, rejections] = tally;
     samples = all_samples;
     norm = rejections == 0 ? 0 : HUGE_VAL;
@@ -106,7 +106,7 @@ struct Accumulator::State {
     return true;
   }
 
-  Communicator* comm;
+  CountedSums counted;
   AccumulatorOptions options;
 
   /// Of the open pass, if there is one.

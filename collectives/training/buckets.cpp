@@ -49,17 +49,18 @@ void BucketQueue::next_round() {
 
 void BucketSender::send(Buffer bucket, Reduction reduction) {
   if (overlap_) {
-    requests_.push_back(comm_->async().all_reduce(bucket, reduction));
+    requests_.push_back(comm_->async().all_reduce(counted_.pack(bucket, reduction), reduction));
   } else {
     deferred_.emplace_back(bucket, reduction);
   }
 }
 
 void BucketSender::wait() {
-  for (const auto& [bucket, reduction] : deferred_) comm_->all_reduce(bucket, reduction);
+  for (const auto& [bucket, reduction] : deferred_) counted_.all_reduce(bucket, reduction);
   deferred_.clear();
   for (Request& request : requests_) request.wait();
   requests_.clear();
+  counted_.unpack();
 }
 
 }  // namespace lockstep

@@ -7,6 +7,8 @@
 
 #include <lockstep/fusion.hpp>
 
+#include "collectives/training/counted_sums.hpp"
+
 namespace lockstep {
 
 struct Bucket {
@@ -41,7 +43,7 @@ class BucketQueue {
 /// Reduces buckets in place over all ranks, in the order given.
 class BucketSender {
  public:
-  BucketSender(Communicator& comm, bool overlap) : comm_(&comm), overlap_(overlap) {}
+  BucketSender(Communicator& comm, bool overlap) : comm_(&comm), overlap_(overlap), counted_(comm) {}
 
   void send(Buffer bucket, Reduction reduction = {});
   void wait();
@@ -50,6 +52,8 @@ class BucketSender {
   Communicator* comm_;
   bool overlap_;
   std::vector<std::pair<Buffer, Reduction>> deferred_;
+  CountedSums counted_;
+  /// Last, so that the calls end before their buffers go.
   std::vector<Request> requests_;
 };
 

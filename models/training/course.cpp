@@ -34,6 +34,7 @@ Course::Course(Trainer& trainer, const Dataset& data, RecordSink sink)
 
 void Course::begin_generation(const Communicator& comm, std::int64_t generation, const StateDigests& first) {
   generation_ = generation;
+  has_last_checkpoint_ = false;
   rank_ = comm.rank();
   ranks_ = comm.size();
   method_ = comm.method();
@@ -87,6 +88,10 @@ void Course::check_progress() const {
       state_.steps - skips + 1, config_.exact ? ", or too large for fixed point" : ""));
 }
 
+void Course::write_last_checkpoint() {
+  if (rank_ == 0 && checkpointer_ && !std::exchange(has_last_checkpoint_, true)) checkpointer_->save_now();
+}
+
 Record Course::conclude() {
   Record summary = labelled("training");
   summary.set("data", data_.name).set("synthetic", config_.data == TrainingConfig::synthetic);
@@ -95,7 +100,7 @@ Record Course::conclude() {
   summary.set("weights_digest", digest_text(digest_state(state_, /*with_optimizer=*/false).model()));
   summary.set("exposed_us", own_steps_ == 0 ? 0 : 1e6 * exposed_seconds_ / static_cast<double>(own_steps_));
   summary.set("peak_memory_bytes", peak_memory());
-  if (rank_ == 0 && checkpointer_) checkpointer_->save_now();
+  write_last_checkpoint();
   if (config_.evaluate && data_.test.size() > 0) summary.set("accuracy", trainer_.accuracy(data_.test));
   if (rank_ == 0) save();
   return summary.set("settings", to_record(config_));

@@ -16,6 +16,8 @@ class Course {
   void begin_generation(const Communicator& comm, std::int64_t generation, const StateDigests& first);
   /// Collective. Goes on from wherever the state stands. Throws TrainingFailure if training diverges.
   void take_steps(FunctionRef<void()> after_each);
+  /// On rank 0, once in a generation, if the run writes checkpoints. conclude() does it otherwise.
+  void write_last_checkpoint();
   /// Collective. Evaluates and saves, and returns this rank's `training` record.
   Record conclude();
   /// For the worker that holds the state of a job that cannot go on.
@@ -40,6 +42,7 @@ class Course {
 
   // Of the present generation.
   std::int64_t generation_ = 0;
+  bool has_last_checkpoint_ = false;
   int rank_ = 0;
   int ranks_ = 0;
   std::string method_;

@@ -14,6 +14,7 @@ enum Slot : std::uint8_t { loss_slot, veto_slot, statistics_slot };
 Observations::Observations(Communicator& comm, std::size_t statistics, std::size_t exact_terms)
     : sums_(comm, {{loss_slot, 1}, {veto_slot, 1}, {statistics_slot, statistics}},
             {.exact_terms = exact_terms}),
+      counted_(comm),
       means_(statistics_slot + statistics) {}
 
 void Observations::add(double mean_loss, std::span<const float> statistics, double share) {
@@ -22,11 +23,11 @@ void Observations::add(double mean_loss, std::span<const float> statistics, doub
   sums_.add(statistics_slot, statistics.data(), share);
 }
 
-bool Observations::share(Communicator& comm, bool sound) {
+bool Observations::share(bool sound) {
   const float veto = sound && !sums_.rejected() ? 0 : 1;
   sums_.add(veto_slot, &veto, 1);
   sums_.seal_rest();
-  comm.all_reduce(sums_.raw());
+  counted_.all_reduce(sums_.raw());
   const std::span<const float> means = sums_.read({0, means_.size()}, means_);
   if (means.data() != means_.data()) std::ranges::copy(means, means_.begin());
   sums_.next_window();

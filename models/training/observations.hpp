@@ -14,7 +14,7 @@ class Observations {
   /// `share` is the pass's part of the step's samples.
   void add(double mean_loss, std::span<const float> statistics, double share);
   /// Collective. False on every rank if any rank is not `sound`, or saw a value that cannot be summed.
-  bool share(Communicator& comm, bool sound);
+  bool share(bool sound);
 
   /// After share().
   [[nodiscard]] double loss() const;
@@ -22,6 +22,7 @@ class Observations {
 
  private:
   GradientSum sums_;
+  CountedSums counted_;
   std::vector<float> means_;
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "collectives/training/counted_sums.hpp"
 #include "lib/fail.hpp"
 #include "lib/hash.hpp"
 
@@ -23,7 +24,7 @@ std::optional<Dissent> first_dissent(Communicator& comm, const std::vector<std::
   for (std::size_t item = 0; item < own.size(); ++item) {
     table[item * ranks + comm.rank()] = static_cast<std::int64_t>(own[item]);
   }
-  comm.all_reduce(table);
+  CountedSums(comm).all_reduce(table);
   for (std::size_t item = 0; item < own.size(); ++item) {
     const auto row = std::span(table).subspan(item * ranks, ranks);
     const auto votes = [&](std::int64_t value) { return std::ranges::count(row, value); };
@@ -40,7 +41,7 @@ std::optional<Dissent> first_dissent(Communicator& comm, const std::vector<std::
 void copy_from_rank_zero(Communicator& comm, std::span<float> values) {
   if (values.empty()) return;
   if (comm.rank() != 0) std::ranges::fill(values, 0.0F);
-  comm.all_reduce(Buffer(values.data(), values.size(), DataType::int32));
+  CountedSums(comm).all_reduce(Buffer(values.data(), values.size(), DataType::int32));
 }
 
 void ReplicaCheck::compare(Communicator& comm) {

@@ -23,7 +23,7 @@ struct Round {
 /// the owned() weights and calls publish(). All but send() may wait for other ranks.
 class Strategy {
  public:
-  Strategy(Communicator& comm, std::size_t weights) : comm_(comm), weights_(weights) {}
+  Strategy(Communicator& comm, std::size_t weights) : comm_(comm), weights_(weights), counted_(comm) {}
   Strategy(const Strategy&) = delete;
   Strategy& operator=(const Strategy&) = delete;
   virtual ~Strategy() = default;
@@ -45,10 +45,13 @@ class Strategy {
  protected:
   [[nodiscard]] Communicator& comm() const { return comm_; }
   [[nodiscard]] std::size_t weight_count() const { return weights_; }
+  /// Every sum over the ranks goes through this.
+  CountedSums& counted() { return counted_; }
 
  private:
   Communicator& comm_;
   std::size_t weights_;
+  CountedSums counted_;
 };
 
 /// Collective.

@@ -80,7 +80,8 @@ void Trainer::link_to(Communicator& comm) {
   Observations observations(comm, network.buffers().size(), exact_terms(config_));
   GradientSum gradient(comm, sending_order(network.parameter_tensors()),
                        {config_.strategy.buckets.bytes, exact_terms(config_), made->padded_count()});
-  link_ = std::make_unique<Link>(Link{comm, std::move(observations), std::move(gradient), std::move(made)});
+  link_ = std::make_unique<Link>(
+      Link{comm, CountedSums(comm), std::move(observations), std::move(gradient), std::move(made)});
 }
 
 // A first pass compiles the layers' code, which is start-up and not training.
@@ -102,7 +103,7 @@ StateDigests Trainer::start() {
   copy_from_rank_zero(comm(), network.parameters());
   copy_from_rank_zero(comm(), network.buffers());
   if (comm().rank() != 0) state_.earlier_batches = 0;
-  comm().all_reduce(Buffer(&state_.earlier_batches, 1));
+  link_->counted.all_reduce(Buffer(&state_.earlier_batches, 1));
   StateDigests first = digests();
   replicas_.note(state_.steps, first);
   return first;
@@ -203,7 +204,7 @@ void Trainer::take_gradient(std::size_t tensor, std::span<const float> gradient,
 
 void Trainer::sum_over_ranks(std::span<double> statistics) {
   wait_for("BatchNorm's statistics");
-  comm().all_reduce(statistics);
+  link_->counted.all_reduce(statistics);
   wait_for({});
 }
 
@@ -213,7 +214,7 @@ std::span<const float> Trainer::combine(const Round& round, StepResult& result) 
   while (const auto bucket = sums().take_bucket()) strategy()->send(*bucket);
   strategy()->exchange(sums(), round);
   pass_milestone(Milestone::last_collective_begins);
-  const bool sound = link_->observations.share(comm(), !sums().rejected());
+  const bool sound = link_->observations.share(!sums().rejected());
   result.exposed_seconds = seconds_since(start);
 
   const Extent owned = strategy()->owned();
@@ -264,7 +265,7 @@ double Trainer::accuracy(const Samples& samples) {
     correct[0] += static_cast<std::int64_t>(state_.network.evaluate(batch_).correct);
   }
   wait_for("the accuracy");
-  comm().all_reduce(correct);
+  link_->counted.all_reduce(correct);
   wait_for({});
   return static_cast<double>(correct[0]) / static_cast<double>(samples.size());
 }

@@ -106,6 +106,7 @@ class Trainer {
   /// What belongs to one communicator.
   struct Link {
     Communicator& comm;
+    CountedSums counted;
     Observations observations;
     GradientSum sums;
     /// After the sums, so that its calls end before they go.

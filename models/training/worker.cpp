@@ -15,6 +15,18 @@ class GuardedTrainer : public Trainer {
  public:
   using Trainer::Trainer;
 
+  StateDigests start() override { return last_digests_ = Trainer::start(); }
+  StepResult step(const StepPlan& plan) override {
+    StepResult result = Trainer::step(plan);
+    last_digests_ = result.digests;
+    return result;
+  }
+
+  /// Whether the state is as the last step left it, which after a crash it need not be.
+  [[nodiscard]] bool is_intact() const {
+    return digest_state(state(), /*with_optimizer=*/true).parts == last_digests_.parts;
+  }
+
   std::mutex& state_mutex() { return mutex_; }
   void release() {
     if (changing_) changing_.unlock();
@@ -28,13 +40,16 @@ class GuardedTrainer : public Trainer {
   }
 
  private:
+  StateDigests last_digests_;
   std::mutex mutex_;
   std::unique_lock<std::mutex> changing_{mutex_, std::defer_lock};
 };
 
-/// For the rank that writes checkpoints: it writes one more if it is told to end, or loses a peer.
+/// For the rank that writes checkpoints: it writes one more if it must end, or loses a peer.
 void take_steps_and_save_at_last(Course& course, GuardedTrainer& trainer, Watchdog& watchdog) {
-  LastSave last_save(trainer.state_mutex(), [&] { course.keep(trainer.config().recovery.generation); });
+  LastSave last_save(trainer.state_mutex(), [&] {
+    if (trainer.is_intact()) course.keep(trainer.config().recovery.generation);
+  });
   try {
     course.take_steps([&] { trainer.release(); });
   } catch (const Error& error) {
@@ -46,6 +61,8 @@ void take_steps_and_save_at_last(Course& course, GuardedTrainer& trainer, Watchd
     trainer.release();
     throw;
   }
+  const std::scoped_lock lock(trainer.state_mutex());
+  course.write_last_checkpoint();
 }
 
 void train_with_fixed_ranks(const TrainingConfig& config) {

@@ -29,8 +29,8 @@ def play(lockstep, method, ranks, scenario, *, program="vendor_scenarios", flags
     return output
 
 
-def profiler(lockstep, method):
-    tool = next(lockstep.build.glob(f"lib*/**/libprofile_{method}.so"), None)
+def profiler(lockstep, method, name="profile"):
+    tool = next(lockstep.build.glob(f"lib*/**/lib{name}_{method}.so"), None)
     return {"LD_PRELOAD": str(tool), "ASAN_OPTIONS": "verify_asan_link_order=0:detect_leaks=0"}
 
 

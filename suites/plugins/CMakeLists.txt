@@ -1,4 +1,4 @@
-# Programs that suites/commands/test_vendors.py runs as ranks.
+# Programs that suites/commands/test_vendors.py and test_protection.py run as ranks.
 
 add_custom_target(lockstep_vendor_tests)
 
@@ -10,6 +10,7 @@ function(lockstep_vendor_program name source)
 endfunction()
 
 lockstep_vendor_program(vendor_scenarios vendor_scenarios.cpp)
+lockstep_vendor_program(known_bugs known_bugs.cpp)
 
 foreach(engine mpi mpich)
   if(TARGET lockstep_plugin_${engine})
@@ -18,14 +19,16 @@ foreach(engine mpi mpich)
     target_include_directories(own_${engine} SYSTEM PRIVATE
                                $<TARGET_PROPERTY:lockstep_plugin_${engine},INCLUDE_DIRECTORIES>)
 
-    add_library(profile_${engine} MODULE profile_mpi.cpp)
-    target_include_directories(profile_${engine} SYSTEM PRIVATE
-                               $<TARGET_PROPERTY:lockstep_plugin_${engine},INCLUDE_DIRECTORIES>)
-    target_link_libraries(profile_${engine} PRIVATE ${library})
-    # It is preloaded into programs that have no sanitizer's runtime.
-    target_compile_options(profile_${engine} PRIVATE -fvisibility=default -fno-sanitize=all)
-    target_link_options(profile_${engine} PRIVATE -fno-sanitize=all)
-    add_dependencies(lockstep_vendor_tests profile_${engine})
+    foreach(tool profile faulty)
+      add_library(${tool}_${engine} MODULE ${tool}_mpi.cpp)
+      target_include_directories(${tool}_${engine} SYSTEM PRIVATE
+                                 $<TARGET_PROPERTY:lockstep_plugin_${engine},INCLUDE_DIRECTORIES>)
+      target_link_libraries(${tool}_${engine} PRIVATE ${library})
+      # It is preloaded into programs that have no sanitizer's runtime.
+      target_compile_options(${tool}_${engine} PRIVATE -fvisibility=default -fno-sanitize=all)
+      target_link_options(${tool}_${engine} PRIVATE -fno-sanitize=all)
+      add_dependencies(lockstep_vendor_tests ${tool}_${engine})
+    endforeach()
   endif()
 endforeach()
 

@@ -1,6 +1,7 @@
 // A program that is linked to an MPI, and starts and ends it itself.
 
 #include <array>
+#include <vector>
 
 #include "lib/os/machine.hpp"
 #include "mpi/mpi_api.hpp"
@@ -31,6 +32,12 @@ void borrows_its_communicator() {
     std::array data = {100 + rank};
     comm.all_reduce(data);
     expect(data[0] == (rank == 1 ? 101 : 202), "the sum over the borrowed ranks alone");
+    // Open MPI would saturate the sum, and MPICH take the large value for a negative one.
+    std::vector<std::uint16_t> sums(100, 40000);
+    comm.all_reduce(sums);
+    std::array<std::uint16_t, 1> largest{rank == 0 ? std::uint16_t{1} : std::uint16_t{40000}};
+    comm.all_reduce(largest, Op::max);
+    expect(sums[0] == (rank == 1 ? 40000 : 14464) && largest[0] == 40000, "known bugs to be worked round");
     expect(comm.split(0)->size() == comm.size(), "a split with no store");
     expect(failure_of([&] { comm.async().all_reduce(data).wait(); }) == ErrorCode::unsupported,
            "no asynchronous call without MPI_THREAD_MULTIPLE");

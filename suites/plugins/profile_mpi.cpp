@@ -1,5 +1,5 @@
-// A profiling tool, for LD_PRELOAD: it prints the MPI calls that it sees. With HANG_IN_FINALIZE it is a
-// faulty library too.
+// A profiling tool, for LD_PRELOAD: it prints the MPI calls that it sees. With HANG_IN_INIT or
+// HANG_IN_FINALIZE it is a faulty library too.
 
 #include <unistd.h>
 
@@ -10,6 +10,7 @@
 
 int MPI_Init_thread(int* argc, char*** argv, int required, int* provided) {
   std::printf("saw MPI_Init_thread %s\n", required == MPI_THREAD_SINGLE ? "single" : "multiple");
+  while (std::getenv("HANG_IN_INIT") != nullptr) pause();
   return PMPI_Init_thread(argc, argv, required, provided);
 }
 

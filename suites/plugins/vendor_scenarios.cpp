@@ -1,5 +1,7 @@
 // What a vendor's method must do beyond right values on every input, which are `lockstep check`'s to judge.
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <numeric>
 #include <thread>
@@ -137,6 +139,28 @@ void times_out() {
   expect(false, "rank 0 to give up here");
 }
 
+void hangs() {
+  Communicator comm = Communicator::from_environment();
+  Values data(1);
+  if (comm.rank() == 1) std::this_thread::sleep_for(1h);
+  comm.all_reduce(data);
+}
+
+/// Rank 0 waits in a call while it is stopped, and rank 1 joins the call once the file "go" is there.
+void waits_for_a_file() {
+  Communicator comm = Communicator::from_environment();
+  comm.barrier();
+  std::printf("rank %d is process %d\n", comm.rank(), getpid());
+  std::fflush(stdout);
+  while (comm.rank() == 1 && access("go", F_OK) != 0) std::this_thread::sleep_for(1ms);
+  comm.barrier();
+}
+
+/// Longer than a rank may spend in MPI_Finalize.
+void works_on_alone() {
+  if (Communicator::from_environment().rank() == 0) std::this_thread::sleep_for(11s);
+}
+
 void receives_too_little() {
   Communicator comm = Communicator::from_environment();
   Values data(3 + comm.rank());
@@ -166,6 +190,9 @@ int main(int argc, char** argv) {
                {"one_thread", promises_one_thread},
                {"fail", fails_alone},
                {"timeout", times_out},
+               {"hang", hangs},
+               {"file", waits_for_a_file},
+               {"alone", works_on_alone},
                {"short", receives_too_little},
                {"abort", aborts}},
               argc, argv);

@@ -2,19 +2,55 @@
 
 #include <unistd.h>
 
+#include <array>
 #include <atomic>
+#include <csignal>
 #include <cstdio>
+#include <cstdlib>
 
 #include "lib/os/quiet_thread.hpp"
 
 namespace lockstep {
 namespace {
 
-std::atomic<int> signal_writer = -1;
+/// What the saving thread can be told.
+constexpr char terminated = 't';
+constexpr char ending = 'e';
+constexpr char dismissed = 'd';
 
-void pass_on_signal(int /*number*/) {
+constexpr std::array caught_signals{SIGTERM, SIGABRT, SIGSEGV, SIGBUS};
+std::array<struct sigaction, caught_signals.size()> previous_actions;
+
+std::atomic<int> news_writer = -1;
+std::atomic<int> saved_reader = -1;
+
+bool tell_saver(char news) { return write(news_writer, &news, 1) == 1; }
+
+void restore_actions() {
+  for (std::size_t i = 0; i < caught_signals.size(); ++i) {
+    sigaction(caught_signals[i], &previous_actions[i], nullptr);
+  }
+}
+
+/// Safe in a signal handler. The wait is bounded, since this thread may hold a lock that the save needs.
+void await_save() {
+  if (!tell_saver(ending)) return;
+  pollfd saved{saved_reader, POLLIN, 0};
+  constexpr auto milliseconds = static_cast<int>(1000 * LastSave::longest.count());
+  while (poll(&saved, 1, milliseconds) < 0 && errno == EINTR) {
+  }
+}
+
+void on_signal(int number, siginfo_t* origin, void* /*context*/) {
   const int cause = errno;
-  [[maybe_unused]] const ssize_t written = write(signal_writer, "!", 1);
+  if (number == SIGTERM) {
+    tell_saver(terminated);
+  } else {
+    await_save();
+    restore_actions();
+    // A fault comes again by itself, with its address.
+    if (origin->si_code <= 0) raise(number);
+  }
   errno = cause;
 }
 
@@ -23,18 +59,23 @@ void pass_on_signal(int /*number*/) {
 LastSave::LastSave(std::mutex& state_mutex, std::function<void()> save)
     : state_mutex_(state_mutex),
       save_(std::move(save)),
-      thread_(start_quiet_thread([this] { await_signal(); })) {
-  signal_writer = signals_.writer.get();
+      thread_(start_quiet_thread([this] { await_news(); })) {
+  news_writer = news_.writer.get();
+  saved_reader = saved_.reader.get();
   struct sigaction action {};
-  action.sa_handler = pass_on_signal;
-  action.sa_flags = SA_RESTART;
-  sigaction(SIGTERM, &action, &previous_);
+  action.sa_sigaction = on_signal;
+  action.sa_flags = SA_RESTART | SA_SIGINFO;
+  for (std::size_t i = 0; i < caught_signals.size(); ++i) {
+    sigaction(caught_signals[i], &action, &previous_actions[i]);
+  }
+  std::atexit(await_save);
+  std::at_quick_exit(await_save);
 }
 
 LastSave::~LastSave() {
-  sigaction(SIGTERM, &previous_, nullptr);
-  signal_writer = -1;
-  write_fully(signals_.writer.get(), ".");
+  restore_actions();
+  tell_saver(dismissed);
+  news_writer = -1;
   thread_.join();
 }
 
@@ -47,15 +88,17 @@ void LastSave::save_once() {
   if (const auto save = std::exchange(save_, nullptr)) save();
 }
 
-void LastSave::await_signal() {
+void LastSave::await_news() {
   char news = 0;
-  if (read(signals_.reader.get(), &news, 1) != 1 || news != '!') return;
+  if (read(news_.reader.get(), &news, 1) != 1 || news == dismissed) return;
   const std::scoped_lock lock(state_mutex_);
   try {
     save_once();
   } catch (const std::exception& error) {
     std::fprintf(stderr, "lockstep: %s\n", error.what());
   }
+  write_fully(saved_.writer.get(), "!");
+  if (news != terminated) return;
   std::signal(SIGTERM, SIG_DFL);
   kill(getpid(), SIGTERM);
 }

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <csignal>
 #include <functional>
 #include <mutex>
 #include <thread>
@@ -9,10 +8,14 @@
 
 namespace lockstep {
 
-/// Saves once, when a rank of a job that is not elastic must end. While it lives, SIGTERM does that before
-/// it ends the process. It uses a thread, since the rank may be stuck in a vendor's call. One at a time.
+/// Saves once, when a rank of a job that is not elastic must end. While it lives, the save comes before
+/// the process ends of SIGTERM, a crash, exit() or a Watchdog: a vendor's library may abort when a peer dies.
+/// It uses a thread, since the rank may be stuck in a vendor's call. One at a time.
 class LastSave {
  public:
+  /// How long the process's end waits for the save.
+  static constexpr Seconds longest{60};
+
   /// `save` runs with `state_mutex` held.
   LastSave(std::mutex& state_mutex, std::function<void()> save);
   LastSave(const LastSave&) = delete;
@@ -22,13 +25,13 @@ class LastSave {
   void now();
 
  private:
-  void await_signal();
+  void await_news();
   void save_once();
 
   std::mutex& state_mutex_;
   std::function<void()> save_;
-  Pipe signals_ = Pipe::open();
-  struct sigaction previous_ {};
+  Pipe news_ = Pipe::open();
+  Pipe saved_ = Pipe::open();
   std::thread thread_;
 };
 

@@ -26,7 +26,7 @@ class LocalSgd : public Strategy {
 
   void settle(Norm& norm) override {
     std::array<std::int64_t, 1> unsound{std::isfinite(norm.value()) ? 0 : 1};
-    comm().all_reduce(unsound);
+    counted().all_reduce(unsound);
     if (unsound[0] != 0) norm.add(std::array{HUGE_VALF});
   }
 
@@ -35,7 +35,7 @@ class LocalSgd : public Strategy {
     samples_ += round.samples;
     if (round.update % period_ != 0 && !round.is_last) return false;
     scale(weights, std::exchange(own_samples_, 0), std::exchange(samples_, 0));
-    comm().all_reduce(weights);
+    counted().all_reduce(weights);
     return true;
   }
 

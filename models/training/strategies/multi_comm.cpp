@@ -14,12 +14,13 @@ class MultiComm : public Strategy {
   }
 
   void send(Buffer bucket) override {
-    requests_.push_back(lanes_[requests_.size() % lanes_.size()].async().all_reduce(bucket));
+    requests_.push_back(lanes_[requests_.size() % lanes_.size()].async().all_reduce(counted().pack(bucket)));
   }
 
   void exchange(GradientSum& /*sums*/, const Round& /*round*/) override {
     for (Request& request : requests_) request.wait();
     requests_.clear();
+    counted().unpack();
   }
 
  private:

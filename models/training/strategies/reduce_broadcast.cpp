@@ -10,7 +10,8 @@ class ReduceBroadcast : public Strategy {
   ReduceBroadcast(Communicator& comm, std::size_t weights, bool overlap)
       : Strategy(comm, weights), overlap_(overlap) {}
 
-  void send(Buffer bucket) override {
+  void send(Buffer values) override {
+    const Buffer bucket = counted().pack(values);
     if (overlap_) requests_.push_back(comm().async().reduce(bucket, root_of(buckets_.size())));
     buckets_.push_back(bucket);
   }
@@ -23,6 +24,7 @@ class ReduceBroadcast : public Strategy {
     }
     requests_.clear();
     buckets_.clear();
+    counted().unpack();
   }
 
  private:

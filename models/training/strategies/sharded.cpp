@@ -2,7 +2,6 @@
 // alone, updates it, and an all-gather joins the weights again.
 
 #include <algorithm>
-#include <cstring>
 
 #include "lib/aligned_memory.hpp"
 #include "models/training/strategy.hpp"
@@ -20,15 +19,9 @@ class Sharded : public Strategy {
   [[nodiscard]] Extent owned() const override { return shard_of(comm().rank()); }
   [[nodiscard]] std::size_t padded_count() const override { return stride_ * comm().size(); }
 
-  void exchange(GradientSum& sums, const Round& /*round*/) override {
-    // MPI has no reduce-scatter that works in place on a rank's own block.
-    const Buffer own = sums.raw({stride_ * comm().rank(), stride_});
-    received_.reserve(own.bytes());
-    comm().reduce_scatter(sums.raw(), Buffer(received_.data(), stride_, own.type()));
-    std::memcpy(own.data(), received_.data(), own.bytes());
-  }
+  void exchange(GradientSum& sums, const Round& /*round*/) override { counted().reduce_scatter(sums.raw()); }
 
-  void settle(Norm& norm) override { comm().all_reduce(norm.words()); }
+  void settle(Norm& norm) override { counted().all_reduce(norm.words()); }
 
   bool publish(std::span<float> weights, const Round& /*round*/) override {
     comm().all_gather_v(owned().in(weights), weights, counts_);
@@ -44,7 +37,6 @@ class Sharded : public Strategy {
 
   std::size_t stride_;
   std::vector<std::size_t> counts_;
-  AlignedMemory received_;
 };
 
 }  // namespace
