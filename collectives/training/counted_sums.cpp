@@ -14,10 +14,13 @@
 namespace lockstep {
 namespace {
 
-/// Marks change from call to call, so that what a library's buffer still holds of an earlier call does not
-/// pass for the missing rank's part. Their sum over all ranks is exact in float32.
-constexpr int largest_mark = 1021;
+/// A sum of marks over all ranks is exact in float32.
+constexpr int largest_mark = 2039;
 static_assert(largest_mark * max_ranks < 1 << 24);
+
+/// Marks differ between calls and between ranks. In place of a dead rank's part, a library adds whatever its
+/// buffer last held, which is often another rank's part or that of an earlier call.
+int mark_of(int call, int rank) { return 1 + (257 * call + rank * rank) % largest_mark; }
 
 std::array<std::byte, 8> element_with(int number, DataType type) {
   std::array<std::byte, 8> bytes{};
@@ -57,14 +60,14 @@ CountedSums::Copy& CountedSums::next_copy(Buffer values, std::size_t blocks) {
   Copy& copy = copies_[packed_++];
   copy.memory.reserve(blocks * marked_count(values) * size_of(values.type()));
   copy.values = values;
-  copy.mark = last_mark_ = last_mark_ % largest_mark + 1;
+  copy.call = last_call_ = (last_call_ + 1) % largest_mark;
   return copy;
 }
 
-void CountedSums::write_marked(std::byte* place, Buffer values, int mark) const {
+void CountedSums::write_marked(std::byte* place, Buffer values, int call) const {
   const std::size_t width = size_of(values.type());
   const std::size_t step = stretch(values) * width;
-  const auto element = element_with(mark, values.type());
+  const auto element = element_with(mark_of(call, comm_->rank()), values.type());
   for (std::size_t done = 0; done < values.bytes(); done += step) {
     const std::size_t bytes = std::min(step, values.bytes() - done);
     std::memcpy(place, element.data(), width);
@@ -76,7 +79,9 @@ void CountedSums::write_marked(std::byte* place, Buffer values, int mark) const 
 
 void CountedSums::require_marks(const Copy& copy) const {
   const std::size_t width = size_of(copy.values.type());
-  const auto total = element_with(copy.mark * comm_->size(), copy.values.type());
+  int sum = 0;
+  for (int rank = 0; rank < comm_->size(); ++rank) sum += mark_of(copy.call, rank);
+  const auto total = element_with(sum, copy.values.type());
   const auto holds = [&](std::size_t index) {
     return std::memcmp(copy.memory.data() + index * width, total.data(), width) == 0;
   };
@@ -95,7 +100,7 @@ void CountedSums::require_marks(const Copy& copy) const {
 Buffer CountedSums::pack(Buffer values, const Reduction& reduction) {
   if (!counts(values, reduction)) return values;
   const Copy& copy = next_copy(values, 1);
-  write_marked(copy.memory.data(), values, copy.mark);
+  write_marked(copy.memory.data(), values, copy.call);
   return {copy.memory.data(), marked_count(values), values.type()};
 }
 
@@ -137,7 +142,7 @@ void CountedSums::reduce_scatter(Buffer blocks) {
   const std::size_t count = marked_count(own);
   const std::size_t bytes = count * size_of(type);
   for (std::size_t rank = 0; rank < ranks; ++rank) {
-    write_marked(copy.memory.data() + rank * bytes, block(rank), copy.mark);
+    write_marked(copy.memory.data() + rank * bytes, block(rank), copy.call);
   }
   received_.reserve(bytes);
   comm_->reduce_scatter(Buffer(copy.memory.data(), ranks * count, type),

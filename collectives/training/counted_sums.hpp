@@ -1,5 +1,5 @@
 // A vendor's library can report success for a sum that a dead rank never joined. So on a plug-in each rank
-// adds marks among its values, and a result is used only if every mark comes back times the number of ranks.
+// adds marks among its values, and a result is used only if each mark comes back as the sum of all ranks'.
 #pragma once
 
 #include <vector>
@@ -31,19 +31,19 @@ class CountedSums {
   struct Copy {
     AlignedMemory memory;
     Buffer values;
-    int mark = 0;
+    int call = 0;
   };
 
   [[nodiscard]] bool counts(Buffer values, const Reduction& reduction) const;
   [[nodiscard]] std::size_t stretch(Buffer values) const;
   [[nodiscard]] std::size_t marked_count(Buffer values) const;
   Copy& next_copy(Buffer values, std::size_t blocks);
-  void write_marked(std::byte* place, Buffer values, int mark) const;
+  void write_marked(std::byte* place, Buffer values, int call) const;
   void require_marks(const Copy& copy) const;
 
   Communicator* comm_;
   bool is_on_;
-  int last_mark_ = 0;
+  int last_call_ = 0;
   /// Kept, so that a steady stream of calls allocates nothing. The first `packed_` are in use.
   std::vector<Copy> copies_;
   std::size_t packed_ = 0;

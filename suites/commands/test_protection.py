@@ -41,6 +41,12 @@ def test_a_program_gets_the_right_value_despite_a_known_bug(lockstep, method, ra
     play(lockstep, method, ranks, scenario, program="known_bugs")
 
 
+def test_a_sum_that_a_dead_rank_never_joined_does_not_succeed_on_mpich_over_tcp(lockstep):
+    over_tcp = ["env", "UCX_TLS=tcp,self"]
+    output = play(lockstep, "mpich", 3, "death", program="known_bugs", before=over_tcp, status=1)
+    assert "SIGKILL" in output and "succeeded" not in output
+
+
 @pytest.mark.usefixtures("training_data")
 def test_replicas_stay_equal_on_gloos_ring(lockstep):
     require(lockstep, "gloo")
@@ -48,7 +54,9 @@ def test_replicas_stay_equal_on_gloos_ring(lockstep):
     lockstep("train", *flags, "--out", "out")
 
 
-@pytest.mark.parametrize(("fault", "exact"), [("absent", {}), ("partly", {"EXACT": 1}), ("stale", {})])
+@pytest.mark.parametrize(
+    ("fault", "exact"), [("absent", {}), ("partly", {"EXACT": 1}), ("stale", {}), ("double", {})]
+)
 def test_an_accumulator_refuses_a_sum_that_lacks_a_rank(lockstep, fault, exact):
     before = with_variables(faulty_mpich(lockstep, f"{fault} 1 3 1000") | exact)
     assert LEFT_OUT in play(

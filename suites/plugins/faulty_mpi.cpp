@@ -4,6 +4,7 @@
 //   absent              its values are left out of the sum, and every rank is told of success
 //   partly              the same for the middle half of them
 //   stale               the sum gets the values of its last call of that length instead
+//   double              of two ranks, the sum gets rank 0's values twice
 //   abort, crash, exit  the library ends the process
 //   hang                the call never returns
 
@@ -44,12 +45,14 @@ void strike(const void* in, void* out, int count, MPI_Datatype type) {
   int width = 0;
   PMPI_Comm_rank(MPI_COMM_WORLD, &rank);
   PMPI_Type_size(type, &width);
-  if (rank != plan.rank || count < plan.least) return;
+  if (count < plan.least) return;
 
   char* values = static_cast<char*>(in == MPI_IN_PLACE ? out : const_cast<void*>(in));
   const std::size_t bytes = static_cast<std::size_t>(count) * width;
   if (--plan.calls_left != 0) return earlier[bytes].assign(values, values + bytes);
   const std::string_view fault = plan.fault.data();
+  if (fault == "double") PMPI_Bcast(values, count, type, 0, MPI_COMM_WORLD);
+  if (rank != plan.rank) return;
   if (fault == "absent") std::fill_n(values, bytes, 0);
   if (fault == "partly") std::fill_n(values + bytes / 32 * 8, bytes / 16 * 8, 0);
   if (fault == "stale") std::ranges::copy(earlier.at(bytes), values);

@@ -150,6 +150,18 @@ void repeats_one_size() {
   }
 }
 
+/// The others have the launcher's grace after the death, and then a little longer, in which to go wrong.
+void loses_a_rank() {
+  Communicator comm = Communicator::from_environment();
+  std::signal(SIGTERM, SIG_IGN);
+  for (int call = 1; call <= 10; ++call) {
+    if (call == 10 && comm.rank() == 2) std::raise(SIGKILL);
+    std::vector<int> data(4, call);
+    comm.all_reduce(data);
+  }
+  std::fputs("a sum without rank 2 succeeded\n", stderr);
+}
+
 /// For an MPI that leaves a rank out of a sum.
 void accumulates() {
   Communicator comm = Communicator::from_environment();
@@ -175,6 +187,7 @@ int main(int argc, char** argv) {
                {"same_bits", [] { on_whole_and_split(ranks_get_the_same_bits); }},
                {"nothing", [] { on_whole_and_split(gathers_nothing); }},
                {"repeats", repeats_one_size},
+               {"death", loses_a_rank},
                {"accumulates", accumulates}},
               argc, argv);
 }

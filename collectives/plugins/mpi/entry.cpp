@@ -9,6 +9,7 @@
 
 #include "lib/deadline.hpp"
 #include "library.hpp"
+#include "repairs.hpp"
 #include "session.hpp"
 #include "transfer.hpp"
 #include "types.hpp"
@@ -32,6 +33,7 @@ struct State {
   /// Always our own, so that neither our messages nor our error handler touch the caller's.
   MPI_Comm comm = MPI_COMM_NULL;
   Watch watch;
+  RankCount rank_count{comm};
   Transfer blocking;
   std::list<Transfer> begun;
   /// Finished ones, kept so that a steady stream of calls allocates nothing.
@@ -118,7 +120,10 @@ void destroy(lockstep_group* group) noexcept {
 
 lockstep_status run(lockstep_group* group, const lockstep_call* call, lockstep_error* error) noexcept {
   State& state = state_of(group);
-  return state.watch(name_of(*call), [&] { return state.blocking.run(*group, state.comm, *call, error); });
+  return state.watch(name_of(*call), [&] {
+    const lockstep_status status = state.blocking.run(*group, state.comm, *call, error);
+    return status == LOCKSTEP_OK ? state.rank_count.confirm(*group, *call, error) : status;
+  });
 }
 
 lockstep_status start(lockstep_group* group, const lockstep_call* call, void** request,

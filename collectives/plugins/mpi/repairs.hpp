@@ -1,6 +1,7 @@
-// Ways round the known bugs in docs/vendor-bugs.md. Each holds for every version of its library, and
-// none for a call that is marked as unrepaired.
+// Ways round the known bugs in docs/vendor-bugs.md. None applies to a call that is marked as unrepaired.
 #pragma once
+
+#include <cstdint>
 
 #include "mpi_api.hpp"
 #include "support.hpp"
@@ -13,5 +14,20 @@ MPI_Op sound_op_of(const lockstep_call& call);
 const char* repair_objection(const lockstep_group& group, const lockstep_call& call);
 /// Whether the root of a blocking reduce must copy its input, because MPI_IN_PLACE would crash.
 bool must_reduce_from_copy(const lockstep_call& call);
+
+/// Over TCP, MPICH 4.0 can report success for a blocking collective that a dead rank never joined. There a
+/// small sum follows each, in which every rank must have a part.
+class RankCount {
+ public:
+  /// Collective.
+  explicit RankCount(MPI_Comm comm);
+  /// Collective, after a blocking call that succeeded.
+  lockstep_status confirm(const lockstep_group& group, const lockstep_call& call, lockstep_error* error);
+
+ private:
+  /// Null where there is no need.
+  MPI_Comm comm_ = MPI_COMM_NULL;
+  std::uint64_t calls_ = 0;
+};
 
 }  // namespace lockstep::plugins::mpi

@@ -27,9 +27,7 @@ void avert_hang_in_finalize(int rank, int size) {
   constexpr int most_ranks = 256;
   constexpr std::chrono::milliseconds time_to_leave_the_barrier{250};
   if (!library_is_at_least("MPICH", 0, 0) || library_is_at_least("MPICH", 4, 2)) return;
-  const char* on_this_host = std::getenv("MPI_LOCALNRANKS");
-  if (size == 1 || size > most_ranks || (on_this_host != nullptr && on_this_host == std::to_string(size)))
-    return;
+  if (size > most_ranks || !spans_hosts()) return;
   MPI_Comm ours = MPI_COMM_NULL;
   PMPI_Comm_dup(MPI_COMM_WORLD, &ours);
   for (int distance = 1; distance < size; ++distance) {
@@ -74,6 +72,13 @@ bool mpi_is_running() {
   MPI_Initialized(&initialized);
   MPI_Finalized(&finalized);
   return initialized != 0 && finalized == 0;
+}
+
+bool spans_hosts() {
+  int size = 0;
+  PMPI_Comm_size(MPI_COMM_WORLD, &size);
+  const char* on_this_host = std::getenv("MPI_LOCALNRANKS");
+  return size > 1 && (on_this_host == nullptr || on_this_host != std::to_string(size));
 }
 
 lockstep_status start_mpi(bool threads, double timeout, const lockstep_group& group, lockstep_error* error) {

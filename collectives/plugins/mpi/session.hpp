@@ -10,6 +10,8 @@ namespace lockstep::plugins::mpi {
 lockstep_status start_mpi(bool threads, double timeout, const lockstep_group& group, lockstep_error* error);
 /// Initialised, and not yet finalised.
 bool mpi_is_running();
+/// False only if Hydra says that this host has every rank. MPI must be running.
+bool spans_hosts();
 /// MPI_Finalize waits for every rank, and after a failure some may never come. A process that exits without
 /// it makes the launcher end the job.
 void forgo_finalize();
