@@ -18,7 +18,7 @@ get_target_property(sources lockstep_plugin_nccl SOURCES)
 list(FILTER sources EXCLUDE REGEX "/symbols\\.cpp$")
 add_library(nccl_double MODULE ${sources} symbols.cpp)
 target_include_directories(nccl_double PRIVATE ${PROJECT_SOURCE_DIR}/collectives/include
-                           ${PROJECT_SOURCE_DIR}/collectives/plugins)
+                           ${PROJECT_SOURCE_DIR}/collectives/plugins ${PROJECT_BINARY_DIR}/rooms/lib)
 target_compile_definitions(nccl_double PRIVATE LOCKSTEP_ENGINE="nccl-double")
 target_link_libraries(nccl_double PRIVATE lockstep_double)
 set_target_properties(nccl_double PROPERTIES PREFIX "" OUTPUT_NAME nccl-double ${here})
