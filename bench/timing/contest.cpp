@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "collectives/engines/engine.hpp"
+#include "collectives/launch/pinning.hpp"
 
 namespace lockstep::bench {
 namespace {
@@ -31,7 +31,7 @@ class Entry {
             .ranks = contest_.ranks,
             .options = contender_.options,
             .variables = contender_.variables,
-            .pin = contest_.pin};
+            .pin = contest_.pins(contender_)};
     job.on_record = [&](int rank, const Record& record) {
       const auto index = static_cast<std::size_t>(record.integer("case"));
       reports.at(index).resize(contest_.ranks);
@@ -101,6 +101,10 @@ bool run_round(std::vector<Entry>& entries, std::string_view worker, const Recor
 }
 
 }  // namespace
+
+bool Contest::pins(const Contender& contender) const {
+  return pin && launch::gains_from_pinning(find_method(contender.options));
+}
 
 bool was_interrupted(std::span<const Standing> standings) {
   return std::any_of(standings.begin(), standings.end(), [](const Standing& standing) {

@@ -15,6 +15,8 @@ struct Contender {
 };
 
 struct Contest {
+  [[nodiscard]] bool pins(const Contender& contender) const;
+
   std::vector<Contender> contenders;
   int ranks = 2;
   int launches = 9;
@@ -25,6 +27,7 @@ struct Contest {
   /// Negative for a tenth of the iterations, and at least one.
   std::int64_t warmups = -1;
   Across across = Across::mean;
+  /// Whether to pin the ranks of the methods that gain from it.
   bool pin = true;
   /// Once this has passed and every contender has a result, no further round of launches begins.
   std::optional<Seconds> time_limit;

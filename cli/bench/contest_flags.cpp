@@ -18,6 +18,15 @@ std::pair<std::string, std::string> assignment_in(std::string_view text) {
   return {std::string(text.substr(0, sign)), std::string(text.substr(sign + 1))};
 }
 
+std::string pinning_of(const bench::Contest& contest) {
+  std::vector<std::string> unpinned;
+  for (const bench::Contender& contender : contest.contenders) {
+    if (!contest.pins(contender)) unpinned.push_back(contender.name);
+  }
+  if (unpinned.size() == contest.contenders.size()) return "not pinned";
+  return unpinned.empty() ? "pinned" : "pinned except for " + join(unpinned, ", ");
+}
+
 }  // namespace
 
 void ContestFlags::add(Flags& flags, bool has_budget) {
@@ -76,12 +85,11 @@ void ContestFlags::announce(RunFolder& run, Progress& progress) {
     progress.print(
         fmt::format("{}: {} {}, {}", name, libraries_[i].library, libraries_[i].version, libraries_[i].path));
   }
-  const char* pinning = contest.pin ? "pinned" : "not pinned";
   const bool crowded = contest.ranks > usable_cores();
-  const std::string where =
-      default_cluster().needs_agents(contest.ranks)
-          ? counted(default_cluster().hosts.size(), "host")
-          : fmt::format("{}, {}", counted(usable_cores(), "core"), crowded ? "OVERSUBSCRIBED" : pinning);
+  const std::string where = default_cluster().needs_agents(contest.ranks)
+                                ? counted(default_cluster().hosts.size(), "host")
+                                : fmt::format("{}, {}", counted(usable_cores(), "core"),
+                                              crowded ? "OVERSUBSCRIBED" : pinning_of(contest));
   progress.print(fmt::format("{} on {}; the median of {}", counted(contest.ranks, "rank"), where,
                              counted(contest.launches, "launch")));
   contest.on_progress = [&progress](const std::string& text) { progress.show(text); };

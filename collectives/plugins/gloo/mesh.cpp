@@ -1,6 +1,7 @@
 #include "mesh.hpp"
 
 #include <gloo/transport/tcp/device.h>
+#include <sched.h>
 
 #include <future>
 
@@ -9,11 +10,23 @@ namespace {
 
 namespace tcp = gloo::transport::tcp;
 
+/// Gloo's I/O thread spins while the caller holds a connection's lock. If it could preempt the caller on
+/// waking, it would spin out its whole time slice, some milliseconds for each message. A batch thread does
+/// not preempt, and the I/O thread inherits that from the thread that starts it.
+std::shared_ptr<gloo::transport::Device> start_io_thread(const tcp::attr& settings) {
+  const auto start = [&] {
+    const sched_param no_priority{};
+    if (sched_getscheduler(0) == SCHED_OTHER) sched_setscheduler(0, SCHED_BATCH, &no_priority);
+    return tcp::CreateDevice(settings);
+  };
+  return std::async(std::launch::async, start).get();
+}
+
 std::shared_ptr<tcp::Device> open_device(const std::string& address) {
   tcp::attr settings;
   settings.hostname = address.empty() ? "127.0.0.1" : address;
   try {
-    return std::static_pointer_cast<tcp::Device>(tcp::CreateDevice(settings));
+    return std::static_pointer_cast<tcp::Device>(start_io_thread(settings));
   } catch (const std::exception& problem) {
     throw Failure(LOCKSTEP_INVALID_ARGUMENT, "cannot listen on " + settings.hostname + ": " + problem.what());
   }
