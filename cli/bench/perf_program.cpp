@@ -7,6 +7,7 @@
 #include "cli/bench/sweep_flags.hpp"
 #include "cli/support/common_flags.hpp"
 #include "collectives/communicator/environment.hpp"
+#include "collectives/launch/pinning.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/descriptor.hpp"
 #include "lib/os/machine.hpp"
@@ -128,7 +129,7 @@ Status start_ranks(const Invocation& invocation) {
   const Job job{.command = worker_command("perf", Record().set("command", invocation.settings.command)),
                 .ranks = invocation.ranks,
                 .options = invocation.options,
-                .pin = true,
+                .pin = launch::gains_from_pinning(find_method(invocation.options)),
                 .on_line = [&](int, bool is_error, std::string_view line) {
                   const int stream = is_error ? STDERR_FILENO : STDOUT_FILENO;
                   if (!write_fully(stream, fmt::format("{}\n", line)) && !is_error) output_error = errno;
