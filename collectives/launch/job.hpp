@@ -47,6 +47,8 @@ struct Job {
   Options options;
   /// Bounds the whole job, where `options.timeout` bounds each wait.
   std::optional<Seconds> time_limit;
+  /// Between SIGTERM and SIGKILL, when a job that is not elastic is ended.
+  Seconds time_to_exit{2};
   std::optional<Elasticity> elastic;
   /// Added to each rank's environment.
   std::vector<std::pair<std::string, std::string>> variables;

@@ -8,8 +8,8 @@ namespace {
 
 using Kind = Outcome::Kind;
 
-/// Between SIGTERM and SIGKILL.
-constexpr Seconds time_to_exit{2};
+/// How long past its own timeout a rank that another has blamed may take to fail.
+constexpr Seconds time_to_fail{2};
 /// How long a job that we cut short waits for a stalled reader of its output.
 constexpr Seconds time_to_flush{1};
 
@@ -43,7 +43,7 @@ Outcome Supervisor::run() {
     for (int rank = 0; rank < job_.ranks; ++rank) evidence_[rank].complaint = complaint_of(rank);
     terminated_ = true;
     crew_->terminate();
-    wait_for_ranks(time_to_exit, /*stopped_too=*/true);
+    wait_for_ranks(job_.time_to_exit, /*stopped_too=*/true);
   }
   crew_.reset();
   if (fleet_) fleet_->disband("", signals_);
@@ -118,7 +118,7 @@ void Supervisor::note(const RankChange& change) {
   if (status != 0 && first_seen_ < 0) first_seen_ = rank;
   const bool gave_up = evidence.complaint && evidence.complaint->code == ErrorCode::timeout;
   if (const int peer = gave_up ? evidence.complaint->peer : -1; peer >= 0 && !evidence_[peer].status) {
-    suspects_.insert({peer, {Deadline(timeout_ + time_to_exit), rank}});
+    suspects_.insert({peer, {Deadline(timeout_ + time_to_fail), rank}});
   }
 }
 

@@ -5,6 +5,7 @@
 #include "collectives/engines/methods.hpp"
 #include "lib/fail.hpp"
 #include "models/training/checkpoints/folder.hpp"
+#include "models/training/checkpoints/last_save.hpp"
 #include "models/training/ledger.hpp"
 
 namespace lockstep {
@@ -55,6 +56,7 @@ class Campaign {
       job.elastic = training_.elastic;
       job.elastic->earlier_steps = first_step_;
     }
+    if (!config_.recovery.checkpoints.empty()) job.time_to_exit = LastSave::longest;
     job.gather = config_.history;
     if (!config_.recovery.resume.empty() && !job.gather.empty()) job.scatter = {config_.recovery.resume};
     job.on_record = [this](int /*worker*/, const Record& record) { take(record); };

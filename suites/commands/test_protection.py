@@ -85,12 +85,15 @@ def test_every_strategy_refuses_a_sum_that_lacks_a_rank(lockstep, strategy):
         ("abort 0", "SIGABRT"),
         ("crash 0", "SIGSEGV"),
         ("exit 0", "status 3"),
+        ("exit 1", "status 3"),
         ("hang 0", "stuck for"),
     ],
 )
 def test_a_job_saves_its_last_right_step_however_its_library_fails(lockstep, fault, words):
     flags = ("--method", "mpich", "--min-ranks", 2, *(("--timeout", 8) if "hang" in fault else ()))
     env = faulty_mpich(lockstep, f"{fault} 12 10000")
+    if fault == "exit 1":
+        env["SLOW_DISK"] = "1"
     done = lockstep("train", *QUICK, *ENDLESS, *flags, "--out", "out", env=env, status=1)
     assert words in done.stdout + done.stderr
     assert lockstep.records("out", "checkpoint")[-1]["step"] > 0

@@ -7,17 +7,22 @@
 //   double              of two ranks, the sum gets rank 0's values twice
 //   abort, crash, exit  the library ends the process
 //   hang                the call never returns
+//
+// With SLOW_DISK, a rank's first fsync() takes 3 s.
 
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <map>
 #include <mutex>
 #include <string_view>
+#include <thread>
 #include <vector>
 
 #include "mpi/mpi_api.hpp"
@@ -63,6 +68,13 @@ void strike(const void* in, void* out, int count, MPI_Datatype type) {
 }
 
 }  // namespace
+
+int fsync(int fd) {
+  static std::atomic<bool> is_slow =
+      std::getenv("SLOW_DISK") != nullptr && std::getenv("PMI_RANK") != nullptr;
+  if (is_slow.exchange(false)) std::this_thread::sleep_for(std::chrono::seconds(3));
+  return static_cast<int>(syscall(SYS_fsync, fd));
+}
 
 int MPI_Allreduce(const void* sendbuf, void* recvbuf, int count, MPI_Datatype datatype, MPI_Op op,
                   MPI_Comm comm) {

@@ -7,11 +7,10 @@
 #include <csignal>
 #include <mutex>
 #include <thread>
+#include <utility>
 
 namespace lockstep::plugins::mpi {
 namespace {
-
-constexpr std::chrono::duration<double> tick{0.1};
 
 std::atomic<Watch::Slot*> slots = nullptr;
 
@@ -39,16 +38,16 @@ Watch::Slot& take_slot() {
   _exit(1);
 }
 
-/// Counts ticks instead of reading a clock, so time for which the process was stopped counts as one tick.
 [[noreturn]] void look_on() {
   while (true) {
-    std::this_thread::sleep_for(tick);
+    std::this_thread::sleep_for(RunningClock::nap);
+    const RunningClock::time_point now = RunningClock::now();
     for (Watch::Slot* slot = slots; slot != nullptr; slot = slot->next) {
       const std::uint64_t edges = slot->edges;
-      slot->still = edges == slot->seen && edges % 2 == 1 ? slot->still + tick.count() : 0;
-      slot->seen = edges;
-      const double timeout = slot->timeout;
-      if (timeout > 0 && slot->still >= timeout && slot->edges == edges) end_stuck_process(*slot);
+      if (std::exchange(slot->seen, edges) != edges) slot->since = now;
+      const Seconds timeout(slot->timeout.load());
+      const bool is_late = edges % 2 == 1 && timeout > Seconds(0) && now - slot->since >= timeout;
+      if (is_late && slot->edges == edges) end_stuck_process(*slot);
     }
   }
 }

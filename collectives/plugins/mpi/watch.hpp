@@ -5,6 +5,7 @@
 #include <atomic>
 #include <cstdint>
 
+#include "lib/deadline.hpp"
 #include "support.hpp"
 
 namespace lockstep::plugins::mpi {
@@ -38,9 +39,9 @@ class Watch {
     std::atomic<int> size = 0;
     std::atomic<bool> is_taken = true;
     Slot* next = nullptr;
-    /// The thread's own: the edges when it last looked, and the seconds for which they have stood.
+    /// The thread's own: the edges when it last looked, and since when they have stood.
     std::uint64_t seen = 0;
-    double still = 0;
+    RunningClock::time_point since;
   };
 
  private:
