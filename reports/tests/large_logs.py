@@ -12,25 +12,24 @@ from pathlib import Path
 
 import sample_logs as logs
 
-ROW = "{} 256 float sum -1 20.10 0.05 0.08 {wrong} 20.20 0.05 0.08 0\n"
+ROW = "{} 256 float sum -1 20.10 0.05 0.08 0 20.20 0.05 0.08 0\n"
 
 
-def rows(count, wrong=0):
+def rows(count):
     yield logs.nccl(rows="", footer="")
-    yield from (ROW.format(size, wrong=wrong) for size in range(1, count + 1))
+    yield from (ROW.format(size) for size in range(1, count + 1))
     yield logs.FOOTER
 
 
 def runs():
     ranks = "".join(f"# Rank {rank} on host{rank:070} device 0 [0] GPU\n" for rank in range(19))
-    table = "".join(ROW.format(size, wrong=0) for size in range(1, 26))
-    return [logs.SETTINGS + ranks + table + logs.FOOTER] * 50_000
+    return [logs.SETTINGS + ranks + ROW.format(8) + logs.FOOTER] * 50_000
 
 
 SHAPES = {
     "200,000 rows": lambda: rows(200_000),
     "1,250,000 rows": lambda: rows(1_250_000),
-    "500,000 rows, --expect": lambda: rows(500_000),
+    "250,000 rows, --expect": lambda: rows(250_000),
     "50,000 runs": runs,
     "JSON at the limit": lambda: [
         '{"😀":[',

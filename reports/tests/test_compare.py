@@ -235,6 +235,14 @@ def test_a_method_that_no_longer_starts_is_a_regression(compare, now):
     assert verdict(compare([check()], [now])) == "REGRESSION"
 
 
+def test_a_curve_past_the_limit_is_refused(compare, monkeypatch):
+    monkeypatch.setattr("lockstep.gates.compare._MOST_TIMINGS_OF_A_CURVE", len(SIZES))
+    assert compare(sweep(), sweep()).status == 0
+    done = compare(sweep(), sweep() * 2)
+    assert done.status == 2
+    assert "more than 12 timings of shm all_reduce" in done.err
+
+
 def test_imported_logs_compare(cli, imported):
     old, slow = imported(logs.osu()), imported(logs.osu(cells=" 1{0:06.2f}"))
     found = [verdict(cli("compare", old.folder, new.folder)) for new in (old, slow)]

@@ -6,6 +6,7 @@ import statistics
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from lockstep.errors import BadInput
 from lockstep.gates.noise import change_between
 from lockstep.gates.slowdowns import Criteria, Curve, compare_curves
 from lockstep.results.fields import child, name, positive
@@ -17,6 +18,7 @@ from lockstep.text import counted, listed, show
 _HARDWARE = ("cpu", "cores", "simd", "gpu")
 _SOFTWARE = ("host", "os", "lockstep_version")
 _RISK_OF_THROUGHPUT = 0.005
+_MOST_TIMINGS_OF_A_CURVE = 250_000
 _ONE_SITTING = datetime.timedelta(hours=1)
 
 
@@ -80,8 +82,15 @@ def _curves(runs: list[Run]) -> dict[Series, list[Run]]:
 
 def _curve(series: Series, runs: list[Run]) -> Curve:
     curve: Curve = {}
+    count = 0
     for run in runs:
         for point in run.timings.curve(series):
+            count += len(point.packed)
+            if count > _MOST_TIMINGS_OF_A_CURVE:
+                raise BadInput(
+                    f"a side has more than {_MOST_TIMINGS_OF_A_CURVE:,} timings of {series.label} "
+                    f"{series.workload}; compare fewer runs"
+                )
             curve.setdefault(point.bytes, []).extend(point.measurements)
     return curve
 

@@ -17,7 +17,7 @@ LIMITS = {
     "checks and tests": 100_000,
     "names of hosts, devices and transports": 1_000_000,
 }
-MOST_TIMINGS_HELD_TO_EXPECTATIONS = 1_000_000
+MOST_TIMINGS_HELD_TO_EXPECTATIONS = 500_000
 
 
 @dataclass(slots=True)
