@@ -52,6 +52,8 @@ def noisy_sweep(chance, method="shm", scale=lambda size: 1, launch_noise=0.03):
         (None, "fail", 1, "new failure"),
         ("pass", "skip", 1, "skipped now"),
         ("pass", "known", 1, "known now"),
+        (None, "known", 1, "new failure"),
+        ("known", "known", 0, "still wrong"),
         ("pass", None, 1, "absent now"),
         ("fail", "fail", 0, "still failing"),
         ("fail", "pass", 0, "fixed"),

@@ -55,7 +55,9 @@ def _compare_cases(old: dict[Case, str], new: dict[Case, str], found: Comparison
         before = old.get(case, "absent")
         if is_failure(status) and case in old and is_failure(before):
             found.remarks.append(f"still failing: {case}")
-        elif is_failure(status):
+        elif status == before == "known":
+            found.remarks.append(f"still wrong by a known bug: {case}")
+        elif is_failure(status) or (status == "known" and before in ("absent", "skip")):
             found.regressions.append(f"new failure: {case} ({before} before, {status} now)")
         elif before == "pass" and status != "pass":
             found.regressions.append(
