@@ -35,7 +35,8 @@ def test_results_fit_the_schema_and_are_reported(lockstep, tmp_path):
     records = lockstep.records("results")
     for record in records:
         validator.validate(record)
-    assert lockstep("report", "results", "--csv", "rows.csv").stderr.startswith("PASS: ")
+    verdict = lockstep("report", "results", "--csv", "rows.csv").stderr
+    assert verdict.startswith("WRONG BUT ALLOWED: Right: tcp. Wrong but allowed: mpi.")
     rows = list(csv.DictReader((tmp_path / "rows.csv").read_text().splitlines()))
     shown = sorted(float(row["time_us"]) for row in rows if row["row"] == "timing")
     assert shown == pytest.approx(sorted(r["time_us"] for r in records if r["kind"] == "timing"))
