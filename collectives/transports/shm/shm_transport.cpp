@@ -11,8 +11,22 @@ constexpr std::size_t slots = 2;
 /// A ring opens with the count of released messages, clear of the lines that the sender writes.
 constexpr std::size_t ring_header = 2 * cache_line;
 
+constexpr std::size_t small_slots = 64;
+constexpr std::size_t small_slot_bytes = 1024;
+
 std::size_t slot_bytes(std::size_t capacity) { return 2 * cache_line + capacity; }
-std::size_t ring_bytes(std::size_t capacity) { return ring_header + slots * slot_bytes(capacity); }
+std::size_t ring_bytes(std::size_t capacity, Lane lane) {
+  return ring_header + slots * slot_bytes(capacity) +
+         (lane == Lane::direct ? small_slots * small_slot_bytes : 0);
+}
+std::size_t pair_bytes(std::size_t capacity) {
+  return ring_bytes(capacity, Lane::collective) + ring_bytes(capacity, Lane::direct);
+}
+
+/// Whether the payload lies in a large slot, apart from its envelope in a small one.
+bool lies_apart(Lane lane, const Envelope& envelope) {
+  return lane == Lane::direct && envelope.bytes > small_slot_bytes - cache_line;
+}
 
 std::atomic<std::uint64_t>& released_count(std::byte* ring) {
   return *reinterpret_cast<std::atomic<std::uint64_t>*>(ring);
@@ -29,7 +43,7 @@ struct ShmTransport::Slot {
 };
 
 std::size_t ShmTransport::memory_needed(std::size_t ranks, std::size_t capacity) {
-  return ranks * ranks * lane_count * ring_bytes(capacity);
+  return ranks * ranks * pair_bytes(capacity);
 }
 
 ShmTransport::ShmTransport(Host& host, std::byte* memory, std::size_t capacity)
@@ -44,23 +58,35 @@ ShmTransport::End& ShmTransport::end_of(Channel channel, bool sending) {
   if (end.ring == nullptr) {
     const std::size_t own = host_.own_index();
     const std::size_t pair = sending ? own * host_.size() + peer : peer * host_.size() + own;
-    std::byte* ring = memory_ + (pair * lane_count + lane) * ring_bytes(capacity_);
-    host_.commit(ring, ring_bytes(capacity_));
+    std::byte* ring = memory_ + pair * pair_bytes(capacity_) + lane * ring_bytes(capacity_, Lane::collective);
+    host_.commit(ring, ring_bytes(capacity_, channel.lane));
     end.ring = ring;
   }
   return end;
 }
 
-ShmTransport::Slot& ShmTransport::next_slot(const End& end) const {
-  return *reinterpret_cast<Slot*>(end.ring + ring_header + end.done % slots * slot_bytes(capacity_));
+ShmTransport::Slot& ShmTransport::large_slot(const End& end, std::uint64_t count) const {
+  return *reinterpret_cast<Slot*>(end.ring + ring_header + count % slots * slot_bytes(capacity_));
+}
+
+ShmTransport::Slot& ShmTransport::next_slot(const End& end, Lane lane) const {
+  if (lane == Lane::collective) return large_slot(end, end.done);
+  std::byte* const first = end.ring + ring_bytes(capacity_, Lane::collective);
+  return *reinterpret_cast<Slot*>(first + end.done % small_slots * small_slot_bytes);
 }
 
 bool ShmTransport::try_send(Channel channel, const Envelope& envelope, std::span<const iovec> pieces) {
   End& end = end_of(channel, true);
-  if (end.done - end.released == slots) end.released = released_count(end.ring);
-  if (end.done - end.released == slots) return false;
-  Slot& slot = next_slot(end);
-  std::byte* next = slot.payload();
+  const bool is_apart = lies_apart(channel.lane, envelope);
+  const auto is_full = [&] {
+    return end.done - end.released == (channel.lane == Lane::direct ? small_slots : slots) ||
+           (is_apart && end.last_in_slot[end.large_done % slots] > end.released);
+  };
+  if (is_full()) end.released = released_count(end.ring);
+  if (is_full()) return false;
+  Slot& slot = next_slot(end, channel.lane);
+  std::byte* next = (is_apart ? large_slot(end, end.large_done) : slot).payload();
+  if (is_apart) end.last_in_slot[end.large_done++ % slots] = end.done + 1;
   for (const iovec& piece : pieces) {
     std::memcpy(next, piece.iov_base, piece.iov_len);
     next += piece.iov_len;
@@ -73,13 +99,15 @@ bool ShmTransport::try_send(Channel channel, const Envelope& envelope, std::span
 
 Message ShmTransport::try_receive(Channel channel, std::size_t /*bytes*/) {
   const End& end = end_of(channel, false);
-  Slot& slot = next_slot(end);
+  Slot& slot = next_slot(end, channel.lane);
   if (slot.number != end.done + 1) return {};
-  return {&slot.envelope, slot.payload()};
+  const bool is_apart = lies_apart(channel.lane, slot.envelope);
+  return {&slot.envelope, (is_apart ? large_slot(end, end.large_done) : slot).payload()};
 }
 
 void ShmTransport::release(Channel channel) {
   End& end = end_of(channel, false);
+  if (lies_apart(channel.lane, next_slot(end, channel.lane).envelope)) ++end.large_done;
   released_count(end.ring) = ++end.done;
   host_.wake(host_.index_of(channel.peer));
 }

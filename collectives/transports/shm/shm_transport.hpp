@@ -5,6 +5,7 @@
 namespace lockstep {
 
 /// Each channel has two slots in shared memory, so that one fills while the other is read in place.
+/// For send and receive it also has many small ones, so that a stream of small messages seldom waits.
 /// A channel gets its memory when it is first used.
 class ShmTransport final : public Transport {
  public:
@@ -27,10 +28,15 @@ class ShmTransport final : public Transport {
     std::uint64_t done = 0;
     /// The sender's last sight of the receiver's count.
     std::uint64_t released = 0;
+    /// For send and receive: the large payloads so far, and the message that last had each large slot.
+    std::uint64_t large_done = 0;
+    std::array<std::uint64_t, 2> last_in_slot{};
   };
 
   End& end_of(Channel channel, bool sending);
-  [[nodiscard]] Slot& next_slot(const End& end) const;
+  [[nodiscard]] Slot& large_slot(const End& end, std::uint64_t count) const;
+  /// Where the next message's envelope goes, and its payload unless that is too large.
+  [[nodiscard]] Slot& next_slot(const End& end, Lane lane) const;
 
   Host& host_;
   std::byte* memory_;

@@ -97,6 +97,29 @@ TEST(Messages, KeepTheirOrderAndDoNotHoldUpCollectives) {
   }
 }
 
+TEST(Messages, OfMixedSizesArriveWholeHoweverFarTheSenderIsAhead) {
+  // Around what a small slot of shm holds, and past a large one.
+  constexpr std::array<std::size_t, 8> counts{0, 1, 1, 239, 240, 241, 1000, 40'000};
+  const auto message = [&](int tag) {
+    return values_of(0, counts.at(tag < 100 ? 1 : fold(1, tag) % 8), tag);
+  };
+  for (const char* method : {"shm", "tcp"}) {
+    on_ranks({method, 2}, [&](Communicator& comm) {
+      std::vector<Values> messages(400);
+      std::vector<Request> requests;
+      for (int tag = 0; tag < std::ssize(messages) && comm.rank() == 0; ++tag)
+        requests.push_back(comm.async().send(messages.at(tag) = message(tag), 1));
+      comm.barrier();
+      for (int tag = 0; tag < std::ssize(messages) && comm.rank() == 1; ++tag) {
+        Values received(message(tag).size());
+        comm.receive(received, 0);
+        EXPECT_TRUE(received == message(tag)) << tag;
+      }
+      for (Request& request : requests) request.wait();
+    });
+  }
+}
+
 TEST(Messages, DoNotTimeOutBehindOthersThatMove) {
   constexpr int messages = 25;
   for (const char* method : {"shm", "tcp"}) {
