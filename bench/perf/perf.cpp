@@ -8,6 +8,7 @@
 
 #include "bench/perf/output.hpp"
 #include "bench/sweep/point_trial.hpp"
+#include "bench/timing/no_data.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/descriptor.hpp"
 #include "lib/text.hpp"
@@ -149,6 +150,9 @@ bool run_perf(const PerfSettings& settings, World& world) {
     for (const Point& point : points) run.add_row(point);
     run.require_figures();
   }
+  if (const auto notice =
+          no_data_notice(ranks, std::ranges::any_of(points, &Point::bytes), world.comm().method()))
+    run.print("# " + *notice + "\n");
   const PerfTotals totals = run.totals();
   // Scripts take the footer's OK for success, so it comes last.
   if (json) json->write(perf_json(settings, world, run.rows(), totals));

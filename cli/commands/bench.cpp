@@ -1,5 +1,6 @@
 #include "bench/limits/limits.hpp"
 #include "bench/sweep/results.hpp"
+#include "bench/timing/no_data.hpp"
 #include "bench/workloads/workloads.hpp"
 #include "cli/bench/contest_flags.hpp"
 #include "cli/bench/standings.hpp"
@@ -91,6 +92,13 @@ bench::Sweep parse_sweep(const Arguments& arguments, ContestFlags& contest_flags
   return sweep;
 }
 
+void say_if_no_data(const ContestFlags& flags, bool has_bytes, Progress& progress) {
+  std::vector<std::string> methods;
+  for (const bench::Contender& contender : flags.contest.contenders) methods.push_back(contender.name);
+  if (const auto notice = bench::no_data_notice(flags.common.ranks, has_bytes, join(methods, ", ")))
+    progress.print("\n" + *notice);
+}
+
 Status sweep_command(const Arguments& arguments) {
   ContestFlags flags;
   const bench::Sweep sweep = parse_sweep(arguments, flags);
@@ -104,14 +112,7 @@ Status sweep_command(const Arguments& arguments) {
   const bench::SweepResult result = bench::run_sweep(sweep, flags.contest);
   bench::write_records(result, run.sink());
   for (const std::string& line : bench::sweep_tables(result)) progress.print(line);
-  const bool is_empty =
-      std::ranges::all_of(result.points, [](const bench::Point& p) { return p.bytes() == 0; });
-  if (flags.common.ranks == 1 || is_empty) {
-    std::vector<std::string> methods;
-    for (const bench::Standing& standing : result.standings) methods.push_back(standing.name);
-    progress.print(fmt::format("\n{} ONLY: {}; no data crossed between ranks",
-                               flags.common.ranks == 1 ? "ONE RANK" : "EMPTY CALLS", join(methods, ", ")));
-  }
+  say_if_no_data(flags, std::ranges::any_of(result.points, &bench::Point::bytes), progress);
   // They are the host's, and say nothing of a GPU.
   if (!bench::was_interrupted(result.standings) && sweep.mode.place != bench::Place::device) {
     progress.show("the machine's limits");
@@ -156,6 +157,7 @@ Status workload_command(const bench::Workload& workload, const Arguments& argume
   const std::vector<bench::Standing> standings = bench::run_workload(workload, given.contest);
   bench::write_records(workload, standings, ranks, run.sink());
   for (const std::string& line : bench::workload_table(workload, standings)) progress.print(line);
+  say_if_no_data(given, true, progress);
   return finish_contest(standings, workload.cases, run, progress);
 }
 

@@ -176,3 +176,10 @@ def test_several_gpus_a_process_are_refused_under_a_launcher(lockstep):
     program = lockstep.path.with_name("all_reduce_perf")
     result = lockstep("run", "--ranks", 2, "--method", "shm", "--", program, "-g", 2, status=None)
     assert result.returncode != 0 and "give -g 1" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("flags", "heading"), [(SMALL, "ONE RANK ONLY"), (("-g", 2, "-b", 0, "-e", 0), "EMPTY CALLS ONLY")]
+)
+def test_a_run_in_which_no_data_crossed_says_so(perf, flags, heading):
+    assert f"# {heading}: shm; no data crossed between ranks\n" in perf(*flags).stdout

@@ -111,6 +111,7 @@ def test_the_race_of_bcube_is_known_whenever_it_strikes(tampered):
         ),
         (("check", "--method", "shm", "--case", "send_receive,ranks=2,root=0,count=9"), "EMPTY CALLS ONLY"),
         (("bench", "all_reduce", *BRIEF, "-e", 8, "--ranks", 1), "ONE RANK ONLY"),
+        (("bench", "startup", "-N", 1, "--ranks", 1), "ONE RANK ONLY"),
         (("bench", "all_reduce", *BRIEF, "-b", 0, "-e", 0), "EMPTY CALLS ONLY"),
     ],
 )
