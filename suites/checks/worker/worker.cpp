@@ -63,6 +63,7 @@ void serve(Examiner& examiner, Store& board, const Record& task) {
     report(Record("reach").set("device", examiner.open_route(Route::device).empty()));
   }
   report(Record("ready").set("host", host_name()).set("clock", host_identity()));
+  const Case barrier = parse_case(fmt::format("barrier,ranks={}", engine.size()));
   for (std::int64_t number = 0;; ++number) {
     // The next batch comes when all ranks have finished this one, and each has a watchdog of its own.
     examiner.watchdog().rest();
@@ -71,7 +72,7 @@ void serve(Examiner& examiner, Store& board, const Record& task) {
     if (batch->empty()) return examiner.shut_down();
     for (const std::string& text : split(*batch, '\n')) {
       const Testimony testimony = examiner.run(parse_case(text), text);
-      if (task.flag("apart")) examiner.run({{Collective::barrier}, engine.size()}, text);
+      if (task.flag("apart")) examiner.run(barrier, text);
       report(testimony.record());
     }
   }
