@@ -55,6 +55,14 @@ def samples_per_second(job: Job, name: str, steps: int, images: torch.Tensor, la
     return steps * job.ranks * job.samples_per_rank / (time.perf_counter() - start)
 
 
+def keep_gloo_from_preempting() -> None:
+    """Gloo's I/O thread spins out its time slice if it preempts the holder of a connection's lock."""
+    dist.barrier()  # By its end the thread has its name.
+    for thread in Path("/proc/self/task").iterdir():
+        if (thread / "comm").read_text().strip() == "gloo_tcp_loop":
+            os.sched_setscheduler(int(thread.name), os.SCHED_BATCH, os.sched_param(0))
+
+
 def serve(job: Job, rank: int, store: Path, driver: Connection) -> None:
     """One rank. Answers each (model, steps) with its speed, and sleeps in between."""
     cores = sorted(os.sched_getaffinity(0))
@@ -64,6 +72,7 @@ def serve(job: Job, rank: int, store: Path, driver: Connection) -> None:
     dist.init_process_group(
         "gloo", store=dist.FileStore(str(store), job.ranks), rank=rank, world_size=job.ranks
     )
+    keep_gloo_from_preempting()
     images, labels = first_samples(job.data, SAMPLES_IN_MEMORY)
     with contextlib.suppress(EOFError):
         while True:
