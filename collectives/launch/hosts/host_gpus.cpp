@@ -20,15 +20,24 @@ std::vector<std::filesystem::path> entries_of(const std::string& folder) {
   return {std::filesystem::directory_iterator(folder, absent), std::filesystem::directory_iterator()};
 }
 
+bool attribute_starts(const std::filesystem::path& device, const char* attribute, std::string_view text) {
+  return read_small_file(device / attribute).value_or("").starts_with(text);
+}
+
+/// A GPU of AMD's or Intel's, or anything in PCI's class of accelerators.
+bool is_other_accelerator(const std::filesystem::path& device) {
+  const bool makes_gpus =
+      attribute_starts(device, "vendor", "0x1002") || attribute_starts(device, "vendor", "0x8086");
+  return attribute_starts(device, "class", "0x12") ||
+         (makes_gpus && attribute_starts(device, "class", "0x03"));
+}
+
 /// A card also has functions for sound and USB, and one that is kept for a virtual machine is not ours.
 bool is_nvidia_gpu(const std::filesystem::path& device) {
-  const auto starts = [&](const char* file, std::string_view text) {
-    return read_small_file(device / file).value_or("").starts_with(text);
-  };
   std::error_code unbound;
   const std::string driver = std::filesystem::read_symlink(device / "driver", unbound).filename();
-  return starts("vendor", "0x10de") && starts("class", "0x03") && driver != "vfio-pci" &&
-         driver != "pci-stub";
+  return attribute_starts(device, "vendor", "0x10de") && attribute_starts(device, "class", "0x03") &&
+         driver != "vfio-pci" && driver != "pci-stub";
 }
 
 struct DeviceFiles {
@@ -91,16 +100,16 @@ std::string ask_cuda_for_count() {
 
 HostGpus count_gpus(const std::string& root) {
   const DeviceFiles files = count_device_files(root);
-  const auto on_bus =
-      std::max(std::ranges::count_if(entries_of(root + "/sys/bus/pci/devices"), is_nvidia_gpu),
-               std::ssize(entries_of(root + "/proc/driver/nvidia/gpus")));
+  const std::vector<std::filesystem::path> bus = entries_of(root + "/sys/bus/pci/devices");
+  const auto on_bus = std::max(std::ranges::count_if(bus, is_nvidia_gpu),
+                               std::ssize(entries_of(root + "/proc/driver/nvidia/gpus")));
   // Some sites make more device files than there are GPUs.
   HostGpus gpus{.present = on_bus > 0 ? static_cast<int>(on_bus) : files.all};
-  // Schedulers set the variables below for other makers' GPUs too.
-  if (gpus.present == 0) return gpus;
   // Slurm's count still holds a GPU that has left the bus.
   const auto by_slurm = static_cast<int>(std::clamp<std::int64_t>(
       to_integer(environment_variable("SLURM_GPUS_ON_NODE").value_or("")).value_or(0), 0, max_ranks));
+  // Schedulers set these variables for other makers' GPUs too, and images set some where there is no GPU.
+  if (gpus.present == 0 && (by_slurm == 0 || std::ranges::any_of(bus, is_other_accelerator))) return gpus;
   const bool is_confined = files.allowed < files.all || !has_hosts_devices(root);
   gpus.granted = is_confined ? std::min(gpus.present, files.allowed) : gpus.present;
   const std::string asked_for = environment_variable("NVIDIA_VISIBLE_DEVICES").value_or("none");
@@ -142,7 +151,9 @@ std::vector<HostFailure> find_gpu_faults(const std::vector<HostGpus>& hosts, boo
     const bool is_of_another_kind = !all_need_gpus && it.present == 0 && it.usable == 0;
     const std::string cause = it.trouble.empty() ? "" : ": " + it.trouble;
     std::string what;
-    if (it.usable < it.granted) {
+    if (it.usable < it.granted && it.present == 0) {
+      what = fmt::format("was given {} by Slurm, but its PCI bus has none", counted(it.granted, "GPU"));
+    } else if (it.usable < it.granted) {
       what = fmt::format("has {}{}, but CUDA can use {}{}", counted(it.granted, "NVIDIA GPU"),
                          it.granted != it.present ? " for this job" : "",
                          it.usable == 0 ? "none" : fmt::format("only {}", it.usable), cause);

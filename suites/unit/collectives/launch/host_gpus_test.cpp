@@ -72,7 +72,18 @@ TEST_F(GpuCount, AJobShouldOfferWhatItsVariablesName) {
   EXPECT_EQ(granted_with("CUDA_VISIBLE_DEVICES", "MIG-a,MIG-b"), 1);
   for (const char* none : {"", "-1", "NoDevFiles"}) EXPECT_EQ(granted_with("CUDA_VISIBLE_DEVICES", none), 0);
   std::filesystem::remove_all(root_ / "sys");
+  add_pci_device("instinct", "0x1002", "0x038000");
   EXPECT_EQ(granted_with("CUDA_VISIBLE_DEVICES", "0,1"), 0);
+}
+
+TEST_F(GpuCount, AHostThatLostAllOfSlurmsGpusIsAtFault) {
+  std::filesystem::remove_all(root_ / "sys");
+  add_pci_device("console", "0x1a03", "0x030000");
+  EXPECT_EQ(granted_with("NVIDIA_VISIBLE_DEVICES", "all"), 0);
+  EXPECT_EQ(granted_with("SLURM_GPUS_ON_NODE", "8"), 8);
+  const std::vector<HostFailure> faults = find_gpu_faults({count_gpus(root_)}, false);
+  ASSERT_EQ(faults.size(), 1U);
+  EXPECT_EQ(faults[0].what, "was given 8 GPUs by Slurm, but its PCI bus has none");
 }
 
 std::string faulty(const std::vector<HostGpus>& hosts, bool all_need_gpus = true) {
