@@ -34,6 +34,13 @@ void Campaign::note(Pair pair, const Reading& reading) {
     }
   }
   const auto [entry, is_first] = readings_.emplace(pair, reading);
+  // Noise seldom slows the same way every time, and the square asks for a clear gap.
+  const int slower = reading.bandwidth[0] < reading.bandwidth[1] ? 0 : 1;
+  const bool is_lopsided =
+      reading.error.empty() &&
+      reading.bandwidth[slower] < slow_below_ * slow_below_ * reading.bandwidth[1 - slower];
+  if (is_first && is_lopsided) lopsided_[pair] = slower;
+  if (!is_lopsided || (lopsided_.contains(pair) && lopsided_[pair] != slower)) lopsided_.erase(pair);
   if (is_first) return;
   if (reading.error.empty() && reading.speed() > faster_.least) unconfirmed_.erase(pair);
   Reading& kept = entry->second;
@@ -43,6 +50,15 @@ void Campaign::note(Pair pair, const Reading& reading) {
   }
   if (reading.error.empty()) kept.latency_us = std::min(kept.latency_us, reading.latency_us);
   kept.error = reading.error;
+}
+
+Judgement Campaign::judgement() const {
+  Judgement found = judge(readings_, known_, slow_below_ * usual_);
+  for (const auto& [pair, way] : lopsided_) {
+    if (!is_rejected(found.hosts[pair.first]) && !is_rejected(found.hosts[pair.second]))
+      found.links.emplace(pair, Verdict::slow);
+  }
+  return found;
 }
 
 bool Campaign::begin_round() {
@@ -86,7 +102,8 @@ void Campaign::doubt_the_slow() {
     return !is_rejected(so_far.hosts[host]) || (slow_passes_ == 0 && so_far.hosts[host] == Verdict::slow);
   };
   for (const auto& [pair, reading] : readings_) {
-    const bool is_slow = reading.error.empty() && reading.speed() < slow_below_ * usual_;
+    const bool is_slow =
+        lopsided_.contains(pair) || (reading.error.empty() && reading.speed() < slow_below_ * usual_);
     if (is_slow && is_in_doubt(pair.first) && is_in_doubt(pair.second)) doubted_.insert(pair);
   }
   ++slow_passes_;

@@ -28,7 +28,7 @@ class Campaign {
   [[nodiscard]] double usual() const { return usual_; }
   /// Whether that is the speed of a few pairs, which stand apart from the others.
   [[nodiscard]] bool has_two_groups() const { return has_two_groups_; }
-  [[nodiscard]] Judgement judgement() const { return judge(readings_, known_, slow_below_ * usual_); }
+  [[nodiscard]] Judgement judgement() const;
 
  private:
   bool begin_round();
@@ -49,6 +49,9 @@ class Campaign {
   FasterGroup faster_;
   std::set<Pair> unconfirmed_;
   bool has_two_groups_ = false;
+  /// The pairs that were far slower one way in every turn, and that way. They show a fault even where no pair
+  /// is healthy both ways.
+  std::map<Pair, int> lopsided_;
   int pass_ = 0;
   int slow_passes_ = 0;
   int round_ = -1;

@@ -74,14 +74,16 @@ std::string explain(const Node& node, const Tally& tally, double usual) {
 }
 
 std::string explain(const std::string& one, const std::string& other, Verdict verdict, const Reading& reading,
-                    double usual) {
+                    double usual, double least_speed) {
   if (verdict == Verdict::unreachable) return "fails: " + reading.error;
   if (verdict == Verdict::corrupt) {
     return fmt::format("corrupts data: {} bytes from {} and {} from {} were wrong", reading.wrong_bytes[0],
                        one, reading.wrong_bytes[1], other);
   }
-  return fmt::format("is slow: {:.3g} GB/s from {} and {:.3g} from {}, where {:.3g} is usual",
-                     reading.bandwidth[0], one, reading.bandwidth[1], other, usual);
+  const std::string speeds = fmt::format("{:.3g} GB/s from {} and {:.3g} from {}", reading.bandwidth[0], one,
+                                         reading.bandwidth[1], other);
+  if (reading.speed() >= least_speed) return "is slow one way: " + speeds;
+  return fmt::format("is slow: {}, where {:.3g} is usual", speeds, usual);
 }
 
 Record verdict_record(std::string_view kind, const Settings& settings, Verdict verdict,
@@ -149,7 +151,8 @@ Result write_findings(const Settings& settings, const Evidence& evidence, const 
     const std::string& other = evidence.hosts[pair.second];
     const std::string name = fmt::format("link between {} and {}", one, other);
     result.faults.push_back(
-        fmt::format("the {} {}", name, explain(one, other, verdict, readings.at(pair), usual)));
+        fmt::format("the {} {}", name,
+                    explain(one, other, verdict, readings.at(pair), usual, settings.slow_below * usual)));
     sink(verdict_record("bad_link", settings, verdict, result.faults.back())
              .set("name", name)
              .set("hosts", std::vector{one, other}));

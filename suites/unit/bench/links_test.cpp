@@ -147,6 +147,18 @@ TEST(LinkJudge, AHealthyClusterWithABroadSpreadHasNoTwoGroups) {
   }
 }
 
+TEST(LinkJudge, FindsTheLinksOfTheOnlyHostThatSendsFast) {
+  for (int hosts = 2; hosts <= 8; ++hosts) {
+    Campaign campaign(hosts, 0.6);
+    for (std::vector<Pair> due = campaign.due(); !due.empty(); due = campaign.due()) {
+      for (const Pair& pair : due) campaign.note(pair, {{pair.first == 0 ? 4.0 : 1.0, 1.0}});
+    }
+    const Judgement found = campaign.judgement();
+    EXPECT_EQ(std::ssize(found.links), hosts - 1);
+    EXPECT_TRUE(std::ranges::none_of(found.hosts, is_rejected));
+  }
+}
+
 TEST(LinkJudge, TellsABadLinkFromABadHost) {
   EXPECT_TRUE(rc::check([] {
     World world = World::any(3, 20);
