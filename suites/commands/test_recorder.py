@@ -240,6 +240,17 @@ def test_ranks_agree_on_the_generation_after_a_death_at_the_start(lockstep):
     assert verdicts(lockstep)["replicas"]["status"] == "pass"
 
 
+@pytest.mark.parametrize(("losses", "status"), [((np.nan, np.nan), 1), ((np.nan, 1.0), 0)])
+def test_a_step_without_a_finite_loss_is_no_pass(lockstep, tmp_path, losses, status):
+    for rank, loss in enumerate(losses):
+        weights = {"w": np.zeros(3)}
+        recorder = record(weights, tmp_path / "job", rank=rank, ranks=2)
+        weights["w"] += 1
+        recorder.step(loss=loss)
+        recorder.close()
+    assert (verdicts(lockstep, status=status)["windows"]["status"] == "inconclusive") == bool(status)
+
+
 def test_sampled_steps_have_no_digests(tmp_path):
     Job(tmp_path / "job", every=5).run(11).end()
     lines = lines_of(tmp_path / "job/history-g0-r1.jsonl")
@@ -247,6 +258,7 @@ def test_sampled_steps_have_no_digests(tmp_path):
 
 
 TRAIN = "def train(ending):\n    recorder = record(weights, 'job')\n    recorder.step()\n    exec(ending)\n"
+PREEMPTED = "import signal, sys\nsignal.signal(15, {})\ntrain('signal.raise_signal(15)')"
 FORK = "import multiprocessing as mp\nmp.get_context('fork').Process(target=train, args=[{!r}]).start()"
 
 
@@ -259,6 +271,8 @@ FORK = "import multiprocessing as mp\nmp.get_context('fork').Process(target=trai
         ("import sys\ntry: train('1 / 0')\nexcept Exception: sys.exit(1)", False),
         ("import sys\ntry: sys.exit(2)\nexcept SystemExit: train('')", True),
         ("train('raise SystemExit(1)')", False),
+        (PREEMPTED.format("lambda *_: sys.exit(0)"), False),
+        (PREEMPTED.format("lambda number, frame: (lambda: sys.exit())()"), False),
         ("train('recorder.close(); raise SystemExit')", True),
         ("train('try: 1 / 0\\nfinally: recorder.close()')", False),
         ("train('1 / 0')", False),

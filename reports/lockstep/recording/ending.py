@@ -25,10 +25,21 @@ class Ending(enum.Enum):
 _asked: Ending | None = None
 
 
+def _is_in_signal_handler(frame: FrameType) -> bool:
+    """A preempted job often exits with 0 from one. A handler is handed the frame that it interrupted."""
+    while caller := frame.f_back:
+        for value in frame.f_locals.values():
+            if value is caller or (type(value) is tuple and any(each is caller for each in value)):
+                return True
+        frame = caller
+    return False
+
+
 def _exit_and_note(status: str | int | None = None, /) -> NoReturn:
     global _asked
     if threading.current_thread() is threading.main_thread():
-        _asked = Ending.NORMAL if status in (None, 0) else Ending.FAILED
+        is_normal = status in (None, 0) and not _is_in_signal_handler(sys._getframe(1))
+        _asked = Ending.NORMAL if is_normal else Ending.FAILED
     _exit(status)
 
 

@@ -50,6 +50,7 @@ class Windows final : public Check {
       for (const Replica& replica : moment.replicas) check_update(moment, replica);
       updates_ = moment.commit().updates;
       counts_updates_ = counts_updates_ || updates_;
+      check_loss(moment);
       count_skips(moment);
       ++windows_;
     }
@@ -118,6 +119,14 @@ class Windows final : public Check {
       fail(fmt::format("its count of updates fell from {} to {}", *updates_, *commit.updates),
            "the optimizer was made anew, as at a reset");
     if (applied < due) fail("it applied no update in this window", missed_step);
+  }
+
+  /// One rank's alone may be the mean over no samples.
+  void check_loss(const Moment& moment) {
+    const auto is_not_finite = [](const Replica& r) { return !std::isfinite(r.commit.loss.value_or(0)); };
+    if (moment.commit().skipped || !std::ranges::all_of(moment.replicas, is_not_finite)) return;
+    findings.miss({moment.step, std::nullopt, "no rank's loss is finite, but the update was applied",
+                   "training diverged, or the loss that is recorded is not the one that is trained on"});
   }
 
   void count_skips(const Moment& moment) {
