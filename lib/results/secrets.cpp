@@ -26,6 +26,7 @@ struct SecretRules {
   Words ordinary_values = file.texts("ordinary_values");
   Words ordinary_value_endings = file.texts("ordinary_value_endings");
   Words before_name_and_value = file.texts("before_name_and_value");
+  Words before_header = file.texts("before_header");
   Words before_secret = file.texts("before_secret");
   Words token_prefixes = file.texts("token_prefixes");
 };
@@ -101,10 +102,12 @@ class SecretFinder {
     if (is_token(name)) return word;
     if (has("://", end)) return login(end + 3);
     const char opener = start == 0 ? '\0' : text_[start - 1];
-    const bool is_http_header = is_quote(opener) && has(": ", end);
+    const bool is_http_header = (is_quote(opener) && has(": ", end)) ||
+                                (is_among(previous, secret_rules().before_header) && has(":", end));
     if (has("=", end) || is_http_header)
-      return is_secret_name(name) ? std::optional(value(end + (is_http_header ? 2 : 1), opener))
-                                  : std::nullopt;
+      return is_secret_name(name)
+                 ? std::optional(value(is_http_header ? after_spaces(end + 1) : end + 1, opener))
+                 : std::nullopt;
     const bool takes_next_word =
         name.starts_with('-') || is_among(previous, secret_rules().before_name_and_value);
     const auto next = next_word(end, takes_next_word);
@@ -153,8 +156,8 @@ class SecretFinder {
         at += is_list_item ? inner_quote.size() : 2;
         continue;
       }
-      const bool assignment_follows = (c == ';' || c == '&' || c == ',') && is_in_name(letter(at + 1)) &&
-                                      letter(end_of_name(at + 1)) == '=';
+      const bool assignment_follows = (c == ';' || (!is_list_item && (c == '&' || c == ','))) &&
+                                      is_in_name(letter(at + 1)) && letter(end_of_name(at + 1)) == '=';
       const bool word_ends = is_list_item ? is_quote(c) && letter(at + 1) == ' ' : c == ' ' || c == '\t';
       if (assignment_follows || word_ends || c == '\r' || c == '\n') break;
       ++at;

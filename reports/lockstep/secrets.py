@@ -18,7 +18,7 @@ _BEFORE_NEXT_WORD = re.compile(r"""(?:['"],)?[ \t]+(?!--|[ \t])""")
 _BEFORE_QUOTED_VALUE = re.compile(r"""['"]:[ \t]*(?=['"])""")
 _NEXT_ASSIGNMENT = rf"[;&,]{_NAME.pattern}="
 _WORD = re.compile(rf"(?:\\.|(?!{_NEXT_ASSIGNMENT})[^ \t\r\n])*", re.DOTALL)
-_LIST_ITEM = re.compile(rf"""(?:'\\''|(?!{_NEXT_ASSIGNMENT}|['"] )[^\r\n])*""")
+_LIST_ITEM = re.compile(rf"""(?:'\\''|(?!;{_NAME.pattern}=|['"] )[^\r\n])*""")
 # By the opening quote, longest first: what it encloses. A shell writes a quote inside quotes as '\''.
 _ENCLOSED = {
     "'\\''": re.compile(r"(?:(?!'\\'').)*", re.DOTALL),
@@ -96,8 +96,9 @@ def _secret_at(text: str, word: re.Match[str], previous: str) -> Span | None:
     opener = text[start - 1] if start else ""
     if text.startswith("=", end):
         return _value(text, end + 1, opener) if is_secret_name(name) else None
-    if opener in ("'", '"') and text.startswith(": ", end):  # an HTTP header
-        return _value(text, end + 2, opener) if is_secret_name(name) else None
+    is_quoted_header = opener in ("'", '"') and text.startswith(": ", end)
+    if is_quoted_header or (previous in _RULES["before_header"] and text.startswith(":", end)):
+        return _value(text, _end(_SPACES, text, end + 1), opener) if is_secret_name(name) else None
     takes_next_word = name.startswith("-") or previous in _RULES["before_name_and_value"]
     gap = _BEFORE_QUOTED_VALUE.match(text, end) or (takes_next_word and _BEFORE_NEXT_WORD.match(text, end))
     return _value(text, gap.end()) if gap and is_secret_name(name) else None
