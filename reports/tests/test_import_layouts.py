@@ -54,6 +54,7 @@ STAMPED = nccl_rows().replace("\n", "  2026-01-02 03:04:05\n")
         (logs.oneccl(check="off"), "oneccl", "all_reduce", 4, "skip"),
         (logs.oneccl().split("-\n\n")[1], "oneccl", None, None, "skip"),
         (logs.hccl(), "hccl", "all_reduce", None, "skip"),
+        (logs.hccl().replace("algo_bw", "algoBW"), "hccl", "all_reduce", None, "skip"),
         (logs.hccl().split("\n\n")[1], "hccl", None, None, "skip"),
         (MESSAGE_RATE.splitlines()[1] + MESSAGE_RATE, "mpi", "multiple_bandwidth_message_rate", 4, "skip"),
         (logs.nccl_json(), "nccl", "all_reduce", 4, "pass"),

@@ -9,7 +9,7 @@ from lockstep.logs.storage import Row
 
 _FIGURE = r"\d{1,19}\.\d+"
 _TABLE_TITLE = re.compile(r"\(.*\bcollective=(\w{1,60}), iterations=\d+\)")
-_HEADING = re.compile(r"size +count +type +(?:redop +)?time +algo_bw +nw_bw")
+_HEADING = re.compile(r"size +count +type +(?:redop +)?time +algo(?:_bw|BW) +nw_bw")
 _ROW = re.compile(
     rf"(\d{{1,19}}) +(\d{{1,19}}) +(\w{{1,20}}) +(?:([a-z]{{1,20}}) +)?"
     rf"({_FIGURE}) +({_FIGURE}) +(\d{{1,19}}\.\d{{6}})"
