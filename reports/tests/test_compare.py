@@ -247,8 +247,8 @@ def test_a_curve_past_the_limit_is_refused(compare, monkeypatch):
 
 def test_imported_logs_compare(cli, imported):
     old, slow = imported(logs.osu()), imported(logs.osu(cells=" 1{0:06.2f}"))
-    found = [verdict(cli("compare", old.folder, new.folder)) for new in (old, slow)]
-    assert found == ["NO REGRESSION", "REGRESSION"]
+    found = [verdict(cli("compare", old.folder, new.folder)) for new in (imported(logs.osu()), slow, old)]
+    assert found == ["NO REGRESSION", "REGRESSION", "NOT JUDGED"]
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """The commands that the Python package carries out, and --expect. Its own tests are in reports/tests."""
 
 import json
+import shutil
 
 import jsonschema
 
@@ -11,7 +12,9 @@ def test_a_run_writes_expectations_that_are_then_judged(lockstep):
     lockstep(*SWEEP, "--out", "first")
     lockstep("expect", "site.toml", "first", "--write")
     assert "expectations met" in lockstep("expect", "site.toml", "first").stdout
-    assert "NO REGRESSION" in lockstep("compare", "first", "first").stdout
+    assert "first is on both sides" in lockstep("compare", "first", "first", status=1).stdout
+    shutil.copytree(lockstep.folder / "first", lockstep.folder / "second")
+    assert "NO REGRESSION" in lockstep("compare", "first", "second").stdout
 
 
 def test_bench_fails_when_it_misses_an_expectation(lockstep):

@@ -251,6 +251,10 @@ def _compare_unlike(
 
 def compare(old: list[Run], new: list[Run], threshold: float) -> Comparison:
     found = Comparison()
+    old_files = {run.path.resolve() for run in old}
+    found.unjudged += [
+        f"the run {run.label} is on both sides" for run in new if run.path.resolve() in old_files
+    ]
     _compare_settings(_settings(old), _settings(new), found)
     machine_change = _compare_limits(_limits(old), _limits(new), threshold, found)
     (old_cases, old_curves), (new_cases, new_curves) = (
