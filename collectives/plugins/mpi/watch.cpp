@@ -4,10 +4,11 @@
 
 #include <algorithm>
 #include <array>
-#include <csignal>
 #include <mutex>
 #include <thread>
 #include <utility>
+
+#include "lib/os/quiet_thread.hpp"
 
 namespace lockstep::plugins::mpi {
 namespace {
@@ -53,15 +54,6 @@ Watch::Slot& take_slot() {
 }
 
 /// The thread takes none of the program's signals.
-void start_looking() {
-  sigset_t all;
-  sigset_t before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_BLOCK, &all, &before);
-  std::thread(look_on).detach();
-  pthread_sigmask(SIG_SETMASK, &before, nullptr);
-}
-
 }  // namespace
 
 Watch::Watch(double timeout, int rank, int size) : slot_(take_slot()) {
@@ -69,7 +61,7 @@ Watch::Watch(double timeout, int rank, int size) : slot_(take_slot()) {
   slot_.rank = rank;
   slot_.size = size;
   static std::once_flag once;
-  if (timeout > 0) std::call_once(once, start_looking);
+  if (timeout > 0) std::call_once(once, [] { start_quiet_thread(look_on).detach(); });
 }
 
 double call_timeout(const lockstep_setup& setup) {
