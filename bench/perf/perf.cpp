@@ -153,6 +153,7 @@ bool run_perf(const PerfSettings& settings, World& world) {
   if (const auto notice =
           no_data_notice(ranks, std::ranges::any_of(points, &Point::bytes), world.comm().method()))
     run.print("# " + *notice + "\n");
+  if (settings.sweep.mode.checks == 0) run.print("# NOT VERIFIED: with -c 0 no value was looked at\n");
   const PerfTotals totals = run.totals();
   // Scripts take the footer's OK for success, so it comes last.
   if (json) json->write(perf_json(settings, world, run.rows(), totals));

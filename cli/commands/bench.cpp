@@ -9,6 +9,7 @@
 #include "lib/fail.hpp"
 #include "lib/os/machine.hpp"
 #include "lib/text.hpp"
+#include "suites/checks/judge/known_bugs.hpp"
 
 namespace lockstep::cli {
 namespace {
@@ -99,6 +100,33 @@ void say_if_no_data(const ContestFlags& flags, bool has_bytes, Progress& progres
     progress.print("\n" + *notice);
 }
 
+/// A sweep's values are too tame for any known bug but a crash.
+void name_known_crashes(const ContestFlags& flags, const bench::SweepResult& result, Progress& progress) {
+  for (std::size_t i = 0; i < result.standings.size(); ++i) {
+    const Outcome& outcome = result.standings[i].outcome;
+    if (outcome.kind != Outcome::Kind::failed || outcome.rank < 0) continue;
+    const auto point =
+        std::ranges::find(result.points, outcome.positions.at(outcome.rank), &bench::Point::text);
+    if (point == result.points.end()) continue;
+    checks::Case call;
+    call.collective = point->collective;
+    call.type = point->type;
+    call.op = point->op;
+    call.ranks = point->ranks;
+    call.root = point->root;
+    call.count = point->count;
+    call.in_place = point->in_place;
+    const Method method = find_method(flags.contest.contenders[i].options);
+    for (const checks::KnownBug& bug : checks::known_bugs()) {
+      const bool crashes = std::ranges::count(bug.symptoms, checks::Symptom::crash) > 0;
+      if (!crashes || !bug.affects(method, flags.libraries()[i]) || !bug.describes(call)) continue;
+      progress.warn(fmt::format(
+          "{}: the call that failed has the known bug {}: {}\n  it touches: {}\n  to avoid it: {}",
+          result.standings[i].name, bug.id, bug.title, bug.touches, bug.avoid));
+    }
+  }
+}
+
 Status sweep_command(const Arguments& arguments) {
   ContestFlags flags;
   const bench::Sweep sweep = parse_sweep(arguments, flags);
@@ -112,6 +140,7 @@ Status sweep_command(const Arguments& arguments) {
   const bench::SweepResult result = bench::run_sweep(sweep, flags.contest);
   bench::write_records(result, run.sink());
   for (const std::string& line : bench::sweep_tables(result)) progress.print(line);
+  name_known_crashes(flags, result, progress);
   say_if_no_data(flags, std::ranges::any_of(result.points, &bench::Point::bytes), progress);
   // They are the host's, and say nothing of a GPU.
   if (!bench::was_interrupted(result.standings) && sweep.mode.place != bench::Place::device) {

@@ -183,3 +183,8 @@ def test_several_gpus_a_process_are_refused_under_a_launcher(lockstep):
 )
 def test_a_run_in_which_no_data_crossed_says_so(perf, flags, heading):
     assert f"# {heading}: shm; no data crossed between ranks\n" in perf(*flags).stdout
+
+
+def test_a_run_that_verified_nothing_says_so(perf):
+    assert "# NOT VERIFIED" in perf(*SMALL, "-c", 0).stdout
+    assert "NOT VERIFIED" not in perf(*SMALL).stdout

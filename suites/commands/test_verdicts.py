@@ -122,6 +122,11 @@ def test_a_run_in_which_no_data_crossed_is_headed_with_what_it_tried(lockstep, w
     assert lockstep("report", "out").stderr.startswith(f"{heading}: No data crossed")
 
 
+def test_a_sweep_that_a_known_bug_ends_names_it(lockstep, gloo):
+    done = lockstep("bench", "all_gather", "--method", "gloo", "-b", 0, "-e", 0, "-N", 1, status=1)
+    assert "known bug gloo_empty_all_gather" in done.stderr and "to avoid it: " in done.stderr
+
+
 def test_a_findings_command_has_the_settings_and_no_secret(lockstep, unreliable):
     env = {"UNRELIABLE": "flip 1", "UCX_TLS": "rc x'$(y)", "NCCL_API_TOKEN": "hunter2", "NCCL_A;b": "c"}
     case = ("--case", "all_reduce,ranks=1,count=9")
