@@ -115,7 +115,7 @@ RC_GTEST_PROP(Pals, ReadsNothingOutsideAnyFile, ()) {
   words[0] = 5;
   const auto found =
       detail::read_pals_application({reinterpret_cast<const char*>(words.data()), words.size() * 8});
-  RC_ASSERT(!found || (found->ranks > 0 && found->hosts > 0 && found->first_host.size() <= 64));
+  if (found) RC_ASSERT(found->ranks > 0 && found->hosts > 0 && found->first_host.size() <= 64);
 }
 
 }  // namespace
