@@ -31,7 +31,7 @@ TEST(Sweep, WorkersSeeTheLaunchersPointsAndNoneRepeats) {
     for (std::size_t i = 0; i < points.size(); ++i) {
       RC_ASSERT(theirs[i].count == points[i].count);
       RC_ASSERT(points[i].bytes() <= sweep.range.last);
-      RC_ASSERT(i == 0 || points[i - 1].count < points[i].count);
+      if (i > 0) RC_ASSERT(points[i - 1].count < points[i].count);
     }
   }));
 }
