@@ -36,7 +36,8 @@ def work(fault: str, generation: int, rank: int) -> None:
                 time.sleep(0.01)
             batch = step - 1 if fault == "replays" and generation else step
             write("intent", step=step, epoch=0, samples=[RANKS * batch + rank])
-            write("commit", step=step, loss=float("nan"), weights={"w": str(step)})
+            # Python writes a bare NaN, which is no JSON, and the drill must still see the step.
+            write("commit", step=step, accuracy=float("nan"), weights={"w": str(step)})
         write("end")
 
 
