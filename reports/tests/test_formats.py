@@ -2,6 +2,7 @@ import csv
 import json
 import random
 import re
+import shutil
 from importlib import resources
 from xml.etree import ElementTree
 
@@ -126,7 +127,7 @@ def test_records_follow_the_schema(imported):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_fields_of_any_type_never_break_a_report_or_hide_a_failure(formats, cli, seed):
+def test_fields_of_any_type_never_break_a_report_or_hide_a_failure(formats, cli, tmp_path, seed):
     chance = random.Random(seed)
     junk = [None, "", "text", -1, 0, 1e-300, 1e50, 10**400, float("nan"), True, [], [None], {"a": {}}]
     records = [dict(record) for record in everything()[1:] * 2]
@@ -134,4 +135,5 @@ def test_fields_of_any_type_never_break_a_report_or_hide_a_failure(formats, cli,
         record[chance.choice([*record, "new field"])] = chance.choice(junk)
     status, markdown, _, _ = formats([*records, check(status="fail"), END])
     assert (status, markdown.split("\n")[0]) == (1, "# Lockstep: FAIL")
-    assert cli("compare", "run", "run").status == 0
+    shutil.copytree(tmp_path / "run", tmp_path / "again")
+    assert cli("compare", "run", "again").status == 0
