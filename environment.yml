@@ -10,6 +10,7 @@ dependencies:
   - cmake >=3.22
   - ninja
   - pkg-config
+  - cereal
   - cli11
   - fmt
   - libhwloc

@@ -1,9 +1,5 @@
 lockstep_room(bench limits links perf reset sweep timing tune workloads)
-target_link_libraries(lockstep_bench PUBLIC lockstep_collectives)
-if(TARGET lockstep_models)
-  target_sources(lockstep_bench PRIVATE training/accumulation.cpp)
-  target_link_libraries(lockstep_bench PUBLIC lockstep_models)
-endif()
+target_link_libraries(lockstep_bench PUBLIC lockstep_launch)
 
 if(LOCKSTEP_BUILD_TESTS)
   find_package(benchmark REQUIRED)

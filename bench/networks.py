@@ -19,7 +19,7 @@ from typing import Any
 ROOT = Path(__file__).resolve().parents[1]
 PERF = Path(os.environ.get("LOCKSTEP_BUILD", ROOT / "build")).resolve() / "bin" / "all_reduce_perf"
 CONGESTION_CONTROL = Path("/proc/sys/net/ipv4/tcp_congestion_control")
-sys.path.insert(0, str(ROOT / "suites" / "commands"))
+sys.path.insert(0, str(ROOT / "tests" / "commands"))
 networks: Any = __import__("networks")
 
 # The receiver leaves out the first part, in which TCP starts slowly and the link's bucket is full.

@@ -16,7 +16,7 @@ from xml.etree import ElementTree
 DURATIONS = Path(__file__).with_name("durations.tsv")
 BUILD = Path(__file__).resolve().parents[1] / "build"
 MOST_SHARDS = 256
-# The tests of reports/ are dealt as one.
+# The tests in tests/reports/ are dealt as one.
 PYTEST = "pytest"
 
 

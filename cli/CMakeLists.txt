@@ -4,12 +4,7 @@ lockstep_room(cli bench commands qualify support)
 if(TARGET lockstep_models)
   target_sources(lockstep_cli PRIVATE training/job_flags.cpp training/recovery_flags.cpp)
 endif()
-target_link_libraries(lockstep_cli PUBLIC lockstep_collectives PRIVATE CLI11::CLI11)
-foreach(room lockstep_suites lockstep_bench lockstep_models)
-  if(TARGET ${room})
-    target_link_libraries(lockstep_cli PUBLIC ${room})
-  endif()
-endforeach()
+target_link_libraries(lockstep_cli PUBLIC lockstep_suites PRIVATE CLI11::CLI11)
 # Nothing in this room is hot, and it compiles in half the time without the optimiser.
 target_compile_options(lockstep_cli PRIVATE -O0)
 

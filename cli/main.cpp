@@ -12,17 +12,17 @@
 #include "cli/qualify/qualification.hpp"
 #include "cli/support/host_flags.hpp"
 #include "collectives/engines/plugin/facts.hpp"
-#include "collectives/launch/hosts/survey.hpp"
-#include "collectives/launch/worker.hpp"
+#include "launch/hosts/survey.hpp"
+#include "launch/worker.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/descriptor.hpp"
 #include "lib/text.hpp"
-#include "suites/checks/training/sync_checks.hpp"
-#include "suites/checks/worker/worker.hpp"
+#include "suites/conformance/worker/worker.hpp"
+#include "suites/sync/sync_checks.hpp"
 
 #ifdef LOCKSTEP_HAS_MODELS
-#include "models/training/worker.hpp"
-#include "suites/checks/drill/training/training_drill.hpp"
+#include "suites/drills/training/training_drill.hpp"
+#include "suites/training/worker.hpp"
 #endif
 
 namespace lockstep::cli {

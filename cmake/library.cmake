@@ -1,9 +1,7 @@
 # liblockstep.so, the target lockstep::collectives: the objects of the static rooms, with only the public API
 # exported. Our own programs link the rooms instead, since they use more than that.
 
-add_library(lockstep_shared SHARED
-  $<TARGET_OBJECTS:lockstep_lib>
-  $<FILTER:$<TARGET_OBJECTS:lockstep_collectives>,EXCLUDE,[/_]launch[/_][^/]*$>)
+add_library(lockstep_shared SHARED $<TARGET_OBJECTS:lockstep_lib> $<TARGET_OBJECTS:lockstep_collectives>)
 add_library(lockstep::collectives ALIAS lockstep_shared)
 
 # Before 1.0, each minor version may change the ABI.

@@ -11,12 +11,4 @@ else()
   message(STATUS "No curl/curl.h (libcurl4-openssl-dev): building without etcd")
 endif()
 
-# Only the command launches, so a project that builds just the library needs no hwloc.
-if(LOCKSTEP_BUILD_COMMAND)
-  pkg_check_modules(lockstep_hwloc REQUIRED IMPORTED_TARGET hwloc)
-  file(GLOB launcher CONFIGURE_DEPENDS launch/*.cpp launch/hosts/*.cpp)
-  target_sources(lockstep_collectives PRIVATE ${launcher})
-  target_link_libraries(lockstep_collectives PRIVATE PkgConfig::lockstep_hwloc)
-endif()
-
 add_subdirectory(plugins)

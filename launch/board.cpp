@@ -1,4 +1,4 @@
-#include "collectives/launch/board.hpp"
+#include "launch/board.hpp"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -6,7 +6,7 @@
 
 #include <cstring>
 
-#include "collectives/launch/environment.hpp"
+#include "launch/environment.hpp"
 #include "lib/fail.hpp"
 #include "lib/text.hpp"
 

@@ -1,8 +1,8 @@
-#include "collectives/launch/cause.hpp"
+#include "launch/cause.hpp"
 
 #include <sys/wait.h>
 
-#include "collectives/launch/signals.hpp"
+#include "launch/signals.hpp"
 #include "lib/fail.hpp"
 #include "lib/names.hpp"
 #include "lib/text.hpp"

@@ -1,4 +1,4 @@
-#include "collectives/launch/children.hpp"
+#include "launch/children.hpp"
 
 #include <sys/prctl.h>
 #include <sys/wait.h>

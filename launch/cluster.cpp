@@ -1,10 +1,10 @@
-#include "collectives/launch/cluster.hpp"
+#include "launch/cluster.hpp"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 
-#include "collectives/launch/hosts/host_list.hpp"
+#include "launch/hosts/host_list.hpp"
 #include "lib/os/machine.hpp"
 #include "lib/text.hpp"
 

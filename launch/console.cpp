@@ -1,4 +1,4 @@
-#include "collectives/launch/console.hpp"
+#include "launch/console.hpp"
 
 #include <unistd.h>
 

@@ -4,9 +4,9 @@
 #include <memory>
 
 #include "collectives/engines/methods.hpp"
-#include "collectives/launch/console.hpp"
-#include "collectives/launch/process.hpp"
-#include "collectives/launch/streams.hpp"
+#include "launch/console.hpp"
+#include "launch/process.hpp"
+#include "launch/streams.hpp"
 
 namespace lockstep::launch {
 

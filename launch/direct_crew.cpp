@@ -3,8 +3,8 @@
 
 #include <map>
 
-#include "collectives/launch/children.hpp"
-#include "collectives/launch/crew.hpp"
+#include "launch/children.hpp"
+#include "launch/crew.hpp"
 
 namespace lockstep::launch {
 namespace {

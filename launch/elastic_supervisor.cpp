@@ -1,8 +1,8 @@
-#include "collectives/launch/elastic_supervisor.hpp"
+#include "launch/elastic_supervisor.hpp"
 
 #include "collectives/engines/methods.hpp"
-#include "collectives/launch/attentive_store.hpp"
-#include "collectives/launch/cause.hpp"
+#include "launch/attentive_store.hpp"
+#include "launch/cause.hpp"
 #include "lib/fail.hpp"
 
 namespace lockstep::launch {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "collectives/elastic/journal.hpp"
-#include "collectives/launch/workforce.hpp"
+#include "launch/workforce.hpp"
 
 namespace lockstep::launch {
 

@@ -1,4 +1,4 @@
-#include "collectives/launch/environment.hpp"
+#include "launch/environment.hpp"
 
 #include <sys/mman.h>
 #include <unistd.h>

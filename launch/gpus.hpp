@@ -6,7 +6,7 @@
 #include <algorithm>
 
 #include "collectives/engines/methods.hpp"
-#include "collectives/launch/cluster.hpp"
+#include "launch/cluster.hpp"
 
 namespace lockstep {
 

@@ -1,14 +1,14 @@
-#include "collectives/launch/job.hpp"
+#include "launch/job.hpp"
 
 #include <mutex>
 
 #include "collectives/communicator/environment.hpp"
 #include "collectives/engines/native.hpp"
 #include "collectives/engines/native/tuning.hpp"
-#include "collectives/launch/elastic_supervisor.hpp"
-#include "collectives/launch/hosts/gpu_survey.hpp"
-#include "collectives/launch/supervisor.hpp"
-#include "collectives/launch/vendor_command.hpp"
+#include "launch/elastic_supervisor.hpp"
+#include "launch/hosts/gpu_survey.hpp"
+#include "launch/supervisor.hpp"
+#include "launch/vendor_command.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/machine.hpp"
 

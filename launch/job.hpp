@@ -8,7 +8,7 @@
 
 #include <lockstep/options.hpp>
 
-#include "collectives/launch/cluster.hpp"
+#include "launch/cluster.hpp"
 #include "lib/deadline.hpp"
 #include "lib/results/record.hpp"
 

@@ -1,4 +1,4 @@
-#include "collectives/launch/lines.hpp"
+#include "launch/lines.hpp"
 
 #include <fcntl.h>
 #include <sys/ioctl.h>
@@ -9,7 +9,7 @@
 #include <cstdlib>
 #include <utility>
 
-#include "collectives/launch/environment.hpp"
+#include "launch/environment.hpp"
 
 namespace lockstep::launch {
 namespace {

@@ -1,4 +1,4 @@
-#include "collectives/launch/pause.hpp"
+#include "launch/pause.hpp"
 
 #include <unistd.h>
 
@@ -7,7 +7,7 @@
 #include <set>
 #include <utility>
 
-#include "collectives/launch/children.hpp"
+#include "launch/children.hpp"
 
 namespace lockstep::launch {
 namespace {

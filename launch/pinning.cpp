@@ -1,4 +1,4 @@
-#include "collectives/launch/pinning.hpp"
+#include "launch/pinning.hpp"
 
 #include <hwloc.h>
 

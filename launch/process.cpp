@@ -1,4 +1,4 @@
-#include "collectives/launch/process.hpp"
+#include "launch/process.hpp"
 
 #include <fcntl.h>
 #include <sched.h>

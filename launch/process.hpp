@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "collectives/launch/environment.hpp"
+#include "launch/environment.hpp"
 #include "lib/os/descriptor.hpp"
 
 namespace lockstep::launch {

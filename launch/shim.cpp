@@ -6,10 +6,10 @@
 
 #include <filesystem>
 
-#include "collectives/launch/children.hpp"
-#include "collectives/launch/job.hpp"
-#include "collectives/launch/process.hpp"
-#include "collectives/launch/signals.hpp"
+#include "launch/children.hpp"
+#include "launch/job.hpp"
+#include "launch/process.hpp"
+#include "launch/signals.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/machine.hpp"
 #include "lib/text.hpp"

@@ -1,4 +1,4 @@
-#include "collectives/launch/signals.hpp"
+#include "launch/signals.hpp"
 
 #include <fcntl.h>
 #include <unistd.h>

@@ -3,7 +3,7 @@
 #include <array>
 #include <csignal>
 
-#include "collectives/launch/pause.hpp"
+#include "launch/pause.hpp"
 #include "lib/os/descriptor.hpp"
 
 namespace lockstep::launch {

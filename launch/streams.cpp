@@ -1,9 +1,9 @@
-#include "collectives/launch/streams.hpp"
+#include "launch/streams.hpp"
 
 #include <unistd.h>
 
 #include "collectives/engines/plugin/facts.hpp"
-#include "collectives/launch/worker.hpp"
+#include "launch/worker.hpp"
 
 namespace lockstep::launch {
 namespace {

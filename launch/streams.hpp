@@ -2,9 +2,9 @@
 
 #include <map>
 
-#include "collectives/launch/console.hpp"
-#include "collectives/launch/job.hpp"
-#include "collectives/launch/lines.hpp"
+#include "launch/console.hpp"
+#include "launch/job.hpp"
+#include "launch/lines.hpp"
 
 namespace lockstep::launch {
 

@@ -1,6 +1,6 @@
-#include "collectives/launch/supervisor.hpp"
+#include "launch/supervisor.hpp"
 
-#include "collectives/launch/hosts/agent_crew.hpp"
+#include "launch/hosts/agent_crew.hpp"
 #include "lib/fail.hpp"
 
 namespace lockstep::launch {

@@ -2,12 +2,12 @@
 
 #include <map>
 
-#include "collectives/launch/cause.hpp"
-#include "collectives/launch/children.hpp"
-#include "collectives/launch/crew.hpp"
-#include "collectives/launch/hosts/fleet.hpp"
-#include "collectives/launch/signals.hpp"
-#include "collectives/launch/venue.hpp"
+#include "launch/cause.hpp"
+#include "launch/children.hpp"
+#include "launch/crew.hpp"
+#include "launch/hosts/fleet.hpp"
+#include "launch/signals.hpp"
+#include "launch/venue.hpp"
 
 namespace lockstep::launch {
 

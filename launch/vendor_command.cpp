@@ -1,11 +1,11 @@
-#include "collectives/launch/vendor_command.hpp"
+#include "launch/vendor_command.hpp"
 
 #include <pwd.h>
 #include <unistd.h>
 
 #include <filesystem>
 
-#include "collectives/launch/job.hpp"
+#include "launch/job.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/interfaces.hpp"
 #include "lib/os/machine.hpp"

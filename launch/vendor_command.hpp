@@ -2,8 +2,8 @@
 #pragma once
 
 #include "collectives/engines/methods.hpp"
-#include "collectives/launch/cluster.hpp"
-#include "collectives/launch/process.hpp"
+#include "launch/cluster.hpp"
+#include "launch/process.hpp"
 
 namespace lockstep::launch {
 

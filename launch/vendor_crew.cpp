@@ -1,13 +1,13 @@
-#include "collectives/launch/vendor_crew.hpp"
+#include "launch/vendor_crew.hpp"
 
 #include <unistd.h>
 
 #include <csignal>
 #include <thread>
 
-#include "collectives/launch/cause.hpp"
-#include "collectives/launch/children.hpp"
-#include "collectives/launch/vendor_command.hpp"
+#include "launch/cause.hpp"
+#include "launch/children.hpp"
+#include "launch/vendor_command.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/machine.hpp"
 

@@ -3,9 +3,9 @@
 
 #include <map>
 
-#include "collectives/launch/crew.hpp"
-#include "collectives/launch/lines.hpp"
-#include "collectives/launch/pause.hpp"
+#include "launch/crew.hpp"
+#include "launch/lines.hpp"
+#include "launch/pause.hpp"
 
 namespace lockstep::launch {
 

@@ -1,10 +1,10 @@
-#include "collectives/launch/venue.hpp"
+#include "launch/venue.hpp"
 
 #include <unistd.h>
 
 #include "collectives/engines/engine.hpp"
-#include "collectives/launch/pinning.hpp"
 #include "collectives/stores/etcd.hpp"
+#include "launch/pinning.hpp"
 #include "lib/text.hpp"
 #include "lib/token.hpp"
 

@@ -2,11 +2,11 @@
 
 #include <lockstep/store.hpp>
 
-#include "collectives/launch/board.hpp"
-#include "collectives/launch/hosts/reach.hpp"
-#include "collectives/launch/process.hpp"
-#include "collectives/launch/signals.hpp"
-#include "collectives/launch/streams.hpp"
+#include "launch/board.hpp"
+#include "launch/hosts/reach.hpp"
+#include "launch/process.hpp"
+#include "launch/signals.hpp"
+#include "launch/streams.hpp"
 
 namespace lockstep::launch {
 

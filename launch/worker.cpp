@@ -1,4 +1,4 @@
-#include "collectives/launch/worker.hpp"
+#include "launch/worker.hpp"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -10,8 +10,8 @@
 
 #include "collectives/communicator/environment.hpp"
 #include "collectives/engines/plugin/protection.hpp"
-#include "collectives/launch/board.hpp"
-#include "collectives/launch/environment.hpp"
+#include "launch/board.hpp"
+#include "launch/environment.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/machine.hpp"
 

@@ -1,8 +1,8 @@
-#include "collectives/launch/workforce.hpp"
+#include "launch/workforce.hpp"
 
 #include <cmath>
 
-#include "collectives/launch/cause.hpp"
+#include "launch/cause.hpp"
 #include "lib/fail.hpp"
 
 namespace lockstep::launch {

@@ -1,9 +1,9 @@
 #pragma once
 
 #include "collectives/elastic/roll.hpp"
-#include "collectives/launch/crew.hpp"
-#include "collectives/launch/hosts/discovery.hpp"
-#include "collectives/launch/hosts/fleet.hpp"
+#include "launch/crew.hpp"
+#include "launch/hosts/discovery.hpp"
+#include "launch/hosts/fleet.hpp"
 
 namespace lockstep::launch {
 

@@ -13,7 +13,7 @@ find_package(nlohmann_json 3.10 REQUIRED)
 lockstep_room(models data nn nn/convolution nn/layers training training/checkpoints training/strategies)
 target_include_directories(lockstep_models SYSTEM PRIVATE ${LOCKSTEP_DNNL_INCLUDE_DIR})
 target_link_libraries(lockstep_models
-  PUBLIC lockstep_collectives ZLIB::ZLIB
+  PUBLIC lockstep_launch ZLIB::ZLIB
   PRIVATE ${LOCKSTEP_DNNL_LIBRARY} OpenMP::OpenMP_CXX hwy::hwy nlohmann_json::nlohmann_json)
 target_compile_definitions(lockstep_models PUBLIC LOCKSTEP_HAS_MODELS)
 # The layers' plain loops rely on the vectoriser, which will not turn a comparison into a mask otherwise.

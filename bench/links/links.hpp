@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bench/links/judge.hpp"
-#include "collectives/launch/job.hpp"
+#include "launch/job.hpp"
 
 namespace lockstep::links {
 

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "collectives/launch/pinning.hpp"
+#include "launch/pinning.hpp"
 
 namespace lockstep::bench {
 namespace {

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "bench/timing/timer.hpp"
-#include "collectives/launch/job.hpp"
+#include "launch/job.hpp"
 
 namespace lockstep::bench {
 

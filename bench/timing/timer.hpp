@@ -3,7 +3,7 @@
 
 #include <lockstep/communicator.hpp>
 
-#include "collectives/launch/worker.hpp"
+#include "launch/worker.hpp"
 
 namespace lockstep::bench {
 

@@ -1,4 +1,4 @@
-#include "suites/checks/audit/audit.hpp"
+#include "suites/audit/audit.hpp"
 
 #include <algorithm>
 #include <filesystem>

@@ -9,7 +9,7 @@
 #include "lib/fail.hpp"
 #include "lib/os/machine.hpp"
 #include "lib/text.hpp"
-#include "suites/checks/judge/known_bugs.hpp"
+#include "suites/conformance/judge/known_bugs.hpp"
 
 namespace lockstep::cli {
 namespace {

@@ -3,9 +3,9 @@
 
 #ifdef LOCKSTEP_HAS_MODELS
 
-#include "bench/training/accumulation.hpp"
 #include "cli/training/job_flags.hpp"
 #include "lib/text.hpp"
+#include "suites/training/accumulation.hpp"
 
 namespace lockstep::cli {
 namespace {

@@ -1,6 +1,6 @@
 // lockstep check: holds methods to an independent reference.
 
-#include "suites/checks/check.hpp"
+#include "suites/conformance/check.hpp"
 
 #include <algorithm>
 
@@ -13,7 +13,7 @@
 #include "cli/support/run_folder.hpp"
 #include "lib/fail.hpp"
 #include "lib/text.hpp"
-#include "suites/checks/verdicts.hpp"
+#include "suites/conformance/verdicts.hpp"
 
 namespace lockstep::cli {
 namespace {

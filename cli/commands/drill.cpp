@@ -8,12 +8,12 @@
 #include "cli/support/run_folder.hpp"
 #include "lib/fail.hpp"
 #include "lib/text.hpp"
-#include "suites/checks/drill/command_drill.hpp"
+#include "suites/drills/command_drill.hpp"
 
 #ifdef LOCKSTEP_HAS_MODELS
 #include "models/nn/network.hpp"
 #include "models/training/strategy.hpp"
-#include "suites/checks/drill/training/training_drill.hpp"
+#include "suites/drills/training/training_drill.hpp"
 #endif
 
 namespace lockstep::cli {

@@ -5,7 +5,7 @@
 #include "cli/qualify/gpu_stage.hpp"
 #include "cli/support/host_survey.hpp"
 #include "cli/support/python.hpp"
-#include "collectives/launch/gpus.hpp"
+#include "launch/gpus.hpp"
 #include "lib/fail.hpp"
 #include "lib/text.hpp"
 

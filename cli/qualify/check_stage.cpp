@@ -5,7 +5,7 @@
 #include "cli/qualify/qualification.hpp"
 #include "lib/counted.hpp"
 #include "lib/text.hpp"
-#include "suites/checks/check.hpp"
+#include "suites/conformance/check.hpp"
 
 namespace lockstep::cli {
 namespace {

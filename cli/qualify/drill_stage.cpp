@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "collectives/launch/worker.hpp"
+#include "launch/worker.hpp"
 #include "lib/fail.hpp"
-#include "suites/checks/drill/training/training_drill.hpp"
+#include "suites/drills/training/training_drill.hpp"
 
 namespace lockstep::cli {
 namespace {

@@ -7,7 +7,7 @@
 #include "cli/support/known_bug_flags.hpp"
 #include "cli/support/progress.hpp"
 #include "cli/support/run_folder.hpp"
-#include "suites/checks/verdicts.hpp"
+#include "suites/conformance/verdicts.hpp"
 
 namespace lockstep::cli {
 

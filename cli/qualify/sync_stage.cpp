@@ -2,7 +2,7 @@
 
 #include "cli/qualify/qualification.hpp"
 #include "lib/text.hpp"
-#include "suites/checks/training/sync_checks.hpp"
+#include "suites/sync/sync_checks.hpp"
 
 namespace lockstep::cli {
 namespace {

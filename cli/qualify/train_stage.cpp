@@ -4,7 +4,7 @@
 
 #include <fmt/core.h>
 
-#include "models/training/run.hpp"
+#include "suites/training/run.hpp"
 
 namespace lockstep::cli {
 namespace {

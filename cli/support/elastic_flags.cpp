@@ -3,8 +3,8 @@
 #include <unistd.h>
 
 #include "cli/support/common_flags.hpp"
-#include "collectives/launch/process.hpp"
 #include "collectives/stores/etcd.hpp"
+#include "launch/process.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/machine.hpp"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/support/flags.hpp"
-#include "collectives/launch/job.hpp"
+#include "launch/job.hpp"
 
 namespace lockstep::cli {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/support/flags.hpp"
-#include "suites/checks/judge/known_bugs.hpp"
+#include "suites/conformance/judge/known_bugs.hpp"
 
 namespace lockstep::cli {
 

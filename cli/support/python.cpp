@@ -6,11 +6,11 @@
 #include <array>
 #include <filesystem>
 
-#include "collectives/launch/process.hpp"
+#include "launch/process.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/machine.hpp"
 #include "lib/text.hpp"
-#include "suites/checks/judge/known_bugs.hpp"
+#include "suites/conformance/judge/known_bugs.hpp"
 
 namespace lockstep::cli {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <lockstep/error.hpp>
 
-#include "collectives/launch/job.hpp"
+#include "launch/job.hpp"
 
 namespace lockstep::cli {
 

@@ -4,7 +4,7 @@
 #include "cli/support/common_flags.hpp"
 #include "cli/support/progress.hpp"
 #include "cli/support/run_folder.hpp"
-#include "models/training/run.hpp"
+#include "suites/training/run.hpp"
 
 namespace lockstep::cli {
 

@@ -3,7 +3,7 @@
 
 #include "cli/support/run_folder.hpp"
 #include "models/training/checkpoints/folder.hpp"
-#include "models/training/run.hpp"
+#include "suites/training/run.hpp"
 
 namespace lockstep::cli {
 

@@ -3,8 +3,8 @@
 
 #include <functional>
 
-#include "collectives/launch/hosts/invitation.hpp"
-#include "collectives/launch/job.hpp"
+#include "launch/hosts/invitation.hpp"
+#include "launch/job.hpp"
 
 namespace lockstep::launch {
 

@@ -1,4 +1,4 @@
-#include "collectives/launch/hosts/agent_crew.hpp"
+#include "launch/hosts/agent_crew.hpp"
 
 namespace lockstep::launch {
 

@@ -3,7 +3,7 @@
 
 #include <set>
 
-#include "collectives/launch/hosts/fleet.hpp"
+#include "launch/hosts/fleet.hpp"
 
 namespace lockstep::launch {
 

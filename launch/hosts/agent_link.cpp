@@ -1,8 +1,8 @@
-#include "collectives/launch/hosts/agent_link.hpp"
+#include "launch/hosts/agent_link.hpp"
 
 #include <unistd.h>
 
-#include "collectives/launch/cause.hpp"
+#include "launch/cause.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/machine.hpp"
 #include "lib/text.hpp"

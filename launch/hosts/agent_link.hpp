@@ -1,11 +1,11 @@
 #pragma once
 
-#include "collectives/launch/children.hpp"
-#include "collectives/launch/crew.hpp"
-#include "collectives/launch/hosts/channel.hpp"
-#include "collectives/launch/hosts/spool.hpp"
-#include "collectives/launch/pause.hpp"
-#include "collectives/launch/venue.hpp"
+#include "launch/children.hpp"
+#include "launch/crew.hpp"
+#include "launch/hosts/channel.hpp"
+#include "launch/hosts/spool.hpp"
+#include "launch/pause.hpp"
+#include "launch/venue.hpp"
 
 namespace lockstep::launch {
 

@@ -1,10 +1,10 @@
-#include "collectives/launch/hosts/channel.hpp"
+#include "launch/hosts/channel.hpp"
 
 #include <sys/socket.h>
 
 #include <cstring>
 
-#include "collectives/launch/worker.hpp"
+#include "launch/worker.hpp"
 #include "lib/fail.hpp"
 
 namespace lockstep::launch {

@@ -1,4 +1,4 @@
-#include "collectives/launch/hosts/convoy.hpp"
+#include "launch/hosts/convoy.hpp"
 
 #include <sched.h>
 #include <unistd.h>
@@ -8,8 +8,8 @@
 
 #include "collectives/communicator/environment.hpp"
 #include "collectives/communicator/rendezvous.hpp"
-#include "collectives/launch/hosts/agent.hpp"
 #include "collectives/stores/etcd.hpp"
+#include "launch/hosts/agent.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/machine.hpp"
 #include "lib/sealing.hpp"

@@ -7,7 +7,7 @@
 
 #include <lockstep/options.hpp>
 
-#include "collectives/launch/cluster.hpp"
+#include "launch/cluster.hpp"
 
 namespace lockstep::launch {
 

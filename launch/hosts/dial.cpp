@@ -1,4 +1,4 @@
-#include "collectives/launch/hosts/dial.hpp"
+#include "launch/hosts/dial.hpp"
 
 #include "lib/fail.hpp"
 #include "lib/text.hpp"

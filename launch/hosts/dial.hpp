@@ -1,7 +1,7 @@
 #pragma once
 
-#include "collectives/launch/hosts/channel.hpp"
-#include "collectives/launch/hosts/invitation.hpp"
+#include "launch/hosts/channel.hpp"
+#include "launch/hosts/invitation.hpp"
 #include "lib/os/socket.hpp"
 
 namespace lockstep::launch {

@@ -1,9 +1,9 @@
-#include "collectives/launch/hosts/discovery.hpp"
+#include "launch/hosts/discovery.hpp"
 
 #include "collectives/engines/engine.hpp"
-#include "collectives/launch/cause.hpp"
-#include "collectives/launch/hosts/host_list.hpp"
-#include "collectives/launch/signals.hpp"
+#include "launch/cause.hpp"
+#include "launch/hosts/host_list.hpp"
+#include "launch/signals.hpp"
 #include "lib/fail.hpp"
 #include "lib/text.hpp"
 

@@ -1,10 +1,10 @@
 // Asking a user's program which hosts an elastic job may use now.
 #pragma once
 
-#include "collectives/launch/children.hpp"
-#include "collectives/launch/job.hpp"
-#include "collectives/launch/lines.hpp"
-#include "collectives/launch/process.hpp"
+#include "launch/children.hpp"
+#include "launch/job.hpp"
+#include "launch/lines.hpp"
+#include "launch/process.hpp"
 
 namespace lockstep::launch {
 

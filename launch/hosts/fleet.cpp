@@ -1,13 +1,13 @@
-#include "collectives/launch/hosts/fleet.hpp"
+#include "launch/hosts/fleet.hpp"
 
 #include <sys/timerfd.h>
 #include <unistd.h>
 
 #include <filesystem>
 
-#include "collectives/launch/hosts/host_list.hpp"
-#include "collectives/launch/hosts/orders.hpp"
-#include "collectives/launch/hosts/remote_command.hpp"
+#include "launch/hosts/host_list.hpp"
+#include "launch/hosts/orders.hpp"
+#include "launch/hosts/remote_command.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/machine.hpp"
 #include "lib/os/socket.hpp"

@@ -2,9 +2,9 @@
 
 #include <deque>
 
-#include "collectives/launch/hosts/agent_link.hpp"
-#include "collectives/launch/hosts/invitation.hpp"
-#include "collectives/launch/signals.hpp"
+#include "launch/hosts/agent_link.hpp"
+#include "launch/hosts/invitation.hpp"
+#include "launch/signals.hpp"
 
 namespace lockstep::launch {
 

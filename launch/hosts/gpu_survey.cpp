@@ -1,9 +1,9 @@
-#include "collectives/launch/hosts/gpu_survey.hpp"
+#include "launch/hosts/gpu_survey.hpp"
 
 #include <map>
 
-#include "collectives/launch/gpus.hpp"
-#include "collectives/launch/hosts/survey.hpp"
+#include "launch/gpus.hpp"
+#include "launch/hosts/survey.hpp"
 
 namespace lockstep::launch {
 namespace {

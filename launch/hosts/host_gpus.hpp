@@ -2,7 +2,7 @@
 #pragma once
 
 #include "collectives/engines/methods.hpp"
-#include "collectives/launch/cluster.hpp"
+#include "launch/cluster.hpp"
 
 namespace lockstep::launch {
 

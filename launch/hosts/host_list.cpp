@@ -1,4 +1,4 @@
-#include "collectives/launch/hosts/host_list.hpp"
+#include "launch/hosts/host_list.hpp"
 
 #include <arpa/inet.h>
 

@@ -4,7 +4,7 @@
 #include <span>
 #include <string_view>
 
-#include "collectives/launch/cluster.hpp"
+#include "launch/cluster.hpp"
 
 namespace lockstep::launch {
 

@@ -1,4 +1,4 @@
-#include "collectives/launch/hosts/invitation.hpp"
+#include "launch/hosts/invitation.hpp"
 
 #include <fcntl.h>
 #include <sys/stat.h>

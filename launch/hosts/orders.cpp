@@ -1,4 +1,4 @@
-#include "collectives/launch/hosts/orders.hpp"
+#include "launch/hosts/orders.hpp"
 
 namespace lockstep::launch {
 

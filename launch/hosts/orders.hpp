@@ -1,8 +1,8 @@
 // The job, as a launcher describes it to an agent.
 #pragma once
 
-#include "collectives/launch/environment.hpp"
-#include "collectives/launch/hosts/channel.hpp"
+#include "launch/environment.hpp"
+#include "launch/hosts/channel.hpp"
 
 namespace lockstep::launch {
 

@@ -1,6 +1,6 @@
-#include "collectives/launch/hosts/reach.hpp"
+#include "launch/hosts/reach.hpp"
 
-#include "collectives/launch/hosts/host_list.hpp"
+#include "launch/hosts/host_list.hpp"
 #include "lib/os/interfaces.hpp"
 
 namespace lockstep::launch {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "collectives/launch/job.hpp"
+#include "launch/job.hpp"
 #include "lib/os/socket.hpp"
 
 namespace lockstep::launch {

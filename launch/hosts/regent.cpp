@@ -1,4 +1,4 @@
-#include "collectives/launch/hosts/regent.hpp"
+#include "launch/hosts/regent.hpp"
 
 #include <algorithm>
 

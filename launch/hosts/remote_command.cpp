@@ -1,8 +1,8 @@
-#include "collectives/launch/hosts/remote_command.hpp"
+#include "launch/hosts/remote_command.hpp"
 
 #include <utility>
 
-#include "collectives/launch/hosts/slurm.hpp"
+#include "launch/hosts/slurm.hpp"
 #include "lib/fail.hpp"
 #include "lib/text.hpp"
 

@@ -1,7 +1,7 @@
-#include "collectives/launch/hosts/scheduler.hpp"
+#include "launch/hosts/scheduler.hpp"
 
-#include "collectives/launch/hosts/host_list.hpp"
-#include "collectives/launch/hosts/slurm.hpp"
+#include "launch/hosts/host_list.hpp"
+#include "launch/hosts/slurm.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/machine.hpp"
 #include "lib/text.hpp"

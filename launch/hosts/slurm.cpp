@@ -1,9 +1,9 @@
-#include "collectives/launch/hosts/slurm.hpp"
+#include "launch/hosts/slurm.hpp"
 
 #include <set>
 
 #include "collectives/engines/engine.hpp"
-#include "collectives/launch/hosts/host_list.hpp"
+#include "launch/hosts/host_list.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/machine.hpp"
 #include "lib/text.hpp"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "collectives/launch/cluster.hpp"
+#include "launch/cluster.hpp"
 
 namespace lockstep::launch {
 

@@ -1,4 +1,4 @@
-#include "collectives/launch/hosts/spool.hpp"
+#include "launch/hosts/spool.hpp"
 
 #include <fcntl.h>
 #include <sys/stat.h>

@@ -7,7 +7,7 @@
 #include <map>
 #include <set>
 
-#include "collectives/launch/hosts/channel.hpp"
+#include "launch/hosts/channel.hpp"
 
 namespace lockstep::launch {
 

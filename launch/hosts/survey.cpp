@@ -1,11 +1,11 @@
-#include "collectives/launch/hosts/survey.hpp"
+#include "launch/hosts/survey.hpp"
 
 #include <map>
 #include <set>
 
 #include "collectives/engines/methods.hpp"
-#include "collectives/launch/hosts/gpu_survey.hpp"
-#include "collectives/launch/worker.hpp"
+#include "launch/hosts/gpu_survey.hpp"
+#include "launch/worker.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/descriptor.hpp"
 #include "lib/results/results_file.hpp"

@@ -1,7 +1,7 @@
 // What a command asks of its hosts before it starts: whether each answers, and what it has.
 #pragma once
 
-#include "collectives/launch/job.hpp"
+#include "launch/job.hpp"
 
 namespace lockstep::launch {
 

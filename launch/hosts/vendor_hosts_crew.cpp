@@ -2,10 +2,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "collectives/launch/cause.hpp"
-#include "collectives/launch/hosts/agent_crew.hpp"
-#include "collectives/launch/vendor_command.hpp"
-#include "collectives/launch/vendor_crew.hpp"
+#include "launch/cause.hpp"
+#include "launch/hosts/agent_crew.hpp"
+#include "launch/vendor_command.hpp"
+#include "launch/vendor_crew.hpp"
 #include "lib/fail.hpp"
 
 namespace lockstep::launch {

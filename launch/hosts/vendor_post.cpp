@@ -1,9 +1,9 @@
-#include "collectives/launch/hosts/vendor_post.hpp"
+#include "launch/hosts/vendor_post.hpp"
 
 #include <sys/file.h>
 #include <unistd.h>
 
-#include "collectives/launch/vendor_command.hpp"
+#include "launch/vendor_command.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/machine.hpp"
 

@@ -5,8 +5,8 @@
 // own, and every rank's shim answers to the agent on its host.
 #pragma once
 
-#include "collectives/launch/hosts/channel.hpp"
-#include "collectives/launch/vendor_crew.hpp"
+#include "launch/hosts/channel.hpp"
+#include "launch/vendor_crew.hpp"
 
 namespace lockstep::launch {
 

@@ -1,6 +1,6 @@
 #include "models/training/course.hpp"
 
-#include "collectives/launch/worker.hpp"
+#include "launch/worker.hpp"
 #include "lib/fail.hpp"
 #include "lib/milestone.hpp"
 #include "lib/os/descriptor.hpp"

@@ -1,6 +1,6 @@
 #include "models/training/history_log.hpp"
 
-#include "collectives/launch/worker.hpp"
+#include "launch/worker.hpp"
 #include "models/training/failure.hpp"
 
 namespace lockstep {

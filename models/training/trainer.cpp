@@ -5,7 +5,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "collectives/launch/worker.hpp"
+#include "launch/worker.hpp"
 #include "lib/aligned_memory.hpp"
 #include "lib/deadline.hpp"
 #include "lib/hash.hpp"

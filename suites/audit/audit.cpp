@@ -1,4 +1,4 @@
-#include "suites/checks/audit/audit.hpp"
+#include "suites/audit/audit.hpp"
 
 #include <fmt/core.h>
 
@@ -6,7 +6,7 @@
 #include <array>
 
 #include "lib/text.hpp"
-#include "suites/checks/audit/lineage.hpp"
+#include "suites/audit/lineage.hpp"
 
 namespace lockstep::audit {
 namespace {

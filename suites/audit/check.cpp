@@ -1,4 +1,4 @@
-#include "suites/checks/audit/check.hpp"
+#include "suites/audit/check.hpp"
 
 #include <fmt/core.h>
 

@@ -3,8 +3,8 @@
 #include <memory>
 
 #include "lib/counted.hpp"
-#include "suites/checks/audit/audit.hpp"
-#include "suites/checks/audit/moment.hpp"
+#include "suites/audit/audit.hpp"
+#include "suites/audit/moment.hpp"
 
 namespace lockstep::audit {
 

@@ -1,4 +1,4 @@
-#include "suites/checks/audit/departure.hpp"
+#include "suites/audit/departure.hpp"
 
 #include <fmt/core.h>
 

@@ -1,7 +1,7 @@
 // How one step of a run departs from the same step of its reference, and the likely reason.
 #pragma once
 
-#include "suites/checks/audit/check.hpp"
+#include "suites/audit/check.hpp"
 
 namespace lockstep::audit {
 

@@ -3,7 +3,7 @@
 #include <bitset>
 #include <map>
 
-#include "suites/checks/audit/check.hpp"
+#include "suites/audit/check.hpp"
 
 namespace lockstep::audit {
 

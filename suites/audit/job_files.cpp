@@ -1,4 +1,4 @@
-#include "suites/checks/audit/job_files.hpp"
+#include "suites/audit/job_files.hpp"
 
 #include <algorithm>
 #include <filesystem>
@@ -7,7 +7,7 @@
 
 #include "lib/fail.hpp"
 #include "lib/history/reader.hpp"
-#include "suites/checks/audit/audit.hpp"
+#include "suites/audit/audit.hpp"
 
 namespace lockstep::audit {
 namespace {

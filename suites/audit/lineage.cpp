@@ -1,4 +1,4 @@
-#include "suites/checks/audit/lineage.hpp"
+#include "suites/audit/lineage.hpp"
 
 #include <fmt/core.h>
 

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "suites/checks/audit/check.hpp"
-#include "suites/checks/audit/job_files.hpp"
-#include "suites/checks/audit/stops.hpp"
+#include "suites/audit/check.hpp"
+#include "suites/audit/job_files.hpp"
+#include "suites/audit/stops.hpp"
 
 namespace lockstep::audit {
 

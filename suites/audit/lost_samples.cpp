@@ -1,4 +1,4 @@
-#include "suites/checks/audit/lost_samples.hpp"
+#include "suites/audit/lost_samples.hpp"
 
 #include <fmt/core.h>
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "suites/checks/audit/epoch.hpp"
+#include "suites/audit/epoch.hpp"
 
 namespace lockstep::audit {
 

@@ -1,4 +1,4 @@
-#include "suites/checks/audit/moment.hpp"
+#include "suites/audit/moment.hpp"
 
 #include <algorithm>
 #include <cmath>

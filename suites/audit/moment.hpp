@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "suites/checks/audit/job_files.hpp"
+#include "suites/audit/job_files.hpp"
 
 namespace lockstep::audit {
 

@@ -8,8 +8,8 @@
 
 #include "lib/fail.hpp"
 #include "lib/text.hpp"
-#include "suites/checks/audit/departure.hpp"
-#include "suites/checks/audit/lineage.hpp"
+#include "suites/audit/departure.hpp"
+#include "suites/audit/lineage.hpp"
 
 namespace lockstep::audit {
 namespace {

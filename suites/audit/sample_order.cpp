@@ -1,4 +1,4 @@
-#include "suites/checks/audit/sample_order.hpp"
+#include "suites/audit/sample_order.hpp"
 
 #include <fmt/core.h>
 

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "suites/checks/audit/lost_samples.hpp"
-#include "suites/checks/audit/sample_order.hpp"
+#include "suites/audit/lost_samples.hpp"
+#include "suites/audit/sample_order.hpp"
 
 namespace lockstep::audit {
 namespace {

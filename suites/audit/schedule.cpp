@@ -1,7 +1,7 @@
 // The schedule advances once for each update, and gives every rank the same rate.
 #include <fmt/core.h>
 
-#include "suites/checks/audit/check.hpp"
+#include "suites/audit/check.hpp"
 
 namespace lockstep::audit {
 namespace {

@@ -1,4 +1,4 @@
-#include "suites/checks/audit/stops.hpp"
+#include "suites/audit/stops.hpp"
 
 #include <fmt/core.h>
 

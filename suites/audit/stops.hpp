@@ -4,7 +4,7 @@
 #include <map>
 
 #include "lib/history/reader.hpp"
-#include "suites/checks/audit/check.hpp"
+#include "suites/audit/check.hpp"
 
 namespace lockstep::audit {
 

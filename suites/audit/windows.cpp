@@ -5,7 +5,7 @@
 #include <cmath>
 #include <utility>
 
-#include "suites/checks/audit/check.hpp"
+#include "suites/audit/check.hpp"
 
 namespace lockstep::audit {
 namespace {

@@ -1,17 +1,17 @@
-#include "suites/checks/check.hpp"
+#include "suites/conformance/check.hpp"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 
-#include "collectives/launch/gpus.hpp"
-#include "collectives/launch/hosts/gpu_survey.hpp"
+#include "launch/gpus.hpp"
+#include "launch/hosts/gpu_survey.hpp"
 #include "lib/text.hpp"
-#include "suites/checks/cases/layout.hpp"
-#include "suites/checks/judge/gate.hpp"
-#include "suites/checks/judge/nccl_settings.hpp"
-#include "suites/checks/judge/tally.hpp"
-#include "suites/checks/judge/wording.hpp"
+#include "suites/conformance/cases/layout.hpp"
+#include "suites/conformance/judge/gate.hpp"
+#include "suites/conformance/judge/nccl_settings.hpp"
+#include "suites/conformance/judge/tally.hpp"
+#include "suites/conformance/judge/wording.hpp"
 
 namespace lockstep::checks {
 namespace {

@@ -1,8 +1,8 @@
 // Checks one method: runs a sample of cases on it, and says what failed, where, and how to repeat it.
 #pragma once
 
-#include "suites/checks/cases/sample.hpp"
-#include "suites/checks/judge/causes.hpp"
+#include "suites/conformance/cases/sample.hpp"
+#include "suites/conformance/judge/causes.hpp"
 
 namespace lockstep::checks {
 

@@ -4,7 +4,7 @@
 
 #include "lib/counted.hpp"
 #include "lib/text.hpp"
-#include "suites/checks/check.hpp"
+#include "suites/conformance/check.hpp"
 
 namespace lockstep::checks {
 namespace {

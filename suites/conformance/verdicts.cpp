@@ -1,4 +1,4 @@
-#include "suites/checks/verdicts.hpp"
+#include "suites/conformance/verdicts.hpp"
 
 #include <fmt/core.h>
 

@@ -3,7 +3,7 @@
 
 #include <map>
 
-#include "suites/checks/check.hpp"
+#include "suites/conformance/check.hpp"
 
 namespace lockstep::checks {
 

@@ -1,4 +1,4 @@
-#include "suites/checks/drill/actor.hpp"
+#include "suites/drills/actor.hpp"
 
 #include <semaphore.h>
 
@@ -8,8 +8,8 @@
 #include <set>
 #include <utility>
 
-#include "collectives/launch/worker.hpp"
-#include "suites/checks/drill/cues.hpp"
+#include "launch/worker.hpp"
+#include "suites/drills/cues.hpp"
 
 namespace lockstep::drill {
 namespace {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/results/record.hpp"
-#include "suites/checks/drill/script.hpp"
+#include "suites/drills/script.hpp"
 
 namespace lockstep::drill {
 

@@ -1,16 +1,16 @@
-#include "suites/checks/drill/command_drill.hpp"
+#include "suites/drills/command_drill.hpp"
 
 #include <thread>
 
-#include "collectives/launch/cause.hpp"
-#include "collectives/launch/children.hpp"
-#include "collectives/launch/process.hpp"
-#include "collectives/launch/signals.hpp"
+#include "launch/cause.hpp"
+#include "launch/children.hpp"
+#include "launch/process.hpp"
+#include "launch/signals.hpp"
 #include "lib/fail.hpp"
 #include "lib/hash.hpp"
 #include "lib/text.hpp"
-#include "suites/checks/drill/history_watch.hpp"
-#include "suites/checks/judge/wording.hpp"
+#include "suites/conformance/judge/wording.hpp"
+#include "suites/drills/history_watch.hpp"
 
 namespace lockstep::drill {
 namespace {

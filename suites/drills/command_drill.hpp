@@ -1,7 +1,7 @@
 // A drill on a user's own job, which is known only by the histories that its recorders write.
 #pragma once
 
-#include "suites/checks/drill/round.hpp"
+#include "suites/drills/round.hpp"
 
 namespace lockstep::drill {
 

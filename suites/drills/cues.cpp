@@ -1,4 +1,4 @@
-#include "suites/checks/drill/cues.hpp"
+#include "suites/drills/cues.hpp"
 
 namespace lockstep::drill {
 

@@ -9,8 +9,8 @@
 #include "lib/deadline.hpp"
 #include "lib/milestone.hpp"
 #include "lib/results/record.hpp"
-#include "suites/checks/drill/script.hpp"
-#include "suites/checks/drill/target.hpp"
+#include "suites/drills/script.hpp"
+#include "suites/drills/target.hpp"
 
 namespace lockstep::drill {
 

@@ -1,4 +1,4 @@
-#include "suites/checks/drill/director.hpp"
+#include "suites/drills/director.hpp"
 
 #include <thread>
 

@@ -4,8 +4,8 @@
 #include <map>
 #include <set>
 
-#include "suites/checks/drill/cues.hpp"
-#include "suites/checks/drill/logbook.hpp"
+#include "suites/drills/cues.hpp"
+#include "suites/drills/logbook.hpp"
 
 namespace lockstep::drill {
 

@@ -1,11 +1,11 @@
-#include "suites/checks/drill/draw.hpp"
+#include "suites/drills/draw.hpp"
 
 #include <algorithm>
 #include <array>
 #include <numeric>
 
 #include "lib/hash.hpp"
-#include "suites/checks/drill/cues.hpp"
+#include "suites/drills/cues.hpp"
 
 namespace lockstep::drill {
 namespace {

@@ -1,7 +1,7 @@
 // Scripts drawn from a seed.
 #pragma once
 
-#include "suites/checks/drill/script.hpp"
+#include "suites/drills/script.hpp"
 
 namespace lockstep::drill {
 

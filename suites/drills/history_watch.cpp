@@ -1,4 +1,4 @@
-#include "suites/checks/drill/history_watch.hpp"
+#include "suites/drills/history_watch.hpp"
 
 #include <fcntl.h>
 #include <unistd.h>

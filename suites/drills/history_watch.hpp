@@ -8,7 +8,7 @@
 #include "lib/history/history.hpp"
 #include "lib/milestone.hpp"
 #include "lib/os/descriptor.hpp"
-#include "suites/checks/drill/target.hpp"
+#include "suites/drills/target.hpp"
 
 namespace lockstep::drill {
 

@@ -1,4 +1,4 @@
-#include "suites/checks/drill/logbook.hpp"
+#include "suites/drills/logbook.hpp"
 
 #include <algorithm>
 #include <csignal>

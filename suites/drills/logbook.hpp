@@ -5,8 +5,8 @@
 
 #include "lib/deadline.hpp"
 #include "lib/milestone.hpp"
-#include "suites/checks/drill/script.hpp"
-#include "suites/checks/drill/target.hpp"
+#include "suites/drills/script.hpp"
+#include "suites/drills/target.hpp"
 
 namespace lockstep::drill {
 

@@ -1,11 +1,11 @@
-#include "suites/checks/drill/round.hpp"
+#include "suites/drills/round.hpp"
 
 #include <algorithm>
 
 #include "lib/counted.hpp"
 #include "lib/fail.hpp"
 #include "lib/text.hpp"
-#include "suites/checks/audit/check.hpp"
+#include "suites/audit/check.hpp"
 
 namespace lockstep::drill {
 namespace {

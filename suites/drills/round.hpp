@@ -1,9 +1,9 @@
 // One job under one script, and the verdict on it.
 #pragma once
 
-#include "collectives/launch/job.hpp"
-#include "suites/checks/audit/audit.hpp"
-#include "suites/checks/drill/logbook.hpp"
+#include "launch/job.hpp"
+#include "suites/audit/audit.hpp"
+#include "suites/drills/logbook.hpp"
 
 namespace lockstep::drill {
 

@@ -1,4 +1,4 @@
-#include "suites/checks/drill/script.hpp"
+#include "suites/drills/script.hpp"
 
 #include <algorithm>
 #include <array>

@@ -1,4 +1,4 @@
-#include "suites/checks/drill/target.hpp"
+#include "suites/drills/target.hpp"
 
 #include <fmt/core.h>
 #include <unistd.h>

@@ -5,7 +5,7 @@ target_link_libraries(shards PRIVATE lockstep_suites GTest::gtest)
 target_compile_options(shards PRIVATE -O0)
 if(TARGET lockstep_models)
   target_sources(shards PRIVATE drill.cpp simulation.cpp training.cpp)
-  target_include_directories(shards PRIVATE ../unit)
+  target_include_directories(shards PRIVATE ${PROJECT_SOURCE_DIR}/tests/unit)
 endif()
 
 # The program itself lists its shards, so a method that is added to the registry gets its own.

@@ -2,8 +2,8 @@
 
 #include <gtest/gtest.h>
 
-#include "collectives/launch/gpus.hpp"
-#include "suites/checks/drill/training/training_drill.hpp"
+#include "launch/gpus.hpp"
+#include "suites/drills/training/training_drill.hpp"
 #include "suites/shards/shards.hpp"
 
 namespace lockstep::shards {

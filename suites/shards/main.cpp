@@ -5,19 +5,19 @@
 #include <filesystem>
 #include <fstream>
 
-#include "collectives/launch/gpus.hpp"
-#include "collectives/launch/job.hpp"
+#include "launch/gpus.hpp"
+#include "launch/job.hpp"
 #include "lib/os/machine.hpp"
-#include "suites/checks/worker/worker.hpp"
+#include "suites/conformance/worker/worker.hpp"
 #include "suites/shards/gpus.hpp"
 #include "suites/shards/shards.hpp"
 
 #ifdef LOCKSTEP_HAS_MODELS
-#include "models/training/worker.hpp"
-#include "suites/checks/drill/training/training_drill.hpp"
-#include "suites/checks/training/sync_checks.hpp"
+#include "suites/drills/training/training_drill.hpp"
 #include "suites/shards/drill.hpp"
 #include "suites/shards/training.hpp"
+#include "suites/sync/sync_checks.hpp"
+#include "suites/training/worker.hpp"
 #endif
 
 namespace lockstep::shards {

@@ -6,7 +6,7 @@
 #include <filesystem>
 
 #include "lib/os/machine.hpp"
-#include "suites/checks/judge/nccl_settings.hpp"
+#include "suites/conformance/judge/nccl_settings.hpp"
 #include "suites/shards/gpus.hpp"
 
 #ifdef LOCKSTEP_HAS_MODELS

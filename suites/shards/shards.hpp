@@ -1,7 +1,7 @@
 // The ctest shards, worked out from the method registry: <suite>.<method>[.<part>].
 #pragma once
 
-#include "suites/checks/check.hpp"
+#include "suites/conformance/check.hpp"
 
 namespace lockstep::shards {
 

@@ -3,12 +3,12 @@
 #include <fmt/core.h>
 #include <gtest/gtest.h>
 
-#include "models/training/run.hpp"
 #include "models/training/strategy.hpp"
-#include "suites/checks/audit/audit.hpp"
-#include "suites/checks/training/sync_checks.hpp"
+#include "suites/audit/audit.hpp"
 #include "suites/shards/shards.hpp"
 #include "suites/shards/simulation.hpp"
+#include "suites/sync/sync_checks.hpp"
+#include "suites/training/run.hpp"
 
 namespace lockstep::shards {
 namespace {

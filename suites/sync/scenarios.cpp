@@ -1,4 +1,4 @@
-#include "suites/checks/training/scenarios.hpp"
+#include "suites/sync/scenarios.hpp"
 
 #include <fmt/core.h>
 
@@ -6,7 +6,7 @@
 #include <cmath>
 
 #include "lib/hash.hpp"
-#include "suites/checks/training/trial.hpp"
+#include "suites/sync/trial.hpp"
 
 namespace lockstep {
 namespace {

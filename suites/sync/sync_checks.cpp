@@ -1,13 +1,13 @@
-#include "suites/checks/training/sync_checks.hpp"
+#include "suites/sync/sync_checks.hpp"
 
 #include <fmt/core.h>
 
 #include <set>
 
 #include "collectives/engines/methods.hpp"
-#include "collectives/launch/worker.hpp"
-#include "suites/checks/training/scenarios.hpp"
-#include "suites/checks/training/weight_sync.hpp"
+#include "launch/worker.hpp"
+#include "suites/sync/scenarios.hpp"
+#include "suites/sync/weight_sync.hpp"
 
 namespace lockstep {
 namespace {

@@ -1,7 +1,7 @@
 // The accumulation and weight-sync checks of one method, as one short job.
 #pragma once
 
-#include "collectives/launch/job.hpp"
+#include "launch/job.hpp"
 
 namespace lockstep {
 

@@ -1,4 +1,4 @@
-#include "suites/checks/training/trial.hpp"
+#include "suites/sync/trial.hpp"
 
 #include <fmt/core.h>
 

@@ -1,12 +1,12 @@
-#include "suites/checks/training/weight_sync.hpp"
+#include "suites/sync/weight_sync.hpp"
 
 #ifdef LOCKSTEP_HAS_MODELS
 
 #include <fmt/core.h>
 
-#include "models/training/run.hpp"
-#include "models/training/worker.hpp"
-#include "suites/checks/audit/audit.hpp"
+#include "suites/audit/audit.hpp"
+#include "suites/training/run.hpp"
+#include "suites/training/worker.hpp"
 
 namespace lockstep {
 namespace {

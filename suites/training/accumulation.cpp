@@ -1,4 +1,4 @@
-#include "bench/training/accumulation.hpp"
+#include "suites/training/accumulation.hpp"
 
 #include <algorithm>
 

@@ -1,7 +1,7 @@
 // Training's throughput and exposed communication, against the passes in a window and the size of a bucket.
 #pragma once
 
-#include "models/training/run.hpp"
+#include "suites/training/run.hpp"
 
 namespace lockstep::bench {
 

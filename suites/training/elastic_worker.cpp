@@ -1,13 +1,13 @@
-#include "models/training/elastic_worker.hpp"
+#include "suites/training/elastic_worker.hpp"
 
 #include <csignal>
 
 #include <lockstep/elastic.hpp>
 
-#include "collectives/launch/worker.hpp"
+#include "launch/worker.hpp"
 #include "models/training/course.hpp"
-#include "models/training/reports.hpp"
-#include "models/training/run.hpp"
+#include "suites/training/reports.hpp"
+#include "suites/training/run.hpp"
 
 namespace lockstep {
 namespace {

@@ -1,10 +1,10 @@
-#include "models/training/ledger.hpp"
+#include "suites/training/ledger.hpp"
 
 #include <fmt/core.h>
 
 #include <cmath>
 
-#include "models/training/reports.hpp"
+#include "suites/training/reports.hpp"
 
 namespace lockstep {
 namespace {

@@ -5,8 +5,8 @@
 #include "lib/text.hpp"
 #include "models/nn/weights_file.hpp"
 #include "models/training/checkpoints/snapshot.hpp"
-#include "models/training/run.hpp"
 #include "models/training/trainer.hpp"
+#include "suites/training/run.hpp"
 
 namespace lockstep {
 

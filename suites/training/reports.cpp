@@ -1,6 +1,6 @@
-#include "models/training/reports.hpp"
+#include "suites/training/reports.hpp"
 
-#include "collectives/launch/worker.hpp"
+#include "launch/worker.hpp"
 #include "models/training/failure.hpp"
 
 namespace lockstep {

@@ -1,4 +1,4 @@
-#include "models/training/run.hpp"
+#include "suites/training/run.hpp"
 
 #include <algorithm>
 
@@ -6,7 +6,7 @@
 #include "lib/fail.hpp"
 #include "models/training/checkpoints/folder.hpp"
 #include "models/training/checkpoints/last_save.hpp"
-#include "models/training/ledger.hpp"
+#include "suites/training/ledger.hpp"
 
 namespace lockstep {
 namespace {

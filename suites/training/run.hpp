@@ -1,7 +1,7 @@
 // A training run as a job: the launcher's side.
 #pragma once
 
-#include "collectives/launch/job.hpp"
+#include "launch/job.hpp"
 #include "models/data/dataset.hpp"
 #include "models/training/config.hpp"
 

@@ -1,11 +1,11 @@
-#include "models/training/worker.hpp"
+#include "suites/training/worker.hpp"
 
-#include "collectives/launch/worker.hpp"
+#include "launch/worker.hpp"
 #include "models/training/checkpoints/last_save.hpp"
 #include "models/training/course.hpp"
-#include "models/training/elastic_worker.hpp"
-#include "models/training/reports.hpp"
-#include "models/training/run.hpp"
+#include "suites/training/elastic_worker.hpp"
+#include "suites/training/reports.hpp"
+#include "suites/training/run.hpp"
 
 namespace lockstep {
 namespace {

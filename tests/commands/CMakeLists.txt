@@ -37,7 +37,7 @@ set_target_properties(bad_host PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${C
 
 # Beside lib/, where it finds the plug-ins.
 add_executable(launched_rank launched_rank.cpp)
-target_link_libraries(launched_rank PRIVATE lockstep_collectives)
+target_link_libraries(launched_rank PRIVATE lockstep_launch)
 set_target_properties(launched_rank PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test-bin)
 
 # test_install.py builds the examples outside the tree. This holds them to our warnings and linters.

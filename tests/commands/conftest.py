@@ -52,7 +52,7 @@ class Lockstep:
 
     def bad_host(self, plan):
         """The variables that plant a fault of bad_host.c, such as "node2 flip"."""
-        return {"LD_PRELOAD": str(BUILD / "suites" / "commands" / "bad_host.so"), "BAD_HOST": plan}
+        return {"LD_PRELOAD": str(BUILD / "tests" / "commands" / "bad_host.so"), "BAD_HOST": plan}
 
     def interrupt_once_there(self, process, name):
         """Presses Ctrl-C once the run has made the named file, and returns what it printed."""
@@ -89,7 +89,7 @@ def network(tmp_path):
 @pytest.fixture
 def unreliable():
     """The flags that select unreliable_plugin.c."""
-    return ("--plugin", BUILD / "suites" / "commands" / "unreliable_plugin.so", "--ranks", 1)
+    return ("--plugin", BUILD / "tests" / "commands" / "unreliable_plugin.so", "--ranks", 1)
 
 
 @pytest.fixture

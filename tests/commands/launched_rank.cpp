@@ -8,8 +8,8 @@
 
 #include <lockstep/lockstep.hpp>
 
-#include "collectives/launch/job.hpp"
-#include "collectives/launch/worker.hpp"
+#include "launch/job.hpp"
+#include "launch/worker.hpp"
 
 namespace {
 

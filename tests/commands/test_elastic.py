@@ -12,7 +12,7 @@ SCRIPT = 'echo $$; exec "$0" "$1"'
 
 
 def program(lockstep):
-    return lockstep.build / "suites" / "commands" / "elastic_fit"
+    return lockstep.build / "tests" / "commands" / "elastic_fit"
 
 
 class Job:

@@ -21,7 +21,7 @@ def line_of(process):
 
 
 def start_ranks(lockstep, method, size, task="sum", timeout=120, wrapper=(), **popen):
-    program = lockstep.build / "suites" / "commands" / "engine_rank"
+    program = lockstep.build / "tests" / "commands" / "engine_rank"
     address = line_of(lockstep.start("store", program=program, stdin=subprocess.PIPE))["address"]
     common = {"SIZE": size, "STORE": address, "TOKEN": "token", "METHOD": method, "TIMEOUT": timeout}
     first, *rest = *wrapper, program, task

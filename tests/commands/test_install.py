@@ -86,7 +86,7 @@ def test_an_outside_program_is_right_on_every_method(installed, example, ranks):
 
 
 def test_the_outside_program_notices_wrong_results(installed, example):
-    plugin = BUILD / "suites" / "commands" / "unreliable_plugin.so"
+    plugin = BUILD / "tests" / "commands" / "unreliable_plugin.so"
     command = ("run", "--ranks", 1, "--plugin", plugin, "--", example)
     assert "all_reduce: right" in installed(*command).stdout
     assert "all_reduce: WRONG" in installed(*command, env={"UNRELIABLE": "flip 1"}, status=1).stdout

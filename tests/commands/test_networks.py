@@ -64,7 +64,7 @@ def test_a_findings_command_repeats_it_on_the_same_hosts(network, lockstep):
 )
 def test_ranks_meet_on_the_chosen_network(network, lockstep, ipv4, flags, addresses):
     network.add_hosts(2, ipv4=ipv4, ipv6=True)
-    fit = lockstep.build / "suites" / "commands" / "elastic_fit"
+    fit = lockstep.build / "tests" / "commands" / "elastic_fit"
     done = launch(network, lockstep, "run", *flags, "--", "sh", "-c", 'echo "$LOCKSTEP_ADDRESS"; "$0" 5', fit)
     lines = sorted(done.stdout.splitlines())
     assert [line.split()[1] for line in lines if "steps" not in line] == addresses

@@ -13,7 +13,7 @@ LEFT_OUT = "reported success for a sum that does not hold a part from each of th
 
 
 def faulty_mpich(lockstep, plan):
-    """The variables that plant a fault of suites/plugins/faulty_mpi.cpp."""
+    """The variables that plant a fault of tests/plugins/faulty_mpi.cpp."""
     require(lockstep, "mpich")
     return {**profiler(lockstep, "mpich", "faulty"), "FAULTY_MPI": plan}
 

@@ -1,6 +1,6 @@
 """What release 0.1 wrote must keep opening whole, and a program written for it must keep working.
 
-Never edit or remake a file under suites/release/0.1: a format that changes must still read them.
+Never edit or remake a file under tests/release/0.1: a format that changes must still read them.
 """
 
 import csv
@@ -16,7 +16,7 @@ SOURCE = Path(__file__).resolve().parents[2]
 
 @pytest.fixture(autouse=True)
 def samples(tmp_path):
-    shutil.copytree(SOURCE / "suites/release/0.1", tmp_path, dirs_exist_ok=True)
+    shutil.copytree(SOURCE / "tests/release/0.1", tmp_path, dirs_exist_ok=True)
 
 
 @pytest.fixture

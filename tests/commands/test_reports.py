@@ -1,4 +1,4 @@
-"""The commands that the Python package carries out, and --expect. Its own tests are in reports/tests."""
+"""The commands that the Python package carries out, and --expect. Its own tests are in tests/reports."""
 
 import json
 import shutil

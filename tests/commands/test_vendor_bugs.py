@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-FOLDER = Path(__file__).resolve().parents[1] / "checks" / "vendor_bugs"
+FOLDER = Path(__file__).resolve().parents[2] / "suites" / "conformance" / "vendor_bugs"
 BUGS = json.loads((FOLDER / "known.json").read_text())["bugs"]
 METHODS = {"Open MPI": "mpi", "MPICH": "mpich", "Gloo": "gloo"}
 LAUNCHERS = {

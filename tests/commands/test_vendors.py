@@ -1,4 +1,4 @@
-"""The vendor plug-ins, under the programs in suites/plugins/."""
+"""The vendor plug-ins, under the programs in tests/plugins/."""
 
 import pytest
 

@@ -25,7 +25,7 @@ def tampered(lockstep, gloo):
     (lockstep.folder / "lib/lockstep").mkdir(parents=True)
     program = shutil.copy(lockstep.path, lockstep.folder / "bin")
     shutil.copy(
-        lockstep.build / "suites/planted/tampered_plugin.so", lockstep.folder / "lib/lockstep/gloo.so"
+        lockstep.build / "tests/planted/tampered_plugin.so", lockstep.folder / "lib/lockstep/gloo.so"
     )
 
     def run(tamper, *flags, status):

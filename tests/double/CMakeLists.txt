@@ -5,11 +5,12 @@ if(NOT TARGET lockstep_plugin_nccl)
   return()
 endif()
 get_target_property(vendor_headers lockstep_plugin_nccl LOCKSTEP_VENDOR_INCLUDES)
-set(here LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+# The manual of 0.1 gives this place.
+set(here LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/suites/double)
 
 file(GLOB sources CONFIGURE_DEPENDS script.cpp cuda/*.cpp nccl/*.cpp)
 add_library(lockstep_double SHARED ${sources})
-target_include_directories(lockstep_double PUBLIC ${PROJECT_BINARY_DIR}/rooms/suites PRIVATE ${PROJECT_BINARY_DIR}/rooms/lib)
+target_include_directories(lockstep_double PRIVATE ${PROJECT_BINARY_DIR}/rooms/lib)
 target_include_directories(lockstep_double SYSTEM PUBLIC ${vendor_headers})
 target_link_libraries(lockstep_double PRIVATE Threads::Threads)
 set_target_properties(lockstep_double PROPERTIES ${here})
@@ -23,10 +24,9 @@ target_compile_definitions(nccl_double PRIVATE LOCKSTEP_ENGINE="nccl-double")
 target_link_libraries(nccl_double PRIVATE lockstep_double)
 set_target_properties(nccl_double PROPERTIES PREFIX "" OUTPUT_NAME nccl-double ${here})
 
-# The ranks of suites/commands/test_nccl.py: one program, linked once to the double and once to CUDA itself.
+# The ranks of tests/commands/test_nccl.py: one program, linked once to the double and once to CUDA itself.
 file(GLOB sources CONFIGURE_DEPENDS scenarios/*.cpp)
 add_library(nccl_scenario_objects OBJECT ${sources})
-target_include_directories(nccl_scenario_objects PRIVATE ${PROJECT_BINARY_DIR}/rooms/suites)
 target_include_directories(nccl_scenario_objects SYSTEM PRIVATE ${vendor_headers})
 target_link_libraries(nccl_scenario_objects PUBLIC lockstep_collectives ${CMAKE_DL_LIBS})
 target_compile_options(nccl_scenario_objects PRIVATE -O0)

@@ -1,4 +1,4 @@
-#include "suites/double/script.hpp"
+#include "tests/double/script.hpp"
 
 #include <fcntl.h>
 #include <unistd.h>

@@ -2,7 +2,7 @@
 
 #include "nccl/symbols.hpp"
 
-#include "suites/double/double.hpp"
+#include "tests/double/double.hpp"
 
 namespace lockstep::plugins::nccl {
 

@@ -1,4 +1,4 @@
-#include "suites/gpu/cpu_grid.hpp"
+#include "tests/gpu/cpu_grid.hpp"
 
 #include "lib/device/grid/dispatch.hpp"
 

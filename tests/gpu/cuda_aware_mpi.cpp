@@ -2,7 +2,7 @@
 // Open MPI, the MPI_I... collectives do not, and fault on it.
 
 #include "mpi/mpi_api.hpp"
-#include "suites/double/double.hpp"
+#include "tests/double/double.hpp"
 
 namespace {
 

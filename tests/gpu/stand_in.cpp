@@ -5,8 +5,8 @@
 #include <memory>
 
 #include "lib/device/cuda/calls.hpp"
-#include "suites/double/double.hpp"
-#include "suites/gpu/cpu_grid.hpp"
+#include "tests/double/double.hpp"
+#include "tests/gpu/cpu_grid.hpp"
 
 namespace lockstep::device {
 namespace {

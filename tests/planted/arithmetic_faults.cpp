@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "suites/planted/faults.hpp"
+#include "tests/planted/faults.hpp"
 
 namespace lockstep::planted {
 namespace {

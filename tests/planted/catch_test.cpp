@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-#include "suites/planted/harness.hpp"
+#include "tests/planted/harness.hpp"
 
 namespace lockstep::planted {
 

@@ -1,8 +1,8 @@
 // Faults that are planted in a clean engine to prove the checker. They are built into the tests only.
 #pragma once
 
-#include "suites/checks/worker/finding.hpp"
-#include "suites/planted/site.hpp"
+#include "suites/conformance/worker/finding.hpp"
+#include "tests/planted/site.hpp"
 
 namespace lockstep::planted {
 

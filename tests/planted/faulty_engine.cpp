@@ -1,7 +1,7 @@
 #include <deque>
 
 #include "lib/deadline.hpp"
-#include "suites/planted/faults.hpp"
+#include "tests/planted/faults.hpp"
 
 namespace lockstep::planted {
 namespace {

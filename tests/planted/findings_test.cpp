@@ -4,7 +4,7 @@
 #include <sys/wait.h>
 
 #include "lib/os/machine.hpp"
-#include "suites/planted/harness.hpp"
+#include "tests/planted/harness.hpp"
 
 namespace lockstep::planted {
 namespace {

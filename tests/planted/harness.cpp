@@ -1,10 +1,10 @@
-#include "suites/planted/harness.hpp"
+#include "tests/planted/harness.hpp"
 
 #include <gtest/gtest.h>
 
 #include "lib/fail.hpp"
 #include "lib/os/machine.hpp"
-#include "suites/checks/worker/worker.hpp"
+#include "suites/conformance/worker/worker.hpp"
 
 namespace lockstep::planted {
 namespace {

@@ -1,8 +1,8 @@
 // Runs the checker on an engine with a planted fault.
 #pragma once
 
-#include "suites/checks/check.hpp"
-#include "suites/planted/faults.hpp"
+#include "suites/conformance/check.hpp"
+#include "tests/planted/faults.hpp"
 
 namespace lockstep::planted {
 

@@ -3,7 +3,7 @@
 #include <numeric>
 
 #include "lib/hash.hpp"
-#include "suites/planted/faults.hpp"
+#include "tests/planted/faults.hpp"
 
 namespace lockstep::planted {
 namespace {

@@ -1,4 +1,4 @@
-#include "suites/planted/site.hpp"
+#include "tests/planted/site.hpp"
 
 #include <algorithm>
 

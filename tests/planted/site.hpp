@@ -4,7 +4,7 @@
 #include <functional>
 
 #include "collectives/engines/engine.hpp"
-#include "suites/checks/oracle/numbers.hpp"
+#include "suites/conformance/oracle/numbers.hpp"
 
 namespace lockstep::planted {
 

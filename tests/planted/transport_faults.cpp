@@ -4,7 +4,7 @@
 
 #include "lib/deadline.hpp"
 #include "lib/fail.hpp"
-#include "suites/planted/faults.hpp"
+#include "tests/planted/faults.hpp"
 
 namespace lockstep::planted {
 namespace {

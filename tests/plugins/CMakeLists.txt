@@ -1,4 +1,4 @@
-# Programs that suites/commands/test_vendors.py and test_protection.py run as ranks.
+# Programs that tests/commands/test_vendors.py and test_protection.py run as ranks.
 
 add_custom_target(lockstep_vendor_tests)
 

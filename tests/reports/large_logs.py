@@ -41,7 +41,7 @@ SHAPES = {
 
 
 def run(*arguments):
-    package = Path(__file__).parents[1]
+    package = Path(__file__).parents[2] / "reports"
     command = [sys.executable, "-m", "lockstep", *arguments]
     process = subprocess.Popen(command, cwd=package, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)

@@ -44,7 +44,7 @@ def measure(name):
         start = time.monotonic()
         report = subprocess.Popen(
             [sys.executable, "-m", "lockstep", "report", scratch],
-            cwd=Path(__file__).parents[1],
+            cwd=Path(__file__).parents[2] / "reports",
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
         )

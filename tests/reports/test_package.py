@@ -6,7 +6,7 @@ from pathlib import Path
 
 from samples import passing
 
-PACKAGE = Path(__file__).parents[1]
+PACKAGE = Path(__file__).parents[2] / "reports"
 
 
 def python(*arguments, path, folder):

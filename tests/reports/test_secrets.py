@@ -1,4 +1,4 @@
-"""The C++ side is held to the same table, in suites/unit/lib/secrets_test.cpp."""
+"""The C++ side is held to the same table, in tests/unit/lib/secrets_test.cpp."""
 
 import json
 from pathlib import Path

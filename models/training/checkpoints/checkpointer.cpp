@@ -1,6 +1,6 @@
 #include "models/training/checkpoints/checkpointer.hpp"
 
-#include "collectives/launch/worker.hpp"
+#include "launch/worker.hpp"
 #include "lib/os/quiet_thread.hpp"
 #include "models/training/checkpoints/folder.hpp"
 

@@ -1,4 +1,4 @@
-#include "suites/checks/cases/case.hpp"
+#include "suites/conformance/cases/case.hpp"
 
 #include <algorithm>
 

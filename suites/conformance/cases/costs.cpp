@@ -1,9 +1,9 @@
-#include "suites/checks/cases/costs.hpp"
+#include "suites/conformance/cases/costs.hpp"
 
 #include <algorithm>
 
-#include "suites/checks/cases/layout.hpp"
-#include "suites/checks/oracle/tape.hpp"
+#include "suites/conformance/cases/layout.hpp"
+#include "suites/conformance/oracle/tape.hpp"
 
 namespace lockstep::checks {
 

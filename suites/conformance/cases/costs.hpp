@@ -3,7 +3,7 @@
 #pragma once
 
 #include "collectives/engines/methods.hpp"
-#include "suites/checks/cases/case.hpp"
+#include "suites/conformance/cases/case.hpp"
 
 namespace lockstep::checks {
 

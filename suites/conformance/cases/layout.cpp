@@ -1,4 +1,4 @@
-#include "suites/checks/cases/layout.hpp"
+#include "suites/conformance/cases/layout.hpp"
 
 #include "lib/hash.hpp"
 

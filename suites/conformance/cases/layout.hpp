@@ -1,7 +1,7 @@
 // What each collective means: which blocks a rank holds before it, and which it must hold afterwards.
 #pragma once
 
-#include "suites/checks/cases/case.hpp"
+#include "suites/conformance/cases/case.hpp"
 
 namespace lockstep::checks {
 

@@ -1,11 +1,11 @@
-#include "suites/checks/cases/sample.hpp"
+#include "suites/conformance/cases/sample.hpp"
 
 #include <algorithm>
 #include <numeric>
 
 #include "lib/aligned_memory.hpp"
-#include "suites/checks/cases/layout.hpp"
-#include "suites/checks/cases/sizes.hpp"
+#include "suites/conformance/cases/layout.hpp"
+#include "suites/conformance/cases/sizes.hpp"
 
 namespace lockstep::checks {
 namespace {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/deadline.hpp"
-#include "suites/checks/cases/costs.hpp"
+#include "suites/conformance/cases/costs.hpp"
 
 namespace lockstep::checks {
 

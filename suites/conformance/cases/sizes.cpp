@@ -1,10 +1,10 @@
-#include "suites/checks/cases/sizes.hpp"
+#include "suites/conformance/cases/sizes.hpp"
 
 #include <algorithm>
 #include <cmath>
 #include <set>
 
-#include "suites/checks/cases/layout.hpp"
+#include "suites/conformance/cases/layout.hpp"
 
 namespace lockstep::checks {
 namespace {

@@ -1,8 +1,8 @@
 // The sizes that are tried: the edges where implementations change course, and an even spread between.
 #pragma once
 
-#include "suites/checks/cases/case.hpp"
-#include "suites/checks/cases/deck.hpp"
+#include "suites/conformance/cases/case.hpp"
+#include "suites/conformance/cases/deck.hpp"
 
 namespace lockstep::checks {
 

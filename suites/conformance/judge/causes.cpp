@@ -1,4 +1,4 @@
-#include "suites/checks/judge/causes.hpp"
+#include "suites/conformance/judge/causes.hpp"
 
 #include <fmt/core.h>
 
@@ -6,7 +6,7 @@
 #include <tuple>
 
 #include "lib/text.hpp"
-#include "suites/checks/cases/layout.hpp"
+#include "suites/conformance/cases/layout.hpp"
 
 namespace lockstep::checks {
 namespace {

@@ -3,8 +3,8 @@
 
 #include <set>
 
-#include "suites/checks/judge/known_bugs.hpp"
-#include "suites/checks/judge/shrink.hpp"
+#include "suites/conformance/judge/known_bugs.hpp"
+#include "suites/conformance/judge/shrink.hpp"
 
 namespace lockstep::checks {
 

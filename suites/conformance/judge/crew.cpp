@@ -1,15 +1,15 @@
-#include "suites/checks/judge/crew.hpp"
+#include "suites/conformance/judge/crew.hpp"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <deque>
 
-#include "collectives/launch/job.hpp"
+#include "launch/job.hpp"
 #include "lib/os/machine.hpp"
 #include "lib/text.hpp"
-#include "suites/checks/cases/layout.hpp"
-#include "suites/checks/worker/worker.hpp"
+#include "suites/conformance/cases/layout.hpp"
+#include "suites/conformance/worker/worker.hpp"
 
 namespace lockstep::checks {
 namespace {

@@ -9,7 +9,7 @@
 #include <lockstep/options.hpp>
 
 #include "lib/deadline.hpp"
-#include "suites/checks/judge/verdict.hpp"
+#include "suites/conformance/judge/verdict.hpp"
 
 namespace lockstep::checks {
 

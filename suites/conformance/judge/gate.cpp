@@ -1,10 +1,10 @@
-#include "suites/checks/judge/gate.hpp"
+#include "suites/conformance/judge/gate.hpp"
 
 #include <fmt/core.h>
 
 #include "lib/os/machine.hpp"
 #include "lib/text.hpp"
-#include "suites/checks/cases/layout.hpp"
+#include "suites/conformance/cases/layout.hpp"
 
 namespace lockstep::checks {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <map>
 
-#include "suites/checks/judge/causes.hpp"
+#include "suites/conformance/judge/causes.hpp"
 
 namespace lockstep::checks {
 

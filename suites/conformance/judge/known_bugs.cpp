@@ -1,11 +1,11 @@
-#include "suites/checks/judge/known_bugs.hpp"
+#include "suites/conformance/judge/known_bugs.hpp"
 
 #include <algorithm>
 #include <fstream>
 
 #include "lib/fail.hpp"
 #include "lib/text.hpp"
-#include "suites/checks/cases/layout.hpp"
+#include "suites/conformance/cases/layout.hpp"
 
 namespace lockstep::checks {
 namespace {

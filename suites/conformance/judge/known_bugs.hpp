@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "collectives/engines/methods.hpp"
-#include "suites/checks/worker/finding.hpp"
+#include "suites/conformance/worker/finding.hpp"
 
 namespace lockstep::checks {
 

@@ -1,4 +1,4 @@
-#include "suites/checks/judge/nccl_settings.hpp"
+#include "suites/conformance/judge/nccl_settings.hpp"
 
 #include <fmt/core.h>
 

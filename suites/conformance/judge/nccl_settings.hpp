@@ -1,8 +1,8 @@
 // The algorithms and protocols that NCCL can be told to use, where it would otherwise choose by itself.
 #pragma once
 
-#include "suites/checks/cases/sample.hpp"
-#include "suites/checks/worker/finding.hpp"
+#include "suites/conformance/cases/sample.hpp"
+#include "suites/conformance/worker/finding.hpp"
 
 namespace lockstep::checks {
 

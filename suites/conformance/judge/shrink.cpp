@@ -1,9 +1,9 @@
-#include "suites/checks/judge/shrink.hpp"
+#include "suites/conformance/judge/shrink.hpp"
 
 #include <algorithm>
 #include <bit>
 
-#include "suites/checks/cases/layout.hpp"
+#include "suites/conformance/cases/layout.hpp"
 
 namespace lockstep::checks {
 namespace {

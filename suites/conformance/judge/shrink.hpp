@@ -1,8 +1,8 @@
 // Makes a failing case as small and plain as it can be while it still fails in the same way.
 #pragma once
 
-#include "suites/checks/cases/costs.hpp"
-#include "suites/checks/judge/crew.hpp"
+#include "suites/conformance/cases/costs.hpp"
+#include "suites/conformance/judge/crew.hpp"
 
 namespace lockstep::checks {
 

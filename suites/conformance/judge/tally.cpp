@@ -1,6 +1,6 @@
-#include "suites/checks/judge/tally.hpp"
+#include "suites/conformance/judge/tally.hpp"
 
-#include "suites/checks/cases/layout.hpp"
+#include "suites/conformance/cases/layout.hpp"
 
 namespace lockstep::checks {
 

@@ -4,7 +4,7 @@
 #include <map>
 #include <tuple>
 
-#include "suites/checks/judge/causes.hpp"
+#include "suites/conformance/judge/causes.hpp"
 
 namespace lockstep::checks {
 

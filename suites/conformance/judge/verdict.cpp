@@ -1,4 +1,4 @@
-#include "suites/checks/judge/verdict.hpp"
+#include "suites/conformance/judge/verdict.hpp"
 
 #include <fmt/core.h>
 

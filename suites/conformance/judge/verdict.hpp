@@ -1,7 +1,7 @@
 // Puts the ranks' testimonies about one case together, and judges what no rank can see alone.
 #pragma once
 
-#include "suites/checks/worker/finding.hpp"
+#include "suites/conformance/worker/finding.hpp"
 
 namespace lockstep::checks {
 

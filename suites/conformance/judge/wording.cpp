@@ -1,4 +1,4 @@
-#include "suites/checks/judge/wording.hpp"
+#include "suites/conformance/judge/wording.hpp"
 
 #include <fmt/core.h>
 
@@ -6,11 +6,11 @@
 #include <cctype>
 #include <map>
 
-#include "collectives/launch/hosts/host_list.hpp"
-#include "collectives/launch/hosts/slurm.hpp"
+#include "launch/hosts/host_list.hpp"
+#include "launch/hosts/slurm.hpp"
 #include "lib/results/results_file.hpp"
 #include "lib/text.hpp"
-#include "suites/checks/cases/sizes.hpp"
+#include "suites/conformance/cases/sizes.hpp"
 
 namespace lockstep::checks {
 namespace {

@@ -1,8 +1,8 @@
 // The commands that repeat a failure, and the sentences that say what a sample leaves out.
 #pragma once
 
-#include "suites/checks/cases/sample.hpp"
-#include "suites/checks/judge/crew.hpp"
+#include "suites/conformance/cases/sample.hpp"
+#include "suites/conformance/judge/crew.hpp"
 
 namespace lockstep::checks {
 

@@ -1,4 +1,4 @@
-#include "suites/checks/oracle/bcube.hpp"
+#include "suites/conformance/oracle/bcube.hpp"
 
 #include <algorithm>
 #include <utility>

@@ -1,4 +1,4 @@
-#include "suites/checks/oracle/inputs.hpp"
+#include "suites/conformance/oracle/inputs.hpp"
 
 #include <algorithm>
 #include <bit>

@@ -1,8 +1,8 @@
 // Inputs are a function of (seed, call, rank, block, entry), so each rank can work out everyone's alone.
 #pragma once
 
-#include "suites/checks/cases/case.hpp"
-#include "suites/checks/oracle/numbers.hpp"
+#include "suites/conformance/cases/case.hpp"
+#include "suites/conformance/oracle/numbers.hpp"
 
 namespace lockstep::checks {
 

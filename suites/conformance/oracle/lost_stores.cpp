@@ -1,10 +1,10 @@
-#include "suites/checks/oracle/lost_stores.hpp"
+#include "suites/conformance/oracle/lost_stores.hpp"
 
 #include <algorithm>
 #include <bit>
 #include <set>
 
-#include "suites/checks/oracle/bcube.hpp"
+#include "suites/conformance/oracle/bcube.hpp"
 
 namespace lockstep::checks {
 namespace {

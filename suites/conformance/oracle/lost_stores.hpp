@@ -5,7 +5,7 @@
 #include <optional>
 #include <span>
 
-#include "suites/checks/oracle/numbers.hpp"
+#include "suites/conformance/oracle/numbers.hpp"
 
 namespace lockstep::checks {
 

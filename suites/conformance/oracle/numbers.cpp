@@ -1,4 +1,4 @@
-#include "suites/checks/oracle/numbers.hpp"
+#include "suites/conformance/oracle/numbers.hpp"
 
 #include <fmt/core.h>
 

@@ -1,4 +1,4 @@
-#include "suites/checks/oracle/reference.hpp"
+#include "suites/conformance/oracle/reference.hpp"
 
 #include <fmt/core.h>
 

@@ -4,8 +4,8 @@
 
 #include <span>
 
-#include "suites/checks/cases/case.hpp"
-#include "suites/checks/oracle/numbers.hpp"
+#include "suites/conformance/cases/case.hpp"
+#include "suites/conformance/oracle/numbers.hpp"
 
 namespace lockstep::checks {
 

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "lib/hash.hpp"
-#include "suites/checks/oracle/numbers.hpp"
+#include "suites/conformance/oracle/numbers.hpp"
 
 namespace lockstep::checks {
 

@@ -1,4 +1,4 @@
-#include "suites/checks/worker/diagnosis.hpp"
+#include "suites/conformance/worker/diagnosis.hpp"
 
 #include <fmt/core.h>
 
@@ -9,10 +9,10 @@
 #include <span>
 #include <utility>
 
-#include "suites/checks/oracle/inputs.hpp"
-#include "suites/checks/oracle/lost_stores.hpp"
-#include "suites/checks/oracle/tape.hpp"
-#include "suites/checks/worker/overtaking.hpp"
+#include "suites/conformance/oracle/inputs.hpp"
+#include "suites/conformance/oracle/lost_stores.hpp"
+#include "suites/conformance/oracle/tape.hpp"
+#include "suites/conformance/worker/overtaking.hpp"
 
 namespace lockstep::checks {
 namespace {

@@ -1,9 +1,9 @@
 // Guesses at the kind of a fault, by asking which mistakes would have given the very values that came back.
 #pragma once
 
-#include "suites/checks/cases/layout.hpp"
-#include "suites/checks/oracle/reference.hpp"
-#include "suites/checks/worker/finding.hpp"
+#include "suites/conformance/cases/layout.hpp"
+#include "suites/conformance/oracle/reference.hpp"
+#include "suites/conformance/worker/finding.hpp"
 
 namespace lockstep::checks {
 

@@ -1,4 +1,4 @@
-#include "suites/checks/worker/examiner.hpp"
+#include "suites/conformance/worker/examiner.hpp"
 
 #include <sys/mman.h>
 
@@ -6,7 +6,7 @@
 
 #include "collectives/engines/plugin/protection.hpp"
 #include "lib/fail.hpp"
-#include "suites/checks/worker/worker.hpp"
+#include "suites/conformance/worker/worker.hpp"
 
 namespace lockstep::checks {
 namespace {

@@ -5,10 +5,10 @@
 #include <optional>
 
 #include "collectives/communicator/access.hpp"
-#include "collectives/launch/worker.hpp"
+#include "launch/worker.hpp"
 #include "lib/aligned_memory.hpp"
-#include "suites/checks/worker/mirror.hpp"
-#include "suites/checks/worker/trial.hpp"
+#include "suites/conformance/worker/mirror.hpp"
+#include "suites/conformance/worker/trial.hpp"
 
 namespace lockstep::checks {
 

@@ -1,4 +1,4 @@
-#include "suites/checks/worker/finding.hpp"
+#include "suites/conformance/worker/finding.hpp"
 
 #include <fmt/core.h>
 

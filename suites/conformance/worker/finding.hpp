@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/results/record.hpp"
-#include "suites/checks/cases/case.hpp"
+#include "suites/conformance/cases/case.hpp"
 
 namespace lockstep::checks {
 

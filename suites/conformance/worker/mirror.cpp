@@ -1,4 +1,4 @@
-#include "suites/checks/worker/mirror.hpp"
+#include "suites/conformance/worker/mirror.hpp"
 
 #include "collectives/communicator/access.hpp"
 #include "lib/aligned_memory.hpp"

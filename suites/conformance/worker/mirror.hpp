@@ -4,7 +4,7 @@
 
 #include "collectives/engines/call.hpp"
 #include "collectives/training/device_lane.hpp"
-#include "suites/checks/cases/case.hpp"
+#include "suites/conformance/cases/case.hpp"
 
 namespace lockstep::checks {
 

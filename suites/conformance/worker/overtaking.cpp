@@ -1,10 +1,10 @@
-#include "suites/checks/worker/overtaking.hpp"
+#include "suites/conformance/worker/overtaking.hpp"
 
 #include <algorithm>
 #include <cmath>
 
-#include "suites/checks/oracle/lost_stores.hpp"
-#include "suites/checks/oracle/tape.hpp"
+#include "suites/conformance/oracle/lost_stores.hpp"
+#include "suites/conformance/oracle/tape.hpp"
 
 namespace lockstep::checks {
 

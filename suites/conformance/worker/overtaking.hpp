@@ -4,9 +4,9 @@
 
 #include <optional>
 
-#include "suites/checks/oracle/bcube.hpp"
-#include "suites/checks/oracle/inputs.hpp"
-#include "suites/checks/oracle/reference.hpp"
+#include "suites/conformance/oracle/bcube.hpp"
+#include "suites/conformance/oracle/inputs.hpp"
+#include "suites/conformance/oracle/reference.hpp"
 
 namespace lockstep::checks {
 

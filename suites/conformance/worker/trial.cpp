@@ -1,9 +1,9 @@
-#include "suites/checks/worker/trial.hpp"
+#include "suites/conformance/worker/trial.hpp"
 
 #include <fmt/core.h>
 
 #include "lib/aligned_memory.hpp"
-#include "suites/checks/oracle/inputs.hpp"
+#include "suites/conformance/oracle/inputs.hpp"
 
 namespace lockstep::checks {
 namespace {

@@ -5,8 +5,8 @@
 #include <span>
 
 #include "collectives/engines/call.hpp"
-#include "suites/checks/oracle/tape.hpp"
-#include "suites/checks/worker/diagnosis.hpp"
+#include "suites/conformance/oracle/tape.hpp"
+#include "suites/conformance/worker/diagnosis.hpp"
 
 namespace lockstep::checks {
 

@@ -1,11 +1,11 @@
-#include "suites/checks/worker/worker.hpp"
+#include "suites/conformance/worker/worker.hpp"
 
 #include <thread>
 
 #include "lib/fail.hpp"
 #include "lib/os/machine.hpp"
 #include "lib/text.hpp"
-#include "suites/checks/worker/examiner.hpp"
+#include "suites/conformance/worker/examiner.hpp"
 
 namespace lockstep::checks {
 namespace {

@@ -1,4 +1,4 @@
-#include "suites/checks/drill/training/training_drill.hpp"
+#include "suites/drills/training/training_drill.hpp"
 
 #include <filesystem>
 #include <fstream>
@@ -7,11 +7,11 @@
 #include "lib/results/secrets.hpp"
 #include "lib/text.hpp"
 #include "models/training/strategy.hpp"
-#include "models/training/worker.hpp"
-#include "suites/checks/drill/actor.hpp"
-#include "suites/checks/drill/director.hpp"
-#include "suites/checks/drill/draw.hpp"
-#include "suites/checks/judge/wording.hpp"
+#include "suites/conformance/judge/wording.hpp"
+#include "suites/drills/actor.hpp"
+#include "suites/drills/director.hpp"
+#include "suites/drills/draw.hpp"
+#include "suites/training/worker.hpp"
 
 namespace lockstep::drill {
 namespace {

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "collectives/engines/methods.hpp"
-#include "models/training/run.hpp"
-#include "suites/checks/drill/round.hpp"
+#include "suites/drills/round.hpp"
+#include "suites/training/run.hpp"
 
 namespace lockstep::drill {
 

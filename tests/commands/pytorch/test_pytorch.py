@@ -30,7 +30,7 @@ def probe(lockstep, name, weights, images, labels, classes=10):
     else:
         path.symlink_to(weights)
     safetensors.save_file({"images": images, "labels": labels}, lockstep.folder / "batch.safetensors")
-    lockstep(name, classes, ".", program=lockstep.build / "suites/commands/pytorch/network_probe")
+    lockstep(name, classes, ".", program=lockstep.build / "tests/commands/pytorch/network_probe")
     return written(lockstep, "seen")
 
 

@@ -1,10 +1,10 @@
-#include "suites/double/cuda/devices.hpp"
+#include "tests/double/cuda/devices.hpp"
 
 #include <cstdlib>
 #include <sstream>
 #include <vector>
 
-#include "suites/double/script.hpp"
+#include "tests/double/script.hpp"
 
 namespace lockstep::doubles {
 namespace {

@@ -8,12 +8,12 @@
 
 #include <cstdio>
 
-#include "suites/double/cuda/devices.hpp"
-#include "suites/double/cuda/memory.hpp"
-#include "suites/double/cuda/streams.hpp"
-#include "suites/double/double.hpp"
-#include "suites/double/script.hpp"
-#include "suites/double/table.hpp"
+#include "tests/double/cuda/devices.hpp"
+#include "tests/double/cuda/memory.hpp"
+#include "tests/double/cuda/streams.hpp"
+#include "tests/double/double.hpp"
+#include "tests/double/script.hpp"
+#include "tests/double/table.hpp"
 
 namespace lockstep::doubles::driver {
 namespace {

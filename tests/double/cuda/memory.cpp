@@ -1,4 +1,4 @@
-#include "suites/double/cuda/memory.hpp"
+#include "tests/double/cuda/memory.hpp"
 
 #include <sys/mman.h>
 
@@ -7,8 +7,8 @@
 #include <map>
 #include <mutex>
 
-#include "suites/double/double.hpp"
-#include "suites/double/script.hpp"
+#include "tests/double/double.hpp"
+#include "tests/double/script.hpp"
 
 namespace lockstep::doubles {
 namespace {

@@ -8,9 +8,9 @@
 #include <cstdio>
 #include <cstring>
 
-#include "suites/double/cuda/devices.hpp"
-#include "suites/double/cuda/memory.hpp"
-#include "suites/double/cuda/streams.hpp"
+#include "tests/double/cuda/devices.hpp"
+#include "tests/double/cuda/memory.hpp"
+#include "tests/double/cuda/streams.hpp"
 
 namespace doubles = lockstep::doubles;
 

@@ -1,13 +1,13 @@
-#include "suites/double/cuda/streams.hpp"
+#include "tests/double/cuda/streams.hpp"
 
 #include <cstring>
 #include <map>
 #include <thread>
 #include <utility>
 
-#include "suites/double/cuda/devices.hpp"
-#include "suites/double/cuda/memory.hpp"
-#include "suites/double/script.hpp"
+#include "tests/double/cuda/devices.hpp"
+#include "tests/double/cuda/memory.hpp"
+#include "tests/double/script.hpp"
 
 namespace lockstep::doubles {
 namespace {

@@ -5,7 +5,7 @@
 #include <cstring>
 
 #include "lib/kernels/narrow_float.hpp"
-#include "suites/double/nccl/operation.hpp"
+#include "tests/double/nccl/operation.hpp"
 
 namespace lockstep::doubles {
 namespace {

@@ -1,4 +1,4 @@
-#include "suites/double/nccl/comm.hpp"
+#include "tests/double/nccl/comm.hpp"
 
 #include <algorithm>
 #include <array>
@@ -6,9 +6,9 @@
 #include <set>
 #include <utility>
 
-#include "suites/double/cuda/devices.hpp"
-#include "suites/double/nccl/log.hpp"
-#include "suites/double/script.hpp"
+#include "tests/double/cuda/devices.hpp"
+#include "tests/double/nccl/log.hpp"
+#include "tests/double/script.hpp"
 
 namespace lockstep::doubles {
 namespace {

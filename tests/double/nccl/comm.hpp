@@ -6,8 +6,8 @@
 #include <map>
 #include <thread>
 
-#include "suites/double/cuda/streams.hpp"
-#include "suites/double/nccl/operation.hpp"
+#include "tests/double/cuda/streams.hpp"
+#include "tests/double/nccl/operation.hpp"
 
 namespace lockstep::doubles {
 

@@ -7,13 +7,13 @@
 #include <random>
 #include <utility>
 
-#include "suites/double/cuda/devices.hpp"
-#include "suites/double/cuda/memory.hpp"
-#include "suites/double/double.hpp"
-#include "suites/double/nccl/comm.hpp"
-#include "suites/double/nccl/log.hpp"
-#include "suites/double/script.hpp"
-#include "suites/double/table.hpp"
+#include "tests/double/cuda/devices.hpp"
+#include "tests/double/cuda/memory.hpp"
+#include "tests/double/double.hpp"
+#include "tests/double/nccl/comm.hpp"
+#include "tests/double/nccl/log.hpp"
+#include "tests/double/script.hpp"
+#include "tests/double/table.hpp"
 
 namespace lockstep::doubles::functions {
 namespace {

@@ -1,11 +1,11 @@
-#include "suites/double/nccl/log.hpp"
+#include "tests/double/nccl/log.hpp"
 
 #include <unistd.h>
 
 #include <cstdio>
 #include <mutex>
 
-#include "suites/double/script.hpp"
+#include "tests/double/script.hpp"
 
 namespace lockstep::doubles {
 namespace {

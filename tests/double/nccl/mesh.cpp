@@ -1,4 +1,4 @@
-#include "suites/double/nccl/mesh.hpp"
+#include "tests/double/nccl/mesh.hpp"
 
 #include <poll.h>
 #include <sys/socket.h>
@@ -10,7 +10,7 @@
 #include <deque>
 #include <utility>
 
-#include "suites/double/script.hpp"
+#include "tests/double/script.hpp"
 
 namespace lockstep::doubles {
 namespace {

@@ -1,11 +1,11 @@
-#include "suites/double/nccl/operation.hpp"
+#include "tests/double/nccl/operation.hpp"
 
 #include <algorithm>
 #include <array>
 #include <cstring>
 
-#include "suites/double/cuda/memory.hpp"
-#include "suites/double/script.hpp"
+#include "tests/double/cuda/memory.hpp"
+#include "tests/double/script.hpp"
 
 namespace lockstep::doubles {
 namespace {

@@ -5,7 +5,7 @@
 
 #include <optional>
 
-#include "suites/double/nccl/mesh.hpp"
+#include "tests/double/nccl/mesh.hpp"
 
 namespace lockstep::doubles {
 

@@ -6,7 +6,7 @@
 #include <csignal>
 
 #include "lib/names.hpp"
-#include "suites/double/scenarios/stage.hpp"
+#include "tests/double/scenarios/stage.hpp"
 
 namespace lockstep::scenarios {
 namespace {

@@ -1,6 +1,6 @@
 // Plays the scenarios that its arguments name, one after the other.
 
-#include "suites/double/scenarios/stage.hpp"
+#include "tests/double/scenarios/stage.hpp"
 
 int main(int argc, char** argv) {
   using namespace lockstep::scenarios;

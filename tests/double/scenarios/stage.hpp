@@ -9,7 +9,7 @@
 #include <thread>
 #include <vector>
 
-#include "suites/plugins/scenario.hpp"
+#include "tests/plugins/scenario.hpp"
 
 namespace lockstep::scenarios {
 

@@ -5,7 +5,7 @@
 #include <deque>
 #include <numeric>
 
-#include "suites/double/scenarios/stage.hpp"
+#include "tests/double/scenarios/stage.hpp"
 
 namespace lockstep::scenarios {
 namespace {

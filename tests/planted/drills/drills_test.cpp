@@ -4,10 +4,10 @@
 
 #include <filesystem>
 
-#include "models/training/worker.hpp"
-#include "suites/checks/drill/actor.hpp"
-#include "suites/checks/drill/training/training_drill.hpp"
-#include "suites/planted/drills/faulty_trainers.hpp"
+#include "suites/drills/actor.hpp"
+#include "suites/drills/training/training_drill.hpp"
+#include "suites/training/worker.hpp"
+#include "tests/planted/drills/faulty_trainers.hpp"
 
 namespace lockstep::planted {
 namespace {

@@ -1,4 +1,4 @@
-#include "suites/planted/drills/faulty_trainers.hpp"
+#include "tests/planted/drills/faulty_trainers.hpp"
 
 #include <map>
 

@@ -1,4 +1,4 @@
-#include "collectives/launch/cause.hpp"
+#include "launch/cause.hpp"
 
 #include <gtest/gtest.h>
 #include <rapidcheck.h>

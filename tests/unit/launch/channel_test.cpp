@@ -1,4 +1,4 @@
-#include "collectives/launch/hosts/channel.hpp"
+#include "launch/hosts/channel.hpp"
 
 #include <gtest/gtest.h>
 #include <rapidcheck/gtest.h>
@@ -9,8 +9,8 @@
 
 #include <lockstep/error.hpp>
 
-#include "collectives/launch/hosts/orders.hpp"
-#include "collectives/launch/hosts/spool.hpp"
+#include "launch/hosts/orders.hpp"
+#include "launch/hosts/spool.hpp"
 
 namespace lockstep::launch {
 namespace {

@@ -1,4 +1,4 @@
-#include "collectives/launch/hosts/host_list.hpp"
+#include "launch/hosts/host_list.hpp"
 
 #include <fmt/core.h>
 #include <gtest/gtest.h>
@@ -8,9 +8,9 @@
 
 #include <lockstep/error.hpp>
 
-#include "collectives/launch/hosts/remote_command.hpp"
-#include "collectives/launch/hosts/slurm.hpp"
-#include "collectives/launch/hosts/survey.hpp"
+#include "launch/hosts/remote_command.hpp"
+#include "launch/hosts/slurm.hpp"
+#include "launch/hosts/survey.hpp"
 #include "lib/text.hpp"
 
 namespace lockstep::launch {

@@ -1,4 +1,4 @@
-#include "collectives/launch/lines.hpp"
+#include "launch/lines.hpp"
 
 #include <gtest/gtest.h>
 #include <rapidcheck.h>

@@ -1,4 +1,4 @@
-// Mismatches, absent ranks and bad arguments. Real signals are in suites/commands/test_faults.py.
+// Mismatches, absent ranks and bad arguments. Real signals are in tests/commands/test_faults.py.
 #include <latch>
 
 #include "collectives/engines/ranks.hpp"

@@ -5,7 +5,7 @@
 
 #include "collectives/engines/native/choice.hpp"
 #include "collectives/engines/ranks.hpp"
-#include "collectives/launch/environment.hpp"
+#include "launch/environment.hpp"
 #include "lib/os/descriptor.hpp"
 
 namespace lockstep::testing {

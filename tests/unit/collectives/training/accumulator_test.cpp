@@ -1,4 +1,4 @@
-// What the scenarios in suites/checks/training leave out.
+// What the scenarios in suites/sync leave out.
 
 #include <array>
 #include <latch>

@@ -5,7 +5,7 @@
 #include "fixture.hpp"
 #include "lib/kernels/simd.hpp"
 #include "lib/kernels/training.hpp"
-#include "suites/checks/oracle/numbers.hpp"
+#include "suites/conformance/oracle/numbers.hpp"
 
 namespace lockstep::device {
 namespace {

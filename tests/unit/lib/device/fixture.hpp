@@ -9,7 +9,7 @@
 
 #include "lib/device/kernels.hpp"
 #include "lib/hash.hpp"
-#include "suites/gpu/cpu_grid.hpp"
+#include "tests/gpu/cpu_grid.hpp"
 
 namespace lockstep::device {
 

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "collectives/engines/ranks.hpp"
-#include "models/training/worker.hpp"
+#include "suites/training/worker.hpp"
 
 namespace lockstep::testing {
 

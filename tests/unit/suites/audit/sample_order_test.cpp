@@ -1,5 +1,5 @@
 // A shuffle must be drawn anew for each epoch, and an order that is no shuffle may stay.
-#include "suites/checks/audit/sample_order.hpp"
+#include "suites/audit/sample_order.hpp"
 
 #include <numeric>
 #include <random>

@@ -8,7 +8,7 @@
 
 #include "lib/history/writer.hpp"
 #include "models/files.hpp"
-#include "suites/checks/audit/audit.hpp"
+#include "suites/audit/audit.hpp"
 
 namespace lockstep::audit {
 

@@ -1,12 +1,12 @@
-#include "suites/checks/worker/diagnosis.hpp"
+#include "suites/conformance/worker/diagnosis.hpp"
 
 #include <gtest/gtest.h>
 
 #include "lib/aligned_memory.hpp"
 #include "lib/names.hpp"
-#include "suites/checks/oracle/inputs.hpp"
-#include "suites/checks/oracle/tape.hpp"
-#include "suites/checks/worker/trial.hpp"
+#include "suites/conformance/oracle/inputs.hpp"
+#include "suites/conformance/oracle/tape.hpp"
+#include "suites/conformance/worker/trial.hpp"
 
 namespace lockstep::checks {
 namespace {

@@ -6,10 +6,10 @@
 #include <cmath>
 #include <set>
 
-#include "suites/checks/cases/deck.hpp"
-#include "suites/checks/oracle/inputs.hpp"
-#include "suites/checks/oracle/reference.hpp"
-#include "suites/checks/oracle/tape.hpp"
+#include "suites/conformance/cases/deck.hpp"
+#include "suites/conformance/oracle/inputs.hpp"
+#include "suites/conformance/oracle/reference.hpp"
+#include "suites/conformance/oracle/tape.hpp"
 
 namespace lockstep::checks {
 namespace {

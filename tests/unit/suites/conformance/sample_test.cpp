@@ -1,4 +1,4 @@
-#include "suites/checks/cases/sample.hpp"
+#include "suites/conformance/cases/sample.hpp"
 
 #include <gtest/gtest.h>
 #include <rapidcheck.h>
@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <set>
 
-#include "suites/checks/cases/layout.hpp"
-#include "suites/checks/judge/known_bugs.hpp"
+#include "suites/conformance/cases/layout.hpp"
+#include "suites/conformance/judge/known_bugs.hpp"
 
 namespace lockstep::checks {
 namespace {

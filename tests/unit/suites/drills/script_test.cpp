@@ -6,7 +6,7 @@
 
 #include <lockstep/error.hpp>
 
-#include "suites/checks/drill/draw.hpp"
+#include "suites/drills/draw.hpp"
 
 namespace lockstep::drill {
 namespace {

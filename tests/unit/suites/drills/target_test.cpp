@@ -1,11 +1,11 @@
-#include "suites/checks/drill/target.hpp"
+#include "suites/drills/target.hpp"
 
 #include <gtest/gtest.h>
 #include <sys/wait.h>
 
 #include <csignal>
 
-#include "collectives/launch/process.hpp"
+#include "launch/process.hpp"
 
 namespace lockstep::drill {
 namespace {

@@ -8,7 +8,7 @@
 #include "lib/kernels/narrow_float.hpp"
 #include "models/files.hpp"
 #include "models/training/rig.hpp"
-#include "suites/checks/audit/audit.hpp"
+#include "suites/audit/audit.hpp"
 
 namespace lockstep::testing {
 namespace {

@@ -1,9 +1,9 @@
-#include "suites/checks/training/scenarios.hpp"
+#include "suites/sync/scenarios.hpp"
 
 #include "collectives/communicator/access.hpp"
 #include "collectives/engines/ranks.hpp"
 #include "models/files.hpp"
-#include "suites/checks/training/weight_sync.hpp"
+#include "suites/sync/weight_sync.hpp"
 
 namespace lockstep::testing {
 namespace {

@@ -1,11 +1,11 @@
-#include "models/training/ledger.hpp"
+#include "suites/training/ledger.hpp"
 
 #include <gtest/gtest.h>
 #include <rapidcheck/gtest.h>
 
 #include <deque>
 
-#include "models/training/reports.hpp"
+#include "suites/training/reports.hpp"
 
 namespace lockstep::testing {
 namespace {
