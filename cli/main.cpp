@@ -12,7 +12,7 @@
 #include "cli/qualify/qualification.hpp"
 #include "cli/support/host_flags.hpp"
 #include "collectives/engines/plugin/facts.hpp"
-#include "launch/hosts/survey.hpp"
+#include "launch/survey/survey.hpp"
 #include "launch/worker.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/descriptor.hpp"
@@ -78,7 +78,7 @@ std::vector<Worker> workers() {
       {drill::worker_name, drill::drill_worker},
       {drill_stage_worker_name, drill_stage_worker},
 #endif
-      {checks::worker_name, checks::check_worker},
+      {conformance::worker_name, conformance::check_worker},
   };
 }
 

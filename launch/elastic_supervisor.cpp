@@ -19,8 +19,8 @@ ElasticSupervisor::ElasticSupervisor(const Job& job, const std::optional<Availab
       timeout_(job.options.timeout.value_or(default_timeout)),
       is_vendors_(vendor && !vendor->launcher.empty()),
       venue_(job, vendor.has_value()),
-      journal_(journals_store(),
-               [this](const elastic::Event& /*event*/, const elastic::Roll& roll) { note_event(roll); }),
+      journal_(journals_store(), [this](const elastic::Event& /*event*/,
+                                        const elastic::GroupState& roll) { note_event(roll); }),
       workforce_(job, venue_) {
   if (is_vendors_) workforce_.start_all_through(*vendor);
 }
@@ -38,14 +38,14 @@ void ElasticSupervisor::configure() {
        .rules = {workforce_.slots(), rules.min_ranks, rules.max_ranks, rules.max_resets, wait.count()}});
 }
 
-void ElasticSupervisor::note_event(const elastic::Roll& roll) {
+void ElasticSupervisor::note_event(const elastic::GroupState& roll) {
   const elastic::Generation& generation = roll.generation();
   if (generation.number > std::max<std::int64_t>(roll_.generation().number, 1)) {
     venue_.say(fmt::format("reset from {} to {} ranks, after step {}", generation.ranks_before,
                            generation.members.size(),
                            job_.elastic->earlier_steps + std::max<std::int64_t>(generation.steps, 0)));
   }
-  if (roll.phase() == elastic::Roll::Phase::starving && roll_.phase() != roll.phase()) {
+  if (roll.phase() == elastic::GroupState::Phase::starving && roll_.phase() != roll.phase()) {
     const bool has_no_successor = job_.elastic->replace && first_loss_.empty() && departures_.empty();
     venue_.say(fmt::format("below the minimum of {} ranks; waiting up to {:g} s{}", job_.elastic->min_ranks,
                            job_.elastic->wait_for_minimum.count(),
@@ -74,7 +74,7 @@ void ElasticSupervisor::turn() {
       // If it is we who are cut off, to declare the others dead would end a healthy job.
       if (!may_live_on) {
         journal_.append_if({{elastic::Event::Kind::die, worker}},
-                           [](const elastic::Roll& roll) { return !roll.has_ended(); });
+                           [](const elastic::GroupState& roll) { return !roll.has_ended(); });
       }
       has_lost_sight_ = has_lost_sight_ || may_live_on;
       if (first_loss_.empty()) first_loss_ = loss;
@@ -154,7 +154,7 @@ Outcome ElasticSupervisor::judge(bool is_late) {
   if (interruption_ != 0) return interrupted_by(interruption_);
   if (const int trouble = venue_.console().trouble()) return output_failed(trouble);
   if (is_late) return out_of_time(job_);
-  if (roll_.phase() == elastic::Roll::Phase::finished) {
+  if (roll_.phase() == elastic::GroupState::Phase::finished) {
     if (keepers_loss_.empty()) return {};
     return {Result::failed,
             fmt::format("the steps were all made, but {}, and it was the one to save", keepers_loss_)};

@@ -20,7 +20,7 @@ class ElasticSupervisor {
   void configure();
   void look_around();
   void turn();
-  void note_event(const elastic::Roll& roll);
+  void note_event(const elastic::GroupState& roll);
   /// Why a job that a vendor's launcher started cannot go on, if it cannot.
   [[nodiscard]] std::string vendors_dead_end() const;
   void wind_down();
@@ -35,7 +35,7 @@ class ElasticSupervisor {
   elastic::Journal journal_;
   Workforce workforce_;
   /// As of the last event.
-  elastic::Roll roll_;
+  elastic::GroupState roll_;
   RunningClock::time_point last_event_ = RunningClock::now();
   /// The first worker to end badly, and the keeper if it did, each as a sentence.
   std::string first_loss_;

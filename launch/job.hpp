@@ -8,7 +8,7 @@
 
 #include <lockstep/options.hpp>
 
-#include "launch/cluster.hpp"
+#include "launch/hosts/cluster.hpp"
 #include "lib/deadline.hpp"
 #include "lib/results/record.hpp"
 

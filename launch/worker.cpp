@@ -89,7 +89,7 @@ void watch_exit() {
   if (!environment_variable("LOCKSTEP_PLUGIN_RANK")) return;
   // Never destroyed, since it must outlast every exit handler.
   static auto* const watchdog = new Watchdog(std::max(watchdog_timeout(), least_patience));
-  watchdog->stand("the exit, where the library shuts down, as in MPI_Finalize");
+  watchdog->set_position("the exit, where the library shuts down, as in MPI_Finalize");
 }
 
 Watchdog::Watchdog(Seconds timeout) : state_(std::make_unique<State>()) {
@@ -106,11 +106,11 @@ Watchdog::~Watchdog() {
   state_->thread.join();
 }
 
-void Watchdog::stand(std::string_view position) {
+void Watchdog::set_position(std::string_view position) {
   state_->slot->write(position);
   state_->beat.store(++state_->stands, std::memory_order_relaxed);
 }
 
-void Watchdog::rest() { state_->beat.store(State::resting, std::memory_order_relaxed); }
+void Watchdog::disarm() { state_->beat.store(State::resting, std::memory_order_relaxed); }
 
 }  // namespace lockstep

@@ -37,9 +37,9 @@ class Watchdog {
 
   /// Says where this rank now stands, and starts the timeout again. Makes no system call, and the launcher
   /// learns the text even if the rank then crashes. Cut after 255 bytes.
-  void stand(std::string_view position);
-  /// Stops the timeout until the next stand(), for long work that waits on nobody.
-  void rest();
+  void set_position(std::string_view position);
+  /// Stops the timeout until the next set_position(), for long work that waits on nobody.
+  void disarm();
 
  private:
   struct State;

@@ -204,7 +204,7 @@ void Workforce::vacate(Post& post, Chair& chair, std::string loss, Seconds first
   if (!loss.empty()) post.last_loss = std::move(loss);
 }
 
-void Workforce::tend(const elastic::Roll& roll) {
+void Workforce::tend(const elastic::GroupState& roll) {
   for (Post& post : posts_) {
     for (int place = 0; place < std::ssize(post.chairs); ++place) {
       Chair& chair = post.chairs[place];
@@ -235,7 +235,7 @@ void Workforce::tend_agent(Post& post) {
   }
 }
 
-void Workforce::tend_worker(Post& post, int place, const elastic::Roll& roll) {
+void Workforce::tend_worker(Post& post, int place, const elastic::GroupState& roll) {
   Chair& chair = post.chairs[place];
   const bool is_member = roll.is_member(chair.worker);
   if (is_member && !chair.settled) {
@@ -259,7 +259,7 @@ void Workforce::tend_worker(Post& post, int place, const elastic::Roll& roll) {
   }
 }
 
-bool Workforce::is_overdue(Chair& chair, const elastic::Roll& roll) {
+bool Workforce::is_overdue(Chair& chair, const elastic::GroupState& roll) {
   if (!chair.frozen || !chair.frozen->passed() || !job_.elastic->kills_frozen) return false;
   const auto carries_on = [&](const Chair& other) { return !other.frozen && roll.is_member(other.worker); };
   const auto has_one = [&](const Post& post) { return std::ranges::any_of(post.chairs, carries_on); };
@@ -273,7 +273,7 @@ bool Workforce::is_overdue(Chair& chair, const elastic::Roll& roll) {
   return chair.reprieve->passed();
 }
 
-bool Workforce::is_state_safe(const elastic::Roll& roll) const {
+bool Workforce::is_state_safe(const elastic::GroupState& roll) const {
   for (const Post& post : posts_) {
     for (int place = 0; place < post.host.slots; ++place) {
       const Chair& chair = post.chairs[place];

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "collectives/elastic/roll.hpp"
+#include "collectives/elastic/group_state.hpp"
 #include "launch/crew.hpp"
 #include "launch/hosts/discovery.hpp"
 #include "launch/hosts/fleet.hpp"
@@ -30,7 +30,7 @@ class Workforce {
   /// The workers that have ended since the last call. Never blocks.
   std::vector<Departure> advance();
   /// Starts, replaces and ends workers as is due.
-  void tend(const elastic::Roll& roll);
+  void tend(const elastic::GroupState& roll);
   /// Sends every worker SIGTERM.
   void wind_down();
   /// Kills what is left.
@@ -85,14 +85,14 @@ class Workforce {
   void note_failure(Post& post);
   void vacate(Post& post, Chair& chair, std::string loss, Seconds first_wait);
   void tend_agent(Post& post);
-  void tend_worker(Post& post, int place, const elastic::Roll& roll);
+  void tend_worker(Post& post, int place, const elastic::GroupState& roll);
   void seat_worker(Post& post, int place);
   void signal(Post& post, Chair& chair, int number);
   /// Those who have not been asked to leave.
   [[nodiscard]] int staying() const;
   /// Whether a frozen worker has been waited for long enough.
-  bool is_overdue(Chair& chair, const elastic::Roll& roll);
-  [[nodiscard]] bool is_state_safe(const elastic::Roll& roll) const;
+  bool is_overdue(Chair& chair, const elastic::GroupState& roll);
+  [[nodiscard]] bool is_state_safe(const elastic::GroupState& roll) const;
 
   const Job& job_;
   Venue& venue_;

@@ -1,7 +1,8 @@
-#include "lib/results/record.hpp"
+#include "lib/json_object.hpp"
 
 #include <nlohmann/json.hpp>
 
+#include <functional>
 #include <limits>
 
 #include "lib/fail.hpp"
@@ -10,7 +11,7 @@ namespace lockstep {
 
 using Json = nlohmann::ordered_json;
 
-struct Record::Fields {
+struct JsonObject::Fields {
   Json json = Json::object();
 
   Json& operator[](std::string_view key) { return json[std::string(key)]; }
@@ -31,133 +32,133 @@ struct Record::Fields {
   }
 };
 
-Record::Record() : fields_(std::make_unique<Fields>()) {}
-Record::Record(std::string_view kind) : Record() { set("kind", kind); }
-Record::Record(const Record& other) : fields_(std::make_unique<Fields>(*other.fields_)) {}
-Record::Record(Record&& other) noexcept = default;
-Record::~Record() = default;
+JsonObject::JsonObject() : fields_(std::make_unique<Fields>()) {}
+JsonObject::JsonObject(std::string_view kind) : JsonObject() { set("kind", kind); }
+JsonObject::JsonObject(const JsonObject& other) : fields_(std::make_unique<Fields>(*other.fields_)) {}
+JsonObject::JsonObject(JsonObject&& other) noexcept = default;
+JsonObject::~JsonObject() = default;
 
-Record& Record::operator=(Record other) noexcept {
+JsonObject& JsonObject::operator=(JsonObject other) noexcept {
   fields_ = std::move(other.fields_);
   return *this;
 }
 
-Record Record::parse(std::string_view json) {
+JsonObject JsonObject::parse(std::string_view json) {
   // Copying a value recurses, so depth is bounded before anything is built.
   constexpr int deepest = 64;
   const auto bound_depth = [&](int depth, Json::parse_event_t, Json&) {
     if (depth > deepest) refuse("not readable JSON: nested more than {} deep", int{deepest});
     return true;
   };
-  Record record;
+  JsonObject result;
   try {
-    record.fields_->json = Json::parse(json, bound_depth);
+    result.fields_->json = Json::parse(json, bound_depth);
   } catch (const Json::exception& error) {
     const std::string_view reason = error.what();
     refuse("not valid JSON: {}", reason.substr(reason.find("] ") + 2, 200));
   }
-  if (!record.fields_->json.is_object()) refuse("not a JSON object");
-  return record;
+  if (!result.fields_->json.is_object()) refuse("not a JSON object");
+  return result;
 }
 
-std::string Record::json() const {
+std::string JsonObject::json() const {
   return fields_->json.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
-Record& Record::set(std::string_view key, std::string_view value) {
+JsonObject& JsonObject::set(std::string_view key, std::string_view value) {
   (*fields_)[key] = std::string(value);
   return *this;
 }
 
-Record& Record::set(std::string_view key, const Record& value) {
+JsonObject& JsonObject::set(std::string_view key, const JsonObject& value) {
   (*fields_)[key] = value.fields_->json;
   return *this;
 }
 
-Record& Record::set(std::string_view key, const std::vector<Record>& values) {
+JsonObject& JsonObject::set(std::string_view key, const std::vector<JsonObject>& values) {
   Json& list = (*fields_)[key] = Json::array();
-  for (const Record& value : values) list.push_back(value.fields_->json);
+  for (const JsonObject& value : values) list.push_back(value.fields_->json);
   return *this;
 }
 
-Record& Record::set(std::string_view key, const std::vector<std::string>& values) {
+JsonObject& JsonObject::set(std::string_view key, const std::vector<std::string>& values) {
   (*fields_)[key] = values;
   return *this;
 }
 
-Record& Record::set(std::string_view key, const std::vector<std::int64_t>& values) {
+JsonObject& JsonObject::set(std::string_view key, const std::vector<std::int64_t>& values) {
   (*fields_)[key] = values;
   return *this;
 }
 
-Record& Record::set(std::string_view key, const std::vector<double>& values) {
+JsonObject& JsonObject::set(std::string_view key, const std::vector<double>& values) {
   (*fields_)[key] = values;
   return *this;
 }
 
-Record& Record::set_number(std::string_view key, double value) {
+JsonObject& JsonObject::set_number(std::string_view key, double value) {
   (*fields_)[key] = value;
   return *this;
 }
 
-Record& Record::set_integer(std::string_view key, std::int64_t value) {
+JsonObject& JsonObject::set_integer(std::string_view key, std::int64_t value) {
   (*fields_)[key] = value;
   return *this;
 }
 
-Record& Record::set_flag(std::string_view key, bool value) {
+JsonObject& JsonObject::set_flag(std::string_view key, bool value) {
   (*fields_)[key] = value;
   return *this;
 }
 
-bool Record::has(std::string_view key) const { return fields_->json.contains(std::string(key)); }
+bool JsonObject::has(std::string_view key) const { return fields_->json.contains(std::string(key)); }
 
-std::vector<std::string> Record::keys() const {
+std::vector<std::string> JsonObject::keys() const {
   std::vector<std::string> names;
   for (auto field = fields_->json.begin(); field != fields_->json.end(); ++field)
     names.push_back(field.key());
   return names;
 }
 
-std::string Record::kind() const { return has("kind") ? text("kind") : ""; }
+std::string JsonObject::kind() const { return has("kind") ? text("kind") : ""; }
 
-std::string Record::text(std::string_view key) const {
+std::string JsonObject::text(std::string_view key) const {
   return fields_->find(key, "text", &Json::is_string).get<std::string>();
 }
 
-std::int64_t Record::integer(std::string_view key) const {
+std::int64_t JsonObject::integer(std::string_view key) const {
   return fields_->find(key, "a whole number", &Json::is_number_integer).get<std::int64_t>();
 }
 
-double Record::number(std::string_view key) const {
+double JsonObject::number(std::string_view key) const {
   const Json& value =
       fields_->find(key, "a number", [](const Json& v) { return v.is_number() || v.is_null(); });
   return value.is_null() ? std::numeric_limits<double>::quiet_NaN() : value.get<double>();
 }
 
-bool Record::flag(std::string_view key) const {
+bool JsonObject::flag(std::string_view key) const {
   return fields_->find(key, "true or false", &Json::is_boolean).get<bool>();
 }
 
-Record Record::object(std::string_view key) const {
-  Record record;
-  record.fields_->json = fields_->find(key, "an object", &Json::is_object);
-  return record;
+JsonObject JsonObject::object(std::string_view key) const {
+  JsonObject result;
+  result.fields_->json = fields_->find(key, "an object", &Json::is_object);
+  return result;
 }
 
-std::vector<Record> Record::objects(std::string_view key) const {
-  std::vector<Record> records;
+std::vector<JsonObject> JsonObject::objects(std::string_view key) const {
+  std::vector<JsonObject> results;
   for (const Json& value : fields_->find_list(key, "a list of objects", &Json::is_object)) {
-    records.emplace_back().fields_->json = value;
+    results.emplace_back().fields_->json = value;
   }
-  return records;
+  return results;
 }
 
-std::vector<std::string> Record::texts(std::string_view key) const {
+std::vector<std::string> JsonObject::texts(std::string_view key) const {
   return fields_->find_list(key, "a list of texts", &Json::is_string).get<std::vector<std::string>>();
 }
 
-std::vector<std::int64_t> Record::integers(std::string_view key) const {
+std::vector<std::int64_t> JsonObject::integers(std::string_view key) const {
   return fields_->find_list(key, "a list of whole numbers", &Json::is_number_integer)
       .get<std::vector<std::int64_t>>();
 }

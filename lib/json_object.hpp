@@ -3,7 +3,6 @@
 
 #include <concepts>
 #include <cstdint>
-#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -11,30 +10,30 @@
 
 namespace lockstep {
 
-class Record {
+class JsonObject {
  public:
-  Record();
+  JsonObject();
   /// Starts with the field "kind".
-  explicit Record(std::string_view kind);
-  Record(const Record& other);
-  Record(Record&& other) noexcept;
-  Record& operator=(Record other) noexcept;
-  ~Record();
+  explicit JsonObject(std::string_view kind);
+  JsonObject(const JsonObject& other);
+  JsonObject(JsonObject&& other) noexcept;
+  JsonObject& operator=(JsonObject other) noexcept;
+  ~JsonObject();
 
   /// Refuses anything but one JSON object.
-  static Record parse(std::string_view json);
+  static JsonObject parse(std::string_view json);
   /// One line, without its end. Non-finite numbers become null, and bytes that are not UTF-8 become U+FFFD.
   [[nodiscard]] std::string json() const;
 
-  Record& set(std::string_view key, std::string_view value);
-  Record& set(std::string_view key, const Record& value);
-  Record& set(std::string_view key, const std::vector<Record>& values);
-  Record& set(std::string_view key, const std::vector<std::string>& values);
-  Record& set(std::string_view key, const std::vector<std::int64_t>& values);
-  Record& set(std::string_view key, const std::vector<double>& values);
-  Record& set(std::string_view key, std::floating_point auto value) { return set_number(key, value); }
+  JsonObject& set(std::string_view key, std::string_view value);
+  JsonObject& set(std::string_view key, const JsonObject& value);
+  JsonObject& set(std::string_view key, const std::vector<JsonObject>& values);
+  JsonObject& set(std::string_view key, const std::vector<std::string>& values);
+  JsonObject& set(std::string_view key, const std::vector<std::int64_t>& values);
+  JsonObject& set(std::string_view key, const std::vector<double>& values);
+  JsonObject& set(std::string_view key, std::floating_point auto value) { return set_number(key, value); }
   template <std::integral T>
-  Record& set(std::string_view key, T value) {
+  JsonObject& set(std::string_view key, T value) {
     if constexpr (std::is_same_v<T, bool>) {
       return set_flag(key, value);
     } else {
@@ -52,21 +51,18 @@ class Record {
   [[nodiscard]] std::int64_t integer(std::string_view key) const;
   [[nodiscard]] double number(std::string_view key) const;
   [[nodiscard]] bool flag(std::string_view key) const;
-  [[nodiscard]] Record object(std::string_view key) const;
-  [[nodiscard]] std::vector<Record> objects(std::string_view key) const;
+  [[nodiscard]] JsonObject object(std::string_view key) const;
+  [[nodiscard]] std::vector<JsonObject> objects(std::string_view key) const;
   [[nodiscard]] std::vector<std::string> texts(std::string_view key) const;
   [[nodiscard]] std::vector<std::int64_t> integers(std::string_view key) const;
 
  private:
-  Record& set_number(std::string_view key, double value);
-  Record& set_integer(std::string_view key, std::int64_t value);
-  Record& set_flag(std::string_view key, bool value);
+  JsonObject& set_number(std::string_view key, double value);
+  JsonObject& set_integer(std::string_view key, std::int64_t value);
+  JsonObject& set_flag(std::string_view key, bool value);
 
   struct Fields;
   std::unique_ptr<Fields> fields_;
 };
-
-/// Where a producer sends its records.
-using RecordSink = std::function<void(const Record&)>;
 
 }  // namespace lockstep

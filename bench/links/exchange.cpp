@@ -79,11 +79,11 @@ class Exchange {
 
  private:
   void send(Parcel& parcel) {
-    watchdog_.stand("send");
+    watchdog_.set_position("send");
     comm_.send(parcel.buffer(), 1 - pair_.rank);
   }
   void receive(Parcel& parcel) {
-    watchdog_.stand("receive");
+    watchdog_.set_position("receive");
     comm_.receive(parcel.buffer(), 1 - pair_.rank);
   }
 
@@ -94,7 +94,7 @@ class Exchange {
     pair_.store->set(key(name, pair_.rank), std::to_string(value));
   }
   std::int64_t hear(std::string_view name) {
-    watchdog_.stand("the store");
+    watchdog_.set_position("the store");
     const auto value = pair_.store->wait(key(name, 1 - pair_.rank), timeout_);
     if (!value) fail(ErrorCode::timeout, "its peer did not go on within {:g} s", timeout_.count());
     return to_integer(*value).value_or(0);
@@ -154,7 +154,7 @@ class Exchange {
 
 Record meet_peer(const Membership& pair, const Options& options, std::size_t bytes, Watchdog& watchdog) {
   Record result = Record("exchange").set("bandwidth", 0.0).set("latency_us", 0.0).set("wrong_bytes", 0);
-  watchdog.stand("connect");
+  watchdog.set_position("connect");
   std::optional<Exchange> exchange;
   try {
     exchange.emplace(pair, options, bytes, watchdog).run(result);
@@ -166,7 +166,7 @@ Record meet_peer(const Membership& pair, const Options& options, std::size_t byt
     }
     result.set("error", error.what()).set("is_echo", error.peer() >= 0);
   }
-  watchdog.stand("close");
+  watchdog.set_position("close");
   return result;
 }
 
@@ -183,7 +183,7 @@ void links_worker(const Record& task) {
   Watchdog watchdog(patience);
   report(Record("ready"));
   for (int turn = 0;; ++turn) {
-    watchdog.rest();
+    watchdog.disarm();
     const Seconds span = turn == 0 ? std::max(patience, least_time_to_gather) : patience * most_waits;
     const auto peers = job.store->wait(turn_key(turn), span);
     if (!peers) {

@@ -36,10 +36,10 @@ World::World(Options options)
       members_(meet()),
       comm_(join()),
       timer_(comm_, watchdog_) {
-  watchdog_.rest();
+  watchdog_.disarm();
 }
 
-World::~World() { watchdog_.stand("closing its communicator"); }
+World::~World() { watchdog_.set_position("closing its communicator"); }
 
 int World::local_ranks() const {
   const std::string& own = members_[control_.rank()].host;
@@ -57,14 +57,14 @@ bool World::oversubscribed() const {
 }
 
 std::vector<Record> World::exchange(const Record& own) {
-  watchdog_.stand("waiting for the other ranks' figures");
+  watchdog_.set_position("waiting for the other ranks' figures");
   const std::string text = own.json();
   auto longest = static_cast<std::int64_t>(text.size());
   control_.all_reduce(Buffer(&longest, 1), Op::max);
   const std::string padded = text + std::string(longest - text.size(), ' ');
   std::string all(longest * control_.size(), ' ');
   control_.all_gather(padded, all);
-  watchdog_.rest();
+  watchdog_.disarm();
   std::vector<Record> records;
   for (std::size_t start = 0; start < all.size(); start += longest)
     records.push_back(Record::parse(all.substr(start, longest)));
@@ -85,7 +85,7 @@ std::vector<World::Member> World::meet() {
 }
 
 Communicator World::join() {
-  watchdog_.stand("starting");
+  watchdog_.set_position("starting");
   protection.repairs = false;
   return Communicator::from_environment(options_);
 }

@@ -81,7 +81,7 @@ void compare_loops(std::uint64_t last_size) {
                     .mode = {.back_to_back = true, .fresh = false}};
   const std::vector<Point> points = sweep.points(comm.size());
   const Arena arena(comm, points, sweep.mode);
-  watchdog.stand("starting the bare communicator");
+  watchdog.set_position("starting the bare communicator");
   BareNccl nccl(comm, method);
   if (comm.rank() == 0) fmt::print("{:>10} {:>10} {:>10}  ratio\n", "bytes", "bare us", "harness us");
   for (const Point& point : points) {
@@ -90,7 +90,7 @@ void compare_loops(std::uint64_t last_size) {
     for (int turn = 0; turn < turns; ++turn) {
       const Measurement ours = timer.measure(trial, {.warmups = 1, .timed = calls}, point.text());
       if (ours.wrong.count > 0) fail(ErrorCode::mismatch, "{}: {}", point.text(), ours.wrong.first);
-      watchdog.stand("the bare loop");
+      watchdog.set_position("the bare loop");
       harness.push_back(mean_over_ranks(comm, ours.mean_us));
       timer.line_up();
       bare.push_back(mean_over_ranks(comm, nccl.loop_us(arena, point.count)));

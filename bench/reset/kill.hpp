@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "bench/timing/contest.hpp"
+#include "bench/timing/comparison.hpp"
 
 namespace lockstep::bench {
 

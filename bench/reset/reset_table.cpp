@@ -34,23 +34,23 @@ std::string figures_of(const std::vector<Kill>& kills) {
 }  // namespace
 
 std::vector<std::string> reset_table(const ResetResults& results) {
-  const std::vector<Standing>& standings = results.standings;
+  const std::vector<MethodResult>& method_results = results.method_results;
   std::size_t width = 0;
-  for (const Standing& standing : standings) width = std::max(width, standing.name.size());
+  for (const MethodResult& method_result : method_results) width = std::max(width, method_result.name.size());
   std::vector<std::string> lines = {
       "\nFrom SIGKILL to the end of the next allreduce, in ms",
       fmt::format("{:<{}}{:>6}{:>10}{:>20}{:>10}{:>9}{:>9}{:>10}{:>10}", "", width, "kills", "recovery",
                   "interval", "worst", "detect", "re-form", "transfer", "repeated")};
-  for (std::size_t i = 0; i < standings.size(); ++i) {
+  for (std::size_t i = 0; i < method_results.size(); ++i) {
     const std::vector<Kill>& kills = results.kills[i];
-    lines.push_back(
-        fmt::format("{:<{}}{}", standings[i].name, width, kills.empty() ? "  failed" : figures_of(kills)));
+    lines.push_back(fmt::format("{:<{}}{}", method_results[i].name, width,
+                                kills.empty() ? "  failed" : figures_of(kills)));
   }
 
   constexpr std::array<std::size_t, 1> recovery{0};
-  std::string heading = fmt::format("\nHow many times as fast {} is", standings.front().name);
-  for (const Standing& rival : std::span(standings).subspan(1)) {
-    const std::optional<Ratio> ratio = ratio_of(standings.front(), {&rival, 1}, recovery);
+  std::string heading = fmt::format("\nHow many times as fast {} is", method_results.front().name);
+  for (const MethodResult& rival : std::span(method_results).subspan(1)) {
+    const std::optional<Ratio> ratio = ratio_of(method_results.front(), {&rival, 1}, recovery);
     if (!ratio) continue;
     if (!heading.empty()) lines.push_back(std::exchange(heading, ""));
     lines.push_back(fmt::format("{:<{}}  {}", rival.name, width, ratio->text()));

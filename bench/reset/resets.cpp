@@ -12,13 +12,13 @@
 namespace lockstep::bench {
 namespace {
 
-Job job_of(const ResetContest& resets, std::size_t entrant) {
-  const std::vector<Contender>& contenders = resets.contest.contenders;
+Job job_of(const ResetComparison& resets, std::size_t entrant) {
+  const std::vector<Contender>& contenders = resets.comparison.contenders;
   Job job;
   job.cluster = Cluster{};
   if (entrant < contenders.size()) {
     job.command = worker_command(reset_worker_name, Record().set("on_device", resets.on_device));
-    job.ranks = resets.contest.ranks;
+    job.ranks = resets.comparison.ranks;
     job.options = contenders[entrant].options;
     job.variables = contenders[entrant].variables;
     job.elastic = Elasticity{.min_ranks = job.ranks - 1, .wait_for_minimum = Seconds(0)};
@@ -31,12 +31,12 @@ Job job_of(const ResetContest& resets, std::size_t entrant) {
 }
 
 /// A launch that leaves no sound log has failed, whatever its status.
-std::optional<Kill> launch_and_kill(const ResetContest& resets, std::size_t entrant, int round,
+std::optional<Kill> launch_and_kill(const ResetComparison& resets, std::size_t entrant, int round,
                                     Outcome& outcome) {
   const Descriptor log(memfd_create("resets", MFD_CLOEXEC));
   if (!log) fail_system("create the log of resets");
   const std::string path = launch::path_of(log.get());
-  const int ranks = resets.contest.ranks;
+  const int ranks = resets.comparison.ranks;
   // Late enough for warm caches, and at no fixed phase of anybody's polling.
   const int step = 100 + round * 37 % 100;
   Job job = job_of(resets, entrant);
@@ -63,27 +63,28 @@ std::optional<Kill> launch_and_kill(const ResetContest& resets, std::size_t entr
 
 }  // namespace
 
-ResetResults run_resets(const ResetContest& resets, const RecordSink& sink) {
-  const Contest& contest = resets.contest;
+ResetResults run_resets(const ResetComparison& resets, const RecordSink& sink) {
+  const Comparison& comparison = resets.comparison;
   ResetResults results;
-  for (const Contender& contender : contest.contenders)
-    results.standings.push_back({contender.name, {}, {Series()}});
-  for (const ResetPeer& peer : resets.peers) results.standings.push_back({peer.name, {}, {Series()}});
-  const std::size_t entrants = results.standings.size();
+  for (const Contender& contender : comparison.contenders)
+    results.method_results.push_back({contender.name, {}, {Series()}});
+  for (const ResetPeer& peer : resets.peers) results.method_results.push_back({peer.name, {}, {Series()}});
+  const std::size_t entrants = results.method_results.size();
   results.kills.resize(entrants);
 
-  for (int round = 0; round < contest.launches; ++round) {
-    for (std::size_t turn = 0; turn < entrants && !was_interrupted(results.standings); ++turn) {
+  for (int round = 0; round < comparison.launches; ++round) {
+    for (std::size_t turn = 0; turn < entrants && !was_interrupted(results.method_results); ++turn) {
       const std::size_t entrant = (turn + static_cast<std::size_t>(round)) % entrants;
-      Standing& standing = results.standings[entrant];
-      if (standing.outcome.kind != Outcome::Kind::finished) continue;
-      if (contest.on_progress)
-        contest.on_progress(fmt::format("{}, kill {} of {}", standing.name, round + 1, contest.launches));
-      const std::optional<Kill> kill = launch_and_kill(resets, entrant, round, standing.outcome);
+      MethodResult& method_result = results.method_results[entrant];
+      if (method_result.outcome.kind != Outcome::Kind::finished) continue;
+      if (comparison.on_progress)
+        comparison.on_progress(
+            fmt::format("{}, kill {} of {}", method_result.name, round + 1, comparison.launches));
+      const std::optional<Kill> kill = launch_and_kill(resets, entrant, round, method_result.outcome);
       if (!kill) continue;
-      standing.cases.front().launches_us.push_back(kill->recovery_ms * 1000);
+      method_result.cases.front().launches_us.push_back(kill->recovery_ms * 1000);
       results.kills[entrant].push_back(*kill);
-      Record record = kill->record().set("method", standing.name).set("state_bytes", resets.state_bytes);
+      Record record = kill->record().set("method", method_result.name).set("state_bytes", resets.state_bytes);
       if (resets.on_device) record.set("memory", "device");
       if (resets.on_device && resets.state_bytes == 0) record.set("state_bytes", resnet50_bytes());
       sink(record.set("verified", true));

@@ -13,9 +13,9 @@ struct ResetPeer {
   std::string command;
 };
 
-struct ResetContest {
+struct ResetComparison {
   /// Of this, the contenders, ranks, launches and progress count.
-  Contest contest;
+  Comparison comparison;
   std::vector<ResetPeer> peers;
   /// What a survivor receives in each reset.
   std::uint64_t state_bytes = 0;
@@ -25,12 +25,12 @@ struct ResetContest {
 
 struct ResetResults {
   /// The contenders and then the peers. Each has one case: the whole recovery.
-  std::vector<Standing> standings;
+  std::vector<MethodResult> method_results;
   std::vector<std::vector<Kill>> kills;
 };
 
 /// Hands each kill's record to `sink` as it comes. An interrupt ends it with the figures so far.
-ResetResults run_resets(const ResetContest& resets, const RecordSink& sink);
+ResetResults run_resets(const ResetComparison& resets, const RecordSink& sink);
 
 std::vector<std::string> reset_table(const ResetResults& results);
 

@@ -39,28 +39,28 @@ Record timing_record(const std::string& method, const Point& point, const Mode& 
   return record;
 }
 
-void write_curve(const SweepResult& result, const Standing& standing, std::span<const std::size_t> curve,
-                 const RecordSink& sink) {
-  const Mode mode = result.mode_of(standing);
+void write_curve(const SweepResult& result, const MethodResult& method_result,
+                 std::span<const std::size_t> curve, const RecordSink& sink) {
+  const Mode mode = result.mode_of(method_result);
   for (const std::size_t index : curve) {
-    const Series& series = standing.cases[index];
-    if (series.has_figure()) sink(timing_record(standing.name, result.points[index], mode, series));
+    const Series& series = method_result.cases[index];
+    if (series.has_figure()) sink(timing_record(method_result.name, result.points[index], mode, series));
   }
-  if (const auto fit = fit_of(result, standing, curve)) {
-    sink(curve_record("fit", standing.name, result.points[curve.front()], mode)
+  if (const auto fit = fit_of(result, method_result, curve)) {
+    sink(curve_record("fit", method_result.name, result.points[curve.front()], mode)
              .set("latency_us", fit->latency_us)
              .set("algbw", fit->bandwidth)
              .set("worst_error", fit->worst_error));
   }
 }
 
-void write_ratio(const SweepResult& result, std::span<const Standing> rivals,
+void write_ratio(const SweepResult& result, std::span<const MethodResult> rivals,
                  std::span<const std::size_t> curve, const RecordSink& sink) {
-  const Standing& first = result.standings.front();
+  const MethodResult& first = result.method_results.front();
   const auto ratio = ratio_of(first, rivals, curve);
   if (!ratio) return;
   std::vector<std::string> names;
-  for (const Standing& rival : rivals) names.push_back(rival.name);
+  for (const MethodResult& rival : rivals) names.push_back(rival.name);
   Record record = curve_record("ratio", first.name, result.points[curve.front()], result.mode_of(first));
   record.set("against", names).set("ratio", ratio->value).set("sizes", ratio->cases);
   if (ratio->interval) record.set("ratio_low", ratio->interval->low).set("ratio_high", ratio->interval->high);
@@ -75,8 +75,8 @@ std::vector<std::string> SweepResult::labels() const {
   return texts;
 }
 
-Mode SweepResult::mode_of(const Standing& standing) const {
-  return sweep.mode.placed(std::ranges::any_of(standing.cases, &Series::on_device));
+Mode SweepResult::mode_of(const MethodResult& method_result) const {
+  return sweep.mode.placed(std::ranges::any_of(method_result.cases, &Series::on_device));
 }
 
 std::vector<std::uint64_t> SweepResult::sizes() const {
@@ -86,21 +86,21 @@ std::vector<std::uint64_t> SweepResult::sizes() const {
   return bytes;
 }
 
-SweepResult run_sweep(const Sweep& sweep, const Contest& contest) {
-  SweepResult result{sweep, sweep.points(contest.ranks)};
-  result.standings = run_contest(contest, "sweep", sweep.record(), result.points.size());
+SweepResult run_sweep(const Sweep& sweep, const Comparison& comparison) {
+  SweepResult result{sweep, sweep.points(comparison.ranks)};
+  result.method_results = run_comparison(comparison, "sweep", sweep.record(), result.points.size());
   return result;
 }
 
 void sweep_worker(const Record& task) {
   const Sweep sweep = Sweep::from(task);
   prefer_blocking_nccl();
-  Heat heat(task, sweep.mode.group > 1);
-  const std::vector<Point> points = sweep.points(heat.comm().size());
-  const Arena arena(heat.comm(), points, sweep.mode);
+  Launch launch(task, sweep.mode.group > 1);
+  const std::vector<Point> points = sweep.points(launch.comm().size());
+  const Arena arena(launch.comm(), points, sweep.mode);
   for (const Point& point : points) {
-    PointTrial trial(heat.comm(), point, sweep.mode, arena);
-    heat.run(trial, point.text(), sweep.mode.untimed_checks());
+    PointTrial trial(launch.comm(), point, sweep.mode, arena);
+    launch.run(trial, point.text(), sweep.mode.untimed_checks());
   }
 }
 
@@ -114,14 +114,14 @@ std::vector<std::vector<std::size_t>> curves_of(const SweepResult& result) {
   return curves;
 }
 
-std::optional<Fit> fit_of(const SweepResult& result, const Standing& standing,
+std::optional<Fit> fit_of(const SweepResult& result, const MethodResult& method_result,
                           std::span<const std::size_t> curve) {
   std::vector<double> sizes;
   std::vector<double> times;
   for (const std::size_t index : curve) {
-    if (!standing.cases[index].has_figure()) continue;
+    if (!method_result.cases[index].has_figure()) continue;
     sizes.push_back(static_cast<double>(result.points[index].bytes()));
-    times.push_back(standing.cases[index].time_us());
+    times.push_back(method_result.cases[index].time_us());
   }
   if (sizes.size() < 4) return std::nullopt;
   const Line line = fit_line(sizes, times);
@@ -137,10 +137,11 @@ std::optional<Fit> fit_of(const SweepResult& result, const Standing& standing,
 }
 
 void write_records(const SweepResult& result, const RecordSink& sink) {
-  const auto rivals = std::span(result.standings).subspan(1);
+  const auto rivals = std::span(result.method_results).subspan(1);
   for (const std::vector<std::size_t>& curve : curves_of(result)) {
-    for (const Standing& standing : result.standings) write_curve(result, standing, curve, sink);
-    for (const Standing& rival : rivals) write_ratio(result, {&rival, 1}, curve, sink);
+    for (const MethodResult& method_result : result.method_results)
+      write_curve(result, method_result, curve, sink);
+    for (const MethodResult& rival : rivals) write_ratio(result, {&rival, 1}, curve, sink);
     if (rivals.size() > 1) write_ratio(result, rivals, curve, sink);
   }
 }

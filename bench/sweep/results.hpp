@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bench/sweep/sweep.hpp"
-#include "bench/timing/contest.hpp"
+#include "bench/timing/comparison.hpp"
 
 namespace lockstep::bench {
 
@@ -10,18 +10,18 @@ struct SweepResult {
   /// Each point as text.
   [[nodiscard]] std::vector<std::string> labels() const;
   /// With the place that its buffers had.
-  [[nodiscard]] Mode mode_of(const Standing& standing) const;
+  [[nodiscard]] Mode mode_of(const MethodResult& method_result) const;
   /// Those of the first curve.
   [[nodiscard]] std::vector<std::uint64_t> sizes() const;
 
   Sweep sweep;
   std::vector<Point> points;
   /// For each contender, with a case for each point.
-  std::vector<Standing> standings;
+  std::vector<MethodResult> method_results;
 };
 
 /// The sweep must have passed Sweep::validate.
-SweepResult run_sweep(const Sweep& sweep, const Contest& contest);
+SweepResult run_sweep(const Sweep& sweep, const Comparison& comparison);
 /// Must be in the program's table of workers as "sweep".
 void sweep_worker(const Record& task);
 
@@ -37,7 +37,7 @@ struct Fit {
   double worst_error = 0;
 };
 /// Nothing for fewer than four sizes, or where they are too close together to show both terms.
-std::optional<Fit> fit_of(const SweepResult& result, const Standing& standing,
+std::optional<Fit> fit_of(const SweepResult& result, const MethodResult& method_result,
                           std::span<const std::size_t> curve);
 
 /// `timing`, `fit` and `ratio` records.

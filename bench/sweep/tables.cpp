@@ -24,33 +24,33 @@ std::string figures(const Point& point, const Series& series) {
                      series.noisy() ? "  noisy" : "");
 }
 
-void add_table(Lines& lines, const SweepResult& result, const Standing& standing, Curve curve) {
+void add_table(Lines& lines, const SweepResult& result, const MethodResult& method_result, Curve curve) {
   const auto measured = [&](std::size_t index) {
-    return standing.cases[index].has_figure() || standing.cases[index].wrong.count > 0;
+    return method_result.cases[index].has_figure() || method_result.cases[index].wrong.count > 0;
   };
   if (std::none_of(curve.begin(), curve.end(), measured)) return;
   constexpr std::string_view columns = "{:>11}{:>11}{:>19}{:>11}{:>9}{:>9}{:>9}";
-  lines.push_back(fmt::format("\n{}: {}{}", standing.name, result.points[curve.front()].heading(),
-                              result.mode_of(standing).place == Place::device ? ", on the GPU" : ""));
+  lines.push_back(fmt::format("\n{}: {}{}", method_result.name, result.points[curve.front()].heading(),
+                              result.mode_of(method_result).place == Place::device ? ", on the GPU" : ""));
   lines.push_back(fmt::format(columns, "size", "time", "interval", "p99", "algbw", "busbw", "slowest"));
   lines.push_back(fmt::format(columns, "", "(us)", "(us)", "(us)", "(GB/s)", "(GB/s)", "rank"));
   for (const std::size_t index : curve) {
     const Point& point = result.points[index];
     lines.push_back(
-        fmt::format("{:>11}{}", format_size(point.bytes()), figures(point, standing.cases[index])));
+        fmt::format("{:>11}{}", format_size(point.bytes()), figures(point, method_result.cases[index])));
   }
-  if (const auto fit = fit_of(result, standing, curve)) {
+  if (const auto fit = fit_of(result, method_result, curve)) {
     lines.push_back(fmt::format("  fit: {} us + size / {:.2f} GB/s, off by at most {:.0f}%",
                                 time_text(fit->latency_us), fit->bandwidth, 100 * fit->worst_error));
   }
 }
 
 void add_ratios(Lines& lines, const SweepResult& result, Curve curve) {
-  const Standing& first = result.standings.front();
-  const auto rivals = std::span(result.standings).subspan(1);
+  const MethodResult& first = result.method_results.front();
+  const auto rivals = std::span(result.method_results).subspan(1);
   if (!ratio_of(first, rivals, curve)) return;
-  std::vector<std::span<const Standing>> columns;
-  for (const Standing& rival : rivals) columns.emplace_back(&rival, 1);
+  std::vector<std::span<const MethodResult>> columns;
+  for (const MethodResult& rival : rivals) columns.emplace_back(&rival, 1);
   if (rivals.size() > 1) columns.push_back(rivals);
 
   lines.push_back(
@@ -75,7 +75,8 @@ void add_ratios(Lines& lines, const SweepResult& result, Curve curve) {
 std::vector<std::string> sweep_tables(const SweepResult& result) {
   Lines lines;
   for (const std::vector<std::size_t>& curve : curves_of(result)) {
-    for (const Standing& standing : result.standings) add_table(lines, result, standing, curve);
+    for (const MethodResult& method_result : result.method_results)
+      add_table(lines, result, method_result, curve);
     add_ratios(lines, result, curve);
   }
   return lines;

@@ -1,4 +1,4 @@
-#include "bench/timing/contest.hpp"
+#include "bench/timing/comparison.hpp"
 
 #include <fmt/core.h>
 
@@ -14,44 +14,44 @@ constexpr std::int64_t most_iterations = 999'999;
 /// them through the library under test.
 class Entry {
  public:
-  Entry(const Contest& contest, const Contender& contender, std::size_t cases)
-      : standing{.name = contender.name, .cases = std::vector<Series>(cases)},
-        contest_(contest),
+  Entry(const Comparison& comparison, const Contender& contender, std::size_t cases)
+      : method_result{.name = contender.name, .cases = std::vector<Series>(cases)},
+        comparison_(comparison),
         contender_(contender),
-        iterations_(cases, contest.iterations > 0 ? contest.iterations : fewest_iterations) {}
+        iterations_(cases, comparison.iterations > 0 ? comparison.iterations : fewest_iterations) {}
 
   /// Round 0 only finds out how many iterations fit the budget.
   void launch(std::string_view worker, Record task, int round) {
     task.set("iterations", iterations_)
-        .set("warmups", contest_.warmups)
+        .set("warmups", comparison_.warmups)
         .set("launched", Clock::now().time_since_epoch().count())
         .set("timeout", contender_.options.timeout.value_or(default_timeout).count());
     std::vector<std::vector<std::optional<Measurement>>> reports(iterations_.size());
     Job job{.command = worker_command(worker, task),
-            .ranks = contest_.ranks,
+            .ranks = comparison_.ranks,
             .options = contender_.options,
             .variables = contender_.variables,
-            .pin = contest_.pins(contender_)};
+            .pin = comparison_.pins(contender_)};
     job.on_record = [&](int rank, const Record& record) {
       const auto index = static_cast<std::size_t>(record.integer("case"));
-      reports.at(index).resize(contest_.ranks);
+      reports.at(index).resize(comparison_.ranks);
       reports[index].at(rank) = Measurement::from(record);
-      note_problems(standing.cases[index], rank, *reports[index][rank]);
+      note_problems(method_result.cases[index], rank, *reports[index][rank]);
       if (rank == 0) show(round, record.text("position"));
     };
     show(round, "starting");
-    standing.outcome = run_job(job);
+    method_result.outcome = run_job(job);
     for (std::size_t index = 0; index < reports.size(); ++index) add(index, reports[index], round > 0);
   }
 
-  Standing standing;
+  MethodResult method_result;
 
  private:
   void show(int round, const std::string& position) const {
-    if (!contest_.on_progress) return;
+    if (!comparison_.on_progress) return;
     const std::string launch =
-        round == 0 ? "trial launch" : fmt::format("launch {} of {}", round, contest_.launches);
-    contest_.on_progress(fmt::format("{}, {}: {}", contender_.name, launch, position));
+        round == 0 ? "trial launch" : fmt::format("launch {} of {}", round, comparison_.launches);
+    comparison_.on_progress(fmt::format("{}, {}: {}", contender_.name, launch, position));
   }
 
   static void note_problems(Series& series, int rank, const Measurement& measurement) {
@@ -61,7 +61,7 @@ class Entry {
   }
 
   void add(std::size_t index, const std::vector<std::optional<Measurement>>& ranks, bool counts) {
-    Series& series = standing.cases[index];
+    Series& series = method_result.cases[index];
     const bool whole = !ranks.empty() && std::find(ranks.begin(), ranks.end(), std::nullopt) == ranks.end();
     if (!whole || !series.unsupported.empty()) return;
     if (counts) {
@@ -73,17 +73,17 @@ class Entry {
         medians.push_back(measurement->median_us);
         p99 = std::max(p99, measurement->p99_us);
       }
-      series.launches_us.push_back(combine(medians, contest_.across));
+      series.launches_us.push_back(combine(medians, comparison_.across));
       series.p99s_us.push_back(p99);
       series.iterations += iterations_[index];
     }
-    if (contest_.iterations > 0) return;
-    const double fitting = contest_.budget.count() * 1e6 / contest_.launches / ranks.front()->wall_us;
+    if (comparison_.iterations > 0) return;
+    const double fitting = comparison_.budget.count() * 1e6 / comparison_.launches / ranks.front()->wall_us;
     iterations_[index] =
         static_cast<std::int64_t>(std::clamp<double>(fitting, fewest_iterations, most_iterations));
   }
 
-  const Contest& contest_;
+  const Comparison& comparison_;
   const Contender& contender_;
   std::vector<std::int64_t> iterations_;
 };
@@ -93,36 +93,36 @@ bool run_round(std::vector<Entry>& entries, std::string_view worker, const Recor
   for (std::size_t turn = 0; turn < entries.size(); ++turn) {
     // Each round starts one further on, so that a slow drift of the machine favours nobody.
     Entry& entry = entries[(turn + round) % entries.size()];
-    if (entry.standing.outcome.kind != Outcome::Kind::finished) continue;
+    if (entry.method_result.outcome.kind != Outcome::Kind::finished) continue;
     entry.launch(worker, task, round);
-    if (entry.standing.outcome.kind == Outcome::Kind::interrupted) return false;
+    if (entry.method_result.outcome.kind == Outcome::Kind::interrupted) return false;
   }
   return true;
 }
 
 }  // namespace
 
-bool Contest::pins(const Contender& contender) const {
+bool Comparison::pins(const Contender& contender) const {
   return pin && launch::gains_from_pinning(find_method(contender.options));
 }
 
-bool was_interrupted(std::span<const Standing> standings) {
-  return std::any_of(standings.begin(), standings.end(), [](const Standing& standing) {
-    return standing.outcome.kind == Outcome::Kind::interrupted;
+bool was_interrupted(std::span<const MethodResult> method_results) {
+  return std::any_of(method_results.begin(), method_results.end(), [](const MethodResult& method_result) {
+    return method_result.outcome.kind == Outcome::Kind::interrupted;
   });
 }
 
-std::vector<Standing> run_contest(const Contest& contest, std::string_view worker, const Record& task,
-                                  std::size_t cases) {
-  const Deadline deadline(contest.time_limit.value_or(Deadline::longest));
+std::vector<MethodResult> run_comparison(const Comparison& comparison, std::string_view worker,
+                                         const Record& task, std::size_t cases) {
+  const Deadline deadline(comparison.time_limit.value_or(Deadline::longest));
   std::vector<Entry> entries;
-  for (const Contender& contender : contest.contenders) entries.emplace_back(contest, contender, cases);
-  for (int round = contest.iterations > 0 ? 1 : 0; round <= contest.launches; ++round) {
+  for (const Contender& contender : comparison.contenders) entries.emplace_back(comparison, contender, cases);
+  for (int round = comparison.iterations > 0 ? 1 : 0; round <= comparison.launches; ++round) {
     if ((round > 1 && deadline.passed()) || !run_round(entries, worker, task, round)) break;
   }
-  std::vector<Standing> standings;
-  for (Entry& entry : entries) standings.push_back(std::move(entry.standing));
-  return standings;
+  std::vector<MethodResult> method_results;
+  for (Entry& entry : entries) method_results.push_back(std::move(entry.method_result));
+  return method_results;
 }
 
 }  // namespace lockstep::bench

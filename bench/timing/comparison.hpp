@@ -14,7 +14,7 @@ struct Contender {
   std::vector<std::pair<std::string, std::string>> variables;
 };
 
-struct Contest {
+struct Comparison {
   [[nodiscard]] bool pins(const Contender& contender) const;
 
   std::vector<Contender> contenders;
@@ -58,27 +58,27 @@ struct Series {
   bool on_device = false;
 };
 
-struct Standing {
+struct MethodResult {
   std::string name;
   /// Of its last launch. One that fails is not launched again.
   Outcome outcome;
   std::vector<Series> cases;
 };
 
-bool was_interrupted(std::span<const Standing> standings);
+bool was_interrupted(std::span<const MethodResult> method_results);
 
-/// Runs the named worker, which hands `task` to a Heat. An interrupt ends it with the figures so far.
-std::vector<Standing> run_contest(const Contest& contest, std::string_view worker, const Record& task,
-                                  std::size_t cases);
+/// Runs the named worker, which hands `task` to a Launch. An interrupt ends it with the figures so far.
+std::vector<MethodResult> run_comparison(const Comparison& comparison, std::string_view worker,
+                                         const Record& task, std::size_t cases);
 
 /// A worker's side of one launch.
-class Heat {
+class Launch {
  public:
   /// Joins the job. `threads` is Options::threads.
-  Heat(const Record& task, bool threads);
-  Heat(const Heat&) = delete;
-  Heat& operator=(const Heat&) = delete;
-  ~Heat();
+  Launch(const Record& task, bool threads);
+  Launch(const Launch&) = delete;
+  Launch& operator=(const Launch&) = delete;
+  ~Launch();
 
   Communicator& comm() { return comm_; }
   /// Collective. Times the next case and reports it to the launcher.

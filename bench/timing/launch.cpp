@@ -1,36 +1,36 @@
-#include "bench/timing/contest.hpp"
+#include "bench/timing/comparison.hpp"
 #include "collectives/engines/plugin/protection.hpp"
 
 namespace lockstep::bench {
 namespace {
 
 Communicator join(Watchdog& watchdog, bool threads) {
-  watchdog.stand("starting");
+  watchdog.set_position("starting");
   protection.repairs = false;
   return Communicator::from_environment({.threads = threads});
 }
 
 }  // namespace
 
-Heat::Heat(const Record& task, bool threads)
+Launch::Launch(const Record& task, bool threads)
     : iterations_(task.integers("iterations")),
       warmups_(task.integer("warmups")),
       launched_(Clock::duration(task.integer("launched"))),
       watchdog_(watchdog_timeout(Seconds(task.number("timeout")))),
       comm_(join(watchdog_, threads)),
       timer_(comm_, watchdog_) {
-  watchdog_.stand("making its buffers");
+  watchdog_.set_position("making its buffers");
 }
 
-Heat::~Heat() { watchdog_.stand("closing its communicator"); }
+Launch::~Launch() { watchdog_.set_position("closing its communicator"); }
 
-void Heat::run(Trial& trial, const std::string& position, std::int64_t afterwards) {
+void Launch::run(Trial& trial, const std::string& position, std::int64_t afterwards) {
   const std::int64_t timed = iterations_.at(next_case_);
   const std::int64_t warmups = warmups_ < 0 ? std::max<std::int64_t>(timed / 10, 1) : warmups_;
   submit(timer_.measure(trial, {warmups, timed, afterwards}, position), position);
 }
 
-void Heat::submit(const Measurement& measurement, const std::string& position) {
+void Launch::submit(const Measurement& measurement, const std::string& position) {
   report(measurement.record().set("case", next_case_++).set("position", position));
 }
 

@@ -13,9 +13,9 @@ struct Match {
   const Series* rival;
 };
 
-const Series* fastest_at(std::span<const Standing> rivals, std::size_t index) {
+const Series* fastest_at(std::span<const MethodResult> rivals, std::size_t index) {
   const Series* fastest = nullptr;
-  for (const Standing& rival : rivals) {
+  for (const MethodResult& rival : rivals) {
     const Series& series = rival.cases[index];
     if (series.has_figure() && (fastest == nullptr || series.time_us() < fastest->time_us()))
       fastest = &series;
@@ -36,7 +36,7 @@ std::string Ratio::text() const {
   return fmt::format("{:.2f} ({:.2f} - {:.2f})", value, interval->low, interval->high);
 }
 
-std::optional<Ratio> ratio_of(const Standing& first, std::span<const Standing> rivals,
+std::optional<Ratio> ratio_of(const MethodResult& first, std::span<const MethodResult> rivals,
                               std::span<const std::size_t> cases) {
   std::vector<Match> matches;
   std::size_t rounds = std::numeric_limits<std::size_t>::max();

@@ -1,7 +1,7 @@
 // How much faster the first contender is than its rivals.
 #pragma once
 
-#include "bench/timing/contest.hpp"
+#include "bench/timing/comparison.hpp"
 #include "bench/timing/statistics.hpp"
 
 namespace lockstep::bench {
@@ -20,7 +20,7 @@ struct Ratio {
 
 /// The geometric mean over those of `cases` where both sides have a figure; nothing if there are none.
 /// At each case the rival is the fastest of `rivals`.
-std::optional<Ratio> ratio_of(const Standing& first, std::span<const Standing> rivals,
+std::optional<Ratio> ratio_of(const MethodResult& first, std::span<const MethodResult> rivals,
                               std::span<const std::size_t> cases);
 
 }  // namespace lockstep::bench

@@ -1,4 +1,4 @@
-#include "bench/timing/contest.hpp"
+#include "bench/timing/comparison.hpp"
 #include "bench/timing/statistics.hpp"
 
 namespace lockstep::bench {

@@ -52,12 +52,12 @@ Timer::Pass Timer::repeat(Trial& trial, std::int64_t iterations, const std::stri
   for (std::int64_t left = iterations; left > 0;) {
     const std::int64_t batch = std::min(left, trial.largest_batch());
     trial.prepare(batch);
-    watchdog_.stand(position);
+    watchdog_.set_position(position);
     line_up();
     const auto start = Clock::now();
     trial.run(batch);
     const double elapsed = Microseconds(Clock::now() - start).count();
-    watchdog_.rest();
+    watchdog_.disarm();
     pass.wrong.add(trial.verify(batch));
     pass.times_us.push_back(elapsed / static_cast<double>(batch * trial.calls_per_iteration()));
     pass.total_us += elapsed;

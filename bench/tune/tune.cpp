@@ -40,9 +40,9 @@ std::size_t usual_candidate(const std::string& method, const Point& point,
 
 void find_switch_points(Tuned& tuned, const std::string& method, const std::vector<std::string>& names) {
   CandidateTimes times;
-  for (const Standing& standing : tuned.timings.standings) {
+  for (const MethodResult& method_result : tuned.timings.method_results) {
     times.emplace_back();
-    for (const Series& series : standing.cases) {
+    for (const Series& series : method_result.cases) {
       if (!series.has_figure()) return;
       times.back().push_back(series.time_us());
     }
@@ -66,17 +66,18 @@ void find_switch_points(Tuned& tuned, const std::string& method, const std::vect
 
 }  // namespace
 
-Tuned tune(const Sweep& sweep, const Contest& contest) {
-  const std::string& method = contest.contenders.front().options.method;
-  const std::vector<std::string> names = candidates_for(method, sweep.collective, contest.ranks);
-  Tuned tuned{{sweep, sweep.points(contest.ranks)}};
+Tuned tune(const Sweep& sweep, const Comparison& comparison) {
+  const std::string& method = comparison.contenders.front().options.method;
+  const std::vector<std::string> names = candidates_for(method, sweep.collective, comparison.ranks);
+  Tuned tuned{{sweep, sweep.points(comparison.ranks)}};
   const std::size_t cases = tuned.timings.points.size() * names.size();
-  const Standing all = run_contest(contest, "tune", sweep.record().set("candidates", names), cases).front();
+  const MethodResult all =
+      run_comparison(comparison, "tune", sweep.record().set("candidates", names), cases).front();
   for (std::size_t candidate = 0; candidate < names.size(); ++candidate) {
-    Standing standing{fmt::format("{}:{}", method, names[candidate])};
-    if (candidate == 0) standing.outcome = all.outcome;
-    for (std::size_t i = candidate; i < cases; i += names.size()) standing.cases.push_back(all.cases[i]);
-    tuned.timings.standings.push_back(std::move(standing));
+    MethodResult method_result{fmt::format("{}:{}", method, names[candidate])};
+    if (candidate == 0) method_result.outcome = all.outcome;
+    for (std::size_t i = candidate; i < cases; i += names.size()) method_result.cases.push_back(all.cases[i]);
+    tuned.timings.method_results.push_back(std::move(method_result));
   }
   if (all.outcome.kind == Outcome::Kind::finished) find_switch_points(tuned, method, names);
   return tuned;
@@ -85,20 +86,20 @@ Tuned tune(const Sweep& sweep, const Contest& contest) {
 void tune_worker(const Record& task) {
   const Sweep sweep = Sweep::from(task);
   const std::vector<std::string> names = task.texts("candidates");
-  Heat heat(task, /*threads=*/false);
-  const int ranks = heat.comm().size();
+  Launch launch(task, /*threads=*/false);
+  const int ranks = launch.comm().size();
   std::vector<Communicator> comms;
   for (const std::string& name : names)
-    comms.push_back(communicator_with({heat.comm().method(), ranks, sweep.collective, 0, name}));
+    comms.push_back(communicator_with({launch.comm().method(), ranks, sweep.collective, 0, name}));
 
   const std::vector<Point> points = sweep.points(ranks);
-  const Arena arena(heat.comm(), points, sweep.mode);
+  const Arena arena(launch.comm(), points, sweep.mode);
   for (const Point& point : points) {
     for (std::size_t candidate = 0; candidate < names.size(); ++candidate) {
       // The candidate before left the right result there.
       std::fill_n(arena.outputs(), point.bytes(), std::byte{0xff});
       PointTrial trial(comms[candidate], point, sweep.mode, arena);
-      heat.run(trial, fmt::format("{} by {}", point.text(), names[candidate]));
+      launch.run(trial, fmt::format("{} by {}", point.text(), names[candidate]));
     }
   }
 }

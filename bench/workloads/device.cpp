@@ -54,38 +54,38 @@ class DeviceGradients : public Trial {
   std::size_t phase_ = 0;
 };
 
-void time_fusion(Heat& heat, const DeviceLane& lane, const BucketOptions& buckets) {
-  DeviceGradients trial(heat.comm(), lane, 1);
+void time_fusion(Launch& launch, const DeviceLane& lane, const BucketOptions& buckets) {
+  DeviceGradients trial(launch.comm(), lane, 1);
   trial.step = [&] {
     for (const Buffer& tensor : trial.tensors()) lane.all_reduce(tensor, Op::sum);
     lane.wait();
   };
-  heat.run(trial, "a call for each tensor");
+  launch.run(trial, "a call for each tensor");
   for (const Compression wire : {Compression::none, Compression::bfloat16}) {
-    Fusion fusion(heat.comm(), trial.tensors(), Reduction().compressed(wire), buckets);
+    Fusion fusion(launch.comm(), trial.tensors(), Reduction().compressed(wire), buckets);
     trial.step = [&] { fusion.wait(); };
-    heat.run(trial, "fused tensors");
+    launch.run(trial, "fused tensors");
   }
 }
 
-void time_accumulation(Heat& heat, const DeviceLane& lane, const AccumulatorOptions& options) {
-  DeviceGradients trial(heat.comm(), lane, options.passes);
-  Accumulator accumulator(heat.comm(), trial.tensors(), options);
+void time_accumulation(Launch& launch, const DeviceLane& lane, const AccumulatorOptions& options) {
+  DeviceGradients trial(launch.comm(), lane, options.passes);
+  Accumulator accumulator(launch.comm(), trial.tensors(), options);
   trial.step = [&] {
     do accumulator.begin_pass();
     while (accumulator.end_pass() == Accumulator::Window::open);
   };
-  heat.run(trial, "accumulating");
+  launch.run(trial, "accumulating");
 }
 
 void time_on_device(const Record& task) {
-  Heat heat(task, false);
-  const DeviceLane lane = DeviceLane::for_worker(heat.comm());
+  Launch launch(task, false);
+  const DeviceLane lane = DeviceLane::for_worker(launch.comm());
   const BucketOptions buckets{.bytes = 25 << 20, .stream = lane.stream().handle()};
-  time_fusion(heat, lane, buckets);
+  time_fusion(launch, lane, buckets);
   for (const int passes : {1, 4})
-    time_accumulation(heat, lane, {.passes = passes, .average = false, .buckets = buckets});
-  time_accumulation(heat, lane, {.passes = 4, .average = false, .exact = true, .buckets = buckets});
+    time_accumulation(launch, lane, {.passes = passes, .average = false, .buckets = buckets});
+  time_accumulation(launch, lane, {.passes = 4, .average = false, .exact = true, .buckets = buckets});
 }
 
 std::string conclude_on_device(std::span<const double> times) {

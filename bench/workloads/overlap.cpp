@@ -28,18 +28,18 @@ class ComputeTrial : public Trial {
 };
 
 void time_overlap(const Record& task) {
-  Heat heat(task, true);
+  Launch launch(task, true);
   ComputeTrial computing;
-  heat.run(computing, "computing");
-  GradientTrial trial(heat.comm(), {elements});
-  trial.step = [&] { heat.comm().all_reduce(trial.tensors().front()); };
-  heat.run(trial, "communicating");
+  launch.run(computing, "computing");
+  GradientTrial trial(launch.comm(), {elements});
+  trial.step = [&] { launch.comm().all_reduce(trial.tensors().front()); };
+  launch.run(trial, "communicating");
   trial.step = [&] {
-    Request request = heat.comm().async().all_reduce(trial.tensors().front());
+    Request request = launch.comm().async().all_reduce(trial.tensors().front());
     compute();
     request.wait();
   };
-  heat.run(trial, "computing and communicating");
+  launch.run(trial, "computing and communicating");
 }
 
 std::string conclude(std::span<const double> times) {

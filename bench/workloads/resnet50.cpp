@@ -11,16 +11,16 @@ namespace lockstep::bench {
 namespace {
 
 void time_resnet50(const Record& task) {
-  Heat heat(task, false);
-  GradientTrial trial(heat.comm(), resnet50_tensors());
+  Launch launch(task, false);
+  GradientTrial trial(launch.comm(), resnet50_tensors());
   trial.step = [&] {
-    for (const Buffer& tensor : trial.tensors()) heat.comm().all_reduce(tensor);
+    for (const Buffer& tensor : trial.tensors()) launch.comm().all_reduce(tensor);
   };
-  heat.run(trial, "a call for each tensor");
+  launch.run(trial, "a call for each tensor");
   for (const std::size_t bucket_bytes : {1 << 20, 25 << 20}) {
-    Fusion fusion(heat.comm(), trial.tensors(), Op::sum, {.bytes = bucket_bytes, .overlap = false});
+    Fusion fusion(launch.comm(), trial.tensors(), Op::sum, {.bytes = bucket_bytes, .overlap = false});
     trial.step = [&] { fusion.wait(); };
-    heat.run(trial, "fused tensors");
+    launch.run(trial, "fused tensors");
   }
 }
 

@@ -9,17 +9,17 @@ namespace {
 
 void time_startup(const Record& task) {
   const auto joining = Clock::now();
-  Heat heat(task, false);
+  Launch launch(task, false);
   float count = 1;
-  heat.comm().all_reduce(Buffer(&count, 1));
+  launch.comm().all_reduce(Buffer(&count, 1));
   const auto done = Clock::now();
 
   WrongValues wrong;
-  if (count != static_cast<float>(heat.comm().size()))
+  if (count != static_cast<float>(launch.comm().size()))
     wrong = {1, fmt::format("the ranks count themselves as {}", count)};
-  for (const Clock::time_point start : {heat.launched(), joining}) {
+  for (const Clock::time_point start : {launch.launched(), joining}) {
     const double time_us = Seconds(done - start).count() * 1e6;
-    heat.submit({time_us, time_us, time_us, time_us, wrong}, "started");
+    launch.submit({time_us, time_us, time_us, time_us, wrong}, "started");
   }
 }
 

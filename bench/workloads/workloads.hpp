@@ -1,7 +1,7 @@
 // Benchmarks of whole jobs that training gives a library, where a sweep times one call.
 #pragma once
 
-#include "bench/timing/contest.hpp"
+#include "bench/timing/comparison.hpp"
 
 namespace lockstep::bench {
 
@@ -32,13 +32,14 @@ std::vector<Workload> all_workloads();
 /// The sizes of ResNet-50's parameter tensors in elements, from the last layer to the first.
 std::vector<std::size_t> resnet50_tensors();
 
-std::vector<Standing> run_workload(const Workload& workload, const Contest& contest);
+std::vector<MethodResult> run_workload(const Workload& workload, const Comparison& comparison);
 /// Must be in the program's table of workers as "workload".
 void workload_worker(const Record& task);
 
 /// `workload` records.
-void write_records(const Workload& workload, std::span<const Standing> standings, int ranks,
+void write_records(const Workload& workload, std::span<const MethodResult> method_results, int ranks,
                    const RecordSink& sink);
-std::vector<std::string> workload_table(const Workload& workload, std::span<const Standing> standings);
+std::vector<std::string> workload_table(const Workload& workload,
+                                        std::span<const MethodResult> method_results);
 
 }  // namespace lockstep::bench

@@ -1,4 +1,4 @@
-#include "cli/bench/contest_flags.hpp"
+#include "cli/bench/comparison_flags.hpp"
 
 #include "cli/support/host_survey.hpp"
 #include "lib/counted.hpp"
@@ -18,18 +18,18 @@ std::pair<std::string, std::string> assignment_in(std::string_view text) {
   return {std::string(text.substr(0, sign)), std::string(text.substr(sign + 1))};
 }
 
-std::string pinning_of(const bench::Contest& contest) {
+std::string pinning_of(const bench::Comparison& comparison) {
   std::vector<std::string> unpinned;
-  for (const bench::Contender& contender : contest.contenders) {
-    if (!contest.pins(contender)) unpinned.push_back(contender.name);
+  for (const bench::Contender& contender : comparison.contenders) {
+    if (!comparison.pins(contender)) unpinned.push_back(contender.name);
   }
-  if (unpinned.size() == contest.contenders.size()) return "not pinned";
+  if (unpinned.size() == comparison.contenders.size()) return "not pinned";
   return unpinned.empty() ? "pinned" : "pinned except for " + join(unpinned, ", ");
 }
 
 }  // namespace
 
-void ContestFlags::add(Flags& flags, bool has_budget) {
+void ComparisonFlags::add(Flags& flags, bool has_budget) {
   common.add_job(flags);
   common.add_methods(
       flags, "The first is compared with the others; METHOD@LIBRARY takes another build (default shm)");
@@ -38,11 +38,13 @@ void ContestFlags::add(Flags& flags, bool has_budget) {
   common.add_plugin(flags);
   common.add_out(flags);
   common.add_expect(flags);
-  flags.integer("-N,--run_cycles,--launches", contest.launches, 1, 1000, "Launches of each method, in turns");
-  if (has_budget) flags.seconds("--time", contest.budget, "The time for each figure, over all its launches");
+  flags.integer("-N,--run_cycles,--launches", comparison.launches, 1, 1000,
+                "Launches of each method, in turns");
+  if (has_budget)
+    flags.seconds("--time", comparison.budget, "The time for each figure, over all its launches");
 }
 
-void ContestFlags::enter(bench::Contender contender, const std::string& method_at_library) {
+void ComparisonFlags::enter(bench::Contender contender, const std::string& method_at_library) {
   const std::size_t at = method_at_library.find('@');
   contender.options = common.options_for({.name = method_at_library.substr(0, at)});
   if (at != std::string::npos) contender.options.library = existing_path(method_at_library.substr(at + 1));
@@ -51,16 +53,16 @@ void ContestFlags::enter(bench::Contender contender, const std::string& method_a
   if (at != std::string::npos && method.plugin.empty())
     refuse("{} is built in, and loads no library", method.name);
   if (contender.name.empty()) contender.name = method.name;
-  for (const bench::Contender& earlier : contest.contenders) {
+  for (const bench::Contender& earlier : comparison.contenders) {
     if (earlier.name == contender.name)
       refuse("'{}' is named twice; give each --variant a name of its own", earlier.name);
   }
   libraries_.push_back(probe_for_job(method, contender.options, common.ranks));
-  contest.contenders.push_back(contender);
+  comparison.contenders.push_back(contender);
 }
 
-void ContestFlags::settle() {
-  contest.ranks = common.ranks;
+void ComparisonFlags::settle() {
+  comparison.ranks = common.ranks;
   for (const std::string& method : common.methods) enter({.name = method}, method);
   for (const std::string& variant : variants_) {
     const std::size_t end = std::min(variant.find(';'), variant.size());
@@ -70,29 +72,30 @@ void ContestFlags::settle() {
       contender.variables.push_back(assignment_in(part));
     enter(contender, method);
   }
-  if (contest.contenders.empty()) enter({}, common.options.plugin.empty() ? common.default_method() : "");
+  if (comparison.contenders.empty()) enter({}, common.options.plugin.empty() ? common.default_method() : "");
   for (std::size_t i = 0; i < libraries_.size(); ++i) {
     if (libraries_[i].available) continue;
-    fail(ErrorCode::unsupported, "{} is unavailable: {}", contest.contenders[i].name, libraries_[i].reason);
+    fail(ErrorCode::unsupported, "{} is unavailable: {}", comparison.contenders[i].name,
+         libraries_[i].reason);
   }
 }
 
-void ContestFlags::announce(RunFolder& run, Progress& progress) {
+void ComparisonFlags::announce(RunFolder& run, Progress& progress) {
   require_hosts(run, common);
   for (std::size_t i = 0; i < libraries_.size(); ++i) {
-    const std::string& name = contest.contenders[i].name;
+    const std::string& name = comparison.contenders[i].name;
     run.describe({.name = name}, libraries_[i]);
     progress.print(
         fmt::format("{}: {} {}, {}", name, libraries_[i].library, libraries_[i].version, libraries_[i].path));
   }
-  const bool crowded = contest.ranks > usable_cores();
-  const std::string where = default_cluster().needs_agents(contest.ranks)
+  const bool crowded = comparison.ranks > usable_cores();
+  const std::string where = default_cluster().needs_agents(comparison.ranks)
                                 ? counted(default_cluster().hosts.size(), "host")
                                 : fmt::format("{}, {}", counted(usable_cores(), "core"),
-                                              crowded ? "OVERSUBSCRIBED" : pinning_of(contest));
-  progress.print(fmt::format("{} on {}; the median of {}", counted(contest.ranks, "rank"), where,
-                             counted(contest.launches, "launch")));
-  contest.on_progress = [&progress](const std::string& text) { progress.show(text); };
+                                              crowded ? "OVERSUBSCRIBED" : pinning_of(comparison));
+  progress.print(fmt::format("{} on {}; the median of {}", counted(comparison.ranks, "rank"), where,
+                             counted(comparison.launches, "launch")));
+  comparison.on_progress = [&progress](const std::string& text) { progress.show(text); };
 }
 
 }  // namespace lockstep::cli

@@ -1,18 +1,18 @@
 // The flags that say who takes part in a benchmark, and for how long.
 #pragma once
 
-#include "bench/timing/contest.hpp"
+#include "bench/timing/comparison.hpp"
 #include "cli/support/common_flags.hpp"
 #include "cli/support/progress.hpp"
 #include "cli/support/run_folder.hpp"
 
 namespace lockstep::cli {
 
-class ContestFlags {
+class ComparisonFlags {
  public:
   /// With a budget there is --time.
   void add(Flags& flags, bool has_budget = true);
-  /// After parsing: fills in the contest. Refuses an unknown method, and throws for an unavailable one.
+  /// After parsing: fills in the comparison. Refuses an unknown method, and throws for an unavailable one.
   void settle();
   /// Records each contender's library, prints what is about to run, and connects the progress line.
   void announce(RunFolder& run, Progress& progress);
@@ -20,7 +20,7 @@ class ContestFlags {
   [[nodiscard]] const std::vector<Availability>& libraries() const { return libraries_; }
 
   CommonFlags common;
-  bench::Contest contest;
+  bench::Comparison comparison;
 
  private:
   void enter(bench::Contender contender, const std::string& method_at_library);

@@ -1,9 +1,9 @@
-// Judging a contest.
+// Judging a comparison.
 #pragma once
 
 #include <set>
 
-#include "bench/timing/contest.hpp"
+#include "bench/timing/comparison.hpp"
 #include "cli/support/progress.hpp"
 #include "cli/support/run_folder.hpp"
 
@@ -17,10 +17,10 @@ struct Problems {
 };
 
 /// `labels` names the cases.
-Problems problems_of(const bench::Standing& standing, const std::vector<std::string>& labels);
+Problems problems_of(const bench::MethodResult& method_result, const std::vector<std::string>& labels);
 
 /// Prints and records every problem, and ends the run. It is `unavailable` if nothing could be timed.
-Status finish_contest(std::span<const bench::Standing> standings, const std::vector<std::string>& labels,
-                      RunFolder& run, Progress& progress);
+Status finish_comparison(std::span<const bench::MethodResult> method_results,
+                         const std::vector<std::string>& labels, RunFolder& run, Progress& progress);
 
 }  // namespace lockstep::cli

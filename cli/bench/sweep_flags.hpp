@@ -18,7 +18,7 @@ struct SweepFlags {
   void settle(const Flags& flags);
 
   bench::Sweep sweep;
-  /// Zero and negative mean what they do in a Contest.
+  /// Zero and negative mean what they do in a Comparison.
   std::int64_t iterations = 0;
   std::int64_t warmups = -1;
   bench::Across across = bench::Across::mean;

@@ -2,8 +2,8 @@
 #include "bench/sweep/results.hpp"
 #include "bench/timing/no_data.hpp"
 #include "bench/workloads/workloads.hpp"
-#include "cli/bench/contest_flags.hpp"
-#include "cli/bench/standings.hpp"
+#include "cli/bench/comparison_flags.hpp"
+#include "cli/bench/method_results.hpp"
 #include "cli/bench/sweep_flags.hpp"
 #include "cli/commands/commands.hpp"
 #include "lib/fail.hpp"
@@ -53,24 +53,24 @@ void add_mode_flags(Flags& flags, bench::Sweep& sweep) {
 
 /// Where all the buffers are on GPUs, calls come back to back unless told otherwise, as programs enqueue
 /// them.
-void settle_place(bench::Mode& mode, const ContestFlags& given, bool pacing_given) {
+void settle_place(bench::Mode& mode, const ComparisonFlags& given, bool pacing_given) {
   const std::vector<Availability>& libraries = given.libraries();
   if (mode.place != bench::Place::host && std::ranges::count(libraries, 0, &Availability::gpus) == 0) {
     mode.place = bench::Place::device;
     mode.back_to_back = mode.back_to_back || !pacing_given;
   }
   for (std::size_t i = 0; i < libraries.size(); ++i)
-    mode.require_possible(given.contest.contenders[i].name, libraries[i]);
+    mode.require_possible(given.comparison.contenders[i].name, libraries[i]);
 }
 
-bench::Sweep parse_sweep(const Arguments& arguments, ContestFlags& contest_flags) {
+bench::Sweep parse_sweep(const Arguments& arguments, ComparisonFlags& comparison_flags) {
   Flags flags("lockstep bench", "Times a collective over a range of sizes, on one method or several.");
   SweepFlags given;
   std::vector<std::string> words;
   flags.words("COLLECTIVE|WORKLOAD", words,
               "What to time. A workload comes before any flag, and has a --help of its own");
   flags.legend("WORKLOAD", workload_names());
-  contest_flags.add(flags);
+  comparison_flags.add(flags);
   given.add(flags);
   add_mode_flags(flags, given.sweep);
   flags.parse(arguments);
@@ -78,37 +78,37 @@ bench::Sweep parse_sweep(const Arguments& arguments, ContestFlags& contest_flags
   if (flags.given("-n") && flags.given("--time")) refuse("give the iterations (-n) or the --time, not both");
 
   bench::Sweep& sweep = given.sweep;
-  const int ranks = contest_flags.common.ranks;
+  const int ranks = comparison_flags.common.ranks;
   sweep.collective = collective_in(words);
   sweep.validate(ranks, 0);
   if (sweep.points(ranks).empty()) {
     refuse("no size up to {} holds an element for each block; raise -e", format_size(sweep.range.last));
   }
-  contest_flags.contest.iterations = given.iterations;
-  contest_flags.contest.warmups = given.warmups;
-  contest_flags.contest.across = given.across;
-  contest_flags.settle();
-  settle_place(sweep.mode, contest_flags, flags.given("-z") || flags.given("--pacing"));
+  comparison_flags.comparison.iterations = given.iterations;
+  comparison_flags.comparison.warmups = given.warmups;
+  comparison_flags.comparison.across = given.across;
+  comparison_flags.settle();
+  settle_place(sweep.mode, comparison_flags, flags.given("-z") || flags.given("--pacing"));
   sweep.validate(ranks, ranks);
   return sweep;
 }
 
-void say_if_no_data(const ContestFlags& flags, bool has_bytes, Progress& progress) {
+void say_if_no_data(const ComparisonFlags& flags, bool has_bytes, Progress& progress) {
   std::vector<std::string> methods;
-  for (const bench::Contender& contender : flags.contest.contenders) methods.push_back(contender.name);
+  for (const bench::Contender& contender : flags.comparison.contenders) methods.push_back(contender.name);
   if (const auto notice = bench::no_data_notice(flags.common.ranks, has_bytes, join(methods, ", ")))
     progress.print("\n" + *notice);
 }
 
 /// A sweep's values are too tame for any known bug but a crash.
-void name_known_crashes(const ContestFlags& flags, const bench::SweepResult& result, Progress& progress) {
-  for (std::size_t i = 0; i < result.standings.size(); ++i) {
-    const Outcome& outcome = result.standings[i].outcome;
+void name_known_crashes(const ComparisonFlags& flags, const bench::SweepResult& result, Progress& progress) {
+  for (std::size_t i = 0; i < result.method_results.size(); ++i) {
+    const Outcome& outcome = result.method_results[i].outcome;
     if (outcome.kind != Outcome::Kind::failed || outcome.rank < 0) continue;
     const auto point =
         std::ranges::find(result.points, outcome.positions.at(outcome.rank), &bench::Point::text);
     if (point == result.points.end()) continue;
-    checks::Case call;
+    conformance::Case call;
     call.collective = point->collective;
     call.type = point->type;
     call.op = point->op;
@@ -116,19 +116,19 @@ void name_known_crashes(const ContestFlags& flags, const bench::SweepResult& res
     call.root = point->root;
     call.count = point->count;
     call.in_place = point->in_place;
-    const Method method = find_method(flags.contest.contenders[i].options);
-    for (const checks::KnownBug& bug : checks::known_bugs()) {
-      const bool crashes = std::ranges::count(bug.symptoms, checks::Symptom::crash) > 0;
+    const Method method = find_method(flags.comparison.contenders[i].options);
+    for (const conformance::KnownBug& bug : conformance::known_bugs()) {
+      const bool crashes = std::ranges::count(bug.symptoms, conformance::Symptom::crash) > 0;
       if (!crashes || !bug.affects(method, flags.libraries()[i]) || !bug.describes(call)) continue;
       progress.warn(fmt::format(
           "{}: the call that failed has the known bug {}: {}\n  it touches: {}\n  to avoid it: {}",
-          result.standings[i].name, bug.id, bug.title, bug.touches, bug.avoid));
+          result.method_results[i].name, bug.id, bug.title, bug.touches, bug.avoid));
     }
   }
 }
 
 Status sweep_command(const Arguments& arguments) {
-  ContestFlags flags;
+  ComparisonFlags flags;
   const bench::Sweep sweep = parse_sweep(arguments, flags);
   RunFolder run("bench", arguments, flags.common.out, flags.common.expect);
   Progress progress;
@@ -137,33 +137,34 @@ Status sweep_command(const Arguments& arguments) {
                              sweep.mode.pacing(),
                              sweep.mode.checks == 0 ? " Results are NOT VERIFIED." : ""));
 
-  const bench::SweepResult result = bench::run_sweep(sweep, flags.contest);
+  const bench::SweepResult result = bench::run_sweep(sweep, flags.comparison);
   bench::write_records(result, run.sink());
   for (const std::string& line : bench::sweep_tables(result)) progress.print(line);
   name_known_crashes(flags, result, progress);
   say_if_no_data(flags, std::ranges::any_of(result.points, &bench::Point::bytes), progress);
   // They are the host's, and say nothing of a GPU.
-  if (!bench::was_interrupted(result.standings) && sweep.mode.place != bench::Place::device) {
+  if (!bench::was_interrupted(result.method_results) && sweep.mode.place != bench::Place::device) {
     progress.show("the machine's limits");
-    const auto limits = bench::measure_limits(result.sizes(), std::min(flags.contest.budget, longest_limit));
+    const auto limits =
+        bench::measure_limits(result.sizes(), std::min(flags.comparison.budget, longest_limit));
     for (const Record& limit : limits) run.append(limit);
     progress.print("\n" + bench::describe_limits(limits));
   }
-  return finish_contest(result.standings, result.labels(), run, progress);
+  return finish_comparison(result.method_results, result.labels(), run, progress);
 }
 
 Status workload_command(const bench::Workload& workload, const Arguments& arguments) {
   Flags flags("lockstep bench " + workload.name, fmt::format("Times {}.", workload.summary));
-  ContestFlags given;
-  given.contest.budget = Seconds(1);
+  ComparisonFlags given;
+  given.comparison.budget = Seconds(1);
   // It compares the launcher's clock with the ranks'.
   given.common.is_for_one_host = workload.name == "startup";
   given.add(flags);
   if (!workload.once)
-    flags.integer("-n,--iters", given.contest.iterations, 1, 1'000'000,
+    flags.integer("-n,--iters", given.comparison.iterations, 1, 1'000'000,
                   "Iterations in a launch, in place of --time");
   flags.parse({arguments.begin() + 1, arguments.end()});
-  if (given.contest.iterations > 0 && flags.given("--time"))
+  if (given.comparison.iterations > 0 && flags.given("--time"))
     refuse("give the iterations (-n) or the --time, not both");
   const int ranks = given.common.ranks;
   if (workload.bytes * ranks > available_memory()) {
@@ -177,17 +178,17 @@ Status workload_command(const bench::Workload& workload, const Arguments& argume
   given.settle();
   bench::Mode mode{.place = workload.on_device ? bench::Place::device : bench::Place::host};
   settle_place(mode, given, true);
-  given.contest.pin = !workload.overlaps;
-  if (workload.once) given.contest.iterations = 1;
+  given.comparison.pin = !workload.overlaps;
+  if (workload.once) given.comparison.iterations = 1;
 
   RunFolder run("bench", arguments, given.common.out, given.common.expect);
   Progress progress;
   given.announce(run, progress);
-  const std::vector<bench::Standing> standings = bench::run_workload(workload, given.contest);
-  bench::write_records(workload, standings, ranks, run.sink());
-  for (const std::string& line : bench::workload_table(workload, standings)) progress.print(line);
+  const std::vector<bench::MethodResult> method_results = bench::run_workload(workload, given.comparison);
+  bench::write_records(workload, method_results, ranks, run.sink());
+  for (const std::string& line : bench::workload_table(workload, method_results)) progress.print(line);
   say_if_no_data(given, true, progress);
-  return finish_contest(standings, workload.cases, run, progress);
+  return finish_comparison(method_results, workload.cases, run, progress);
 }
 
 }  // namespace

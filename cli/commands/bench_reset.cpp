@@ -2,8 +2,8 @@
 #include <set>
 
 #include "bench/reset/resets.hpp"
-#include "cli/bench/contest_flags.hpp"
-#include "cli/bench/standings.hpp"
+#include "cli/bench/comparison_flags.hpp"
+#include "cli/bench/method_results.hpp"
 #include "cli/commands/commands.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/machine.hpp"
@@ -19,8 +19,8 @@ bench::ResetPeer reset_peer_in(const std::string& text) {
   return {text.substr(0, sign), text.substr(sign + 1)};
 }
 
-void check_resets(const bench::ResetContest& resets) {
-  const int ranks = resets.contest.ranks;
+void check_resets(const bench::ResetComparison& resets) {
+  const int ranks = resets.comparison.ranks;
   if (ranks < 2) refuse("a reset needs a rank to kill and one to survive; raise --ranks");
   if (ranks < 3 && (resets.state_bytes > 0 || resets.on_device))
     refuse("a transfer of state needs two survivors; raise --ranks");
@@ -31,7 +31,7 @@ void check_resets(const bench::ResetContest& resets) {
     refuse("{} of state on {} ranks does not fit in memory", format_size(resets.state_bytes), ranks);
   }
   std::set<std::string> names;
-  for (const bench::Contender& contender : resets.contest.contenders) {
+  for (const bench::Contender& contender : resets.comparison.contenders) {
     names.insert(contender.name);
     const Availability library = probe(find_method(contender.options), contender.options);
     if (resets.on_device && library.gpus == 0)
@@ -52,13 +52,13 @@ void check_resets(const bench::ResetContest& resets) {
 Status bench_reset_command(const Arguments& arguments) {
   Flags flags("lockstep bench reset",
               "Kills a rank in each launch, and times how soon the others are back at work.");
-  bench::ResetContest resets;
-  ContestFlags given;
+  bench::ResetComparison resets;
+  ComparisonFlags given;
   std::string place = "host";
   given.common.ranks = 4;
   given.common.is_for_one_host = true;
-  given.contest.launches = 21;
-  given.contest.pin = false;
+  given.comparison.launches = 21;
+  given.comparison.pin = false;
   given.add(flags, /*has_budget=*/false);
   flags.value("--state", "SIZE", "What a survivor that has fallen behind receives in each reset (default 0)",
               [&](const std::string& size) { resets.state_bytes = parse_size(size); });
@@ -70,7 +70,7 @@ Status bench_reset_command(const Arguments& arguments) {
   flags.parse(arguments);
   resets.on_device = place == "device";
   given.settle();
-  resets.contest = given.contest;
+  resets.comparison = given.comparison;
   check_resets(resets);
 
   Arguments words = arguments;
@@ -78,10 +78,10 @@ Status bench_reset_command(const Arguments& arguments) {
   RunFolder run("bench", words, given.common.out, given.common.expect);
   Progress progress;
   given.announce(run, progress);
-  resets.contest.on_progress = given.contest.on_progress;
+  resets.comparison.on_progress = given.comparison.on_progress;
   const bench::ResetResults results = bench::run_resets(resets, run.sink());
   for (const std::string& line : bench::reset_table(results)) progress.print(line);
-  return finish_contest(results.standings, {"recovery"}, run, progress);
+  return finish_comparison(results.method_results, {"recovery"}, run, progress);
 }
 
 }  // namespace lockstep::cli

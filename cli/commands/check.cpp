@@ -18,7 +18,7 @@
 namespace lockstep::cli {
 namespace {
 
-using namespace checks;
+using namespace conformance;
 
 struct Request {
   CommonFlags common;

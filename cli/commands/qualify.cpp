@@ -5,7 +5,7 @@
 #include "cli/qualify/gpu_stage.hpp"
 #include "cli/support/host_survey.hpp"
 #include "cli/support/python.hpp"
-#include "launch/gpus.hpp"
+#include "launch/survey/gpus.hpp"
 #include "lib/fail.hpp"
 #include "lib/text.hpp"
 
@@ -34,7 +34,7 @@ QualifySettings parse_qualify(const Arguments& arguments) {
              "Training data (default: Debian's Fashion-MNIST, or else synthetic data)");
   flags.parse(arguments);
   for (const std::string& id : settings.common.allowed_by_expectations)
-    checks::allow(settings.known.bugs, id);
+    conformance::allow(settings.known.bugs, id);
   if (flags.given("--library") && !settings.common.names_methods()) {
     refuse("--library needs the --method whose library it is");
   }

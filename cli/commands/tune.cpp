@@ -4,7 +4,7 @@
 
 #include <filesystem>
 
-#include "cli/bench/standings.hpp"
+#include "cli/bench/method_results.hpp"
 #include "cli/commands/commands.hpp"
 #include "cli/support/common_flags.hpp"
 #include "cli/support/host_survey.hpp"
@@ -19,7 +19,7 @@ namespace {
 
 struct TuneFlags {
   CommonFlags common;
-  bench::Contest contest{.launches = 5, .budget = Seconds(0.02)};
+  bench::Comparison comparison{.launches = 5, .budget = Seconds(0.02)};
   /// One for each collective.
   std::vector<bench::Sweep> sweeps;
 };
@@ -44,11 +44,11 @@ TuneFlags parse_tune(const Arguments& arguments) {
   flags.value("-e,--maxbytes", "SIZE", "The last size (default 16M)",
               [&](const std::string& text) { range.last = parse_size(text); });
   flags.number("-f,--stepfactor", range.factor, 1.1, "From one size to the next");
-  flags.integer("-N,--launches", given.contest.launches, 1, 1000, "Launches for each collective");
-  flags.seconds("--time", given.contest.budget, "The time for each figure, over all its launches");
+  flags.integer("-N,--launches", given.comparison.launches, 1, 1000, "Launches for each collective");
+  flags.seconds("--time", given.comparison.budget, "The time for each figure, over all its launches");
   flags.parse(arguments);
 
-  const int ranks = given.contest.ranks = given.common.ranks;
+  const int ranks = given.comparison.ranks = given.common.ranks;
   if (ranks < 2) refuse("one rank has no algorithm to choose; give --ranks 2 or more");
   if (given.common.methods.empty()) given.common.methods = {"shm", "tcp"};
   for (const std::string& method : given.common.methods) {
@@ -79,22 +79,22 @@ std::string describe_tuned(const bench::Tuned& tuned) {
 
 Status tune_command(const Arguments& arguments) {
   TuneFlags given = parse_tune(arguments);
-  bench::Contest& contest = given.contest;
+  bench::Comparison& comparison = given.comparison;
   RunFolder run("tune", arguments, given.common.out);
   require_hosts(run, given.common);
   Progress progress;
-  contest.on_progress = [&progress](const std::string& text) { progress.show(text); };
+  comparison.on_progress = [&progress](const std::string& text) { progress.show(text); };
   progress.print(
       fmt::format("{} ranks on {}. Each line has the gain over the built-in choice, and the switch points.",
-                  contest.ranks, counted(usable_cores(), "core")));
+                  comparison.ranks, counted(usable_cores(), "core")));
   TuningTable table;
   for (const std::string& method : given.common.methods) {
-    contest.contenders = {{.name = method, .options = given.common.options_for({.name = method})}};
+    comparison.contenders = {{.name = method, .options = given.common.options_for({.name = method})}};
     for (const bench::Sweep& sweep : given.sweeps) {
-      const bench::Tuned tuned = bench::tune(sweep, contest);
+      const bench::Tuned tuned = bench::tune(sweep, comparison);
       bench::write_records(tuned.timings, run.sink());
       if (tuned.table.empty())
-        return finish_contest(tuned.timings.standings, tuned.timings.labels(), run, progress);
+        return finish_comparison(tuned.timings.method_results, tuned.timings.labels(), run, progress);
       progress.print(describe_tuned(tuned));
       table.insert(table.end(), tuned.table.begin(), tuned.table.end());
     }

@@ -2,7 +2,7 @@
 
 #include "bench/limits/limits.hpp"
 #include "bench/sweep/results.hpp"
-#include "cli/bench/standings.hpp"
+#include "cli/bench/method_results.hpp"
 #include "cli/qualify/qualification.hpp"
 #include "lib/os/machine.hpp"
 #include "lib/text.hpp"
@@ -19,37 +19,38 @@ bench::Sweep short_sweep(int ranks) {
   return sweep;
 }
 
-std::string summary_of(const bench::SweepResult& result, const bench::Standing& standing) {
+std::string summary_of(const bench::SweepResult& result, const bench::MethodResult& method_result) {
   const bench::Point& small = result.points.front();
   const bench::Point& large = result.points.back();
   return fmt::format("all_reduce takes {:.2f} us at {}, and reaches {:.2f} GB/s at {}",
-                     standing.cases.front().time_us(), format_size(small.bytes()),
-                     large.bus_bandwidth(standing.cases.back().time_us()), format_size(large.bytes()));
+                     method_result.cases.front().time_us(), format_size(small.bytes()),
+                     large.bus_bandwidth(method_result.cases.back().time_us()), format_size(large.bytes()));
 }
 
 void time_methods(Qualification& qualification) {
   const CommonFlags& common = qualification.settings.common;
-  bench::Contest contest{.ranks = common.ranks, .launches = 5, .budget = Seconds(0.05)};
+  bench::Comparison comparison{.ranks = common.ranks, .launches = 5, .budget = Seconds(0.05)};
   for (const Method& method : qualification.methods)
-    contest.contenders.push_back({method.name, common.options_for(method)});
-  contest.time_limit = time_for_each_method * contest.contenders.size();
-  contest.on_progress = [&](const std::string& text) { qualification.progress.show("bench " + text); };
+    comparison.contenders.push_back({method.name, common.options_for(method)});
+  comparison.time_limit = time_for_each_method * comparison.contenders.size();
+  comparison.on_progress = [&](const std::string& text) { qualification.progress.show("bench " + text); };
 
-  const bench::SweepResult result = bench::run_sweep(short_sweep(common.ranks), contest);
+  const bench::SweepResult result = bench::run_sweep(short_sweep(common.ranks), comparison);
   bench::write_records(result, qualification.run.sink());
-  for (const bench::Standing& standing : result.standings) {
-    const Problems problems = problems_of(standing, result.labels());
-    for (const std::string& reason : problems.left_out) qualification.skip("bench", standing.name, reason);
+  for (const bench::MethodResult& method_result : result.method_results) {
+    const Problems problems = problems_of(method_result, result.labels());
+    for (const std::string& reason : problems.left_out)
+      qualification.skip("bench", method_result.name, reason);
     for (const std::string& failure : problems.failures)
-      qualification.break_down("bench", standing.name, failure);
-    if (problems.failures.empty() && standing.cases.front().has_figure() &&
-        standing.cases.back().has_figure()) {
-      qualification.pass("bench", standing.name, summary_of(result, standing));
+      qualification.break_down("bench", method_result.name, failure);
+    if (problems.failures.empty() && method_result.cases.front().has_figure() &&
+        method_result.cases.back().has_figure()) {
+      qualification.pass("bench", method_result.name, summary_of(result, method_result));
     }
   }
-  qualification.interrupted = bench::was_interrupted(result.standings);
+  qualification.interrupted = bench::was_interrupted(result.method_results);
   if (qualification.interrupted) return;
-  for (const Record& limit : bench::measure_limits(result.sizes(), contest.budget))
+  for (const Record& limit : bench::measure_limits(result.sizes(), comparison.budget))
     qualification.run.append(limit);
 }
 

@@ -24,7 +24,7 @@ std::vector<int> rank_counts(int ranks) {
 }
 
 /// One line, and more for each cause of failure. The report has the rest.
-std::string describe(const checks::CheckResult& result) {
+std::string describe(const conformance::CheckResult& result) {
   std::vector<std::string> ranks;
   for (const int count : result.ranks) ranks.push_back(std::to_string(count));
   std::string text = result.cases == 0
@@ -33,29 +33,29 @@ std::string describe(const checks::CheckResult& result) {
                                        join(ranks, ", "), result.ranks == std::set{1} ? "" : "s",
                                        result.library.library, result.library.version);
   if (result.cases > 0 && !result.crossed) text += "; no data crossed between ranks";
-  for (const checks::Cause& cause : result.causes) {
+  for (const conformance::Cause& cause : result.causes) {
     text += fmt::format("\n    {}{}{}", cause.is_allowed() ? "allowed, " : "",
                         cause.known ? "known bug " + cause.known->id + ": " : "", cause.title());
     if (!cause.known) text += ": " + cause.smallest.finding.text();
-    for (const std::string& line : checks::advice_on(cause)) text += "\n      " + line;
+    for (const std::string& line : conformance::advice_on(cause)) text += "\n      " + line;
     if (!cause.is_allowed()) text += "\n      " + cause.repeat;
   }
-  for (const checks::KnownBug& bug : result.vanished) text += "\n    no longer shows: " + bug.title;
+  for (const conformance::KnownBug& bug : result.vanished) text += "\n    no longer shows: " + bug.title;
   return text;
 }
 
 void check(Qualification& qualification, const Method& method) {
   const CommonFlags& common = qualification.settings.common;
   const KnownBugFlags& known = qualification.settings.known;
-  const checks::CheckSettings settings{
+  const conformance::CheckSettings settings{
       .options = common.options_for(method),
       .scope = {.ranks = rank_counts(common.ranks), .budget = budget},
       .time_limit = time_limit,
       .known = known.bugs,
       .on_progress = [&](const std::string& line) { qualification.progress.show(line); }};
-  const checks::CheckResult result = checks::check_method(settings, qualification.run.sink());
+  const conformance::CheckResult result = conformance::check_method(settings, qualification.run.sink());
   qualification.interrupted = result.interrupted;
-  if (result.interrupted && std::ranges::all_of(result.causes, &checks::Cause::is_allowed)) return;
+  if (result.interrupted && std::ranges::all_of(result.causes, &conformance::Cause::is_allowed)) return;
   qualification.verdicts.add(result, known.strict);
   if (result.cases == 0) {
     qualification.break_down("check", method.name, describe(result));

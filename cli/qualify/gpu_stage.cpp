@@ -1,8 +1,8 @@
 #include "cli/qualify/gpu_stage.hpp"
 
 #include "cli/support/host_survey.hpp"
-#include "launch/gpus.hpp"
-#include "launch/hosts/gpu_survey.hpp"
+#include "launch/survey/gpu_survey.hpp"
+#include "launch/survey/gpus.hpp"
 
 namespace lockstep::cli {
 namespace {

@@ -50,7 +50,7 @@ class Qualification {
   /// Those that are available.
   std::vector<Method> methods;
   std::set<std::string> rejected_hosts;
-  checks::Verdicts verdicts;
+  conformance::Verdicts verdicts;
   bool interrupted = false;
 
  private:

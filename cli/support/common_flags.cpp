@@ -5,7 +5,7 @@
 
 #include "cli/support/host_flags.hpp"
 #include "cli/support/python.hpp"
-#include "launch/cluster.hpp"
+#include "launch/hosts/cluster.hpp"
 #include "lib/deadline.hpp"
 #include "lib/fail.hpp"
 #include "lib/text.hpp"

@@ -1,6 +1,6 @@
 #include "cli/support/host_survey.hpp"
 
-#include "launch/hosts/survey.hpp"
+#include "launch/survey/survey.hpp"
 #include "lib/fail.hpp"
 #include "lib/text.hpp"
 

@@ -11,7 +11,7 @@ struct KnownBugFlags {
   void add(Flags& flags);
 
   /// All of them, with those that the user allows marked so.
-  std::vector<checks::KnownBug> bugs = checks::known_bugs();
+  std::vector<conformance::KnownBug> bugs = conformance::known_bugs();
   bool strict = false;
 };
 

@@ -33,7 +33,7 @@ launch::Variables python_variables() {
   // Without the second, a file in the current folder could stand in for a module.
   return {{"PYTHONPATH", path},
           {"PYTHONSAFEPATH", "1"},
-          {"LOCKSTEP_KNOWN_BUGS", join(checks::ids_of(checks::known_bugs()), ",")}};
+          {"LOCKSTEP_KNOWN_BUGS", join(conformance::ids_of(conformance::known_bugs()), ",")}};
 }
 
 PythonResult run_child(const std::vector<std::string>& command) {

@@ -30,7 +30,7 @@ void deliver(Relay relay, Journal& journal, Store& store, RunningClock::time_poi
         journal.follow_after(seen, std::min(longest_slice, move.span));
         break;
       case Do::append:
-        return journal.append_if(relay.events(), [&](const Roll& now) { return !relay.is_over(now); });
+        return journal.append_if(relay.events(), [&](const GroupState& now) { return !relay.is_over(now); });
       case Do::rest:
         return;
     }

@@ -13,7 +13,7 @@ namespace lockstep {
 namespace {
 
 using elastic::Event;
-using Phase = elastic::Roll::Phase;
+using Phase = elastic::GroupState::Phase;
 
 /// While it lives, SIGTERM sets a flag.
 class SigtermFlag {
@@ -71,7 +71,7 @@ class ElasticGroup::Worker {
     seat_.configure(rules_);
     elastic::WorkerId suspect = elastic::nobody;
     for (noticed_ = Clock::now();;) {
-      const elastic::Roll roll = seat_.await_generation(suspect, leaving_, [&] { state_.forget(); });
+      const elastic::GroupState roll = seat_.await_generation(suspect, leaving_, [&] { state_.forget(); });
       if (roll.has_ended() || leaving_ || !roll.is_member(seat_.worker())) return end(roll);
       suspect = live_through(roll.generation(), body);
     }
@@ -123,7 +123,7 @@ class ElasticGroup::Worker {
     comm.barrier();
   }
 
-  Ending end(const elastic::Roll& roll) {
+  Ending end(const elastic::GroupState& roll) {
     const bool was_member = roll.is_member(seat_.worker()) && state_.steps() != elastic::stateless;
     if (!roll.has_ended()) {
       // If all leave at once, the last to go is the keeper.

@@ -2,7 +2,7 @@
 // worker are written once, with runs of workers, so a whole job's take no more room than a few.
 #pragma once
 
-#include "collectives/elastic/roll.hpp"
+#include "collectives/elastic/group_state.hpp"
 
 namespace lockstep::elastic {
 

@@ -1,4 +1,4 @@
-#include "collectives/elastic/roll.hpp"
+#include "collectives/elastic/group_state.hpp"
 
 #include <algorithm>
 #include <utility>
@@ -24,27 +24,29 @@ int Generation::rank_of(WorkerId worker) const {
   return found == members.end() ? -1 : static_cast<int>(found - members.begin());
 }
 
-bool Roll::is_member(WorkerId worker) const { return contains(present_, worker); }
-bool Roll::has(WorkerId worker) const { return contains(present_, worker) || contains(waiting_, worker); }
+bool GroupState::is_member(WorkerId worker) const { return contains(present_, worker); }
+bool GroupState::has(WorkerId worker) const {
+  return contains(present_, worker) || contains(waiting_, worker);
+}
 
-bool Roll::wants_pause() const {
+bool GroupState::wants_pause() const {
   const bool has_room = rules_.max_ranks == 0 || std::ssize(present_) < rules_.max_ranks;
   return phase_ != Phase::running || (has_room && !waiting_.empty());
 }
 
-bool Roll::awaits(WorkerId worker) const {
+bool GroupState::awaits(WorkerId worker) const {
   if (has_ended()) return false;
   if (generation_.number == 0) return !has(worker) && !has_departed(worker);
   return is_member(worker) && !stopped_.contains(worker);
 }
 
-bool Roll::is_news(const Event& stop) const {
+bool GroupState::is_news(const Event& stop) const {
   if (stop.generation != generation_.number || !awaits(stop.worker)) return false;
   return phase_ == Phase::running || (stop.kind == Kind::fail && !is_broken_) ||
          (awaits(stop.suspect) && !suspects(stop.suspect));
 }
 
-void Roll::apply(const Event& event) {
+void GroupState::apply(const Event& event) {
   if (has_ended()) return;
   if (event.kind == Kind::configure) {
     if (std::exchange(is_configured_, true)) return;
@@ -66,7 +68,7 @@ void Roll::apply(const Event& event) {
   if (is_configured_ && phase_ < Phase::running) try_to_form();
 }
 
-void Roll::apply_to_generation(const Event& event) {
+void GroupState::apply_to_generation(const Event& event) {
   if (event.kind == Kind::expire && phase_ != Phase::running) {
     start_is_overdue_ = true;
     for (const WorkerId member : std::vector(present_)) {
@@ -87,7 +89,7 @@ void Roll::apply_to_generation(const Event& event) {
   }
 }
 
-void Roll::remove(WorkerId worker, bool is_graceful) {
+void GroupState::remove(WorkerId worker, bool is_graceful) {
   std::erase(waiting_, worker);
   if (std::erase(present_, worker) == 0) return;
   (is_graceful ? has_paused_ : has_lost_one_) = true;
@@ -96,7 +98,7 @@ void Roll::remove(WorkerId worker, bool is_graceful) {
   phase_ = Phase::forming;
 }
 
-WorkerId Roll::most_advanced() const {
+WorkerId GroupState::most_advanced() const {
   WorkerId best = nobody;
   std::int64_t most = stateless;
   for (const WorkerId member : present_) {
@@ -108,20 +110,20 @@ WorkerId Roll::most_advanced() const {
   return best;
 }
 
-std::int64_t Roll::kept_by_all(const std::vector<WorkerId>& members) const {
+std::int64_t GroupState::kept_by_all(const std::vector<WorkerId>& members) const {
   if (members.size() != stopped_.size()) return 0;
   const std::int64_t kept = stopped_.begin()->second.keeps;
   const auto agrees = [&](const auto& entry) { return entry.second.keeps == kept; };
   return std::all_of(stopped_.begin(), stopped_.end(), agrees) ? kept : 0;
 }
 
-void Roll::give_up(std::string reason) {
+void GroupState::give_up(std::string reason) {
   phase_ = Phase::gave_up;
   keeper_ = most_advanced() == nobody ? leaver_ : most_advanced();
   reason_ = std::move(reason);
 }
 
-void Roll::try_to_form() {
+void GroupState::try_to_form() {
   if (stopped_.size() < present_.size()) return;
   const bool is_start = generation_.number == 0;
   // Survivors without state may start afresh only if they saw for themselves that nobody got any further.
@@ -141,7 +143,7 @@ void Roll::try_to_form() {
   form(std::move(members));
 }
 
-void Roll::form(std::vector<WorkerId> members) {
+void GroupState::form(std::vector<WorkerId> members) {
   const WorkerId source = most_advanced();
   const std::int64_t steps = source == nobody ? stateless : stopped_[source].steps;
   const bool is_fruitless = is_broken_ && members == generation_.members && steps == generation_.steps;

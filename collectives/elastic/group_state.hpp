@@ -70,7 +70,7 @@ struct Generation {
   [[nodiscard]] int rank_of(WorkerId worker) const;
 };
 
-class Roll {
+class GroupState {
  public:
   enum class Phase : std::uint8_t {
     forming,   ///< Waiting for members to stop, or at first for workers to come.

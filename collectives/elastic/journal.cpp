@@ -43,7 +43,7 @@ void Journal::append(const Event& event) {
   }
 }
 
-void Journal::append_if(const std::vector<Event>& events, FunctionRef<bool(const Roll&)> is_due) {
+void Journal::append_if(const std::vector<Event>& events, FunctionRef<bool(const GroupState&)> is_due) {
   const std::string text = encode_entry(events);
   for (std::string held; held != text;) {
     std::unique_lock lock(mutex_);

@@ -5,7 +5,7 @@
 
 #include <lockstep/store.hpp>
 
-#include "collectives/elastic/roll.hpp"
+#include "collectives/elastic/group_state.hpp"
 #include "lib/deadline.hpp"
 #include "lib/function_ref.hpp"
 
@@ -16,7 +16,7 @@ namespace lockstep::elastic {
 class Journal {
  public:
   /// Called after each event, on whichever thread read it, and never twice at once.
-  using Observer = std::function<void(const Event&, const Roll&)>;
+  using Observer = std::function<void(const Event&, const GroupState&)>;
 
   explicit Journal(std::shared_ptr<Store> store, Observer observer = nullptr)
       : store_(std::move(store)), observer_(std::move(observer)) {}
@@ -25,7 +25,7 @@ class Journal {
   void append(const Event& event);
   /// Appends them as one entry, unless the entries before it leave them no longer due. So of many writers
   /// with the same to say, only the first adds to what all must read. Once false, `is_due` must stay so.
-  void append_if(const std::vector<Event>& events, FunctionRef<bool(const Roll&)> is_due);
+  void append_if(const std::vector<Event>& events, FunctionRef<bool(const GroupState&)> is_due);
   /// Reads the next entry, and any more that the store has at hand. False if none came, which it may say
   /// early.
   bool follow(Seconds span);
@@ -33,7 +33,7 @@ class Journal {
   bool follow_after(std::size_t seen, Seconds span);
 
   struct View {
-    Roll roll;
+    GroupState roll;
     std::size_t entries;
   };
   [[nodiscard]] View view() const;
@@ -45,7 +45,7 @@ class Journal {
   std::shared_ptr<Store> store_;
   Observer observer_;
   mutable std::mutex mutex_;
-  Roll roll_;
+  GroupState roll_;
   std::size_t entries_ = 0;
 };
 

@@ -4,7 +4,7 @@
 
 namespace lockstep::elastic {
 
-std::optional<Relay> Relay::of(Event own, const Roll& roll, Seconds timeout) {
+std::optional<Relay> Relay::of(Event own, const GroupState& roll, Seconds timeout) {
   if (own.generation != roll.generation().number) return std::nullopt;
   std::vector<WorkerId> voters = roll.generation().members;
   if (own.generation == 0) {
@@ -29,16 +29,16 @@ Relay::Relay(const Event& own, std::vector<WorkerId> voters, int position, Secon
       stage_(budget(timeout) / (2 * path_.front().height() + 1)),
       events_{own} {}
 
-bool Relay::is_over(const Roll& roll) const {
+bool Relay::is_over(const GroupState& roll) const {
   return roll.generation().number != events_.front().generation || !roll.awaits(events_.front().worker);
 }
 
-bool Relay::is_passed_over(const Roll& roll, const Branch& branch) const {
+bool Relay::is_passed_over(const GroupState& roll, const Branch& branch) const {
   const WorkerId voter = voters_[static_cast<std::size_t>(branch.position)];
   return !roll.awaits(voter) || roll.suspects(voter);
 }
 
-std::optional<int> Relay::next_to_collect(const Roll& roll) const {
+std::optional<int> Relay::next_to_collect(const GroupState& roll) const {
   std::vector<Branch> open = path_.back().children();
   for (std::size_t i = 0; i < open.size(); ++i) {
     const Branch branch = open[i];
@@ -49,7 +49,7 @@ std::optional<int> Relay::next_to_collect(const Roll& roll) const {
   return std::nullopt;
 }
 
-Relay::Move Relay::next(const Roll& roll, Seconds elapsed) {
+Relay::Move Relay::next(const GroupState& roll, Seconds elapsed) {
   using Do = Move::Kind;
   if (is_over(roll)) return {Do::rest};
   const Branch& own = path_.back();

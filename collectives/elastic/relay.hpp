@@ -8,7 +8,7 @@
 
 #include <optional>
 
-#include "collectives/elastic/roll.hpp"
+#include "collectives/elastic/group_state.hpp"
 #include "lib/deadline.hpp"
 #include "lib/range_tree.hpp"
 
@@ -32,22 +32,22 @@ class Relay {
   };
 
   /// For a join at the start, or a member's stop. Nothing if the event has to go by itself.
-  static std::optional<Relay> of(Event own, const Roll& roll, Seconds timeout);
+  static std::optional<Relay> of(Event own, const GroupState& roll, Seconds timeout);
   /// The most that a relay takes.
   static Seconds budget(Seconds timeout) { return timeout / 4; }
 
-  Move next(const Roll& roll, Seconds elapsed);
+  Move next(const GroupState& roll, Seconds elapsed);
   /// Empty if it did not come.
   void take(const Move& move, const std::vector<Event>& ballot);
 
-  [[nodiscard]] bool is_over(const Roll& roll) const;
+  [[nodiscard]] bool is_over(const GroupState& roll) const;
   [[nodiscard]] const std::vector<Event>& events() const { return events_; }
 
  private:
   Relay(const Event& own, std::vector<WorkerId> voters, int position, Seconds timeout);
 
-  [[nodiscard]] bool is_passed_over(const Roll& roll, const Branch& branch) const;
-  [[nodiscard]] std::optional<int> next_to_collect(const Roll& roll) const;
+  [[nodiscard]] bool is_passed_over(const GroupState& roll, const Branch& branch) const;
+  [[nodiscard]] std::optional<int> next_to_collect(const GroupState& roll) const;
 
   std::vector<WorkerId> voters_;
   /// From the root to this worker.

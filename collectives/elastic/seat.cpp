@@ -11,12 +11,12 @@ namespace lockstep::elastic {
 namespace {
 
 using detail::Access;
-using Phase = Roll::Phase;
+using Phase = GroupState::Phase;
 
 /// How soon a waiting thread notices that it should stop.
 constexpr Seconds glance{0.1};
 
-bool goes_on(const Roll& roll) { return !roll.has_ended(); }
+bool goes_on(const GroupState& roll) { return !roll.has_ended(); }
 
 }  // namespace
 
@@ -24,7 +24,7 @@ Seat::Seat(WorkerId worker, std::shared_ptr<Store> store, Options options)
     : worker_(worker),
       store_(std::move(store)),
       options_(std::move(options)),
-      journal_(store_, [this](const Event& /*event*/, const Roll& roll) { observe(roll); }),
+      journal_(store_, [this](const Event& /*event*/, const GroupState& roll) { observe(roll); }),
       watcher_(start_quiet_thread([this] { watch(); })) {}
 
 Seat::~Seat() {
@@ -46,10 +46,10 @@ void Seat::vacate() noexcept {
 
 void Seat::configure(const Rules& rules) {
   journal_.append_if({{.kind = Event::Kind::configure, .rules = rules}},
-                     [](const Roll& roll) { return !roll.is_configured(); });
+                     [](const GroupState& roll) { return !roll.is_configured(); });
 }
 
-void Seat::observe(const Roll& roll) {
+void Seat::observe(const GroupState& roll) {
   const std::int64_t number = roll.generation().number;
   pause_through_ = roll.wants_pause() ? number : number - 1;
   broken_through_ = roll.is_broken() ? number : number - 1;
@@ -74,7 +74,7 @@ void Seat::watch() {
   }
 }
 
-void Seat::ask_to_join(const Roll& roll, const std::atomic<bool>& leaving) {
+void Seat::ask_to_join(const GroupState& roll, const std::atomic<bool>& leaving) {
   const Event join{Event::Kind::join, worker_, generation_};
   if (auto relay = Relay::of(join, roll, timeout())) {
     deliver(std::move(*relay), journal_, *store_, RunningClock::now(), leaving);
@@ -85,16 +85,16 @@ void Seat::ask_to_join(const Roll& roll, const std::atomic<bool>& leaving) {
   if (journal_.view().roll.has_departed(worker_)) refuse("worker {} has already left this job", worker_);
 }
 
-void Seat::end_wait(Event::Kind kind, WorkerId worker, const Roll& roll) {
+void Seat::end_wait(Event::Kind kind, WorkerId worker, const GroupState& roll) {
   const std::int64_t number = roll.generation().number;
-  journal_.append_if({{kind, worker, number}}, [&](const Roll& now) {
+  journal_.append_if({{kind, worker, number}}, [&](const GroupState& now) {
     return now.generation().number == number && now.phase() == roll.phase() &&
            (worker == nobody || now.awaits(worker));
   });
 }
 
-Roll Seat::await_generation(WorkerId suspect, const std::atomic<bool>& leaving,
-                            const std::function<void()>& on_dropped) {
+GroupState Seat::await_generation(WorkerId suspect, const std::atomic<bool>& leaving,
+                                  const std::function<void()>& on_dropped) {
   // A suspect has been silent for one timeout already.
   const Seconds suspects_grace = std::min(timeout() / 4, Seconds(1));
   std::pair<std::int64_t, Phase> stage{-1, Phase::forming};
@@ -142,7 +142,7 @@ void Seat::attend_last_shrink() {
   }
 }
 
-Roll Seat::leave(std::int64_t steps) {
+GroupState Seat::leave(std::int64_t steps) {
   journal_.append({Event::Kind::leave, worker_, generation_, steps});
   if (!recovery_.creates) attend_last_shrink();
   const Deadline deadline(timeout());
@@ -202,7 +202,7 @@ void Seat::stop(Event::Kind how, std::int64_t steps, WorkerId suspect, const std
   // A leaver must be out before the next generation forms.
   auto relay = leaving ? std::nullopt : Relay::of(event, journal_.view().roll, timeout());
   if (relay) {
-    journal_.append_if({event}, [&](const Roll& roll) { return roll.is_news(event); });
+    journal_.append_if({event}, [&](const GroupState& roll) { return roll.is_news(event); });
   } else {
     journal_.append(event);
   }

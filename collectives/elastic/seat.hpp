@@ -25,11 +25,11 @@ class Seat {
   /// Returns once this worker is a member of a later generation, or the job has ended, or `leaving` is set,
   /// or no place has come in time. `suspect` is a member that a timeout named. `on_dropped` precedes a new
   /// join.
-  Roll await_generation(WorkerId suspect, const std::atomic<bool>& leaving,
-                        const std::function<void()>& on_dropped);
+  GroupState await_generation(WorkerId suspect, const std::atomic<bool>& leaving,
+                              const std::function<void()>& on_dropped);
 
   /// Returns once it is clear whether the job goes on without this worker, or after the timeout.
-  Roll leave(std::int64_t steps);
+  GroupState leave(std::int64_t steps);
 
   /// Collective over the generation.
   Communicator& connect(const Generation& generation);
@@ -47,15 +47,15 @@ class Seat {
  private:
   [[nodiscard]] bool is_broken() const { return broken_through_ >= generation_; }
   [[nodiscard]] Seconds timeout() const { return options_.timeout.value_or(default_timeout); }
-  void ask_to_join(const Roll& roll, const std::atomic<bool>& leaving);
+  void ask_to_join(const GroupState& roll, const std::atomic<bool>& leaving);
   /// Says that a wait is over, if nobody has yet, and the job is still where `roll` found it.
-  void end_wait(Event::Kind kind, WorkerId worker, const Roll& roll);
+  void end_wait(Event::Kind kind, WorkerId worker, const GroupState& roll);
   void attend_last_shrink();
   Communicator make_communicator(const Generation& generation);
   std::unique_ptr<Communicator> take_communicator();
   /// With comm_mutex_ held.
   void abort_if_deserted();
-  void observe(const Roll& roll);
+  void observe(const GroupState& roll);
   void watch();
 
   HomeProcess home_;

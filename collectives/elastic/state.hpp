@@ -4,7 +4,7 @@
 
 #include <lockstep/communicator.hpp>
 
-#include "collectives/elastic/roll.hpp"
+#include "collectives/elastic/group_state.hpp"
 #include "lib/aligned_memory.hpp"
 #include "lib/device/gpu.hpp"
 

@@ -1,4 +1,4 @@
-#include "launch/cluster.hpp"
+#include "launch/hosts/cluster.hpp"
 
 #include <fmt/core.h>
 

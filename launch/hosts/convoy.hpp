@@ -7,7 +7,7 @@
 
 #include <lockstep/options.hpp>
 
-#include "launch/cluster.hpp"
+#include "launch/hosts/cluster.hpp"
 
 namespace lockstep::launch {
 

@@ -4,7 +4,7 @@
 #include <span>
 #include <string_view>
 
-#include "launch/cluster.hpp"
+#include "launch/hosts/cluster.hpp"
 
 namespace lockstep::launch {
 

@@ -8,7 +8,7 @@ namespace lockstep::launch {
 
 Regent::Regent(const std::string& store, const std::string& token, Seconds timeout)
     : store_(Store::connect(store, token, timeout)),
-      journal_(store_, [this](const elastic::Event& event, const elastic::Roll& /*roll*/) {
+      journal_(store_, [this](const elastic::Event& event, const elastic::GroupState& /*roll*/) {
         if (event.kind == elastic::Event::Kind::die) ended_.insert(event.worker);
       }) {}
 
@@ -17,7 +17,7 @@ void Regent::note_end(elastic::WorkerId worker) {
   while (journal_.follow(Seconds(0))) {
   }
   if (!ended_.contains(worker)) journal_.append({elastic::Event::Kind::die, worker});
-  const elastic::Roll roll = journal_.view().roll;
+  const elastic::GroupState roll = journal_.view().roll;
   const auto has_gone = [&](elastic::WorkerId member) {
     return ended_.contains(member) || !roll.is_member(member);
   };

@@ -1,7 +1,7 @@
 // What Slurm, PBS, LSF or Grid Engine granted the batch job that this process is in.
 #pragma once
 
-#include "launch/cluster.hpp"
+#include "launch/hosts/cluster.hpp"
 
 namespace lockstep::launch {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "launch/cluster.hpp"
+#include "launch/hosts/cluster.hpp"
 
 namespace lockstep::launch {
 

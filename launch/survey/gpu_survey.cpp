@@ -1,9 +1,9 @@
-#include "launch/hosts/gpu_survey.hpp"
+#include "launch/survey/gpu_survey.hpp"
 
 #include <map>
 
-#include "launch/gpus.hpp"
-#include "launch/hosts/survey.hpp"
+#include "launch/survey/gpus.hpp"
+#include "launch/survey/survey.hpp"
 
 namespace lockstep::launch {
 namespace {

@@ -1,7 +1,7 @@
 // Asking the hosts that will run the ranks about their GPUs. This host may be a login node, which has none.
 #pragma once
 
-#include "launch/hosts/host_gpus.hpp"
+#include "launch/survey/host_gpus.hpp"
 #include "lib/results/record.hpp"
 
 namespace lockstep::launch {

@@ -6,7 +6,7 @@
 #include <algorithm>
 
 #include "collectives/engines/methods.hpp"
-#include "launch/cluster.hpp"
+#include "launch/hosts/cluster.hpp"
 
 namespace lockstep {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "collectives/engines/methods.hpp"
-#include "launch/cluster.hpp"
+#include "launch/hosts/cluster.hpp"
 
 namespace lockstep::launch {
 

@@ -1,10 +1,10 @@
-#include "launch/hosts/survey.hpp"
+#include "launch/survey/survey.hpp"
 
 #include <map>
 #include <set>
 
 #include "collectives/engines/methods.hpp"
-#include "launch/hosts/gpu_survey.hpp"
+#include "launch/survey/gpu_survey.hpp"
 #include "launch/worker.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/descriptor.hpp"

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "launch/gpus.hpp"
-#include "launch/hosts/gpu_survey.hpp"
+#include "launch/survey/gpu_survey.hpp"
+#include "launch/survey/gpus.hpp"
 #include "lib/text.hpp"
 #include "suites/conformance/cases/layout.hpp"
 #include "suites/conformance/judge/gate.hpp"
@@ -13,7 +13,7 @@
 #include "suites/conformance/judge/tally.hpp"
 #include "suites/conformance/judge/wording.hpp"
 
-namespace lockstep::checks {
+namespace lockstep::conformance {
 namespace {
 
 std::vector<KnownBug> affecting(std::vector<KnownBug> bugs, const Method& method,
@@ -310,4 +310,4 @@ CheckResult check_method(const CheckSettings& settings, const RecordSink& sink) 
   return result;
 }
 
-}  // namespace lockstep::checks
+}  // namespace lockstep::conformance

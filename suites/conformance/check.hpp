@@ -4,7 +4,7 @@
 #include "suites/conformance/cases/sample.hpp"
 #include "suites/conformance/judge/causes.hpp"
 
-namespace lockstep::checks {
+namespace lockstep::conformance {
 
 inline constexpr Seconds default_call_timeout{20};
 
@@ -63,4 +63,4 @@ std::vector<std::string> advice_on(const Cause& cause);
 /// The result's `finding`, `note` and `not_tested` records.
 std::vector<Record> records_of(const CheckResult& result);
 
-}  // namespace lockstep::checks
+}  // namespace lockstep::conformance

@@ -6,7 +6,7 @@
 #include "lib/text.hpp"
 #include "suites/conformance/check.hpp"
 
-namespace lockstep::checks {
+namespace lockstep::conformance {
 namespace {
 
 std::string verdict_word(const CheckResult& result, bool strict) {
@@ -93,4 +93,4 @@ std::vector<Record> records_of(const CheckResult& result) {
   return records;
 }
 
-}  // namespace lockstep::checks
+}  // namespace lockstep::conformance

@@ -6,7 +6,7 @@
 
 #include "lib/text.hpp"
 
-namespace lockstep::checks {
+namespace lockstep::conformance {
 
 void Verdicts::note(const std::string& method, Grade grade) {
   const auto [entry, is_new] = grades_.emplace(method, grade);
@@ -56,4 +56,4 @@ std::vector<std::string> Verdicts::lines(bool run_failed) const {
   return lines;
 }
 
-}  // namespace lockstep::checks
+}  // namespace lockstep::conformance

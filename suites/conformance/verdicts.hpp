@@ -5,7 +5,7 @@
 
 #include "suites/conformance/check.hpp"
 
-namespace lockstep::checks {
+namespace lockstep::conformance {
 
 class Verdicts {
  public:
@@ -35,4 +35,4 @@ class Verdicts {
   std::set<std::string> not_allowed_;
 };
 
-}  // namespace lockstep::checks
+}  // namespace lockstep::conformance

@@ -31,7 +31,7 @@ std::string repeat_of(const CommandDrill& drill, const Script& script) {
   if (!drill.reference.empty()) words.insert(words.end(), {"--reference", drill.reference});
   words.emplace_back("--");
   words.insert(words.end(), drill.command.begin(), drill.command.end());
-  return checks::with_settings(shell_command(words));
+  return conformance::with_settings(shell_command(words));
 }
 
 class Overseer {

@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-#include "launch/gpus.hpp"
+#include "launch/survey/gpus.hpp"
 #include "suites/drills/training/training_drill.hpp"
 #include "suites/shards/shards.hpp"
 

@@ -5,8 +5,8 @@
 #include <filesystem>
 #include <fstream>
 
-#include "launch/gpus.hpp"
 #include "launch/job.hpp"
+#include "launch/survey/gpus.hpp"
 #include "lib/os/machine.hpp"
 #include "suites/conformance/worker/worker.hpp"
 #include "suites/shards/gpus.hpp"
@@ -35,7 +35,8 @@ class ShardTest : public testing::Test {
 
  private:
   void check() const {
-    const checks::CheckResult result = checks::check_method(settings_of(shard_), [](const Record&) {});
+    const conformance::CheckResult result =
+        conformance::check_method(settings_of(shard_), [](const Record&) {});
     std::cout << summary_of(result) << '\n';
     EXPECT_TRUE(result.passed());
     EXPECT_EQ(result.vanished.size(), 0U) << "a known bug no longer reproduces";
@@ -64,7 +65,7 @@ void run_worker(const std::string& name, const Record& task) {
   if (name == drill::worker_name) return drill::drill_worker(task);
   if (name == "sync_checks") return sync_checks_worker(task);
 #endif
-  name == shim_worker ? run_shim(task) : checks::check_worker(task);
+  name == shim_worker ? run_shim(task) : conformance::check_worker(task);
 }
 
 int run_tests(int argc, char** argv) {

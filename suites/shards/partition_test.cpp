@@ -7,7 +7,7 @@
 namespace lockstep::shards {
 namespace {
 
-using namespace checks;
+using namespace conformance;
 
 std::vector<Case> sample_of(const Shard& shard, const Subject& subject) {
   const Scope scope = settings_of(shard).scope;

@@ -26,11 +26,11 @@ std::string Shard::test_name() const {
   return text;
 }
 
-bool Shard::owns(const checks::Case& c) const {
+bool Shard::owns(const conformance::Case& c) const {
   return part.empty() || part == (reduces(c.collective) ? "reductions" : "movement");
 }
 
-bool Shard::needs_gpus() const { return checks::is_nccl(method); }
+bool Shard::needs_gpus() const { return conformance::is_nccl(method); }
 
 Options options_for(const std::string& method, std::optional<Seconds> timeout) {
   return {
@@ -58,12 +58,12 @@ std::vector<Shard> all_shards() {
   return shards;
 }
 
-checks::CheckSettings settings_of(const Shard& shard) {
-  checks::CheckSettings settings;
+conformance::CheckSettings settings_of(const Shard& shard) {
+  conformance::CheckSettings settings;
   settings.options = options_for(shard.method.name, call_timeout);
   settings.time_limit = time_limit;
-  checks::allow(settings.known, "known");
-  settings.selects = [shard](const checks::Case& c) { return shard.owns(c); };
+  conformance::allow(settings.known, "known");
+  settings.selects = [shard](const conformance::Case& c) { return shard.owns(c); };
   // An algorithm shares everything with its engine's default but the plan, which depends on the rank count.
   settings.scope.budget = Seconds(shard.method.algorithm.empty() ? 8 : 2);
   if (!shard.method.algorithm.empty()) settings.scope.ranks = {2, 3, 4, 6, 7};

@@ -23,7 +23,7 @@ struct Shard {
   /// GoogleTest's filters give ':' and '.' a meaning, so its name for the test has neither.
   [[nodiscard]] std::string test_name() const;
   /// Whether a case of the method's sample is this shard's.
-  [[nodiscard]] bool owns(const checks::Case& c) const;
+  [[nodiscard]] bool owns(const conformance::Case& c) const;
   [[nodiscard]] bool needs_gpus() const;
 };
 
@@ -31,7 +31,7 @@ struct Shard {
 Options options_for(const std::string& method, std::optional<Seconds> timeout = std::nullopt);
 std::vector<Shard> all_shards();
 /// For a shard of the suite "check". All parts of a method draw the same sample.
-checks::CheckSettings settings_of(const Shard& shard);
+conformance::CheckSettings settings_of(const Shard& shard);
 /// The add_test() calls for ctest, which run each shard through `program`.
 std::string ctest_script(const std::string& program);
 

@@ -90,13 +90,13 @@ Outcome run_sync_checks(const SyncChecks& checks, const RecordSink& sink) {
 
 void sync_checks_worker(const Record& task) {
   Watchdog watchdog(watchdog_timeout());
-  watchdog.stand("joining the other ranks");
+  watchdog.set_position("joining the other ranks");
   Communicator comm = Communicator::from_environment();
   for (const Scenario& scenario : accumulation_scenarios()) {
-    watchdog.stand(scenario.name);
+    watchdog.set_position(scenario.name);
     report(try_scenario(scenario, comm));
   }
-  watchdog.stand("training for the weight-sync check");
+  watchdog.set_position("training for the weight-sync check");
   train_for_weight_sync(comm, spooled(task.text("folder")));
 }
 

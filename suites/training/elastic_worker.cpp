@@ -29,7 +29,7 @@ class ElasticWorker {
   void run() {
     // Twice as long, since the peers of a frozen worker must outlast it to find it out.
     watchdog_.emplace(2 * watchdog_timeout());
-    watchdog_->rest();
+    watchdog_->disarm();
     // The group puts this back when it has run, and a keeper must then be left to save.
     std::signal(SIGTERM, SIG_IGN);
     const auto ending = group_.run([this](Communicator& comm) { live_through(comm); });
@@ -44,7 +44,7 @@ class ElasticWorker {
   }
 
   void note_wait(std::string_view what) {
-    if (watchdog_) what.empty() ? watchdog_->rest() : watchdog_->stand(what);
+    if (watchdog_) what.empty() ? watchdog_->disarm() : watchdog_->set_position(what);
     waiting_since_ = what.empty() ? std::nullopt : std::optional(Clock::now());
   }
 

@@ -54,7 +54,7 @@ void take_steps_and_save_at_last(Course& course, GuardedTrainer& trainer, Watchd
     course.take_steps([&] { trainer.release(); });
   } catch (const Error& error) {
     trainer.release();
-    watchdog.rest();
+    watchdog.disarm();
     if (error.code() != ErrorCode::mismatch) last_save.now();
     throw;
   } catch (...) {
@@ -68,11 +68,11 @@ void take_steps_and_save_at_last(Course& course, GuardedTrainer& trainer, Watchd
 void train_with_fixed_ranks(const TrainingConfig& config) {
   const Dataset data = load_training_data(config);
   Watchdog watchdog(watchdog_timeout());
-  watchdog.stand("joining the other ranks");
+  watchdog.set_position("joining the other ranks");
   Communicator comm = Communicator::from_environment();
-  watchdog.rest();
+  watchdog.disarm();
   GuardedTrainer trainer(comm, config, data, [&](std::string_view what) {
-    what.empty() ? watchdog.rest() : watchdog.stand(what);
+    what.empty() ? watchdog.disarm() : watchdog.set_position(what);
   });
   Course course(trainer, data, report);
   course.begin_generation(comm, config.recovery.generation, trainer.start());
@@ -86,7 +86,7 @@ void train_with_fixed_ranks(const TrainingConfig& config) {
     course.take_steps([&] { trainer.release(); });
   }
   report(course.conclude().set("rank", comm.rank()));
-  watchdog.stand("leaving the other ranks");
+  watchdog.set_position("leaving the other ranks");
 }
 
 }  // namespace

@@ -42,14 +42,14 @@ void worker(const std::string& fault) {
   Communicator comm = Communicator::from_environment();
   const bool faulty = comm.rank() == 1;
   Watchdog watchdog(Seconds(faulty && fault == "hang" ? 0.5 : 1000));
-  watchdog.rest();
+  watchdog.disarm();
   for (int index = 0; index < 3; ++index) {
     report(Record("test").set("index", index).set("padding", std::string(100'000, 'x')));
   }
   if (faulty && fault == "hang") usleep(700'000);
-  if (!faulty) watchdog.stand("the barrier");
+  if (!faulty) watchdog.set_position("the barrier");
   comm.barrier();
-  if (faulty) watchdog.stand("the fault");
+  if (faulty) watchdog.set_position("the fault");
   if (faulty) commit(fault);
   comm.barrier();
 }

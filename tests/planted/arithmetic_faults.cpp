@@ -24,7 +24,7 @@ void truncate_sum(Site& s) {
   s.recompute(s.call.count, [&](const Terms& terms) {
     Real sum = -0.0L;
     for (const Bits term : terms) sum += s.numbers.decode(term);
-    return checks::Numbers::of(float32).encode(sum) >> 16;
+    return conformance::Numbers::of(float32).encode(sum) >> 16;
   });
 }
 

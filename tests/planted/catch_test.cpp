@@ -14,15 +14,17 @@ using Planted = testing::TestWithParam<Fault>;
 
 TEST_P(Planted, IsCaughtByTheDefaultCheck) {
   const Fault& fault = GetParam();
-  checks::CheckSettings settings = default_check(fault);
+  conformance::CheckSettings settings = default_check(fault);
   settings.stop_at_first_failure = true;
   settings.time_to_shrink = Seconds(0);
-  const checks::CheckResult result = check_with(fault, settings);
+  const conformance::CheckResult result = check_with(fault, settings);
   const std::string summary = summary_of(result);
   if (result.cases == 0 && summary.find("free memory") != std::string::npos) GTEST_SKIP() << summary;
 
   EXPECT_FALSE(result.passed()) << summary;
-  const auto named = [&](const checks::Cause& cause) { return cause.smallest.finding.fits(fault.symptom); };
+  const auto named = [&](const conformance::Cause& cause) {
+    return cause.smallest.finding.fits(fault.symptom);
+  };
   EXPECT_TRUE(std::ranges::any_of(result.causes, named)) << summary;
 }
 
@@ -34,9 +36,9 @@ INSTANTIATE_TEST_SUITE_P(transport, Planted, testing::ValuesIn(transport_faults(
                          testing::PrintToStringParamName());
 
 TEST(clean, TheWrappedEnginePassesTheWholeDefaultCheck) {
-  checks::CheckSettings settings;
+  conformance::CheckSettings settings;
   settings.options.method = "shm";
-  const checks::CheckResult result = check_with(find_fault("none"), settings);
+  const conformance::CheckResult result = check_with(find_fault("none"), settings);
   std::cout << summary_of(result) << '\n';
   EXPECT_TRUE(result.passed(true));
   EXPECT_GT(result.calls, 10000U);

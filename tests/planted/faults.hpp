@@ -6,7 +6,7 @@
 
 namespace lockstep::planted {
 
-using checks::Symptom;
+using conformance::Symptom;
 using enum Collective;
 using enum DataType;
 

@@ -9,7 +9,7 @@
 namespace lockstep::planted {
 namespace {
 
-using namespace checks;
+using namespace conformance;
 
 bool has(const std::string& text, std::string_view part) { return text.find(part) != std::string::npos; }
 

@@ -27,8 +27,8 @@ const std::vector<Fault>& special_faults() {
 
 void work(const Record& task) {
   const auto name = environment_variable(fault_variable);
-  if (!name) return checks::check_worker(task);
-  checks::check_wrapped_engine(
+  if (!name) return conformance::check_worker(task);
+  conformance::check_wrapped_engine(
       task, [&](std::unique_ptr<Engine> clean) { return plant(find_fault(*name), std::move(clean)); });
 }
 
@@ -44,25 +44,25 @@ const Fault& find_fault(std::string_view name) {
   refuse("no fault is called {}", name);
 }
 
-checks::CheckSettings default_check(const Fault& fault) {
-  checks::CheckSettings settings;
+conformance::CheckSettings default_check(const Fault& fault) {
+  conformance::CheckSettings settings;
   settings.options.method = "shm";
   settings.time_to_shrink = Deadline::longest;
   if (fault.symptom == Symptom::hang) settings.options.timeout = Seconds(2);
-  settings.selects = [&fault](const checks::Case& c) {
+  settings.selects = [&fault](const conformance::Case& c) {
     // The ranks of a mismatch would not agree that it strikes.
-    const bool mismatched = c.mismatch != checks::Mismatch::none;
+    const bool mismatched = c.mismatch != conformance::Mismatch::none;
     const bool comparable = mismatched == (fault.symptom == Symptom::mismatch_missed) &&
-                            c.mismatch != checks::Mismatch::collective;
+                            c.mismatch != conformance::Mismatch::collective;
     return comparable && fault.strikes({c.collective, c.type, reduction_of(c), c.count, c.ranks});
   };
   return settings;
 }
 
-checks::CheckResult check_with(const Fault& fault, const checks::CheckSettings& settings,
-                               std::vector<Record>* records) {
+conformance::CheckResult check_with(const Fault& fault, const conformance::CheckSettings& settings,
+                                    std::vector<Record>* records) {
   setenv(fault_variable, std::string(fault.name).c_str(), 1);
-  checks::CheckResult result = checks::check_method(settings, [&](const Record& record) {
+  conformance::CheckResult result = conformance::check_method(settings, [&](const Record& record) {
     if (records != nullptr) records->push_back(record);
   });
   unsetenv(fault_variable);

@@ -10,8 +10,8 @@ namespace lockstep::planted {
 const Fault& find_fault(std::string_view name);
 
 /// The default check of shm. To save time, it passes over the cases in which the fault cannot strike.
-checks::CheckSettings default_check(const Fault& fault);
-checks::CheckResult check_with(const Fault& fault, const checks::CheckSettings& settings,
-                               std::vector<Record>* records = nullptr);
+conformance::CheckSettings default_check(const Fault& fault);
+conformance::CheckResult check_with(const Fault& fault, const conformance::CheckSettings& settings,
+                                    std::vector<Record>* records = nullptr);
 
 }  // namespace lockstep::planted

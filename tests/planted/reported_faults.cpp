@@ -21,7 +21,7 @@ void sum_from_own_rank(Site& s) {
 
 void average_rounding_down(Site& s) {
   s.recompute(s.call.count, [&](const Terms& terms) {
-    checks::Wide sum = 0;
+    conformance::Wide sum = 0;
     for (const Bits term : terms) sum += s.numbers.integer(term);
     return static_cast<Bits>(sum / s.ranks - (sum % s.ranks < 0 ? 1 : 0));
   });

@@ -8,8 +8,8 @@
 
 namespace lockstep::planted {
 
-using checks::Bits;
-using checks::Real;
+using conformance::Bits;
+using conformance::Real;
 using Terms = std::vector<Bits>;
 
 struct Site {
@@ -21,7 +21,7 @@ struct Site {
   /// Lasts from one call to the next.
   std::vector<std::byte>& memory;
 
-  const checks::Numbers& numbers = checks::Numbers::of(call.type);
+  const conformance::Numbers& numbers = conformance::Numbers::of(call.type);
   const std::size_t size = size_of(call.type);
   const int rank = engine.rank();
   const int ranks = engine.size();

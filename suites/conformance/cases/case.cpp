@@ -6,7 +6,7 @@
 #include "lib/fail.hpp"
 #include "lib/text.hpp"
 
-namespace lockstep::checks {
+namespace lockstep::conformance {
 namespace {
 
 template <class Enum, std::size_t n>
@@ -164,4 +164,4 @@ std::size_t index_of_name(std::string_view what, std::string_view text,
   return static_cast<std::size_t>(found - names.begin());
 }
 
-}  // namespace lockstep::checks
+}  // namespace lockstep::conformance

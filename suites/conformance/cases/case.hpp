@@ -6,7 +6,7 @@
 
 #include "lib/names.hpp"
 
-namespace lockstep::checks {
+namespace lockstep::conformance {
 
 using lockstep::name_of;
 
@@ -122,4 +122,4 @@ Enum parse_name(std::string_view what, std::string_view text, const std::array<E
   return all[index_of_name(what, text, names)];
 }
 
-}  // namespace lockstep::checks
+}  // namespace lockstep::conformance

@@ -5,7 +5,7 @@
 #include "suites/conformance/cases/layout.hpp"
 #include "suites/conformance/oracle/tape.hpp"
 
-namespace lockstep::checks {
+namespace lockstep::conformance {
 
 double Costs::of(const Case& c) const {
   constexpr double bookkeeping = 25e-6;
@@ -36,4 +36,4 @@ Costs costs_of(const Method& method, const Availability& library) {
   return {20e-6, 2.5e-3, 0.6e-9};
 }
 
-}  // namespace lockstep::checks
+}  // namespace lockstep::conformance

@@ -5,7 +5,7 @@
 #include "collectives/engines/methods.hpp"
 #include "suites/conformance/cases/case.hpp"
 
-namespace lockstep::checks {
+namespace lockstep::conformance {
 
 /// All in seconds.
 struct Costs {
@@ -21,4 +21,4 @@ struct Costs {
 
 Costs costs_of(const Method& method, const Availability& library);
 
-}  // namespace lockstep::checks
+}  // namespace lockstep::conformance

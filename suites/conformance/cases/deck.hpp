@@ -6,7 +6,7 @@
 
 #include "lib/hash.hpp"
 
-namespace lockstep::checks {
+namespace lockstep::conformance {
 
 class Dice {
  public:
@@ -40,4 +40,4 @@ class Deck {
   std::size_t left_ = 0;
 };
 
-}  // namespace lockstep::checks
+}  // namespace lockstep::conformance

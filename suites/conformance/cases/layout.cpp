@@ -2,7 +2,7 @@
 
 #include "lib/hash.hpp"
 
-namespace lockstep::checks {
+namespace lockstep::conformance {
 namespace {
 
 /// The length of a block that may differ from its neighbours': often none or all of the case's count.
@@ -119,4 +119,4 @@ std::uint64_t bytes_at_once(const Case& c) {
   return std::min(buffer_bytes(c), (std::uint64_t{1} << 46) / sets) * sets;
 }
 
-}  // namespace lockstep::checks
+}  // namespace lockstep::conformance

@@ -3,7 +3,7 @@
 
 #include "suites/conformance/cases/case.hpp"
 
-namespace lockstep::checks {
+namespace lockstep::conformance {
 
 /// A run of elements in a buffer, named by where its values come from.
 struct Block {
@@ -39,4 +39,4 @@ int calls_at_once(const Case& c);
 /// The most bytes that any rank needs for all its buffers at one time.
 std::uint64_t bytes_at_once(const Case& c);
 
-}  // namespace lockstep::checks
+}  // namespace lockstep::conformance

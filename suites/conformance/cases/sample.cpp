@@ -7,7 +7,7 @@
 #include "suites/conformance/cases/layout.hpp"
 #include "suites/conformance/cases/sizes.hpp"
 
-namespace lockstep::checks {
+namespace lockstep::conformance {
 namespace {
 
 template <class T>
@@ -287,4 +287,4 @@ std::vector<Case> huge_cases(const Scope& scope, const Subject& subject) {
   return cases;
 }
 
-}  // namespace lockstep::checks
+}  // namespace lockstep::conformance

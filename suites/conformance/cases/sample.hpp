@@ -4,7 +4,7 @@
 #include "lib/deadline.hpp"
 #include "suites/conformance/cases/costs.hpp"
 
-namespace lockstep::checks {
+namespace lockstep::conformance {
 
 inline constexpr Seconds default_budget{16};
 
@@ -45,4 +45,4 @@ std::vector<Case> sample(const Scope& scope, const Subject& subject, int ranks);
 /// The cases with more than 2^31 elements in a buffer, which need several GiB.
 std::vector<Case> huge_cases(const Scope& scope, const Subject& subject);
 
-}  // namespace lockstep::checks
+}  // namespace lockstep::conformance

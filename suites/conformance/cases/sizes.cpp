@@ -6,7 +6,7 @@
 
 #include "suites/conformance/cases/layout.hpp"
 
-namespace lockstep::checks {
+namespace lockstep::conformance {
 namespace {
 
 using Edge = Sizes::Edge;
@@ -75,4 +75,4 @@ std::size_t Sizes::spread(const Case& c) {
   return count_for(c, static_cast<std::uint64_t>(bytes));
 }
 
-}  // namespace lockstep::checks
+}  // namespace lockstep::conformance

@@ -4,7 +4,7 @@
 #include "suites/conformance/cases/case.hpp"
 #include "suites/conformance/cases/deck.hpp"
 
-namespace lockstep::checks {
+namespace lockstep::conformance {
 
 /// Sizes of a rank's larger buffer, in bytes: above `low` and up to `high`.
 struct Band {
@@ -40,4 +40,4 @@ class Sizes {
   std::uint64_t drawn_ = 0;
 };
 
-}  // namespace lockstep::checks
+}  // namespace lockstep::conformance

@@ -8,7 +8,7 @@
 #include "lib/text.hpp"
 #include "suites/conformance/cases/layout.hpp"
 
-namespace lockstep::checks {
+namespace lockstep::conformance {
 namespace {
 
 template <class Enum>
@@ -85,4 +85,4 @@ const Cause& Causes::add(const Failure& failure) {
   return *cause;
 }
 
-}  // namespace lockstep::checks
+}  // namespace lockstep::conformance

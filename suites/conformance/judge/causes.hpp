@@ -6,7 +6,7 @@
 #include "suites/conformance/judge/known_bugs.hpp"
 #include "suites/conformance/judge/shrink.hpp"
 
-namespace lockstep::checks {
+namespace lockstep::conformance {
 
 struct Cause {
   Symptom symptom = Symptom::wrong_value;
@@ -52,4 +52,4 @@ class Causes {
   std::vector<Cause> causes_;
 };
 
-}  // namespace lockstep::checks
+}  // namespace lockstep::conformance

@@ -11,7 +11,7 @@
 #include "suites/conformance/cases/layout.hpp"
 #include "suites/conformance/worker/worker.hpp"
 
-namespace lockstep::checks {
+namespace lockstep::conformance {
 namespace {
 
 using Queue = std::deque<const Case*>;
@@ -213,4 +213,4 @@ void Crew::run(std::span<const Case> cases, const Wanted& wanted, const Judge& j
   }
 }
 
-}  // namespace lockstep::checks
+}  // namespace lockstep::conformance

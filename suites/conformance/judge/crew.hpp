@@ -11,7 +11,7 @@
 #include "lib/deadline.hpp"
 #include "suites/conformance/judge/verdict.hpp"
 
-namespace lockstep::checks {
+namespace lockstep::conformance {
 
 /// Thrown when a signal ends a job.
 struct Interrupted {};
@@ -52,4 +52,4 @@ struct Crew {
   void run(std::span<const Case> cases, const Wanted& wanted, const Judge& judge) const;
 };
 
-}  // namespace lockstep::checks
+}  // namespace lockstep::conformance

@@ -6,7 +6,7 @@
 #include "lib/text.hpp"
 #include "suites/conformance/cases/layout.hpp"
 
-namespace lockstep::checks {
+namespace lockstep::conformance {
 namespace {
 
 /// However slow the start was, something is checked.
@@ -67,4 +67,4 @@ std::vector<std::string> Gate::left_out() const {
   return lines;
 }
 
-}  // namespace lockstep::checks
+}  // namespace lockstep::conformance

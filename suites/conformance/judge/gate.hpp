@@ -5,7 +5,7 @@
 
 #include "suites/conformance/judge/causes.hpp"
 
-namespace lockstep::checks {
+namespace lockstep::conformance {
 
 class Gate {
  public:
@@ -39,4 +39,4 @@ class Gate {
   std::map<std::string, std::size_t> refused_;
 };
 
-}  // namespace lockstep::checks
+}  // namespace lockstep::conformance

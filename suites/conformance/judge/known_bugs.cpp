@@ -7,7 +7,7 @@
 #include "lib/text.hpp"
 #include "suites/conformance/cases/layout.hpp"
 
-namespace lockstep::checks {
+namespace lockstep::conformance {
 namespace {
 
 constexpr std::string_view built_in_file =
@@ -129,4 +129,4 @@ bool version_within(std::string_view version, std::string_view from, std::string
   return !numbers.empty() && version_numbers(from) <= numbers && numbers <= version_numbers(through);
 }
 
-}  // namespace lockstep::checks
+}  // namespace lockstep::conformance

@@ -6,7 +6,7 @@
 #include "collectives/engines/methods.hpp"
 #include "suites/conformance/worker/finding.hpp"
 
-namespace lockstep::checks {
+namespace lockstep::conformance {
 
 struct KnownBug {
   /// Also the name of its reproducer.
@@ -52,4 +52,4 @@ void allow(std::vector<KnownBug>& bugs, std::string_view id);
 /// Compares the runs of digits as numbers.
 bool version_within(std::string_view version, std::string_view from, std::string_view through);
 
-}  // namespace lockstep::checks
+}  // namespace lockstep::conformance

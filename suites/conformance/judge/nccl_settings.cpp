@@ -7,7 +7,7 @@
 #include "lib/os/machine.hpp"
 #include "lib/text.hpp"
 
-namespace lockstep::checks {
+namespace lockstep::conformance {
 
 std::string NcclSetting::text() const {
   std::vector<std::string> words;
@@ -76,4 +76,4 @@ bool Rejections::cover(const Case& c) const {
   });
 }
 
-}  // namespace lockstep::checks
+}  // namespace lockstep::conformance

@@ -4,7 +4,7 @@
 #include "suites/conformance/cases/sample.hpp"
 #include "suites/conformance/worker/finding.hpp"
 
-namespace lockstep::checks {
+namespace lockstep::conformance {
 
 struct NcclSetting {
   /// As a shell takes it before a command: "NCCL_ALGO=Ring NCCL_PROTO=LL". Empty for NCCL's own choice.
@@ -43,4 +43,4 @@ class Rejections {
   std::vector<Case> rejected_;
 };
 
-}  // namespace lockstep::checks
+}  // namespace lockstep::conformance

@@ -5,7 +5,7 @@
 
 #include "suites/conformance/cases/layout.hpp"
 
-namespace lockstep::checks {
+namespace lockstep::conformance {
 namespace {
 
 /// The case with enough calls to meet a fault that strikes only now and then.
@@ -102,4 +102,4 @@ std::optional<Failure> shrink(const Failure& failure, const Costs& costs, const 
   return best;
 }
 
-}  // namespace lockstep::checks
+}  // namespace lockstep::conformance

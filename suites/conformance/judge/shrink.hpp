@@ -4,7 +4,7 @@
 #include "suites/conformance/cases/costs.hpp"
 #include "suites/conformance/judge/crew.hpp"
 
-namespace lockstep::checks {
+namespace lockstep::conformance {
 
 struct Failure {
   Case c;
@@ -17,4 +17,4 @@ using Attempt = std::function<std::vector<Failure>(const std::vector<Case>& cand
 /// Nothing if the failure does not come back, even when its call is made many times over.
 std::optional<Failure> shrink(const Failure& failure, const Costs& costs, const Attempt& attempt);
 
-}  // namespace lockstep::checks
+}  // namespace lockstep::conformance

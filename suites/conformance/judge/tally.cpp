@@ -2,7 +2,7 @@
 
 #include "suites/conformance/cases/layout.hpp"
 
-namespace lockstep::checks {
+namespace lockstep::conformance {
 
 Tally::Row& Tally::row(const Case& c) { return rows_[{c.ranks, c.collective, dtype_text(c), op_text(c)}]; }
 
@@ -59,4 +59,4 @@ void Tally::flush(const RecordSink& sink) {
   rows_.clear();
 }
 
-}  // namespace lockstep::checks
+}  // namespace lockstep::conformance

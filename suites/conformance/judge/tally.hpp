@@ -6,7 +6,7 @@
 
 #include "suites/conformance/judge/causes.hpp"
 
-namespace lockstep::checks {
+namespace lockstep::conformance {
 
 class Tally {
  public:
@@ -40,4 +40,4 @@ class Tally {
   std::map<std::tuple<int, Collective, std::string_view, std::string_view>, Row> rows_;
 };
 
-}  // namespace lockstep::checks
+}  // namespace lockstep::conformance

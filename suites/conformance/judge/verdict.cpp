@@ -6,7 +6,7 @@
 
 #include "lib/deadline.hpp"
 
-namespace lockstep::checks {
+namespace lockstep::conformance {
 namespace {
 
 std::optional<Finding> disagreement(const std::vector<Testimony>& testimonies) {
@@ -53,4 +53,4 @@ Verdict verdict_of(const std::vector<Testimony>& testimonies, const std::vector<
   return verdict;
 }
 
-}  // namespace lockstep::checks
+}  // namespace lockstep::conformance

@@ -3,7 +3,7 @@
 
 #include "suites/conformance/worker/finding.hpp"
 
-namespace lockstep::checks {
+namespace lockstep::conformance {
 
 struct Verdict {
   std::vector<Finding> findings;
@@ -22,4 +22,4 @@ struct Seat {
 /// Both lists are in rank order.
 Verdict verdict_of(const std::vector<Testimony>& testimonies, const std::vector<Seat>& seats);
 
-}  // namespace lockstep::checks
+}  // namespace lockstep::conformance

@@ -12,7 +12,7 @@
 #include "lib/text.hpp"
 #include "suites/conformance/cases/sizes.hpp"
 
-namespace lockstep::checks {
+namespace lockstep::conformance {
 namespace {
 
 using Words = std::vector<std::string>;
@@ -129,4 +129,4 @@ std::vector<std::string> describe_gaps(const Scope& scope, const Subject& subjec
   return lines;
 }
 
-}  // namespace lockstep::checks
+}  // namespace lockstep::conformance

@@ -4,7 +4,7 @@
 #include "suites/conformance/cases/sample.hpp"
 #include "suites/conformance/judge/crew.hpp"
 
-namespace lockstep::checks {
+namespace lockstep::conformance {
 
 /// Puts the libraries' settings before a command, as a shell takes them: those that the results record of
 /// this environment, and `more`.
@@ -19,4 +19,4 @@ std::string repeat_command(const Options& options, const Scope& scope);
 std::vector<std::string> describe_gaps(const Scope& scope, const Subject& subject,
                                        const std::vector<Survey::Answer>& objected);
 
-}  // namespace lockstep::checks
+}  // namespace lockstep::conformance

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-namespace lockstep::checks {
+namespace lockstep::conformance {
 
 int Bcube::base_of(int ranks) {
   for (int base = 2;; ++base) {
@@ -76,4 +76,4 @@ std::vector<Bcube::Partial> Bcube::intruders_at(std::size_t index) const {
   return found;
 }
 
-}  // namespace lockstep::checks
+}  // namespace lockstep::conformance

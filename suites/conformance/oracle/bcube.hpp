@@ -7,7 +7,7 @@
 #include <cstddef>
 #include <vector>
 
-namespace lockstep::checks {
+namespace lockstep::conformance {
 
 class Bcube {
  public:
@@ -51,4 +51,4 @@ class Bcube {
   std::vector<Step> steps_;
 };
 
-}  // namespace lockstep::checks
+}  // namespace lockstep::conformance

@@ -5,7 +5,7 @@
 
 #include "lib/hash.hpp"
 
-namespace lockstep::checks {
+namespace lockstep::conformance {
 namespace {
 
 /// A number below the limit, from the top half of the random bits.
@@ -136,4 +136,4 @@ int Inputs::shared_exponent(const Draw& draw) const {
   return low_exponent_ + below(mix(draw.shared), high_exponent_ - low_exponent_ + 1);
 }
 
-}  // namespace lockstep::checks
+}  // namespace lockstep::conformance

@@ -4,7 +4,7 @@
 #include "suites/conformance/cases/case.hpp"
 #include "suites/conformance/oracle/numbers.hpp"
 
-namespace lockstep::checks {
+namespace lockstep::conformance {
 
 class Inputs {
  public:
@@ -42,4 +42,4 @@ class Inputs {
   int high_exponent_ = 0;
 };
 
-}  // namespace lockstep::checks
+}  // namespace lockstep::conformance

@@ -6,7 +6,7 @@
 
 #include "suites/conformance/oracle/bcube.hpp"
 
-namespace lockstep::checks {
+namespace lockstep::conformance {
 namespace {
 
 /// Works out the values that a reduction can end with. Either side of each step may be the one assigned to.
@@ -99,4 +99,4 @@ bool fits_lost_stores(Op op, std::span<const Bits> terms, std::optional<Bits> ea
   return has_it(reduction.halving(terms)) || has_it(reduction.bcube(terms, base));
 }
 
-}  // namespace lockstep::checks
+}  // namespace lockstep::conformance

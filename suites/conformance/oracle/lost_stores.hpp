@@ -7,10 +7,10 @@
 
 #include "suites/conformance/oracle/numbers.hpp"
 
-namespace lockstep::checks {
+namespace lockstep::conformance {
 
 /// Whether such assignments turn these float16 terms into `actual`, in the order of one of Gloo's algorithms.
 /// `earlier` is what the output held, where the algorithm assigns over that.
 bool fits_lost_stores(Op op, std::span<const Bits> terms, std::optional<Bits> earlier, Bits actual);
 
-}  // namespace lockstep::checks
+}  // namespace lockstep::conformance

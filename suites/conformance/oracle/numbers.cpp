@@ -7,7 +7,7 @@
 #include <cmath>
 #include <vector>
 
-namespace lockstep::checks {
+namespace lockstep::conformance {
 namespace {
 
 int precision_of(DataType type) {
@@ -106,4 +106,4 @@ std::string Numbers::text(Bits bits) const {
   return fmt::format("{} (0x{:0{}x})", digits, bits, width / 4);
 }
 
-}  // namespace lockstep::checks
+}  // namespace lockstep::conformance

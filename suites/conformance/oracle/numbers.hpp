@@ -6,7 +6,7 @@
 
 #include "lib/names.hpp"
 
-namespace lockstep::checks {
+namespace lockstep::conformance {
 
 /// One element, in the low bits.
 using Bits = std::uint64_t;
@@ -92,4 +92,4 @@ class Numbers {
   }
 };
 
-}  // namespace lockstep::checks
+}  // namespace lockstep::conformance

@@ -6,7 +6,7 @@
 #include <cmath>
 #include <limits>
 
-namespace lockstep::checks {
+namespace lockstep::conformance {
 namespace {
 
 DataType partial_type(const Case& c, bool ours) {
@@ -178,4 +178,4 @@ std::string Reference::text(const Expected& expected) const {
                      static_cast<std::uint64_t>(steps));
 }
 
-}  // namespace lockstep::checks
+}  // namespace lockstep::conformance

@@ -7,7 +7,7 @@
 #include "suites/conformance/cases/case.hpp"
 #include "suites/conformance/oracle/numbers.hpp"
 
-namespace lockstep::checks {
+namespace lockstep::conformance {
 
 /// Why an answer outside the interval is not wrong.
 enum class Latitude : std::uint8_t { none, nan_order, zero_sign, overflow };
@@ -71,4 +71,4 @@ class Reference {
   Real growth_;
 };
 
-}  // namespace lockstep::checks
+}  // namespace lockstep::conformance

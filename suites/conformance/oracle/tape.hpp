@@ -10,7 +10,7 @@
 #include "lib/hash.hpp"
 #include "suites/conformance/oracle/numbers.hpp"
 
-namespace lockstep::checks {
+namespace lockstep::conformance {
 
 class Tape {
  public:
@@ -61,4 +61,4 @@ class Tape {
   std::vector<std::byte> table_;
 };
 
-}  // namespace lockstep::checks
+}  // namespace lockstep::conformance

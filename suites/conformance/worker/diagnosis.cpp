@@ -14,7 +14,7 @@
 #include "suites/conformance/oracle/tape.hpp"
 #include "suites/conformance/worker/overtaking.hpp"
 
-namespace lockstep::checks {
+namespace lockstep::conformance {
 namespace {
 
 using Terms = std::vector<Bits>;
@@ -368,4 +368,4 @@ class Diagnosis {
 
 void diagnose(const Evidence& evidence, Finding& finding) { Diagnosis(evidence, finding).run(); }
 
-}  // namespace lockstep::checks
+}  // namespace lockstep::conformance

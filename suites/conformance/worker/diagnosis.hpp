@@ -5,7 +5,7 @@
 #include "suites/conformance/oracle/reference.hpp"
 #include "suites/conformance/worker/finding.hpp"
 
-namespace lockstep::checks {
+namespace lockstep::conformance {
 
 struct WrongElement {
   /// Within its block.
@@ -31,4 +31,4 @@ inline Bits poison(const Numbers& numbers, Bits answer) { return ~answer & numbe
 /// Sets the finding's symptoms to all that explain every element, and its detail to what the first implies.
 void diagnose(const Evidence& evidence, Finding& finding);
 
-}  // namespace lockstep::checks
+}  // namespace lockstep::conformance

@@ -8,7 +8,7 @@
 #include "lib/fail.hpp"
 #include "suites/conformance/worker/worker.hpp"
 
-namespace lockstep::checks {
+namespace lockstep::conformance {
 namespace {
 
 using detail::Access;
@@ -53,9 +53,9 @@ Examiner::Examiner(bool ours, Seconds timeout, Store& board, Access::Wrapper wra
       watchdog_(timeout) {}
 
 void Examiner::shut_down() {
-  watchdog_.rest();
+  watchdog_.disarm();
   Watchdog patient(std::max(timeout_, start_up_timeout));
-  patient.stand("shut-down");
+  patient.set_position("shut-down");
   shared_ = {};
   mirror_.reset();
   const Communicator ending = std::move(comm_);
@@ -63,7 +63,7 @@ void Examiner::shut_down() {
 
 Communicator Examiner::start_up() {
   Watchdog patient(std::max(timeout_, start_up_timeout));
-  patient.stand("start-up");
+  patient.set_position("start-up");
   return join();
 }
 
@@ -77,7 +77,7 @@ Communicator Examiner::join() {
 Testimony Examiner::run(const Case& c, const std::string& text) {
   Testimony testimony;
   position_ = text;
-  stand(0);
+  set_position(0);
   const auto type_name = type_name_of(c);
   type_name_ = type_name.value_or(0);
   testimony.skipped =
@@ -146,8 +146,8 @@ Call Examiner::call_of(const Case& c, const Trial& trial) const {
   return c.route == Route::host ? call : mirror_->on_device(call);
 }
 
-void Examiner::stand(int call) {
-  watchdog_.stand(call == 0 ? position_ : fmt::format("{} (call {})", position_, call + 1));
+void Examiner::set_position(int call) {
+  watchdog_.set_position(call == 0 ? position_ : fmt::format("{} (call {})", position_, call + 1));
 }
 
 void Examiner::run_in_turn(const Case& c, Testimony& testimony) {
@@ -193,7 +193,7 @@ void Examiner::call_at_once(const Case& c, const std::deque<Trial>& trials, Test
     }
   }
   for (int call = static_cast<int>(requests.size()); call-- > 0;) {
-    stand(call);
+    set_position(call);
     requests[static_cast<std::size_t>(call)].wait();
   }
 }
@@ -223,7 +223,7 @@ void Examiner::run_mismatched(const Case& c, Testimony& testimony) {
 }
 
 void Examiner::make_call(const Case& c, const Trial& trial, int call, Testimony& testimony) {
-  stand(call);
+  set_position(call);
   if (c.route > Route::device) return mirror_->enqueue(std::array{call_of(c, trial)}, false);
   if (c.collective == Collective::barrier) testimony.moments.push_back(now());
   Access::run(comm_, call_of(c, trial));
@@ -279,4 +279,4 @@ void Examiner::compare_with_first_rank(const Case& c, const Trial& trial, int ca
   testimony.findings.push_back(finding);
 }
 
-}  // namespace lockstep::checks
+}  // namespace lockstep::conformance

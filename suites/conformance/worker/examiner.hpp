@@ -10,7 +10,7 @@
 #include "suites/conformance/worker/mirror.hpp"
 #include "suites/conformance/worker/trial.hpp"
 
-namespace lockstep::checks {
+namespace lockstep::conformance {
 
 class Examiner {
  public:
@@ -36,7 +36,7 @@ class Examiner {
   /// Before its calls, and after them.
   void send_buffers(const Case& c);
   void fetch_buffers(const Case& c);
-  void stand(int call);
+  void set_position(int call);
 
   void run_in_turn(const Case& c, Testimony& testimony);
   void run_at_once(const Case& c, Testimony& testimony);
@@ -65,4 +65,4 @@ class Examiner {
   std::uint64_t comparisons_ = 0;
 };
 
-}  // namespace lockstep::checks
+}  // namespace lockstep::conformance

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-namespace lockstep::checks {
+namespace lockstep::conformance {
 namespace {
 
 struct Wording {
@@ -117,4 +117,4 @@ Testimony Testimony::from(const Record& record) {
   return testimony;
 }
 
-}  // namespace lockstep::checks
+}  // namespace lockstep::conformance

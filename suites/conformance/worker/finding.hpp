@@ -4,7 +4,7 @@
 #include "lib/results/record.hpp"
 #include "suites/conformance/cases/case.hpp"
 
-namespace lockstep::checks {
+namespace lockstep::conformance {
 
 /// Those up to wrong_value are guesses at why values are wrong, in the order in which they are preferred.
 enum class Symptom : std::uint8_t {
@@ -91,4 +91,4 @@ struct Testimony {
   static Testimony from(const Record& record);
 };
 
-}  // namespace lockstep::checks
+}  // namespace lockstep::conformance

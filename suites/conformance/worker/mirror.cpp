@@ -3,7 +3,7 @@
 #include "collectives/communicator/access.hpp"
 #include "lib/aligned_memory.hpp"
 
-namespace lockstep::checks {
+namespace lockstep::conformance {
 
 bool Mirror::grow(device::Allocation& memory) {
   if (memory.size() >= host_.size()) return false;
@@ -56,4 +56,4 @@ void Mirror::download() {
   stream.transfer(host_.data(), lobby_.data(), host_.size());
 }
 
-}  // namespace lockstep::checks
+}  // namespace lockstep::conformance

@@ -6,7 +6,7 @@
 #include "collectives/training/device_lane.hpp"
 #include "suites/conformance/cases/case.hpp"
 
-namespace lockstep::checks {
+namespace lockstep::conformance {
 
 class Mirror {
  public:
@@ -40,4 +40,4 @@ class Mirror {
   std::byte* memory_ = nullptr;
 };
 
-}  // namespace lockstep::checks
+}  // namespace lockstep::conformance

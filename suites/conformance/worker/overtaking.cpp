@@ -6,7 +6,7 @@
 #include "suites/conformance/oracle/lost_stores.hpp"
 #include "suites/conformance/oracle/tape.hpp"
 
-namespace lockstep::checks {
+namespace lockstep::conformance {
 
 Overtaking::Overtaking(const Case& c, int call)
     : case_(c),
@@ -57,4 +57,4 @@ bool Overtaking::is_torn(std::size_t index, Bits actual, Bits right) const {
          });
 }
 
-}  // namespace lockstep::checks
+}  // namespace lockstep::conformance

@@ -8,7 +8,7 @@
 #include "suites/conformance/oracle/inputs.hpp"
 #include "suites/conformance/oracle/reference.hpp"
 
-namespace lockstep::checks {
+namespace lockstep::conformance {
 
 class Overtaking {
  public:
@@ -40,4 +40,4 @@ class Overtaking {
   std::vector<Source> sources_;
 };
 
-}  // namespace lockstep::checks
+}  // namespace lockstep::conformance

@@ -5,7 +5,7 @@
 #include "lib/aligned_memory.hpp"
 #include "suites/conformance/oracle/inputs.hpp"
 
-namespace lockstep::checks {
+namespace lockstep::conformance {
 namespace {
 
 /// Counts an element as wrong, and says whether it is the first.
@@ -243,4 +243,4 @@ void Trial::inspect_guards(Testimony& testimony) const {
   }
 }
 
-}  // namespace lockstep::checks
+}  // namespace lockstep::conformance

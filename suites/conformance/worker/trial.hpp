@@ -8,7 +8,7 @@
 #include "suites/conformance/oracle/tape.hpp"
 #include "suites/conformance/worker/diagnosis.hpp"
 
-namespace lockstep::checks {
+namespace lockstep::conformance {
 
 /// The memory that a Trial of this case needs, which is the same on every rank.
 std::size_t trial_bytes(const Case& c);
@@ -67,4 +67,4 @@ class Trial {
   std::vector<Expected> reduced_;
 };
 
-}  // namespace lockstep::checks
+}  // namespace lockstep::conformance

@@ -7,7 +7,7 @@
 #include "lib/text.hpp"
 #include "suites/conformance/worker/examiner.hpp"
 
-namespace lockstep::checks {
+namespace lockstep::conformance {
 namespace {
 
 std::vector<Combination> combinations_of(Collective collective, DataType type, const std::string& name) {
@@ -66,7 +66,7 @@ void serve(Examiner& examiner, Store& board, const Record& task) {
   const Case barrier = parse_case(fmt::format("barrier,ranks={}", engine.size()));
   for (std::int64_t number = 0;; ++number) {
     // The next batch comes when all ranks have finished this one, and each has a watchdog of its own.
-    examiner.watchdog().rest();
+    examiner.watchdog().disarm();
     const auto batch = board.wait(batch_key(number), Seconds(task.number("timeout")) * max_calls);
     if (!batch) fail(ErrorCode::timeout, "the checker sent no more cases");
     if (batch->empty()) return examiner.shut_down();
@@ -104,4 +104,4 @@ void check_wrapped_engine(const Record& task, const detail::Access::Wrapper& wra
   }
 }
 
-}  // namespace lockstep::checks
+}  // namespace lockstep::conformance

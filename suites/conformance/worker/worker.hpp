@@ -6,7 +6,7 @@
 #include "lib/deadline.hpp"
 #include "lib/results/record.hpp"
 
-namespace lockstep::checks {
+namespace lockstep::conformance {
 
 inline constexpr std::string_view worker_name = "check";
 
@@ -20,4 +20,4 @@ void check_worker(const Record& task);
 /// With another engine in front of the method's own. Only the tests have one.
 void check_wrapped_engine(const Record& task, const detail::Access::Wrapper& wrapper);
 
-}  // namespace lockstep::checks
+}  // namespace lockstep::conformance

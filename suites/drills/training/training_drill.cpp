@@ -91,7 +91,7 @@ std::string repeat_of(const Settings& settings, const Options& options, std::uin
   add("--fault", text_of(settings.script));
   add("--seed", std::to_string(seed));
   add("--rounds", "1");
-  return checks::with_settings(shell_command(words));
+  return conformance::with_settings(shell_command(words));
 }
 
 }  // namespace

@@ -16,10 +16,10 @@ std::vector<double> one_to(std::size_t last) {
   return values;
 }
 
-Standing standing_of(const std::vector<std::vector<double>>& launches_by_case) {
-  Standing standing;
-  for (const auto& launches : launches_by_case) standing.cases.push_back({.launches_us = launches});
-  return standing;
+MethodResult method_result_of(const std::vector<std::vector<double>>& launches_by_case) {
+  MethodResult method_result;
+  for (const auto& launches : launches_by_case) method_result.cases.push_back({.launches_us = launches});
+  return method_result;
 }
 
 TEST(Statistics, MediansAndPercentiles) {
@@ -61,8 +61,9 @@ TEST(Statistics, FitKeepsTheLatencyWhenALargeSizeIsOff) {
 }
 
 TEST(Ratios, TakeTheFastestRivalAtEachSize) {
-  const Standing first = standing_of({{1, 1, 1}, {10, 10, 10}});
-  const std::vector rivals{standing_of({{2, 2, 2}, {900, 900, 900}}), standing_of({{7, 7, 7}, {80, 80, 80}})};
+  const MethodResult first = method_result_of({{1, 1, 1}, {10, 10, 10}});
+  const std::vector rivals{method_result_of({{2, 2, 2}, {900, 900, 900}}),
+                           method_result_of({{7, 7, 7}, {80, 80, 80}})};
   const std::vector<std::size_t> cases{0, 1};
   const Ratio ratio = ratio_of(first, rivals, cases).value();
   EXPECT_DOUBLE_EQ(ratio.value, 4);
@@ -70,8 +71,8 @@ TEST(Ratios, TakeTheFastestRivalAtEachSize) {
 }
 
 TEST(Ratios, LeaveOutVoidFiguresAndWidenWithNoise) {
-  Standing first = standing_of({{1, 1, 1, 1, 1}, {1, 1, 1, 1, 1}});
-  const std::vector rivals{standing_of({{1, 2, 3, 4, 5}, {100, 100, 100, 100, 100}})};
+  MethodResult first = method_result_of({{1, 1, 1, 1, 1}, {1, 1, 1, 1, 1}});
+  const std::vector rivals{method_result_of({{1, 2, 3, 4, 5}, {100, 100, 100, 100, 100}})};
   const std::vector<std::size_t> cases{0, 1};
   first.cases[1].wrong.count = 1;
   const Ratio ratio = ratio_of(first, rivals, cases).value();

@@ -10,7 +10,7 @@
 
 #include "launch/hosts/remote_command.hpp"
 #include "launch/hosts/slurm.hpp"
-#include "launch/hosts/survey.hpp"
+#include "launch/survey/survey.hpp"
 #include "lib/text.hpp"
 
 namespace lockstep::launch {

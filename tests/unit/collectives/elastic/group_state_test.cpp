@@ -1,5 +1,5 @@
 // The roll under seeded schedules in virtual time: workers step, die, freeze, wake, leave and join.
-#include "collectives/elastic/roll.hpp"
+#include "collectives/elastic/group_state.hpp"
 
 #include <gtest/gtest.h>
 
@@ -11,7 +11,7 @@ namespace lockstep::elastic {
 namespace {
 
 using Kind = Event::Kind;
-using Phase = Roll::Phase;
+using Phase = GroupState::Phase;
 
 constexpr std::int64_t total_steps = 8;
 /// In ticks, in each of which one worker acts.
@@ -63,7 +63,7 @@ class Simulation {
     return problem_;
   }
 
-  [[nodiscard]] const Roll& roll() const { return roll_; }
+  [[nodiscard]] const GroupState& roll() const { return roll_; }
 
  private:
   std::int64_t draw(std::int64_t below) {
@@ -159,7 +159,7 @@ class Simulation {
 
   std::uint64_t random_;
   Rules rules_;
-  Roll roll_;
+  GroupState roll_;
   std::vector<Worker> workers_;
   /// The source of the current generation, as it was when that formed.
   Worker offered_{nobody};
@@ -167,13 +167,13 @@ class Simulation {
   std::string problem_;
 };
 
-TEST(Roll, HoldsUnderTenThousandSchedules) {
+TEST(GroupState, HoldsUnderTenThousandSchedules) {
   int finished_after_resets = 0;
   int gave_up = 0;
   for (std::uint64_t seed = 0; seed < 10'000; ++seed) {
     Simulation simulation(seed);
     ASSERT_EQ(simulation.run(), "") << "seed " << seed;
-    const Roll& roll = simulation.roll();
+    const GroupState& roll = simulation.roll();
     finished_after_resets += roll.phase() == Phase::finished && roll.generation().number > 2 ? 1 : 0;
     gave_up += roll.phase() == Phase::gave_up ? 1 : 0;
   }
@@ -182,15 +182,15 @@ TEST(Roll, HoldsUnderTenThousandSchedules) {
   EXPECT_GT(gave_up, 100);
 }
 
-Roll running_roll(const Rules& rules) {
-  Roll roll;
+GroupState running_roll(const Rules& rules) {
+  GroupState roll;
   roll.apply({.kind = Kind::configure, .rules = rules});
   for (WorkerId worker = 0; worker < rules.initial_ranks; ++worker) roll.apply({Kind::join, worker});
   return roll;
 }
 
-TEST(Roll, IgnoresAnOldGenerationsEvents) {
-  Roll roll = running_roll({.initial_ranks = 2});
+TEST(GroupState, IgnoresAnOldGenerationsEvents) {
+  GroupState roll = running_roll({.initial_ranks = 2});
   roll.apply({Kind::fail, 1, 1, 5});
   roll.apply({Kind::expire, 0, 1});
   ASSERT_EQ(roll.generation().members, std::vector<WorkerId>{1});
@@ -201,10 +201,10 @@ TEST(Roll, IgnoresAnOldGenerationsEvents) {
   EXPECT_EQ(roll.generation().steps, 5);
 }
 
-TEST(Roll, ALeaveBreaksOnlyAGenerationThatCountsOnTheLeaver) {
-  Roll roll = running_roll({.initial_ranks = 2});
+TEST(GroupState, ALeaveBreaksOnlyAGenerationThatCountsOnTheLeaver) {
+  GroupState roll = running_roll({.initial_ranks = 2});
   roll.apply({Kind::pause, 0, 1, 5});
-  Roll overtaken = roll;
+  GroupState overtaken = roll;
   roll.apply({Kind::leave, 0, 1, 5});
   EXPECT_FALSE(roll.is_broken());
   overtaken.apply({Kind::pause, 1, 1, 5});
@@ -212,8 +212,8 @@ TEST(Roll, ALeaveBreaksOnlyAGenerationThatCountsOnTheLeaver) {
   EXPECT_TRUE(overtaken.is_broken());
 }
 
-TEST(Roll, KeepsSparesAndStopsAtTheLimitOfResets) {
-  Roll roll = running_roll({.initial_ranks = 1, .max_ranks = 1, .max_resets = 1});
+TEST(GroupState, KeepsSparesAndStopsAtTheLimitOfResets) {
+  GroupState roll = running_roll({.initial_ranks = 1, .max_ranks = 1, .max_resets = 1});
   roll.apply({Kind::join, 7});
   EXPECT_FALSE(roll.wants_pause());
   roll.apply({Kind::fail, 0, 1, 3});
@@ -223,8 +223,8 @@ TEST(Roll, KeepsSparesAndStopsAtTheLimitOfResets) {
   EXPECT_EQ(roll.keeper(), 0);
 }
 
-TEST(Roll, AJoinOrALeaveThatCutsAStepShortIsNoFailure) {
-  Roll roll = running_roll({.initial_ranks = 2, .max_resets = 0});
+TEST(GroupState, AJoinOrALeaveThatCutsAStepShortIsNoFailure) {
+  GroupState roll = running_roll({.initial_ranks = 2, .max_resets = 0});
   roll.apply({Kind::join, 2});
   roll.apply({Kind::pause, 0, 1, 5});
   roll.apply({Kind::fail, 1, 1, 5});

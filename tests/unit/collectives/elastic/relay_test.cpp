@@ -43,7 +43,7 @@ class Vote {
   }
 
   std::vector<Voter> voters;
-  Roll roll;
+  GroupState roll;
   int now = 0;
   int entries = 0;
 
@@ -130,7 +130,7 @@ TEST(Relay, ASuspectIsNotWaitedFor) {
 }
 
 TEST(Relay, TheStartDoesNotWaitForWorkerZeroIfTheyAreNumberedFromOne) {
-  Roll roll;
+  GroupState roll;
   roll.apply({.kind = Event::Kind::configure, .rules = {.initial_ranks = 9}});
   Relay relay = Relay::of({Event::Kind::join, 1}, roll, relay_timeout).value();
   EXPECT_EQ(relay.next(roll, Seconds(0)).kind, Do::post);

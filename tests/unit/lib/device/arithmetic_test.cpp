@@ -10,7 +10,7 @@
 namespace lockstep::device {
 namespace {
 
-using checks::Numbers;
+using conformance::Numbers;
 using enum DataType;
 
 class Arithmetic : public KernelTest {

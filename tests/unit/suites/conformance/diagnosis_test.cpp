@@ -8,7 +8,7 @@
 #include "suites/conformance/oracle/tape.hpp"
 #include "suites/conformance/worker/trial.hpp"
 
-namespace lockstep::checks {
+namespace lockstep::conformance {
 namespace {
 
 /// Of sums of every type and kind of values, the share that is called shifted when the first `wrong` elements
@@ -95,4 +95,4 @@ TEST(Diagnosis, OnlyWhatTheRaceOfBcubeLeavesIsCalledOvertaken) {
 }
 
 }  // namespace
-}  // namespace lockstep::checks
+}  // namespace lockstep::conformance

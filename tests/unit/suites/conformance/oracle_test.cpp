@@ -11,7 +11,7 @@
 #include "suites/conformance/oracle/reference.hpp"
 #include "suites/conformance/oracle/tape.hpp"
 
-namespace lockstep::checks {
+namespace lockstep::conformance {
 namespace {
 
 using enum DataType;
@@ -143,4 +143,4 @@ TEST(Tape, NoDisplacementGoesUnseen) {
 }
 
 }  // namespace
-}  // namespace lockstep::checks
+}  // namespace lockstep::conformance

@@ -9,7 +9,7 @@
 #include "suites/conformance/cases/layout.hpp"
 #include "suites/conformance/judge/known_bugs.hpp"
 
-namespace lockstep::checks {
+namespace lockstep::conformance {
 namespace {
 
 Subject subject_in(const Scope& scope) {
@@ -136,4 +136,4 @@ TEST(KnownBugs, ABadFileIsRefused) {
 }
 
 }  // namespace
-}  // namespace lockstep::checks
+}  // namespace lockstep::conformance
