@@ -13,7 +13,7 @@
 #include "cli/support/host_flags.hpp"
 #include "collectives/engines/plugin/facts.hpp"
 #include "launch/survey/survey.hpp"
-#include "launch/worker.hpp"
+#include "launch/task.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/descriptor.hpp"
 #include "lib/text.hpp"
@@ -36,8 +36,13 @@ struct Command {
 
 /// What each rank of a command's job runs, as `lockstep worker NAME JSON`; see worker_command().
 struct Worker {
+  Worker(std::string_view worker, void (*untyped)(const Record&))
+      : name(worker), run([untyped](std::string_view task) { untyped(Record::parse(task)); }) {}
+  template <class Task>
+  Worker(void (*worker)(const Task&)) : name(Task::name), run(TaskRunner(worker).run) {}
+
   std::string_view name;
-  void (*run)(const Record& task);
+  std::function<void(std::string_view task)> run;
 };
 
 std::vector<Command> commands() {
@@ -114,7 +119,7 @@ Status dispatch(const Arguments& words) {
     print_usage(stdout);
   } else if (name == "worker" && arguments.size() == 2) {
     send_facts_to(report);
-    find_named(workers(), "worker", arguments[0]).run(Record::parse(arguments[1]));
+    find_named(workers(), "worker", arguments[0]).run(arguments[1]);
     watch_exit();
   } else {
     return find_named(commands(), "command", name).run(arguments);

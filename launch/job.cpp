@@ -52,18 +52,17 @@ Outcome run_job(const Job& given) {
   Job job = given;
   job.options = detail::with_environment(job.options);
   check(job);
-  if (!job.cluster) job.cluster = default_cluster();
   fill_standard_streams();
   if (job.elastic && !job.elastic->discovery.empty()) {
     if (auto ending = launch::discover_first_hosts(job)) return *ending;
-  } else if (!job.cluster->needs_agents(job.ranks)) {
-    job.cluster->hosts.clear();
-    job.cluster->invite = nullptr;
+  } else if (!job.cluster.needs_agents(job.ranks)) {
+    job.cluster.hosts.clear();
+    job.cluster.invite = nullptr;
   }
   launch::allow_descriptors(job.ranks);
 
   const Method method = find_method(job.options);
-  const Availability found = probe_for_job(method, job.options, job.ranks, *job.cluster);
+  const Availability found = probe_for_job(method, job.options, job.ranks, job.cluster);
   const auto vendor = method.plugin.empty() ? std::nullopt : std::optional(found);
   if (!found.available) {
     return {.kind = Outcome::Kind::unavailable,
@@ -80,9 +79,9 @@ Outcome run_job(const Job& given) {
     refuse("a job on {} {} can only shrink, so it takes none of --replace, --job-file and --discover",
            vendor->library, vendor->version);
   }
-  if (!found.launcher.empty() && !job.cluster->store.empty())
+  if (!found.launcher.empty() && !job.cluster.store.empty())
     refuse("an elastic job on {} ends with {}, so it has no use for --store", method.name, found.launcher);
-  if (!found.launcher.empty() && !job.cluster->hosts.empty())
+  if (!found.launcher.empty() && !job.cluster.hosts.empty())
     refuse("an elastic job on {} runs only on this host; across hosts use tcp, gloo or nccl", method.name);
   return launch::ElasticSupervisor(job, vendor).run();
 }

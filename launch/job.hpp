@@ -61,14 +61,16 @@ struct Job {
   // number, which is never used twice and so may pass `ranks`.
   /// What a rank gave to report(), in that rank's order.
   std::function<void(int rank, const Record& record)> on_record;
+  /// What a rank gave to reply(), in that rank's order. reply_handler() makes it.
+  std::function<void(int rank, std::string_view encoded)> on_reply;
   /// A line of a rank's output, without its end. By default it is printed with the rank as a label.
   /// What the launcher of an elastic job says comes as from rank -1.
   std::function<void(int rank, bool is_error, std::string_view line)> on_line;
   /// The job's store, before any rank starts. Ranks reach it through LOCKSTEP_STORE and LOCKSTEP_TOKEN.
   std::function<void(const std::shared_ptr<Store>& store)> on_store;
 
-  /// default_cluster() unless it is set.
-  std::optional<Cluster> cluster;
+  /// Where it runs. By default, on this host.
+  Cluster cluster;
   /// A folder on this host, which gets what ranks on any host write to spooled() paths under it.
   std::string gather;
   /// Files under that folder, which ranks on any host can read at their spooled() paths.
@@ -97,8 +99,7 @@ struct Outcome {
 Outcome run_job(const Job& given);
 
 /// probe(), for a job of that many ranks on those hosts: not every method can span them.
-Availability probe_for_job(const Method& method, const Options& options, int ranks,
-                           const Cluster& cluster = default_cluster());
+Availability probe_for_job(const Method& method, const Options& options, int ranks, const Cluster& cluster);
 
 /// The command for ranks that run the named worker of this program on a task.
 std::vector<std::string> worker_command(std::string_view name, const Record& task);

@@ -4,6 +4,7 @@
 
 #include "collectives/engines/plugin/facts.hpp"
 #include "launch/worker.hpp"
+#include "lib/sealing.hpp"
 
 namespace lockstep::launch {
 namespace {
@@ -16,9 +17,10 @@ Streams::Sinks sinks_of(const Job& job, Console& console) {
     console.print(is_error ? STDERR_FILENO : STDOUT_FILENO, std::to_string(rank), line);
   };
   const auto hand_on = [&job](int rank, std::string_view json) {
-    if (!job.on_record) return;
+    if (!json.starts_with('{')) return job.on_reply(rank, from_base64(json).value());
+    if (!job.on_record && !job.on_reply) return;
     const Record record = Record::parse(json);
-    if (!gather_facts(record)) job.on_record(rank, record);
+    if (!gather_facts(record) && job.on_record) job.on_record(rank, record);
   };
   if (job.on_line) return {job.on_line, hand_on};
   return {print, hand_on, isatty(STDOUT_FILENO) != 0, isatty(STDERR_FILENO) != 0};

@@ -21,7 +21,7 @@ Supervisor::Supervisor(const Job& job, const std::optional<Availability>& vendor
       has_vendors_launcher_(vendor && !vendor->launcher.empty()),
       venue_(job, vendor.has_value()),
       evidence_(job.ranks) {
-  if (!job.cluster->hosts.empty()) {
+  if (!job.cluster.hosts.empty()) {
     Fleet& fleet = fleet_.emplace(job, venue_, has_vendors_launcher_);
     crew_ = has_vendors_launcher_ ? start_on_hosts_through(*vendor, job, fleet, venue_.console())
                                   : std::make_unique<AgentCrew>(job, fleet);
@@ -149,7 +149,7 @@ void Supervisor::name_hosts(Outcome& outcome, const std::vector<HostFailure>& fa
   if (!failures.empty()) {
     outcome = {.kind = Kind::failed, .cause = describe_failures(failures), .failed_hosts = failures};
   } else if (outcome.rank >= 0) {
-    const HostSlots& host = job_.cluster->hosts[job_.cluster->place(job_.ranks)[outcome.rank]];
+    const HostSlots& host = job_.cluster.hosts[job_.cluster.place(job_.ranks)[outcome.rank]];
     outcome.cause += fmt::format(" (rank {} is on {})", outcome.rank, host.name);
     // An MPI may abort a rank whose connection closes, and does not say whose that was.
     const auto gone = std::ranges::find(evidence_, std::optional(0), &Evidence::status);

@@ -16,9 +16,9 @@ Venue::Venue(const Job& job, bool on_plugin)
       cpus_(job.pin ? share_out_cpus(job.ranks) : std::vector<std::vector<int>>()),
       token_(random_token()),
       reach_(Reach::of(job)),
-      store_(job.cluster->store.empty()
+      store_(job.cluster.store.empty()
                  ? Store::serve(reach_.listen.text(), token_)
-                 : Store::connect(job.cluster->store, token_, job.options.timeout.value_or(default_timeout))),
+                 : Store::connect(job.cluster.store, token_, job.options.timeout.value_or(default_timeout))),
       board_(job.elastic ? max_ranks : job.ranks),
       streams_(job, console_) {
   if (job.on_store) job.on_store(store_);
@@ -29,7 +29,7 @@ Venue::~Venue() {
 }
 
 std::string Venue::store_address(const std::string& our_address) const {
-  if (!job_.cluster->store.empty()) return job_.cluster->store;
+  if (!job_.cluster.store.empty()) return job_.cluster.store;
   const Endpoint host = our_address.empty() ? reach_.addresses.front() : Endpoint::resolve(our_address, 0);
   return host.with_port(Endpoint::parse(store_->address()).port()).text();
 }

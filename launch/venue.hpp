@@ -11,7 +11,7 @@
 namespace lockstep::launch {
 
 /// Whether the job's workers can go on without their launcher. Agents then start them on every host.
-inline bool outlives_launcher(const Job& job) { return job.elastic && !job.cluster->store.empty(); }
+inline bool outlives_launcher(const Job& job) { return job.elastic && !job.cluster.store.empty(); }
 
 /// What a launcher sets up for its ranks: a store, a board, and the way to its console.
 class Venue {

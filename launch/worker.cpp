@@ -14,6 +14,7 @@
 #include "launch/environment.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/machine.hpp"
+#include "lib/sealing.hpp"
 
 namespace lockstep {
 namespace {
@@ -26,17 +27,20 @@ Descriptor open_records() {
   return records;
 }
 
-}  // namespace
-
-void report(const Record& record) {
+void send_line(const std::string& line) {
   static const Descriptor records = open_records();
   static std::mutex mutex;
-  const std::string line = record.json() + '\n';
   if (line.size() > longest_record)
     refuse("a record takes up to {} bytes, not {}", longest_record, line.size());
   const std::lock_guard lock(mutex);
   if (!write_fully(records.get(), line)) fail_system("report to the launcher");
 }
+
+}  // namespace
+
+void report(const Record& record) { send_line(record.json() + '\n'); }
+
+void send_reply(std::string_view encoded) { send_line(to_base64(encoded) + '\n'); }
 
 std::string spooled(const std::string& path) {
   const auto folder = environment_variable(launch::gather_variable);

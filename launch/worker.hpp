@@ -14,6 +14,8 @@ inline constexpr std::size_t longest_record = std::size_t{64} << 20;
 /// Hands a record to Job::on_record. Once it returns, the record survives this process. From any thread.
 /// Without our launcher, it prints the record as a line of JSON.
 void report(const Record& record);
+/// Hands an encoded reply to Job::on_reply. Workers call reply(), in task.hpp.
+void send_reply(std::string_view encoded);
 
 /// Where this rank must write a file that belongs at `path`, under Job::gather, on the launcher's host.
 /// A file named *.jsonl may grow. Any other must appear whole, as replace_file() makes it.

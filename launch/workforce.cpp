@@ -15,7 +15,7 @@ constexpr int most_false_starts = 8;
 constexpr Seconds time_to_settle{1};
 
 std::vector<HostSlots> first_hosts(const Job& job) {
-  const Cluster& cluster = *job.cluster;
+  const Cluster& cluster = job.cluster;
   if (cluster.hosts.empty()) return {{"localhost", job.ranks}};
   if (!job.elastic->discovery.empty()) return cluster.hosts;
   std::vector<HostSlots> hosts;
@@ -27,7 +27,7 @@ std::vector<HostSlots> first_hosts(const Job& job) {
 }
 
 bool needs_no_agent(const Job& job, const HostSlots& host) {
-  return !outlives_launcher(job) && job.cluster->is_local(host);
+  return !outlives_launcher(job) && job.cluster.is_local(host);
 }
 
 }  // namespace
@@ -42,7 +42,7 @@ Workforce::Workforce(const Job& job, Venue& venue)
       venue_(venue),
       timeout_(job.options.timeout.value_or(default_timeout)),
       most_workers_(job.elastic->max_ranks > 0 ? job.elastic->max_ranks : max_ranks) {
-  if (!job.cluster->hosts.empty() || !job.elastic->job_file.empty() || outlives_launcher(job))
+  if (!job.cluster.hosts.empty() || !job.elastic->job_file.empty() || outlives_launcher(job))
     fleet_.emplace(job, venue);
   if (!job.elastic->discovery.empty())
     discovery_.emplace(job, [&venue](const auto& line) { venue.say(line); });

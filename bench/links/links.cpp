@@ -32,8 +32,8 @@ class Sitting {
             .on_record = [this](int rank, const Record& record) { hear(hosts_.at(rank), record); },
             .on_store = [this](const std::shared_ptr<Store>& store) { store_ = store; },
             .cluster = settings_.cluster};
-    job.cluster->hosts.clear();
-    for (const int host : hosts_) job.cluster->hosts.push_back({name(host), 1});
+    job.cluster.hosts.clear();
+    for (const int host : hosts_) job.cluster.hosts.push_back({name(host), 1});
     const Outcome outcome = run_job(job);
     if (outcome.kind == Outcome::Kind::interrupted) return false;
     if (outcome.kind == Outcome::Kind::unavailable)

@@ -15,7 +15,6 @@ namespace {
 Job job_of(const ResetComparison& resets, std::size_t entrant) {
   const std::vector<Contender>& contenders = resets.comparison.contenders;
   Job job;
-  job.cluster = Cluster{};
   if (entrant < contenders.size()) {
     job.command = worker_command(reset_worker_name, Record().set("on_device", resets.on_device));
     job.ranks = resets.comparison.ranks;

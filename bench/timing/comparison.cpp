@@ -31,7 +31,8 @@ class Entry {
             .ranks = comparison_.ranks,
             .options = contender_.options,
             .variables = contender_.variables,
-            .pin = comparison_.pins(contender_)};
+            .pin = comparison_.pins(contender_),
+            .cluster = comparison_.cluster};
     job.on_record = [&](int rank, const Record& record) {
       const auto index = static_cast<std::size_t>(record.integer("case"));
       reports.at(index).resize(comparison_.ranks);

@@ -19,6 +19,7 @@ struct Comparison {
 
   std::vector<Contender> contenders;
   int ranks = 2;
+  Cluster cluster;
   int launches = 9;
   /// For each case and contender, over all launches.
   Seconds budget{0.1};

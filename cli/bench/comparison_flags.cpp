@@ -57,7 +57,7 @@ void ComparisonFlags::enter(bench::Contender contender, const std::string& metho
     if (earlier.name == contender.name)
       refuse("'{}' is named twice; give each --variant a name of its own", earlier.name);
   }
-  libraries_.push_back(probe_for_job(method, contender.options, common.ranks));
+  libraries_.push_back(probe_for_job(method, contender.options, common.ranks, common.cluster));
   comparison.contenders.push_back(contender);
 }
 
@@ -82,6 +82,7 @@ void ComparisonFlags::settle() {
 
 void ComparisonFlags::announce(RunFolder& run, Progress& progress) {
   require_hosts(run, common);
+  comparison.cluster = common.cluster;
   for (std::size_t i = 0; i < libraries_.size(); ++i) {
     const std::string& name = comparison.contenders[i].name;
     run.describe({.name = name}, libraries_[i]);
@@ -89,8 +90,8 @@ void ComparisonFlags::announce(RunFolder& run, Progress& progress) {
         fmt::format("{}: {} {}, {}", name, libraries_[i].library, libraries_[i].version, libraries_[i].path));
   }
   const bool crowded = comparison.ranks > usable_cores();
-  const std::string where = default_cluster().needs_agents(comparison.ranks)
-                                ? counted(default_cluster().hosts.size(), "host")
+  const std::string where = common.cluster.needs_agents(comparison.ranks)
+                                ? counted(common.cluster.hosts.size(), "host")
                                 : fmt::format("{}, {}", counted(usable_cores(), "core"),
                                               crowded ? "OVERSUBSCRIBED" : pinning_of(comparison));
   progress.print(fmt::format("{} on {}; the median of {}", counted(comparison.ranks, "rank"), where,

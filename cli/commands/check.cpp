@@ -116,9 +116,9 @@ Request parse(const Arguments& arguments) {
 
   std::vector<int>& ranks = settings.scope.ranks;
   if (ranks.empty())
-    ranks = default_cluster().hosts.empty() ? Scope{}.ranks : std::vector{request.common.ranks};
+    ranks = request.common.cluster.hosts.empty() ? Scope{}.ranks : std::vector{request.common.ranks};
   request.common.ranks = std::ranges::max(ranks);
-  require_launchers_size(request.common.ranks);
+  require_launchers_size(request.common);
   if (!flags.given("--timeout")) request.common.options.timeout.reset();
   refuse_contradictions(flags, request);
   return request;
@@ -171,13 +171,15 @@ Status check_command(const Arguments& arguments) {
   std::vector<Method> methods = methods_of(request);
   std::vector<Availability> found;
   for (const Method& method : methods)
-    found.push_back(probe_for_job(method, request.common.options_for(method), request.common.ranks));
+    found.push_back(probe_for_job(method, request.common.options_for(method), request.common.ranks,
+                                  request.common.cluster));
   RunFolder run("check", arguments, request.common.out);
   require_hosts(run, request.common);
   const Status absence = drop_unavailable(methods, found, request, run);
 
   Progress progress;
   CheckSettings& settings = request.settings;
+  settings.cluster = request.common.cluster;
   settings.on_progress = [&](const std::string& line) { progress.show(line); };
   const Deadline soak(request.soak.value_or(Seconds(0)));
   const bool strict = request.known.strict;

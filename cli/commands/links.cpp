@@ -33,7 +33,7 @@ links::Settings parse_links(const Arguments& arguments, CommonFlags& common) {
       });
   flags.parse(arguments);
 
-  std::vector<HostSlots>& hosts = default_cluster().hosts;
+  std::vector<HostSlots>& hosts = common.cluster.hosts;
   if (hosts.size() < 2)
     refuse("links needs two hosts or more: give --hosts or --hostfile, or run it in a batch job");
   if (hosts.size() > links::most_hosts)
@@ -93,7 +93,7 @@ Status links_command(const Arguments& arguments) {
   links::Settings settings = parse_links(arguments, common);
   const Method method = find_method(common.options);
   settings.options = common.options_for(method);
-  const Availability availability = probe_for_job(method, settings.options, common.ranks);
+  const Availability availability = probe_for_job(method, settings.options, common.ranks, common.cluster);
   if (!availability.available)
     fail(ErrorCode::unsupported, "{} is unavailable: {}", method.name, availability.reason);
   if (!availability.launcher.empty()) {
@@ -104,7 +104,7 @@ Status links_command(const Arguments& arguments) {
   RunFolder run("links", arguments, common.out);
   run.describe(method, availability);
   settings.absent = survey_hosts(run, common);
-  settings.cluster = default_cluster();
+  settings.cluster = common.cluster;
   Progress progress;
   settings.on_progress = [&progress](const std::string& text) { progress.show(text); };
   try {

@@ -66,8 +66,8 @@ std::vector<Method> methods_to_qualify(const QualifySettings& settings) {
 std::vector<Candidate> find_candidates(const QualifySettings& settings) {
   std::vector<Candidate> candidates;
   for (const Method& method : methods_to_qualify(settings)) {
-    const Availability availability =
-        probe_for_job(method, settings.common.options_for(method), settings.common.ranks);
+    const Availability availability = probe_for_job(method, settings.common.options_for(method),
+                                                    settings.common.ranks, settings.common.cluster);
     if (!availability.available && settings.common.names_methods() && !is_required(settings, method) &&
         !has_gpu_faults(settings.common, method)) {
       fail(ErrorCode::unsupported, "{} is unavailable: {}", method.name, availability.reason);
@@ -82,10 +82,11 @@ void enter(Qualification& qualification, Candidate candidate) {
   const CommonFlags& common = qualification.settings.common;
   // The hosts that lacked it may have been rejected since.
   if (needs_gpus(method) && common.ranks > 0)
-    availability = probe_for_job(method, common.options_for(method), common.ranks);
+    availability = probe_for_job(method, common.options_for(method), common.ranks, common.cluster);
   qualification.run.describe(method, availability);
-  const bool has_room = common.ranks <= most_ranks(availability);
-  const std::string reason = has_room ? availability.reason : too_few_gpus(availability) + "; lower --ranks";
+  const bool has_room = common.ranks <= most_ranks(availability, common.cluster);
+  const std::string reason =
+      has_room ? availability.reason : too_few_gpus(availability, common.cluster) + "; lower --ranks";
   if (availability.available && has_room) {
     qualification.methods.push_back(method);
   } else if (is_required(qualification.settings, method)) {
@@ -98,9 +99,9 @@ void enter(Qualification& qualification, Candidate candidate) {
 void run_stages(Qualification& qualification, const std::vector<Candidate>& candidates, CommonFlags& common) {
   const std::vector<HostFailure> absent = survey_hosts(qualification.run, common);
   for (const HostFailure& host : absent) qualification.break_down("hosts", "", describe_failures({host}));
-  gpu_stage(qualification, methods_to_qualify(qualification.settings), common.ranks);
+  gpu_stage(qualification, methods_to_qualify(qualification.settings), common);
   for (const Candidate& candidate : candidates) enter(qualification, candidate);
-  links_stage(qualification, absent, common.ranks);
+  links_stage(qualification, absent, common);
   if (qualification.methods.empty() || common.ranks == 0) return;
   for (const auto stage : {check_stage, bench_stage, sync_stage, train_stage, drill_stage})
     stage(qualification);

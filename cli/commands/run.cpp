@@ -18,12 +18,13 @@ Status run_command(const Arguments& arguments) {
   common.add_method(flags);
   common.add_plugin(flags);
   flags.toggle("--pin", job.pin, "Give each rank a core of its own, if there are enough");
-  add_elastic_flags(flags, job.elastic);
+  add_elastic_flags(flags, job.elastic, common.cluster);
   flags.words("-- PROGRAM [ARGUMENT...]", job.command, "What each rank runs");
   flags.parse(arguments);
   if (job.command.empty()) refuse("name a program to run, as in: lockstep run --ranks 2 -- ./program");
   job.ranks = common.ranks;
   job.options = common.options;
+  job.cluster = common.cluster;
 
   const Outcome outcome = run_job(job);
   if (outcome.kind == Outcome::Kind::finished) return Status::ok;

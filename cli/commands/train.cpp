@@ -83,7 +83,7 @@ void parse_training(const Arguments& arguments, TrainingJobFlags& given, Recover
   add_run_flags(flags, config, choices);
   add_optimizer_flags(flags, config.optimizer, config.schedule);
   add_strategy_flags(flags, config.strategy);
-  recovery.add(flags);
+  recovery.add(flags, given.common.cluster);
   flags.parse(arguments);
   given.settle();
 

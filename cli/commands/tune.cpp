@@ -82,6 +82,7 @@ Status tune_command(const Arguments& arguments) {
   bench::Comparison& comparison = given.comparison;
   RunFolder run("tune", arguments, given.common.out);
   require_hosts(run, given.common);
+  comparison.cluster = given.common.cluster;
   Progress progress;
   comparison.on_progress = [&progress](const std::string& text) { progress.show(text); };
   progress.print(

@@ -29,7 +29,8 @@ std::string summary_of(const bench::SweepResult& result, const bench::MethodResu
 
 void time_methods(Qualification& qualification) {
   const CommonFlags& common = qualification.settings.common;
-  bench::Comparison comparison{.ranks = common.ranks, .launches = 5, .budget = Seconds(0.05)};
+  bench::Comparison comparison{
+      .ranks = common.ranks, .cluster = common.cluster, .launches = 5, .budget = Seconds(0.05)};
   for (const Method& method : qualification.methods)
     comparison.contenders.push_back({method.name, common.options_for(method)});
   comparison.time_limit = time_for_each_method * comparison.contenders.size();

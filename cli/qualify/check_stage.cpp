@@ -49,6 +49,7 @@ void check(Qualification& qualification, const Method& method) {
   const KnownBugFlags& known = qualification.settings.known;
   const conformance::CheckSettings settings{
       .options = common.options_for(method),
+      .cluster = common.cluster,
       .scope = {.ranks = rank_counts(common.ranks), .budget = budget},
       .time_limit = time_limit,
       .known = known.bugs,

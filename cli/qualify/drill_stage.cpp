@@ -38,18 +38,18 @@ Record drill_here(drill::TrainingDrill& drill, int ranks, const Options& options
 }
 
 /// A drill signals its workers itself, so the whole of it moves to the other host, as the one rank of a job.
-Record drill_on(const std::string& host, int ranks, const Options& options, const std::string& folder,
-                const RecordSink& sink) {
+Record drill_on(const Cluster& cluster, const std::string& host, int ranks, const Options& options,
+                const std::string& folder, const RecordSink& sink) {
   Record task = Record().set("ranks", ranks).set("folder", folder).set("method", options.method);
   task.set("plugin", options.plugin).set("library", options.library);
   if (options.timeout) task.set("timeout", options.timeout->count());
   Job job{.command = worker_command(drill_stage_worker_name, task),
           .options = {.method = "tcp", .timeout = options.timeout, .address = options.address},
-          .cluster = default_cluster(),
+          .cluster = cluster,
           .gather = folder};
   job.options.tuning = options.tuning;
-  job.cluster->hosts = {{host, 1}};
-  job.cluster->store.clear();
+  job.cluster.hosts = {{host, 1}};
+  job.cluster.store.clear();
   Record row;
   job.on_record = [&](int /*rank*/, const Record& record) {
     record.kind() == drill_row ? void(row = record) : sink(record);
@@ -69,8 +69,7 @@ void enter_drill_row(Qualification& qualification, const std::string& method, co
 }
 
 /// Empty for this host, unless it was rejected or never was one of the job's.
-std::string host_for_drills() {
-  const Cluster& cluster = default_cluster();
+std::string host_for_drills(const Cluster& cluster) {
   const auto is_local = [&](const HostSlots& host) { return cluster.is_local(host); };
   return cluster.hosts.empty() || std::ranges::any_of(cluster.hosts, is_local) ? "" : cluster.hosts[0].name;
 }
@@ -82,7 +81,7 @@ void drill_stage(Qualification& qualification) {
   if (common.ranks == 1) return qualification.skip("drill", "", "one rank has no peer to lose");
   const drill::Settings settings = short_drill(common.ranks);
   const std::string folder = qualification.run.folder() + "/histories/drill";
-  const std::string host = host_for_drills();
+  const std::string host = host_for_drills(common.cluster);
   const RecordSink sink = qualification.run.sink();
   drill::TrainingDrill drill(settings, folder);
   for (const Method& method : qualification.methods) {
@@ -90,7 +89,7 @@ void drill_stage(Qualification& qualification) {
       const Options options = common.options_for(method);
       enter_drill_row(qualification, method.name,
                       host.empty() ? drill_here(drill, settings.ranks, options, folder, sink)
-                                   : drill_on(host, settings.ranks, options, folder, sink));
+                                   : drill_on(common.cluster, host, settings.ranks, options, folder, sink));
     });
   }
 }

@@ -24,16 +24,17 @@ void note_idle_gpus(Qualification& qualification, const std::vector<launch::Host
 
 bool has_gpu_faults(const CommonFlags& common, const Method& method) {
   if (!needs_gpus(method)) return false;
-  const launch::GpuSurvey survey = launch::survey_gpus(common.options_for(method), common.ranks);
+  const launch::GpuSurvey survey =
+      launch::survey_gpus(common.options_for(method), common.ranks, common.cluster);
   return !launch::find_gpu_faults(survey.hosts, /*all_need_gpus=*/true).empty();
 }
 
-void gpu_stage(Qualification& qualification, const std::vector<Method>& methods, int& ranks) {
-  if (ranks == 0) return;
+void gpu_stage(Qualification& qualification, const std::vector<Method>& methods, CommonFlags& common) {
+  if (common.ranks == 0) return;
   const auto method = std::ranges::find_if(methods, needs_gpus);
   const bool are_wanted = method != methods.end();
-  const Options options = qualification.settings.common.options_for(are_wanted ? *method : Method());
-  const launch::GpuSurvey survey = launch::survey_gpus(options, ranks);
+  const Options options = common.options_for(are_wanted ? *method : Method());
+  const launch::GpuSurvey survey = launch::survey_gpus(options, common.ranks, common.cluster);
   for (const launch::HostGpus& host : survey.hosts) {
     if (host.present > 0 || host.usable > 0) qualification.run.append(launch::gpu_record(host));
   }
@@ -42,7 +43,7 @@ void gpu_stage(Qualification& qualification, const std::vector<Method>& methods,
   faults.insert(faults.end(), survey.absent.begin(), survey.absent.end());
   if (faults.empty()) return note_idle_gpus(qualification, survey.hosts, are_wanted);
 
-  const bool has_named_hosts = default_cluster().needs_agents(ranks);
+  const bool has_named_hosts = common.cluster.needs_agents(common.ranks);
   std::vector<std::string> names;
   for (const HostFailure& fault : faults) {
     qualification.break_down("gpus", "", describe_failures({fault}));
@@ -51,7 +52,7 @@ void gpu_stage(Qualification& qualification, const std::vector<Method>& methods,
   }
   // If all are at fault, the other methods can still be judged on them.
   if (!is_any_left) return;
-  drop_hosts(names, ranks);
+  common.ranks = common.cluster.drop_hosts(names, common.ranks);
   qualification.go_on_without(names);
 }
 

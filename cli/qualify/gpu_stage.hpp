@@ -8,8 +8,8 @@ namespace lockstep::cli {
 /// Whether the method needs GPUs, and a host of the job will fail this stage.
 bool has_gpu_faults(const CommonFlags& common, const Method& method);
 
-/// Takes the hosts that it rejects out of default_cluster(), and their ranks out of `ranks`. `methods` are
+/// Takes the hosts that it rejects and their ranks out of `common`. `methods` are
 /// those to qualify, available or not.
-void gpu_stage(Qualification& qualification, const std::vector<Method>& methods, int& ranks);
+void gpu_stage(Qualification& qualification, const std::vector<Method>& methods, CommonFlags& common);
 
 }  // namespace lockstep::cli

@@ -31,15 +31,14 @@ std::vector<links::Node> judge_hosts(Qualification& qualification, const links::
 
 /// Takes the rejected hosts and their ranks out of the later stages. If that is all of them, the method may
 /// be at fault, and the checks should see it on those that still run.
-void leave_out(const std::vector<links::Node>& nodes, Qualification& qualification, int& ranks) {
+void leave_out(const std::vector<links::Node>& nodes, Qualification& qualification, CommonFlags& common) {
   const bool is_any_left = !std::ranges::all_of(nodes, links::is_rejected, &links::Node::verdict);
   std::vector<std::string> names;
   for (const links::Node& node : nodes) {
     if (!(is_any_left ? is_rejected(node.verdict) : node.verdict >= links::Verdict::lost)) continue;
-    if (std::ranges::count(default_cluster().hosts, node.host, &HostSlots::name) > 0)
-      names.push_back(node.host);
+    if (std::ranges::count(common.cluster.hosts, node.host, &HostSlots::name) > 0) names.push_back(node.host);
   }
-  drop_hosts(names, ranks);
+  common.ranks = common.cluster.drop_hosts(names, common.ranks);
   if (!names.empty()) qualification.go_on_without(names);
 }
 
@@ -57,26 +56,26 @@ std::vector<Method> carriers(const Qualification& qualification) {
 
 }  // namespace
 
-void links_stage(Qualification& qualification, const std::vector<HostFailure>& absent, int& ranks) {
-  const bool has_several = default_cluster().spreads(ranks) || !absent.empty();
+void links_stage(Qualification& qualification, const std::vector<HostFailure>& absent, CommonFlags& common) {
+  const bool has_several = common.cluster.spreads(common.ranks) || !absent.empty();
   std::set<std::string>& rejected = qualification.rejected_hosts;
   if (!has_several && rejected.empty()) return;
   for (const HostFailure& failure : absent) rejected.insert(failure.host);
   const std::vector<Method> methods = has_several ? carriers(qualification) : std::vector<Method>();
   for (const Method& method : methods) {
     const bool is_first = &method == &methods.front();
-    if (!is_first && !default_cluster().spreads(ranks)) continue;
+    if (!is_first && !common.cluster.spreads(common.ranks)) continue;
     qualification.attempt("links", method.name, [&] {
       const std::vector<links::Node> nodes =
           judge_hosts(qualification,
                       {.options = qualification.settings.common.options_for(method),
-                       .cluster = default_cluster(),
+                       .cluster = common.cluster,
                        .absent = is_first ? absent : std::vector<HostFailure>(),
                        .on_progress = [&](const std::string& text) { qualification.progress.show(text); }});
       for (const links::Node& node : nodes) {
         if (is_rejected(node.verdict)) rejected.insert(node.host);
       }
-      leave_out(nodes, qualification, ranks);
+      leave_out(nodes, qualification, common);
     });
   }
   if (qualification.interrupted) return;

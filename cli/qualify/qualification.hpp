@@ -62,8 +62,8 @@ class Qualification {
   std::vector<std::string> skipped_;
 };
 
-/// On several hosts. It takes those that it rejects out of default_cluster(), and their ranks out of `ranks`.
-void links_stage(Qualification& qualification, const std::vector<HostFailure>& absent, int& ranks);
+/// On several hosts. It takes those that it rejects and their ranks out of `common`.
+void links_stage(Qualification& qualification, const std::vector<HostFailure>& absent, CommonFlags& common);
 void check_stage(Qualification& qualification);
 void bench_stage(Qualification& qualification);
 /// The accumulation and weight-sync checks.
@@ -71,7 +71,7 @@ void sync_stage(Qualification& qualification);
 /// Refuses data that cannot be trained on, so that this shows before anything runs.
 void vet_training(const QualifySettings& settings);
 void train_stage(Qualification& qualification);
-/// On one of the hosts that are still in default_cluster(); on this one if it can.
+/// On one of the hosts that are left; on this one if it can.
 void drill_stage(Qualification& qualification);
 /// In a build with models, the worker of this name runs one method's drill on another host.
 inline constexpr std::string_view drill_stage_worker_name = "drill_stage";

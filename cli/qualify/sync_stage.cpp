@@ -16,6 +16,7 @@ void check_sync(Qualification& qualification, const Method& method) {
   std::ranges::replace(name, ':', '-');
   const SyncChecks checks{.options = common.options_for(method),
                           .ranks = common.ranks,
+                          .cluster = common.cluster,
                           .folder = qualification.run.folder() + "/histories/" + name,
                           .time_limit = sync_time_limit};
   std::vector<std::string> made;

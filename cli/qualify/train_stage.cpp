@@ -21,6 +21,7 @@ void train(Qualification& qualification, const Method& method) {
   const CommonFlags& common = qualification.settings.common;
   const TrainingJob job{.config = config_for(qualification.settings),
                         .ranks = common.ranks,
+                        .cluster = common.cluster,
                         .options = common.options_for(method),
                         .time_limit = longest_training,
                         .on_progress = [&](std::string_view line) {

@@ -5,7 +5,6 @@
 
 #include "cli/support/host_flags.hpp"
 #include "cli/support/python.hpp"
-#include "launch/hosts/cluster.hpp"
 #include "lib/deadline.hpp"
 #include "lib/fail.hpp"
 #include "lib/text.hpp"
@@ -21,7 +20,7 @@ std::string existing_path(const std::string& given) {
 void CommonFlags::add_job(Flags& flags) {
   flags.integer("--ranks", ranks, 1, max_ranks, "Number of ranks");
   add_timeout(flags);
-  flags.after_parsing([this] { require_launchers_size(ranks); });
+  flags.after_parsing([this] { require_launchers_size(*this); });
 }
 
 void CommonFlags::add_timeout(Flags& flags) {
@@ -87,7 +86,7 @@ std::vector<Method> CommonFlags::chosen_methods(bool every) const {
 }
 
 std::string CommonFlags::default_method() const {
-  return default_cluster().spreads(ranks) ? "shm:hierarchical" : "shm";
+  return cluster.spreads(ranks) ? "shm:hierarchical" : "shm";
 }
 
 bool CommonFlags::names_methods() const {

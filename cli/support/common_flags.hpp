@@ -3,6 +3,7 @@
 
 #include "cli/support/flags.hpp"
 #include "collectives/engines/methods.hpp"
+#include "launch/hosts/cluster.hpp"
 
 namespace lockstep::cli {
 
@@ -40,6 +41,7 @@ struct CommonFlags {
   /// Likewise, for one that starts its own ranks even where someone else's launcher started it.
   bool is_a_launcher = false;
   int ranks = 2;
+  Cluster cluster;
   Options options;
   std::vector<std::string> methods;
   /// Empty for a new folder under lockstep-results/.

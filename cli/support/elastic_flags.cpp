@@ -10,7 +10,7 @@
 
 namespace lockstep::cli {
 
-void add_elastic_flags(Flags& flags, std::optional<Elasticity>& target) {
+void add_elastic_flags(Flags& flags, std::optional<Elasticity>& target, Cluster& cluster) {
   const auto given = std::make_shared<Elasticity>(Elasticity{.min_ranks = 0});
   Elasticity& elastic = *given;
   flags.integer("--min-ranks", elastic.min_ranks, 1, max_ranks,
@@ -39,8 +39,8 @@ void add_elastic_flags(Flags& flags, std::optional<Elasticity>& target) {
                 check_etcd_url(url);
                 *store = url;
               });
-  flags.after_parsing([&flags, &target, given, store] {
-    default_cluster().store = *store;
+  flags.after_parsing([&flags, &target, &cluster, given, store] {
+    cluster.store = *store;
     if (flags.given("--min-ranks")) target = *given;
     for (const char* name :
          {"--max-ranks", "--replace", "--max-resets", "--wait-for-minimum", "--job-file", "--discover"}) {

@@ -7,7 +7,7 @@
 namespace lockstep::cli {
 
 /// --min-ranks and its companions. Parsing sets `target` if --min-ranks is given, and refuses a companion
-/// without it.
-void add_elastic_flags(Flags& flags, std::optional<Elasticity>& target);
+/// without it. --store goes to `cluster`.
+void add_elastic_flags(Flags& flags, std::optional<Elasticity>& target, Cluster& cluster);
 
 }  // namespace lockstep::cli

@@ -26,7 +26,7 @@ void take_allocation(Cluster& cluster, bool needs_hosts) {
 void follow_launcher(const Flags& flags, const detail::ForeignLaunch& launch, CommonFlags& common) {
   const auto cluster = launch::form_convoy(launch, common.options);
   if (!cluster) throw NothingLeftToDo{};
-  default_cluster() = *cluster;
+  common.cluster = *cluster;
   if (!flags.given("--ranks")) common.ranks = launch.size;
   if (flags.given("--launcher")) refuse("{} has started this command already; drop --launcher", launch.name);
 }
@@ -49,16 +49,16 @@ void settle_hosts(const Flags& flags, Cluster cluster, CommonFlags& common) {
       refuse("the hosts have {} slots, and a job takes up to {} ranks; give --ranks", common.ranks,
              max_ranks);
   }
-  default_cluster() = std::move(cluster);
+  common.cluster = std::move(cluster);
 }
 
 }  // namespace
 
-void require_launchers_size(int ranks) {
-  const auto& launch = default_cluster().outer;
-  if (launch && launch->size != ranks)
+void require_launchers_size(const CommonFlags& common) {
+  const auto& launch = common.cluster.outer;
+  if (launch && launch->size != common.ranks)
     refuse("{} started {} ranks, but --ranks asks for {}; leave the flag out", launch->name, launch->size,
-           ranks);
+           common.ranks);
 }
 
 void refuse_other_launchers() {

@@ -6,15 +6,8 @@
 
 namespace lockstep::cli {
 
-void drop_hosts(const std::vector<std::string>& names, int& ranks) {
-  Cluster& cluster = default_cluster();
-  const auto is_named = [&](const HostSlots& host) { return std::ranges::count(names, host.name) > 0; };
-  for (const int host : cluster.place(ranks)) ranks -= is_named(cluster.hosts[host]) ? 1 : 0;
-  std::erase_if(cluster.hosts, is_named);
-}
-
 std::vector<HostFailure> survey_hosts(RunFolder& run, CommonFlags& common) {
-  Cluster& cluster = default_cluster();
+  Cluster& cluster = common.cluster;
   if (!cluster.needs_agents(common.ranks)) return {};
   cluster.hosts.resize(cluster.place(common.ranks).back() + 1);
   std::vector<std::string> methods;
@@ -37,14 +30,13 @@ std::vector<HostFailure> survey_hosts(RunFolder& run, CommonFlags& common) {
     run.append(Record("host").set("host", failure.host).set("absent", failure.what));
     absent.push_back(failure.host);
   }
-  drop_hosts(absent, common.ranks);
+  common.ranks = cluster.drop_hosts(absent, common.ranks);
   return survey.absent;
 }
 
-void require_hosts(RunFolder& run, CommonFlags common, bool is_elastic) {
-  const Cluster all = default_cluster();
-  const std::string cause = describe_failures(survey_hosts(run, common));
-  if (is_elastic) default_cluster() = all;
+void require_hosts(RunFolder& run, CommonFlags& common, bool is_elastic) {
+  CommonFlags all = common;
+  const std::string cause = describe_failures(survey_hosts(run, is_elastic ? all : common));
   if (is_elastic || cause.empty()) return;
   run.failure("hosts", "", cause);
   run.finish(Status::failed);

@@ -20,6 +20,7 @@ void TrainingJobFlags::add(Flags& flags) {
 
 void TrainingJobFlags::settle() {
   job.ranks = common.ranks;
+  job.cluster = common.cluster;
   job.options = common.options;
   if (job.options.method.empty() && job.options.plugin.empty()) job.options.method = common.default_method();
   job.config.strategy.buckets.overlap = overlap == "auto" ? has_spare_cores(job.ranks) : overlap == "on";
@@ -27,7 +28,7 @@ void TrainingJobFlags::settle() {
 }
 
 Availability TrainingJobFlags::require_method() const {
-  Availability found = probe_for_job(method, job.options, job.ranks);
+  Availability found = probe_for_job(method, job.options, job.ranks, job.cluster);
   if (!found.available) fail(ErrorCode::unsupported, "{} is unavailable: {}", method.name, found.reason);
   return found;
 }

@@ -20,9 +20,9 @@ void make_absolute(std::string& path) {
 
 }  // namespace
 
-void RecoveryFlags::add(Flags& flags) {
+void RecoveryFlags::add(Flags& flags, Cluster& cluster) {
   RecoveryConfig& recovery = job_.config.recovery;
-  add_elastic_flags(flags, job_.elastic);
+  add_elastic_flags(flags, job_.elastic, cluster);
   flags.integer("--commit-every", recovery.commit_interval, 1, longest_commit_interval,
                 "With --min-ranks: steps between the commits at which workers join and leave");
   flags.integer("--checkpoint-every", recovery.checkpoint_every, 1, TrainingConfig::most_steps,

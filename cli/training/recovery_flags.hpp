@@ -12,7 +12,7 @@ class RecoveryFlags {
   /// The job must outlive it, and have `on_notice`.
   explicit RecoveryFlags(TrainingJob& job) : job_(job) {}
 
-  void add(Flags& flags);
+  void add(Flags& flags, Cluster& cluster);
   /// After parsing: the most ranks that the job is known to grow to.
   [[nodiscard]] int most_ranks() const;
   /// Once the other flags are settled. Finds the checkpoint to resume, and takes its settings.

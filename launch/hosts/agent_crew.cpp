@@ -2,9 +2,9 @@
 
 namespace lockstep::launch {
 
-AgentCrew::AgentCrew(const Job& job, Fleet& fleet) : fleet_(fleet), places_(job.cluster->place(job.ranks)) {
+AgentCrew::AgentCrew(const Job& job, Fleet& fleet) : fleet_(fleet), places_(job.cluster.place(job.ranks)) {
   for (int host = 0; host <= places_.back(); ++host)
-    agents_.push_back(&fleet.summon(job.cluster->hosts[host]));
+    agents_.push_back(&fleet.summon(job.cluster.hosts[host]));
 }
 
 std::vector<RankChange> AgentCrew::changes() {

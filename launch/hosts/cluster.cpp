@@ -45,6 +45,13 @@ bool Cluster::spreads(int ranks) const {
   return std::ranges::any_of(place(ranks), [&](int index) { return machine(index) != machine(0); });
 }
 
+int Cluster::drop_hosts(const std::vector<std::string>& names, int ranks) {
+  const auto is_named = [&](const HostSlots& host) { return std::ranges::count(names, host.name) > 0; };
+  for (const int host : place(ranks)) ranks -= is_named(hosts[host]) ? 1 : 0;
+  std::erase_if(hosts, is_named);
+  return ranks;
+}
+
 std::string describe_failures(const std::vector<HostFailure>& failures) {
   constexpr std::size_t most_explained = 3;
   std::vector<std::string> clauses;
@@ -58,11 +65,6 @@ std::string describe_failures(const std::vector<HostFailure>& failures) {
   }
   if (!others.empty()) clauses.push_back(join(others, ", ") + " failed too");
   return join(clauses, "; ");
-}
-
-Cluster& default_cluster() {
-  static Cluster cluster;
-  return cluster;
 }
 
 }  // namespace lockstep

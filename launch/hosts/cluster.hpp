@@ -39,6 +39,9 @@ struct Cluster {
   /// Whether any of that many ranks is on a host that is not local, and whether they are on more than one.
   [[nodiscard]] bool needs_agents(int ranks) const;
   [[nodiscard]] bool spreads(int ranks) const;
+
+  /// Takes those hosts out, and returns how many of that many ranks are left.
+  [[nodiscard]] int drop_hosts(const std::vector<std::string>& names, int ranks);
 };
 
 /// A host that never started, or was lost.
@@ -50,9 +53,5 @@ struct HostFailure {
 
 /// One sentence; empty for none.
 std::string describe_failures(const std::vector<HostFailure>& failures);
-
-/// Where this process's jobs run unless they say otherwise. A command sets it once, from its flags or its
-/// batch allocation.
-Cluster& default_cluster();
 
 }  // namespace lockstep

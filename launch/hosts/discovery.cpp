@@ -81,13 +81,13 @@ std::optional<Outcome> discover_first_hosts(Job& job) {
     has_answered = true;
     fmt::print(stderr, "[lockstep] {}\n", printable(sentence));
   });
-  job.cluster->hosts.clear();
+  job.cluster.hosts.clear();
   for (const Deadline deadline(rules.wait_for_minimum); !has_answered || !deadline.passed();) {
     while (const auto change = next_child_change()) discovery.note(*change);
     if (const auto hosts = discovery.advance()) {
       has_answered = true;
-      job.cluster->hosts = *hosts;
-      job.ranks = std::min(job.cluster->slots(), rules.max_ranks > 0 ? rules.max_ranks : max_ranks);
+      job.cluster.hosts = *hosts;
+      job.ranks = std::min(job.cluster.slots(), rules.max_ranks > 0 ? rules.max_ranks : max_ranks);
       if (job.ranks >= rules.min_ranks) return std::nullopt;
     }
     std::vector<pollfd> watched{signals.interest()};
@@ -97,7 +97,7 @@ std::optional<Outcome> discover_first_hosts(Job& job) {
   }
   return Outcome{Outcome::Kind::failed,
                  fmt::format("the discovery script named {} slots within {:g} s, and the minimum is {}",
-                             job.cluster->slots(), rules.wait_for_minimum.count(), rules.min_ranks)};
+                             job.cluster.slots(), rules.wait_for_minimum.count(), rules.min_ranks)};
 }
 
 }  // namespace lockstep::launch

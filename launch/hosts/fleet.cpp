@@ -69,7 +69,7 @@ Invitation Fleet::invitation(int ticket) const {
 AgentLink& Fleet::summon(const HostSlots& host) {
   const auto ticket = static_cast<int>(agents_.size());
   AgentLink& agent = agents_.emplace_back(host, ticket, job_, venue_, time_to_start_);
-  const Cluster& cluster = *job_.cluster;
+  const Cluster& cluster = job_.cluster;
   const std::vector<std::string> command = worker_command(agent_worker, Record());
   const std::string launcher = cluster.launcher.empty() ? ssh_launcher : cluster.launcher;
   try {

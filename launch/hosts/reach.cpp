@@ -10,7 +10,7 @@ Reach Reach::of(const Job& job) {
     const Endpoint endpoint = Endpoint::resolve(address, 0);
     return Reach{endpoint, {endpoint}};
   };
-  const std::vector<HostSlots>& hosts = job.cluster->hosts;
+  const std::vector<HostSlots>& hosts = job.cluster.hosts;
   const bool may_grow = job.elastic && !job.elastic->job_file.empty();
   if (!job.options.address.empty() && (may_grow || !hosts.empty()))
     return only(choose_address(job.options.address));

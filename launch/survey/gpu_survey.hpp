@@ -12,7 +12,7 @@ struct GpuSurvey {
 };
 
 /// examine_gpus() on each host of a job of that many ranks. A process asks a host each question once.
-GpuSurvey survey_gpus(const Options& options, int ranks, const Cluster& cluster = default_cluster());
+GpuSurvey survey_gpus(const Options& options, int ranks, const Cluster& cluster);
 
 /// The `gpus` record, without what the method found.
 Record gpu_record(const HostGpus& gpus);
@@ -21,7 +21,6 @@ Record answer_gpu_survey(const Record& task);
 
 /// probe(), but a method that needs GPUs is available if it is on all of the job's hosts that answer, and has
 /// the GPUs of the one with the fewest.
-Availability probe_on_hosts(const Method& method, const Options& options, int ranks,
-                            const Cluster& cluster = default_cluster());
+Availability probe_on_hosts(const Method& method, const Options& options, int ranks, const Cluster& cluster);
 
 }  // namespace lockstep::launch

@@ -14,13 +14,12 @@ namespace lockstep {
 inline bool needs_gpus(const Method& method) { return method.engine.starts_with("nccl"); }
 
 /// Every host of the cluster is taken to have as many GPUs as the one with the fewest.
-inline int most_ranks(const Availability& library) {
-  return library.gpus == 0 ? max_ranks
-                           : library.gpus * std::max(static_cast<int>(default_cluster().hosts.size()), 1);
+inline int most_ranks(const Availability& library, const Cluster& cluster) {
+  return library.gpus == 0 ? max_ranks : library.gpus * std::max(static_cast<int>(cluster.hosts.size()), 1);
 }
 
-inline std::string too_few_gpus(const Availability& library) {
-  return fmt::format("each rank needs a GPU, and there are enough for {}", most_ranks(library));
+inline std::string too_few_gpus(const Availability& library, const Cluster& cluster) {
+  return fmt::format("each rank needs a GPU, and there are enough for {}", most_ranks(library, cluster));
 }
 
 }  // namespace lockstep

@@ -24,8 +24,8 @@ std::vector<HostFailure> ask_hosts(HostSurvey& survey, const Options& options, c
           .options = {.method = "tcp", .timeout = options.timeout, .address = options.address},
           .time_limit = 4 * std::max(options.timeout.value_or(default_timeout), default_timeout),
           .cluster = survey.present};
-  job.cluster->store.clear();
-  for (HostSlots& host : job.cluster->hosts) host.slots = 1;
+  job.cluster.store.clear();
+  for (HostSlots& host : job.cluster.hosts) host.slots = 1;
   std::vector<Record> records(hosts.size());
   job.on_record = [&](int rank, const Record& record) {
     if (record.kind() != "host" && record.kind() != "gpus") return;

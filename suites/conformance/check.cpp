@@ -36,7 +36,7 @@ class Check {
         settings_text_(with_settings("", setting.variables)),
         sink_(sink),
         result_(result),
-        crew_{settings.options, method.plugin.empty(),
+        crew_{settings.options, settings.cluster, method.plugin.empty(),
               settings.options.timeout.value_or(default_call_timeout), setting.variables},
         subject_{{}, costs_of(method, result.library), crew_.ours, furthest_route(result.library)},
         causes_(affecting(settings.known, method, result.library)),
@@ -65,8 +65,9 @@ class Check {
     result_.causes = causes_.all();
     for (Cause& cause : result_.causes) {
       const bool alone = cause.recurs && cause.symptom != Symptom::no_start;
-      cause.repeat = alone || !settings_.cases.empty() ? repeat_command(crew_.options, cause.smallest.c)
-                                                       : repeat_command(crew_.options, scope_);
+      cause.repeat = alone || !settings_.cases.empty()
+                         ? repeat_command(crew_.options, crew_.cluster, cause.smallest.c)
+                         : repeat_command(crew_.options, crew_.cluster, scope_);
       cause.repeat = settings_text_ + cause.repeat;
     }
     std::stable_partition(result_.causes.begin(), result_.causes.end(),
@@ -173,7 +174,7 @@ class Check {
 
     const Failure failure{c, causes_.principal(c, verdict.findings)};
     const Cause& cause = causes_.add(failure);
-    tally_.fail(failure, cause, settings_text_ + repeat_command(crew_.options, c));
+    tally_.fail(failure, cause, settings_text_ + repeat_command(crew_.options, crew_.cluster, c));
     gate_.learn(c, cause);
     if (settings_.stop_at_first_failure && !cause.is_allowed()) gate_.close("an earlier case failed");
   }
@@ -269,7 +270,7 @@ void check_available(CheckSettings settings, const Method& method, const RecordS
                      CheckResult& result) {
   std::vector<std::string> crowded;
   std::erase_if(settings.scope.ranks, [&](int ranks) {
-    if (ranks <= most_ranks(result.library)) return false;
+    if (ranks <= most_ranks(result.library, settings.cluster)) return false;
     crowded.push_back(std::to_string(ranks));
     return true;
   });
@@ -277,7 +278,8 @@ void check_available(CheckSettings settings, const Method& method, const RecordS
   run_check(settings, method, inherited, sink, result);
   if (!settings.cases.empty()) return;
   if (!crowded.empty())
-    result.left_out.push_back(fmt::format("{} ranks: {}", join(crowded, ", "), too_few_gpus(result.library)));
+    result.left_out.push_back(
+        fmt::format("{} ranks: {}", join(crowded, ", "), too_few_gpus(result.library, settings.cluster)));
   if (settings.scope.full && is_nccl(method) && inherited.variables.empty() && result.cases > 0) {
     check_each_nccl_setting(settings, method, sink, result);
   }
@@ -302,7 +304,7 @@ CheckResult check_method(const CheckSettings& settings, const RecordSink& sink) 
   const Method method = find_method(settings.options);
   const int ranks = settings.scope.ranks.empty() ? 1 : std::ranges::max(settings.scope.ranks);
   CheckResult result{.method = method.name,
-                     .library = launch::probe_on_hosts(method, settings.options, ranks),
+                     .library = launch::probe_on_hosts(method, settings.options, ranks, settings.cluster),
                      .seed = settings.scope.seed};
   if (result.library.available) check_available(settings, method, sink, result);
   result.seconds = seconds_since(start);

@@ -1,6 +1,7 @@
 // Checks one method: runs a sample of cases on it, and says what failed, where, and how to repeat it.
 #pragma once
 
+#include "launch/hosts/cluster.hpp"
 #include "suites/conformance/cases/sample.hpp"
 #include "suites/conformance/judge/causes.hpp"
 
@@ -11,6 +12,7 @@ inline constexpr Seconds default_call_timeout{20};
 struct CheckSettings {
   /// Names the method. Its timeout is how long one call may take before it counts as a hang.
   Options options;
+  Cluster cluster;
   Scope scope;
   /// If any are given, these run instead of a sample.
   std::vector<Case> cases;

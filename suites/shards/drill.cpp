@@ -9,9 +9,10 @@
 namespace lockstep::shards {
 
 void test_drills(const Method& method, const Availability& library, const std::filesystem::path& folder) {
-  if (most_ranks(library) < 2) GTEST_SKIP() << "a drill takes two ranks, but " << too_few_gpus(library);
+  if (most_ranks(library, {}) < 2)
+    GTEST_SKIP() << "a drill takes two ranks, but " << too_few_gpus(library, {});
   // Every scenario where a reset is quick; a few where each loss takes a restart, or NCCL's start-up.
-  const drill::Settings few{.ranks = std::min(3, most_ranks(library)), .rounds = 3};
+  const drill::Settings few{.ranks = std::min(3, most_ranks(library, {})), .rounds = 3};
   drill::TrainingDrill drill(library.recovery.reforms() && library.gpus == 0 ? drill::Settings() : few,
                              folder);
   const drill::Tally tally =

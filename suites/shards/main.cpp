@@ -47,9 +47,9 @@ class ShardTest : public testing::Test {
     const std::filesystem::path out = std::filesystem::absolute(shard_.name());
     std::filesystem::remove_all(out);
     if (shard_.suite == "drill") return test_drills(shard_.method, library, out);
-    if (shard_.part.empty()) return test_training_engine(shard_.method, most_ranks(library), out);
+    if (shard_.part.empty()) return test_training_engine(shard_.method, most_ranks(library, {}), out);
     if (shard_.needs_gpus())
-      return test_strategy_on_gpus(shard_.method, shard_.part, most_ranks(library), out);
+      return test_strategy_on_gpus(shard_.method, shard_.part, most_ranks(library, {}), out);
     test_training_strategy(shard_.method, shard_.part, out);
 #else
     GTEST_SKIP() << "the models were not built; they need oneDNN";

@@ -71,6 +71,7 @@ Outcome run_sync_checks(const SyncChecks& checks, const RecordSink& sink) {
                              .options = checks.options,
                              .time_limit = checks.time_limit,
                              .on_record = [&](int /*rank*/, const Record& result) { tally.add(result); },
+                             .cluster = checks.cluster,
                              .gather = checks.folder});
   std::vector<Record> verdicts;
   if (outcome.kind == Outcome::Kind::finished) verdicts = judge_weight_sync(checks.ranks, checks.folder);

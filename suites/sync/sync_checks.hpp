@@ -8,6 +8,7 @@ namespace lockstep {
 struct SyncChecks {
   Options options;
   int ranks = 2;
+  Cluster cluster;
   /// A new folder, for the histories that are the weight-sync check's evidence.
   std::string folder;
   std::optional<Seconds> time_limit;

@@ -50,7 +50,10 @@ class Campaign {
 
   Outcome launch() {
     const Record task = to_record(config_);
-    Job job{.command = worker_command("train", task), .ranks = ranks_, .options = training_.options};
+    Job job{.command = worker_command("train", task),
+            .ranks = ranks_,
+            .options = training_.options,
+            .cluster = training_.cluster};
     if (training_.time_limit) job.time_limit = restarts_ == 0 ? *training_.time_limit : limit_.left();
     if (in_place_) {
       job.elastic = training_.elastic;
@@ -177,7 +180,7 @@ bool recovers_in_place(const TrainingJob& training) {
   if (!training.elastic) return false;
   const Method method = find_method(training.options);
   if (method.plugin.empty()) return true;
-  const Availability vendor = probe_for_job(method, training.options, training.ranks);
+  const Availability vendor = probe_for_job(method, training.options, training.ranks, training.cluster);
   if (vendor.recovery.creates && vendor.launcher.empty()) return true;
   const Elasticity& rules = *training.elastic;
   return vendor.recovery.shrinks && !rules.replace && rules.discovery.empty() && rules.job_file.empty();

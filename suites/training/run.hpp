@@ -23,6 +23,7 @@ bool has_spare_cores(int ranks);
 struct TrainingJob {
   TrainingConfig config;
   int ranks = 2;
+  Cluster cluster;
   Options options;
   std::optional<Seconds> time_limit;
   /// A method that cannot re-form in place is restarted from the last checkpoint, if there is one.

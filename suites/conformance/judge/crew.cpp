@@ -31,7 +31,10 @@ class Shift {
 
   Outcome work(Survey* survey) {
     survey_ = survey;
-    Job job{.ranks = static_cast<int>(ranks_), .options = crew_.options, .variables = crew_.variables};
+    Job job{.ranks = static_cast<int>(ranks_),
+            .options = crew_.options,
+            .variables = crew_.variables,
+            .cluster = crew_.cluster};
     job.on_store = [this](const std::shared_ptr<Store>& store) { board_ = store; };
     // One rank may still be inspecting a large case while the others wait in a later one.
     Seconds timeout = crew_.timeout;

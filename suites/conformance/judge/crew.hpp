@@ -8,6 +8,7 @@
 
 #include <lockstep/options.hpp>
 
+#include "launch/hosts/cluster.hpp"
 #include "lib/deadline.hpp"
 #include "suites/conformance/judge/verdict.hpp"
 
@@ -39,6 +40,7 @@ struct Crew {
 
   /// Names the method.
   Options options;
+  Cluster cluster;
   bool ours = false;
   /// How long one call may take, before time_for() allows for its size.
   Seconds timeout{};

@@ -22,20 +22,19 @@ void add_flag(Words& words, const std::string& flag, const std::string& value) {
 }
 
 /// On other hosts a fault may not come back. Only those that hold one of the ranks are named.
-void add_hosts(Words& words, int ranks) {
-  const Cluster& cluster = default_cluster();
+void add_hosts(Words& words, const Cluster& cluster, int ranks) {
   if (cluster.hosts.empty() || cluster.outer) return;
   const auto used = std::span(cluster.hosts).first(cluster.place(ranks).back() + 1);
   add_flag(words, "--hosts", launch::format_hosts(used));
   if (cluster.launcher != launch::srun_launcher) add_flag(words, "--launcher", cluster.launcher);
 }
 
-Words command_for(const Options& options, int ranks) {
+Words command_for(const Options& options, const Cluster& cluster, int ranks) {
   Words words{"lockstep", "check", "--method", options.method};
   add_flag(words, "--plugin", options.plugin);
   add_flag(words, "--library", options.library);
   if (options.timeout) add_flag(words, "--timeout", fmt::format("{}", options.timeout->count()));
-  add_hosts(words, ranks);
+  add_hosts(words, cluster, ranks);
   add_flag(words, "--interface", options.address);
   return words;
 }
@@ -88,14 +87,14 @@ std::string with_settings(const std::string& command,
   return join(words, " ");
 }
 
-std::string repeat_command(const Options& options, const Case& c) {
-  Words words = command_for(options, c.ranks);
+std::string repeat_command(const Options& options, const Cluster& cluster, const Case& c) {
+  Words words = command_for(options, cluster, c.ranks);
   add_flag(words, "--case", to_text(c));
   return shell_command(words);
 }
 
-std::string repeat_command(const Options& options, const Scope& scope) {
-  Words words = command_for(options, std::ranges::max(scope.ranks));
+std::string repeat_command(const Options& options, const Cluster& cluster, const Scope& scope) {
+  Words words = command_for(options, cluster, std::ranges::max(scope.ranks));
   add_flag(words, "--ranks", list_of(scope.ranks));
   add_flag(words, "--collective", list_of(scope.collectives));
   add_flag(words, "--dtype", list_of(scope.types));

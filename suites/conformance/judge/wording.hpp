@@ -11,9 +11,9 @@ namespace lockstep::conformance {
 std::string with_settings(const std::string& command,
                           const std::vector<std::pair<std::string, std::string>>& more = {});
 
-std::string repeat_command(const Options& options, const Case& c);
+std::string repeat_command(const Options& options, const Cluster& cluster, const Case& c);
 /// For the whole run.
-std::string repeat_command(const Options& options, const Scope& scope);
+std::string repeat_command(const Options& options, const Cluster& cluster, const Scope& scope);
 
 /// `objected` holds the combinations in the scope that the engine cannot make.
 std::vector<std::string> describe_gaps(const Scope& scope, const Subject& subject,

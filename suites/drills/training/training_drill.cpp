@@ -133,7 +133,6 @@ bool TrainingDrill::make_reference() {
   job.config.history = folder_ + "/undisturbed";
   job.config.strategy.name = Settings().strategy;
   job.time_limit = longest_round * settings_.ranks;
-  job.adjust = [](Job& launch, const Record& /*task*/) { launch.cluster = Cluster(); };
   const auto [outcome, summary] = run_training(job, [](const Record& /*record*/) {});
   if (outcome.kind == Outcome::Kind::interrupted) return false;
   if (!summary) fail(ErrorCode::aborted, "the run without faults failed: {}", outcome.cause);
@@ -165,7 +164,6 @@ Round TrainingDrill::play(const Options& options, const Arena& arena, std::int64
   training.on_notice = [&](std::string_view line) { log << mask_secrets(line) << std::endl; };
   training.adjust = [&](Job& job, const Record& task) {
     job.command = worker_command(settings_.worker, Record(task).set("drill", brief_for(draw.script, arena)));
-    job.cluster = Cluster();
     job.on_line = [&](int worker, bool /*is_error*/, std::string_view line) {
       log << (worker < 0 ? "" : fmt::format("[{}] ", worker)) << mask_secrets(line) << std::endl;
     };
