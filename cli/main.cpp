@@ -9,7 +9,6 @@
 #include "bench/workloads/workloads.hpp"
 #include "cli/bench/perf_program.hpp"
 #include "cli/commands/commands.hpp"
-#include "cli/qualify/qualification.hpp"
 #include "cli/support/host_flags.hpp"
 #include "collectives/engines/plugin/facts.hpp"
 #include "launch/survey/survey.hpp"
@@ -18,6 +17,7 @@
 #include "lib/os/descriptor.hpp"
 #include "lib/text.hpp"
 #include "suites/conformance/worker/worker.hpp"
+#include "suites/qualify/qualification.hpp"
 #include "suites/sync/sync_checks.hpp"
 
 #ifdef LOCKSTEP_HAS_MODELS

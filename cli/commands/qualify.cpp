@@ -2,12 +2,12 @@
 #include <filesystem>
 
 #include "cli/commands/commands.hpp"
-#include "cli/qualify/gpu_stage.hpp"
 #include "cli/support/host_survey.hpp"
 #include "cli/support/python.hpp"
 #include "launch/survey/gpus.hpp"
 #include "lib/fail.hpp"
 #include "lib/text.hpp"
+#include "suites/qualify/gpu_stage.hpp"
 
 namespace lockstep::cli {
 namespace {

@@ -3,9 +3,9 @@
 #include "bench/limits/limits.hpp"
 #include "bench/sweep/results.hpp"
 #include "cli/bench/method_results.hpp"
-#include "cli/qualify/qualification.hpp"
 #include "lib/os/machine.hpp"
 #include "lib/text.hpp"
+#include "suites/qualify/qualification.hpp"
 
 namespace lockstep::cli {
 namespace {

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "cli/qualify/qualification.hpp"
 #include "lib/counted.hpp"
 #include "lib/text.hpp"
 #include "suites/conformance/check.hpp"
+#include "suites/qualify/qualification.hpp"
 
 namespace lockstep::cli {
 namespace {

@@ -1,4 +1,4 @@
-#include "cli/qualify/gpu_stage.hpp"
+#include "suites/qualify/gpu_stage.hpp"
 
 #include "cli/support/host_survey.hpp"
 #include "launch/survey/gpu_survey.hpp"

@@ -1,7 +1,7 @@
 // The first stage of `lockstep qualify`: whether each host's NVIDIA GPUs are all there and usable.
 #pragma once
 
-#include "cli/qualify/qualification.hpp"
+#include "suites/qualify/qualification.hpp"
 
 namespace lockstep::cli {
 

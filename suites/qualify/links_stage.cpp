@@ -1,9 +1,9 @@
 #include <fmt/core.h>
 
-#include "cli/qualify/qualification.hpp"
 #include "cli/support/host_survey.hpp"
 #include "cli/support/rejected_hosts.hpp"
 #include "lib/fail.hpp"
+#include "suites/qualify/qualification.hpp"
 
 namespace lockstep::cli {
 namespace {

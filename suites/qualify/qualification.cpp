@@ -1,4 +1,4 @@
-#include "cli/qualify/qualification.hpp"
+#include "suites/qualify/qualification.hpp"
 
 #include <fmt/core.h>
 

@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "cli/qualify/qualification.hpp"
 #include "lib/text.hpp"
+#include "suites/qualify/qualification.hpp"
 #include "suites/sync/sync_checks.hpp"
 
 namespace lockstep::cli {

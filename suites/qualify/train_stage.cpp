@@ -1,4 +1,4 @@
-#include "cli/qualify/qualification.hpp"
+#include "suites/qualify/qualification.hpp"
 
 #ifdef LOCKSTEP_HAS_MODELS
 
