@@ -84,12 +84,9 @@ void refuse_false_solitude(const std::string& method, int size) {
     refuse("{} started {} ranks, but the library of method '{}' sees a world of {}; {}", launch->name,
            launch->size, method, size, matching_launchers);
   }
-  if (size == 1) refuse_unknown_launcher();
-  const auto promised = to_integer(environment_variable("WORLD_SIZE").value_or("")).value_or(1);
-  if (size == 1 && promised > 1) {
-    refuse("WORLD_SIZE is {}, but without RANK each process would be a world of one; set both, or neither",
-           promised);
-  }
+  if (size > 1) return;
+  refuse_unknown_launcher();
+  refuse_larger_world_size();
 }
 
 }  // namespace lockstep::detail

@@ -1,4 +1,4 @@
-// What someone else's launcher tells a rank through its environment.
+// The one place that reads what someone else's launcher tells a rank through its environment.
 #pragma once
 
 #include <optional>
@@ -32,11 +32,12 @@ std::optional<ForeignLaunch> foreign_launch();
 
 /// For a process that is about to run alone: refuses if a launcher that we cannot follow started others.
 void refuse_unknown_launcher();
+/// For a rank that is about to form a world of one: refuses a WORLD_SIZE that promises more.
+void refuse_larger_world_size();
 
 bool is_under_our_launcher();
-/// Whether srun started several tasks that all run this program. A batch script and what is typed in the
-/// shell of salloc or `srun --pty` run alone.
-bool is_one_of_slurms_tasks();
+/// Whether any launcher, ours included, has spread the work already.
+bool is_one_of_several();
 
 /// A variable that a launcher must have set. Refuses anything but a whole number in the range.
 int launchers_integer(const char* name, int least, int most);

@@ -5,6 +5,7 @@
 #include "collectives/stores/etcd.hpp"
 #include "lib/fail.hpp"
 #include "lib/hash.hpp"
+#include "lib/host_port.hpp"
 #include "lib/os/interfaces.hpp"
 #include "lib/os/machine.hpp"
 #include "lib/sealing.hpp"
@@ -29,18 +30,15 @@ struct FirstHost {
   std::optional<std::uint16_t> port;
 };
 
-/// "host", "host:port", an IPv6 address, or one in brackets with or without a port.
 FirstHost parse_first_host(const std::string& text) {
-  const bool bracketed = text.starts_with('[');
-  const bool has_port = bracketed ? !text.ends_with(']') : std::count(text.begin(), text.end(), ':') == 1;
-  const std::string host = has_port ? text.substr(0, text.rfind(':')) : text;
-  const std::int64_t port = has_port ? to_integer(text.substr(text.rfind(':') + 1)).value_or(0) : 1;
-  if (host.empty() || bracketed != host.ends_with(']') || port < 1 || port > 65535) {
+  const HostPort given = split_host_port(text);
+  const auto port = to_port(given.port.value_or(""));
+  if (given.host.empty() || given.host.find_first_of("[]") != std::string::npos ||
+      (given.port && port.value_or(0) == 0)) {
     refuse("LOCKSTEP_STORE is '{}', but must be rank 0's HOST, HOST:PORT with a port from 1 to 65535, or {}",
            text, "etcd://HOST:PORT");
   }
-  return {bracketed ? host.substr(1, host.size() - 2) : host,
-          has_port ? std::optional(static_cast<std::uint16_t>(port)) : std::nullopt};
+  return {given.host, port};
 }
 
 /// A name may mean another address on its own host than on the others, such as Debian's 127.0.1.1.

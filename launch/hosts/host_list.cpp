@@ -6,6 +6,7 @@
 
 #include "collectives/engines/engine.hpp"
 #include "lib/fail.hpp"
+#include "lib/host_port.hpp"
 #include "lib/os/descriptor.hpp"
 #include "lib/os/machine.hpp"
 #include "lib/text.hpp"
@@ -77,8 +78,6 @@ std::vector<std::string> numbers_in(std::string_view ranges) {
 
 std::vector<std::string> names_of(std::string_view pattern) {
   if (is_ipv6(pattern)) return {std::string(pattern)};
-  if (pattern.starts_with('[') && pattern.ends_with(']') && is_ipv6(pattern.substr(1, pattern.size() - 2)))
-    return {std::string(pattern.substr(1, pattern.size() - 2))};
   std::vector<std::string> names{""};
   for (std::size_t open = pattern.find('['); open != nowhere; open = pattern.find('[')) {
     const std::size_t close = pattern.find(']', open);
@@ -105,15 +104,15 @@ int slots_in(std::string_view text) {
 }
 
 /// Hosts in the order of their first mention.
-class HostTally {
+class HostCollector {
  public:
   /// `stated` is a count that was given apart from the list.
   void add(std::string_view list, std::optional<int> stated = std::nullopt) {
     for (const std::string_view item : items_of(list)) {
-      const std::size_t colon = is_ipv6(item) || item.ends_with(']') ? nowhere : item.rfind(':');
-      if (colon != nowhere && stated) refuse("the slots of '{}' are given twice", excerpt(item));
-      const int slots = colon == nowhere ? stated.value_or(1) : slots_in(trim(item.substr(colon + 1)));
-      for (const std::string& name : names_of(trim(item.substr(0, colon)))) add_host(name, slots);
+      const auto [pattern, count] = split_host_port(item);
+      if (count && stated) refuse("the slots of '{}' are given twice", excerpt(item));
+      const int slots = count ? slots_in(trim(*count)) : stated.value_or(1);
+      for (const std::string& name : names_of(trim(pattern))) add_host(name, slots);
     }
   }
 
@@ -145,7 +144,7 @@ std::vector<std::string> words_of_line(std::string_view line) {
   return words;
 }
 
-void read_line(std::string_view line, HostTally& tally) {
+void read_line(std::string_view line, HostCollector& collector) {
   const std::vector<std::string> words = words_of_line(line);
   if (words.empty()) return;
   std::optional<int> slots;
@@ -153,7 +152,7 @@ void read_line(std::string_view line, HostTally& tally) {
   // Grid Engine writes the slots, then the queue and the cores.
   const auto is_setting = [](const std::string& word) { return word.find('=') != nowhere; };
   if (words.size() > 1 && words.size() <= 4 && to_count(words[1]) && std::ranges::none_of(words, is_setting))
-    return tally.add(words.front(), slots_in(words[1]));
+    return collector.add(words.front(), slots_in(words[1]));
   for (std::size_t i = 1; i < words.size(); ++i) {
     const std::string key = words[i].substr(0, words[i].find('=') + 1);
     // Hydra's choices of network and cores.
@@ -165,39 +164,38 @@ void read_line(std::string_view line, HostTally& tally) {
       refuse("{} is given twice", key);
   }
   if (slots && most && *slots > *most) refuse("{} slots are more than the max_slots of {}", *slots, *most);
-  tally.add(words.front(), slots ? slots : most);
+  collector.add(words.front(), slots ? slots : most);
 }
 
 }  // namespace
 
 std::vector<HostSlots> parse_hosts(std::string_view list) {
-  HostTally tally;
-  tally.add(list);
-  return tally.hosts;
+  HostCollector collector;
+  collector.add(list);
+  return collector.hosts;
 }
 
 std::string format_hosts(std::span<const HostSlots> hosts) {
   std::vector<std::string> items;
-  for (const auto& [name, slots] : hosts)
-    items.push_back(is_ipv6(name) ? fmt::format("[{}]:{}", name, slots) : fmt::format("{}:{}", name, slots));
+  for (const auto& [name, slots] : hosts) items.push_back(join_host_port(name, slots));
   return join(items, ",");
 }
 
 std::vector<HostSlots> parse_hostfile(std::string_view text) {
   if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
   if (text.find('\0') != nowhere) refuse("it holds zero bytes; save it as plain text in UTF-8");
-  HostTally tally;
+  HostCollector collector;
   for (int number = 1; !text.empty(); ++number) {
     const std::string_view line = text.substr(0, text.find_first_of("\r\n"));
     text.remove_prefix(line.size());
     text.remove_prefix(std::min<std::size_t>(text.size(), text.starts_with("\r\n") ? 2 : 1));
     try {
-      read_line(line, tally);
+      read_line(line, collector);
     } catch (const Error& error) {
       refuse("line {}: {}", number, error.what());
     }
   }
-  return tally.hosts;
+  return collector.hosts;
 }
 
 std::vector<HostSlots> read_hostfile(const std::string& path) {

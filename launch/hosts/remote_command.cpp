@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "launch/hosts/slurm.hpp"
+#include "launch/hosts/scheduler.hpp"
 #include "lib/fail.hpp"
 #include "lib/text.hpp"
 

@@ -7,6 +7,7 @@
 #include <filesystem>
 
 #include "collectives/engines/plugin/child.hpp"
+#include "launch/hosts/scheduler.hpp"
 #include "lib/counted.hpp"
 #include "lib/os/descriptor.hpp"
 #include "lib/os/machine.hpp"
@@ -106,8 +107,7 @@ HostGpus count_gpus(const std::string& root) {
   // Some sites make more device files than there are GPUs.
   HostGpus gpus{.present = on_bus > 0 ? static_cast<int>(on_bus) : files.all};
   // Slurm's count still holds a GPU that has left the bus.
-  const auto by_slurm = static_cast<int>(std::clamp<std::int64_t>(
-      to_integer(environment_variable("SLURM_GPUS_ON_NODE").value_or("")).value_or(0), 0, max_ranks));
+  const int by_slurm = gpus_granted_by_scheduler();
   // Schedulers set these variables for other makers' GPUs too, and images set some where there is no GPU.
   if (gpus.present == 0 && (by_slurm == 0 || std::ranges::any_of(bus, is_other_accelerator))) return gpus;
   const bool is_confined = files.allowed < files.all || !has_hosts_devices(root);

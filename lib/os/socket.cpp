@@ -9,7 +9,7 @@
 #include <memory>
 
 #include "lib/fail.hpp"
-#include "lib/text.hpp"
+#include "lib/host_port.hpp"
 
 namespace lockstep {
 namespace {
@@ -61,14 +61,11 @@ Endpoint Endpoint::of(const sockaddr& address) {
 }
 
 Endpoint Endpoint::parse(const std::string& text) {
-  const std::size_t colon = text.rfind(':');
-  const auto port = colon == std::string::npos ? std::nullopt : to_integer(text.substr(colon + 1));
-  if (!port || *port < 0 || *port > 65535 || colon == 0) {
+  const HostPort given = split_host_port(text);
+  const auto port = to_port(given.port.value_or(""));
+  if (!port || given.host.empty())
     refuse("'{}' is not an address of the form host:port, with a port from 0 to 65535", text);
-  }
-  const bool bracketed = text.front() == '[' && text[colon - 1] == ']';
-  return resolve(bracketed ? text.substr(1, colon - 2) : text.substr(0, colon),
-                 static_cast<std::uint16_t>(*port));
+  return resolve(given.host, *port);
 }
 
 Endpoint Endpoint::of_socket(int fd) {
@@ -80,10 +77,7 @@ Endpoint Endpoint::of_socket(int fd) {
   return endpoint;
 }
 
-std::string Endpoint::text() const {
-  return storage_.sin6_family == AF_INET6 ? fmt::format("[{}]:{}", host(), port())
-                                          : fmt::format("{}:{}", host(), port());
-}
+std::string Endpoint::text() const { return join_host_port(host(), port()); }
 
 std::string Endpoint::host() const {
   std::array<char, NI_MAXHOST> number{};

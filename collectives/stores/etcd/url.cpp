@@ -6,6 +6,7 @@
 
 #include "collectives/stores/etcd.hpp"
 #include "lib/fail.hpp"
+#include "lib/host_port.hpp"
 #include "lib/os/interfaces.hpp"
 #include "lib/text.hpp"
 
@@ -17,16 +18,12 @@ constexpr std::string_view name_letters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJK
 constexpr int longest_ttl = 86400;
 
 std::string checked_endpoint(const std::string& text) {
-  const bool has_port = !text.ends_with(']') && text.find(':') != std::string::npos;
-  const std::string host = has_port ? text.substr(0, text.rfind(':')) : text;
-  const std::int64_t port = has_port ? to_integer(text.substr(host.size() + 1)).value_or(0) : 2379;
-  const bool is_host = host.size() > 2 && host.front() == '[' && host.back() == ']'
-                           ? host.find_first_not_of("0123456789abcdefABCDEF:.", 1) == host.size() - 1
-                           : !host.empty() && host.find_first_not_of(name_letters) == std::string::npos;
-  if (!is_host || port < 1 || port > 65535) {
+  const HostPort given = split_host_port(text);
+  const int port = to_port(given.port.value_or("2379")).value_or(0);
+  const std::string_view letters = text.starts_with('[') ? "0123456789abcdefABCDEF:." : name_letters;
+  if (given.host.empty() || given.host.find_first_not_of(letters) != std::string::npos || port == 0)
     refuse("'{}' is not an endpoint of etcd, such as node1:2379 or [fd00::1]:2379", text);
-  }
-  return fmt::format("{}:{}", host, port);
+  return join_host_port(given.host, port);
 }
 
 std::string readable_file(const std::string& setting, const std::string& path) {

@@ -7,7 +7,7 @@
 #include <map>
 
 #include "launch/hosts/host_list.hpp"
-#include "launch/hosts/slurm.hpp"
+#include "launch/hosts/scheduler.hpp"
 #include "lib/results/results_file.hpp"
 #include "lib/text.hpp"
 #include "suites/conformance/cases/sizes.hpp"

@@ -9,7 +9,7 @@
 #include <lockstep/error.hpp>
 
 #include "launch/hosts/remote_command.hpp"
-#include "launch/hosts/slurm.hpp"
+#include "launch/hosts/scheduler.hpp"
 #include "launch/survey/survey.hpp"
 #include "lib/text.hpp"
 

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <filesystem>
 
+#include "lib/host_port.hpp"
 #include "lib/names.hpp"
 #include "lib/os/socket.hpp"
 #include "lib/results/results_file.hpp"
@@ -54,6 +55,21 @@ TEST(Sizes, CountInPowersOf1024) {
   EXPECT_EQ(format_size(1536), "1.5 KiB");
   for (const char* bad : {"", "K", "-1", "1X", "nan", "1e30G"})
     EXPECT_NE(refusal_of([&] { parse_size(bad); }), "") << bad;
+}
+
+TEST(HostPort, SplitsAtTheColonThatIsNoPartOfAnAddress) {
+  EXPECT_TRUE(rc::check([](std::uint16_t port) {
+    const std::string host =
+        *rc::gen::element<std::string>("a", "10.0.0.1", "::1", "fd00::1:2", "[1-2]n[3,4]");
+    const HostPort parts = split_host_port(join_host_port(host, port));
+    RC_ASSERT(parts.host == host);
+    RC_ASSERT(to_port(parts.port.value()).value() == port);
+    RC_ASSERT(split_host_port(host).host == host);
+    RC_ASSERT(!split_host_port(host).port.has_value());
+  }));
+  EXPECT_EQ(split_host_port("[::1]").host, "::1");
+  EXPECT_FALSE(split_host_port("[::1]").port);
+  EXPECT_FALSE(to_port("65536"));
 }
 
 TEST(Endpoints, ReadBackAndRefuseBadPorts) {
