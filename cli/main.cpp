@@ -11,7 +11,7 @@
 #include "cli/commands/commands.hpp"
 #include "cli/support/host_flags.hpp"
 #include "collectives/engines/plugin/facts.hpp"
-#include "launch/survey/survey.hpp"
+#include "launch/host_survey.hpp"
 #include "launch/task.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/descriptor.hpp"
@@ -70,7 +70,7 @@ std::vector<Worker> workers() {
       {shim_worker, run_shim},
       {agent_worker, run_agent},
       {rsh_worker, run_rsh},
-      {launch::survey_worker, launch::survey_host},
+      {launch::survey_worker},
       {"sweep", bench::sweep_worker},
       {"tune", bench::tune_worker},
       {"workload", bench::workload_worker},

@@ -1,11 +1,9 @@
-#include "launch/survey/survey.hpp"
+#include "launch/host_survey.hpp"
 
-#include <map>
-#include <set>
-
-#include "collectives/engines/methods.hpp"
-#include "launch/survey/gpu_survey.hpp"
-#include "launch/worker.hpp"
+#include "launch/hosts/cluster_facts.hpp"
+#include "launch/hosts/gpus.hpp"
+#include "launch/job.hpp"
+#include "launch/task.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/descriptor.hpp"
 #include "lib/results/results_file.hpp"
@@ -14,26 +12,22 @@
 namespace lockstep::launch {
 namespace {
 
-constexpr std::size_t most_named = 8;
-
-/// One rank on each host. Returns those that failed.
-std::vector<HostFailure> ask_hosts(HostSurvey& survey, const Options& options, const Record& task) {
-  const std::vector<HostSlots>& hosts = survey.present.hosts;
-  Job job{.command = worker_command(survey_worker, task),
+/// Runs the task as one rank on each host. Returns the hosts that failed, or else fills `answers`.
+std::vector<HostFailure> ask_hosts(const Cluster& cluster, const Options& options, const SurveyTask& task,
+                                   std::vector<SurveyTask::Reply>& answers) {
+  const std::vector<HostSlots>& hosts = cluster.hosts;
+  Job job{.command = worker_command(task),
           .ranks = static_cast<int>(hosts.size()),
           .options = {.method = "tcp", .timeout = options.timeout, .address = options.address},
           .time_limit = 4 * std::max(options.timeout.value_or(default_timeout), default_timeout),
-          .cluster = survey.present};
+          .cluster = cluster};
   job.cluster.store.clear();
   for (HostSlots& host : job.cluster.hosts) host.slots = 1;
-  std::vector<Record> records(hosts.size());
-  job.on_record = [&](int rank, const Record& record) {
-    if (record.kind() != "host" && record.kind() != "gpus") return;
-    (records.at(rank) = record).set("host", hosts[rank].name).set("slots", hosts[rank].slots);
-  };
+  std::vector<SurveyTask::Reply> replies(hosts.size());
+  job.on_reply = reply_handler<SurveyTask>([&](int rank, const auto& answer) { replies.at(rank) = answer; });
   const Outcome outcome = run_job(job);
   if (outcome.kind == Outcome::Kind::finished) {
-    survey.records = records;
+    answers = std::move(replies);
     return {};
   }
   if (outcome.kind != Outcome::Kind::interrupted) {
@@ -43,95 +37,95 @@ std::vector<HostFailure> ask_hosts(HostSurvey& survey, const Options& options, c
   fail(ErrorCode::aborted, "{}", outcome.cause);
 }
 
-std::string some_of(std::vector<std::string> names) {
-  if (names.size() <= most_named) return join(names, ", ");
-  const std::size_t rest = names.size() - most_named;
-  names.resize(most_named);
-  return fmt::format("{} and {} more", join(names, ", "), rest);
+/// Asks again without those that fail, and leaves only those that answered in `cluster`.
+template <class Answer>
+Survey<Answer> ask_each_host(Cluster& cluster, const Options& options, const SurveyTask& task) {
+  std::map<std::string, HostFailure>& failed = cluster.facts->failures;
+  Survey<Answer> survey;
+  std::vector<SurveyTask::Reply> answers;
+  while (answers.empty()) {
+    std::erase_if(cluster.hosts, [&](const HostSlots& host) {
+      if (failed.contains(host.name)) survey.absent.push_back(failed.at(host.name));
+      return failed.contains(host.name);
+    });
+    if (cluster.hosts.empty()) break;
+    for (const HostFailure& failure : ask_hosts(cluster, options, task, answers))
+      failed.emplace(failure.host, failure);
+  }
+  for (std::size_t i = 0; i < answers.size(); ++i)
+    survey.hosts.emplace_back(std::get<Answer>(answers[i])).host = cluster.hosts[i].name;
+  return survey;
 }
 
-/// Nothing if all agree. The most common value comes first.
-std::optional<Record> compare_hosts(const std::vector<Record>& hosts, const char* group,
-                                    const std::string& name) {
-  std::map<std::string, std::vector<std::string>> by_value;
-  for (const Record& host : hosts) {
-    const Record values = host.object(group);
-    by_value[values.has(name) ? values.text(name) : ""].push_back(host.text("host"));
+HostInfo describe_this_host(const SurveyTask& task) {
+  HostInfo info{.cpu = cpu_model(),
+                .cores = usable_cores(),
+                .memory_bytes = total_memory(),
+                .versions = {{"lockstep", LOCKSTEP_VERSION}, {"kernel", kernel_release()}},
+                .variables = recorded_variables()};
+  for (const char* module : {"nvidia", "mlx5_core", "efa"}) {
+    if (const auto version = read_small_file(fmt::format("/sys/module/{}/version", module)))
+      info.versions[fmt::format("{} driver", module)] = trim(*version);
   }
-  if (by_value.size() < 2) return std::nullopt;
-  std::vector<std::pair<std::string, std::vector<std::string>>> camps(by_value.begin(), by_value.end());
-  std::stable_sort(camps.begin(), camps.end(),
-                   [](const auto& a, const auto& b) { return a.second.size() > b.second.size(); });
-  std::vector<Record> values;
-  std::vector<std::string> phrases;
-  for (const auto& [value, names] : camps) {
-    values.push_back(Record().set("value", value).set("hosts", names));
-    phrases.push_back(fmt::format("{} on {}", value.empty() ? "none" : value, some_of(names)));
+  for (const std::string& name : task.methods) {
+    const Options options{.method = name, .plugin = task.plugin, .library = task.library};
+    try {
+      const Method method = find_method(options);
+      const Availability found = method.plugin.empty() ? Availability() : probe(method, options);
+      if (found.available) info.versions[method.engine + " library"] = found.library + " " + found.version;
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): its absence here shows as a difference
+    }
   }
-  return Record("host_difference")
-      .set("what", name)
-      .set("values", values)
-      .set("message", fmt::format("hosts differ in {}: {}", name, join(phrases, "; ")));
+  return info;
 }
 
 }  // namespace
 
-HostSurvey ask_each_host(const Cluster& cluster, const Options& options, const Record& task) {
-  // A host that failed one survey would cost the next another timeout.
-  static std::map<std::string, HostFailure> failed;
-  HostSurvey survey{cluster};
-  do {
-    std::erase_if(survey.present.hosts, [&](const HostSlots& host) {
-      if (failed.contains(host.name)) survey.absent.push_back(failed.at(host.name));
-      return failed.contains(host.name);
-    });
-    if (survey.present.hosts.empty()) break;
-    for (const HostFailure& failure : ask_hosts(survey, options, task)) failed.emplace(failure.host, failure);
-  } while (survey.records.empty());
-  return survey;
+void survey_worker(const SurveyTask& task) {
+  if (!task.about_gpus) return reply<SurveyTask>(describe_this_host(task));
+  reply<SurveyTask>(
+      examine_gpus({.method = task.methods.at(0), .plugin = task.plugin, .library = task.library}));
 }
 
 HostSurvey survey_hosts(const Cluster& cluster, const Options& options,
                         const std::vector<std::string>& methods) {
-  return ask_each_host(
-      cluster, options,
-      Record().set("methods", methods).set("plugin", options.plugin).set("library", options.library));
+  Cluster present = cluster;
+  HostSurvey survey =
+      ask_each_host<HostInfo>(present, options, {false, methods, options.plugin, options.library});
+  for (std::size_t i = 0; i < survey.hosts.size(); ++i) survey.hosts[i].slots = present.hosts[i].slots;
+  return survey;
 }
 
-void survey_host(const Record& task) {
-  if (task.has("gpu_method")) return report(answer_gpu_survey(task));
-  const Record here = describe_environment("");
-  Record versions = Record().set("lockstep", here.text("lockstep_version")).set("kernel", here.text("os"));
-  for (const char* module : {"nvidia", "mlx5_core", "efa"}) {
-    if (const auto version = read_small_file(fmt::format("/sys/module/{}/version", module)))
-      versions.set(fmt::format("{} driver", module), trim(*version));
+GpuSurvey survey_gpus(const Options& options, int ranks, const Cluster& cluster) {
+  if (!cluster.needs_agents(ranks)) return {{examine_gpus(options)}};
+  std::map<std::string, HostGpus>& answers =
+      cluster.facts->gpus[{options.method, options.plugin, options.library}];
+  const auto used = std::span(cluster.hosts).first(cluster.place(ranks).back() + 1);
+  Cluster unasked = cluster;
+  unasked.hosts.resize(used.size());
+  std::erase_if(unasked.hosts, [&](const HostSlots& host) { return answers.contains(host.name); });
+  const GpuSurvey asked =
+      ask_each_host<HostGpus>(unasked, options, {true, {options.method}, options.plugin, options.library});
+  for (const HostGpus& answer : asked.hosts) answers[answer.host] = answer;
+  GpuSurvey survey{.absent = asked.absent};
+  for (const HostSlots& host : used) {
+    if (answers.contains(host.name)) survey.hosts.push_back(answers.at(host.name));
   }
-  for (const std::string& name : task.texts("methods")) {
-    const Options options{.method = name, .plugin = task.text("plugin"), .library = task.text("library")};
-    try {
-      const Method method = find_method(options);
-      const Availability found = method.plugin.empty() ? Availability() : probe(method, options);
-      if (found.available) versions.set(method.engine + " library", found.library + " " + found.version);
-    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): its absence here shows as a difference
-    }
-  }
-  Record host = Record("host").set("cpu", here.text("cpu")).set("cores", here.integer("cores"));
-  host.set("memory_bytes", here.integer("memory_bytes")).set("versions", versions);
-  report(host.set("variables", here.object("variables")));
+  return survey;
 }
 
-std::vector<Record> differences_between(const std::vector<Record>& hosts) {
-  std::vector<Record> differences;
-  for (const char* group : {"versions", "variables"}) {
-    std::set<std::string> names;
-    for (const Record& host : hosts) {
-      for (const std::string& name : host.object(group).keys()) names.insert(name);
-    }
-    for (const std::string& name : names) {
-      if (const auto difference = compare_hosts(hosts, group, name)) differences.push_back(*difference);
-    }
-  }
-  return differences;
+Availability probe_on_hosts(const Method& method, const Options& options, int ranks, const Cluster& cluster) {
+  if (!needs_gpus(method) || !cluster.needs_agents(ranks)) return probe(method, options);
+  Options asked = options;
+  asked.method = method.name;
+  const std::vector<HostGpus> hosts = survey_gpus(asked, ranks, cluster).hosts;
+  // Whoever starts the job names the hosts that are absent.
+  if (hosts.empty()) return probe(method, options);
+  const HostGpus& least = *std::ranges::min_element(
+      hosts, {}, [](const HostGpus& host) { return host.library.available ? host.library.gpus : -1; });
+  Availability found = least.library;
+  if (!found.available) found.reason = fmt::format("on {}, {}", least.host, found.reason);
+  return found;
 }
 
 }  // namespace lockstep::launch

@@ -4,7 +4,7 @@
 #include "cli/commands/commands.hpp"
 #include "cli/support/host_survey.hpp"
 #include "cli/support/python.hpp"
-#include "launch/survey/gpus.hpp"
+#include "launch/hosts/gpus.hpp"
 #include "lib/fail.hpp"
 #include "lib/text.hpp"
 #include "suites/qualify/gpu_stage.hpp"

@@ -1,6 +1,6 @@
 #include "cli/support/host_survey.hpp"
 
-#include "launch/survey/survey.hpp"
+#include "launch/host_records.hpp"
 #include "lib/fail.hpp"
 #include "lib/text.hpp"
 
@@ -20,8 +20,8 @@ std::vector<HostFailure> survey_hosts(RunFolder& run, CommonFlags& common) {
   }
 
   const launch::HostSurvey survey = launch::survey_hosts(cluster, common.options, methods);
-  for (const Record& host : survey.records) run.append(host);
-  for (const Record& difference : launch::differences_between(survey.records)) {
+  for (const launch::HostInfo& host : survey.hosts) run.append(launch::host_record(host));
+  for (const Record& difference : launch::differences_between(survey.hosts)) {
     run.append(difference);
     fmt::print(stderr, "warning: {}\n", printable(difference.text("message")));
   }

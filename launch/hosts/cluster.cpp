@@ -4,11 +4,14 @@
 
 #include <algorithm>
 
+#include "launch/hosts/cluster_facts.hpp"
 #include "launch/hosts/host_list.hpp"
 #include "lib/os/machine.hpp"
 #include "lib/text.hpp"
 
 namespace lockstep {
+
+std::shared_ptr<launch::ClusterFacts> launch::no_facts() { return std::make_shared<ClusterFacts>(); }
 
 int Cluster::slots() const {
   int total = 0;

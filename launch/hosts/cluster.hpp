@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -17,6 +18,12 @@ struct HostSlots {
   bool operator==(const HostSlots&) const = default;
 };
 
+namespace launch {
+struct ClusterFacts;
+std::shared_ptr<ClusterFacts> no_facts();
+}  // namespace launch
+
+/// Where a job runs, and how to start programs there.
 struct Cluster {
   /// Empty for this host alone.
   std::vector<HostSlots> hosts;
@@ -29,6 +36,8 @@ struct Cluster {
   std::optional<detail::ForeignLaunch> outer;
   /// The URL of an etcd that holds the store. Empty for a store in the launcher.
   std::string store;
+  /// What earlier jobs found out about it. Copies share them.
+  std::shared_ptr<launch::ClusterFacts> facts = launch::no_facts();
 
   [[nodiscard]] int slots() const;
   /// For each rank, the index of its host, or nothing without hosts. Ranks fill the hosts' slots in order;

@@ -68,11 +68,21 @@ void ResultsFile::append(const Record& record) {
     fail_system("write results in '" + folder_ + "'");
 }
 
-Record describe_environment(std::string_view command) {
-  Record variables;
+std::map<std::string, std::string> recorded_variables() {
+  std::map<std::string, std::string> variables;
   for (const auto& [name, value] : tuning_variables()) {
-    if (!is_secret_name(name)) variables.set(name, mask_secrets(value));
+    if (!is_secret_name(name)) variables[name] = mask_secrets(value);
   }
+  return variables;
+}
+
+JsonObject object_of(const std::map<std::string, std::string>& texts) {
+  JsonObject object;
+  for (const auto& [name, text] : texts) object.set(name, text);
+  return object;
+}
+
+Record describe_environment(std::string_view command) {
   return Record("environment")
       .set("schema", ResultsFile::schema)
       .set("lockstep_version", LOCKSTEP_VERSION)
@@ -84,7 +94,7 @@ Record describe_environment(std::string_view command) {
       .set("memory_bytes", total_memory())
       .set("os", kernel_release())
       .set("simd", kernels().name)
-      .set("variables", variables);
+      .set("variables", object_of(recorded_variables()));
 }
 
 }  // namespace lockstep

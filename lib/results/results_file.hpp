@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 
 #include "lib/os/descriptor.hpp"
@@ -26,7 +27,11 @@ class ResultsFile {
   Descriptor file_;
 };
 
-/// The `environment` record: this machine, and the tuning variables on an allow-list.
+/// The tuning variables on an allow-list, without secrets.
+std::map<std::string, std::string> recorded_variables();
+JsonObject object_of(const std::map<std::string, std::string>& texts);
+
+/// The `environment` record: this machine, and those variables.
 Record describe_environment(std::string_view command);
 
 }  // namespace lockstep

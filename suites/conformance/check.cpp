@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "launch/survey/gpu_survey.hpp"
-#include "launch/survey/gpus.hpp"
+#include "launch/host_survey.hpp"
+#include "launch/hosts/gpus.hpp"
 #include "lib/text.hpp"
 #include "suites/conformance/cases/layout.hpp"
 #include "suites/conformance/judge/gate.hpp"

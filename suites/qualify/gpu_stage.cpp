@@ -1,8 +1,8 @@
 #include "suites/qualify/gpu_stage.hpp"
 
 #include "cli/support/host_survey.hpp"
-#include "launch/survey/gpu_survey.hpp"
-#include "launch/survey/gpus.hpp"
+#include "launch/host_records.hpp"
+#include "launch/hosts/gpus.hpp"
 
 namespace lockstep::cli {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-#include "launch/survey/gpus.hpp"
+#include "launch/hosts/gpus.hpp"
 #include "suites/drills/training/training_drill.hpp"
 #include "suites/shards/shards.hpp"
 

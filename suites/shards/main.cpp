@@ -5,8 +5,8 @@
 #include <filesystem>
 #include <fstream>
 
+#include "launch/hosts/gpus.hpp"
 #include "launch/job.hpp"
-#include "launch/survey/gpus.hpp"
 #include "lib/os/machine.hpp"
 #include "suites/conformance/worker/worker.hpp"
 #include "suites/shards/gpus.hpp"

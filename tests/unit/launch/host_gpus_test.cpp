@@ -1,4 +1,4 @@
-#include "launch/survey/host_gpus.hpp"
+#include "launch/hosts/host_gpus.hpp"
 
 #include <fmt/core.h>
 #include <gtest/gtest.h>

@@ -8,9 +8,9 @@
 
 #include <lockstep/error.hpp>
 
+#include "launch/host_records.hpp"
 #include "launch/hosts/remote_command.hpp"
 #include "launch/hosts/scheduler.hpp"
-#include "launch/survey/survey.hpp"
 #include "lib/text.hpp"
 
 namespace lockstep::launch {
@@ -146,16 +146,13 @@ TEST(RemoteCommand, FillsInTheTemplate) {
 }
 
 TEST(HostDifferences, NameTheOddHostsLast) {
-  const auto host = [](const char* name, const char* driver, const Record& variables) {
-    return Record("host")
-        .set("host", name)
-        .set("versions", Record().set("driver", driver))
-        .set("variables", variables);
+  using Variables = std::map<std::string, std::string>;
+  const auto host = [](const char* name, const char* driver, const Variables& variables) {
+    return HostInfo{.host = name, .versions = {{"driver", driver}}, .variables = variables};
   };
-  const Record tuned = Record().set("NCCL_ALGO", "Ring");
+  const Variables tuned{{"NCCL_ALGO", "Ring"}};
   EXPECT_TRUE(differences_between({host("a", "2", tuned), host("b", "2", tuned)}).empty());
-  const auto found =
-      differences_between({host("a", "1", tuned), host("b", "2", tuned), host("c", "2", Record())});
+  const auto found = differences_between({host("a", "1", tuned), host("b", "2", tuned), host("c", "2", {})});
   ASSERT_EQ(found.size(), 2U);
   EXPECT_EQ(found[0].text("message"), "hosts differ in driver: 2 on b, c; 1 on a");
   EXPECT_EQ(found[1].text("message"), "hosts differ in NCCL_ALGO: Ring on a, b; none on c");
