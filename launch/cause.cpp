@@ -2,7 +2,7 @@
 
 #include <sys/wait.h>
 
-#include "launch/signals.hpp"
+#include "launch/process/signals.hpp"
 #include "lib/fail.hpp"
 #include "lib/names.hpp"
 #include "lib/text.hpp"

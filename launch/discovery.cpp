@@ -1,9 +1,9 @@
-#include "launch/hosts/discovery.hpp"
+#include "launch/discovery.hpp"
 
 #include "collectives/engines/engine.hpp"
 #include "launch/cause.hpp"
 #include "launch/hosts/host_list.hpp"
-#include "launch/signals.hpp"
+#include "launch/process/signals.hpp"
 #include "lib/fail.hpp"
 #include "lib/text.hpp"
 

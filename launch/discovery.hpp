@@ -1,10 +1,10 @@
 // Asking a user's program which hosts an elastic job may use now.
 #pragma once
 
-#include "launch/children.hpp"
 #include "launch/job.hpp"
-#include "launch/lines.hpp"
-#include "launch/process.hpp"
+#include "launch/process/children.hpp"
+#include "launch/process/line_pipe.hpp"
+#include "launch/process/process.hpp"
 
 namespace lockstep::launch {
 

@@ -1,8 +1,8 @@
-#include "launch/elastic_supervisor.hpp"
+#include "launch/elastic_policy.hpp"
 
 #include "collectives/engines/methods.hpp"
-#include "launch/attentive_store.hpp"
 #include "launch/cause.hpp"
+#include "launch/polling_store.hpp"
 #include "lib/fail.hpp"
 
 namespace lockstep::launch {

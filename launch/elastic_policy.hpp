@@ -1,7 +1,7 @@
 #pragma once
 
 #include "collectives/elastic/journal.hpp"
-#include "launch/workforce.hpp"
+#include "launch/worker_slots.hpp"
 
 namespace lockstep::launch {
 

@@ -5,10 +5,10 @@
 #include "collectives/communicator/environment.hpp"
 #include "collectives/engines/native.hpp"
 #include "collectives/engines/native/tuning.hpp"
-#include "launch/elastic_supervisor.hpp"
+#include "launch/elastic_policy.hpp"
 #include "launch/host_survey.hpp"
+#include "launch/pools/vendor_command.hpp"
 #include "launch/supervisor.hpp"
-#include "launch/vendor_command.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/machine.hpp"
 

@@ -1,10 +1,10 @@
-#include "launch/venue.hpp"
+#include "launch/job_services.hpp"
 
 #include <unistd.h>
 
 #include "collectives/engines/engine.hpp"
 #include "collectives/stores/etcd.hpp"
-#include "launch/pinning.hpp"
+#include "launch/process/pinning.hpp"
 #include "lib/text.hpp"
 #include "lib/token.hpp"
 

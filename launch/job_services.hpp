@@ -2,10 +2,10 @@
 
 #include <lockstep/store.hpp>
 
-#include "launch/board.hpp"
 #include "launch/hosts/reach.hpp"
-#include "launch/process.hpp"
-#include "launch/signals.hpp"
+#include "launch/process/positions.hpp"
+#include "launch/process/process.hpp"
+#include "launch/process/signals.hpp"
 #include "launch/streams.hpp"
 
 namespace lockstep::launch {

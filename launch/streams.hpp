@@ -2,9 +2,9 @@
 
 #include <map>
 
-#include "launch/console.hpp"
 #include "launch/job.hpp"
-#include "launch/lines.hpp"
+#include "launch/process/console.hpp"
+#include "launch/process/line_pipe.hpp"
 
 namespace lockstep::launch {
 

@@ -3,11 +3,11 @@
 #include <map>
 
 #include "launch/cause.hpp"
-#include "launch/children.hpp"
-#include "launch/crew.hpp"
-#include "launch/hosts/fleet.hpp"
-#include "launch/signals.hpp"
-#include "launch/venue.hpp"
+#include "launch/job_services.hpp"
+#include "launch/pools/agent_set.hpp"
+#include "launch/pools/rank_pool.hpp"
+#include "launch/process/children.hpp"
+#include "launch/process/signals.hpp"
 
 namespace lockstep::launch {
 

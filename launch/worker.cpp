@@ -10,8 +10,8 @@
 
 #include "collectives/communicator/environment.hpp"
 #include "collectives/engines/plugin/protection.hpp"
-#include "launch/board.hpp"
-#include "launch/environment.hpp"
+#include "launch/process/environment.hpp"
+#include "launch/process/positions.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/machine.hpp"
 #include "lib/sealing.hpp"

@@ -1,4 +1,4 @@
-#include "launch/workforce.hpp"
+#include "launch/worker_slots.hpp"
 
 #include <cmath>
 

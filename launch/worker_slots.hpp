@@ -1,9 +1,9 @@
 #pragma once
 
 #include "collectives/elastic/group_state.hpp"
-#include "launch/crew.hpp"
-#include "launch/hosts/discovery.hpp"
-#include "launch/hosts/fleet.hpp"
+#include "launch/discovery.hpp"
+#include "launch/pools/agent_set.hpp"
+#include "launch/pools/rank_pool.hpp"
 
 namespace lockstep::launch {
 

@@ -8,7 +8,7 @@
 #include <map>
 
 #include "bench/timing/statistics.hpp"
-#include "launch/pinning.hpp"
+#include "launch/process/pinning.hpp"
 #include "lib/aligned_memory.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/machine.hpp"

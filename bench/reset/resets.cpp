@@ -4,7 +4,7 @@
 
 #include "bench/reset/device_state.hpp"
 #include "collectives/engines/engine.hpp"
-#include "launch/environment.hpp"
+#include "launch/process/environment.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/descriptor.hpp"
 #include "lib/os/machine.hpp"

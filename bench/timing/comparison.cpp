@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "launch/pinning.hpp"
+#include "launch/process/pinning.hpp"
 
 namespace lockstep::bench {
 namespace {

@@ -6,7 +6,7 @@
 #include "bench/timing/statistics.hpp"
 #include "bench/tune/switches.hpp"
 #include "collectives/engines/native/choice.hpp"
-#include "launch/environment.hpp"
+#include "launch/process/environment.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/descriptor.hpp"
 

@@ -7,7 +7,7 @@
 #include "cli/bench/sweep_flags.hpp"
 #include "cli/support/common_flags.hpp"
 #include "collectives/communicator/environment.hpp"
-#include "launch/pinning.hpp"
+#include "launch/process/pinning.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/descriptor.hpp"
 #include "lib/os/machine.hpp"

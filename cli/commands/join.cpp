@@ -2,7 +2,7 @@
 
 #include "cli/commands/commands.hpp"
 #include "collectives/engines/engine.hpp"
-#include "launch/hosts/agent.hpp"
+#include "launch/agent/agent.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/interfaces.hpp"
 #include "lib/text.hpp"

@@ -4,7 +4,7 @@
 
 #include "cli/support/common_flags.hpp"
 #include "collectives/stores/etcd.hpp"
-#include "launch/process.hpp"
+#include "launch/process/process.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/machine.hpp"
 

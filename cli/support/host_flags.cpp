@@ -1,10 +1,10 @@
 #include "cli/support/host_flags.hpp"
 
-#include "launch/hosts/convoy.hpp"
+#include "launch/agent/outer_launcher.hpp"
 #include "launch/hosts/host_list.hpp"
 #include "launch/hosts/remote_command.hpp"
 #include "launch/hosts/scheduler.hpp"
-#include "launch/process.hpp"
+#include "launch/process/process.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/interfaces.hpp"
 

@@ -6,7 +6,7 @@
 #include <array>
 #include <filesystem>
 
-#include "launch/process.hpp"
+#include "launch/process/process.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/machine.hpp"
 #include "lib/text.hpp"

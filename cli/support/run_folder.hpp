@@ -4,7 +4,7 @@
 #include "cli/support/progress.hpp"
 #include "cli/support/status.hpp"
 #include "collectives/engines/methods.hpp"
-#include "launch/signals.hpp"
+#include "launch/process/signals.hpp"
 #include "lib/results/results_file.hpp"
 
 namespace lockstep::cli {

@@ -1,4 +1,4 @@
-#include "launch/hosts/agent.hpp"
+#include "launch/agent/agent.hpp"
 
 #include <unistd.h>
 
@@ -6,16 +6,16 @@
 
 #include "collectives/engines/engine.hpp"
 #include "collectives/stores/etcd.hpp"
-#include "launch/board.hpp"
-#include "launch/children.hpp"
+#include "launch/agent/death_recorder.hpp"
 #include "launch/hosts/dial.hpp"
-#include "launch/hosts/orders.hpp"
-#include "launch/hosts/regent.hpp"
-#include "launch/hosts/spool.hpp"
 #include "launch/hosts/vendor_post.hpp"
-#include "launch/pinning.hpp"
-#include "launch/process.hpp"
-#include "launch/signals.hpp"
+#include "launch/messages/file_transfer.hpp"
+#include "launch/messages/protocol.hpp"
+#include "launch/process/children.hpp"
+#include "launch/process/pinning.hpp"
+#include "launch/process/positions.hpp"
+#include "launch/process/process.hpp"
+#include "launch/process/signals.hpp"
 #include "launch/streams.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/interfaces.hpp"

@@ -3,8 +3,8 @@
 
 #include <functional>
 
-#include "launch/hosts/invitation.hpp"
 #include "launch/job.hpp"
+#include "launch/messages/join_info.hpp"
 
 namespace lockstep::launch {
 

@@ -1,4 +1,4 @@
-#include "launch/hosts/regent.hpp"
+#include "launch/agent/death_recorder.hpp"
 
 #include <algorithm>
 

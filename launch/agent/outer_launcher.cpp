@@ -1,4 +1,4 @@
-#include "launch/hosts/convoy.hpp"
+#include "launch/agent/outer_launcher.hpp"
 
 #include <sched.h>
 #include <unistd.h>
@@ -9,7 +9,7 @@
 #include "collectives/communicator/environment.hpp"
 #include "collectives/communicator/rendezvous.hpp"
 #include "collectives/stores/etcd.hpp"
-#include "launch/hosts/agent.hpp"
+#include "launch/agent/agent.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/machine.hpp"
 #include "lib/sealing.hpp"

@@ -3,7 +3,7 @@
 
 #include <set>
 
-#include "launch/hosts/fleet.hpp"
+#include "launch/pools/agent_set.hpp"
 
 namespace lockstep::launch {
 

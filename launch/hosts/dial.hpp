@@ -1,7 +1,7 @@
 #pragma once
 
-#include "launch/hosts/channel.hpp"
-#include "launch/hosts/invitation.hpp"
+#include "launch/messages/connection.hpp"
+#include "launch/messages/join_info.hpp"
 #include "lib/os/socket.hpp"
 
 namespace lockstep::launch {

@@ -3,7 +3,7 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-#include "launch/vendor_command.hpp"
+#include "launch/pools/vendor_command.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/machine.hpp"
 

@@ -5,8 +5,8 @@
 // own, and every rank's shim answers to the agent on its host.
 #pragma once
 
-#include "launch/hosts/channel.hpp"
-#include "launch/vendor_crew.hpp"
+#include "launch/messages/connection.hpp"
+#include "launch/pools/vendor_pool.hpp"
 
 namespace lockstep::launch {
 

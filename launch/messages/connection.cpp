@@ -1,4 +1,4 @@
-#include "launch/hosts/channel.hpp"
+#include "launch/messages/connection.hpp"
 
 #include <sys/socket.h>
 

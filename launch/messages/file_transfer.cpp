@@ -1,4 +1,4 @@
-#include "launch/hosts/spool.hpp"
+#include "launch/messages/file_transfer.hpp"
 
 #include <fcntl.h>
 #include <sys/stat.h>

@@ -7,7 +7,7 @@
 #include <map>
 #include <set>
 
-#include "launch/hosts/channel.hpp"
+#include "launch/messages/connection.hpp"
 
 namespace lockstep::launch {
 

@@ -1,4 +1,4 @@
-#include "launch/hosts/invitation.hpp"
+#include "launch/messages/join_info.hpp"
 
 #include <fcntl.h>
 #include <sys/stat.h>

@@ -1,4 +1,4 @@
-#include "launch/hosts/orders.hpp"
+#include "launch/messages/protocol.hpp"
 
 namespace lockstep::launch {
 

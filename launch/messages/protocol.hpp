@@ -1,8 +1,8 @@
 // The job, as a launcher describes it to an agent.
 #pragma once
 
-#include "launch/environment.hpp"
-#include "launch/hosts/channel.hpp"
+#include "launch/messages/connection.hpp"
+#include "launch/process/environment.hpp"
 
 namespace lockstep::launch {
 

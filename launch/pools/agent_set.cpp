@@ -1,4 +1,4 @@
-#include "launch/hosts/fleet.hpp"
+#include "launch/pools/agent_set.hpp"
 
 #include <sys/timerfd.h>
 #include <unistd.h>
@@ -6,8 +6,8 @@
 #include <filesystem>
 
 #include "launch/hosts/host_list.hpp"
-#include "launch/hosts/orders.hpp"
 #include "launch/hosts/remote_command.hpp"
+#include "launch/messages/protocol.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/machine.hpp"
 #include "lib/os/socket.hpp"

@@ -2,9 +2,9 @@
 
 #include <deque>
 
-#include "launch/hosts/agent_link.hpp"
-#include "launch/hosts/invitation.hpp"
-#include "launch/signals.hpp"
+#include "launch/messages/join_info.hpp"
+#include "launch/pools/remote_pool.hpp"
+#include "launch/process/signals.hpp"
 
 namespace lockstep::launch {
 

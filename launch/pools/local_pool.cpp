@@ -3,8 +3,8 @@
 
 #include <map>
 
-#include "launch/children.hpp"
-#include "launch/crew.hpp"
+#include "launch/pools/rank_pool.hpp"
+#include "launch/process/children.hpp"
 
 namespace lockstep::launch {
 namespace {

@@ -4,8 +4,8 @@
 #include <memory>
 
 #include "collectives/engines/methods.hpp"
-#include "launch/console.hpp"
-#include "launch/process.hpp"
+#include "launch/process/console.hpp"
+#include "launch/process/process.hpp"
 #include "launch/streams.hpp"
 
 namespace lockstep::launch {

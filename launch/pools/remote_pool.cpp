@@ -1,4 +1,4 @@
-#include "launch/hosts/agent_link.hpp"
+#include "launch/pools/remote_pool.hpp"
 
 #include <unistd.h>
 

@@ -1,11 +1,11 @@
 #pragma once
 
-#include "launch/children.hpp"
-#include "launch/crew.hpp"
-#include "launch/hosts/channel.hpp"
-#include "launch/hosts/spool.hpp"
-#include "launch/pause.hpp"
-#include "launch/venue.hpp"
+#include "launch/job_services.hpp"
+#include "launch/messages/connection.hpp"
+#include "launch/messages/file_transfer.hpp"
+#include "launch/pools/rank_pool.hpp"
+#include "launch/process/children.hpp"
+#include "launch/process/pause.hpp"
 
 namespace lockstep::launch {
 

@@ -6,10 +6,10 @@
 
 #include <filesystem>
 
-#include "launch/children.hpp"
 #include "launch/job.hpp"
-#include "launch/process.hpp"
-#include "launch/signals.hpp"
+#include "launch/process/children.hpp"
+#include "launch/process/process.hpp"
+#include "launch/process/signals.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/machine.hpp"
 #include "lib/text.hpp"

@@ -1,4 +1,4 @@
-#include "launch/vendor_command.hpp"
+#include "launch/pools/vendor_command.hpp"
 
 #include <pwd.h>
 #include <unistd.h>

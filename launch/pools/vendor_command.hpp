@@ -3,7 +3,7 @@
 
 #include "collectives/engines/methods.hpp"
 #include "launch/hosts/cluster.hpp"
-#include "launch/process.hpp"
+#include "launch/process/process.hpp"
 
 namespace lockstep::launch {
 

@@ -4,8 +4,8 @@
 
 #include "launch/cause.hpp"
 #include "launch/hosts/agent_crew.hpp"
-#include "launch/vendor_command.hpp"
-#include "launch/vendor_crew.hpp"
+#include "launch/pools/vendor_command.hpp"
+#include "launch/pools/vendor_pool.hpp"
 #include "lib/fail.hpp"
 
 namespace lockstep::launch {

@@ -1,4 +1,4 @@
-#include "launch/vendor_crew.hpp"
+#include "launch/pools/vendor_pool.hpp"
 
 #include <unistd.h>
 
@@ -6,8 +6,8 @@
 #include <thread>
 
 #include "launch/cause.hpp"
-#include "launch/children.hpp"
-#include "launch/vendor_command.hpp"
+#include "launch/pools/vendor_command.hpp"
+#include "launch/process/children.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/machine.hpp"
 

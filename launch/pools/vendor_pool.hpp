@@ -3,9 +3,9 @@
 
 #include <map>
 
-#include "launch/crew.hpp"
-#include "launch/lines.hpp"
-#include "launch/pause.hpp"
+#include "launch/pools/rank_pool.hpp"
+#include "launch/process/line_pipe.hpp"
+#include "launch/process/pause.hpp"
 
 namespace lockstep::launch {
 

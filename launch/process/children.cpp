@@ -1,4 +1,4 @@
-#include "launch/children.hpp"
+#include "launch/process/children.hpp"
 
 #include <sys/prctl.h>
 #include <sys/wait.h>

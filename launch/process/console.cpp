@@ -1,4 +1,4 @@
-#include "launch/console.hpp"
+#include "launch/process/console.hpp"
 
 #include <unistd.h>
 

@@ -1,4 +1,4 @@
-#include "launch/environment.hpp"
+#include "launch/process/environment.hpp"
 
 #include <sys/mman.h>
 #include <unistd.h>

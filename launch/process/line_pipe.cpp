@@ -1,4 +1,4 @@
-#include "launch/lines.hpp"
+#include "launch/process/line_pipe.hpp"
 
 #include <fcntl.h>
 #include <sys/ioctl.h>
@@ -9,7 +9,7 @@
 #include <cstdlib>
 #include <utility>
 
-#include "launch/environment.hpp"
+#include "launch/process/environment.hpp"
 
 namespace lockstep::launch {
 namespace {

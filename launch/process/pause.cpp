@@ -1,4 +1,4 @@
-#include "launch/pause.hpp"
+#include "launch/process/pause.hpp"
 
 #include <unistd.h>
 
@@ -7,7 +7,7 @@
 #include <set>
 #include <utility>
 
-#include "launch/children.hpp"
+#include "launch/process/children.hpp"
 
 namespace lockstep::launch {
 namespace {

@@ -1,4 +1,4 @@
-#include "launch/pinning.hpp"
+#include "launch/process/pinning.hpp"
 
 #include <hwloc.h>
 

@@ -1,4 +1,4 @@
-#include "launch/board.hpp"
+#include "launch/process/positions.hpp"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -6,7 +6,7 @@
 
 #include <cstring>
 
-#include "launch/environment.hpp"
+#include "launch/process/environment.hpp"
 #include "lib/fail.hpp"
 #include "lib/text.hpp"
 

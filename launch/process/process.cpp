@@ -1,4 +1,4 @@
-#include "launch/process.hpp"
+#include "launch/process/process.hpp"
 
 #include <fcntl.h>
 #include <sched.h>

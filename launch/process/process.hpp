@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "launch/environment.hpp"
+#include "launch/process/environment.hpp"
 #include "lib/os/descriptor.hpp"
 
 namespace lockstep::launch {

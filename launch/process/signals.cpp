@@ -1,4 +1,4 @@
-#include "launch/signals.hpp"
+#include "launch/process/signals.hpp"
 
 #include <fcntl.h>
 #include <unistd.h>

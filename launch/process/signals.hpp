@@ -3,7 +3,7 @@
 #include <array>
 #include <csignal>
 
-#include "launch/pause.hpp"
+#include "launch/process/pause.hpp"
 #include "lib/os/descriptor.hpp"
 
 namespace lockstep::launch {

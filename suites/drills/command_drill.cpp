@@ -3,9 +3,9 @@
 #include <thread>
 
 #include "launch/cause.hpp"
-#include "launch/children.hpp"
-#include "launch/process.hpp"
-#include "launch/signals.hpp"
+#include "launch/process/children.hpp"
+#include "launch/process/process.hpp"
+#include "launch/process/signals.hpp"
 #include "lib/fail.hpp"
 #include "lib/hash.hpp"
 #include "lib/text.hpp"

@@ -1,4 +1,4 @@
-#include "launch/hosts/channel.hpp"
+#include "launch/messages/connection.hpp"
 
 #include <gtest/gtest.h>
 #include <rapidcheck/gtest.h>
@@ -9,8 +9,8 @@
 
 #include <lockstep/error.hpp>
 
-#include "launch/hosts/orders.hpp"
-#include "launch/hosts/spool.hpp"
+#include "launch/messages/file_transfer.hpp"
+#include "launch/messages/protocol.hpp"
 
 namespace lockstep::launch {
 namespace {

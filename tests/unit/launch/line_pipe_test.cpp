@@ -1,4 +1,4 @@
-#include "launch/lines.hpp"
+#include "launch/process/line_pipe.hpp"
 
 #include <gtest/gtest.h>
 #include <rapidcheck.h>

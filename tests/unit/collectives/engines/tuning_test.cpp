@@ -5,7 +5,7 @@
 
 #include "collectives/engines/native/choice.hpp"
 #include "collectives/engines/ranks.hpp"
-#include "launch/environment.hpp"
+#include "launch/process/environment.hpp"
 #include "lib/os/descriptor.hpp"
 
 namespace lockstep::testing {

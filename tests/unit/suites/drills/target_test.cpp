@@ -5,7 +5,7 @@
 
 #include <csignal>
 
-#include "launch/process.hpp"
+#include "launch/process/process.hpp"
 
 namespace lockstep::drill {
 namespace {
