@@ -83,7 +83,7 @@ std::vector<Worker> workers() {
       {drill::worker_name, drill::drill_worker},
       {drill_stage_worker_name, drill_stage_worker},
 #endif
-      {conformance::worker_name, conformance::check_worker},
+      {conformance::check_worker},
   };
 }
 

@@ -1,7 +1,10 @@
 // Checks one method: runs a sample of cases on it, and says what failed, where, and how to repeat it.
 #pragma once
 
+#include <functional>
+
 #include "launch/hosts/cluster.hpp"
+#include "lib/results/record.hpp"
 #include "suites/conformance/cases/sample.hpp"
 #include "suites/conformance/judge/causes.hpp"
 
@@ -50,8 +53,8 @@ struct CheckResult {
   /// Something was checked, and nothing was wrong but for the known bugs that are allowed. With `strict`, one
   /// that has vanished fails too.
   [[nodiscard]] bool passed(bool strict = false) const;
-  /// Where no data crossed, the heading that says what was tried instead.
-  [[nodiscard]] std::string little_tried() const;
+  /// For a result in which no data crossed: the heading that says what was tried instead.
+  [[nodiscard]] std::string no_data_heading() const;
 };
 
 /// Sends `check` records as it goes, then `finding`, `note` and `not_tested` ones. An unavailable method

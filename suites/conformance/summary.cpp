@@ -13,19 +13,17 @@ std::string verdict_word(const CheckResult& result, bool strict) {
   if (result.interrupted) return "interrupted";
   if (!result.passed(strict)) return "FAIL";
   if (!result.causes.empty()) return "WRONG BUT ALLOWED, with " + counted(result.causes.size(), "known bug");
-  return result.crossed ? "pass" : result.little_tried();
+  return result.crossed ? "pass" : result.no_data_heading();
 }
 
 std::string headline(const CheckResult& result, bool strict) {
   if (result.cases == 0)
     return fmt::format("{}: {}, nothing was checked", result.method,
                        result.interrupted ? "interrupted" : "FAIL");
-  std::vector<std::string> ranks;
-  for (const int count : result.ranks) ranks.push_back(std::to_string(count));
-  return fmt::format("{} ({}): {}. {} at {} rank{}, seed {}, {:.1f} s", result.method,
+  return fmt::format("{} ({}): {}. {} at {}, seed {}, {:.1f} s", result.method,
                      trim(result.library.library + " " + result.library.version),
-                     verdict_word(result, strict), counted(result.calls, "call"), join(ranks, ", "),
-                     result.ranks == std::set{1} ? "" : "s", result.seed, result.seconds);
+                     verdict_word(result, strict), counted(result.calls, "call"), ranks_text(result.ranks),
+                     result.seed, result.seconds);
 }
 
 void describe(const Cause& cause, std::vector<std::string>& lines) {
@@ -47,11 +45,30 @@ std::string vanished_text(const KnownBug& bug) {
 
 std::string note_text(const Note& note) { return fmt::format("{}: {}", note.topic, note.example); }
 
+Record finding_record(const std::string& method, const Cause& cause) {
+  const Finding& finding = cause.smallest.finding;
+  std::vector<std::string> symptoms;
+  symptoms.reserve(finding.symptoms.size());
+  for (const Symptom symptom : finding.symptoms) symptoms.emplace_back(name_of(symptom));
+  Record record("finding");
+  record.set("symptoms", symptoms).set("rank", finding.rank).set("host", finding.host);
+  record.set("detail", finding.detail);
+  if (finding.wrong > 0) {
+    record.set("call", finding.call).set("wrong", finding.wrong).set("first", finding.first);
+    record.set("last", finding.last).set("expected", finding.expected).set("actual", finding.actual);
+  }
+  record.set("method", method).set("status", cause.is_allowed() ? "known" : "fail");
+  record.set("cause", cause.title()).set("cases", cause.cases).set("extent", cause.extent());
+  record.set("case", to_text(cause.smallest.c)).set("message", finding.text()).set("repeat", cause.repeat);
+  if (const auto& bug = cause.known)
+    record.set("known_bug", bug->id).set("touches", bug->touches).set("avoid", bug->avoid);
+  return record;
+}
+
 }  // namespace
 
 std::vector<std::string> advice_on(const Cause& cause) {
-  if (!cause.known) return {};
-  return {"it touches: " + cause.known->touches, "to avoid it: " + cause.known->avoid};
+  return cause.known ? cause.known->advice() : std::vector<std::string>{};
 }
 
 std::string summary_of(const CheckResult& result, bool strict) {
@@ -74,18 +91,7 @@ std::vector<Record> records_of(const CheckResult& result) {
     records.push_back(
         Record("not_tested").set("stage", "check").set("method", result.method).set("reason", reason));
   };
-  for (const Cause& cause : result.causes) {
-    Record& record = records.emplace_back(cause.smallest.finding.record());
-    record.set("method", result.method)
-        .set("status", cause.is_allowed() ? "known" : "fail")
-        .set("cause", cause.title());
-    record.set("cases", cause.cases).set("extent", cause.extent()).set("case", to_text(cause.smallest.c));
-    record.set("message", cause.smallest.finding.text()).set("repeat", cause.repeat);
-    if (!cause.known) continue;
-    record.set("known_bug", cause.known->id)
-        .set("touches", cause.known->touches)
-        .set("avoid", cause.known->avoid);
-  }
+  for (const Cause& cause : result.causes) records.push_back(finding_record(result.method, cause));
   for (const KnownBug& bug : result.vanished) add_note(vanished_text(bug));
   for (const Note& note : result.notes) add_note(note_text(note));
   for (const std::string& gap : result.left_out) add_gap(gap);

@@ -3,15 +3,21 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <map>
 
 #include "lib/text.hpp"
 
 namespace lockstep::conformance {
 
-void Verdicts::note(const std::string& method, Grade grade) {
-  const auto [entry, is_new] = grades_.emplace(method, grade);
-  if (is_new) methods_.push_back(method);
-  entry->second = std::max(entry->second, grade);
+Verdicts::Grade Verdicts::Entry::grade() const {
+  if (failed) return Grade::failed;
+  if (has_allowed_bugs) return Grade::allowed;
+  return crossed ? Grade::right : Grade::no_data;
+}
+
+Verdicts::Entry& Verdicts::entry_of(const std::string& method) {
+  const auto found = std::ranges::find(entries_, method, &Entry::method);
+  return found != entries_.end() ? *found : entries_.emplace_back(Entry{method});
 }
 
 void Verdicts::add(const CheckResult& result, bool strict) {
@@ -19,27 +25,28 @@ void Verdicts::add(const CheckResult& result, bool strict) {
     if (cause.known) (cause.is_allowed() ? allowed_ : not_allowed_).insert(cause.known->id);
   }
   if (!result.passed(strict)) return fail(result.method);
-  little_[result.method] = result.little_tried();
-  note(result.method, !result.causes.empty() ? Grade::allowed
-                      : result.crossed       ? Grade::right
-                                             : Grade::no_data);
+  Entry& entry = entry_of(result.method);
+  entry.has_allowed_bugs = entry.has_allowed_bugs || !result.causes.empty();
+  entry.crossed = entry.crossed || result.crossed;
+  entry.no_data_heading = result.no_data_heading();
 }
 
-void Verdicts::fail(const std::string& method) { note(method, Grade::failed); }
-
 std::vector<std::string> Verdicts::methods_with(Grade grade) const {
-  std::vector<std::string> found = methods_;
-  std::erase_if(found, [&](const std::string& method) { return grades_.at(method) != grade; });
+  std::vector<std::string> found;
+  for (const Entry& entry : entries_) {
+    if (entry.grade() == grade) found.push_back(entry.method);
+  }
   return found;
 }
 
 std::vector<std::string> Verdicts::lines(bool run_failed) const {
   std::vector<std::string> lines;
-  std::map<std::string, std::vector<std::string>> by_little;
-  for (const std::string& method : methods_with(Grade::no_data))
-    by_little[little_.at(method)].push_back(method);
-  for (const auto& [little, methods] : by_little)
-    lines.push_back(fmt::format("{}: {}; no data crossed between ranks", little, join(methods, ", ")));
+  std::map<std::string, std::vector<std::string>> by_heading;
+  for (const Entry& entry : entries_) {
+    if (entry.grade() == Grade::no_data) by_heading[entry.no_data_heading].push_back(entry.method);
+  }
+  for (const auto& [heading, methods] : by_heading)
+    lines.push_back(fmt::format("{}: {}; no data crossed between ranks", heading, join(methods, ", ")));
 
   const std::string right = join(methods_with(Grade::right), ", ");
   const std::string allowed = join(methods_with(Grade::allowed), ", ");

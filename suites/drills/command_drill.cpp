@@ -9,7 +9,7 @@
 #include "lib/fail.hpp"
 #include "lib/hash.hpp"
 #include "lib/text.hpp"
-#include "suites/conformance/judge/wording.hpp"
+#include "suites/conformance/judge/repeat_command.hpp"
 #include "suites/drills/history_watch.hpp"
 
 namespace lockstep::drill {

@@ -7,6 +7,7 @@
 
 #include "launch/hosts/gpus.hpp"
 #include "launch/job.hpp"
+#include "launch/task.hpp"
 #include "lib/os/machine.hpp"
 #include "suites/conformance/worker/worker.hpp"
 #include "suites/shards/gpus.hpp"
@@ -59,13 +60,15 @@ class ShardTest : public testing::Test {
   Shard shard_;
 };
 
-void run_worker(const std::string& name, const Record& task) {
+void run_worker(const std::string& name, const std::string& text) {
+  if (name == conformance::CheckTask::name) return TaskRunner(conformance::check_worker).run(text);
+  const Record task = Record::parse(text);
 #ifdef LOCKSTEP_HAS_MODELS
   if (name == "train") return train_worker(task);
   if (name == drill::worker_name) return drill::drill_worker(task);
   if (name == "sync_checks") return sync_checks_worker(task);
 #endif
-  name == shim_worker ? run_shim(task) : conformance::check_worker(task);
+  run_shim(task);
 }
 
 int run_tests(int argc, char** argv) {
@@ -89,7 +92,7 @@ int main(int argc, char** argv) {
   using namespace lockstep;
   const std::vector<std::string> words(argv + 1, argv + argc);
   if (words.size() == 3 && words[0] == "worker") {
-    shards::run_worker(words[1], Record::parse(words[2]));
+    shards::run_worker(words[1], words[2]);
     return 0;
   }
   if (words.size() == 2 && words[0] == "--list-shards") {

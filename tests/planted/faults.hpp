@@ -2,7 +2,7 @@
 #pragma once
 
 #include "suites/conformance/worker/finding.hpp"
-#include "tests/planted/site.hpp"
+#include "tests/planted/faulty_call.hpp"
 
 namespace lockstep::planted {
 
@@ -11,7 +11,7 @@ using enum Collective;
 using enum DataType;
 
 /// What both a case and each rank's call of it say.
-struct Facts {
+struct CallShape {
   Collective collective;
   DataType type;
   Reduction reduction;
@@ -27,9 +27,10 @@ struct Facts {
   [[nodiscard]] bool is(Op op, DataType of) const { return is(op) && type == of; }
 };
 
+/// One way for an engine to be wrong, in the calls that trigger it.
 struct Fault {
-  /// What the engine does wrong besides `strike`, where one call is not enough.
-  enum class Trick : std::uint8_t {
+  /// What the engine does wrong besides `run`, where one call is not enough.
+  enum class Quirk : std::uint8_t {
     none,
     one_staging_buffer,
     world_of_one,
@@ -40,10 +41,10 @@ struct Fault {
   std::string_view name;
   /// What the checker must call it.
   Symptom symptom;
-  bool (*strikes)(const Facts&);
+  bool (*triggers_on)(const CallShape&);
   /// Makes the call in the engine's place.
-  void (*strike)(Site&);
-  Trick trick = Trick::none;
+  void (*run)(FaultyCall&);
+  Quirk quirk = Quirk::none;
 };
 
 /// Each is modelled on a public bug report against a communication library or a framework.

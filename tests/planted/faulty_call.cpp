@@ -1,17 +1,17 @@
-#include "tests/planted/site.hpp"
+#include "tests/planted/faulty_call.hpp"
 
 #include <algorithm>
 
 namespace lockstep::planted {
 
-void Site::run_except(std::size_t first, std::size_t count) const {
+void FaultyCall::run_except(std::size_t first, std::size_t count) const {
   if (call.out == nullptr) return run();
   const std::vector<std::byte> before(call.out + first * size, call.out + (first + count) * size);
   run();
   std::ranges::copy(before, call.out + first * size);
 }
 
-void Site::run_on(const std::function<Bits(Bits)>& change) {
+void FaultyCall::run_on(const std::function<Bits(Bits)>& change) {
   std::vector<std::byte> changed(call.count * size);
   for (std::size_t i = 0; i < call.count; ++i)
     numbers.store(changed.data(), i, change(numbers.load(call.in, i)));
@@ -19,12 +19,12 @@ void Site::run_on(const std::function<Bits(Bits)>& change) {
   run();
 }
 
-void Site::run_then(const std::function<Bits(Bits)>& change) const {
+void FaultyCall::run_then(const std::function<Bits(Bits)>& change) const {
   run();
   for (std::size_t i = 0; i < call.count; ++i) set(i, change(get(i)));
 }
 
-void Site::recompute(std::size_t count, const std::function<Bits(const Terms&)>& combine) const {
+void FaultyCall::recompute(std::size_t count, const std::function<Bits(const Terms&)>& combine) const {
   Terms terms(static_cast<std::size_t>(ranks));
   std::vector<std::byte> all(count * size * terms.size());
   engine.run({.collective = Collective::all_gather,
@@ -40,7 +40,7 @@ void Site::recompute(std::size_t count, const std::function<Bits(const Terms&)>&
   }
 }
 
-std::vector<std::int64_t> Site::exchange(std::int64_t value) const {
+std::vector<std::int64_t> FaultyCall::exchange(std::int64_t value) const {
   std::vector<std::int64_t> all(static_cast<std::size_t>(ranks));
   engine.run({.collective = Collective::all_gather,
               .type = DataType::int64,

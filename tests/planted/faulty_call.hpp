@@ -1,4 +1,3 @@
-// A call in which a fault strikes, with the means to get it wrong.
 #pragma once
 
 #include <functional>
@@ -12,11 +11,12 @@ using conformance::Bits;
 using conformance::Real;
 using Terms = std::vector<Bits>;
 
-struct Site {
+/// A call that triggers a fault, with the means to get it wrong.
+struct FaultyCall {
   /// The clean engine.
   Engine& engine;
   Call call;
-  /// Counts the calls in which this fault struck, from 1.
+  /// Counts the calls that have triggered this fault, from 1.
   std::uint64_t number;
   /// Lasts from one call to the next.
   std::vector<std::byte>& memory;

@@ -6,32 +6,32 @@
 namespace lockstep::planted {
 namespace {
 
-using Trick = Fault::Trick;
+using Quirk = Fault::Quirk;
 
 class FaultyEngine : public Engine {
  public:
   FaultyEngine(const Fault& fault, std::unique_ptr<Engine> clean) : fault_(fault), clean_(std::move(clean)) {}
 
-  [[nodiscard]] int rank() const override { return fault_.trick == Trick::world_of_one ? 0 : clean_->rank(); }
-  [[nodiscard]] int size() const override { return fault_.trick == Trick::world_of_one ? 1 : clean_->size(); }
+  [[nodiscard]] int rank() const override { return fault_.quirk == Quirk::world_of_one ? 0 : clean_->rank(); }
+  [[nodiscard]] int size() const override { return fault_.quirk == Quirk::world_of_one ? 1 : clean_->size(); }
   [[nodiscard]] std::string method() const override { return clean_->method(); }
   [[nodiscard]] std::string objection(const Call& call) const override { return clean_->objection(call); }
 
   [[nodiscard]] std::vector<std::string> type_names(DataType type) const override {
-    if (fault_.trick != Trick::second_type_name || type != DataType::uint64) return {};
+    if (fault_.quirk != Quirk::second_type_name || type != DataType::uint64) return {};
     return {"uint64_t", "size_t"};
   }
 
-  [[nodiscard]] bool flushes_to_zero() const override { return fault_.trick == Trick::documents_flushing; }
+  [[nodiscard]] bool flushes_to_zero() const override { return fault_.quirk == Quirk::documents_flushing; }
 
   void run(const Call& call) override {
-    if (!strikes(call)) return clean_->run(call);
-    Site site{*clean_, call, ++struck_, memory_};
-    fault_.strike(site);
+    if (!triggers_on(call)) return clean_->run(call);
+    FaultyCall faulty{*clean_, call, ++triggered_, memory_};
+    fault_.run(faulty);
   }
 
   std::unique_ptr<Pending> start(const Call& call) override {
-    if (fault_.trick != Trick::one_staging_buffer || !strikes(call)) return nullptr;
+    if (fault_.quirk != Quirk::one_staging_buffer || !triggers_on(call)) return nullptr;
     memory_.assign(call.in, call.in + call.count * size_of(call.type));
     staged_.push_back(call);
     return std::make_unique<Staged>(*this);
@@ -63,13 +63,13 @@ class FaultyEngine : public Engine {
     Deadline due_{Seconds(0.02)};
   };
 
-  [[nodiscard]] bool strikes(const Call& call) const {
-    return fault_.strikes({call.collective, call.type, call.reduction, call.count, clean_->size()});
+  [[nodiscard]] bool triggers_on(const Call& call) const {
+    return fault_.triggers_on({call.collective, call.type, call.reduction, call.count, clean_->size()});
   }
 
   const Fault& fault_;
   std::unique_ptr<Engine> clean_;
-  std::uint64_t struck_ = 0;
+  std::uint64_t triggered_ = 0;
   std::vector<std::byte> memory_;
   std::deque<Call> staged_;
 };

@@ -36,7 +36,9 @@ TEST(findings, OneCauseIsGroupedShrunkAndRepeatable) {
   CheckSettings settings = default_check(fault);
   settings.scope.ranks = {3, 4};
   settings.scope.budget = Seconds(6);
-  settings.selects = [strikes = settings.selects](const Case& c) { return strikes(c) && c.count < 10000; };
+  settings.selects = [triggers_on = settings.selects](const Case& c) {
+    return triggers_on(c) && c.count < 10000;
+  };
   const CheckResult result = check_with(fault, settings);
   ASSERT_EQ(result.causes.size(), 1U) << summary_of(result);
   const Cause& cause = result.causes.front();

@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include "launch/task.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/machine.hpp"
 #include "suites/conformance/worker/worker.hpp"
@@ -15,17 +16,17 @@ const std::vector<Fault>& special_faults() {
   static const std::vector<Fault> faults = [] {
     Fault documented = *std::ranges::find(arithmetic_faults(), "subnormals_flushed", &Fault::name);
     documented.name = "documented_flushing";
-    documented.trick = Fault::Trick::documents_flushing;
+    documented.quirk = Fault::Quirk::documents_flushing;
     Fault hidden = documented;
     hidden.name = "fault_behind_documented_flushing";
-    hidden.strike = [](Site& s) { s.run_then([](Bits x) { return x ^ 0x40000000; }); };
-    const Fault none{"none", {}, [](const Facts&) { return true; }, [](Site& s) { s.run(); }};
+    hidden.run = [](FaultyCall& s) { s.run_then([](Bits x) { return x ^ 0x40000000; }); };
+    const Fault none{"none", {}, [](const CallShape&) { return true; }, [](FaultyCall& s) { s.run(); }};
     return std::vector{documented, hidden, none};
   }();
   return faults;
 }
 
-void work(const Record& task) {
+void planted_worker(const conformance::CheckTask& task) {
   const auto name = environment_variable(fault_variable);
   if (!name) return conformance::check_worker(task);
   conformance::check_wrapped_engine(
@@ -50,11 +51,11 @@ conformance::CheckSettings default_check(const Fault& fault) {
   settings.time_to_shrink = Deadline::longest;
   if (fault.symptom == Symptom::hang) settings.options.timeout = Seconds(2);
   settings.selects = [&fault](const conformance::Case& c) {
-    // The ranks of a mismatch would not agree that it strikes.
+    // The ranks of a mismatch would not agree that it is triggered.
     const bool mismatched = c.mismatch != conformance::Mismatch::none;
     const bool comparable = mismatched == (fault.symptom == Symptom::mismatch_missed) &&
                             c.mismatch != conformance::Mismatch::collective;
-    return comparable && fault.strikes({c.collective, c.type, reduction_of(c), c.count, c.ranks});
+    return comparable && fault.triggers_on({c.collective, c.type, reduction_of(c), c.count, c.ranks});
   };
   return settings;
 }
@@ -73,7 +74,7 @@ conformance::CheckResult check_with(const Fault& fault, const conformance::Check
 
 int main(int argc, char** argv) {
   if (argc == 4 && std::string_view(argv[1]) == "worker") {
-    lockstep::planted::work(lockstep::Record::parse(argv[3]));
+    lockstep::TaskRunner(lockstep::planted::planted_worker).run(argv[3]);
     return 0;
   }
   testing::InitGoogleTest(&argc, argv);

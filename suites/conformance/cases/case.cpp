@@ -10,8 +10,43 @@ namespace lockstep::conformance {
 namespace {
 
 template <class Enum, std::size_t n>
-std::string_view pick(const std::array<std::string_view, n>& names, Enum value) {
-  return names.at(static_cast<std::size_t>(value));
+using NameTable = std::array<std::pair<Enum, std::string_view>, n>;
+
+// clang-format off
+constexpr NameTable<Values, 10> values_names{{
+    {Values::general, "general"}, {Values::exact, "exact"}, {Values::equal, "equal"},
+    {Values::extreme, "extreme"}, {Values::cancelling, "cancelling"}, {Values::wide, "wide"},
+    {Values::subnormal, "subnormal"}, {Values::infinite, "infinite"}, {Values::zeros, "zeros"},
+    {Values::nan, "nan"}}};
+constexpr NameTable<Pacing, 5> pacing_names{{
+    {Pacing::single, "single"}, {Pacing::repeated, "repeated"}, {Pacing::skewed, "skewed"},
+    {Pacing::back_to_back, "back_to_back"}, {Pacing::overlapped, "overlapped"}}};
+constexpr NameTable<Route, 4> route_names{{
+    {Route::host, "host"}, {Route::device, "device"}, {Route::stream, "stream"}, {Route::graph, "graph"}}};
+constexpr NameTable<Extra, 4> extra_names{{
+    {Extra::none, "none"}, {Extra::scaled, "scaled"}, {Extra::float16_wire, "float16_wire"},
+    {Extra::bfloat16_wire, "bfloat16_wire"}}};
+constexpr NameTable<Mismatch, 5> mismatch_names{{
+    {Mismatch::none, "none"}, {Mismatch::count, "count"}, {Mismatch::dtype, "dtype"}, {Mismatch::op, "op"},
+    {Mismatch::collective, "collective"}}};
+// clang-format on
+
+template <class Enum, std::size_t n>
+std::string_view name_in(const NameTable<Enum, n>& table, Enum wanted) {
+  for (const auto& [value, name] : table) {
+    if (value == wanted) return name;
+  }
+  return "unknown";
+}
+
+template <class Enum, std::size_t n>
+Enum parse_name(std::string_view what, std::string_view text, const NameTable<Enum, n>& table) {
+  std::vector<std::string> choices;
+  for (const auto& [value, name] : table) {
+    if (name == text) return value;
+    choices.emplace_back(name);
+  }
+  refuse("unknown {} '{}'; choose from: {}", what, text, join(choices, ", "));
 }
 
 template <class Number>
@@ -30,11 +65,11 @@ void read_field(Case& c, std::string_view field) {
   if (key == "dtype") return void(c.type = parse_data_type(text));
   if (key == "name") return void(c.type_name = text);
   if (key == "op") return void(c.op = parse_op(text));
-  if (key == "extra") return void(c.extra = parse_name(key, text, all_extras));
-  if (key == "values") return void(c.values = parse_name(key, text, all_values));
-  if (key == "pacing") return void(c.pacing = parse_name(key, text, all_pacings));
-  if (key == "route") return void(c.route = parse_name(key, text, all_routes));
-  if (key == "mismatch") return void(c.mismatch = parse_name(key, text, all_mismatches));
+  if (key == "extra") return void(c.extra = parse_name(key, text, extra_names));
+  if (key == "values") return void(c.values = parse_name(key, text, values_names));
+  if (key == "pacing") return void(c.pacing = parse_name(key, text, pacing_names));
+  if (key == "route") return void(c.route = parse_name(key, text, route_names));
+  if (key == "mismatch") return void(c.mismatch = parse_name(key, text, mismatch_names));
   if (key == "ranks") return read_number(c.ranks, key, text, 1, max_ranks);
   if (key == "root") return read_number(c.root, key, text, 0, max_ranks);
   if (key == "count") return read_number(c.count, key, text, 0, max_count);
@@ -69,27 +104,23 @@ void require_possible(const Case& c) {
 
 }  // namespace
 
-std::string_view name_of(Values values) {
-  return pick<Values, 10>(
-      {"general", "exact", "equal", "extreme", "cancelling", "wide", "subnormal", "infinite", "zeros", "nan"},
-      values);
-}
-std::string_view name_of(Pacing pacing) {
-  return pick<Pacing, 5>({"single", "repeated", "skewed", "back_to_back", "overlapped"}, pacing);
-}
-std::string_view name_of(Route route) { return pick<Route, 4>({"host", "device", "stream", "graph"}, route); }
-std::string_view name_of(Extra extra) {
-  return pick<Extra, 4>({"none", "scaled", "float16_wire", "bfloat16_wire"}, extra);
-}
-std::string_view name_of(Mismatch mismatch) {
-  return pick<Mismatch, 5>({"none", "count", "dtype", "op", "collective"}, mismatch);
-}
+std::string_view name_of(Values values) { return name_in(values_names, values); }
+std::string_view name_of(Pacing pacing) { return name_in(pacing_names, pacing); }
+std::string_view name_of(Route route) { return name_in(route_names, route); }
+std::string_view name_of(Extra extra) { return name_in(extra_names, extra); }
+std::string_view name_of(Mismatch mismatch) { return name_in(mismatch_names, mismatch); }
 
 std::string_view dtype_text(const Combination& combination) {
   return combination.collective == Collective::barrier ? "none" : name_of(combination.type);
 }
 std::string_view op_text(const Combination& combination) {
   return reduces(combination.collective) ? name_of(combination.op) : "none";
+}
+
+std::string ranks_text(const std::set<int>& rank_counts) {
+  std::vector<std::string> numbers;
+  for (const int count : rank_counts) numbers.push_back(std::to_string(count));
+  return join(numbers, ", ") + (rank_counts == std::set{1} ? " rank" : " ranks");
 }
 
 std::string to_text(const Case& c) {
@@ -137,10 +168,11 @@ bool can_mismatch(const Combination& combination, Mismatch mismatch) {
 }
 
 std::vector<Values> values_for(const Combination& combination) {
-  if (!reduces(combination.collective)) return {Values::general};
-  if (combination.extra != Extra::none) return {Values::general, Values::exact, Values::equal};
-  if (is_float(combination.type)) return {all_values.begin(), all_values.end()};
-  return {Values::general, Values::exact, Values::equal, Values::extreme};
+  using enum Values;
+  if (!reduces(combination.collective)) return {general};
+  if (combination.extra != Extra::none) return {general, exact, equal};
+  if (!is_float(combination.type)) return {general, exact, equal, extreme};
+  return {general, exact, equal, extreme, cancelling, wide, subnormal, infinite, zeros, nan};
 }
 
 Reduction reduction_of(const Combination& combination) {
@@ -155,13 +187,6 @@ Reduction reduction_of(const Combination& combination) {
     default:
       return plain;
   }
-}
-
-std::size_t index_of_name(std::string_view what, std::string_view text,
-                          const std::vector<std::string>& names) {
-  const auto found = std::ranges::find(names, text);
-  if (found == names.end()) refuse("unknown {} '{}'; choose from: {}", what, text, join(names, ", "));
-  return static_cast<std::size_t>(found - names.begin());
 }
 
 }  // namespace lockstep::conformance

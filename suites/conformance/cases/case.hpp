@@ -1,6 +1,8 @@
 // A case: one or more calls of one collective, with everything needed to make them again.
 #pragma once
 
+#include <cstdint>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -10,7 +12,7 @@ namespace lockstep::conformance {
 
 using lockstep::name_of;
 
-/// What the inputs are like. Integers have the first four kinds.
+/// What the inputs are like. values_for() says which kinds a combination can have.
 enum class Values : std::uint8_t {
   general,     ///< Full-range integers, or floats whose sums round.
   exact,       ///< No order of addition rounds or overflows, and the whole mantissa is used.
@@ -47,16 +49,18 @@ enum class Extra : std::uint8_t { none, scaled, float16_wire, bfloat16_wire };
 /// How one rank's call differs from the others'. Every rank must then get an error.
 enum class Mismatch : std::uint8_t { none, count, dtype, op, collective };
 
-inline constexpr auto all_values = enumerators<Values, Values::nan>();
-inline constexpr auto all_pacings = enumerators<Pacing, Pacing::overlapped>();
-inline constexpr auto all_routes = enumerators<Route, Route::graph>();
-inline constexpr auto all_extras = enumerators<Extra, Extra::bfloat16_wire>();
-inline constexpr auto all_mismatches = enumerators<Mismatch, Mismatch::collective>();
+/// Whether all calls are made before any is inspected, so that each needs buffers of its own.
+constexpr bool is_at_once(Pacing pacing) {
+  return pacing == Pacing::back_to_back || pacing == Pacing::overlapped;
+}
+constexpr bool uses_stream(Route route) { return route == Route::stream || route == Route::graph; }
 
 inline constexpr std::size_t max_count = std::size_t{1} << 40;
 inline constexpr int max_calls = 100000;
+/// A block of any length repeats this many values, in the way that oracle/block_pattern.hpp describes.
+inline constexpr std::size_t values_in_a_block = 1021;
 
-/// What an engine either supports or objects to.
+/// A kind of call, which an engine either supports or does not.
 struct Combination {
   Collective collective = Collective::barrier;
   DataType type = DataType::uint8;
@@ -99,6 +103,8 @@ std::string_view name_of(Mismatch mismatch);
 /// "none" where the collective has no type, or no op.
 std::string_view dtype_text(const Combination& combination);
 std::string_view op_text(const Combination& combination);
+/// "1 rank", or "2, 3 ranks".
+std::string ranks_text(const std::set<int>& rank_counts);
 
 /// "all_reduce,dtype=uint8,op=sum,ranks=2,count=91"; defaults are left out.
 std::string to_text(const Case& c);
@@ -110,16 +116,5 @@ bool can_be_in_place(Collective collective);
 bool can_mismatch(const Combination& combination, Mismatch mismatch);
 std::vector<Values> values_for(const Combination& combination);
 Reduction reduction_of(const Combination& combination);
-
-/// The enumerator with this name. Refuses others with the valid choices.
-std::size_t index_of_name(std::string_view what, std::string_view text,
-                          const std::vector<std::string>& names);
-template <class Enum, std::size_t n>
-Enum parse_name(std::string_view what, std::string_view text, const std::array<Enum, n>& all) {
-  std::vector<std::string> names;
-  names.reserve(n);
-  for (const Enum value : all) names.emplace_back(name_of(value));
-  return all[index_of_name(what, text, names)];
-}
 
 }  // namespace lockstep::conformance

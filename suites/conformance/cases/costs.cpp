@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "suites/conformance/cases/layout.hpp"
-#include "suites/conformance/oracle/tape.hpp"
 
 namespace lockstep::conformance {
 
@@ -15,9 +14,9 @@ double Costs::of(const Case& c) const {
 
   const double ranks = c.ranks;
   const auto bytes = static_cast<double>(buffer_bytes(c));
-  const double terms = static_cast<double>(std::min(c.count, Tape::period)) * ranks * (ranks + 2);
+  const double terms = static_cast<double>(std::min(c.count, values_in_a_block)) * ranks * (ranks + 2);
   // A large buffer goes in pieces, and ranks that share cores take turns for each.
-  const double turns = c.ranks > 2 ? crowded_call * ranks * (1 + bytes / (512 << 10)) : call;
+  const double turns = c.ranks > 2 ? oversubscribed_call * ranks * (1 + bytes / (512 << 10)) : call;
   double each = turns + bytes * ranks * byte + terms * reference_term * (reduces(c.collective) ? 1 : 0.2);
   if (c.pacing == Pacing::skewed) each += lateness;
   if (c.pacing == Pacing::overlapped) each += 2 * turns;

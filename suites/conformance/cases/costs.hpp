@@ -12,7 +12,7 @@ struct Costs {
   /// One small call between two ranks.
   double call = 20e-6;
   /// The same, for each rank, once ranks share cores.
-  double crowded_call = 20e-6;
+  double oversubscribed_call = 20e-6;
   /// A byte of a buffer, for each rank: filling, moving and inspecting it.
   double byte = 0.4e-9;
 

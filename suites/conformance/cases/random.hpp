@@ -1,6 +1,7 @@
 // Seeded choices that are the same with every compiler and standard library.
 #pragma once
 
+#include <cstdint>
 #include <utility>
 #include <vector>
 
@@ -8,35 +9,36 @@
 
 namespace lockstep::conformance {
 
-class Dice {
+/// A stream of random numbers.
+class SeededRandom {
  public:
-  explicit Dice(std::uint64_t seed) : seed_(seed) {}
+  explicit SeededRandom(std::uint64_t seed) : seed_(seed) {}
 
-  std::uint64_t roll() { return fold(seed_, ++rolls_); }
-  int below(int limit) { return static_cast<int>(roll() % static_cast<std::uint64_t>(limit)); }
+  std::uint64_t next() { return fold(seed_, ++drawn_); }
+  int below(int limit) { return static_cast<int>(next() % static_cast<std::uint64_t>(limit)); }
   bool one_in(int chances) { return below(chances) == 0; }
 
  private:
   std::uint64_t seed_;
-  std::uint64_t rolls_ = 0;
+  std::uint64_t drawn_ = 0;
 };
 
-/// Deals every card once, in a seeded order, before it deals any again. It needs at least one.
-template <class Card>
-class Deck {
+/// Gives every item once, in a seeded order, before it gives any again. It needs at least one.
+template <class Item>
+class ShuffledCycle {
  public:
-  Deck(std::vector<Card> cards, std::uint64_t seed) : cards_(std::move(cards)), dice_(seed) {}
+  ShuffledCycle(std::vector<Item> items, std::uint64_t seed) : items_(std::move(items)), random_(seed) {}
 
-  Card deal() {
-    if (left_ == 0) left_ = cards_.size();
-    const std::size_t chosen = dice_.roll() % left_;
-    std::swap(cards_[chosen], cards_[--left_]);
-    return cards_[left_];
+  Item next() {
+    if (left_ == 0) left_ = items_.size();
+    const std::size_t chosen = random_.next() % left_;
+    std::swap(items_[chosen], items_[--left_]);
+    return items_[left_];
   }
 
  private:
-  std::vector<Card> cards_;
-  Dice dice_;
+  std::vector<Item> items_;
+  SeededRandom random_;
   std::size_t left_ = 0;
 };
 

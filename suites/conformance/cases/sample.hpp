@@ -30,19 +30,20 @@ struct Scope {
 };
 
 /// What the sample needs to know about a method.
-struct Subject {
-  /// The combinations in the scope that it has no objection to.
+struct MethodProfile {
+  /// The combinations in the scope that it supports.
   std::vector<Combination> supported;
   Costs costs;
   /// One of our engines, which promise more than a vendor's standard does.
   bool ours = false;
-  /// The last of the routes that it has.
-  Route furthest = Route::host;
+  bool takes_device_buffers = false;
+  /// It can also put such calls on a stream, and in a graph.
+  bool has_streams = false;
 };
 
 /// The cases at one of the scope's rank counts.
-std::vector<Case> sample(const Scope& scope, const Subject& subject, int ranks);
+std::vector<Case> sample(const Scope& scope, const MethodProfile& profile, int ranks);
 /// The cases with more than 2^31 elements in a buffer, which need several GiB.
-std::vector<Case> huge_cases(const Scope& scope, const Subject& subject);
+std::vector<Case> huge_cases(const Scope& scope, const MethodProfile& profile);
 
 }  // namespace lockstep::conformance

@@ -9,19 +9,19 @@
 namespace lockstep::conformance {
 namespace {
 
-using Edge = Sizes::Edge;
+using Edge = SizeSequence::Edge;
 
 /// Vector widths, tiles and most switch points are a power of two or three times one, for the whole buffer
 /// or for a rank's part of it. The rest are where the MPIs switch algorithm.
 std::set<std::uint64_t> edge_bytes(int ranks) {
   std::set<std::uint64_t> sizes{10000, 50000, 81920};
-  for (std::uint64_t bytes = 8; bytes <= bands.back().high; bytes *= 2) {
+  for (std::uint64_t bytes = 8; bytes <= size_bands.back().high; bytes *= 2) {
     sizes.insert({bytes, 3 * bytes, bytes * static_cast<std::uint64_t>(ranks)});
   }
   return sizes;
 }
 
-std::vector<Edge> edges_in(Band band, int ranks) {
+std::vector<Edge> edges_in(SizeBand band, int ranks) {
   std::vector<Edge> edges;
   for (int count = 0; band.low == 0 && count <= std::min(2 * ranks + 1, 40); ++count)
     edges.push_back({0, count});
@@ -54,19 +54,19 @@ std::size_t prime_from(std::size_t number) {
 
 std::vector<std::size_t> edge_counts(const Case& c) {
   std::set<std::size_t> counts;
-  for (const Edge edge : edges_in({0, bands.back().high}, c.ranks)) counts.insert(count_at(c, edge));
+  for (const Edge edge : edges_in({0, size_bands.back().high}, c.ranks)) counts.insert(count_at(c, edge));
   return {counts.begin(), counts.end()};
 }
 
-Sizes::Sizes(Band band, int ranks, std::uint64_t seed)
+SizeSequence::SizeSequence(SizeBand band, int ranks, std::uint64_t seed)
     : band_(band), edges_(edges_in(band, ranks), seed), phase_(mix(seed)) {}
 
-std::size_t Sizes::next(const Case& c) {
-  if (drawn_++ % 2 == 1) return count_at(c, edges_.deal());
+std::size_t SizeSequence::next(const Case& c) {
+  if (drawn_++ % 2 == 1) return count_at(c, edges_.next());
   return drawn_ % 3 == 0 ? prime_from(spread(c)) : spread(c);
 }
 
-std::size_t Sizes::spread(const Case& c) {
+std::size_t SizeSequence::spread(const Case& c) {
   constexpr std::uint64_t golden_ratio = 0x9e3779b97f4a7c15;
   phase_ += golden_ratio;
   const double low = std::max(static_cast<double>(band_.low), 16.0);

@@ -1,7 +1,8 @@
-#include "suites/conformance/judge/gate.hpp"
+#include "suites/conformance/judge/case_filter.hpp"
 
 #include <fmt/core.h>
 
+#include "lib/counted.hpp"
 #include "lib/os/machine.hpp"
 #include "lib/text.hpp"
 #include "suites/conformance/cases/layout.hpp"
@@ -10,27 +11,28 @@ namespace lockstep::conformance {
 namespace {
 
 /// However slow the start was, something is checked.
-constexpr std::size_t always_admitted = 100;
-constexpr int strikes_for_a_hang = 4;
-constexpr int strikes_for_one_collective = 12;
-constexpr int strikes_for_all = 36;
+constexpr std::size_t always_accepted = 100;
+/// A failure that ends the workers has a penalty of 1, or this if it takes a timeout to show.
+constexpr int penalty_for_a_timeout = 4;
+constexpr int most_penalty_for_one_collective = 12;
+constexpr int most_penalty_in_all = 36;
 /// An engine may stage a whole buffer, and the machine has other work.
 constexpr std::uint64_t memory_margin = 3;
 
 }  // namespace
 
-Gate::Gate(std::optional<Seconds> time_limit)
+CaseFilter::CaseFilter(std::optional<Seconds> time_limit)
     : deadline_(time_limit.value_or(Deadline::longest)), memory_(available_memory()) {}
 
-bool Gate::admits(const Case& c) {
-  const std::string reason = objection(c);
-  reason.empty() ? void(++admitted_) : count(reason);
+bool CaseFilter::accepts(const Case& c) {
+  const std::string reason = reason_to_leave_out(c);
+  reason.empty() ? void(++accepted_) : count_left_out(reason);
   return reason.empty();
 }
 
-std::string Gate::objection(const Case& c) const {
-  if (!closed_.empty()) return closed_;
-  if (admitted_ >= always_admitted && deadline_.left().count() <= (1 - share_) * deadline_.seconds()) {
+std::string CaseFilter::reason_to_leave_out(const Case& c) const {
+  if (!stopped_.empty()) return stopped_;
+  if (accepted_ >= always_accepted && deadline_.left().count() <= (1 - share_) * deadline_.seconds()) {
     return fmt::format("they did not fit in the time limit of {:.0f} s", deadline_.seconds());
   }
   if (bytes_at_once(c) * static_cast<std::uint64_t>(c.ranks) * memory_margin > memory_) {
@@ -40,30 +42,29 @@ std::string Gate::objection(const Case& c) const {
   for (const KnownBug& bug : fatal_bugs_) {
     if (bug.describes(c)) return fmt::format("the known bug {} would end the workers again", bug.id);
   }
-  const auto strikes = strikes_.find(c.collective);
-  if (strikes != strikes_.end() && strikes->second >= strikes_for_one_collective) {
+  const auto penalty = penalties_.find(c.collective);
+  if (penalty != penalties_.end() && penalty->second >= most_penalty_for_one_collective) {
     return fmt::format("{} kept ending the workers", name_of(c.collective));
   }
   return "";
 }
 
-void Gate::learn(const Case& c, const Cause& cause) {
+void CaseFilter::note_failure(const Case& c, const Cause& cause) {
   if (!is_fatal(cause.symptom)) return;
   if (cause.known) {
     if (cause.cases == 1) fatal_bugs_.push_back(*cause.known);
     return;
   }
-  const int strikes = cause.symptom >= Symptom::hang ? strikes_for_a_hang : 1;
-  strikes_[c.collective] += strikes;
-  all_strikes_ += strikes;
-  if (all_strikes_ >= strikes_for_all) close("the workers kept ending");
+  const bool is_slow = cause.symptom == Symptom::hang || cause.symptom == Symptom::no_start;
+  const int penalty = is_slow ? penalty_for_a_timeout : 1;
+  penalties_[c.collective] += penalty;
+  total_penalty_ += penalty;
+  if (total_penalty_ >= most_penalty_in_all) stop("the workers kept ending");
 }
 
-std::vector<std::string> Gate::left_out() const {
+std::vector<std::string> CaseFilter::left_out() const {
   std::vector<std::string> lines;
-  for (const auto& [reason, cases] : refused_) {
-    lines.push_back(fmt::format("{} case{}: {}", cases, cases == 1 ? "" : "s", reason));
-  }
+  for (const auto& [reason, cases] : left_out_) lines.push_back(counted(cases, "case") + ": " + reason);
   return lines;
 }
 

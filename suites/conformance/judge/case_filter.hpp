@@ -1,4 +1,3 @@
-// Decides, as a check goes on, which of its cases to leave out after all, and counts them.
 #pragma once
 
 #include <map>
@@ -7,36 +6,37 @@
 
 namespace lockstep::conformance {
 
-class Gate {
+/// Decides, as a check goes on, which of its cases to leave out after all, and counts them.
+class CaseFilter {
  public:
-  explicit Gate(std::optional<Seconds> time_limit);
+  explicit CaseFilter(std::optional<Seconds> time_limit);
 
   /// Lets cases begin until this share of the time limit has passed, so that later ones get their turn.
   void allow_until(double share) { share_ = share; }
-  /// Whether to run a case. One that is refused is counted.
-  bool admits(const Case& c);
-  void count(const std::string& reason) { ++refused_[reason]; }
+  /// Whether to run a case. One that is left out is counted.
+  bool accepts(const Case& c);
+  void count_left_out(const std::string& reason) { ++left_out_[reason]; }
   /// Each failure that ends the workers costs a new start, and a hang a whole timeout too. So they are
   /// limited.
-  void learn(const Case& c, const Cause& cause);
-  /// Refuses every case from now on.
-  void close(std::string reason) { closed_ = std::move(reason); }
+  void note_failure(const Case& c, const Cause& cause);
+  /// Leaves out every case from now on.
+  void stop(std::string reason) { stopped_ = std::move(reason); }
 
   /// "12 cases: reduce kept ending the workers".
   [[nodiscard]] std::vector<std::string> left_out() const;
 
  private:
-  [[nodiscard]] std::string objection(const Case& c) const;
+  [[nodiscard]] std::string reason_to_leave_out(const Case& c) const;
 
   Deadline deadline_;
   double share_ = 1;
-  std::size_t admitted_ = 0;
+  std::size_t accepted_ = 0;
   std::uint64_t memory_;
-  std::string closed_;
+  std::string stopped_;
   std::vector<KnownBug> fatal_bugs_;
-  std::map<Collective, int> strikes_;
-  int all_strikes_ = 0;
-  std::map<std::string, std::size_t> refused_;
+  std::map<Collective, int> penalties_;
+  int total_penalty_ = 0;
+  std::map<std::string, std::size_t> left_out_;
 };
 
 }  // namespace lockstep::conformance

@@ -1,4 +1,4 @@
-#include "suites/conformance/judge/verdict.hpp"
+#include "suites/conformance/judge/case_result.hpp"
 
 #include <fmt/core.h>
 
@@ -9,21 +9,22 @@
 namespace lockstep::conformance {
 namespace {
 
-std::optional<Finding> disagreement(const std::vector<Testimony>& testimonies) {
-  for (std::size_t rank = 1; rank < testimonies.size(); ++rank) {
-    if (testimonies[rank].digest == testimonies[0].digest) continue;
+std::optional<Finding> disagreement(const std::vector<RankResult>& results) {
+  for (std::size_t rank = 1; rank < results.size(); ++rank) {
+    if (results[rank].digest == results[0].digest) continue;
     return Finding{{Symptom::ranks_disagree}, static_cast<int>(rank), "", "its output differs from rank 0's"};
   }
   return std::nullopt;
 }
 
-std::optional<Finding> early_exit(const std::vector<Testimony>& testimonies, const std::vector<Seat>& seats) {
-  for (std::size_t entry = 0; entry < testimonies[0].moments.size(); entry += 2) {
-    for (std::size_t early = 0; early < seats.size(); ++early) {
-      for (std::size_t late = 0; late < seats.size(); ++late) {
-        const Clock::duration lead(testimonies[late].moments.at(entry) -
-                                   testimonies[early].moments.at(entry + 1));
-        if (lead.count() <= 0 || seats[early].clock != seats[late].clock) continue;
+std::optional<Finding> early_exit(const std::vector<RankResult>& results,
+                                  const std::vector<RankHost>& hosts) {
+  for (std::size_t entry = 0; entry < results[0].barrier_times.size(); entry += 2) {
+    for (std::size_t early = 0; early < hosts.size(); ++early) {
+      for (std::size_t late = 0; late < hosts.size(); ++late) {
+        const Clock::duration lead(results[late].barrier_times.at(entry) -
+                                   results[early].barrier_times.at(entry + 1));
+        if (lead.count() <= 0 || hosts[early].clock != hosts[late].clock) continue;
         return Finding{
             {Symptom::left_barrier_early},
             static_cast<int>(early),
@@ -37,20 +38,20 @@ std::optional<Finding> early_exit(const std::vector<Testimony>& testimonies, con
 
 }  // namespace
 
-Verdict verdict_of(const std::vector<Testimony>& testimonies, const std::vector<Seat>& seats) {
-  Verdict verdict;
-  for (const Testimony& testimony : testimonies) {
-    verdict.findings.insert(verdict.findings.end(), testimony.findings.begin(), testimony.findings.end());
-    verdict.notes.insert(verdict.notes.end(), testimony.notes.begin(), testimony.notes.end());
-    if (!testimony.skipped.empty()) verdict.skipped = testimony.skipped;
+CaseResult combine_results(const std::vector<RankResult>& results, const std::vector<RankHost>& hosts) {
+  CaseResult combined;
+  for (const RankResult& result : results) {
+    combined.findings.insert(combined.findings.end(), result.findings.begin(), result.findings.end());
+    combined.notes.insert(combined.notes.end(), result.notes.begin(), result.notes.end());
+    if (!result.skipped.empty()) combined.skipped = result.skipped;
   }
-  if (verdict.findings.empty() && verdict.skipped.empty()) {
-    if (const auto finding = disagreement(testimonies)) verdict.findings.push_back(*finding);
-    if (const auto finding = early_exit(testimonies, seats)) verdict.findings.push_back(*finding);
+  if (combined.findings.empty() && combined.skipped.empty()) {
+    if (const auto finding = disagreement(results)) combined.findings.push_back(*finding);
+    if (const auto finding = early_exit(results, hosts)) combined.findings.push_back(*finding);
   }
-  for (Finding& finding : verdict.findings)
-    finding.host = seats.at(static_cast<std::size_t>(finding.rank)).host;
-  return verdict;
+  for (Finding& finding : combined.findings)
+    finding.host = hosts.at(static_cast<std::size_t>(finding.rank)).name;
+  return combined;
 }
 
 }  // namespace lockstep::conformance

@@ -1,25 +1,18 @@
-// Puts the ranks' testimonies about one case together, and judges what no rank can see alone.
+// Puts the ranks' results about one case together, and judges what no rank can see alone.
 #pragma once
 
-#include "suites/conformance/worker/finding.hpp"
+#include "suites/conformance/worker/worker.hpp"
 
 namespace lockstep::conformance {
 
-struct Verdict {
+struct CaseResult {
   std::vector<Finding> findings;
   std::vector<Note> notes;
   /// Why the case was not run.
   std::string skipped;
 };
 
-/// Where a rank runs.
-struct Seat {
-  std::string host;
-  /// Ranks with the same one can compare moments.
-  std::string clock;
-};
-
 /// Both lists are in rank order.
-Verdict verdict_of(const std::vector<Testimony>& testimonies, const std::vector<Seat>& seats);
+CaseResult combine_results(const std::vector<RankResult>& results, const std::vector<RankHost>& hosts);
 
 }  // namespace lockstep::conformance

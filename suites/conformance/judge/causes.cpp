@@ -27,7 +27,7 @@ bool explains(const Cause& cause, const Failure& failure) {
 }
 
 /// One that says where it is beats one that does not.
-auto bulk_of(const Failure& failure) {
+auto size_for_ranking(const Failure& failure) {
   return std::tuple(failure.finding.wrong == 0, failure.c.ranks, failure.c.calls, buffer_bytes(failure.c));
 }
 
@@ -36,11 +36,8 @@ auto bulk_of(const Failure& failure) {
 std::string Cause::title() const { return known ? known->title : std::string(meaning_of(symptom)); }
 
 std::string Cause::extent() const {
-  std::vector<std::string> rank_counts;
-  for (const int count : ranks) rank_counts.push_back(std::to_string(count));
   std::vector<std::string> parts{names_in(collectives, "collectives"), names_in(types, "types"),
-                                 names_in(ops, "ops"),
-                                 join(rank_counts, ", ") + (ranks == std::set{1} ? " rank" : " ranks")};
+                                 names_in(ops, "ops"), ranks_text(ranks)};
   if (!types.empty()) {
     parts.push_back(least_count == most_count ? fmt::format("count {}", most_count)
                                               : fmt::format("counts {} to {}", least_count, most_count));
@@ -55,7 +52,7 @@ const KnownBug* Causes::known_bug(const Case& c, const Finding& finding) const {
   return found != known_.end() ? &*found : nullptr;
 }
 
-const Finding& Causes::principal(const Case& c, const std::vector<Finding>& findings) const {
+const Finding& Causes::most_serious(const Case& c, const std::vector<Finding>& findings) const {
   return *std::ranges::min_element(findings, {}, [&](const Finding& one) {
     const KnownBug* const bug = known_bug(c, one);
     return bug == nullptr ? 0 : bug->allowed ? 2 : 1;
@@ -74,7 +71,8 @@ const Cause& Causes::add(const Failure& failure) {
   }
   // A known bug's example has been shrunk already.
   const bool has_example = bug != nullptr && cause->smallest.c == bug->example;
-  if (!has_example && bulk_of(failure) < bulk_of(cause->smallest)) cause->smallest = failure;
+  if (!has_example && size_for_ranking(failure) < size_for_ranking(cause->smallest))
+    cause->smallest = failure;
   ++cause->cases;
   cause->collectives.insert(c.collective);
   if (c.collective != Collective::barrier) cause->types.insert(c.type);

@@ -8,6 +8,7 @@
 
 namespace lockstep::conformance {
 
+/// The failures that seem to have one cause.
 struct Cause {
   Symptom symptom = Symptom::wrong_value;
   std::optional<KnownBug> known;
@@ -33,6 +34,7 @@ struct Cause {
   [[nodiscard]] std::string extent() const;
 };
 
+/// Sorts a method's failures into causes.
 class Causes {
  public:
   /// With the known bugs that affect this method here.
@@ -40,10 +42,10 @@ class Causes {
 
   [[nodiscard]] const std::vector<KnownBug>& known() const { return known_; }
   [[nodiscard]] const KnownBug* known_bug(const Case& c, const Finding& finding) const;
-  /// The finding that speaks for a failed case: one that no known bug covers, or else one not allowed.
-  [[nodiscard]] const Finding& principal(const Case& c, const std::vector<Finding>& findings) const;
+  /// The finding that stands for a failed case: one that no known bug covers, or else one not allowed.
+  [[nodiscard]] const Finding& most_serious(const Case& c, const std::vector<Finding>& findings) const;
 
-  /// Returns the cause that it was laid to, which is valid until the next call.
+  /// Returns the cause that it was attributed to, which is valid until the next call.
   const Cause& add(const Failure& failure);
   [[nodiscard]] std::vector<Cause>& all() { return causes_; }
 

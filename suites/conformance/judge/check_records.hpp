@@ -1,16 +1,17 @@
-// The `check` records: one for each collective, type, op and rank count that was tried.
 #pragma once
 
 #include <map>
 #include <tuple>
 
+#include "lib/results/record.hpp"
 #include "suites/conformance/judge/causes.hpp"
 
 namespace lockstep::conformance {
 
-class Tally {
+/// Sums cases up in `check` records: one for each collective, type, op and rank count that was tried.
+class CheckRecords {
  public:
-  explicit Tally(std::string method) : method_(std::move(method)) {}
+  explicit CheckRecords(std::string method) : method_(std::move(method)) {}
 
   void skip(const Case& c, const std::string& reason);
   void pass(const Case& c);
@@ -19,11 +20,17 @@ class Tally {
   void flush(const RecordSink& sink);
 
  private:
-  /// The worst counts.
-  enum class Status : std::uint8_t { skip, pass, allowed, known_bug, timeout, fail };
+  /// A record has the status of its most severe case.
+  struct Status {
+    std::string_view name;
+    int severity;
+  };
+  static constexpr Status skipped{"skip", 0};
+  static constexpr Status passed{"pass", 1};
+  static Status status_of(const Cause& cause);
 
   struct Row {
-    Status status = Status::skip;
+    Status status = skipped;
     std::int64_t calls = 0;
     std::int64_t failures = 0;
     bool crossed = false;
@@ -34,7 +41,7 @@ class Tally {
   };
 
   Row& row(const Case& c);
-  Row& count(const Case& c);
+  Row& add_calls(const Case& c);
 
   std::string method_;
   std::map<std::tuple<int, Collective, std::string_view, std::string_view>, Row> rows_;

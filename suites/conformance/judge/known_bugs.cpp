@@ -36,7 +36,7 @@ bool cpu_has(const std::string& flag) {
   return false;
 }
 
-bool meets(const Case& c, const Record& conditions, const std::string& key) {
+bool meets(const Case& c, const JsonObject& conditions, const std::string& key) {
   const auto listed = [&](std::string_view value) { return contains(conditions.texts(key), value); };
   const auto within = [&](std::uint64_t value) {
     const std::vector<std::int64_t> range = conditions.integers(key);
@@ -64,13 +64,12 @@ bool meets(const Case& c, const Record& conditions, const std::string& key) {
       key);
 }
 
-KnownBug read_bug(const Record& entry) {
+KnownBug read_bug(const JsonObject& entry) {
   KnownBug bug{entry.text("id"), entry.text("title"), entry.text("library"), entry.text("from"),
                entry.text("through")};
   if (entry.has("methods")) bug.methods = entry.texts("methods");
   if (entry.has("cpu_flag")) bug.cpu_flag = entry.text("cpu_flag");
-  for (const std::string& name : entry.texts("symptoms"))
-    bug.symptoms.push_back(parse_name("symptom", name, all_symptoms));
+  for (const std::string& name : entry.texts("symptoms")) bug.symptoms.push_back(parse_symptom(name));
   if (entry.has("touches")) bug.touches = entry.text("touches");
   if (entry.has("avoid")) bug.avoid = entry.text("avoid");
   bug.intermittent = entry.has("intermittent") && entry.flag("intermittent");
@@ -97,12 +96,16 @@ bool KnownBug::covers(const Case& c, const Finding& finding) const {
          describes(c);
 }
 
+std::vector<std::string> KnownBug::advice() const {
+  return {"it touches: " + touches, "to avoid it: " + avoid};
+}
+
 std::vector<KnownBug> parse_known_bugs(std::string_view json) {
-  const Record file = Record::parse(json);
+  const JsonObject file = JsonObject::parse(json);
   if (file.integer("schema") != 1)
     refuse("the known bugs have schema {}; only 1 can be read", file.integer("schema"));
   std::vector<KnownBug> bugs;
-  for (const Record& entry : file.objects("bugs")) bugs.push_back(read_bug(entry));
+  for (const JsonObject& entry : file.objects("bugs")) bugs.push_back(read_bug(entry));
   return bugs;
 }
 

@@ -4,6 +4,8 @@
 #include <optional>
 
 #include "collectives/engines/methods.hpp"
+#include "lib/json_object.hpp"
+#include "suites/conformance/cases/case.hpp"
 #include "suites/conformance/worker/finding.hpp"
 
 namespace lockstep::conformance {
@@ -24,7 +26,7 @@ struct KnownBug {
   /// A failure is this bug only if it has one of these symptoms and its case meets every condition. A
   /// condition names a field of the case, and lists its values or gives its range.
   std::vector<Symptom> symptoms;
-  Record conditions;
+  JsonObject conditions;
   /// A case that shows it.
   Case example;
   /// A race, which its example may miss.
@@ -39,6 +41,8 @@ struct KnownBug {
   [[nodiscard]] bool affects(const Method& method, const Availability& loaded) const;
   [[nodiscard]] bool describes(const Case& c) const;
   [[nodiscard]] bool covers(const Case& c, const Finding& finding) const;
+  /// The lines that say which calls it touches and how to avoid it.
+  [[nodiscard]] std::vector<std::string> advice() const;
 };
 
 /// Refuses a file in another format.

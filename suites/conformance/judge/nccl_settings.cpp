@@ -65,11 +65,11 @@ bool is_rejection(const Finding& finding) {
          finding.detail.find("Unrecognized element token") != std::string::npos;
 }
 
-std::string Rejections::reason(const Case& c) {
+std::string NcclRejections::reason(const Case& c) {
   return fmt::format("NCCL rejects the setting for such a call of {}", name_of(c.collective));
 }
 
-bool Rejections::cover(const Case& c) const {
+bool NcclRejections::includes(const Case& c) const {
   return std::ranges::any_of(rejected_, [&](const Case& one) {
     return one.collective == c.collective && one.ranks == c.ranks &&
            (is_basic(one) || (one.type == c.type && one.op == c.op));

@@ -28,7 +28,7 @@ Scope scope_under(const NcclSetting& setting, const Scope& scope);
 bool is_rejection(const Finding& finding);
 
 /// Each rejection ends the workers, so one stands for all the cases like it.
-class Rejections {
+class NcclRejections {
  public:
   /// A sum of float32 is in every algorithm that runs at all, and so stands for its whole collective.
   static bool is_basic(const Case& c) {
@@ -37,7 +37,7 @@ class Rejections {
   static std::string reason(const Case& c);
 
   void add(const Case& c) { rejected_.push_back(c); }
-  [[nodiscard]] bool cover(const Case& c) const;
+  [[nodiscard]] bool includes(const Case& c) const;
 
  private:
   std::vector<Case> rejected_;

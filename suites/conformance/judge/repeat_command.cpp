@@ -1,4 +1,4 @@
-#include "suites/conformance/judge/wording.hpp"
+#include "suites/conformance/judge/repeat_command.hpp"
 
 #include <fmt/core.h>
 
@@ -10,7 +10,6 @@
 #include "launch/hosts/scheduler.hpp"
 #include "lib/results/results_file.hpp"
 #include "lib/text.hpp"
-#include "suites/conformance/cases/sizes.hpp"
 
 namespace lockstep::conformance {
 namespace {
@@ -52,29 +51,12 @@ std::string list_of(const std::vector<T>& items) {
   return join(words, ",");
 }
 
-/// The collectives, types, ops and extras that no supported combination has.
-Words wholly_missing(const Subject& subject, const std::vector<Survey::Answer>& objected) {
-  Words missing;
-  const auto add_absent = [&](auto Combination::*field) {
-    for (const Survey::Answer& answer : objected) {
-      const std::string name(name_of(answer.combination.*field));
-      const bool supported = std::ranges::count(subject.supported, answer.combination.*field, field) > 0;
-      if (!supported && name != "none" && std::ranges::count(missing, name) == 0) missing.push_back(name);
-    }
-  };
-  add_absent(&Combination::collective);
-  add_absent(&Combination::type);
-  add_absent(&Combination::op);
-  add_absent(&Combination::extra);
-  return missing;
-}
-
 }  // namespace
 
 std::string with_settings(const std::string& command,
                           const std::vector<std::pair<std::string, std::string>>& more) {
   std::map<std::string, std::string> settings;
-  const Record recorded = describe_environment("").object("variables");
+  const JsonObject recorded = describe_environment("").object("variables");
   for (const std::string& name : recorded.keys()) settings[name] = recorded.text(name);
   settings.insert(more.begin(), more.end());
   // A shell would run any other name as a command.
@@ -104,28 +86,6 @@ std::string repeat_command(const Options& options, const Cluster& cluster, const
   if (scope.budget != default_budget) add_flag(words, "--budget", fmt::format("{}", scope.budget.count()));
   if (scope.full) words.emplace_back("--full");
   return shell_command(words);
-}
-
-std::vector<std::string> describe_gaps(const Scope& scope, const Subject& subject,
-                                       const std::vector<Survey::Answer>& objected) {
-  Words lines;
-  if (subject.supported.empty() && !objected.empty())
-    return {"everything that was asked for: " + objected.front().objection};
-  if (!objected.empty()) {
-    const Words missing = wholly_missing(subject, objected);
-    lines.push_back(fmt::format("{} combinations that it does not support{}{}", objected.size(),
-                                missing.empty() ? "" : ", with all of ", join(missing, ", ")));
-  }
-  if (scope.full) return lines;
-  const std::string sizes = !scope.counts.empty()
-                                ? "other counts"
-                                : fmt::format("buffers over {}{}", format_size(bands.back().high),
-                                              huge_cases(scope, subject).empty() ? "" : " but one of 2 GiB");
-  lines.push_back(
-      fmt::format("other rank counts, {}, and most pairings of its {} combination{} with sizes and options; "
-                  "see --full and --soak",
-                  sizes, subject.supported.size(), subject.supported.size() == 1 ? "" : "s"));
-  return lines;
 }
 
 }  // namespace lockstep::conformance

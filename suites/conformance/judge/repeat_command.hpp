@@ -1,8 +1,10 @@
-// The commands that repeat a failure, and the sentences that say what a sample leaves out.
+// The commands that repeat a failure.
 #pragma once
 
+#include <lockstep/options.hpp>
+
+#include "launch/hosts/cluster.hpp"
 #include "suites/conformance/cases/sample.hpp"
-#include "suites/conformance/judge/crew.hpp"
 
 namespace lockstep::conformance {
 
@@ -14,9 +16,5 @@ std::string with_settings(const std::string& command,
 std::string repeat_command(const Options& options, const Cluster& cluster, const Case& c);
 /// For the whole run.
 std::string repeat_command(const Options& options, const Cluster& cluster, const Scope& scope);
-
-/// `objected` holds the combinations in the scope that the engine cannot make.
-std::vector<std::string> describe_gaps(const Scope& scope, const Subject& subject,
-                                       const std::vector<Survey::Answer>& objected);
 
 }  // namespace lockstep::conformance

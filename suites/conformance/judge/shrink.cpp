@@ -9,26 +9,26 @@ namespace lockstep::conformance {
 namespace {
 
 /// The case with enough calls to meet a fault that strikes only now and then.
-std::vector<Case> amplified(Case c, const Costs& costs) {
+std::vector<Case> with_more_calls(Case c, const Costs& costs) {
   constexpr double seconds = 0.1;
   constexpr std::uint64_t most_bytes = 256 << 20;
   c.calls = std::clamp(static_cast<int>(seconds / costs.of(c) * c.calls), 48, 4000);
   Case together = c;
-  together.pacing = std::max(c.pacing, Pacing::back_to_back);
+  if (!is_at_once(c.pacing)) together.pacing = Pacing::back_to_back;
   while (together.calls > 2 && bytes_at_once(together) > most_bytes) together.calls /= 2;
-  if (c.pacing >= Pacing::back_to_back) return {together};
+  if (is_at_once(c.pacing)) return {together};
   if (bytes_at_once(together) > most_bytes) return {c};
   return {c, together};
 }
 
 /// Every way to drop some of its options, the plainest first.
-std::vector<Case> plainer(const Case& c, bool keep_calls) {
+std::vector<Case> with_fewer_options(const Case& c, bool keep_calls) {
   const std::array<std::function<void(Case&)>, 9> steps{
       [](Case& x) { x.seed = 0; },
       [](Case& x) { x.root = 0; },
       [](Case& x) { x.offset = 0; },
       [](Case& x) { x.shared = false; },
-      [](Case& x) { x.route = std::min(x.route, Route::device); },
+      [](Case& x) { x.route = uses_stream(x.route) ? Route::device : x.route; },
       [](Case& x) { x.in_place = false; },
       [](Case& x) { x.extra = Extra::none; },
       [](Case& x) { x.pacing = Pacing::single; },
@@ -73,20 +73,20 @@ std::vector<Case> with_fewer_elements(const Case& c, std::size_t low) {
 
 }  // namespace
 
-std::optional<Failure> shrink(const Failure& failure, const Costs& costs, const Attempt& attempt) {
+std::optional<Failure> shrink(const Failure& failure, const Costs& costs, const Rerun& rerun) {
   Failure best = failure;
   const auto improve = [&](const std::vector<Case>& candidates) {
-    const std::vector<Failure> failures = attempt(candidates, 1);
+    const std::vector<Failure> failures = rerun(candidates, 1);
     if (!failures.empty()) best = failures.front();
     return !failures.empty();
   };
 
   // A case that fails every time needs no more calls than it has. Each try of a hang costs a timeout.
   const std::size_t tries = is_fatal(best.finding.symptoms.front()) || costs.of(best.c) > 0.2 ? 1 : 8;
-  const bool reliable = attempt(std::vector<Case>(tries, best.c), tries).size() == tries;
-  if (!reliable && !improve(amplified(best.c, costs))) return std::nullopt;
+  const bool reliable = rerun(std::vector<Case>(tries, best.c), tries).size() == tries;
+  if (!reliable && !improve(with_more_calls(best.c, costs))) return std::nullopt;
 
-  improve(plainer(best.c, !reliable));
+  improve(with_fewer_options(best.c, !reliable));
   improve(with_fewer_ranks(best.c));
   for (std::size_t low = 0; low < best.c.count;) {
     const std::vector<Case> candidates = with_fewer_elements(best.c, low);

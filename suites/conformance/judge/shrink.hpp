@@ -1,8 +1,11 @@
 // Makes a failing case as small and plain as it can be while it still fails in the same way.
 #pragma once
 
+#include <functional>
+#include <optional>
+
 #include "suites/conformance/cases/costs.hpp"
-#include "suites/conformance/judge/crew.hpp"
+#include "suites/conformance/worker/finding.hpp"
 
 namespace lockstep::conformance {
 
@@ -12,9 +15,9 @@ struct Failure {
 };
 
 /// Runs the candidates in order, and gives those that fail in the same way. It may stop after `enough`.
-using Attempt = std::function<std::vector<Failure>(const std::vector<Case>& candidates, std::size_t enough)>;
+using Rerun = std::function<std::vector<Failure>(const std::vector<Case>& candidates, std::size_t enough)>;
 
 /// Nothing if the failure does not come back, even when its call is made many times over.
-std::optional<Failure> shrink(const Failure& failure, const Costs& costs, const Attempt& attempt);
+std::optional<Failure> shrink(const Failure& failure, const Costs& costs, const Rerun& rerun);
 
 }  // namespace lockstep::conformance

@@ -52,7 +52,7 @@ std::vector<std::vector<int>> Bcube::history(int rank, std::size_t index, std::s
   return states;
 }
 
-std::vector<Bcube::Partial> Bcube::intruders_at(std::size_t index) const {
+std::vector<Bcube::Partial> Bcube::next_partials_at(std::size_t index) const {
   std::vector<Partial> found;
   const auto add = [&](int sender, std::size_t at, std::size_t steps) {
     // The slow rank has not begun the next call, so its share is in none of them.

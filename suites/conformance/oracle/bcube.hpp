@@ -9,6 +9,7 @@
 
 namespace lockstep::conformance {
 
+/// Which rank reduces which elements in each step of the algorithm.
 class Bcube {
  public:
   /// The next call's reduction over some ranks, at one element.
@@ -23,7 +24,7 @@ class Bcube {
   Bcube(int ranks, std::size_t count);
 
   /// All that the race can put in an element of the output.
-  [[nodiscard]] std::vector<Partial> intruders_at(std::size_t index) const;
+  [[nodiscard]] std::vector<Partial> next_partials_at(std::size_t index) const;
 
  private:
   struct Part {

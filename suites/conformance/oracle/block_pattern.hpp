@@ -5,23 +5,26 @@
 #pragma once
 
 #include <algorithm>
+#include <cstring>
 #include <vector>
 
 #include "lib/hash.hpp"
+#include "suites/conformance/cases/case.hpp"
 #include "suites/conformance/oracle/numbers.hpp"
 
 namespace lockstep::conformance {
 
-class Tape {
+/// The values of one block, to write into a buffer or to compare one with.
+class BlockPattern {
  public:
-  static constexpr std::size_t period = 1021;
+  static constexpr std::size_t period = values_in_a_block;
 
   /// The table entry that an element holds.
   static std::size_t entry_at(std::size_t index) { return (index + mix(index / period) % period) % period; }
 
   /// For a block of `count` elements whose entries have the bits `bits_of(number)`.
   template <class Entry>
-  Tape(const Numbers& numbers, std::size_t count, Entry bits_of)
+  BlockPattern(const Numbers& numbers, std::size_t count, Entry bits_of)
       : count_(count), size_(size_of(numbers.type)) {
     const std::size_t entries = std::min(count, period);
     // Twice over, so that every turn of it is contiguous.
@@ -39,7 +42,7 @@ class Tape {
       std::memcpy(data + at * size_, run(at), run_bytes(at));
   }
 
-  /// Calls `look(index, entry)` for every element of each run in which the data is not this tape's.
+  /// Calls `look(index, entry)` for every element of each run in which the data is not this pattern's.
   template <class Look>
   void compare(const std::byte* data, Look look) const {
     for (std::size_t at = 0; at < count_; at += period) {

@@ -114,7 +114,8 @@ Bits Inputs::factor(const Draw& draw) const {
 
 /// Puts infinities, zeros or NaNs in some ranks' places at three entries of four.
 Bits Inputs::special(const Draw& draw, Bits ordinary) const {
-  if (case_.values < Values::infinite) return ordinary;
+  if (case_.values != Values::infinite && case_.values != Values::zeros && case_.values != Values::nan)
+    return ordinary;
   const bool chosen =
       draw.shared % 4 == 0 || (draw.shared % 4 != 1 && (draw.place == 0 || mix(draw.own) % 4 == 0));
   if (!chosen) return ordinary;

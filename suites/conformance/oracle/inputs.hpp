@@ -6,6 +6,7 @@
 
 namespace lockstep::conformance {
 
+/// Every rank's input values in one call.
 class Inputs {
  public:
   /// For one of the case's calls, counted from 0.

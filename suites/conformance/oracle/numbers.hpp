@@ -14,6 +14,7 @@ using Bits = std::uint64_t;
 using Real = long double;
 __extension__ using Wide = __int128;
 
+/// One type's format, and the conversions between its bits and numbers.
 class Numbers {
  public:
   static const Numbers& of(DataType type);

@@ -44,7 +44,7 @@ Expected Reference::reduce(std::span<const Bits> terms) const {
                                                              : add(terms);
   Expected expected = exactly(finish(estimate.value));
   expected.nan = numbers_.is_nan(expected.bits);
-  expected.latitude = estimate.latitude;
+  expected.exemption = estimate.exemption;
   if (estimate.error > 0 && std::isfinite(estimate.value)) {
     const Bits low = finish(estimate.value - estimate.error);
     const Bits high = finish(estimate.value + estimate.error);
@@ -52,15 +52,15 @@ Expected Reference::reduce(std::span<const Bits> terms) const {
     expected.high = numbers_.order(high);
     expected.nan = numbers_.is_nan(low) || numbers_.is_nan(high);
   }
-  if (!ours_ && expected.latitude == Latitude::none) {
+  if (!ours_ && expected.exemption == Exemption::none) {
     // Only IEEE 754 says what overflow gives, and no vendor's standard says which zero a reduction does.
-    if (expected.nan && !numbers_.has_infinity()) expected.latitude = Latitude::overflow;
-    if ((expected.bits & ~numbers_.sign) == 0) expected.latitude = Latitude::zero_sign;
+    if (expected.nan && !numbers_.has_infinity()) expected.exemption = Exemption::overflow;
+    if ((expected.bits & ~numbers_.sign) == 0) expected.exemption = Exemption::zero_sign;
     // 8-bit floats are outside IEEE 754, and CUDA's turn every infinity into the largest finite value.
     const auto is_infinite = [this](Bits bits) { return std::isinf(numbers_.decode(bits)); };
     if (numbers_.width == 8 &&
         (is_infinite(expected.bits) || std::any_of(terms.begin(), terms.end(), is_infinite)))
-      expected.latitude = Latitude::overflow;
+      expected.exemption = Exemption::overflow;
   }
   return expected;
 }
@@ -95,7 +95,7 @@ Expected Reference::reduce_integers(std::span<const Bits> terms) const {
   const bool averages = reduction_.op == Op::average;
   Expected expected = exactly(static_cast<Bits>(averages ? result / ranks_ : result) & numbers_.mask);
   if (averages && !ours_ && (result < numbers_.least() || result > numbers_.most())) {
-    expected.latitude = Latitude::overflow;
+    expected.exemption = Exemption::overflow;
   }
   return expected;
 }
@@ -119,7 +119,7 @@ Reference::Estimate Reference::add(std::span<const Bits> terms) const {
   if (loose_) estimate.error += 2 * roundings_ * partial_.tiny;
   const Real furthest = (magnitudes + std::abs(finite_sum)) / 2 + estimate.error;
   const bool has_partial_sums = roundings_ > 0 || reduction_.op == Op::average;
-  if (has_partial_sums && furthest > partial_.largest) estimate.latitude = Latitude::overflow;
+  if (has_partial_sums && furthest > partial_.largest) estimate.exemption = Exemption::overflow;
   return estimate;
 }
 
@@ -146,14 +146,14 @@ Reference::Estimate Reference::multiply(std::span<const Bits> terms) const {
   // A partial product may become infinite or zero, and then meet its opposite.
   const bool leaves_range =
       largest * (1 + growth_) > partial_.largest || (std::isinf(product) && smallest < partial_.normal);
-  if (roundings_ > 0 && leaves_range) estimate.latitude = Latitude::overflow;
+  if (roundings_ > 0 && leaves_range) estimate.exemption = Exemption::overflow;
   return estimate;
 }
 
 Reference::Estimate Reference::choose(std::span<const Bits> terms) const {
   Bits best = terms.front();
   for (const Bits bits : terms) {
-    if (numbers_.is_nan(bits)) return {NAN, 0, ours_ ? Latitude::none : Latitude::nan_order};
+    if (numbers_.is_nan(bits)) return {NAN, 0, ours_ ? Exemption::none : Exemption::nan_order};
     if ((numbers_.order(bits) > numbers_.order(best)) == (reduction_.op == Op::max)) best = bits;
   }
   const Real value = numbers_.decode(best) * reduction_.prescale;

@@ -10,7 +10,7 @@
 namespace lockstep::conformance {
 
 /// Why an answer outside the interval is not wrong.
-enum class Latitude : std::uint8_t { none, nan_order, zero_sign, overflow };
+enum class Exemption : std::uint8_t { none, nan_order, zero_sign, overflow };
 
 struct Expected {
   /// The answer that is nearest to the exact one.
@@ -19,9 +19,10 @@ struct Expected {
   std::int64_t low = 0;
   std::int64_t high = 0;
   bool nan = false;
-  Latitude latitude = Latitude::none;
+  Exemption exemption = Exemption::none;
 };
 
+/// Works out one case's right answers, and judges an element by them.
 class Reference {
  public:
   /// Our engines are held to their own rules, and a vendor only to what its standard promises.
@@ -37,9 +38,9 @@ class Reference {
     const std::int64_t order = numbers_.order(actual);
     return order >= expected.low && order <= expected.high;
   }
-  [[nodiscard]] bool excused(const Expected& expected, Bits actual) const {
-    if (expected.latitude == Latitude::zero_sign) return (actual & ~numbers_.sign) == 0;
-    return expected.latitude != Latitude::none;
+  [[nodiscard]] bool is_exempt(const Expected& expected, Bits actual) const {
+    if (expected.exemption == Exemption::zero_sign) return (actual & ~numbers_.sign) == 0;
+    return expected.exemption != Exemption::none;
   }
   /// "144", or "1.5 (0x3e00), give or take 2 steps".
   [[nodiscard]] std::string text(const Expected& expected) const;
@@ -49,7 +50,7 @@ class Reference {
   struct Estimate {
     Real value = 0;
     Real error = 0;
-    Latitude latitude = Latitude::none;
+    Exemption exemption = Exemption::none;
   };
 
   [[nodiscard]] Expected reduce_integers(std::span<const Bits> terms) const;

@@ -1,5 +1,3 @@
-// Tells whether a wrong element of an all_reduce is a partial result of the case's next call, as the race of
-// oracle/bcube.hpp leaves one.
 #pragma once
 
 #include <optional>
@@ -10,10 +8,12 @@
 
 namespace lockstep::conformance {
 
-class Overtaking {
+/// Tells whether a wrong element of an all_reduce is a partial result of the case's next call, as the race of
+/// oracle/bcube.hpp leaves one.
+class BcubeRace {
  public:
   /// `call` is the one with the wrong elements, and is not the last.
-  Overtaking(const Case& c, int call);
+  BcubeRace(const Case& c, int call);
 
   [[nodiscard]] bool explains(std::size_t index, Bits actual);
   /// Whether it may be the element at which a message broke off, with bytes of both calls.

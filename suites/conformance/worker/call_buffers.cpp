@@ -1,6 +1,9 @@
-#include "suites/conformance/worker/trial.hpp"
+#include "suites/conformance/worker/call_buffers.hpp"
 
 #include <fmt/core.h>
+
+#include <algorithm>
+#include <cstring>
 
 #include "lib/aligned_memory.hpp"
 #include "suites/conformance/oracle/inputs.hpp"
@@ -30,8 +33,8 @@ std::vector<std::size_t> counts_of(const std::vector<Block>& blocks) {
 
 }  // namespace
 
-std::size_t trial_bytes(const Case& c) {
-  const std::size_t one = round_up(buffer_bytes(c), cache_line) + 2 * Trial::guard_bytes + cache_line;
+std::size_t call_buffer_bytes(const Case& c) {
+  const std::size_t one = round_up(buffer_bytes(c), cache_line) + 2 * CallBuffers::guard_bytes + cache_line;
   return c.in_place ? one : 2 * one;
 }
 
@@ -44,7 +47,7 @@ Finding difference(const Numbers& numbers, std::span<const std::byte> expected, 
   return finding;
 }
 
-Trial::Trial(const Case& c, int rank, int call, bool ours, std::byte* memory)
+CallBuffers::CallBuffers(const Case& c, int rank, int call, bool ours, std::byte* memory)
     : case_(c),
       numbers_(Numbers::of(c.type)),
       rank_(rank),
@@ -55,18 +58,18 @@ Trial::Trial(const Case& c, int rank, int call, bool ours, std::byte* memory)
       in_counts_(counts_of(layout_.in)),
       out_counts_(counts_of(layout_.out)) {
   place(memory);
-  work_out_answers();
+  compute_answers();
   write_buffers();
 }
 
-void Trial::place(std::byte* memory) {
+void CallBuffers::place(std::byte* memory) {
   const std::size_t size = size_of(case_.type);
   const auto start = [&](int times) {
     return guard_bytes + static_cast<std::size_t>(case_.offset * times) * size % cache_line;
   };
   if (!layout_.in.empty()) in_ = {memory + start(2 * rank_ + 1), total_count(layout_.in) * size};
   if (layout_.out.empty()) return;
-  out_ = {memory + (case_.in_place ? 0 : trial_bytes(case_) / 2) + start(rank_ + 1),
+  out_ = {memory + (case_.in_place ? 0 : call_buffer_bytes(case_) / 2) + start(rank_ + 1),
           total_count(layout_.out) * size};
   if (!layout_.in_place) return;
   if (layout_.in.size() > layout_.out.size()) {
@@ -76,20 +79,20 @@ void Trial::place(std::byte* memory) {
   }
 }
 
-void Trial::work_out_answers() {
+void CallBuffers::compute_answers() {
   const Inputs inputs(case_, call_);
-  const auto tape_of = [&](const Block& block) {
-    return Tape(numbers_, block.count,
-                [&](std::size_t entry) { return inputs.at(block.rank, block.number, entry); });
+  const auto pattern_of = [&](const Block& block) {
+    return BlockPattern(numbers_, block.count,
+                        [&](std::size_t entry) { return inputs.at(block.rank, block.number, entry); });
   };
-  for (const Block& block : layout_.in) inputs_.push_back(tape_of(block));
+  for (const Block& block : layout_.in) inputs_.push_back(pattern_of(block));
   std::vector<Bits> terms;
   for (const Block& block : layout_.out) {
     if (block.rank != Block::all_ranks) {
-      answers_.push_back(tape_of(block));
+      answers_.push_back(pattern_of(block));
       continue;
     }
-    reduced_.reserve(std::min(block.count, Tape::period));
+    reduced_.reserve(std::min(block.count, BlockPattern::period));
     answers_.emplace_back(numbers_, block.count, [&](std::size_t entry) {
       inputs.gather(block.number, entry, terms);
       return reduced_.emplace_back(reference_.reduce(terms)).bits;
@@ -97,7 +100,7 @@ void Trial::work_out_answers() {
   }
 }
 
-void Trial::write_buffers() {
+void CallBuffers::write_buffers() {
   const std::size_t size = size_of(case_.type);
   // In place, an input that covers the whole output leaves nothing to poison.
   std::byte* next = out_.data;
@@ -105,7 +108,7 @@ void Trial::write_buffers() {
     const auto poisoned = [&](std::size_t entry) {
       return poison(numbers_, answers_[i].entry(numbers_, entry));
     };
-    Tape(numbers_, out_counts_[i], poisoned).write(next);
+    BlockPattern(numbers_, out_counts_[i], poisoned).write(next);
     next += out_counts_[i] * size;
   }
   next = in_.data;
@@ -120,7 +123,7 @@ void Trial::write_buffers() {
   }
 }
 
-std::vector<Trial::Region> Trial::outer_regions() const {
+std::vector<CallBuffers::Region> CallBuffers::outer_regions() const {
   if (layout_.in_place) return {layout_.in.size() > layout_.out.size() ? in_ : out_};
   std::vector<Region> regions{in_, out_};
   std::erase_if(regions, [](const Region& region) { return region.data == nullptr; });
@@ -128,7 +131,7 @@ std::vector<Trial::Region> Trial::outer_regions() const {
 }
 
 /// Each buffer of each rank has its own, so that copying or combining guards shows too.
-std::array<std::byte, Trial::guard_bytes> Trial::guard(const Region& region) const {
+std::array<std::byte, CallBuffers::guard_bytes> CallBuffers::guard(const Region& region) const {
   std::array<std::byte, guard_bytes> bytes{};
   const std::uint64_t key = fold(case_.seed, rank_, call_, region.data == out_.data);
   for (std::size_t i = 0; i < guard_bytes / 8; ++i) {
@@ -137,7 +140,7 @@ std::array<std::byte, Trial::guard_bytes> Trial::guard(const Region& region) con
   return bytes;
 }
 
-Call Trial::call() const {
+Call CallBuffers::call() const {
   Call call{case_.collective, case_.type, 0, reduction_of(case_), in_.data, out_.data, case_.count};
   // An empty vector gives a null pointer.
   if (in_.bytes == 0 && case_.offset == 0 && !case_.in_place) call.in = nullptr;
@@ -159,14 +162,14 @@ Call Trial::call() const {
   return call;
 }
 
-void Trial::inspect(Testimony& testimony) {
+void CallBuffers::inspect(RankResult& result) {
   // MPI lets an in-place call use the rest of its input as scratch.
-  if (!layout_.in_place || (ours_ && layout_.in.size() > layout_.out.size())) inspect_inputs(testimony);
-  inspect_outputs(testimony);
-  inspect_guards(testimony);
+  if (!layout_.in_place || (ours_ && layout_.in.size() > layout_.out.size())) inspect_inputs(result);
+  inspect_outputs(result);
+  inspect_guards(result);
 }
 
-void Trial::inspect_inputs(Testimony& testimony) {
+void CallBuffers::inspect_inputs(RankResult& result) {
   Finding finding{{Symptom::input_changed}, rank_};
   std::size_t start = 0;
   for (std::size_t i = 0; i < inputs_.size(); start += in_counts_[i++]) {
@@ -177,15 +180,15 @@ void Trial::inspect_inputs(Testimony& testimony) {
     });
   }
   finding.call = call_;
-  if (finding.wrong > 0) testimony.findings.push_back(finding);
+  if (finding.wrong > 0) result.findings.push_back(finding);
   // A peer that is still reading it, as it must not be, then gets a wrong answer.
   if (!layout_.in_place && in_.bytes > 0) std::memset(in_.data, 0x5a, in_.bytes);
 }
 
-void Trial::inspect_outputs(Testimony& testimony) const {
-  constexpr std::size_t enough_clues = 24;
+void CallBuffers::inspect_outputs(RankResult& result) const {
+  constexpr std::size_t enough_elements = 24;
   Finding finding{{}, rank_};
-  Evidence evidence{case_, ours_, rank_, call_};
+  WrongBlock wrong{case_, ours_, rank_, call_};
   std::size_t start = 0;
   for (std::size_t i = 0; i < answers_.size(); start += out_counts_[i++]) {
     const bool first_wrong_block = finding.wrong == 0;
@@ -194,37 +197,37 @@ void Trial::inspect_outputs(Testimony& testimony) const {
       const Expected expected =
           reduced_.empty() ? reference_.exactly(answers_[i].entry(numbers_, entry)) : reduced_[entry];
       if (reference_.within(expected, actual)) return;
-      if (reference_.excused(expected, actual)) return note_latitude(expected, actual, testimony);
+      if (reference_.is_exempt(expected, actual)) return note_exemption(expected, actual, result);
       if (count_wrong(finding, start + index)) {
         finding.expected = reference_.text(expected);
         finding.actual = numbers_.text(actual);
-        evidence.block = layout_.out[i];
+        wrong.block = layout_.out[i];
       }
-      if (first_wrong_block && evidence.elements.size() < enough_clues)
-        evidence.elements.push_back({index, actual});
+      if (first_wrong_block && wrong.elements.size() < enough_elements)
+        wrong.elements.push_back({index, actual});
     });
   }
   if (finding.wrong == 0) return;
   finding.call = call_;
-  evidence.output = output();
-  diagnose(evidence, finding);
+  wrong.output = output();
+  diagnose(wrong, finding);
   // The same again in a later call says nothing new.
   const auto is_same = [&](const Finding& earlier) { return earlier.symptoms == finding.symptoms; };
-  if (std::ranges::none_of(testimony.findings, is_same)) testimony.findings.push_back(finding);
+  if (std::ranges::none_of(result.findings, is_same)) result.findings.push_back(finding);
 }
 
-void Trial::note_latitude(const Expected& expected, Bits actual, Testimony& testimony) const {
-  if (ours_ || !testimony.notes.empty()) return;
-  constexpr std::array<std::string_view, 4> topics{"", "can drop a NaN among its inputs",
-                                                   "can give a zero of the other sign",
-                                                   "can overflow on the way to its result"};
-  testimony.notes.push_back(
-      {fmt::format("{} {}", name_of(case_.op), topics.at(static_cast<std::size_t>(expected.latitude))),
-       fmt::format("{} for {} in {}", numbers_.text(actual), numbers_.text(expected.bits),
-                   name_of(case_.type))});
+void CallBuffers::note_exemption(const Expected& expected, Bits actual, RankResult& result) const {
+  if (ours_ || !result.notes.empty()) return;
+  const std::string_view topic =
+      expected.exemption == Exemption::nan_order   ? "can drop a NaN among its inputs"
+      : expected.exemption == Exemption::zero_sign ? "can give a zero of the other sign"
+                                                   : "can overflow on the way to its result";
+  result.notes.push_back({fmt::format("{} {}", name_of(case_.op), topic),
+                          fmt::format("{} for {} in {}", numbers_.text(actual), numbers_.text(expected.bits),
+                                      name_of(case_.type))});
 }
 
-void Trial::inspect_guards(Testimony& testimony) const {
+void CallBuffers::inspect_guards(RankResult& result) const {
   for (const Region& region : outer_regions()) {
     const auto bytes = guard(region);
     for (const std::byte* start : {region.data - guard_bytes, region.data + region.bytes}) {
@@ -238,7 +241,7 @@ void Trial::inspect_guards(Testimony& testimony) const {
       finding.last += origin;
       finding.detail = fmt::format("that is {} the {}", origin < 0 ? "before" : "past the end of",
                                    region.data == out_.data ? "output" : "input");
-      return testimony.findings.push_back(finding);
+      return result.findings.push_back(finding);
     }
   }
 }

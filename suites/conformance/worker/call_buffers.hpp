@@ -1,36 +1,36 @@
-// One rank's side of one call: its buffers, filled before the call and inspected after it.
 #pragma once
 
 #include <array>
 #include <span>
 
 #include "collectives/engines/call.hpp"
-#include "suites/conformance/oracle/tape.hpp"
+#include "suites/conformance/oracle/block_pattern.hpp"
 #include "suites/conformance/worker/diagnosis.hpp"
 
 namespace lockstep::conformance {
 
-/// The memory that a Trial of this case needs, which is the same on every rank.
-std::size_t trial_bytes(const Case& c);
+/// The memory that one call of this case needs, which is the same on every rank.
+std::size_t call_buffer_bytes(const Case& c);
 
 /// A finding of the elements in which two buffers differ. Its `wrong` is 0 if there are none.
 Finding difference(const Numbers& numbers, std::span<const std::byte> expected, const std::byte* actual);
 
-class Trial {
+/// One rank's buffers for one call, filled before the call and inspected after it.
+class CallBuffers {
  public:
   /// Writes the inputs, the outputs' poison and the guards into `memory`, which starts on a cache line.
-  Trial(const Case& c, int rank, int call, bool ours, std::byte* memory);
+  CallBuffers(const Case& c, int rank, int call, bool ours, std::byte* memory);
 
   /// Valid while this lives. The vendor's name for the type is left to the caller.
   [[nodiscard]] Call call() const;
   [[nodiscard]] std::span<const std::byte> output() const { return {out_.data, out_.bytes}; }
 
   /// Checks the inputs, overwrites them as their owner now may, and checks the outputs and guards.
-  void inspect(Testimony& testimony);
+  void inspect(RankResult& result);
 
  private:
   static constexpr std::size_t guard_bytes = 256;
-  friend std::size_t trial_bytes(const Case& c);
+  friend std::size_t call_buffer_bytes(const Case& c);
 
   struct Region {
     std::byte* data = nullptr;
@@ -38,16 +38,16 @@ class Trial {
   };
 
   void place(std::byte* memory);
-  void work_out_answers();
+  void compute_answers();
   void write_buffers();
   /// The buffers that do not lie within the other.
   [[nodiscard]] std::vector<Region> outer_regions() const;
   [[nodiscard]] std::array<std::byte, guard_bytes> guard(const Region& region) const;
 
-  void inspect_inputs(Testimony& testimony);
-  void inspect_outputs(Testimony& testimony) const;
-  void inspect_guards(Testimony& testimony) const;
-  void note_latitude(const Expected& expected, Bits actual, Testimony& testimony) const;
+  void inspect_inputs(RankResult& result);
+  void inspect_outputs(RankResult& result) const;
+  void inspect_guards(RankResult& result) const;
+  void note_exemption(const Expected& expected, Bits actual, RankResult& result) const;
 
   const Case& case_;
   const Numbers& numbers_;
@@ -61,8 +61,8 @@ class Trial {
   std::vector<std::size_t> in_counts_;
   std::vector<std::size_t> out_counts_;
   /// One for each block.
-  std::vector<Tape> inputs_;
-  std::vector<Tape> answers_;
+  std::vector<BlockPattern> inputs_;
+  std::vector<BlockPattern> answers_;
   /// For each entry of a reduction's one output block.
   std::vector<Expected> reduced_;
 };

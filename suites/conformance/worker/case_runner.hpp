@@ -1,4 +1,3 @@
-// Runs cases on one rank.
 #pragma once
 
 #include <deque>
@@ -7,21 +6,25 @@
 #include "collectives/communicator/access.hpp"
 #include "launch/worker.hpp"
 #include "lib/aligned_memory.hpp"
-#include "suites/conformance/worker/mirror.hpp"
-#include "suites/conformance/worker/trial.hpp"
+#include "suites/conformance/worker/call_buffers.hpp"
+#include "suites/conformance/worker/device_buffers.hpp"
 
 namespace lockstep::conformance {
 
-class Examiner {
+/// Start-up gets at least this long, however short the timeout for a call.
+inline constexpr Seconds start_up_timeout{30};
+
+/// Runs cases on one rank: it makes their calls in the pacing and by the route that they name.
+class CaseRunner {
  public:
-  /// Joins the job. `board` is the checker's own store, which the engine has no part in.
-  Examiner(bool ours, Seconds timeout, Store& board, detail::Access::Wrapper wrapper);
+  /// Joins the job. The store is the checker's own, which the engine has no part in.
+  CaseRunner(bool ours, Seconds timeout, Store& store, detail::Access::Wrapper wrapper);
 
   [[nodiscard]] const Engine& engine() const { return detail::Access::engine(comm_); }
   [[nodiscard]] Watchdog& watchdog() { return watchdog_; }
 
   /// All ranks run the same cases in the same order. Throws the engine's errors.
-  Testimony run(const Case& c, const std::string& text);
+  RankResult run(const Case& c, const std::string& text);
   void shut_down();
   /// Why no case can take the route; empty if they can. It involves no other rank.
   std::string open_route(Route route);
@@ -32,31 +35,31 @@ class Examiner {
   std::byte* memory_for(const Case& c);
   /// Nothing if the engine has no such name for the type.
   [[nodiscard]] std::optional<std::uint8_t> type_name_of(const Case& c) const;
-  [[nodiscard]] Call call_of(const Case& c, const Trial& trial) const;
+  [[nodiscard]] Call call_of(const Case& c, const CallBuffers& buffers) const;
   /// Before its calls, and after them.
   void send_buffers(const Case& c);
   void fetch_buffers(const Case& c);
   void set_position(int call);
 
-  void run_in_turn(const Case& c, Testimony& testimony);
-  void run_at_once(const Case& c, Testimony& testimony);
-  void call_at_once(const Case& c, const std::deque<Trial>& trials, Testimony& testimony);
-  void enqueue_at_once(const Case& c, const std::deque<Trial>& trials);
-  void run_mismatched(const Case& c, Testimony& testimony);
-  void make_call(const Case& c, const Trial& trial, int call, Testimony& testimony);
-  void inspect(const Case& c, Trial& trial, int call, Testimony& testimony);
-  void compare_with_first_rank(const Case& c, const Trial& trial, int call, Testimony& testimony);
-  void compare_with_first_call(const Case& c, const Trial& trial, int call, Testimony& testimony);
+  void run_one_by_one(const Case& c, RankResult& result);
+  void run_at_once(const Case& c, RankResult& result);
+  void call_at_once(const Case& c, const std::deque<CallBuffers>& all_buffers, RankResult& result);
+  void enqueue_at_once(const Case& c, const std::deque<CallBuffers>& all_buffers);
+  void run_mismatched(const Case& c, RankResult& result);
+  void make_call(const Case& c, const CallBuffers& buffers, int call, RankResult& result);
+  void inspect(const Case& c, CallBuffers& buffers, int call, RankResult& result);
+  void compare_with_first_rank(const Case& c, const CallBuffers& buffers, int call, RankResult& result);
+  void compare_with_first_call(const Case& c, const CallBuffers& buffers, int call, RankResult& result);
 
   bool ours_;
   Seconds timeout_;
-  Store& board_;
+  Store& store_;
   detail::Access::Wrapper wrapper_;
   /// Before the communicator, which waits for its calls when it is destroyed.
   AlignedMemory private_;
   Communicator comm_;
   SharedBuffer<std::byte> shared_;
-  std::optional<Mirror> mirror_;
+  std::optional<DeviceBuffers> device_;
   Watchdog watchdog_;
 
   std::string position_;

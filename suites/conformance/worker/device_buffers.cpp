@@ -1,43 +1,43 @@
-#include "suites/conformance/worker/mirror.hpp"
+#include "suites/conformance/worker/device_buffers.hpp"
 
 #include "collectives/communicator/access.hpp"
 #include "lib/aligned_memory.hpp"
 
 namespace lockstep::conformance {
 
-bool Mirror::grow(device::Allocation& memory) {
+bool DeviceBuffers::grow(device::Allocation& memory) {
   if (memory.size() >= host_.size()) return false;
   memory = {};
   memory = device::Allocation(lane_.gpu(), round_up(host_.size(), 8 << 20));
   return true;
 }
 
-void Mirror::reflect(const Case& c, std::span<std::byte> host) {
+void DeviceBuffers::begin_case(const Case& c, std::span<std::byte> host) {
   route_ = c.route;
   host_ = host;
   graph_ = nullptr;
-  if (route_ > Route::device) grow(lobby_);
+  if (uses_stream(route_)) grow(staging_);
   if (c.shared && registered_.size() < host.size()) registration_ = {};
   device::Allocation& memory = c.shared ? registered_ : plain_;
   if (grow(memory) && c.shared) registration_ = comm_.register_buffer(memory.buffer());
   memory_ = memory.data();
 }
 
-Call Mirror::on_device(Call call) const {
+Call DeviceBuffers::on_device(Call call) const {
   if (call.in != nullptr) call.in = memory_ + (call.in - host_.data());
   if (call.out != nullptr) call.out = memory_ + (call.out - host_.data());
   call.memory = Memory::device;
   return call;
 }
 
-void Mirror::upload() {
+void DeviceBuffers::upload() {
   const device::Stream& stream = lane_.stream();
   if (route_ == Route::device) return stream.transfer(memory_, host_.data(), host_.size());
-  stream.transfer(lobby_.data(), host_.data(), host_.size());
-  stream.copy(memory_, lobby_.data(), host_.size());
+  stream.transfer(staging_.data(), host_.data(), host_.size());
+  stream.copy(memory_, staging_.data(), host_.size());
 }
 
-void Mirror::enqueue(std::span<const Call> calls, bool as_group) {
+void DeviceBuffers::enqueue(std::span<const Call> calls, bool as_group) {
   const device::Stream& stream = lane_.stream();
   const auto put = [&] {
     if (as_group) return detail::Access::enqueue(comm_, calls, stream.handle());
@@ -48,12 +48,12 @@ void Mirror::enqueue(std::span<const Call> calls, bool as_group) {
   stream.replay(graph_);
 }
 
-void Mirror::download() {
+void DeviceBuffers::download() {
   const device::Stream& stream = lane_.stream();
   if (route_ == Route::device) return stream.transfer(host_.data(), memory_, host_.size());
-  stream.copy(lobby_.data(), memory_, host_.size());
+  stream.copy(staging_.data(), memory_, host_.size());
   lane_.wait();
-  stream.transfer(host_.data(), lobby_.data(), host_.size());
+  stream.transfer(host_.data(), staging_.data(), host_.size());
 }
 
 }  // namespace lockstep::conformance

@@ -1,5 +1,5 @@
 // A case's memory on the device, guards and all. The inputs are written and the outputs judged on the host,
-// so a verdict owes nothing to our kernels.
+// so a result owes nothing to our kernels.
 #pragma once
 
 #include "collectives/engines/call.hpp"
@@ -8,13 +8,14 @@
 
 namespace lockstep::conformance {
 
-class Mirror {
+/// Copies a case's memory to the device and back, and points its calls at the copy.
+class DeviceBuffers {
  public:
   /// Throws `unsupported` if there can be no device buffers.
-  explicit Mirror(Communicator& comm) : comm_(comm), lane_(DeviceLane::for_worker(comm)) {}
+  explicit DeviceBuffers(Communicator& comm) : comm_(comm), lane_(DeviceLane::for_worker(comm)) {}
 
-  /// Begins a case whose trials lie in `host`, which is as long on every rank.
-  void reflect(const Case& c, std::span<std::byte> host);
+  /// Begins a case whose buffers lie in `host`, which is as long on every rank.
+  void begin_case(const Case& c, std::span<std::byte> host);
   [[nodiscard]] Call on_device(Call call) const;
 
   void upload();
@@ -32,7 +33,7 @@ class Mirror {
   device::Allocation registered_;
   Registration registration_;
   /// On a stream, data passes through here, so a call that does not keep the stream's order gets it wrong.
-  device::Allocation lobby_;
+  device::Allocation staging_;
   device::Graph graph_;
 
   Route route_ = Route::device;

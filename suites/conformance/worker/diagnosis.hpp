@@ -14,7 +14,7 @@ struct WrongElement {
 };
 
 /// Some wrong elements of one output block.
-struct Evidence {
+struct WrongBlock {
   const Case& c;
   bool ours = false;
   int rank = 0;
@@ -29,6 +29,6 @@ struct Evidence {
 inline Bits poison(const Numbers& numbers, Bits answer) { return ~answer & numbers.mask; }
 
 /// Sets the finding's symptoms to all that explain every element, and its detail to what the first implies.
-void diagnose(const Evidence& evidence, Finding& finding);
+void diagnose(const WrongBlock& wrong, Finding& finding);
 
 }  // namespace lockstep::conformance

@@ -3,53 +3,69 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
+
+#include "lib/fail.hpp"
+#include "lib/text.hpp"
 
 namespace lockstep::conformance {
 namespace {
 
-struct Wording {
+struct SymptomText {
+  Symptom symptom;
   std::string_view name;
   std::string_view meaning;
 };
 
-constexpr std::array<Wording, all_symptoms.size()> wordings{{
-    {"unwritten", "output is left unwritten"},
-    {"saturated", "sums saturate instead of wrapping"},
-    {"signedness", "signed and unsigned are confused"},
-    {"flushed", "subnormals are flushed to zero"},
-    {"stale", "data comes from another call"},
-    {"lost_store", "a float16 result is not stored"},
-    {"overtaken", "the next call's partial results overwrite this one's"},
-    {"share_missing", "a rank's share is missing"},
-    {"share_doubled", "a rank's share is doubled"},
-    {"wrong_op", "another op is applied"},
-    {"misdivided", "an average is divided wrongly"},
-    {"precision_lost", "precision is lost"},
-    {"shifted", "data is shifted"},
-    {"bit_flipped", "a bit is flipped"},
-    {"wrong_value", "values are wrong"},
-    {"guard_overwritten", "memory beside a buffer is overwritten"},
-    {"input_changed", "an input is changed"},
-    {"ranks_disagree", "ranks end with different bits"},
-    {"not_repeatable", "the same call gives different bits"},
-    {"left_barrier_early", "a barrier lets a rank leave early"},
-    {"mismatch_missed", "mismatched calls give no error"},
-    {"error", "a valid call gives an error"},
-    {"crash", "a rank crashes"},
-    {"hang", "a call hangs"},
-    {"no_start", "the ranks do not start as one group"},
-}};
+constexpr auto symptom_texts = std::to_array<SymptomText>({
+    {Symptom::unwritten, "unwritten", "output is left unwritten"},
+    {Symptom::saturated, "saturated", "sums saturate instead of wrapping"},
+    {Symptom::signedness, "signedness", "signed and unsigned are confused"},
+    {Symptom::flushed, "flushed", "subnormals are flushed to zero"},
+    {Symptom::stale, "stale", "data comes from another call"},
+    {Symptom::lost_store, "lost_store", "a float16 result is not stored"},
+    {Symptom::overtaken, "overtaken", "the next call's partial results overwrite this one's"},
+    {Symptom::share_missing, "share_missing", "a rank's share is missing"},
+    {Symptom::share_doubled, "share_doubled", "a rank's share is doubled"},
+    {Symptom::wrong_op, "wrong_op", "another op is applied"},
+    {Symptom::misdivided, "misdivided", "an average is divided wrongly"},
+    {Symptom::precision_lost, "precision_lost", "precision is lost"},
+    {Symptom::shifted, "shifted", "data is shifted"},
+    {Symptom::bit_flipped, "bit_flipped", "a bit is flipped"},
+    {Symptom::wrong_value, "wrong_value", "values are wrong"},
+    {Symptom::guard_overwritten, "guard_overwritten", "memory beside a buffer is overwritten"},
+    {Symptom::input_changed, "input_changed", "an input is changed"},
+    {Symptom::ranks_disagree, "ranks_disagree", "ranks end with different bits"},
+    {Symptom::not_repeatable, "not_repeatable", "the same call gives different bits"},
+    {Symptom::left_barrier_early, "left_barrier_early", "a barrier lets a rank leave early"},
+    {Symptom::mismatch_missed, "mismatch_missed", "mismatched calls give no error"},
+    {Symptom::error, "error", "a valid call gives an error"},
+    {Symptom::crash, "crash", "a rank crashes"},
+    {Symptom::hang, "hang", "a call hangs"},
+    {Symptom::no_start, "no_start", "the ranks do not start as one group"},
+});
+
+const SymptomText& text_of(Symptom symptom) {
+  return *std::ranges::find(symptom_texts, symptom, &SymptomText::symptom);
+}
 
 }  // namespace
 
-std::string_view name_of(Symptom symptom) { return wordings.at(static_cast<std::size_t>(symptom)).name; }
-std::string_view meaning_of(Symptom symptom) {
-  return wordings.at(static_cast<std::size_t>(symptom)).meaning;
+std::string_view name_of(Symptom symptom) { return text_of(symptom).name; }
+std::string_view meaning_of(Symptom symptom) { return text_of(symptom).meaning; }
+
+Symptom parse_symptom(std::string_view name) {
+  std::vector<std::string> choices;
+  for (const SymptomText& text : symptom_texts) {
+    if (text.name == name) return text.symptom;
+    choices.emplace_back(text.name);
+  }
+  refuse("unknown symptom '{}'; choose from: {}", name, join(choices, ", "));
 }
 
 bool Finding::fits(Symptom symptom) const { return std::ranges::count(symptoms, symptom) > 0; }
 
-bool Finding::is_accounted_for() const {
+bool Finding::is_fully_explained() const {
   return fits(Symptom::saturated) || fits(Symptom::signedness) || fits(Symptom::lost_store) ||
          fits(Symptom::overtaken);
 }
@@ -61,60 +77,6 @@ std::string Finding::text() const {
   if (wrong > 1) line += fmt::format("{} wrong in elements {} to {}; ", wrong, first, last);
   line += fmt::format("element {} is {}, expected {}", first, actual, expected);
   return detail.empty() ? line : line + "; " + detail;
-}
-
-Record Finding::record() const {
-  std::vector<std::string> names;
-  for (const Symptom symptom : symptoms) names.emplace_back(name_of(symptom));
-  Record record("finding");
-  record.set("symptoms", names).set("rank", rank).set("host", host).set("detail", detail);
-  if (wrong == 0) return record;
-  record.set("call", call).set("wrong", wrong).set("first", first).set("last", last);
-  return record.set("expected", expected).set("actual", actual);
-}
-
-Finding Finding::from(const Record& record) {
-  Finding finding{{}, static_cast<int>(record.integer("rank")), record.text("host"), record.text("detail")};
-  for (const std::string& name : record.texts("symptoms")) {
-    finding.symptoms.push_back(parse_name("symptom", name, all_symptoms));
-  }
-  if (!record.has("wrong")) return finding;
-  finding.call = static_cast<int>(record.integer("call"));
-  finding.wrong = record.integer("wrong");
-  finding.first = record.integer("first");
-  finding.last = record.integer("last");
-  finding.expected = record.text("expected");
-  finding.actual = record.text("actual");
-  return finding;
-}
-
-Record Testimony::record() const {
-  Record record;
-  std::vector<Record> found;
-  std::vector<Record> noted;
-  for (const Finding& finding : findings) found.push_back(finding.record());
-  for (const Note& note : notes)
-    noted.push_back(Record().set("topic", note.topic).set("example", note.example));
-  if (!found.empty()) record.set("findings", found);
-  if (!noted.empty()) record.set("notes", noted);
-  if (!skipped.empty()) record.set("skipped", skipped);
-  if (!moments.empty()) record.set("moments", moments);
-  if (digest != 0) record.set("digest", digest);
-  return record;
-}
-
-Testimony Testimony::from(const Record& record) {
-  const auto list = [&](std::string_view key) {
-    return record.has(key) ? record.objects(key) : std::vector<Record>{};
-  };
-  Testimony testimony;
-  for (const Record& finding : list("findings")) testimony.findings.push_back(Finding::from(finding));
-  for (const Record& note : list("notes"))
-    testimony.notes.push_back({note.text("topic"), note.text("example")});
-  if (record.has("skipped")) testimony.skipped = record.text("skipped");
-  if (record.has("moments")) testimony.moments = record.integers("moments");
-  if (record.has("digest")) testimony.digest = static_cast<std::uint64_t>(record.integer("digest"));
-  return testimony;
 }
 
 }  // namespace lockstep::conformance

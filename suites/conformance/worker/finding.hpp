@@ -1,12 +1,14 @@
 // What a rank saw go wrong in a case.
 #pragma once
 
-#include "lib/results/record.hpp"
-#include "suites/conformance/cases/case.hpp"
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
 
 namespace lockstep::conformance {
 
-/// Those up to wrong_value are guesses at why values are wrong, in the order in which they are preferred.
+/// How a case failed. From unwritten to wrong_value, these are the guesses of diagnose().
 enum class Symptom : std::uint8_t {
   unwritten,
   saturated,
@@ -35,13 +37,16 @@ enum class Symptom : std::uint8_t {
   no_start,
 };
 
-inline constexpr auto all_symptoms = enumerators<Symptom, Symptom::no_start>();
-
 std::string_view name_of(Symptom symptom);
+/// Refuses an unknown name with the valid ones.
+Symptom parse_symptom(std::string_view name);
 /// A few words for a headline: "a rank's share is missing".
 std::string_view meaning_of(Symptom symptom);
 /// Whether it ends the job.
-constexpr bool is_fatal(Symptom symptom) { return symptom >= Symptom::error; }
+constexpr bool is_fatal(Symptom symptom) {
+  return symptom == Symptom::error || symptom == Symptom::crash || symptom == Symptom::hang ||
+         symptom == Symptom::no_start;
+}
 
 struct Finding {
   /// Every symptom that fits, the likeliest first.
@@ -62,12 +67,9 @@ struct Finding {
   [[nodiscard]] bool fits(Symptom symptom) const;
   /// Whether it has a symptom that is given only if it accounts for every wrong element. No other guess at
   /// wrong values is exact enough to tell a known bug by.
-  [[nodiscard]] bool is_accounted_for() const;
+  [[nodiscard]] bool is_fully_explained() const;
   /// "rank 1 on node7: 80 wrong in elements 0 to 79; element 0 is 255, expected 144".
   [[nodiscard]] std::string text() const;
-
-  [[nodiscard]] Record record() const;
-  static Finding from(const Record& record);
 };
 
 /// Behaviour that no standard rules out, and that a user may want to know.
@@ -77,18 +79,15 @@ struct Note {
 };
 
 /// All that one rank has to say about a case.
-struct Testimony {
+struct RankResult {
   std::vector<Finding> findings;
   std::vector<Note> notes;
-  /// The engine's objection, if it had one.
+  /// Why the case could not be run, if it could not.
   std::string skipped;
   /// Of the outputs, where ranks could differ and each be right.
   std::uint64_t digest = 0;
   /// When each barrier was entered and left, by this host's clock.
-  std::vector<std::int64_t> moments;
-
-  [[nodiscard]] Record record() const;
-  static Testimony from(const Record& record);
+  std::vector<std::int64_t> barrier_times;
 };
 
 }  // namespace lockstep::conformance

@@ -2,10 +2,11 @@
 
 #include <thread>
 
+#include "launch/task.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/machine.hpp"
 #include "lib/text.hpp"
-#include "suites/conformance/worker/examiner.hpp"
+#include "suites/conformance/worker/case_runner.hpp"
 
 namespace lockstep::conformance {
 namespace {
@@ -26,11 +27,10 @@ std::vector<Combination> combinations_of(Collective collective, DataType type, c
   return found;
 }
 
-/// Every combination, under each of the vendor's names for its type, with the engine's objection to it.
-void survey(const Engine& engine) {
+/// Every combination, under each of the vendor's names for its type, and whether the engine supports it.
+std::vector<Support::Entry> list_combinations(const Engine& engine) {
+  std::vector<Support::Entry> entries;
   for (const Collective collective : all_collectives) {
-    std::vector<std::string> cases;
-    std::vector<std::string> objections;
     for (const DataType type : all_data_types) {
       if (collective == Collective::barrier && type != Combination{}.type) continue;
       std::vector<std::string> names = engine.type_names(type);
@@ -39,48 +39,45 @@ void survey(const Engine& engine) {
         for (const Combination& combination : combinations_of(collective, type, names[name])) {
           const Case c{combination, engine.size(), 1 % engine.size(),
                        collective == Collective::barrier ? 0U : 1U};
-          const AlignedMemory memory(trial_bytes(c));
-          const Trial trial(c, engine.rank(), 0, false, memory.data());
-          Call call = trial.call();
+          const AlignedMemory memory(call_buffer_bytes(c));
+          const CallBuffers buffers(c, engine.rank(), 0, false, memory.data());
+          Call call = buffers.call();
           call.type_name = static_cast<std::uint8_t>(name);
-          cases.push_back(to_text(c));
-          objections.push_back(engine.objection(call));
+          entries.push_back({combination, engine.objection(call)});
         }
       }
     }
-    report(Record("survey").set("cases", cases).set("objections", objections));
   }
+  return entries;
 }
 
-void serve(Examiner& examiner, Store& board, const Record& task) {
-  const Engine& engine = examiner.engine();
-  if (engine.size() != task.integer("ranks")) {
-    fail(ErrorCode::mismatch, "{} ranks were started, but this one is in a world of {}",
-         task.integer("ranks"), engine.size());
+void run_batches(CaseRunner& runner, Store& store, const CheckTask& task) {
+  const Engine& engine = runner.engine();
+  if (engine.size() != task.ranks) {
+    fail(ErrorCode::mismatch, "{} ranks were started, but this one is in a world of {}", task.ranks,
+         engine.size());
   }
-  if (task.flag("survey") && engine.rank() == 0) {
-    survey(engine);
-    report(Record("reach").set("device", examiner.open_route(Route::device).empty()));
-  }
-  report(Record("ready").set("host", host_name()).set("clock", host_identity()));
-  const Case barrier = parse_case(fmt::format("barrier,ranks={}", engine.size()));
+  if (task.asks_for_support && engine.rank() == 0)
+    reply<CheckTask>(Support{list_combinations(engine), runner.open_route(Route::device).empty()});
+  reply<CheckTask>(RankHost{host_name(), host_identity()});
+  const Case barrier{{Collective::barrier}, engine.size()};
   for (std::int64_t number = 0;; ++number) {
     // The next batch comes when all ranks have finished this one, and each has a watchdog of its own.
-    examiner.watchdog().disarm();
-    const auto batch = board.wait(batch_key(number), Seconds(task.number("timeout")) * max_calls);
+    runner.watchdog().disarm();
+    const auto batch = store.wait(batch_key(number), task.timeout * max_calls);
     if (!batch) fail(ErrorCode::timeout, "the checker sent no more cases");
-    if (batch->empty()) return examiner.shut_down();
+    if (batch->empty()) return runner.shut_down();
     for (const std::string& text : split(*batch, '\n')) {
-      const Testimony testimony = examiner.run(parse_case(text), text);
-      if (task.flag("apart")) examiner.run(barrier, text);
-      report(testimony.record());
+      const RankResult result = runner.run(parse_case(text), text);
+      if (task.barrier_after_each_case) runner.run(barrier, text);
+      reply<CheckTask>(result);
     }
   }
 }
 
 /// An error may only be the echo of a peer's crash. The launcher should learn of that first.
 void report_error(const Error& error) {
-  report(Record("error").set("timeout", error.code() == ErrorCode::timeout).set("message", error.what()));
+  reply<CheckTask>(WorkerError{error.code() == ErrorCode::timeout, error.what()});
   if (error.code() != ErrorCode::timeout) std::this_thread::sleep_for(std::chrono::milliseconds(100));
 }
 
@@ -88,15 +85,14 @@ void report_error(const Error& error) {
 
 std::string batch_key(std::int64_t number) { return fmt::format("batch/{}", number); }
 
-void check_worker(const Record& task) { check_wrapped_engine(task, nullptr); }
+void check_worker(const CheckTask& task) { check_wrapped_engine(task, nullptr); }
 
-void check_wrapped_engine(const Record& task, const detail::Access::Wrapper& wrapper) {
-  const auto board = Store::connect(environment_variable("LOCKSTEP_STORE").value_or(""),
+void check_wrapped_engine(const CheckTask& task, const detail::Access::Wrapper& wrapper) {
+  const auto store = Store::connect(environment_variable("LOCKSTEP_STORE").value_or(""),
                                     environment_variable("LOCKSTEP_TOKEN").value_or(""));
-  std::optional<Examiner> examiner;
+  std::optional<CaseRunner> runner;
   try {
-    serve(examiner.emplace(task.flag("ours"), Seconds(task.number("timeout")), *board, wrapper), *board,
-          task);
+    run_batches(runner.emplace(task.ours, task.timeout, *store, wrapper), *store, task);
   } catch (const Error& error) {
     report_error(error);
     // Shutting an engine down after a failure could hang, and would hide this cause.

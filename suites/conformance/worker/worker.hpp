@@ -1,23 +1,59 @@
 // What each rank of a check runs. It takes batches of cases from the checker's own store and answers through
-// report(), so neither questions nor verdicts pass through the library under test.
+// reply(), so neither questions nor results pass through the library under test.
 #pragma once
+
+#include <variant>
 
 #include "collectives/communicator/access.hpp"
 #include "lib/deadline.hpp"
-#include "lib/results/record.hpp"
+#include "suites/conformance/cases/case.hpp"
+#include "suites/conformance/worker/finding.hpp"
 
 namespace lockstep::conformance {
 
-inline constexpr std::string_view worker_name = "check";
+/// What the engine can do. Rank 0 sends it first, if the task asks for it.
+struct Support {
+  struct Entry {
+    Combination combination;
+    /// Empty if it is supported.
+    std::string why_not;
+  };
+  std::vector<Entry> entries;
+  /// Whether its library takes device buffers, and the rank has a GPU for those.
+  bool takes_device_buffers = false;
+};
 
-/// Start-up gets at least this long, however short the timeout for a call.
-inline constexpr Seconds start_up_timeout{30};
+/// Where a rank runs. It sends this once it is ready for cases, and then a RankResult for each.
+struct RankHost {
+  std::string name;
+  /// Ranks with the same one can compare their times.
+  std::string clock;
+};
+
+/// A rank's last reply, if an error ends it.
+struct WorkerError {
+  bool is_timeout = false;
+  std::string message;
+};
+
+struct CheckTask {
+  static constexpr std::string_view name = "check";
+  using Reply = std::variant<Support, RankHost, RankResult, WorkerError>;
+
+  int ranks = 1;
+  /// One of our engines, which promise more than a vendor's standard does.
+  bool ours = false;
+  /// For one call.
+  Seconds timeout{};
+  bool barrier_after_each_case = false;
+  bool asks_for_support = false;
+};
 
 /// The key of a batch: one case on each line. An empty batch is the last.
 std::string batch_key(std::int64_t number);
 
-void check_worker(const Record& task);
+void check_worker(const CheckTask& task);
 /// With another engine in front of the method's own. Only the tests have one.
-void check_wrapped_engine(const Record& task, const detail::Access::Wrapper& wrapper);
+void check_wrapped_engine(const CheckTask& task, const detail::Access::Wrapper& wrapper);
 
 }  // namespace lockstep::conformance

@@ -7,7 +7,7 @@
 #include "lib/results/secrets.hpp"
 #include "lib/text.hpp"
 #include "models/training/strategy.hpp"
-#include "suites/conformance/judge/wording.hpp"
+#include "suites/conformance/judge/repeat_command.hpp"
 #include "suites/drills/actor.hpp"
 #include "suites/drills/director.hpp"
 #include "suites/drills/draw.hpp"

@@ -4,9 +4,9 @@
 
 #include "lib/aligned_memory.hpp"
 #include "lib/names.hpp"
+#include "suites/conformance/oracle/block_pattern.hpp"
 #include "suites/conformance/oracle/inputs.hpp"
-#include "suites/conformance/oracle/tape.hpp"
-#include "suites/conformance/worker/trial.hpp"
+#include "suites/conformance/worker/call_buffers.hpp"
 
 namespace lockstep::conformance {
 namespace {
@@ -20,7 +20,7 @@ double share_called_shifted(std::size_t wrong, std::size_t distance, std::uint32
     const Combination sum{Collective::all_reduce, type, "", Op::sum};
     for (const Values values : values_for(sum)) {
       for (std::uint32_t seed = 0; seed < 4; ++seed) {
-        Case c{sum, 3, 0, Tape::period};
+        Case c{sum, 3, 0, BlockPattern::period};
         c.values = values;
         c.seed = seed;
         const Reference reference(c, false);
@@ -28,17 +28,17 @@ double share_called_shifted(std::size_t wrong, std::size_t distance, std::uint32
           Case drawn = c;
           drawn.seed += error;
           std::vector<Bits> terms;
-          Inputs(drawn, 0).gather(0, Tape::entry_at(index), terms);
+          Inputs(drawn, 0).gather(0, BlockPattern::entry_at(index), terms);
           return reference.reduce(terms);
         };
-        Evidence evidence{c, false, 0, 0, {Block::all_ranks, 0}};
-        for (std::size_t index = 0; evidence.elements.size() < wrong && index < 900; ++index) {
+        WrongBlock block{c, false, 0, 0, {Block::all_ranks, 0}};
+        for (std::size_t index = 0; block.elements.size() < wrong && index < 900; ++index) {
           const Bits actual = answer(seed_error, index + distance).bits;
-          if (!reference.within(answer(0, index), actual)) evidence.elements.push_back({index, actual});
+          if (!reference.within(answer(0, index), actual)) block.elements.push_back({index, actual});
         }
-        if (evidence.elements.empty()) continue;
+        if (block.elements.empty()) continue;
         Finding finding;
-        diagnose(evidence, finding);
+        diagnose(block, finding);
         ++diagnosed;
         shifted += finding.fits(Symptom::shifted) ? 1 : 0;
       }
@@ -55,30 +55,31 @@ TEST(Diagnosis, CallsShiftedValuesShifted) { EXPECT_GT(share_called_shifted(24, 
 
 /// What rank 0 of a vendor makes of the first call, when each element of its output is `value(index)`.
 Finding finding_for(const Case& c, const std::function<Bits(std::size_t)>& value) {
-  const AlignedMemory memory(trial_bytes(c));
-  Trial trial(c, 0, 0, false, memory.data());
-  for (std::size_t i = 0; i < c.count; ++i) Numbers::of(c.type).store(trial.call().out, i, value(i));
-  Testimony testimony;
-  trial.inspect(testimony);
-  return testimony.findings.at(0);
+  const AlignedMemory memory(call_buffer_bytes(c));
+  CallBuffers buffers(c, 0, 0, false, memory.data());
+  for (std::size_t i = 0; i < c.count; ++i) Numbers::of(c.type).store(buffers.call().out, i, value(i));
+  RankResult result;
+  buffers.inspect(result);
+  return result.findings.at(0);
 }
 
 TEST(Diagnosis, AWrongValueFarBehindSaturatedOnesIsNotCalledSaturated) {
   const Case c = parse_case("all_reduce,dtype=uint8,op=sum,ranks=2,count=3000");
   const Inputs inputs(c, 0);
   const auto saturated = [&](std::size_t i) {
-    return std::min<Bits>(255, inputs.at(0, 0, Tape::entry_at(i)) + inputs.at(1, 0, Tape::entry_at(i)));
+    return std::min<Bits>(
+        255, inputs.at(0, 0, BlockPattern::entry_at(i)) + inputs.at(1, 0, BlockPattern::entry_at(i)));
   };
   EXPECT_TRUE(finding_for(c, saturated).fits(Symptom::saturated));
   const auto also_flipped = [&](std::size_t i) { return saturated(i) ^ (i == 2999 ? 1 : 0); };
-  EXPECT_FALSE(finding_for(c, also_flipped).is_accounted_for());
+  EXPECT_FALSE(finding_for(c, also_flipped).is_fully_explained());
 }
 
 TEST(Diagnosis, OnlyWhatTheRaceOfBcubeLeavesIsCalledOvertaken) {
   const Case c = parse_case("all_reduce,dtype=int32,op=sum,ranks=4,count=4000,calls=2");
   const auto sum = [&](int call, std::initializer_list<int> ranks, std::size_t i) {
     Bits total = 0;
-    for (const int rank : ranks) total += Inputs(c, call).at(rank, 0, Tape::entry_at(i));
+    for (const int rank : ranks) total += Inputs(c, call).at(rank, 0, BlockPattern::entry_at(i));
     return total;
   };
   // Rank 2 is slow to read the first quarter from rank 0, whose next message is the second quarter.
@@ -90,8 +91,8 @@ TEST(Diagnosis, OnlyWhatTheRaceOfBcubeLeavesIsCalledOvertaken) {
   };
   EXPECT_TRUE(with(1000, 1000, c.count).fits(Symptom::overtaken));
   EXPECT_TRUE(with(300, 1000, c.count).fits(Symptom::overtaken));
-  EXPECT_FALSE(with(1000, 1000, 3000).is_accounted_for());
-  EXPECT_FALSE(with(1000, 999, c.count).is_accounted_for());
+  EXPECT_FALSE(with(1000, 1000, 3000).is_fully_explained());
+  EXPECT_FALSE(with(1000, 999, c.count).is_fully_explained());
 }
 
 }  // namespace

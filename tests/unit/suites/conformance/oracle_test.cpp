@@ -6,10 +6,10 @@
 #include <cmath>
 #include <set>
 
-#include "suites/conformance/cases/deck.hpp"
+#include "suites/conformance/cases/random.hpp"
+#include "suites/conformance/oracle/block_pattern.hpp"
 #include "suites/conformance/oracle/inputs.hpp"
 #include "suites/conformance/oracle/reference.hpp"
-#include "suites/conformance/oracle/tape.hpp"
 
 namespace lockstep::conformance {
 namespace {
@@ -26,13 +26,13 @@ Expected expect(DataType type, Op op, bool ours, const std::vector<Real>& values
 }
 
 /// Combines the terms pair by pair in a random tree, rounding each result to the type, as a vendor may.
-Bits combine_in_any_order(const Case& c, std::vector<Bits> terms, Dice& dice) {
+Bits combine_in_any_order(const Case& c, std::vector<Bits> terms, SeededRandom& random) {
   const Numbers& numbers = Numbers::of(c.type);
   while (terms.size() > 1) {
-    std::swap(terms.back(), terms[dice.roll() % terms.size()]);
+    std::swap(terms.back(), terms[random.next() % terms.size()]);
     const Real b = numbers.decode(terms.back());
     terms.pop_back();
-    Bits& a = terms[dice.roll() % terms.size()];
+    Bits& a = terms[random.next() % terms.size()];
     const auto apply = [&](auto x, auto y) { return c.op == Op::product ? x * y : x + y; };
     a = numbers.encode(apply(static_cast<double>(numbers.decode(a)), static_cast<double>(b)));
   }
@@ -70,31 +70,32 @@ TEST(Reference, GivesTheDocumentedAnswers) {
   EXPECT_TRUE(expect(float32, Op::max, true, {1, NAN}).nan);
   const Expected average = expect(float16, Op::average, true, {40000, 40000});
   EXPECT_EQ(Numbers::of(float16).decode(average.bits), 40000);
-  EXPECT_EQ(average.latitude, Latitude::none);
+  EXPECT_EQ(average.exemption, Exemption::none);
 }
 
 TEST(Reference, LeavesOpenForAVendorWhatItsStandardDoes) {
-  EXPECT_EQ(expect(float16, Op::average, false, {40000, 40000}).latitude, Latitude::overflow);
-  EXPECT_EQ(expect(float32, Op::max, false, {1, NAN}).latitude, Latitude::nan_order);
-  EXPECT_EQ(expect(float32, Op::min, false, {0.0, -0.0}).latitude, Latitude::zero_sign);
-  EXPECT_EQ(expect(float32, Op::sum, false, {1e-40, 1e-40}).latitude, Latitude::none);
+  EXPECT_EQ(expect(float16, Op::average, false, {40000, 40000}).exemption, Exemption::overflow);
+  EXPECT_EQ(expect(float32, Op::max, false, {1, NAN}).exemption, Exemption::nan_order);
+  EXPECT_EQ(expect(float32, Op::min, false, {0.0, -0.0}).exemption, Exemption::zero_sign);
+  EXPECT_EQ(expect(float32, Op::sum, false, {1e-40, 1e-40}).exemption, Exemption::none);
 }
 
 TEST(Reference, AcceptsEveryOrderOfCombining) {
   EXPECT_TRUE(rc::check([](std::uint32_t seed) {
-    Dice dice(seed);
+    SeededRandom random(seed);
     for (const DataType type : {float16, bfloat16, float32, float64, float8_e4m3, float8_e5m2}) {
       for (const Op op : {Op::sum, Op::product, Op::average}) {
-        Case c{{Collective::all_reduce, type, "", op}, 1 + dice.below(dice.one_in(8) ? 70 : 8)};
-        c.values = all_values.at(dice.roll() % all_values.size());
+        Case c{{Collective::all_reduce, type, "", op}, 1 + random.below(random.one_in(8) ? 70 : 8)};
+        const std::vector<Values> kinds = values_for(c);
+        c.values = kinds.at(random.next() % kinds.size());
         c.seed = seed;
         const Reference reference(c, false);
         std::vector<Bits> terms;
         for (std::size_t entry = 0; entry < 200; ++entry) {
           Inputs(c, 0).gather(0, entry, terms);
           const Expected expected = reference.reduce(terms);
-          const Bits actual = combine_in_any_order(c, terms, dice);
-          if (!reference.within(expected, actual) && !reference.excused(expected, actual)) {
+          const Bits actual = combine_in_any_order(c, terms, random);
+          if (!reference.within(expected, actual) && !reference.is_exempt(expected, actual)) {
             RC_FAIL(to_text(c) + ": " + Numbers::of(type).text(actual) + " for " + reference.text(expected));
           }
         }
@@ -131,13 +132,13 @@ TEST(Inputs, DifferBySeedCallRankBlockAndEntry) {
   EXPECT_EQ(seen.size(), 243U);
 }
 
-TEST(Tape, NoDisplacementGoesUnseen) {
-  constexpr std::size_t count = 6 * Tape::period;
-  const Tape tape(Numbers::of(uint16), count, [](std::size_t entry) { return entry; });
+TEST(BlockPattern, NoDisplacementGoesUnseen) {
+  constexpr std::size_t count = 6 * BlockPattern::period;
+  const BlockPattern pattern(Numbers::of(uint16), count, [](std::size_t entry) { return entry; });
   std::vector<std::uint16_t> data(count);
-  tape.write(reinterpret_cast<std::byte*>(data.data()));
-  for (std::size_t i = 0; i < count; ++i) ASSERT_EQ(data[i], Tape::entry_at(i));
-  for (std::size_t shift = 1; shift < count - Tape::period; ++shift) {
+  pattern.write(reinterpret_cast<std::byte*>(data.data()));
+  for (std::size_t i = 0; i < count; ++i) ASSERT_EQ(data[i], BlockPattern::entry_at(i));
+  for (std::size_t shift = 1; shift < count - BlockPattern::period; ++shift) {
     ASSERT_FALSE(std::equal(data.begin() + shift, data.end(), data.begin())) << shift;
   }
 }

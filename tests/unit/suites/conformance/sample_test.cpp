@@ -12,8 +12,8 @@
 namespace lockstep::conformance {
 namespace {
 
-Subject subject_in(const Scope& scope) {
-  Subject subject{.ours = true};
+MethodProfile profile_in(const Scope& scope) {
+  MethodProfile profile{.ours = true};
   for (const Collective collective : all_collectives) {
     for (const DataType type : all_data_types) {
       for (const Op op : all_ops) {
@@ -21,14 +21,14 @@ Subject subject_in(const Scope& scope) {
         const bool exists = reduces(collective) ? applies_to(op, type)
                                                 : op == Op::sum && (collective != Collective::barrier ||
                                                                     type == DataType::uint8);
-        if (exists && scope.includes(one)) subject.supported.push_back(one);
+        if (exists && scope.includes(one)) profile.supported.push_back(one);
       }
     }
   }
-  return subject;
+  return profile;
 }
 
-std::vector<Case> sample_of(const Scope& scope, int ranks) { return sample(scope, subject_in(scope), ranks); }
+std::vector<Case> sample_of(const Scope& scope, int ranks) { return sample(scope, profile_in(scope), ranks); }
 
 TEST(Sample, IsAFunctionOfItsSeed) {
   const Scope scope{.budget = Seconds(1)};
@@ -39,7 +39,7 @@ TEST(Sample, IsAFunctionOfItsSeed) {
 TEST(Sample, CoversEveryCombinationHoweverSmallTheBudget) {
   const Scope scope{.budget = Seconds(0.001)};
   const std::vector<Case> cases = sample_of(scope, 2);
-  for (const Combination& combination : subject_in(scope).supported) {
+  for (const Combination& combination : profile_in(scope).supported) {
     EXPECT_TRUE(std::ranges::any_of(cases, [&](const Combination& c) { return c == combination; }))
         << to_text({combination});
   }
@@ -74,7 +74,7 @@ TEST(Sample, SpendsItsBudgetOnWhatRemains) {
 TEST(Sample, TheFullOnePassesTwoToThe31InEveryCollectiveWithData) {
   const Scope scope{.full = true};
   std::set<Collective> seen;
-  for (const Case& c : huge_cases(scope, subject_in(scope))) {
+  for (const Case& c : huge_cases(scope, profile_in(scope))) {
     if (buffer_bytes(c) / size_of(c.type) > 1ULL << 31) seen.insert(c.collective);
   }
   EXPECT_EQ(seen.size(), all_collectives.size() - 1);
