@@ -17,9 +17,13 @@ file(CREATE_LINK ${PROJECT_SOURCE_DIR}/reports ${PROJECT_BINARY_DIR}/share/locks
 
 install(FILES completion.bash RENAME lockstep DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/bash-completion/completions)
 
-# The programs of nccl-tests are this one under other names.
-foreach(name all_gather all_reduce alltoall alltoallv broadcast gather reduce reduce_scatter scatter sendrecv)
-  set(link ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/${name}_perf)
+# The programs of nccl-tests are this one under other names, which the table of collectives gives.
+set(table ${PROJECT_SOURCE_DIR}/bench/table/collectives.cpp)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${table})
+file(READ ${table} rows)
+string(REGEX MATCHALL "[a-z_]+_perf" programs "${rows}")
+foreach(program IN LISTS programs)
+  set(link ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/${program})
   file(MAKE_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
   file(CREATE_LINK lockstep ${link} SYMBOLIC)
   install(FILES ${link} TYPE BIN)

@@ -4,6 +4,8 @@
 
 #include <cmath>
 
+#include "bench/table/collectives.hpp"
+
 namespace lockstep::bench {
 namespace {
 
@@ -52,7 +54,7 @@ std::string settings_lines(const PerfSettings& settings, const World& world) {
     text += "# Blocking Enabled: wait for completion and barrier after each collective\n";
   text += fmt::format("# {} memory, {} and {}; pacing {}\n", mode.place == Place::device ? "Device" : "Host",
                       mode.buffers(), mode.shared ? mode.memory() : "private", mode.pacing());
-  if (!has_in_place_form(settings.sweep.collective))
+  if (!spec_of(settings.sweep.collective).works_in_place())
     text += "# This has no in-place form: both halves use separate buffers\n";
   if (world.oversubscribed()) text += "# Oversubscribed: this host has more ranks than cores\n";
   return text;

@@ -7,17 +7,6 @@
 
 namespace lockstep::bench {
 
-/// How many blocks the input and the output hold.
-struct Blocks {
-  std::size_t in = 1;
-  std::size_t out = 1;
-};
-Blocks blocks_of(Collective collective, int ranks);
-
-constexpr bool has_in_place_form(Collective c) {
-  return c != Collective::send_receive && c != Collective::barrier;
-}
-
 struct Point {
   /// The larger of the two buffers.
   [[nodiscard]] std::uint64_t bytes() const;

@@ -64,7 +64,7 @@ PointTrial::PointTrial(Communicator& comm, const Point& point, const Mode& mode,
       point_(point),
       mode_(mode.placed(lane_ != nullptr)),
       rank_(comm.rank()),
-      blocks_(blocks_of(point.collective, point.ranks)),
+      spec_(spec_of(point.collective)),
       input_(reduces(point.collective) ? Cycle::of_input(point.type, point.op, rank_, point.ranks)
                                        : Cycle::of_bits(point.type)),
       result_(reduces(point.collective) ? Cycle::of_result(point.type, point.op, point.ranks) : input_),
@@ -79,20 +79,22 @@ PointTrial::Slot PointTrial::make_slot(const Arena& arena, std::size_t index) co
   const std::size_t offset = index * stride_of(point_, mode_) + mode_.misalignment * size_of(point_.type);
   std::byte* in = arena.inputs() + offset;
   std::byte* out = point_.in_place ? in : arena.outputs() + offset;
-  if (point_.in_place && blocks_.in != blocks_.out) {
-    (blocks_.in < blocks_.out ? in : out) += rank_ * point_.count * size_of(point_.type);
-  }
-  const Memory memory = lane_ != nullptr ? Memory::device : Memory::host;
-  Slot slot{.in = {in, point_.count * blocks_.in, point_.type, memory},
-            .out = {out, point_.count * blocks_.out, point_.type, memory},
-            // The point before left its results here.
-            .phase = index + point_.count};
-  if (has_root(point_.collective) && rank_ != point_.root) {
-    const bool from_root =
-        point_.collective == Collective::broadcast || point_.collective == Collective::scatter;
-    (from_root ? slot.in : slot.out) = {nullptr, 0, point_.type, memory};
-  }
-  return slot;
+  if (point_.in_place && spec_.in_place == InPlace::own_block)
+    (spec_.out.is_per_rank() ? in : out) += rank_ * point_.count * size_of(point_.type);
+  const auto buffer = [&](std::byte* data, const BufferShape& shape) {
+    const std::size_t blocks = shape.blocks_on(rank_, point_.ranks, point_.root);
+    return Buffer(blocks == 0 ? nullptr : data, point_.count * blocks, point_.type,
+                  lane_ != nullptr ? Memory::device : Memory::host);
+  };
+  const CallArguments arguments{.in = buffer(in, spec_.in),
+                                .out = buffer(out, spec_.out),
+                                .op = point_.op,
+                                .root = point_.root,
+                                .counts = counts_,
+                                .to = (rank_ + 1) % point_.ranks,
+                                .from = (rank_ + point_.ranks - 1) % point_.ranks};
+  // The phase differs from that of the point before, which left its results here.
+  return {arguments, index + point_.count};
 }
 
 std::int64_t PointTrial::largest_batch() const {
@@ -108,18 +110,18 @@ std::size_t PointTrial::start_of(const Slot& slot, std::size_t rank) const {
   return slot.phase + (reduces(point_.collective) ? 0 : rank * rank_distance);
 }
 
-std::size_t PointTrial::source_of(std::size_t output_block) const {
-  if (point_.collective == Collective::broadcast || point_.collective == Collective::scatter)
-    return point_.root;
-  return point_.collective == Collective::send_receive ? (rank_ + point_.ranks - 1) % point_.ranks
-                                                       : output_block;
+std::size_t PointTrial::source_of(const Slot& slot, std::size_t output_block) const {
+  if (spec_.source == BlockSource::root) return slot.root;
+  return spec_.source == BlockSource::sender ? slot.from : output_block;
 }
 
 // Checking a call's arguments takes about 0.1 us, which is our cost and must not count against a vendor.
 void PointTrial::prepare_vendor_calls() {
   const std::string_view engine = std::string_view(comm_.method()).substr(0, comm_.method().find(':'));
-  if (engine == "shm" || engine == "tcp" || point_.collective > Collective::scatter || mode_.group > 1)
-    return;
+  if (engine == "shm" || engine == "tcp") return;
+  const bool has_equal_blocks =
+      !spec_.takes_counts && spec_.source != BlockSource::sender && spec_.source != BlockSource::none;
+  if (!has_equal_blocks || mode_.group > 1) return;
   for (const Slot& slot : slots_) {
     vendor_calls_.push_back({.collective = point_.collective,
                              .type = point_.type,
@@ -151,47 +153,15 @@ void PointTrial::write_inputs(std::int64_t iterations) {
   written_ = true;
 }
 
-template <class Result>
-Result PointTrial::call(Operations<Result>& operations, const Slot& slot) const {
-  switch (point_.collective) {
-    case Collective::all_reduce:
-      return operations.all_reduce(slot.in, slot.out, point_.op);
-    case Collective::reduce:
-      return operations.reduce(slot.in, slot.out, point_.root, point_.op);
-    case Collective::broadcast:
-      return operations.broadcast(slot.in, slot.out, point_.root);
-    case Collective::all_gather:
-      return operations.all_gather(slot.in, slot.out);
-    case Collective::reduce_scatter:
-      return operations.reduce_scatter(slot.in, slot.out, point_.op);
-    case Collective::all_to_all:
-      return operations.all_to_all(slot.in, slot.out);
-    case Collective::gather:
-      return operations.gather(slot.in, slot.out, point_.root);
-    case Collective::scatter:
-      return operations.scatter(slot.in, slot.out, point_.root);
-    case Collective::all_gather_v:
-      return operations.all_gather_v(slot.in, slot.out, counts_);
-    case Collective::all_to_all_v:
-      return operations.all_to_all_v(slot.in, counts_, slot.out, counts_);
-    case Collective::send_receive:
-      return operations.send_receive(slot.in, (rank_ + 1) % point_.ranks, slot.out,
-                                     static_cast<int>(source_of(0)));
-    case Collective::barrier:
-      break;
-  }
-  return operations.barrier();
-}
-
 void PointTrial::enqueue(std::int64_t iterations) {
   OnStream calls = lane_->calls();
   for (std::int64_t iteration = 0; iteration < iterations; ++iteration) {
     const std::span slots(&slots_[mode_.fresh ? iteration * mode_.group : 0], mode_.group);
     if (mode_.group == 1) {
-      call<void>(calls, slots.front());
+      spec_.call.blocking(calls, slots.front());
     } else {
       calls.group([&] {
-        for (const Slot& slot : slots) call<void>(calls, slot);
+        for (const Slot& slot : slots) spec_.call.blocking(calls, slot);
       });
     }
     if (mode_.waits) calls.synchronize();
@@ -225,12 +195,12 @@ void PointTrial::run(std::int64_t iterations) {
     }
     const Slot* slots = &slots_[first];
     if (mode_.group == 1) {
-      call<void>(comm_, *slots);
+      spec_.call.blocking(comm_, *slots);
       has_called_ = true;
       continue;
     }
     Operations<Request> async = comm_.async();
-    for (const Slot& slot : std::span(slots, mode_.group)) requests_.push_back(call(async, slot));
+    for (const Slot& slot : std::span(slots, mode_.group)) requests_.push_back(spec_.call.async(async, slot));
     for (Request& request : requests_) request.wait();
     requests_.clear();
   }
@@ -246,12 +216,12 @@ WrongValues PointTrial::verify(std::int64_t iterations) {
     lane_->wait();
   }
   // Where the input has a block for each rank, this rank's comes to it.
-  const std::size_t own_block = blocks_.in > 1 ? rank_ * point_.count : 0;
+  const std::size_t own_block = spec_.in.is_per_rank() ? rank_ * point_.count : 0;
   for (const Slot& slot : slots_for(iterations)) {
     for (std::size_t block = 0; block * point_.count < slot.out.count(); ++block) {
       const std::size_t first = block * point_.count;
       const std::byte* const data = bytes_of(slot.out) + first * size_of(point_.type);
-      const std::size_t start = start_of(slot, source_of(block)) + own_block;
+      const std::size_t start = start_of(slot, source_of(slot, block)) + own_block;
       if (device_cycles_) {
         device_cycles_->compare(data, point_.count, start, first);
       } else {

@@ -4,6 +4,7 @@
 
 #include "bench/sweep/device_cycle.hpp"
 #include "bench/sweep/sweep.hpp"
+#include "bench/table/collectives.hpp"
 #include "collectives/engines/call.hpp"
 #include "collectives/training/device_lane.hpp"
 #include "lib/aligned_memory.hpp"
@@ -52,9 +53,7 @@ class PointTrial : public Trial {
 
  private:
   /// A buffer that this rank does not use is empty.
-  struct Slot {
-    Buffer in;
-    Buffer out;
+  struct Slot : CallArguments {
     std::size_t phase = 0;
   };
 
@@ -62,9 +61,7 @@ class PointTrial : public Trial {
   [[nodiscard]] std::span<Slot> slots_for(std::int64_t iterations);
   /// Where in the cycle a rank's input begins.
   [[nodiscard]] std::size_t start_of(const Slot& slot, std::size_t rank) const;
-  [[nodiscard]] std::size_t source_of(std::size_t output_block) const;
-  template <class Result>
-  Result call(Operations<Result>& operations, const Slot& slot) const;
+  [[nodiscard]] std::size_t source_of(const Slot& slot, std::size_t output_block) const;
   void prepare_vendor_calls();
   void write_inputs(std::int64_t iterations);
 
@@ -77,7 +74,7 @@ class PointTrial : public Trial {
   Point point_;
   Mode mode_;
   int rank_;
-  Blocks blocks_;
+  const CollectiveSpec& spec_;
   Cycle input_;
   Cycle result_;
   /// The same for every rank, for the collectives that take counts.

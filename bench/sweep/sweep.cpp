@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "bench/table/collectives.hpp"
 #include "lib/counted.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/machine.hpp"
@@ -171,9 +172,9 @@ void Sweep::validate(int ranks, int local_ranks) const {
   if (rows(ranks).empty()) {
     refuse("the op '{}' takes integers, not {}", name_of(ops.front()), name_of(types.front()));
   }
-  if (in_place && !has_in_place_form(collective)) refuse("{} has no in-place form", name_of(collective));
-  const bool exchanges = collective == Collective::all_to_all || collective == Collective::all_to_all_v;
-  if (in_place && !mode.fresh && (reduces(collective) || exchanges)) {
+  const CollectiveSpec& spec = spec_of(collective);
+  if (in_place && !spec.works_in_place()) refuse("{} has no in-place form", name_of(collective));
+  if (in_place && !mode.fresh && spec.overwrites_input()) {
     refuse("{} in place overwrites its input, so its buffers cannot be reused", name_of(collective));
   }
   if (collective != Collective::barrier && mode.place != Place::device)

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "bench/table/collectives.hpp"
 #include "collectives/engines/engine.hpp"
 #include "lib/fail.hpp"
 #include "lib/text.hpp"
@@ -157,7 +158,7 @@ Case parse_case(std::string_view text) {
   return c;
 }
 
-bool can_be_in_place(Collective collective) { return collective < Collective::all_to_all_v; }
+bool can_be_in_place(Collective collective) { return bench::spec_of(collective).works_in_place(); }
 
 bool can_mismatch(const Combination& combination, Mismatch mismatch) {
   const Collective collective = combination.collective;

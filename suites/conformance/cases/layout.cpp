@@ -1,23 +1,29 @@
 #include "suites/conformance/cases/layout.hpp"
 
+#include <algorithm>
+
+#include "bench/table/collectives.hpp"
 #include "lib/hash.hpp"
 
 namespace lockstep::conformance {
 namespace {
 
-/// The length of a block that may differ from its neighbours': often none or all of the case's count.
-std::size_t varying_count(const Case& c, int from, int to) {
-  const std::uint64_t random = fold(c.seed, from, to);
+using bench::BlockSource;
+using bench::InPlace;
+using bench::spec_of;
+
+/// The length of a rank's input block. Where lengths may differ, it is often none or all of the case's count.
+std::size_t block_count(const Case& c, int rank, int number) {
+  const bench::CollectiveSpec& spec = spec_of(c.collective);
+  if (!spec.takes_counts) return c.count;
+  if (c.in_place && spec.in_place == InPlace::same_buffer_and_counts) {
+    // A rank with empty buffers could not tell its library that the call is in place.
+    if (rank == number) return c.count;
+    if (rank > number) std::swap(rank, number);
+  }
+  const std::uint64_t random = fold(c.seed, rank, number);
   if (random % 4 == 0) return 0;
   return random % 4 == 1 ? (random >> 2) % (c.count + 1) : c.count;
-}
-
-template <class Make>
-std::vector<Block> for_each_rank(const Case& c, Make make) {
-  std::vector<Block> blocks;
-  blocks.reserve(static_cast<std::size_t>(c.ranks));
-  for (int rank = 0; rank < c.ranks; ++rank) blocks.push_back(make(rank));
-  return blocks;
 }
 
 /// Every rank sends to the one `root` places on. With an odd seed nothing goes round the end, as long as
@@ -36,54 +42,28 @@ Layout shift(const Case& c, int rank) {
   return layout;
 }
 
-Layout apart(const Case& c, int rank) {
-  using Blocks = std::vector<Block>;
-  const auto at_root = [&](const Blocks& blocks) { return rank == c.root ? blocks : Blocks{}; };
-  const auto each = [&](auto make) { return for_each_rank(c, make); };
-  const auto own = [&](int number) { return Block{rank, number, c.count}; };
-  const auto first_of = [&](int peer) { return Block{peer, 0, c.count}; };
-  const auto share_of = [&](int peer) { return Block{peer, 0, varying_count(c, peer, 0)}; };
-  const Block reduced{Block::all_ranks, 0, c.count};
-
-  switch (c.collective) {
-    case Collective::all_reduce:
-      return {{own(0)}, {reduced}};
-    case Collective::reduce:
-      return {{own(0)}, at_root({reduced})};
-    case Collective::reduce_scatter:
-      return {each(own), {{Block::all_ranks, rank, c.count}}};
-    case Collective::broadcast:
-      return {at_root({own(0)}), {first_of(c.root)}};
-    case Collective::all_gather:
-      return {{own(0)}, each(first_of)};
-    case Collective::gather:
-      return {{own(0)}, at_root(each(first_of))};
-    case Collective::scatter:
-      return {at_root(each(own)), {{c.root, rank, c.count}}};
-    case Collective::all_to_all:
-      return {each(own), each([&](int peer) { return Block{peer, rank, c.count}; })};
-    case Collective::all_gather_v:
-      return {{share_of(rank)}, each(share_of)};
-    case Collective::all_to_all_v:
-      return {each([&](int peer) {
-                return Block{rank, peer, varying_count(c, rank, peer)};
-              }),
-              each([&](int peer) {
-                return Block{peer, rank, varying_count(c, peer, rank)};
-              })};
-    case Collective::send_receive:
-      return shift(c, rank);
-    default:
-      return {};
+Layout out_of_place(const Case& c, int rank) {
+  const bench::CollectiveSpec& spec = spec_of(c.collective);
+  if (spec.source == BlockSource::sender) return shift(c, rank);
+  Layout layout;
+  const auto in_blocks = static_cast<int>(spec.in.blocks_on(rank, c.ranks, c.root));
+  for (int i = 0; i < in_blocks; ++i) layout.in.push_back({rank, i, block_count(c, rank, i)});
+  const auto out_blocks = static_cast<int>(spec.out.blocks_on(rank, c.ranks, c.root));
+  const int number = spec.in.is_per_rank() ? rank : 0;
+  for (int i = 0; i < out_blocks; ++i) {
+    int source = spec.source == BlockSource::root ? c.root : i;
+    if (spec.source == BlockSource::reduction) source = Block::all_ranks;
+    layout.out.push_back({source, number, block_count(c, source, number)});
   }
+  return layout;
 }
 
 }  // namespace
 
 Layout layout_of(const Case& c, int rank) {
-  Layout layout = apart(c, rank);
+  Layout layout = out_of_place(c, rank);
   layout.in_place = c.in_place && !layout.in.empty() && !layout.out.empty();
-  if (layout.in_place && layout.in.size() != layout.out.size()) {
+  if (layout.in_place && spec_of(c.collective).in_place == InPlace::own_block) {
     const std::vector<Block>& larger = layout.in.size() > 1 ? layout.in : layout.out;
     layout.overlap_at = total_count({larger.begin(), larger.begin() + rank});
   }
@@ -97,21 +77,22 @@ std::size_t total_count(const std::vector<Block>& blocks) {
 }
 
 std::uint64_t buffer_bytes(const Case& c) {
-  const bool one_block = c.collective <= Collective::broadcast || c.collective >= Collective::barrier;
-  return c.count * size_of(c.type) * (one_block ? 1 : static_cast<std::size_t>(c.ranks));
+  return c.count * size_of(c.type) * spec_of(c.collective).most_blocks(c.ranks);
 }
 
 bool crosses_ranks(const Case& c) {
   if (c.ranks == 1 || c.count == 0 || c.mismatch != Mismatch::none) return false;
   for (int rank = 0; rank < c.ranks; ++rank) {
-    for (const Block& block : apart(c, rank).out) {
+    for (const Block& block : out_of_place(c, rank).out) {
       if (block.rank != rank && block.count > 0) return true;
     }
   }
   return false;
 }
 
-int calls_at_once(const Case& c) { return c.pacing >= Pacing::back_to_back ? c.calls : 1; }
+int calls_at_once(const Case& c) {
+  return c.pacing == Pacing::back_to_back || c.pacing == Pacing::overlapped ? c.calls : 1;
+}
 
 std::uint64_t bytes_at_once(const Case& c) {
   const auto sets = static_cast<std::uint64_t>(calls_at_once(c)) * (c.in_place ? 1 : 2);

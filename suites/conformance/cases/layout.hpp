@@ -1,4 +1,5 @@
-// What each collective means: which blocks a rank holds before it, and which it must hold afterwards.
+// Which blocks a rank holds before a case's call, and which it must hold afterwards. They follow from the
+// table in bench/table/collectives.cpp.
 #pragma once
 
 #include "suites/conformance/cases/case.hpp"
