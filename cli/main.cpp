@@ -3,7 +3,7 @@
 #include <cstdio>
 
 #include "bench/links/exchange.hpp"
-#include "bench/reset/kill.hpp"
+#include "bench/reset/reset_timing.hpp"
 #include "bench/sweep/results.hpp"
 #include "bench/tune/tune.hpp"
 #include "bench/workloads/workloads.hpp"

@@ -48,26 +48,19 @@ auto on_core_of(int rank, Work work) {
   });
 }
 
-Record bandwidth_record(std::string_view name, std::uint64_t bytes, double time_us) {
-  return Record("limit")
-      .set("name", name)
-      .set("bytes", bytes)
-      .set("time_us", time_us)
-      .set("busbw", static_cast<double>(bytes) / time_us / 1e3);
-}
-
-Record memory_copy(std::uint64_t bytes, Seconds budget) {
+Limit memory_copy(std::uint64_t bytes, Seconds budget) {
   const AlignedMemory in(bytes);
   const AlignedMemory out(bytes);
   std::memset(out.data(), 0, bytes);
   // Through a volatile pointer, so that the compiler cannot drop a copy that nobody reads.
   void* (*volatile copy)(void*, const void*, std::size_t) = std::memcpy;
-  return bandwidth_record("memory copy", bytes, median_us(budget, [&] {
-                            std::memset(in.data(), 1, bytes);
-                            const auto start = Clock::now();
-                            copy(out.data(), in.data(), bytes);
-                            return seconds_since(start);
-                          }));
+  const double time_us = median_us(budget, [&] {
+    std::memset(in.data(), 1, bytes);
+    const auto start = Clock::now();
+    copy(out.data(), in.data(), bytes);
+    return seconds_since(start);
+  });
+  return {"memory copy", bytes, time_us, static_cast<double>(bytes) / time_us / 1e3};
 }
 
 /// Spins, and now and then gives way in case the other thread shares its core.
@@ -78,31 +71,31 @@ void spin_until(Done done) {
   }
 }
 
-Record cache_line_round_trip(Seconds budget) {
+Limit cache_line_round_trip(Seconds budget) {
   constexpr int trips = 100;
-  enum class Ball : std::uint8_t { served, returned, over };
-  alignas(2 * cache_line) std::atomic<Ball> ball = Ball::returned;
+  enum class Turn : std::uint8_t { ping, pong, stop };
+  alignas(2 * cache_line) std::atomic<Turn> turn = Turn::pong;
   const auto echo = on_core_of(1, [&] {
     while (true) {
-      spin_until([&] { return ball.load(std::memory_order_acquire) != Ball::returned; });
-      if (ball.load(std::memory_order_relaxed) == Ball::over) return;
-      ball.store(Ball::returned, std::memory_order_release);
+      spin_until([&] { return turn.load(std::memory_order_acquire) != Turn::pong; });
+      if (turn.load(std::memory_order_relaxed) == Turn::stop) return;
+      turn.store(Turn::pong, std::memory_order_release);
     }
   });
-  const auto rally = [&] {
+  const auto round_trips = [&] {
     const auto start = Clock::now();
     for (int trip = 0; trip < trips; ++trip) {
-      ball.store(Ball::served, std::memory_order_release);
-      spin_until([&] { return ball.load(std::memory_order_acquire) == Ball::returned; });
+      turn.store(Turn::ping, std::memory_order_release);
+      spin_until([&] { return turn.load(std::memory_order_acquire) == Turn::pong; });
     }
     return seconds_since(start) / trips;
   };
-  const double time_us = on_core_of(0, [&] { return median_us(budget, rally); }).get();
-  ball = Ball::over;
-  return Record("limit").set("name", "cache line round trip").set("time_us", time_us);
+  const double time_us = on_core_of(0, [&] { return median_us(budget, round_trips); }).get();
+  turn = Turn::stop;
+  return {.name = "cache line round trip", .time_us = time_us};
 }
 
-Record tcp_stream(Seconds budget) {
+Limit tcp_stream(Seconds budget) {
   constexpr int chunks = 8;
   const Deadline deadline(longest_wait + budget);
   const Descriptor listener = listen_on(Endpoint::resolve("127.0.0.1", 0));
@@ -126,16 +119,25 @@ Record tcp_stream(Seconds budget) {
     });
   };
   const double time_us = on_core_of(0, receive).get();
-  return Record("limit").set("name", "one TCP stream").set("busbw", chunks * stream_chunk / time_us / 1e3);
+  return {.name = "one TCP stream", .bandwidth = chunks * stream_chunk / time_us / 1e3};
 }
 
 }  // namespace
 
-std::vector<Record> measure_limits(std::span<const std::uint64_t> sizes, Seconds budget_each) {
+Record Limit::record() const {
+  Record record("limit");
+  record.set("name", name);
+  if (bytes) record.set("bytes", *bytes);
+  if (time_us) record.set("time_us", *time_us);
+  if (bandwidth) record.set("busbw", *bandwidth);
+  return record;
+}
+
+std::vector<Limit> measure_limits(std::span<const std::uint64_t> sizes, Seconds budget_each) {
   std::vector<std::uint64_t> copied;
   std::copy_if(sizes.begin(), sizes.end(), std::back_inserter(copied),
                [](std::uint64_t size) { return size >= smallest_copy; });
-  std::vector<Record> limits;
+  std::vector<Limit> limits;
   const std::size_t stride = ceil_div(copied.size(), most_copy_sizes);
   for (std::size_t index = 0; index < copied.size(); ++index) {
     if ((copied.size() - 1 - index) % stride == 0)
@@ -146,14 +148,14 @@ std::vector<Record> measure_limits(std::span<const std::uint64_t> sizes, Seconds
   return limits;
 }
 
-std::string describe_limits(std::span<const Record> limits) {
+std::string describe_limits(std::span<const Limit> limits) {
   // Of the copies, the last and largest remains.
   std::map<std::string, std::string> figures;
-  for (const Record& limit : limits) {
-    std::string& figure = figures[limit.text("name")];
-    figure = limit.has("busbw") ? fmt::format("{:.2f} GB/s", limit.number("busbw"))
-                                : fmt::format("{:.3f} us", limit.number("time_us"));
-    if (limit.has("bytes")) figure += " at " + format_size(limit.integer("bytes"));
+  for (const Limit& limit : limits) {
+    std::string& figure = figures[limit.name];
+    figure = limit.bandwidth ? fmt::format("{:.2f} GB/s", *limit.bandwidth)
+                             : fmt::format("{:.3f} us", limit.time_us.value_or(0));
+    if (limit.bytes) figure += " at " + format_size(*limit.bytes);
   }
   std::vector<std::string> parts;
   for (const auto& [name, figure] : figures) parts.push_back(fmt::format("{} {}", name, figure));

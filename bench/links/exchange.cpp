@@ -17,14 +17,14 @@ constexpr int most_repeats = 8;
 constexpr Seconds time_for_repeats{0.1};
 /// No warm-up and no scheduler accounts for this much, so such a message is not repeated.
 constexpr Seconds long_enough{2};
-constexpr Seconds least_time_to_gather{10};
+constexpr Seconds least_time_to_start{10};
 /// More than the waits of one exchange, each of which has a watchdog.
 constexpr int most_waits = 128;
 
 /// A message, which is on the GPU if the method has one. It is written and checked on the host.
-class Parcel {
+class MessageBuffer {
  public:
-  Parcel(Communicator& comm, std::size_t bytes) : words_(bytes / sizeof(std::uint64_t)) {
+  MessageBuffer(Communicator& comm, std::size_t bytes) : words_(bytes / sizeof(std::uint64_t)) {
     try {
       if (comm.device()) on_device_ = device::Allocation(lane_.emplace(comm).gpu(), bytes);
     } catch (const Error& error) {
@@ -57,7 +57,8 @@ class Parcel {
   device::Allocation on_device_;
 };
 
-/// Each pair has a communicator of its own, so that its failure poisons no other.
+/// One host's side of measuring a pair. Each pair has a communicator of its own, so that its failure poisons
+/// no other.
 class Exchange {
  public:
   Exchange(Membership pair, const Options& options, std::size_t bytes, Watchdog& watchdog)
@@ -66,34 +67,34 @@ class Exchange {
         watchdog_(watchdog),
         comm_(detail::Access::create(pair_, options)),
         data_(comm_, bytes),
-        nod_(comm_, sizeof(std::uint64_t)) {}
+        ack_(comm_, sizeof(std::uint64_t)) {}
 
   /// Fills `result` as it goes, so that wrong bytes count even if it then throws.
   void run(Record& result) {
     result.set("latency_us", latency_us());
     for (const int sender : {0, 1}) sender == pair_.rank ? send_all(result) : receive_all(result);
     // Some libraries fail a call if the peer closes before it returns.
-    tell("done", 0);
-    hear("done");
+    publish("done", 0);
+    await_peer("done");
   }
 
  private:
-  void send(Parcel& parcel) {
+  void send(MessageBuffer& message) {
     watchdog_.set_position("send");
-    comm_.send(parcel.buffer(), 1 - pair_.rank);
+    comm_.send(message.buffer(), 1 - pair_.rank);
   }
-  void receive(Parcel& parcel) {
+  void receive(MessageBuffer& message) {
     watchdog_.set_position("receive");
-    comm_.receive(parcel.buffer(), 1 - pair_.rank);
+    comm_.receive(message.buffer(), 1 - pair_.rank);
   }
 
   [[nodiscard]] std::string key(std::string_view name, int rank) const {
     return fmt::format("{}links/{}/{}", pair_.prefix, name, rank);
   }
-  void tell(std::string_view name, int value) const {
+  void publish(std::string_view name, int value) const {
     pair_.store->set(key(name, pair_.rank), std::to_string(value));
   }
-  std::int64_t hear(std::string_view name) {
+  std::int64_t await_peer(std::string_view name) {
     watchdog_.set_position("the store");
     const auto value = pair_.store->wait(key(name, 1 - pair_.rank), timeout_);
     if (!value) fail(ErrorCode::timeout, "its peer did not go on within {:g} s", timeout_.count());
@@ -109,7 +110,7 @@ class Exchange {
     std::vector<double> halves;
     for (int trip = 0; trip < round_trips; ++trip) {
       const Clock::time_point start = Clock::now();
-      for (const int sender : {0, 1}) sender == pair_.rank ? send(nod_) : receive(nod_);
+      for (const int sender : {0, 1}) sender == pair_.rank ? send(ack_) : receive(ack_);
       halves.push_back(seconds_since(start) * 1e6 / 2);
     }
     return bench::median(halves);
@@ -120,15 +121,15 @@ class Exchange {
     Seconds best = Deadline::longest;
     for (int repeat = 0, repeats = 0; repeat <= repeats; ++repeat) {
       data_.write(seed(pair_.rank, repeat));
-      receive(nod_);
+      receive(ack_);
       const Clock::time_point start = Clock::now();
       send(data_);
-      receive(nod_);
+      receive(ack_);
       best = std::min(best, Seconds(Clock::now() - start));
       if (repeat > 0) continue;
       if (best < long_enough)
         repeats = static_cast<int>(std::clamp<double>(time_for_repeats / best, 2, most_repeats));
-      tell("repeats", repeats);
+      publish("repeats", repeats);
     }
     result.set("bandwidth", static_cast<double>(data_.bytes()) / best.count() / 1e9);
   }
@@ -136,11 +137,11 @@ class Exchange {
   void receive_all(Record& result) {
     std::int64_t wrong = 0;
     for (int repeat = 0, repeats = 0; repeat <= repeats; ++repeat) {
-      send(nod_);
+      send(ack_);
       receive(data_);
-      send(nod_);
+      send(ack_);
       result.set("wrong_bytes", wrong += data_.count_wrong_bytes(seed(1 - pair_.rank, repeat)));
-      if (repeat == 0) repeats = static_cast<int>(hear("repeats"));
+      if (repeat == 0) repeats = static_cast<int>(await_peer("repeats"));
     }
   }
 
@@ -148,11 +149,12 @@ class Exchange {
   Seconds timeout_;
   Watchdog& watchdog_;
   Communicator comm_;
-  Parcel data_;
-  Parcel nod_;
+  MessageBuffer data_;
+  MessageBuffer ack_;
 };
 
-Record meet_peer(const Membership& pair, const Options& options, std::size_t bytes, Watchdog& watchdog) {
+Record exchange_with_peer(const Membership& pair, const Options& options, std::size_t bytes,
+                          Watchdog& watchdog) {
   Record result = Record("exchange").set("bandwidth", 0.0).set("latency_us", 0.0).set("wrong_bytes", 0);
   watchdog.set_position("connect");
   std::optional<Exchange> exchange;
@@ -179,12 +181,12 @@ void links_worker(const Record& task) {
   const Membership job = detail::membership_from_environment(options);
   if (!job.store) refuse("this worker needs `lockstep links` to start it");
   // Connecting is two waits.
-  const Seconds patience = options.timeout.value_or(default_timeout) + watchdog_timeout();
-  Watchdog watchdog(patience);
+  const Seconds longest_wait = options.timeout.value_or(default_timeout) + watchdog_timeout();
+  Watchdog watchdog(longest_wait);
   report(Record("ready"));
   for (int turn = 0;; ++turn) {
     watchdog.disarm();
-    const Seconds span = turn == 0 ? std::max(patience, least_time_to_gather) : patience * most_waits;
+    const Seconds span = turn == 0 ? std::max(longest_wait, least_time_to_start) : longest_wait * most_waits;
     const auto peers = job.store->wait(turn_key(turn), span);
     if (!peers) {
       report(Record("impatient"));
@@ -195,7 +197,7 @@ void links_worker(const Record& task) {
     if (peer < 0) continue;
     const Membership pair{job.rank < peer ? 0 : 1, 2, job.store,
                           fmt::format("pair/{}/{}/", turn, std::min(job.rank, peer))};
-    report(meet_peer(pair, options, task.integer("bytes"), watchdog));
+    report(exchange_with_peer(pair, options, task.integer("bytes"), watchdog));
   }
 }
 

@@ -9,7 +9,7 @@ namespace lockstep::links {
 namespace {
 
 /// A host's pairs, summed up.
-struct Tally {
+struct HostSummary {
   std::vector<double> sends, receives, latencies;
   int peers = 0;
   int wrong_peers = 0;
@@ -21,53 +21,53 @@ struct Tally {
   std::vector<std::string> bad_links;
 };
 
-std::vector<Tally> tally_hosts(const Evidence& evidence, const Judgement& judgement) {
-  std::vector<Tally> tallies(evidence.hosts.size());
-  for (const auto& [pair, reading] : evidence.campaign.readings()) {
+std::vector<HostSummary> summarize_hosts(const CheckState& state, const Verdicts& verdicts) {
+  std::vector<HostSummary> summaries(state.hosts.size());
+  for (const auto& [pair, reading] : state.selector.readings()) {
     const std::array ends{pair.first, pair.second};
     for (const int way : {0, 1}) {
-      Tally& tally = tallies[ends[way]];
-      ++tally.peers;
-      tally.wrong_peers += reading.is_wrong() ? 1 : 0;
-      tally.wrong_sent += reading.wrong_bytes[way];
-      tally.wrong_received += reading.wrong_bytes[1 - way];
-      if (judgement.links.contains(pair)) tally.bad_links.push_back(evidence.hosts[ends[1 - way]]);
+      HostSummary& summary = summaries[ends[way]];
+      ++summary.peers;
+      summary.wrong_peers += reading.is_wrong() ? 1 : 0;
+      summary.wrong_sent += reading.wrong_bytes[way];
+      summary.wrong_received += reading.wrong_bytes[1 - way];
+      if (verdicts.links.contains(pair)) summary.bad_links.push_back(state.hosts[ends[1 - way]]);
       if (!reading.error.empty()) {
-        if (tally.failed_peers++ == 0) tally.first_error = reading.error;
+        if (summary.failed_peers++ == 0) summary.first_error = reading.error;
         continue;
       }
-      tally.sends.push_back(reading.bandwidth[way]);
-      tally.receives.push_back(reading.bandwidth[1 - way]);
-      tally.latencies.push_back(reading.latency_us);
+      summary.sends.push_back(reading.bandwidth[way]);
+      summary.receives.push_back(reading.bandwidth[1 - way]);
+      summary.latencies.push_back(reading.latency_us);
     }
   }
-  return tallies;
+  return summaries;
 }
 
-std::string bad_links_of(const Tally& tally) {
-  const std::size_t count = tally.bad_links.size();
-  if (count == 1) return "a bad link with " + tally.bad_links.front();
+std::string bad_links_of(const HostSummary& summary) {
+  const std::size_t count = summary.bad_links.size();
+  if (count == 1) return "a bad link with " + summary.bad_links.front();
   return fmt::format("bad links with {}",
-                     count > 4 ? fmt::format("{} hosts", count) : join(tally.bad_links, ", "));
+                     count > 4 ? fmt::format("{} hosts", count) : join(summary.bad_links, ", "));
 }
 
 /// To follow the host's name.
-std::string explain(const Node& node, const Tally& tally, double usual) {
-  switch (node.verdict) {
+std::string explain(const HostResult& result, const HostSummary& summary, double usual) {
+  switch (result.verdict) {
     case Verdict::slow:
       return fmt::format("is slow: it sends at {:.3g} and receives at {:.3g} GB/s, where {:.3g} is usual",
-                         node.sends, node.receives, usual);
+                         result.sends, result.receives, usual);
     case Verdict::corrupt:
       return fmt::format(
           "corrupts data: with {} of {} peers, {} bytes that it sent and {} that it received were wrong",
-          tally.wrong_peers, tally.peers, tally.wrong_sent, tally.wrong_received);
+          summary.wrong_peers, summary.peers, summary.wrong_sent, summary.wrong_received);
     case Verdict::unreachable:
-      return fmt::format("is unreachable: it failed with {} of the {} peers tried; {}", tally.failed_peers,
-                         tally.peers, tally.first_error);
+      return fmt::format("is unreachable: it failed with {} of the {} peers tried; {}", summary.failed_peers,
+                         summary.peers, summary.first_error);
     case Verdict::suspect:
-      return fmt::format("is suspect: it has {}, and either end may be at fault", bad_links_of(tally));
+      return fmt::format("is suspect: it has {}, and either end may be at fault", bad_links_of(summary));
     case Verdict::good:
-      return tally.bad_links.empty() ? "is good" : "is good, but has " + bad_links_of(tally);
+      return summary.bad_links.empty() ? "is good" : "is good, but has " + bad_links_of(summary);
     default:
       return "was not tested: it had no working peer";
   }
@@ -94,36 +94,37 @@ Record verdict_record(std::string_view kind, const Settings& settings, Verdict v
   return record.set("verdict", name_of(verdict)).set("message", message);
 }
 
-std::vector<Node> nodes_of(const Settings& settings, const Evidence& evidence, const Judgement& judgement) {
-  const std::vector<Tally> tallies = tally_hosts(evidence, judgement);
-  std::vector<Node> nodes;
-  for (int host = 0; host < std::ssize(tallies); ++host) {
-    const Tally& tally = tallies[host];
-    Node& node = nodes.emplace_back(Node{evidence.hosts[host], judgement.hosts[host]});
-    if (!tally.sends.empty()) {
-      node.sends = bench::median(tally.sends);
-      node.receives = bench::median(tally.receives);
-      node.latency_us = bench::median(tally.latencies);
+std::vector<HostResult> host_results(const Settings& settings, const CheckState& state,
+                                     const Verdicts& verdicts) {
+  const std::vector<HostSummary> summaries = summarize_hosts(state, verdicts);
+  std::vector<HostResult> results;
+  for (int host = 0; host < std::ssize(summaries); ++host) {
+    const HostSummary& summary = summaries[host];
+    HostResult& result = results.emplace_back(HostResult{state.hosts[host], verdicts.hosts[host]});
+    if (!summary.sends.empty()) {
+      result.sends = bench::median(summary.sends);
+      result.receives = bench::median(summary.receives);
+      result.latency_us = bench::median(summary.latencies);
     }
-    const auto ending = evidence.endings.find(host);
-    node.message = node.host + " ";
-    node.message +=
-        ending != evidence.endings.end() ? ending->second : explain(node, tally, evidence.campaign.usual());
+    const auto loss = state.losses.find(host);
+    result.message = result.name + " ";
+    result.message +=
+        loss != state.losses.end() ? loss->second : explain(result, summary, state.selector.usual());
   }
   for (const auto& [host, what] : settings.absent)
-    nodes.push_back({host, Verdict::absent, fmt::format("{} {}", host, what)});
-  return nodes;
+    results.push_back({host, Verdict::absent, fmt::format("{} {}", host, what)});
+  return results;
 }
 
 }  // namespace
 
-void write_reading(const Settings& settings, const Evidence& evidence, Pair pair, const Reading& reading,
+void write_reading(const Settings& settings, const CheckState& state, Pair pair, const Reading& reading,
                    const RecordSink& sink) {
   const std::array ends{pair.first, pair.second};
   for (const int way : {0, 1}) {
     Record link = Record("link").set("method", settings.options.method);
-    link.set("from", evidence.hosts[ends[way]]).set("to", evidence.hosts[ends[1 - way]]);
-    link.set("round", evidence.campaign.round() + 1).set("retest", evidence.campaign.pass());
+    link.set("from", state.hosts[ends[way]]).set("to", state.hosts[ends[1 - way]]);
+    link.set("round", state.selector.round() + 1).set("retest", state.selector.pass());
     link.set("wrong_bytes", reading.wrong_bytes[way]);
     if (reading.error.empty()) {
       link.set("bandwidth", reading.bandwidth[way]).set("latency_us", reading.latency_us);
@@ -134,21 +135,21 @@ void write_reading(const Settings& settings, const Evidence& evidence, Pair pair
   }
 }
 
-Result write_findings(const Settings& settings, const Evidence& evidence, const RecordSink& sink) {
-  const Readings& readings = evidence.campaign.readings();
-  const Judgement judgement = evidence.campaign.judgement();
-  const double usual = evidence.campaign.usual();
-  Result result{.nodes = nodes_of(settings, evidence, judgement)};
-  for (const Node& node : result.nodes) {
-    Record record = verdict_record("node", settings, node.verdict, node.message).set("host", node.host);
-    if (node.sends > 0)
-      record.set("sends", node.sends).set("receives", node.receives).set("latency_us", node.latency_us);
+Result write_findings(const Settings& settings, const CheckState& state, const RecordSink& sink) {
+  const Readings& readings = state.selector.readings();
+  const Verdicts verdicts = state.selector.verdicts();
+  const double usual = state.selector.usual();
+  Result result{.hosts = host_results(settings, state, verdicts)};
+  for (const HostResult& host : result.hosts) {
+    Record record = verdict_record("node", settings, host.verdict, host.message).set("host", host.name);
+    if (host.sends > 0)
+      record.set("sends", host.sends).set("receives", host.receives).set("latency_us", host.latency_us);
     sink(record);
-    if (is_rejected(node.verdict)) result.faults.push_back(node.message);
+    if (is_rejected(host.verdict)) result.faults.push_back(host.message);
   }
-  for (const auto& [pair, verdict] : judgement.links) {
-    const std::string& one = evidence.hosts[pair.first];
-    const std::string& other = evidence.hosts[pair.second];
+  for (const auto& [pair, verdict] : verdicts.links) {
+    const std::string& one = state.hosts[pair.first];
+    const std::string& other = state.hosts[pair.second];
     const std::string name = fmt::format("link between {} and {}", one, other);
     result.faults.push_back(
         fmt::format("the {} {}", name,
@@ -160,9 +161,9 @@ Result write_findings(const Settings& settings, const Evidence& evidence, const 
   const auto timed = std::ranges::count_if(readings, [](const auto& it) { return it.second.error.empty(); });
   result.has_judged_speed = timed > 1;
   result.summary = fmt::format("{} of {} pairs of {} hosts exchanged messages of {}", timed,
-                               result.nodes.size() * (result.nodes.size() - 1) / 2, result.nodes.size(),
+                               result.hosts.size() * (result.hosts.size() - 1) / 2, result.hosts.size(),
                                format_size(settings.bytes));
-  if (evidence.campaign.has_two_groups() && !result.faults.empty()) {
+  if (state.selector.has_two_groups() && !result.faults.empty()) {
     result.summary +=
         fmt::format(", in two groups of speeds; the faster, {:.3g} GB/s, counts as usual", usual);
   } else if (usual > 0) {

@@ -1,22 +1,23 @@
 // Readings and verdicts as records and sentences.
 #pragma once
 
-#include "bench/links/campaign.hpp"
 #include "bench/links/links.hpp"
+#include "bench/links/pair_selector.hpp"
 
 namespace lockstep::links {
 
-struct Evidence {
-  Campaign campaign;
+/// What is known so far. It outlasts each job, since a lost host ends one.
+struct CheckState {
+  PairSelector selector;
   std::vector<std::string> hosts;
   /// What became of those that were lost, to follow the name.
-  std::map<int, std::string> endings;
+  std::map<int, std::string> losses;
 };
 
 /// A `link` record for each way.
-void write_reading(const Settings& settings, const Evidence& evidence, Pair pair, const Reading& reading,
+void write_reading(const Settings& settings, const CheckState& state, Pair pair, const Reading& reading,
                    const RecordSink& sink);
 /// The `node`, `bad_link` and `network` records.
-Result write_findings(const Settings& settings, const Evidence& evidence, const RecordSink& sink);
+Result write_findings(const Settings& settings, const CheckState& state, const RecordSink& sink);
 
 }  // namespace lockstep::links

@@ -8,7 +8,8 @@
 namespace lockstep::links {
 namespace {
 
-struct Symptom {
+/// One kind of fault, and how it shows in a reading.
+struct FaultRule {
   Verdict verdict;
   std::function<bool(const Reading&)> shows;
   /// A host is to blame if it shows with at least two peers, and with more than this share of them.
@@ -20,14 +21,14 @@ bool is_open(const std::vector<Verdict>& hosts, Pair pair) {
 }
 
 /// Blames the host with the largest share of bad pairs, or all that tie for it. False if there is none.
-bool blame_worst(const Readings& readings, const Symptom& symptom, std::vector<Verdict>& hosts) {
+bool blame_worst(const Readings& readings, const FaultRule& rule, std::vector<Verdict>& hosts) {
   std::vector<int> bad(hosts.size());
   std::vector<int> all(hosts.size());
   for (const auto& [pair, reading] : readings) {
     if (!is_open(hosts, pair)) continue;
     for (const int host : {pair.first, pair.second}) {
       ++all[host];
-      bad[host] += symptom.shows(reading) ? 1 : 0;
+      bad[host] += rule.shows(reading) ? 1 : 0;
     }
   }
   std::vector<double> shares(hosts.size());
@@ -36,9 +37,9 @@ bool blame_worst(const Readings& readings, const Symptom& symptom, std::vector<V
     if (bad[host] >= 2) shares[host] = static_cast<double>(bad[host]) / all[host];
     worst = std::max(worst, shares[host]);
   }
-  if (worst <= symptom.share) return false;
+  if (worst <= rule.share) return false;
   for (std::size_t host = 0; host < hosts.size(); ++host) {
-    if (shares[host] == worst) hosts[host] = symptom.verdict;
+    if (shares[host] == worst) hosts[host] = rule.verdict;
   }
   return true;
 }
@@ -53,10 +54,26 @@ std::vector<double> speeds_of(const Readings& readings) {
 
 }  // namespace
 
-const char* name_of(Verdict verdict) {
-  constexpr std::array names{"good",        "untested", "slow", "corrupt",
-                             "unreachable", "suspect",  "lost", "absent"};
-  return names.at(static_cast<std::size_t>(verdict));
+std::string_view name_of(Verdict verdict) {
+  switch (verdict) {
+    case Verdict::good:
+      return "good";
+    case Verdict::untested:
+      return "untested";
+    case Verdict::slow:
+      return "slow";
+    case Verdict::corrupt:
+      return "corrupt";
+    case Verdict::unreachable:
+      return "unreachable";
+    case Verdict::suspect:
+      return "suspect";
+    case Verdict::lost:
+      return "lost";
+    case Verdict::absent:
+      return "absent";
+  }
+  return "unknown";
 }
 
 double usual_speed(const Readings& readings) {
@@ -87,20 +104,20 @@ FasterGroup faster_group(const Readings& readings, double slow_below) {
   return {};
 }
 
-Judgement judge(const Readings& readings, std::vector<Verdict> known, double least_speed) {
-  // Corruption may be rare, so two peers convict. Slowness must show nearly everywhere, or a narrow uplink
-  // between two racks would convict every host in both.
-  const std::array<Symptom, 3> symptoms{{
+Verdicts judge(const Readings& readings, std::vector<Verdict> known, double least_speed) {
+  // Corruption may be rare, so two peers are enough. Slowness must show nearly everywhere, or a narrow uplink
+  // between two racks would blame every host in both.
+  const std::array<FaultRule, 3> rules{{
       {Verdict::corrupt, &Reading::is_wrong, 0},
       {Verdict::unreachable, [](const Reading& it) { return !it.error.empty(); }, 0},
       {Verdict::slow, [=](const Reading& it) { return it.error.empty() && it.speed() < least_speed; }, 0.75},
   }};
-  Judgement result{std::move(known), {}};
-  for (const Symptom& symptom : symptoms) {
-    while (blame_worst(readings, symptom, result.hosts)) {
+  Verdicts result{std::move(known), {}};
+  for (const FaultRule& rule : rules) {
+    while (blame_worst(readings, rule, result.hosts)) {
     }
     for (const auto& [pair, reading] : readings) {
-      if (is_open(result.hosts, pair) && symptom.shows(reading)) result.links.emplace(pair, symptom.verdict);
+      if (is_open(result.hosts, pair) && rule.shows(reading)) result.links.emplace(pair, rule.verdict);
     }
   }
   for (const auto& [pair, reading] : readings) {

@@ -8,7 +8,7 @@
 #include <set>
 #include <string>
 
-#include "bench/links/schedule.hpp"
+#include "bench/links/rounds.hpp"
 
 namespace lockstep::links {
 
@@ -40,10 +40,14 @@ enum class Verdict : std::uint8_t {
   /// It never started.
   absent,
 };
-const char* name_of(Verdict verdict);
-constexpr bool is_rejected(Verdict verdict) { return verdict > Verdict::untested; }
+std::string_view name_of(Verdict verdict);
+constexpr bool is_rejected(Verdict verdict) {
+  return verdict != Verdict::good && verdict != Verdict::untested;
+}
+/// Whether the host cannot run a rank at all.
+constexpr bool is_down(Verdict verdict) { return verdict == Verdict::lost || verdict == Verdict::absent; }
 
-struct Judgement {
+struct Verdicts {
   std::vector<Verdict> hosts;
   /// The faults that no host accounts for: slow, corrupt or unreachable.
   std::map<Pair, Verdict> links;
@@ -66,6 +70,6 @@ FasterGroup faster_group(const Readings& readings, double slow_below);
 
 /// `known` has `untested` for each host that is still to be judged; the pairs of the others count for
 /// nothing. A pair is slow below `least_speed`.
-Judgement judge(const Readings& readings, std::vector<Verdict> known, double least_speed);
+Verdicts judge(const Readings& readings, std::vector<Verdict> known, double least_speed);
 
 }  // namespace lockstep::links

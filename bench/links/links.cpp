@@ -14,12 +14,12 @@ namespace {
 constexpr int most_turns = 256;
 
 /// One job, with a rank on each host that is left. It ends early when a host fails.
-class Sitting {
+class LinksJob {
  public:
-  Sitting(const Settings& settings, const RecordSink& sink, Evidence& evidence)
-      : settings_(settings), sink_(sink), evidence_(evidence), campaign_(evidence.campaign) {
+  LinksJob(const Settings& settings, const RecordSink& sink, CheckState& state)
+      : settings_(settings), sink_(sink), state_(state), selector_(state.selector) {
     for (int host = 0; host < std::ssize(settings.cluster.hosts); ++host) {
-      if (!campaign_.is_dropped(host)) hosts_.push_back(host);
+      if (!selector_.is_dropped(host)) hosts_.push_back(host);
     }
     awaited_.insert(hosts_.begin(), hosts_.end());
   }
@@ -43,7 +43,7 @@ class Sitting {
   }
 
  private:
-  [[nodiscard]] const std::string& name(int host) const { return evidence_.hosts[host]; }
+  [[nodiscard]] const std::string& name(int host) const { return state_.hosts[host]; }
 
   void hear(int host, const Record& record) {
     const std::string kind = record.kind();
@@ -73,12 +73,12 @@ class Sitting {
   }
 
   void note(Pair pair, const Reading& reading) {
-    write_reading(settings_, evidence_, pair, reading, sink_);
-    campaign_.note(pair, reading);
+    write_reading(settings_, state_, pair, reading, sink_);
+    selector_.note(pair, reading);
   }
 
   void begin_turn() {
-    const std::vector<Pair> pairs = turn_ < most_turns ? campaign_.due() : std::vector<Pair>();
+    const std::vector<Pair> pairs = turn_ < most_turns ? selector_.due() : std::vector<Pair>();
     peers_.clear();
     if (pairs.empty()) return store_->set(turn_key(turn_), "");
     const auto rank_of = [this](int host) { return std::ranges::lower_bound(hosts_, host) - hosts_.begin(); };
@@ -90,15 +90,15 @@ class Sitting {
         awaited_.insert(host);
       }
     }
-    settings_.on_progress(fmt::format("links: round {} of {}{}", campaign_.round() + 1,
+    settings_.on_progress(fmt::format("links: round {} of {}{}", selector_.round() + 1,
                                       count_rounds(static_cast<int>(settings_.cluster.hosts.size())),
-                                      campaign_.pass() > 0 ? ", again for the pairs in doubt" : ""));
+                                      selector_.pass() > 0 ? ", again for the pairs in doubt" : ""));
     store_->set(turn_key(turn_++), join(orders, " "));
   }
 
   void lose(int host, const std::string& what) {
-    campaign_.drop(host, what.starts_with("never started") ? Verdict::absent : Verdict::lost);
-    evidence_.endings[host] = what;
+    selector_.drop(host, what.starts_with("never started") ? Verdict::absent : Verdict::lost);
+    state_.losses[host] = what;
   }
 
   // Each case drops a host or settles a pair, so the sittings come to an end.
@@ -132,8 +132,8 @@ class Sitting {
 
   const Settings& settings_;
   const RecordSink& sink_;
-  Evidence& evidence_;
-  Campaign& campaign_;
+  CheckState& state_;
+  PairSelector& selector_;
   /// By rank. Everything else here goes by host.
   std::vector<int> hosts_;
   std::shared_ptr<Store> store_;
@@ -151,12 +151,12 @@ Result check_links(const Settings& settings, const RecordSink& sink) {
   const int hosts = static_cast<int>(settings.cluster.hosts.size());
   if (hosts > most_hosts)
     fail(ErrorCode::unsupported, "links takes up to {} hosts, not {}", most_hosts, hosts);
-  Evidence evidence{.campaign = Campaign(hosts, settings.slow_below)};
-  for (const HostSlots& host : settings.cluster.hosts) evidence.hosts.push_back(host.name);
-  while (!evidence.campaign.due().empty()) {
-    if (!Sitting(settings, sink, evidence).run()) return {.interrupted = true};
+  CheckState state{.selector = PairSelector(hosts, settings.slow_below)};
+  for (const HostSlots& host : settings.cluster.hosts) state.hosts.push_back(host.name);
+  while (!state.selector.due().empty()) {
+    if (!LinksJob(settings, sink, state).run()) return {.interrupted = true};
   }
-  return write_findings(settings, evidence, sink);
+  return write_findings(settings, state, sink);
 }
 
 }  // namespace lockstep::links

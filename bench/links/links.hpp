@@ -20,8 +20,8 @@ struct Settings {
   std::function<void(const std::string& text)> on_progress = [](const std::string&) {};
 };
 
-struct Node {
-  std::string host;
+struct HostResult {
+  std::string name;
   Verdict verdict = Verdict::untested;
   /// A sentence that names it.
   std::string message;
@@ -34,7 +34,7 @@ struct Node {
 struct Result {
   /// Nothing is judged then.
   bool interrupted = false;
-  std::vector<Node> nodes;
+  std::vector<HostResult> hosts;
   /// What was measured, in a sentence.
   std::string summary;
   /// Whether there were enough pairs to compare.

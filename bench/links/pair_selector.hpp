@@ -1,4 +1,3 @@
-// Which pairs to measure next: all of them once, and then those in doubt. It does no I/O.
 #pragma once
 
 #include <set>
@@ -7,10 +6,11 @@
 
 namespace lockstep::links {
 
-class Campaign {
+/// Chooses the pairs to measure next: all of them once, and then those in doubt. It does no I/O.
+class PairSelector {
  public:
   /// A pair is slow below that share of the usual speed.
-  Campaign(int hosts, double slow_below);
+  PairSelector(int hosts, double slow_below);
 
   /// The pairs of this round that have no reading yet, or else those of the next. Empty at the end.
   std::vector<Pair> due();
@@ -28,14 +28,14 @@ class Campaign {
   [[nodiscard]] double usual() const { return usual_; }
   /// Whether that is the speed of a few pairs, which stand apart from the others.
   [[nodiscard]] bool has_two_groups() const { return has_two_groups_; }
-  [[nodiscard]] Judgement judgement() const;
+  [[nodiscard]] Verdicts verdicts() const;
 
  private:
   bool begin_round();
   bool begin_pass();
-  void doubt_the_faster();
-  void doubt_the_slow();
-  void drop_the_unreachable();
+  void retest_faster_pairs();
+  void retest_slow_pairs();
+  void drop_unreachable_hosts();
 
   int hosts_;
   double slow_below_;
@@ -45,19 +45,19 @@ class Campaign {
   std::vector<std::vector<int>> failed_with_;
   bool has_any_finished_ = false;
   double usual_ = 0;
-  /// Until it is borne out or given up. `unconfirmed_` has its pairs that were that fast only once.
+  /// Until it is confirmed or given up. `unconfirmed_` has its pairs that were that fast only once.
   FasterGroup faster_;
   std::set<Pair> unconfirmed_;
   bool has_two_groups_ = false;
   /// The pairs that were far slower one way in every turn, and that way. They show a fault even where no pair
   /// is healthy both ways.
-  std::map<Pair, int> lopsided_;
+  std::map<Pair, int> asymmetric_;
   int pass_ = 0;
   int slow_passes_ = 0;
   int round_ = -1;
   bool is_over_ = false;
   std::vector<Pair> due_;
-  std::set<Pair> doubted_;
+  std::set<Pair> to_retest_;
 };
 
 }  // namespace lockstep::links

@@ -1,6 +1,6 @@
 // The circle method: hosts on a circle of odd length pair up across the one whose turn it is, and that one
 // meets the host in the centre, if there is one.
-#include "bench/links/schedule.hpp"
+#include "bench/links/rounds.hpp"
 
 #include <algorithm>
 

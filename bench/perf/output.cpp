@@ -40,7 +40,7 @@ std::string half_text(const std::optional<PerfFigure>& figure, bool checked) {
                      in_width(figure->busbw, 6), checked ? std::to_string(figure->wrong) : "N/A");
 }
 
-std::string settings_lines(const PerfSettings& settings, const World& world) {
+std::string settings_lines(const PerfSettings& settings, const ProgramRanks& group) {
   const SizeRange& range = settings.sweep.range;
   const Mode& mode = settings.sweep.mode;
   const std::string step =
@@ -52,11 +52,12 @@ std::string settings_lines(const PerfSettings& settings, const World& world) {
       mode.checks, mode.graph_launches);
   if (!mode.back_to_back)
     text += "# Blocking Enabled: wait for completion and barrier after each collective\n";
-  text += fmt::format("# {} memory, {} and {}; pacing {}\n", mode.place == Place::device ? "Device" : "Host",
-                      mode.buffers(), mode.shared ? mode.memory() : "private", mode.pacing());
+  text += fmt::format("# {} memory, {} and {}; pacing {}\n",
+                      mode.place == BufferPlace::device ? "Device" : "Host", mode.buffers(),
+                      mode.shared ? mode.memory() : "private", mode.pacing());
   if (!spec_of(settings.sweep.collective).works_in_place())
     text += "# This has no in-place form: both halves use separate buffers\n";
-  if (world.oversubscribed()) text += "# Oversubscribed: this host has more ranks than cores\n";
+  if (group.oversubscribed()) text += "# Oversubscribed: this host has more ranks than cores\n";
   return text;
 }
 
@@ -82,17 +83,17 @@ Record json_row(const PerfSettings& settings, const PerfRow& row) {
   return record;
 }
 
-Record json_config(const PerfSettings& settings, const World& world) {
+Record json_config(const PerfSettings& settings, const ProgramRanks& group) {
   std::vector<Record> devices;
-  for (const World::Member& member : world.members()) {
+  for (const ProgramRanks::RankInfo& info : group.ranks()) {
     devices.push_back(Record()
                           .set("rank", devices.size())
                           .set("group", 0)
-                          .set("pid", member.pid)
-                          .set("hostname", member.host)
-                          .set("device", member.gpu)
-                          .set("device_hex", member.bus)
-                          .set("device_info", member.model));
+                          .set("pid", info.pid)
+                          .set("hostname", info.host)
+                          .set("device", info.gpu)
+                          .set("device_hex", info.bus)
+                          .set("device_info", info.model));
   }
   const Sweep& sweep = settings.sweep;
   Record config;
@@ -113,15 +114,15 @@ Record json_config(const PerfSettings& settings, const World& world) {
 
 }  // namespace
 
-std::string perf_header(const PerfSettings& settings, World& world) {
-  std::string text = fmt::format("# Lockstep {} method {}\n", LOCKSTEP_VERSION, world.comm().method());
+std::string perf_header(const PerfSettings& settings, ProgramRanks& group) {
+  std::string text = fmt::format("# Lockstep {} method {}\n", LOCKSTEP_VERSION, group.comm().method());
   if (!settings.library.empty()) text += fmt::format("# Library {}\n", settings.library);
   text += fmt::format("# Collective test starting: {}\n", settings.command.front());
-  text += settings_lines(settings, world) + "#\n# Using devices\n";
+  text += settings_lines(settings, group) + "#\n# Using devices\n";
   int rank = 0;
-  for (const World::Member& member : world.members()) {
-    text += fmt::format("#  Rank {:2} Group  0 Pid {:6} on {:>10} device {:2} [{}] {}\n", rank++, member.pid,
-                        member.host, member.gpu, member.bus, member.model);
+  for (const ProgramRanks::RankInfo& info : group.ranks()) {
+    text += fmt::format("#  Rank {:2} Group  0 Pid {:6} on {:>10} device {:2} [{}] {}\n", rank++, info.pid,
+                        info.host, info.gpu, info.bus, info.model);
   }
   constexpr std::string_view columns = "# {:>10}  {:>12}  {:>8}  {:>6}  {:>6}{}{}\n";
   constexpr std::string_view names = "     time   algbw   busbw  #wrong";
@@ -147,7 +148,7 @@ std::string perf_footer(const PerfSettings& settings, const PerfTotals& totals) 
       settings.least_bandwidth ? verdict(totals.fast_enough) : "", settings.command.front());
 }
 
-Record perf_json(const PerfSettings& settings, World& world, std::span<const PerfRow> rows,
+Record perf_json(const PerfSettings& settings, ProgramRanks& group, std::span<const PerfRow> rows,
                  const PerfTotals& totals) {
   const auto truth = [](bool value) { return value ? "true" : "false"; };
   std::vector<Record> results;
@@ -155,9 +156,9 @@ Record perf_json(const PerfSettings& settings, World& world, std::span<const Per
   return Record()
       .set("version", 1)
       .set("lockstep_version", LOCKSTEP_VERSION)
-      .set("method", world.comm().method())
+      .set("method", group.comm().method())
       .set("args", settings.command)
-      .set("config", json_config(settings, world))
+      .set("config", json_config(settings, group))
       .set("results", results)
       .set("out_of_bounds", Record().set("count", totals.failures).set("okay", truth(totals.failures == 0)))
       .set("average_bus_bandwidth",

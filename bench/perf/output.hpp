@@ -29,11 +29,11 @@ struct PerfTotals {
   bool fast_enough = true;
 };
 
-std::string perf_header(const PerfSettings& settings, World& world);
+std::string perf_header(const PerfSettings& settings, ProgramRanks& group);
 std::string perf_row(const PerfSettings& settings, const PerfRow& row);
 std::string perf_footer(const PerfSettings& settings, const PerfTotals& totals);
 /// Unlike the original, it holds none of the environment.
-Record perf_json(const PerfSettings& settings, World& world, std::span<const PerfRow> rows,
+Record perf_json(const PerfSettings& settings, ProgramRanks& group, std::span<const PerfRow> rows,
                  const PerfTotals& totals);
 
 }  // namespace lockstep::bench

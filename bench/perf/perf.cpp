@@ -7,7 +7,7 @@
 #include <set>
 
 #include "bench/perf/output.hpp"
-#include "bench/sweep/point_trial.hpp"
+#include "bench/sweep/collective_benchmark.hpp"
 #include "bench/timing/no_data.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/descriptor.hpp"
@@ -66,16 +66,16 @@ class JsonFile {
   bool is_ours_to_remove_ = false;
 };
 
-/// Every rank keeps the same totals, so all exit alike.
+/// Times and prints the rows. Every rank keeps the same totals, so all exit alike.
 class PerfRun {
  public:
-  PerfRun(const PerfSettings& settings, World& world, std::span<const Point> points)
-      : settings_(settings), world_(world), arena_(world.comm(), points, settings.sweep.mode) {
-    if (arena_.lane() != nullptr) world.introduce(arena_.lane()->gpu());
+  PerfRun(const PerfSettings& settings, ProgramRanks& group, std::span<const Point> points)
+      : settings_(settings), group_(group), memory_(group.comm(), points, settings.sweep.mode) {
+    if (memory_.lane() != nullptr) group.share_gpu(memory_.lane()->gpu());
   }
 
   void print(const std::string& text) const {
-    if (world_.comm().rank() == 0) print_table(text);
+    if (group_.comm().rank() == 0) print_table(text);
   }
 
   void add_row(const Point& point) {
@@ -88,7 +88,7 @@ class PerfRun {
   }
 
   void require_figures() const {
-    if (figures_ == 0) fail(ErrorCode::unsupported, "nothing could be timed: {}", *objections_.begin());
+    if (figures_ == 0) fail(ErrorCode::unsupported, "nothing could be timed: {}", *unsupported_.begin());
   }
 
   [[nodiscard]] PerfTotals totals() const {
@@ -100,19 +100,19 @@ class PerfRun {
 
  private:
   std::optional<PerfFigure> measure(const Point& point) {
-    PointTrial trial(world_.comm(), point, settings_.sweep.mode, arena_);
+    CollectiveBenchmark benchmark(group_.comm(), point, settings_.sweep.mode, memory_);
     std::vector<double> times;
     WrongValues wrong;
-    for (const Measurement& rank : world_.measure(trial, settings_.repetitions, point.text())) {
+    for (const Measurement& rank : group_.measure(benchmark, settings_.repetitions, point.text())) {
       if (!rank.unsupported.empty()) {
-        if (objections_.insert(rank.unsupported).second)
+        if (unsupported_.insert(rank.unsupported).second)
           print(fmt::format("# Not timed: {}\n", rank.unsupported));
         return std::nullopt;
       }
       wrong.add({rank.wrong.count, fmt::format("rank {}: {}", times.size(), rank.wrong.first)});
       times.push_back(rank.mean_us);
     }
-    const double time_us = combine(times, settings_.across);
+    const double time_us = combine(times, settings_.average);
     ++figures_;
     if (wrong.count > 0) {
       ++failures_;
@@ -124,10 +124,10 @@ class PerfRun {
   }
 
   const PerfSettings& settings_;
-  World& world_;
-  Arena arena_;
+  ProgramRanks& group_;
+  SweepMemory memory_;
   std::vector<PerfRow> rows_;
-  std::set<std::string> objections_;
+  std::set<std::string> unsupported_;
   std::int64_t figures_ = 0;
   std::int64_t failures_ = 0;
   double busbw_sum_ = 0;
@@ -135,30 +135,30 @@ class PerfRun {
 
 }  // namespace
 
-bool run_perf(const PerfSettings& settings, World& world) {
-  const int ranks = world.comm().size();
-  settings.sweep.validate(ranks, world.local_ranks());
-  const bool prints = world.comm().rank() == 0;
+bool run_perf(const PerfSettings& settings, ProgramRanks& group) {
+  const int ranks = group.comm().size();
+  settings.sweep.validate(ranks, group.local_ranks());
+  const bool prints = group.comm().rank() == 0;
   std::optional<JsonFile> json;
   if (prints && !settings.json_file.empty())
     print_table(fmt::format("# Writing JSON output to {}\n", json.emplace(settings.json_file).path()));
   const std::vector<Point> points = settings.sweep.rows(ranks);
 
-  PerfRun run(settings, world, points);
-  if (prints) run.print(perf_header(settings, world));
+  PerfRun run(settings, group, points);
+  if (prints) run.print(perf_header(settings, group));
   for (std::int64_t cycle = 0; settings.cycles == 0 || cycle < settings.cycles; ++cycle) {
     for (const Point& point : points) run.add_row(point);
     run.require_figures();
   }
   if (const auto notice =
-          no_data_notice(ranks, std::ranges::any_of(points, &Point::bytes), world.comm().method()))
+          no_data_notice(ranks, std::ranges::any_of(points, &Point::bytes), group.comm().method()))
     run.print("# " + *notice + "\n");
   if (settings.sweep.mode.checks == 0) run.print("# NOT VERIFIED: with -c 0 no value was looked at\n");
   const PerfTotals totals = run.totals();
   // Scripts take the footer's OK for success, so it comes last.
-  if (json) json->write(perf_json(settings, world, run.rows(), totals));
+  if (json) json->write(perf_json(settings, group, run.rows(), totals));
   run.print(perf_footer(settings, totals));
-  world.wait_for_all();
+  group.wait_for_all();
   return totals.failures == 0 && totals.fast_enough;
 }
 

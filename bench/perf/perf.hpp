@@ -1,7 +1,7 @@
 // all_reduce_perf and its siblings: a sweep with the output of nccl-tests.
 #pragma once
 
-#include "bench/perf/world.hpp"
+#include "bench/perf/program_ranks.hpp"
 #include "bench/sweep/sweep.hpp"
 
 namespace lockstep::bench {
@@ -13,7 +13,7 @@ struct PerfSettings {
   std::string library;
   Sweep sweep;
   Repetitions repetitions;
-  Across across = Across::mean;
+  RankAverage average = RankAverage::mean;
   /// Zero never ends.
   std::int64_t cycles = 1;
   /// Empty for none.
@@ -24,6 +24,6 @@ struct PerfSettings {
 
 /// Collective; rank 0 prints. False if a result was wrong or the bandwidth too low. Throws `unsupported` if
 /// the method can run none of the rows.
-bool run_perf(const PerfSettings& settings, World& world);
+bool run_perf(const PerfSettings& settings, ProgramRanks& group);
 
 }  // namespace lockstep::bench

@@ -1,4 +1,4 @@
-#include "bench/perf/world.hpp"
+#include "bench/perf/program_ranks.hpp"
 
 #include <unistd.h>
 
@@ -29,34 +29,34 @@ Communicator join_control(const Options& options) {
 
 bool has_launcher() { return detail::is_under_our_launcher() || detail::foreign_launch(); }
 
-World::World(Options options)
+ProgramRanks::ProgramRanks(Options options)
     : options_(detail::with_environment(std::move(options))),
       watchdog_(watchdog_timeout(options_.timeout.value_or(default_timeout))),
       control_(join_control(options_)),
-      members_(meet()),
+      ranks_(meet()),
       comm_(join()),
       timer_(comm_, watchdog_) {
   watchdog_.disarm();
 }
 
-World::~World() { watchdog_.set_position("closing its communicator"); }
+ProgramRanks::~ProgramRanks() { watchdog_.set_position("closing its communicator"); }
 
-int World::local_ranks() const {
-  const std::string& own = members_[control_.rank()].host;
-  return static_cast<int>(std::count_if(members_.begin(), members_.end(),
-                                        [&](const Member& member) { return member.host == own; }));
+int ProgramRanks::local_ranks() const {
+  const std::string& own = ranks_[control_.rank()].host;
+  return static_cast<int>(
+      std::count_if(ranks_.begin(), ranks_.end(), [&](const RankInfo& info) { return info.host == own; }));
 }
 
-bool World::oversubscribed() const {
+bool ProgramRanks::oversubscribed() const {
   std::set<std::int64_t> cpus;
-  for (const Member& member : members_) {
-    if (member.host == members_[control_.rank()].host)
-      cpus.insert(member.allowed_cpus.begin(), member.allowed_cpus.end());
+  for (const RankInfo& info : ranks_) {
+    if (info.host == ranks_[control_.rank()].host)
+      cpus.insert(info.allowed_cpus.begin(), info.allowed_cpus.end());
   }
   return local_ranks() > std::min(static_cast<int>(cpus.size()), cpu_quota());
 }
 
-std::vector<Record> World::exchange(const Record& own) {
+std::vector<Record> ProgramRanks::exchange(const Record& own) {
   watchdog_.set_position("waiting for the other ranks' figures");
   const std::string text = own.json();
   auto longest = static_cast<std::int64_t>(text.size());
@@ -71,26 +71,24 @@ std::vector<Record> World::exchange(const Record& own) {
   return records;
 }
 
-std::vector<World::Member> World::meet() {
-  std::vector<Member> members;
+std::vector<ProgramRanks::RankInfo> ProgramRanks::meet() {
+  std::vector<RankInfo> ranks;
   const std::vector<int> cpus = allowed_cpus();
   Record own;
   own.set("host", host_name()).set("pid", getpid()).set("cpu", cpu_model());
-  for (const Record& member :
-       exchange(own.set("cpus", std::vector<std::int64_t>(cpus.begin(), cpus.end())))) {
-    members.push_back(
-        {member.text("host"), member.integer("pid"), member.text("cpu"), member.integers("cpus")});
+  for (const Record& info : exchange(own.set("cpus", std::vector<std::int64_t>(cpus.begin(), cpus.end())))) {
+    ranks.push_back({info.text("host"), info.integer("pid"), info.text("cpu"), info.integers("cpus")});
   }
-  return members;
+  return ranks;
 }
 
-Communicator World::join() {
+Communicator ProgramRanks::join() {
   watchdog_.set_position("starting");
   protection.repairs = false;
   return Communicator::from_environment(options_);
 }
 
-void World::introduce(const device::Gpu& gpu) {
+void ProgramRanks::share_gpu(const device::Gpu& gpu) {
   const device::Properties properties = gpu.properties();
   // nccl-tests leaves out the function, the ".0".
   const std::string_view bus = properties.bus_id;
@@ -98,22 +96,22 @@ void World::introduce(const device::Gpu& gpu) {
   own.set("model", std::string_view(properties.name))
       .set("gpu", gpu.ordinal().value_or(0))
       .set("bus", bus.substr(0, bus.find('.')));
-  for (auto member = members_.begin(); const Record& record : exchange(own)) {
-    member->model = record.text("model");
-    member->gpu = record.integer("gpu");
-    member++->bus = record.text("bus");
+  for (auto info = ranks_.begin(); const Record& record : exchange(own)) {
+    info->model = record.text("model");
+    info->gpu = record.integer("gpu");
+    info++->bus = record.text("bus");
   }
 }
 
-std::vector<Measurement> World::measure(Trial& trial, const Repetitions& repetitions,
-                                        const std::string& position) {
+std::vector<Measurement> ProgramRanks::measure(Benchmark& benchmark, const Repetitions& repetitions,
+                                               const std::string& position) {
   std::vector<Measurement> all;
-  for (const Record& record : exchange(timer_.measure(trial, repetitions, position).record())) {
+  for (const Record& record : exchange(timer_.measure(benchmark, repetitions, position).record())) {
     all.push_back(Measurement::from(record));
   }
   return all;
 }
 
-void World::wait_for_all() { exchange(Record()); }
+void ProgramRanks::wait_for_all() { exchange(Record()); }
 
 }  // namespace lockstep::bench

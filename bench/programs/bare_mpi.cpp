@@ -6,7 +6,7 @@
 #include <fmt/core.h>
 #include <mpi.h>
 
-#include "bench/sweep/point_trial.hpp"
+#include "bench/sweep/collective_benchmark.hpp"
 #include "bench/timing/statistics.hpp"
 
 namespace lockstep::bench {
@@ -15,12 +15,12 @@ namespace {
 constexpr int turns = 41;
 
 /// As OSU's and Intel's benchmarks do it: the same buffers each time, and a barrier between calls.
-double bare_loop_us(const Arena& arena, int count, std::int64_t calls) {
+double bare_loop_us(const SweepMemory& memory, int count, std::int64_t calls) {
   std::vector<double> times(calls);
   for (double& time : times) {
     MPI_Barrier(MPI_COMM_WORLD);
     const double start = MPI_Wtime();
-    MPI_Allreduce(arena.inputs(), arena.outputs(), count, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
+    MPI_Allreduce(memory.inputs(), memory.outputs(), count, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
     time = 1e6 * (MPI_Wtime() - start);
   }
   return median(times);
@@ -41,18 +41,18 @@ int compare_loops() {
   Timer timer(comm, watchdog);
   const Sweep sweep{.range = {.first = 1 << 10, .last = 4 << 20, .factor = 4}, .mode = {.fresh = false}};
   const std::vector<Point> points = sweep.points(comm.size());
-  const Arena arena(comm, points, sweep.mode);
+  const SweepMemory memory(comm, points, sweep.mode);
   if (comm.rank() == 0) fmt::print("{:>9} {:>10} {:>10}  ratio\n", "bytes", "bare us", "harness us");
   for (const Point& point : points) {
     const std::int64_t calls =
         std::clamp<std::int64_t>((4 << 20) / static_cast<std::int64_t>(point.bytes()), 5, 200);
-    PointTrial trial(comm, point, sweep.mode, arena);
+    CollectiveBenchmark benchmark(comm, point, sweep.mode, memory);
     std::vector<double> bare, harness, ratios;
     for (int turn = 0; turn < turns; ++turn) {
-      const Measurement ours = timer.measure(trial, {.warmups = 1, .timed = calls}, point.text());
+      const Measurement ours = timer.measure(benchmark, {.warmups = 1, .timed = calls}, point.text());
       if (ours.wrong.count > 0) return 1;
       harness.push_back(mean_over_ranks(comm, ours.median_us));
-      bare.push_back(mean_over_ranks(comm, bare_loop_us(arena, static_cast<int>(point.count), calls)));
+      bare.push_back(mean_over_ranks(comm, bare_loop_us(memory, static_cast<int>(point.count), calls)));
       ratios.push_back(harness.back() / bare.back());
     }
     const Interval interval = median_interval(ratios);

@@ -6,7 +6,7 @@
 #include <fmt/core.h>
 #include <nccl.h>
 
-#include "bench/sweep/point_trial.hpp"
+#include "bench/sweep/collective_benchmark.hpp"
 #include "bench/timing/statistics.hpp"
 #include "collectives/communicator/environment.hpp"
 #include "lib/fail.hpp"
@@ -33,12 +33,12 @@ class BareNccl {
 
   void close() { require(find<decltype(ncclCommDestroy)>("ncclCommDestroy")(comm_)); }
 
-  double loop_us(const Arena& arena, std::size_t count) {
-    const device::Stream& stream = arena.lane()->stream();
+  double loop_us(const SweepMemory& memory, std::size_t count) {
+    const device::Stream& stream = memory.lane()->stream();
     auto* const handle = static_cast<cudaStream_t>(stream.handle());
     const auto start = Clock::now();
     for (std::int64_t call = 0; call < calls; ++call) {
-      require(all_reduce_(arena.inputs(), arena.outputs(), count, ncclFloat32, ncclSum, comm_, handle));
+      require(all_reduce_(memory.inputs(), memory.outputs(), count, ncclFloat32, ncclSum, comm_, handle));
     }
     stream.spin();
     return 1e6 * seconds_since(start) / calls;
@@ -80,20 +80,20 @@ void compare_loops(std::uint64_t last_size) {
   const Sweep sweep{.range = {.first = 1 << 10, .last = last_size, .factor = 16},
                     .mode = {.back_to_back = true, .fresh = false}};
   const std::vector<Point> points = sweep.points(comm.size());
-  const Arena arena(comm, points, sweep.mode);
+  const SweepMemory memory(comm, points, sweep.mode);
   watchdog.set_position("starting the bare communicator");
   BareNccl nccl(comm, method);
   if (comm.rank() == 0) fmt::print("{:>10} {:>10} {:>10}  ratio\n", "bytes", "bare us", "harness us");
   for (const Point& point : points) {
-    PointTrial trial(comm, point, sweep.mode, arena);
+    CollectiveBenchmark benchmark(comm, point, sweep.mode, memory);
     std::vector<double> bare, harness, ratios;
     for (int turn = 0; turn < turns; ++turn) {
-      const Measurement ours = timer.measure(trial, {.warmups = 1, .timed = calls}, point.text());
+      const Measurement ours = timer.measure(benchmark, {.warmups = 1, .timed = calls}, point.text());
       if (ours.wrong.count > 0) fail(ErrorCode::mismatch, "{}: {}", point.text(), ours.wrong.first);
       watchdog.set_position("the bare loop");
       harness.push_back(mean_over_ranks(comm, ours.mean_us));
-      timer.line_up();
-      bare.push_back(mean_over_ranks(comm, nccl.loop_us(arena, point.count)));
+      timer.barrier();
+      bare.push_back(mean_over_ranks(comm, nccl.loop_us(memory, point.count)));
       ratios.push_back(harness.back() / bare.back());
     }
     const Interval interval = median_interval(ratios);

@@ -5,36 +5,37 @@
 #include <benchmark/benchmark.h>
 #include <fmt/core.h>
 
-#include "bench/perf/world.hpp"
-#include "bench/sweep/point_trial.hpp"
+#include "bench/perf/program_ranks.hpp"
+#include "bench/sweep/collective_benchmark.hpp"
 
 namespace lockstep::bench {
 namespace {
 
-class Silence : public benchmark::BenchmarkReporter {
+/// For every rank but rank 0.
+class SilentReporter : public benchmark::BenchmarkReporter {
  public:
   bool ReportContext(const Context& /*context*/) override { return true; }
   void ReportRuns(const std::vector<Run>& /*runs*/) override {}
 };
 
 /// False if a result was wrong.
-bool time_case(benchmark::State& state, World& world, Collective collective) {
-  Point point{.collective = collective, .ranks = world.comm().size(), .count = 1};
+bool time_case(benchmark::State& state, ProgramRanks& group, Collective collective) {
+  Point point{.collective = collective, .ranks = group.comm().size(), .count = 1};
   point.count =
       std::max<std::size_t>(state.range(0) / point.bytes(), collective == Collective::barrier ? 0 : 1);
   const Mode mode;
-  const Arena arena(world.comm(), {&point, 1}, mode);
-  PointTrial trial(world.comm(), point, mode, arena);
+  const SweepMemory memory(group.comm(), {&point, 1}, mode);
+  CollectiveBenchmark benchmark(group.comm(), point, mode, memory);
   std::vector<double> times;
   for (const Measurement& rank :
-       world.measure(trial, {.warmups = 2, .timed = state.max_iterations}, point.text())) {
+       group.measure(benchmark, {.warmups = 2, .timed = state.max_iterations}, point.text())) {
     if (!rank.unsupported.empty() || rank.wrong.count > 0) {
       state.SkipWithError((rank.unsupported + rank.wrong.first).c_str());
       return rank.wrong.count == 0;
     }
     times.push_back(rank.mean_us);
   }
-  const double time_us = combine(times, Across::mean);
+  const double time_us = combine(times, RankAverage::mean);
   for ([[maybe_unused]] auto iteration : state) state.SetIterationTime(time_us / 1e6);
   state.SetBytesProcessed(state.iterations() * static_cast<std::int64_t>(point.bytes()));
   state.counters["ranks"] = point.ranks;
@@ -44,29 +45,29 @@ bool time_case(benchmark::State& state, World& world, Collective collective) {
 }
 
 int run(int argc, char** argv) {
-  World world({.threads = false});
-  const bool reports = world.comm().rank() == 0;
+  ProgramRanks group({.threads = false});
+  const bool reports = group.comm().rank() == 0;
   std::vector<char*> words(argv, argv + argc);
   std::erase_if(words,
                 [&](std::string_view word) { return !reports && word.starts_with("--benchmark_out"); });
   int count = static_cast<int>(words.size());
   benchmark::Initialize(&count, words.data());
   if (benchmark::ReportUnrecognizedArguments(count, words.data())) return 2;
-  benchmark::AddCustomContext("method", world.comm().method());
+  benchmark::AddCustomContext("method", group.comm().method());
 
   bool right = true;
   for (const Collective collective : all_collectives) {
     const auto body = [&, collective](benchmark::State& state) {
-      right = time_case(state, world, collective) && right;
+      right = time_case(state, group, collective) && right;
     };
     auto* cases = benchmark::RegisterBenchmark(std::string(name_of(collective)).c_str(), body);
     cases->UseManualTime()->Unit(benchmark::kMicrosecond);
     collective == Collective::barrier ? cases->Arg(0) : cases->RangeMultiplier(16)->Range(256, 16 << 20);
   }
-  Silence silence;
-  benchmark::RunSpecifiedBenchmarks(reports ? nullptr : &silence);
+  SilentReporter silent;
+  benchmark::RunSpecifiedBenchmarks(reports ? nullptr : &silent);
   benchmark::Shutdown();
-  world.wait_for_all();
+  group.wait_for_all();
   return right ? 0 : 1;
 }
 

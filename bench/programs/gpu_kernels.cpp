@@ -4,7 +4,7 @@
 
 #include <fmt/core.h>
 
-#include "bench/sweep/device_cycle.hpp"
+#include "bench/sweep/device_patterns.hpp"
 #include "bench/timing/statistics.hpp"
 #include "bench/workloads/workloads.hpp"
 #include "lib/device/kernels.hpp"
@@ -16,29 +16,30 @@ namespace {
 
 constexpr double target = 0.8;
 
-class KernelRace {
+/// Times each kernel in turns with a plain copy, and prints a row for it.
+class KernelTimer {
  public:
-  explicit KernelRace(std::size_t bytes)
+  explicit KernelTimer(std::size_t bytes)
       : bytes_(bytes), in_(stream_.gpu(), bytes + device::vector_bytes), out_(stream_.gpu(), in_.size()) {
     stream_.zero(in_.data(), in_.size());
     fmt::print("{}, buffers of {}\n{:<32}{:>10}{:>10}  ratio\n", stream_.gpu().properties().name,
                format_size(bytes), "", "GB/s", "copy GB/s");
   }
 
-  void race_patterns(DataType type, std::size_t offset) {
-    const Cycle cycle = Cycle::of_bits(type);
-    DeviceCycles cycles(stream_, cycle, cycle);
+  void time_patterns(DataType type, std::size_t offset) {
+    const ValuePattern pattern = ValuePattern::of_bits(type);
+    DevicePatterns patterns(stream_, pattern, pattern);
     const std::size_t count = bytes_ / size_of(type);
     std::byte* const data = in_.data() + offset * size_of(type);
     const std::string name = fmt::format("{}{}", name_of(type), offset == 0 ? "" : ", unaligned");
-    race("fill " + name, bytes_, [&] { cycles.write(data, count, 1); });
-    race("verify " + name, bytes_, [&] { cycles.compare(data, count, 1); });
-    const WrongValues wrong = cycles.finish();
+    compare_with_copy("fill " + name, bytes_, [&] { patterns.write(data, count, 1); });
+    compare_with_copy("verify " + name, bytes_, [&] { patterns.compare(data, count, 1); });
+    const WrongValues wrong = patterns.finish();
     if (wrong.count != 0) fail(ErrorCode::mismatch, "verify disagrees with fill: {}", wrong.first);
   }
 
   /// ResNet-50's tensors, over and over, as far as the buffers reach.
-  void race_packing(DataType wire, double factor) {
+  void time_packing(DataType wire, double factor) {
     const std::vector<std::size_t> sizes = resnet50_tensors();
     std::vector<device::Move> moves;
     const std::size_t count = bytes_ / sizeof(float);
@@ -46,9 +47,9 @@ class KernelRace {
       moves.push_back({out_.data() + at * size_of(wire), in_.data() + at * sizeof(float),
                        std::min(sizes[moves.size() % sizes.size()], count - at)});
     }
-    race(fmt::format("pack {}{}", factor == 1 ? "" : "and scale to ", name_of(wire)),
-         bytes_ + count * size_of(wire),
-         [&] { device::convert(stream_, moves, wire, DataType::float32, factor); });
+    compare_with_copy(fmt::format("pack {}{}", factor == 1 ? "" : "and scale to ", name_of(wire)),
+                      bytes_ + count * size_of(wire),
+                      [&] { device::convert(stream_, moves, wire, DataType::float32, factor); });
   }
 
  private:
@@ -61,7 +62,7 @@ class KernelRace {
     return seconds_since(start) / launches;
   }
 
-  void race(const std::string& name, std::size_t traffic, FunctionRef<void()> enqueue) {
+  void compare_with_copy(const std::string& name, std::size_t traffic, FunctionRef<void()> enqueue) {
     constexpr int turns = 9;
     std::vector<double> ours, copies, ratios;
     for (int turn = 0; turn < turns; ++turn) {
@@ -80,15 +81,15 @@ class KernelRace {
   device::Allocation out_;
 };
 
-void race_kernels(std::size_t bytes) {
+void time_kernels(std::size_t bytes) {
   if (bytes < 1024 || bytes % 8 != 0) refuse("give a size of at least 1K that is a multiple of 8");
-  KernelRace race(bytes);
-  race.race_patterns(DataType::uint8, 0);
-  race.race_patterns(DataType::float32, 1);
-  race.race_patterns(DataType::float32, 0);
-  race.race_packing(DataType::float32, 1);
-  race.race_packing(DataType::bfloat16, 0.5);
-  race.race_packing(DataType::float16, 0.5);
+  KernelTimer timer(bytes);
+  timer.time_patterns(DataType::uint8, 0);
+  timer.time_patterns(DataType::float32, 1);
+  timer.time_patterns(DataType::float32, 0);
+  timer.time_packing(DataType::float32, 1);
+  timer.time_packing(DataType::bfloat16, 0.5);
+  timer.time_packing(DataType::float16, 0.5);
 }
 
 }  // namespace
@@ -102,7 +103,7 @@ int main(int argc, char** argv) {
       return 0;
     }
     // Far more than a GPU's cache.
-    lockstep::bench::race_kernels(lockstep::parse_size(argc > 1 ? argv[1] : "1G"));
+    lockstep::bench::time_kernels(lockstep::parse_size(argc > 1 ? argv[1] : "1G"));
     return 0;
   } catch (const lockstep::Error& error) {
     std::fprintf(stderr, "%s\n", error.what());

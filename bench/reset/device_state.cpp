@@ -9,9 +9,9 @@ namespace lockstep::bench {
 
 DeviceState::DeviceState(int ordinal, std::size_t bytes)
     : stream_(device::Gpu(ordinal), nullptr, default_timeout),
-      cycles_(stream_, Cycle::of_bits(DataType::uint8), Cycle::of_bits(DataType::uint8)),
+      patterns_(stream_, ValuePattern::of_bits(DataType::uint8), ValuePattern::of_bits(DataType::uint8)),
       memory_(stream_.gpu(), bytes != 0 ? bytes : resnet50_bytes()) {
-  cycles_.write(memory_.data(), memory_.size(), 0);
+  patterns_.write(memory_.data(), memory_.size(), 0);
   if (bytes != 0) {
     parts_.push_back(memory_.buffer());
     return;
@@ -21,11 +21,11 @@ DeviceState::DeviceState(int ordinal, std::size_t bytes)
     parts_.emplace_back(std::exchange(next, next + size), size, Memory::device);
 }
 
-void DeviceState::forget() const { stream_.zero(memory_.data(), memory_.size()); }
+void DeviceState::clear() const { stream_.zero(memory_.data(), memory_.size()); }
 
-bool DeviceState::is_sound() {
-  cycles_.compare(memory_.data(), memory_.size(), 0);
-  return cycles_.finish().count == 0;
+bool DeviceState::is_intact() {
+  patterns_.compare(memory_.data(), memory_.size(), 0);
+  return patterns_.finish().count == 0;
 }
 
 std::size_t resnet50_bytes() {

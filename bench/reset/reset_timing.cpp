@@ -1,4 +1,4 @@
-#include "bench/reset/kill.hpp"
+#include "bench/reset/reset_timing.hpp"
 
 #include <algorithm>
 
@@ -9,7 +9,7 @@ namespace lockstep::bench {
 namespace {
 
 /// Nothing unless every survivor gives it.
-std::optional<std::int64_t> highest(const std::vector<Record>& survivors, std::string_view key) {
+std::optional<std::int64_t> largest(const std::vector<Record>& survivors, std::string_view key) {
   std::optional<std::int64_t> most;
   for (const Record& survivor : survivors) {
     if (!survivor.has(key)) return std::nullopt;
@@ -27,7 +27,7 @@ std::optional<double> ms_between(std::optional<std::int64_t> from, std::optional
 
 }  // namespace
 
-Kill Kill::from_log(std::string_view log, int ranks_before) {
+ResetTiming ResetTiming::from_log(std::string_view log, int ranks_before) {
   std::vector<std::int64_t> kills;
   std::vector<Record> survivors;
   for (const std::string& line : split(log, '\n')) {
@@ -47,7 +47,7 @@ Kill Kill::from_log(std::string_view log, int ranks_before) {
       refuse("{} ranks came back, but an allreduce counted {}", back, survivor.integer("ranks"));
     }
   }
-  const auto at = [&](std::string_view key) { return highest(survivors, key); };
+  const auto at = [&](std::string_view key) { return largest(survivors, key); };
   const std::optional<double> recovery = ms_between(kills.front(), at("resumed"));
   if (!recovery) refuse("a rank did not say when it resumed");
   return {.ranks_before = ranks_before,
@@ -59,7 +59,7 @@ Kill Kill::from_log(std::string_view log, int ranks_before) {
           .repeated_steps = at("repeated")};
 }
 
-Record Kill::record() const {
+Record ResetTiming::record() const {
   Record record("reset");
   record.set("ranks_before", ranks_before).set("ranks_after", ranks_after).set("recovery_ms", recovery_ms);
   if (detect_ms) record.set("detect_ms", *detect_ms);

@@ -15,9 +15,9 @@ inline constexpr const char* reset_bytes_variable = "LOCKSTEP_RESET_BYTES";
 inline constexpr const char* reset_log_variable = "LOCKSTEP_RESET_LOG";
 
 /// Each part lasts until the last rank has ended it.
-struct Kill {
+struct ResetTiming {
   /// Refuses a log that does not show every rank of the new group back at work after a kill.
-  static Kill from_log(std::string_view log, int ranks_before);
+  static ResetTiming from_log(std::string_view log, int ranks_before);
   [[nodiscard]] Record record() const;
 
   int ranks_before = 0;

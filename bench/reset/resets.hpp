@@ -2,7 +2,7 @@
 // not every method can grow back.
 #pragma once
 
-#include "bench/reset/kill.hpp"
+#include "bench/reset/reset_timing.hpp"
 
 namespace lockstep::bench {
 
@@ -14,7 +14,7 @@ struct ResetPeer {
 };
 
 struct ResetComparison {
-  /// Of this, the contenders, ranks, launches and progress count.
+  /// Only its methods, ranks, launches and on_progress are used.
   Comparison comparison;
   std::vector<ResetPeer> peers;
   /// What a survivor receives in each reset.
@@ -24,9 +24,9 @@ struct ResetComparison {
 };
 
 struct ResetResults {
-  /// The contenders and then the peers. Each has one case: the whole recovery.
-  std::vector<MethodResult> method_results;
-  std::vector<std::vector<Kill>> kills;
+  /// The methods and then the peers. Each has one case: the whole recovery.
+  std::vector<MethodResult> methods;
+  std::vector<std::vector<ResetTiming>> kills;
 };
 
 /// Hands each kill's record to `sink` as it comes. An interrupt ends it with the figures so far.

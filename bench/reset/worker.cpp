@@ -7,7 +7,7 @@
 #include <lockstep/elastic.hpp>
 
 #include "bench/reset/device_state.hpp"
-#include "bench/reset/kill.hpp"
+#include "bench/reset/reset_timing.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/descriptor.hpp"
 #include "lib/os/machine.hpp"
@@ -29,6 +29,7 @@ std::int64_t nanoseconds_of(Clock::time_point time) {
 /// The state must be on its GPU before there is a communicator to choose one.
 int gpu_of_worker() { return static_cast<int>(reset_setting("LOCKSTEP_PLUGIN_RANK") % device::count_gpus()); }
 
+/// Steps until the victim dies, and logs when each part of the reset ended.
 class ResetRank {
  public:
   explicit ResetRank(std::optional<int> gpu)
@@ -38,7 +39,7 @@ class ResetRank {
       on_device_.emplace(*gpu, bytes);
       for (const Buffer& part : on_device_->parts()) group_.add("tensor", part);
     } else {
-      state_.assign(bytes, sound);
+      state_.assign(bytes, intact);
     }
   }
 
@@ -49,8 +50,8 @@ class ResetRank {
     const auto ending = group_.run(
         [this](Communicator& comm) { reset_.generation == 1 ? step_until_the_kill(comm) : resume(comm); });
     if (ending != ElasticGroup::Ending::finished) fail(ErrorCode::aborted, "the job did not recover");
-    if (std::count(state_.begin(), state_.end(), sound) != std::ssize(state_) ||
-        (on_device_ && !on_device_->is_sound())) {
+    if (std::count(state_.begin(), state_.end(), intact) != std::ssize(state_) ||
+        (on_device_ && !on_device_->is_intact())) {
       fail(ErrorCode::mismatch, "the state is wrong after the reset");
     }
     log(Record()
@@ -63,7 +64,7 @@ class ResetRank {
   }
 
  private:
-  static constexpr std::uint8_t sound = 1;
+  static constexpr std::uint8_t intact = 1;
 
   void count_ranks(Communicator& comm) {
     ranks_ = 1;
@@ -74,7 +75,7 @@ class ResetRank {
     // Survivors at the same step send each other nothing, so one falls behind, and forgets what it has.
     const bool lags = (!state_.empty() || on_device_) && comm.rank() == (victim_ + 1) % comm.size();
     if (lags) std::fill(state_.begin(), state_.end(), 0);
-    if (lags && on_device_) on_device_->forget();
+    if (lags && on_device_) on_device_->clear();
     while (true) {
       begun_ = group_.steps() + 1;
       count_ranks(comm);

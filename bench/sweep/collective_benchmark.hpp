@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "bench/sweep/device_cycle.hpp"
+#include "bench/sweep/device_patterns.hpp"
 #include "bench/sweep/sweep.hpp"
 #include "bench/table/collectives.hpp"
 #include "collectives/engines/call.hpp"
@@ -16,9 +16,9 @@ namespace lockstep::bench {
 void prefer_blocking_nccl();
 
 /// The input and output memory of a whole sweep, with every page touched. Collective if it is shared.
-class Arena {
+class SweepMemory {
  public:
-  Arena(Communicator& comm, std::span<const Point> points, const Mode& asked);
+  SweepMemory(Communicator& comm, std::span<const Point> points, const Mode& asked);
 
   [[nodiscard]] std::byte* inputs() const { return start_; }
   [[nodiscard]] std::byte* outputs() const { return start_ + half_; }
@@ -35,11 +35,11 @@ class Arena {
   std::byte* start_ = nullptr;
 };
 
-/// The calls of one point. Calls that run with no verification between them each have a slot of their own
-/// in the arena, unless the mode reuses buffers. Every write moves the values on, so a stale result is wrong.
-class PointTrial : public Trial {
+/// The calls of one point. Calls that run with no verification between them each have buffers of their own,
+/// unless the mode reuses them. Every write moves the values on, so a stale result is wrong.
+class CollectiveBenchmark : public Benchmark {
  public:
-  PointTrial(Communicator& comm, const Point& point, const Mode& mode, const Arena& arena);
+  CollectiveBenchmark(Communicator& comm, const Point& point, const Mode& mode, const SweepMemory& memory);
 
   [[nodiscard]] std::int64_t largest_batch() const override;
   [[nodiscard]] std::int64_t calls_per_iteration() const override {
@@ -52,16 +52,17 @@ class PointTrial : public Trial {
   WrongValues verify(std::int64_t iterations) override;
 
  private:
-  /// A buffer that this rank does not use is empty.
-  struct Slot : CallArguments {
+  /// One call's arguments, and how far its values have moved on. A buffer that this rank does not use is
+  /// empty.
+  struct CallBuffers : CallArguments {
     std::size_t phase = 0;
   };
 
-  [[nodiscard]] Slot make_slot(const Arena& arena, std::size_t index) const;
-  [[nodiscard]] std::span<Slot> slots_for(std::int64_t iterations);
-  /// Where in the cycle a rank's input begins.
-  [[nodiscard]] std::size_t start_of(const Slot& slot, std::size_t rank) const;
-  [[nodiscard]] std::size_t source_of(const Slot& slot, std::size_t output_block) const;
+  [[nodiscard]] CallBuffers make_buffers(const SweepMemory& memory, std::size_t index) const;
+  [[nodiscard]] std::span<CallBuffers> buffers_for(std::int64_t iterations);
+  /// Where in the pattern a rank's input begins.
+  [[nodiscard]] std::size_t start_of(const CallBuffers& buffers, std::size_t rank) const;
+  [[nodiscard]] std::size_t source_of(const CallBuffers& buffers, std::size_t output_block) const;
   void prepare_vendor_calls();
   void write_inputs(std::int64_t iterations);
 
@@ -75,17 +76,17 @@ class PointTrial : public Trial {
   Mode mode_;
   int rank_;
   const CollectiveSpec& spec_;
-  Cycle input_;
-  Cycle result_;
+  ValuePattern input_;
+  ValuePattern result_;
   /// The same for every rank, for the collectives that take counts.
   std::vector<std::size_t> counts_;
-  std::vector<Slot> slots_;
-  /// For each slot, once a vendor's library has made the call through the public interface.
+  std::vector<CallBuffers> buffers_;
+  /// For each set of buffers, once a vendor's library has made the call through the public interface.
   std::vector<Call> vendor_calls_;
   bool has_called_ = false;
   std::vector<Request> requests_;
   bool written_ = false;
-  std::optional<DeviceCycles> device_cycles_;
+  std::optional<DevicePatterns> device_patterns_;
   /// For each length of batch.
   std::map<std::int64_t, device::Graph> graphs_;
 };

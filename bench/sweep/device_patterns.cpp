@@ -1,28 +1,29 @@
-#include "bench/sweep/device_cycle.hpp"
+#include "bench/sweep/device_patterns.hpp"
 
 #include <fmt/core.h>
 
 namespace lockstep::bench {
 
-static_assert(Cycle::period == device::pattern_period);
+static_assert(ValuePattern::period == device::pattern_period);
 
-DeviceCycles::DeviceCycles(const device::Stream& stream, const Cycle& input, const Cycle& result)
+DevicePatterns::DevicePatterns(const device::Stream& stream, const ValuePattern& input,
+                               const ValuePattern& result)
     : stream_(stream),
       expected_(result),
       input_(stream, input.one_period()),
       result_(stream, result.one_period()),
       verifier_(stream) {}
 
-void DeviceCycles::write(void* data, std::size_t count, std::size_t start) const {
+void DevicePatterns::write(void* data, std::size_t count, std::size_t start) const {
   input_.write(stream_, data, count, start);
 }
 
-void DeviceCycles::compare(const void* data, std::size_t count, std::size_t start, std::size_t label) {
+void DevicePatterns::compare(const void* data, std::size_t count, std::size_t start, std::size_t label) {
   verifier_.compare(result_, data, count, start);
   origins_.push_back({start, label});
 }
 
-WrongValues DeviceCycles::finish() {
+WrongValues DevicePatterns::finish() {
   const device::Summary summary = verifier_.collect();
   WrongValues wrong{static_cast<std::int64_t>(summary.wrong)};
   for (std::size_t i = 0; i < summary.first.size(); ++i) {

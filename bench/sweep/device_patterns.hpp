@@ -1,4 +1,4 @@
-// A Cycle that is written and compared on the device.
+// A ValuePattern that is written and compared on the device.
 #pragma once
 
 #include "bench/sweep/pattern.hpp"
@@ -6,12 +6,12 @@
 
 namespace lockstep::bench {
 
-/// One cycle for inputs and one for their result. Only finish() waits.
-class DeviceCycles {
+/// One pattern for inputs and one for their result. Only finish() waits.
+class DevicePatterns {
  public:
-  DeviceCycles(const device::Stream& stream, const Cycle& input, const Cycle& result);
+  DevicePatterns(const device::Stream& stream, const ValuePattern& input, const ValuePattern& result);
 
-  /// As Cycle's.
+  /// As ValuePattern's.
   void write(void* data, std::size_t count, std::size_t start) const;
   void compare(const void* data, std::size_t count, std::size_t start, std::size_t label = 0);
   /// What the comparisons since the last call found.
@@ -24,7 +24,7 @@ class DeviceCycles {
   };
 
   device::Stream stream_;
-  Cycle expected_;
+  ValuePattern expected_;
   device::Pattern input_;
   device::Pattern result_;
   device::Verifier verifier_;

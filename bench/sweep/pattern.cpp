@@ -69,7 +69,7 @@ std::uint64_t bits_of(const std::byte* element, std::size_t size) {
 
 }  // namespace
 
-Cycle::Cycle(DataType type, const std::function<std::uint64_t(std::size_t)>& bits_at)
+ValuePattern::ValuePattern(DataType type, const std::function<std::uint64_t(std::size_t)>& bits_at)
     : type_(type), element_size_(size_of(type)), bytes_(2 * period * element_size_) {
   static_assert(std::endian::native == std::endian::little);
   for (std::size_t index = 0; index < period; ++index) {
@@ -79,17 +79,17 @@ Cycle::Cycle(DataType type, const std::function<std::uint64_t(std::size_t)>& bit
   }
 }
 
-Cycle Cycle::of_bits(DataType type) {
+ValuePattern ValuePattern::of_bits(DataType type) {
   return {type, [](std::size_t index) { return fold(0, index); }};
 }
 
-Cycle Cycle::of_input(DataType type, Op op, int rank, int ranks) {
+ValuePattern ValuePattern::of_input(DataType type, Op op, int rank, int ranks) {
   return {type, [=](std::size_t index) {
             return encode(type, input_value(op, room_in(type), rank, ranks, index));
           }};
 }
 
-Cycle Cycle::of_result(DataType type, Op op, int ranks) {
+ValuePattern ValuePattern::of_result(DataType type, Op op, int ranks) {
   return {type, [=](std::size_t index) {
             std::uint64_t result = input_value(op, room_in(type), 0, ranks, index);
             for (int rank = 1; rank < ranks; ++rank) {
@@ -99,26 +99,26 @@ Cycle Cycle::of_result(DataType type, Op op, int ranks) {
           }};
 }
 
-Cycle Cycle::widened(float factor) const {
+ValuePattern ValuePattern::widened(float factor) const {
   return {DataType::float32, [&](std::size_t index) {
             const auto narrow = static_cast<std::uint16_t>(bits_of(at(index), element_size_));
             return std::bit_cast<std::uint32_t>(factor * BFloat16Format::widen(narrow));
           }};
 }
 
-std::string Cycle::describe(std::size_t position, std::uint64_t bits, std::size_t start) const {
+std::string ValuePattern::describe(std::size_t position, std::uint64_t bits, std::size_t start) const {
   return fmt::format("element {} has the bits {:#x}, not {:#x}", position, bits,
                      bits_of(at(start), element_size_));
 }
 
-void Cycle::write(std::byte* data, std::size_t count, std::size_t start) const {
+void ValuePattern::write(std::byte* data, std::size_t count, std::size_t start) const {
   for (std::size_t done = 0; done < count; done += period) {
     std::memcpy(data + done * element_size_, at(start), std::min(period, count - done) * element_size_);
   }
 }
 
-WrongValues Cycle::compare(const std::byte* data, std::size_t count, std::size_t start,
-                           std::size_t label) const {
+WrongValues ValuePattern::compare(const std::byte* data, std::size_t count, std::size_t start,
+                                  std::size_t label) const {
   WrongValues wrong;
   for (std::size_t done = 0; done < count; done += period) {
     const std::size_t end = std::min(done + period, count);

@@ -10,21 +10,21 @@
 namespace lockstep::bench {
 
 /// An endless sequence of elements. It repeats after a prime number of them, which no tile size divides.
-class Cycle {
+class ValuePattern {
  public:
   static constexpr std::size_t period = 1021;
 
   /// Random bits, for collectives that only move data.
-  static Cycle of_bits(DataType type);
+  static ValuePattern of_bits(DataType type);
   /// A rank's input to a reduction: whole numbers so small that no order of combining rounds or overflows.
-  static Cycle of_input(DataType type, Op op, int rank, int ranks);
+  static ValuePattern of_input(DataType type, Op op, int rank, int ranks);
   /// What those inputs reduce to.
-  static Cycle of_result(DataType type, Op op, int ranks);
+  static ValuePattern of_result(DataType type, Op op, int ranks);
 
-  /// Of a bfloat16 cycle: its values times `factor`, as float32.
-  [[nodiscard]] Cycle widened(float factor) const;
+  /// Of a bfloat16 pattern: its values times `factor`, as float32.
+  [[nodiscard]] ValuePattern widened(float factor) const;
   [[nodiscard]] ConstBuffer one_period() const { return {bytes_.data(), period, type_}; }
-  /// For an element at `position` that has `bits`, and should be the cycle's at `start`.
+  /// For an element at `position` that has `bits`, and should be the pattern's at `start`.
   [[nodiscard]] std::string describe(std::size_t position, std::uint64_t bits, std::size_t start) const;
 
   /// Writes `count` elements, beginning with the one at `start`.
@@ -34,7 +34,7 @@ class Cycle {
                                     std::size_t label = 0) const;
 
  private:
-  Cycle(DataType type, const std::function<std::uint64_t(std::size_t)>& bits_at);
+  ValuePattern(DataType type, const std::function<std::uint64_t(std::size_t)>& bits_at);
   [[nodiscard]] const std::byte* at(std::size_t start) const {
     return &bytes_[start % period * element_size_];
   }

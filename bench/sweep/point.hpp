@@ -7,6 +7,7 @@
 
 namespace lockstep::bench {
 
+/// One call: a collective with its type, op, root and size.
 struct Point {
   /// The larger of the two buffers.
   [[nodiscard]] std::uint64_t bytes() const;

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "bench/sweep/point_trial.hpp"
+#include "bench/sweep/collective_benchmark.hpp"
 #include "bench/timing/ratios.hpp"
 #include "lib/os/machine.hpp"
 
@@ -39,28 +39,28 @@ Record timing_record(const std::string& method, const Point& point, const Mode& 
   return record;
 }
 
-void write_curve(const SweepResult& result, const MethodResult& method_result,
-                 std::span<const std::size_t> curve, const RecordSink& sink) {
-  const Mode mode = result.mode_of(method_result);
+void write_curve(const SweepResult& result, const MethodResult& method, std::span<const std::size_t> curve,
+                 const RecordSink& sink) {
+  const Mode mode = result.mode_of(method);
   for (const std::size_t index : curve) {
-    const Series& series = method_result.cases[index];
-    if (series.has_figure()) sink(timing_record(method_result.name, result.points[index], mode, series));
+    const Series& series = method.cases[index];
+    if (series.has_figure()) sink(timing_record(method.name, result.points[index], mode, series));
   }
-  if (const auto fit = fit_of(result, method_result, curve)) {
-    sink(curve_record("fit", method_result.name, result.points[curve.front()], mode)
+  if (const auto fit = fit_of(result, method, curve)) {
+    sink(curve_record("fit", method.name, result.points[curve.front()], mode)
              .set("latency_us", fit->latency_us)
              .set("algbw", fit->bandwidth)
              .set("worst_error", fit->worst_error));
   }
 }
 
-void write_ratio(const SweepResult& result, std::span<const MethodResult> rivals,
+void write_ratio(const SweepResult& result, std::span<const MethodResult> others,
                  std::span<const std::size_t> curve, const RecordSink& sink) {
-  const MethodResult& first = result.method_results.front();
-  const auto ratio = ratio_of(first, rivals, curve);
+  const MethodResult& first = result.methods.front();
+  const auto ratio = ratio_of(first, others, curve);
   if (!ratio) return;
   std::vector<std::string> names;
-  for (const MethodResult& rival : rivals) names.push_back(rival.name);
+  for (const MethodResult& other : others) names.push_back(other.name);
   Record record = curve_record("ratio", first.name, result.points[curve.front()], result.mode_of(first));
   record.set("against", names).set("ratio", ratio->value).set("sizes", ratio->cases);
   if (ratio->interval) record.set("ratio_low", ratio->interval->low).set("ratio_high", ratio->interval->high);
@@ -75,8 +75,8 @@ std::vector<std::string> SweepResult::labels() const {
   return texts;
 }
 
-Mode SweepResult::mode_of(const MethodResult& method_result) const {
-  return sweep.mode.placed(std::ranges::any_of(method_result.cases, &Series::on_device));
+Mode SweepResult::mode_of(const MethodResult& method) const {
+  return sweep.mode.placed(std::ranges::any_of(method.cases, &Series::on_device));
 }
 
 std::vector<std::uint64_t> SweepResult::sizes() const {
@@ -88,7 +88,7 @@ std::vector<std::uint64_t> SweepResult::sizes() const {
 
 SweepResult run_sweep(const Sweep& sweep, const Comparison& comparison) {
   SweepResult result{sweep, sweep.points(comparison.ranks)};
-  result.method_results = run_comparison(comparison, "sweep", sweep.record(), result.points.size());
+  result.methods = run_comparison(comparison, "sweep", sweep.record(), result.points.size());
   return result;
 }
 
@@ -97,10 +97,10 @@ void sweep_worker(const Record& task) {
   prefer_blocking_nccl();
   Launch launch(task, sweep.mode.group > 1);
   const std::vector<Point> points = sweep.points(launch.comm().size());
-  const Arena arena(launch.comm(), points, sweep.mode);
+  const SweepMemory memory(launch.comm(), points, sweep.mode);
   for (const Point& point : points) {
-    PointTrial trial(launch.comm(), point, sweep.mode, arena);
-    launch.run(trial, point.text(), sweep.mode.untimed_checks());
+    CollectiveBenchmark benchmark(launch.comm(), point, sweep.mode, memory);
+    launch.run(benchmark, point.text(), sweep.mode.untimed_checks());
   }
 }
 
@@ -114,14 +114,14 @@ std::vector<std::vector<std::size_t>> curves_of(const SweepResult& result) {
   return curves;
 }
 
-std::optional<Fit> fit_of(const SweepResult& result, const MethodResult& method_result,
+std::optional<Fit> fit_of(const SweepResult& result, const MethodResult& method,
                           std::span<const std::size_t> curve) {
   std::vector<double> sizes;
   std::vector<double> times;
   for (const std::size_t index : curve) {
-    if (!method_result.cases[index].has_figure()) continue;
+    if (!method.cases[index].has_figure()) continue;
     sizes.push_back(static_cast<double>(result.points[index].bytes()));
-    times.push_back(method_result.cases[index].time_us());
+    times.push_back(method.cases[index].time_us());
   }
   if (sizes.size() < 4) return std::nullopt;
   const Line line = fit_line(sizes, times);
@@ -137,12 +137,11 @@ std::optional<Fit> fit_of(const SweepResult& result, const MethodResult& method_
 }
 
 void write_records(const SweepResult& result, const RecordSink& sink) {
-  const auto rivals = std::span(result.method_results).subspan(1);
+  const auto others = std::span(result.methods).subspan(1);
   for (const std::vector<std::size_t>& curve : curves_of(result)) {
-    for (const MethodResult& method_result : result.method_results)
-      write_curve(result, method_result, curve, sink);
-    for (const MethodResult& rival : rivals) write_ratio(result, {&rival, 1}, curve, sink);
-    if (rivals.size() > 1) write_ratio(result, rivals, curve, sink);
+    for (const MethodResult& method : result.methods) write_curve(result, method, curve, sink);
+    for (const MethodResult& other : others) write_ratio(result, {&other, 1}, curve, sink);
+    if (others.size() > 1) write_ratio(result, others, curve, sink);
   }
 }
 

@@ -10,14 +10,14 @@ struct SweepResult {
   /// Each point as text.
   [[nodiscard]] std::vector<std::string> labels() const;
   /// With the place that its buffers had.
-  [[nodiscard]] Mode mode_of(const MethodResult& method_result) const;
+  [[nodiscard]] Mode mode_of(const MethodResult& method) const;
   /// Those of the first curve.
   [[nodiscard]] std::vector<std::uint64_t> sizes() const;
 
   Sweep sweep;
   std::vector<Point> points;
-  /// For each contender, with a case for each point.
-  std::vector<MethodResult> method_results;
+  /// For each method, with a case for each point.
+  std::vector<MethodResult> methods;
 };
 
 /// The sweep must have passed Sweep::validate.
@@ -37,12 +37,12 @@ struct Fit {
   double worst_error = 0;
 };
 /// Nothing for fewer than four sizes, or where they are too close together to show both terms.
-std::optional<Fit> fit_of(const SweepResult& result, const MethodResult& method_result,
+std::optional<Fit> fit_of(const SweepResult& result, const MethodResult& method,
                           std::span<const std::size_t> curve);
 
 /// `timing`, `fit` and `ratio` records.
 void write_records(const SweepResult& result, const RecordSink& sink);
-/// A table for each curve and contender, then their ratios.
+/// A table for each curve and method, then their ratios.
 std::vector<std::string> sweep_tables(const SweepResult& result);
 
 }  // namespace lockstep::bench

@@ -48,26 +48,26 @@ void refuse_unless_it_fits(const Sweep& sweep, int local_ranks) {
 std::string_view Mode::pacing() const {
   if (graph_launches > 0) return "graph";
   if (!back_to_back) return "barrier";
-  return waits && place == Place::device ? "waiting" : "back_to_back";
+  return waits && place == BufferPlace::device ? "waiting" : "back_to_back";
 }
 
 std::string_view Mode::memory() const {
-  if (place == Place::device) return shared ? "registered" : "device";
+  if (place == BufferPlace::device) return shared ? "registered" : "device";
   return shared ? "shared" : "private";
 }
 
 Mode Mode::placed(bool on_device) const {
   Mode mode = *this;
-  mode.place = on_device ? Place::device : Place::host;
+  mode.place = on_device ? BufferPlace::device : BufferPlace::host;
   return mode;
 }
 
 void Mode::require_possible(std::string_view method, const Availability& library) const {
-  if (place == Place::device && !library.takes_device_buffers) {
+  if (place == BufferPlace::device && !library.takes_device_buffers) {
     refuse("{} takes no device buffers; choose a method that does, such as nccl", method);
   }
   if (graph_launches == 0) return;
-  if (library.gpus == 0 || place == Place::host) {
+  if (library.gpus == 0 || place == BufferPlace::host) {
     refuse(
         "-G,--cudagraph captures calls on a GPU's stream, as nccl makes them; here {} works on host memory",
         method);
@@ -109,7 +109,7 @@ Sweep Sweep::from(const Record& record) {
                    .group = record.integer("group"),
                    .misalignment = size("misalignment"),
                    .checks = record.integer("checks"),
-                   .place = static_cast<Place>(record.integer("place")),
+                   .place = static_cast<BufferPlace>(record.integer("place")),
                    .waits = record.flag("waits"),
                    .graph_launches = record.integer("graph_launches")}};
 }
@@ -177,7 +177,7 @@ void Sweep::validate(int ranks, int local_ranks) const {
   if (in_place && !mode.fresh && spec.overwrites_input()) {
     refuse("{} in place overwrites its input, so its buffers cannot be reused", name_of(collective));
   }
-  if (collective != Collective::barrier && mode.place != Place::device)
+  if (collective != Collective::barrier && mode.place != BufferPlace::device)
     refuse_unless_it_fits(*this, local_ranks);
 }
 

@@ -19,7 +19,7 @@ struct SizeRange {
 };
 
 /// Where the buffers lie. By default, on the GPU of a method that has one.
-enum class Place : std::uint8_t { by_method, host, device };
+enum class BufferPlace : std::uint8_t { by_method, host, device };
 
 /// Figures taken in different modes do not compare.
 struct Mode {
@@ -43,7 +43,7 @@ struct Mode {
   std::size_t misalignment = 0;
   /// Zero verifies nothing. One verifies every call; more adds untimed calls to that.
   std::int64_t checks = 1;
-  Place place = Place::by_method;
+  BufferPlace place = BufferPlace::by_method;
   /// Calls on a stream are waited for one by one, also where they come back to back.
   bool waits = false;
   /// Above zero, each batch of calls is captured in a CUDA graph, which is launched this many times.

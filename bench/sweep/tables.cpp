@@ -24,34 +24,33 @@ std::string figures(const Point& point, const Series& series) {
                      series.noisy() ? "  noisy" : "");
 }
 
-void add_table(Lines& lines, const SweepResult& result, const MethodResult& method_result, Curve curve) {
+void add_table(Lines& lines, const SweepResult& result, const MethodResult& method, Curve curve) {
   const auto measured = [&](std::size_t index) {
-    return method_result.cases[index].has_figure() || method_result.cases[index].wrong.count > 0;
+    return method.cases[index].has_figure() || method.cases[index].wrong.count > 0;
   };
   if (std::none_of(curve.begin(), curve.end(), measured)) return;
   constexpr std::string_view columns = "{:>11}{:>11}{:>19}{:>11}{:>9}{:>9}{:>9}";
-  lines.push_back(fmt::format("\n{}: {}{}", method_result.name, result.points[curve.front()].heading(),
-                              result.mode_of(method_result).place == Place::device ? ", on the GPU" : ""));
+  lines.push_back(fmt::format("\n{}: {}{}", method.name, result.points[curve.front()].heading(),
+                              result.mode_of(method).place == BufferPlace::device ? ", on the GPU" : ""));
   lines.push_back(fmt::format(columns, "size", "time", "interval", "p99", "algbw", "busbw", "slowest"));
   lines.push_back(fmt::format(columns, "", "(us)", "(us)", "(us)", "(GB/s)", "(GB/s)", "rank"));
   for (const std::size_t index : curve) {
     const Point& point = result.points[index];
-    lines.push_back(
-        fmt::format("{:>11}{}", format_size(point.bytes()), figures(point, method_result.cases[index])));
+    lines.push_back(fmt::format("{:>11}{}", format_size(point.bytes()), figures(point, method.cases[index])));
   }
-  if (const auto fit = fit_of(result, method_result, curve)) {
+  if (const auto fit = fit_of(result, method, curve)) {
     lines.push_back(fmt::format("  fit: {} us + size / {:.2f} GB/s, off by at most {:.0f}%",
                                 time_text(fit->latency_us), fit->bandwidth, 100 * fit->worst_error));
   }
 }
 
 void add_ratios(Lines& lines, const SweepResult& result, Curve curve) {
-  const MethodResult& first = result.method_results.front();
-  const auto rivals = std::span(result.method_results).subspan(1);
-  if (!ratio_of(first, rivals, curve)) return;
+  const MethodResult& first = result.methods.front();
+  const auto others = std::span(result.methods).subspan(1);
+  if (!ratio_of(first, others, curve)) return;
   std::vector<std::span<const MethodResult>> columns;
-  for (const MethodResult& rival : rivals) columns.emplace_back(&rival, 1);
-  if (rivals.size() > 1) columns.push_back(rivals);
+  for (const MethodResult& other : others) columns.emplace_back(&other, 1);
+  if (others.size() > 1) columns.push_back(others);
 
   lines.push_back(
       fmt::format("\nHow many times as fast {} is: {}", first.name, result.points[curve.front()].heading()));
@@ -75,8 +74,7 @@ void add_ratios(Lines& lines, const SweepResult& result, Curve curve) {
 std::vector<std::string> sweep_tables(const SweepResult& result) {
   Lines lines;
   for (const std::vector<std::size_t>& curve : curves_of(result)) {
-    for (const MethodResult& method_result : result.method_results)
-      add_table(lines, result, method_result, curve);
+    for (const MethodResult& method : result.methods) add_table(lines, result, method, curve);
     add_ratios(lines, result, curve);
   }
   return lines;

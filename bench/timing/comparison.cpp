@@ -10,14 +10,14 @@ namespace {
 constexpr std::int64_t fewest_iterations = 3;
 constexpr std::int64_t most_iterations = 999'999;
 
-/// A contender, from launch to launch. The launcher sets the iterations, so that ranks need not agree on
+/// A method, from launch to launch. The launcher sets the iterations, so that ranks need not agree on
 /// them through the library under test.
-class Entry {
+class MethodRunner {
  public:
-  Entry(const Comparison& comparison, const Contender& contender, std::size_t cases)
-      : method_result{.name = contender.name, .cases = std::vector<Series>(cases)},
+  MethodRunner(const Comparison& comparison, const MethodVariant& method, std::size_t cases)
+      : result{.name = method.name, .cases = std::vector<Series>(cases)},
         comparison_(comparison),
-        contender_(contender),
+        method_(method),
         iterations_(cases, comparison.iterations > 0 ? comparison.iterations : fewest_iterations) {}
 
   /// Round 0 only finds out how many iterations fit the budget.
@@ -25,34 +25,34 @@ class Entry {
     task.set("iterations", iterations_)
         .set("warmups", comparison_.warmups)
         .set("launched", Clock::now().time_since_epoch().count())
-        .set("timeout", contender_.options.timeout.value_or(default_timeout).count());
+        .set("timeout", method_.options.timeout.value_or(default_timeout).count());
     std::vector<std::vector<std::optional<Measurement>>> reports(iterations_.size());
     Job job{.command = worker_command(worker, task),
             .ranks = comparison_.ranks,
-            .options = contender_.options,
-            .variables = contender_.variables,
-            .pin = comparison_.pins(contender_),
+            .options = method_.options,
+            .variables = method_.variables,
+            .pin = comparison_.pins(method_),
             .cluster = comparison_.cluster};
     job.on_record = [&](int rank, const Record& record) {
       const auto index = static_cast<std::size_t>(record.integer("case"));
       reports.at(index).resize(comparison_.ranks);
       reports[index].at(rank) = Measurement::from(record);
-      note_problems(method_result.cases[index], rank, *reports[index][rank]);
+      note_problems(result.cases[index], rank, *reports[index][rank]);
       if (rank == 0) show(round, record.text("position"));
     };
     show(round, "starting");
-    method_result.outcome = run_job(job);
+    result.outcome = run_job(job);
     for (std::size_t index = 0; index < reports.size(); ++index) add(index, reports[index], round > 0);
   }
 
-  MethodResult method_result;
+  MethodResult result;
 
  private:
   void show(int round, const std::string& position) const {
     if (!comparison_.on_progress) return;
     const std::string launch =
         round == 0 ? "trial launch" : fmt::format("launch {} of {}", round, comparison_.launches);
-    comparison_.on_progress(fmt::format("{}, {}: {}", contender_.name, launch, position));
+    comparison_.on_progress(fmt::format("{}, {}: {}", method_.name, launch, position));
   }
 
   static void note_problems(Series& series, int rank, const Measurement& measurement) {
@@ -62,7 +62,7 @@ class Entry {
   }
 
   void add(std::size_t index, const std::vector<std::optional<Measurement>>& ranks, bool counts) {
-    Series& series = method_result.cases[index];
+    Series& series = result.cases[index];
     const bool whole = !ranks.empty() && std::find(ranks.begin(), ranks.end(), std::nullopt) == ranks.end();
     if (!whole || !series.unsupported.empty()) return;
     if (counts) {
@@ -74,7 +74,7 @@ class Entry {
         medians.push_back(measurement->median_us);
         p99 = std::max(p99, measurement->p99_us);
       }
-      series.launches_us.push_back(combine(medians, comparison_.across));
+      series.launches_us.push_back(combine(medians, comparison_.average));
       series.p99s_us.push_back(p99);
       series.iterations += iterations_[index];
     }
@@ -85,45 +85,45 @@ class Entry {
   }
 
   const Comparison& comparison_;
-  const Contender& contender_;
+  const MethodVariant& method_;
   std::vector<std::int64_t> iterations_;
 };
 
 /// False if it was interrupted.
-bool run_round(std::vector<Entry>& entries, std::string_view worker, const Record& task, int round) {
+bool run_round(std::vector<MethodRunner>& entries, std::string_view worker, const Record& task, int round) {
   for (std::size_t turn = 0; turn < entries.size(); ++turn) {
     // Each round starts one further on, so that a slow drift of the machine favours nobody.
-    Entry& entry = entries[(turn + round) % entries.size()];
-    if (entry.method_result.outcome.kind != Outcome::Kind::finished) continue;
+    MethodRunner& entry = entries[(turn + round) % entries.size()];
+    if (entry.result.outcome.kind != Outcome::Kind::finished) continue;
     entry.launch(worker, task, round);
-    if (entry.method_result.outcome.kind == Outcome::Kind::interrupted) return false;
+    if (entry.result.outcome.kind == Outcome::Kind::interrupted) return false;
   }
   return true;
 }
 
 }  // namespace
 
-bool Comparison::pins(const Contender& contender) const {
-  return pin && launch::gains_from_pinning(find_method(contender.options));
+bool Comparison::pins(const MethodVariant& method) const {
+  return pin && launch::gains_from_pinning(find_method(method.options));
 }
 
-bool was_interrupted(std::span<const MethodResult> method_results) {
-  return std::any_of(method_results.begin(), method_results.end(), [](const MethodResult& method_result) {
-    return method_result.outcome.kind == Outcome::Kind::interrupted;
+bool was_interrupted(std::span<const MethodResult> results) {
+  return std::any_of(results.begin(), results.end(), [](const MethodResult& result) {
+    return result.outcome.kind == Outcome::Kind::interrupted;
   });
 }
 
 std::vector<MethodResult> run_comparison(const Comparison& comparison, std::string_view worker,
                                          const Record& task, std::size_t cases) {
   const Deadline deadline(comparison.time_limit.value_or(Deadline::longest));
-  std::vector<Entry> entries;
-  for (const Contender& contender : comparison.contenders) entries.emplace_back(comparison, contender, cases);
+  std::vector<MethodRunner> entries;
+  for (const MethodVariant& method : comparison.methods) entries.emplace_back(comparison, method, cases);
   for (int round = comparison.iterations > 0 ? 1 : 0; round <= comparison.launches; ++round) {
     if ((round > 1 && deadline.passed()) || !run_round(entries, worker, task, round)) break;
   }
-  std::vector<MethodResult> method_results;
-  for (Entry& entry : entries) method_results.push_back(std::move(entry.method_result));
-  return method_results;
+  std::vector<MethodResult> results;
+  for (MethodRunner& entry : entries) results.push_back(std::move(entry.result));
+  return results;
 }
 
 }  // namespace lockstep::bench

@@ -1,4 +1,4 @@
-// Times several contenders on the same cases, in short launches that take turns. Small-message times can
+// Times several methods on the same cases, in short launches that take turns. Small-message times can
 // move severalfold from one launch to the next, so one long launch would be precise and wrong.
 #pragma once
 
@@ -7,35 +7,37 @@
 
 namespace lockstep::bench {
 
-struct Contender {
+/// A method, with the build of its library and the settings to time it under.
+struct MethodVariant {
   /// What the results call it: the method's name, unless there are several builds or settings of one.
   std::string name;
   Options options;
   std::vector<std::pair<std::string, std::string>> variables;
 };
 
+/// Which methods to time, where, and for how long.
 struct Comparison {
-  [[nodiscard]] bool pins(const Contender& contender) const;
+  [[nodiscard]] bool pins(const MethodVariant& method) const;
 
-  std::vector<Contender> contenders;
+  std::vector<MethodVariant> methods;
   int ranks = 2;
   Cluster cluster;
   int launches = 9;
-  /// For each case and contender, over all launches.
+  /// For each case and method, over all launches.
   Seconds budget{0.1};
   /// In each launch. Zero fits them to the budget, from a first launch whose times are not used.
   std::int64_t iterations = 0;
   /// Negative for a tenth of the iterations, and at least one.
   std::int64_t warmups = -1;
-  Across across = Across::mean;
+  RankAverage average = RankAverage::mean;
   /// Whether to pin the ranks of the methods that gain from it.
   bool pin = true;
-  /// Once this has passed and every contender has a result, no further round of launches begins.
+  /// Once this has passed and every method has a result, no further round of launches begins.
   std::optional<Seconds> time_limit;
   std::function<void(const std::string& text)> on_progress;
 };
 
-/// One contender's figures for one case.
+/// One method's figures for one case.
 struct Series {
   [[nodiscard]] bool has_figure() const { return !launches_us.empty() && wrong.count == 0; }
   /// A few words for a table.
@@ -59,6 +61,7 @@ struct Series {
   bool on_device = false;
 };
 
+/// One method's figures for all cases.
 struct MethodResult {
   std::string name;
   /// Of its last launch. One that fails is not launched again.
@@ -66,13 +69,13 @@ struct MethodResult {
   std::vector<Series> cases;
 };
 
-bool was_interrupted(std::span<const MethodResult> method_results);
+bool was_interrupted(std::span<const MethodResult> methods);
 
 /// Runs the named worker, which hands `task` to a Launch. An interrupt ends it with the figures so far.
 std::vector<MethodResult> run_comparison(const Comparison& comparison, std::string_view worker,
                                          const Record& task, std::size_t cases);
 
-/// A worker's side of one launch.
+/// A worker's side of one launch: it joins the job, times the cases in order, and reports each.
 class Launch {
  public:
   /// Joins the job. `threads` is Options::threads.
@@ -83,7 +86,7 @@ class Launch {
 
   Communicator& comm() { return comm_; }
   /// Collective. Times the next case and reports it to the launcher.
-  void run(Trial& trial, const std::string& position, std::int64_t afterwards = 0);
+  void run(Benchmark& benchmark, const std::string& position, std::int64_t afterwards = 0);
   /// Reports a measurement of the caller's own as the next case.
   void submit(const Measurement& measurement, const std::string& position);
   /// When the launcher began to start this job.

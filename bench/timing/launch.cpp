@@ -24,10 +24,10 @@ Launch::Launch(const Record& task, bool threads)
 
 Launch::~Launch() { watchdog_.set_position("closing its communicator"); }
 
-void Launch::run(Trial& trial, const std::string& position, std::int64_t afterwards) {
+void Launch::run(Benchmark& benchmark, const std::string& position, std::int64_t afterwards) {
   const std::int64_t timed = iterations_.at(next_case_);
   const std::int64_t warmups = warmups_ < 0 ? std::max<std::int64_t>(timed / 10, 1) : warmups_;
-  submit(timer_.measure(trial, {warmups, timed, afterwards}, position), position);
+  submit(timer_.measure(benchmark, {warmups, timed, afterwards}, position), position);
 }
 
 void Launch::submit(const Measurement& measurement, const std::string& position) {

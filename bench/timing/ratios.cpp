@@ -8,15 +8,16 @@
 namespace lockstep::bench {
 namespace {
 
-struct Match {
+/// The two sides of one case.
+struct SeriesPair {
   const Series* first;
-  const Series* rival;
+  const Series* other;
 };
 
-const Series* fastest_at(std::span<const MethodResult> rivals, std::size_t index) {
+const Series* fastest_at(std::span<const MethodResult> others, std::size_t index) {
   const Series* fastest = nullptr;
-  for (const MethodResult& rival : rivals) {
-    const Series& series = rival.cases[index];
+  for (const MethodResult& other : others) {
+    const Series& series = other.cases[index];
     if (series.has_figure() && (fastest == nullptr || series.time_us() < fastest->time_us()))
       fastest = &series;
   }
@@ -36,27 +37,27 @@ std::string Ratio::text() const {
   return fmt::format("{:.2f} ({:.2f} - {:.2f})", value, interval->low, interval->high);
 }
 
-std::optional<Ratio> ratio_of(const MethodResult& first, std::span<const MethodResult> rivals,
+std::optional<Ratio> ratio_of(const MethodResult& first, std::span<const MethodResult> others,
                               std::span<const std::size_t> cases) {
-  std::vector<Match> matches;
+  std::vector<SeriesPair> pairs;
   std::size_t rounds = std::numeric_limits<std::size_t>::max();
   for (const std::size_t index : cases) {
-    const Match match{&first.cases[index], fastest_at(rivals, index)};
-    if (!match.first->has_figure() || match.rival == nullptr) continue;
-    matches.push_back(match);
-    rounds = std::min({rounds, match.first->launches_us.size(), match.rival->launches_us.size()});
+    const SeriesPair pair{&first.cases[index], fastest_at(others, index)};
+    if (!pair.first->has_figure() || pair.other == nullptr) continue;
+    pairs.push_back(pair);
+    rounds = std::min({rounds, pair.first->launches_us.size(), pair.other->launches_us.size()});
   }
-  if (matches.empty()) return std::nullopt;
+  if (pairs.empty()) return std::nullopt;
   const auto statistic = [&](std::span<const std::size_t> drawn) {
     std::vector<double> ratios;
-    for (const Match& match : matches) {
-      ratios.push_back(median_in(*match.rival, drawn) / median_in(*match.first, drawn));
+    for (const SeriesPair& pair : pairs) {
+      ratios.push_back(median_in(*pair.other, drawn) / median_in(*pair.first, drawn));
     }
     return geometric_mean(ratios);
   };
   std::vector<std::size_t> every_round(rounds);
   std::iota(every_round.begin(), every_round.end(), 0);
-  Ratio ratio{.value = statistic(every_round), .cases = matches.size()};
+  Ratio ratio{.value = statistic(every_round), .cases = pairs.size()};
   if (rounds > 1) ratio.interval = bootstrap_interval(rounds, statistic);
   return ratio;
 }

@@ -1,4 +1,4 @@
-// How much faster the first contender is than its rivals.
+// How much faster the first method is than the others.
 #pragma once
 
 #include "bench/timing/comparison.hpp"
@@ -6,7 +6,7 @@
 
 namespace lockstep::bench {
 
-/// A rival's time over the first contender's: above one, the first is faster.
+/// Another method's time over the first method's: above one, the first is faster.
 struct Ratio {
   /// "1.62 (1.55 - 1.70)".
   [[nodiscard]] std::string text() const;
@@ -19,8 +19,8 @@ struct Ratio {
 };
 
 /// The geometric mean over those of `cases` where both sides have a figure; nothing if there are none.
-/// At each case the rival is the fastest of `rivals`.
-std::optional<Ratio> ratio_of(const MethodResult& first, std::span<const MethodResult> rivals,
+/// At each case `first` is held to the fastest of `others`.
+std::optional<Ratio> ratio_of(const MethodResult& first, std::span<const MethodResult> others,
                               std::span<const std::size_t> cases);
 
 }  // namespace lockstep::bench

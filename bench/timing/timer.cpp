@@ -33,11 +33,11 @@ Record Measurement::record() const {
       .set("on_device", on_device);
 }
 
-double combine(std::span<const double> rank_times, Across across) {
-  if (across == Across::first_rank) return rank_times.front();
-  if (across == Across::mean) return mean(rank_times);
+double combine(std::span<const double> rank_times, RankAverage average) {
+  if (average == RankAverage::first_rank) return rank_times.front();
+  if (average == RankAverage::mean) return mean(rank_times);
   const auto [fastest, slowest] = std::minmax_element(rank_times.begin(), rank_times.end());
-  return across == Across::fastest ? *fastest : *slowest;
+  return average == RankAverage::fastest ? *fastest : *slowest;
 }
 
 struct Timer::Pass {
@@ -47,47 +47,49 @@ struct Timer::Pass {
   WrongValues wrong;
 };
 
-Timer::Pass Timer::repeat(Trial& trial, std::int64_t iterations, const std::string& position) {
+Timer::Pass Timer::repeat(Benchmark& benchmark, std::int64_t iterations, const std::string& position) {
   Pass pass;
   for (std::int64_t left = iterations; left > 0;) {
-    const std::int64_t batch = std::min(left, trial.largest_batch());
-    trial.prepare(batch);
+    const std::int64_t batch = std::min(left, benchmark.largest_batch());
+    benchmark.prepare(batch);
     watchdog_.set_position(position);
-    line_up();
+    barrier();
     const auto start = Clock::now();
-    trial.run(batch);
+    benchmark.run(batch);
     const double elapsed = Microseconds(Clock::now() - start).count();
     watchdog_.disarm();
-    pass.wrong.add(trial.verify(batch));
-    pass.times_us.push_back(elapsed / static_cast<double>(batch * trial.calls_per_iteration()));
+    pass.wrong.add(benchmark.verify(batch));
+    pass.times_us.push_back(elapsed / static_cast<double>(batch * benchmark.calls_per_iteration()));
     pass.total_us += elapsed;
     left -= batch;
   }
   return pass;
 }
 
-Measurement Timer::measure(Trial& trial, const Repetitions& repetitions, const std::string& position) {
+Measurement Timer::measure(Benchmark& benchmark, const Repetitions& repetitions,
+                           const std::string& position) {
   try {
-    WrongValues wrong = repeat(trial, repetitions.warmups, position).wrong;
-    trial.begin_timing();
+    WrongValues wrong = repeat(benchmark, repetitions.warmups, position).wrong;
+    benchmark.begin_timing();
     const auto start = Clock::now();
-    const Pass timed = repeat(trial, repetitions.timed, position);
+    const Pass timed = repeat(benchmark, repetitions.timed, position);
     const double wall_us = Microseconds(Clock::now() - start).count();
     wrong.add(timed.wrong);
-    wrong.add(repeat(trial, repetitions.afterwards, position).wrong);
-    return {.median_us = median(timed.times_us),
-            .mean_us = timed.total_us / static_cast<double>(repetitions.timed * trial.calls_per_iteration()),
-            .p99_us = percentile(timed.times_us, 0.99),
-            .wall_us = wall_us / static_cast<double>(repetitions.timed),
-            .wrong = wrong,
-            .on_device = trial.on_device()};
+    wrong.add(repeat(benchmark, repetitions.afterwards, position).wrong);
+    return {
+        .median_us = median(timed.times_us),
+        .mean_us = timed.total_us / static_cast<double>(repetitions.timed * benchmark.calls_per_iteration()),
+        .p99_us = percentile(timed.times_us, 0.99),
+        .wall_us = wall_us / static_cast<double>(repetitions.timed),
+        .wrong = wrong,
+        .on_device = benchmark.on_device()};
   } catch (const Error& error) {
     if (error.code() != ErrorCode::unsupported) throw;
     return {.unsupported = error.what()};
   }
 }
 
-void Timer::line_up() {
+void Timer::barrier() {
   if (has_barrier_) {
     try {
       return comm_.barrier();

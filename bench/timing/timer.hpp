@@ -7,6 +7,7 @@
 
 namespace lockstep::bench {
 
+/// What verifying an output found.
 struct WrongValues {
   /// Keeps the earlier description.
   void add(const WrongValues& later);
@@ -17,9 +18,9 @@ struct WrongValues {
 };
 
 /// Something to time. Each batch of iterations is prepared, run and verified, and only run() is timed.
-class Trial {
+class Benchmark {
  public:
-  virtual ~Trial() = default;
+  virtual ~Benchmark() = default;
 
   /// How many iterations may run back to back.
   [[nodiscard]] virtual std::int64_t largest_batch() const { return 1; }
@@ -57,25 +58,26 @@ struct Measurement {
   bool on_device = false;
 };
 
-/// How ranks' times become one. The values are those of nccl-tests' -a.
-enum class Across : std::uint8_t { first_rank, mean, fastest, slowest };
-double combine(std::span<const double> rank_times, Across across);
+/// How ranks' times become one, as with nccl-tests' -a.
+enum class RankAverage : std::uint8_t { first_rank, mean, fastest, slowest };
+double combine(std::span<const double> rank_times, RankAverage average);
 
 /// A little longer than the communicator's, whose own error says more.
 inline Seconds watchdog_timeout(Seconds timeout) { return timeout + Seconds(1); }
 
+/// Times benchmarks on one rank, with a barrier before each batch.
 class Timer {
  public:
   Timer(Communicator& comm, Watchdog& watchdog) : comm_(comm), watchdog_(watchdog) {}
 
   /// Collective. `position` is what a timeout or a crash will be reported with.
-  Measurement measure(Trial& trial, const Repetitions& repetitions, const std::string& position);
+  Measurement measure(Benchmark& benchmark, const Repetitions& repetitions, const std::string& position);
   /// A barrier, also on a method that has only all_reduce.
-  void line_up();
+  void barrier();
 
  private:
   struct Pass;
-  Pass repeat(Trial& trial, std::int64_t iterations, const std::string& position);
+  Pass repeat(Benchmark& benchmark, std::int64_t iterations, const std::string& position);
 
   Communicator& comm_;
   Watchdog& watchdog_;

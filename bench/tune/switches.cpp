@@ -7,24 +7,24 @@ namespace lockstep::bench {
 
 std::vector<std::size_t> best_candidates(const CandidateTimes& times, std::span<const std::size_t> usual) {
   const double cost_of_switch = std::log(1.1);
-  const double cost_of_novelty = std::log(1.05);
-  // The cheapest way through the sizes so far that ends in each candidate.
-  struct Way {
+  const double cost_of_unusual = std::log(1.05);
+  // The cheapest path through the sizes so far that ends in each candidate.
+  struct Path {
     double cost = 0;
     std::vector<std::size_t> picks;
   };
-  std::vector<Way> ways(times.size());
+  std::vector<Path> paths(times.size());
   for (std::size_t size = 0; size < usual.size(); ++size) {
-    Way switched = *std::ranges::min_element(ways, {}, &Way::cost);
+    Path switched = *std::ranges::min_element(paths, {}, &Path::cost);
     switched.cost += cost_of_switch;
-    for (std::size_t candidate = 0; candidate < ways.size(); ++candidate) {
-      Way& way = ways[candidate];
-      if (switched.cost < way.cost) way = switched;
-      way.cost += std::log(times[candidate][size]) + (candidate == usual[size] ? 0 : cost_of_novelty);
-      way.picks.push_back(candidate);
+    for (std::size_t candidate = 0; candidate < paths.size(); ++candidate) {
+      Path& path = paths[candidate];
+      if (switched.cost < path.cost) path = switched;
+      path.cost += std::log(times[candidate][size]) + (candidate == usual[size] ? 0 : cost_of_unusual);
+      path.picks.push_back(candidate);
     }
   }
-  return std::ranges::min_element(ways, {}, &Way::cost)->picks;
+  return std::ranges::min_element(paths, {}, &Path::cost)->picks;
 }
 
 std::uint64_t crossing(std::span<const std::uint64_t> sizes, std::size_t index,

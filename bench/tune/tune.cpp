@@ -2,7 +2,7 @@
 
 #include <sys/mman.h>
 
-#include "bench/sweep/point_trial.hpp"
+#include "bench/sweep/collective_benchmark.hpp"
 #include "bench/timing/statistics.hpp"
 #include "bench/tune/switches.hpp"
 #include "collectives/engines/native/choice.hpp"
@@ -38,11 +38,12 @@ std::size_t usual_candidate(const std::string& method, const Point& point,
   return (usual != names.end() ? usual : std::find(names.begin(), names.end(), "direct")) - names.begin();
 }
 
-void find_switch_points(Tuned& tuned, const std::string& method, const std::vector<std::string>& names) {
+void find_switch_points(TuningResult& tuned, const std::string& method,
+                        const std::vector<std::string>& names) {
   CandidateTimes times;
-  for (const MethodResult& method_result : tuned.timings.method_results) {
+  for (const MethodResult& result : tuned.timings.methods) {
     times.emplace_back();
-    for (const Series& series : method_result.cases) {
+    for (const Series& series : result.cases) {
       if (!series.has_figure()) return;
       times.back().push_back(series.time_us());
     }
@@ -66,18 +67,18 @@ void find_switch_points(Tuned& tuned, const std::string& method, const std::vect
 
 }  // namespace
 
-Tuned tune(const Sweep& sweep, const Comparison& comparison) {
-  const std::string& method = comparison.contenders.front().options.method;
+TuningResult tune(const Sweep& sweep, const Comparison& comparison) {
+  const std::string& method = comparison.methods.front().options.method;
   const std::vector<std::string> names = candidates_for(method, sweep.collective, comparison.ranks);
-  Tuned tuned{{sweep, sweep.points(comparison.ranks)}};
+  TuningResult tuned{{sweep, sweep.points(comparison.ranks)}};
   const std::size_t cases = tuned.timings.points.size() * names.size();
   const MethodResult all =
       run_comparison(comparison, "tune", sweep.record().set("candidates", names), cases).front();
   for (std::size_t candidate = 0; candidate < names.size(); ++candidate) {
-    MethodResult method_result{fmt::format("{}:{}", method, names[candidate])};
-    if (candidate == 0) method_result.outcome = all.outcome;
-    for (std::size_t i = candidate; i < cases; i += names.size()) method_result.cases.push_back(all.cases[i]);
-    tuned.timings.method_results.push_back(std::move(method_result));
+    MethodResult result{fmt::format("{}:{}", method, names[candidate])};
+    if (candidate == 0) result.outcome = all.outcome;
+    for (std::size_t i = candidate; i < cases; i += names.size()) result.cases.push_back(all.cases[i]);
+    tuned.timings.methods.push_back(std::move(result));
   }
   if (all.outcome.kind == Outcome::Kind::finished) find_switch_points(tuned, method, names);
   return tuned;
@@ -93,13 +94,13 @@ void tune_worker(const Record& task) {
     comms.push_back(communicator_with({launch.comm().method(), ranks, sweep.collective, 0, name}));
 
   const std::vector<Point> points = sweep.points(ranks);
-  const Arena arena(launch.comm(), points, sweep.mode);
+  const SweepMemory memory(launch.comm(), points, sweep.mode);
   for (const Point& point : points) {
     for (std::size_t candidate = 0; candidate < names.size(); ++candidate) {
       // The candidate before left the right result there.
-      std::fill_n(arena.outputs(), point.bytes(), std::byte{0xff});
-      PointTrial trial(comms[candidate], point, sweep.mode, arena);
-      launch.run(trial, fmt::format("{} by {}", point.text(), names[candidate]));
+      std::fill_n(memory.outputs(), point.bytes(), std::byte{0xff});
+      CollectiveBenchmark benchmark(comms[candidate], point, sweep.mode, memory);
+      launch.run(benchmark, fmt::format("{} by {}", point.text(), names[candidate]));
     }
   }
 }

@@ -6,8 +6,9 @@
 
 namespace lockstep::bench {
 
-struct Tuned {
-  /// A method_result for each algorithm, named "method:algorithm".
+/// What tuning one collective on one method found.
+struct TuningResult {
+  /// A result for each algorithm, named "method:algorithm".
   SweepResult timings;
   /// Empty unless every algorithm has a figure at every size.
   TuningTable table;
@@ -15,9 +16,9 @@ struct Tuned {
   double gain = 1;
 };
 
-/// The comparison has one contender: plain "shm" or "tcp". All algorithms take turns within each launch,
+/// The comparison has one method: plain "shm" or "tcp". All algorithms take turns within each launch,
 /// since times move more between launches than between algorithms.
-Tuned tune(const Sweep& sweep, const Comparison& comparison);
+TuningResult tune(const Sweep& sweep, const Comparison& comparison);
 /// Must be in the program's table of workers as "tune".
 void tune_worker(const Record& task);
 

@@ -6,22 +6,23 @@
 
 #include <lockstep/accumulator.hpp>
 
-#include "bench/sweep/device_cycle.hpp"
+#include "bench/sweep/device_patterns.hpp"
 #include "bench/workloads/workloads.hpp"
 #include "collectives/training/device_lane.hpp"
 
 namespace lockstep::bench {
 namespace {
 
-/// A trial whose `step` must sum the tensors over the ranks, `passes` times over, in place.
-class DeviceGradients : public Trial {
+/// A benchmark whose `step` must sum the tensors over the ranks, `passes` times over, in place.
+class DeviceGradientBenchmark : public Benchmark {
  public:
   /// The values suit bfloat16, so that with passes that are a power of two, every way of summing is exact.
-  DeviceGradients(const Communicator& comm, const DeviceLane& lane, int passes)
+  DeviceGradientBenchmark(const Communicator& comm, const DeviceLane& lane, int passes)
       : lane_(lane),
-        cycles_(
-            lane.stream(), Cycle::of_input(DataType::bfloat16, Op::sum, comm.rank(), comm.size()).widened(1),
-            Cycle::of_result(DataType::bfloat16, Op::sum, comm.size()).widened(static_cast<float>(passes))) {
+        patterns_(lane.stream(),
+                  ValuePattern::of_input(DataType::bfloat16, Op::sum, comm.rank(), comm.size()).widened(1),
+                  ValuePattern::of_result(DataType::bfloat16, Op::sum, comm.size())
+                      .widened(static_cast<float>(passes))) {
     const std::vector<std::size_t> sizes = resnet50_tensors();
     count_ = std::accumulate(sizes.begin(), sizes.end(), std::size_t{0});
     memory_ = device::Allocation(lane.gpu(), count_ * sizeof(float));
@@ -34,20 +35,20 @@ class DeviceGradients : public Trial {
 
   [[nodiscard]] bool on_device() const override { return true; }
   void prepare(std::int64_t /*iterations*/) override {
-    cycles_.write(memory_.data(), count_, ++phase_);
+    patterns_.write(memory_.data(), count_, ++phase_);
     lane_.wait();
   }
   void run(std::int64_t /*iterations*/) override { step(); }
   WrongValues verify(std::int64_t /*iterations*/) override {
-    cycles_.compare(memory_.data(), count_, phase_);
-    return cycles_.finish();
+    patterns_.compare(memory_.data(), count_, phase_);
+    return patterns_.finish();
   }
 
   std::function<void()> step;
 
  private:
   const DeviceLane& lane_;
-  DeviceCycles cycles_;
+  DevicePatterns patterns_;
   std::size_t count_ = 0;
   device::Allocation memory_;
   std::vector<Buffer> tensors_;
@@ -55,27 +56,27 @@ class DeviceGradients : public Trial {
 };
 
 void time_fusion(Launch& launch, const DeviceLane& lane, const BucketOptions& buckets) {
-  DeviceGradients trial(launch.comm(), lane, 1);
-  trial.step = [&] {
-    for (const Buffer& tensor : trial.tensors()) lane.all_reduce(tensor, Op::sum);
+  DeviceGradientBenchmark benchmark(launch.comm(), lane, 1);
+  benchmark.step = [&] {
+    for (const Buffer& tensor : benchmark.tensors()) lane.all_reduce(tensor, Op::sum);
     lane.wait();
   };
-  launch.run(trial, "a call for each tensor");
+  launch.run(benchmark, "a call for each tensor");
   for (const Compression wire : {Compression::none, Compression::bfloat16}) {
-    Fusion fusion(launch.comm(), trial.tensors(), Reduction().compressed(wire), buckets);
-    trial.step = [&] { fusion.wait(); };
-    launch.run(trial, "fused tensors");
+    Fusion fusion(launch.comm(), benchmark.tensors(), Reduction().compressed(wire), buckets);
+    benchmark.step = [&] { fusion.wait(); };
+    launch.run(benchmark, "fused tensors");
   }
 }
 
 void time_accumulation(Launch& launch, const DeviceLane& lane, const AccumulatorOptions& options) {
-  DeviceGradients trial(launch.comm(), lane, options.passes);
-  Accumulator accumulator(launch.comm(), trial.tensors(), options);
-  trial.step = [&] {
+  DeviceGradientBenchmark benchmark(launch.comm(), lane, options.passes);
+  Accumulator accumulator(launch.comm(), benchmark.tensors(), options);
+  benchmark.step = [&] {
     do accumulator.begin_pass();
     while (accumulator.end_pass() == Accumulator::Window::open);
   };
-  launch.run(trial, "accumulating");
+  launch.run(benchmark, "accumulating");
 }
 
 void time_on_device(const Record& task) {

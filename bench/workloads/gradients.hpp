@@ -6,13 +6,13 @@
 
 namespace lockstep::bench {
 
-/// A trial whose `step` must sum some float32 tensors over the ranks, in place.
-class GradientTrial : public Trial {
+/// A benchmark whose `step` must sum some float32 tensors over the ranks, in place.
+class GradientBenchmark : public Benchmark {
  public:
-  GradientTrial(const Communicator& comm, const std::vector<std::size_t>& sizes)
+  GradientBenchmark(const Communicator& comm, const std::vector<std::size_t>& sizes)
       : values_(std::accumulate(sizes.begin(), sizes.end(), std::size_t{0})),
-        input_(Cycle::of_input(DataType::float32, Op::sum, comm.rank(), comm.size())),
-        result_(Cycle::of_result(DataType::float32, Op::sum, comm.size())) {
+        input_(ValuePattern::of_input(DataType::float32, Op::sum, comm.rank(), comm.size())),
+        result_(ValuePattern::of_result(DataType::float32, Op::sum, comm.size())) {
     float* next = values_.data();
     for (const std::size_t size : sizes) tensors_.emplace_back(std::exchange(next, next + size), size);
   }
@@ -32,8 +32,8 @@ class GradientTrial : public Trial {
 
   std::vector<float> values_;
   std::vector<Buffer> tensors_;
-  Cycle input_;
-  Cycle result_;
+  ValuePattern input_;
+  ValuePattern result_;
   std::size_t phase_ = 0;
 };
 

@@ -20,7 +20,8 @@ void compute() {
   kept = value;
 }
 
-class ComputeTrial : public Trial {
+/// The arithmetic alone.
+class ComputeBenchmark : public Benchmark {
  public:
   void prepare(std::int64_t /*iterations*/) override {}
   void run(std::int64_t /*iterations*/) override { compute(); }
@@ -29,17 +30,17 @@ class ComputeTrial : public Trial {
 
 void time_overlap(const Record& task) {
   Launch launch(task, true);
-  ComputeTrial computing;
+  ComputeBenchmark computing;
   launch.run(computing, "computing");
-  GradientTrial trial(launch.comm(), {elements});
-  trial.step = [&] { launch.comm().all_reduce(trial.tensors().front()); };
-  launch.run(trial, "communicating");
-  trial.step = [&] {
-    Request request = launch.comm().async().all_reduce(trial.tensors().front());
+  GradientBenchmark benchmark(launch.comm(), {elements});
+  benchmark.step = [&] { launch.comm().all_reduce(benchmark.tensors().front()); };
+  launch.run(benchmark, "communicating");
+  benchmark.step = [&] {
+    Request request = launch.comm().async().all_reduce(benchmark.tensors().front());
     compute();
     request.wait();
   };
-  launch.run(trial, "computing and communicating");
+  launch.run(benchmark, "computing and communicating");
 }
 
 std::string conclude(std::span<const double> times) {

@@ -12,15 +12,15 @@ namespace {
 
 void time_resnet50(const Record& task) {
   Launch launch(task, false);
-  GradientTrial trial(launch.comm(), resnet50_tensors());
-  trial.step = [&] {
-    for (const Buffer& tensor : trial.tensors()) launch.comm().all_reduce(tensor);
+  GradientBenchmark benchmark(launch.comm(), resnet50_tensors());
+  benchmark.step = [&] {
+    for (const Buffer& tensor : benchmark.tensors()) launch.comm().all_reduce(tensor);
   };
-  launch.run(trial, "a call for each tensor");
+  launch.run(benchmark, "a call for each tensor");
   for (const std::size_t bucket_bytes : {1 << 20, 25 << 20}) {
-    Fusion fusion(launch.comm(), trial.tensors(), Op::sum, {.bytes = bucket_bytes, .overlap = false});
-    trial.step = [&] { fusion.wait(); };
-    launch.run(trial, "fused tensors");
+    Fusion fusion(launch.comm(), benchmark.tensors(), Op::sum, {.bytes = bucket_bytes, .overlap = false});
+    benchmark.step = [&] { fusion.wait(); };
+    launch.run(benchmark, "fused tensors");
   }
 }
 

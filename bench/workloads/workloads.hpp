@@ -19,7 +19,7 @@ struct Workload {
   bool once = false;
   /// It needs a method that takes device buffers.
   bool on_device = false;
-  /// What a contender's times in microseconds, one for each case, come to.
+  /// What a method's times in microseconds, one for each case, come to.
   std::string (*conclude)(std::span<const double> times) = nullptr;
 };
 
@@ -37,9 +37,8 @@ std::vector<MethodResult> run_workload(const Workload& workload, const Compariso
 void workload_worker(const Record& task);
 
 /// `workload` records.
-void write_records(const Workload& workload, std::span<const MethodResult> method_results, int ranks,
+void write_records(const Workload& workload, std::span<const MethodResult> methods, int ranks,
                    const RecordSink& sink);
-std::vector<std::string> workload_table(const Workload& workload,
-                                        std::span<const MethodResult> method_results);
+std::vector<std::string> workload_table(const Workload& workload, std::span<const MethodResult> methods);
 
 }  // namespace lockstep::bench

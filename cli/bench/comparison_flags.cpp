@@ -20,10 +20,10 @@ std::pair<std::string, std::string> assignment_in(std::string_view text) {
 
 std::string pinning_of(const bench::Comparison& comparison) {
   std::vector<std::string> unpinned;
-  for (const bench::Contender& contender : comparison.contenders) {
-    if (!comparison.pins(contender)) unpinned.push_back(contender.name);
+  for (const bench::MethodVariant& method : comparison.methods) {
+    if (!comparison.pins(method)) unpinned.push_back(method.name);
   }
-  if (unpinned.size() == comparison.contenders.size()) return "not pinned";
+  if (unpinned.size() == comparison.methods.size()) return "not pinned";
   return unpinned.empty() ? "pinned" : "pinned except for " + join(unpinned, ", ");
 }
 
@@ -44,39 +44,39 @@ void ComparisonFlags::add(Flags& flags, bool has_budget) {
     flags.seconds("--time", comparison.budget, "The time for each figure, over all its launches");
 }
 
-void ComparisonFlags::enter(bench::Contender contender, const std::string& method_at_library) {
+void ComparisonFlags::add_method(bench::MethodVariant variant, const std::string& method_at_library) {
   const std::size_t at = method_at_library.find('@');
-  contender.options = common.options_for({.name = method_at_library.substr(0, at)});
-  if (at != std::string::npos) contender.options.library = existing_path(method_at_library.substr(at + 1));
-  const Method method = find_method(contender.options);
+  variant.options = common.options_for({.name = method_at_library.substr(0, at)});
+  if (at != std::string::npos) variant.options.library = existing_path(method_at_library.substr(at + 1));
+  const Method method = find_method(variant.options);
   if (method.name.empty()) refuse("'{}' names no method; `lockstep methods` lists them", method_at_library);
   if (at != std::string::npos && method.plugin.empty())
     refuse("{} is built in, and loads no library", method.name);
-  if (contender.name.empty()) contender.name = method.name;
-  for (const bench::Contender& earlier : comparison.contenders) {
-    if (earlier.name == contender.name)
+  if (variant.name.empty()) variant.name = method.name;
+  for (const bench::MethodVariant& earlier : comparison.methods) {
+    if (earlier.name == variant.name)
       refuse("'{}' is named twice; give each --variant a name of its own", earlier.name);
   }
-  libraries_.push_back(probe_for_job(method, contender.options, common.ranks, common.cluster));
-  comparison.contenders.push_back(contender);
+  libraries_.push_back(probe_for_job(method, variant.options, common.ranks, common.cluster));
+  comparison.methods.push_back(variant);
 }
 
 void ComparisonFlags::settle() {
   comparison.ranks = common.ranks;
-  for (const std::string& method : common.methods) enter({.name = method}, method);
-  for (const std::string& variant : variants_) {
-    const std::size_t end = std::min(variant.find(';'), variant.size());
-    const auto [name, method] = assignment_in(variant.substr(0, end));
-    bench::Contender contender{.name = name};
-    for (const std::string& part : split(variant.substr(end), ';'))
-      contender.variables.push_back(assignment_in(part));
-    enter(contender, method);
+  for (const std::string& method : common.methods) add_method({.name = method}, method);
+  for (const std::string& text : variants_) {
+    const std::size_t end = std::min(text.find(';'), text.size());
+    const auto [name, method] = assignment_in(text.substr(0, end));
+    bench::MethodVariant variant{.name = name};
+    for (const std::string& part : split(text.substr(end), ';'))
+      variant.variables.push_back(assignment_in(part));
+    add_method(variant, method);
   }
-  if (comparison.contenders.empty()) enter({}, common.options.plugin.empty() ? common.default_method() : "");
+  if (comparison.methods.empty())
+    add_method({}, common.options.plugin.empty() ? common.default_method() : "");
   for (std::size_t i = 0; i < libraries_.size(); ++i) {
     if (libraries_[i].available) continue;
-    fail(ErrorCode::unsupported, "{} is unavailable: {}", comparison.contenders[i].name,
-         libraries_[i].reason);
+    fail(ErrorCode::unsupported, "{} is unavailable: {}", comparison.methods[i].name, libraries_[i].reason);
   }
 }
 
@@ -84,7 +84,7 @@ void ComparisonFlags::announce(RunFolder& run, Progress& progress) {
   require_hosts(run, common);
   comparison.cluster = common.cluster;
   for (std::size_t i = 0; i < libraries_.size(); ++i) {
-    const std::string& name = comparison.contenders[i].name;
+    const std::string& name = comparison.methods[i].name;
     run.describe({.name = name}, libraries_[i]);
     progress.print(
         fmt::format("{}: {} {}, {}", name, libraries_[i].library, libraries_[i].version, libraries_[i].path));

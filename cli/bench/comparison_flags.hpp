@@ -1,4 +1,4 @@
-// The flags that say who takes part in a benchmark, and for how long.
+// The flags that say which methods a benchmark times, and for how long.
 #pragma once
 
 #include "bench/timing/comparison.hpp"
@@ -8,22 +8,23 @@
 
 namespace lockstep::cli {
 
+/// Turns the flags that all benchmarks share into a Comparison.
 class ComparisonFlags {
  public:
   /// With a budget there is --time.
   void add(Flags& flags, bool has_budget = true);
   /// After parsing: fills in the comparison. Refuses an unknown method, and throws for an unavailable one.
   void settle();
-  /// Records each contender's library, prints what is about to run, and connects the progress line.
+  /// Records each method's library, prints what is about to run, and connects the progress line.
   void announce(RunFolder& run, Progress& progress);
-  /// After settle(): one for each contender.
+  /// After settle(): one for each method.
   [[nodiscard]] const std::vector<Availability>& libraries() const { return libraries_; }
 
   CommonFlags common;
   bench::Comparison comparison;
 
  private:
-  void enter(bench::Contender contender, const std::string& method_at_library);
+  void add_method(bench::MethodVariant variant, const std::string& method_at_library);
 
   std::vector<std::string> variants_;
   std::vector<Availability> libraries_;

@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "bench/perf/perf.hpp"
-#include "bench/sweep/point_trial.hpp"
+#include "bench/sweep/collective_benchmark.hpp"
 #include "cli/bench/sweep_flags.hpp"
 #include "cli/support/common_flags.hpp"
 #include "collectives/communicator/environment.hpp"
@@ -83,7 +83,7 @@ Invocation parse(const std::string& name, const Arguments& arguments) {
   settings.command.insert(settings.command.end(), arguments.begin(), arguments.end());
   settings.sweep = given.sweep;
   settings.repetitions = {given.warmups, given.iterations, given.sweep.mode.untimed_checks()};
-  settings.across = given.across;
+  settings.average = given.average;
   if (settings.cycles == 0 && !settings.json_file.empty())
     refuse("-J is written at the end, and -N 0 never ends");
   if (timeout > 0) common.options.timeout = Seconds(timeout);
@@ -108,7 +108,7 @@ void settle_method(Invocation& invocation) {
   }
   bench::Mode& mode = invocation.settings.sweep.mode;
   mode.require_possible(method.name, found);
-  if (mode.place == bench::Place::by_method) mode = mode.placed(found.gpus > 0);
+  if (mode.place == bench::BufferPlace::by_method) mode = mode.placed(found.gpus > 0);
   if (found.gpus > 0 && invocation.ranks > 1) {
     refuse(
         "{} takes one process for each GPU: leave out -g and -t, and start it with `mpirun -n {}` or "
@@ -119,8 +119,8 @@ void settle_method(Invocation& invocation) {
 
 Status run_as_rank(const Invocation& invocation) {
   bench::prefer_blocking_nccl();
-  bench::World world(invocation.options);
-  return bench::run_perf(invocation.settings, world) ? Status::ok : Status::failed;
+  bench::ProgramRanks group(invocation.options);
+  return bench::run_perf(invocation.settings, group) ? Status::ok : Status::failed;
 }
 
 Status start_ranks(const Invocation& invocation) {

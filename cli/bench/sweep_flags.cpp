@@ -1,6 +1,7 @@
 #include "cli/bench/sweep_flags.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "collectives/engines/engine.hpp"
 #include "lib/fail.hpp"
@@ -74,13 +75,13 @@ void add_code(Flags& flags, const std::string& names, int count, const std::stri
   });
 }
 
-void add_place_flag(Flags& flags, bench::Place& place) {
+void add_place_flag(Flags& flags, bench::BufferPlace& place) {
   flags.value("--buffers-on", "host|device",
               "Where the buffers lie (default: on the GPU of a method that has one)",
               [&place](const std::string& given) {
                 if (given != "host" && given != "device")
                   refuse("unknown value '{}'; choose from host, device", given);
-                place = given == "host" ? bench::Place::host : bench::Place::device;
+                place = given == "host" ? bench::BufferPlace::host : bench::BufferPlace::device;
               });
 }
 
@@ -90,8 +91,10 @@ void SweepFlags::add(Flags& flags) {
   flags.integer("-w,--warmup_iters", warmups, 0, most_iterations, "Iterations before those");
   add_mode(flags, sweep.mode);
   add_code(flags, "-a,--average", 4,
-           "The time is 0: rank 0's, 1: the ranks' mean (default), 2: least, 3: most",
-           [this](int code) { across = static_cast<bench::Across>(code); });
+           "The time is 0: rank 0's, 1: the ranks' mean (default), 2: least, 3: most", [this](int code) {
+             using enum bench::RankAverage;
+             average = std::array{first_rank, mean, fastest, slowest}.at(code);
+           });
 }
 
 void SweepFlags::settle(const Flags& flags) {

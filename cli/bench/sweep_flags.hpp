@@ -21,12 +21,12 @@ struct SweepFlags {
   /// Zero and negative mean what they do in a Comparison.
   std::int64_t iterations = 0;
   std::int64_t warmups = -1;
-  bench::Across across = bench::Across::mean;
+  bench::RankAverage average = bench::RankAverage::mean;
   /// What "all" stands for.
   std::vector<DataType> all_types{all_data_types.begin(), all_data_types.end()};
   std::vector<Op> all_ops{lockstep::all_ops.begin(), lockstep::all_ops.end()};
 };
 
-void add_place_flag(Flags& flags, bench::Place& place);
+void add_place_flag(Flags& flags, bench::BufferPlace& place);
 
 }  // namespace lockstep::cli

@@ -3,7 +3,7 @@
 #include "bench/timing/no_data.hpp"
 #include "bench/workloads/workloads.hpp"
 #include "cli/bench/comparison_flags.hpp"
-#include "cli/bench/method_results.hpp"
+#include "cli/bench/finish_comparison.hpp"
 #include "cli/bench/sweep_flags.hpp"
 #include "cli/commands/commands.hpp"
 #include "lib/fail.hpp"
@@ -55,12 +55,12 @@ void add_mode_flags(Flags& flags, bench::Sweep& sweep) {
 /// them.
 void settle_place(bench::Mode& mode, const ComparisonFlags& given, bool pacing_given) {
   const std::vector<Availability>& libraries = given.libraries();
-  if (mode.place != bench::Place::host && std::ranges::count(libraries, 0, &Availability::gpus) == 0) {
-    mode.place = bench::Place::device;
+  if (mode.place != bench::BufferPlace::host && std::ranges::count(libraries, 0, &Availability::gpus) == 0) {
+    mode.place = bench::BufferPlace::device;
     mode.back_to_back = mode.back_to_back || !pacing_given;
   }
   for (std::size_t i = 0; i < libraries.size(); ++i)
-    mode.require_possible(given.comparison.contenders[i].name, libraries[i]);
+    mode.require_possible(given.comparison.methods[i].name, libraries[i]);
 }
 
 bench::Sweep parse_sweep(const Arguments& arguments, ComparisonFlags& comparison_flags) {
@@ -86,7 +86,7 @@ bench::Sweep parse_sweep(const Arguments& arguments, ComparisonFlags& comparison
   }
   comparison_flags.comparison.iterations = given.iterations;
   comparison_flags.comparison.warmups = given.warmups;
-  comparison_flags.comparison.across = given.across;
+  comparison_flags.comparison.average = given.average;
   comparison_flags.settle();
   settle_place(sweep.mode, comparison_flags, flags.given("-z") || flags.given("--pacing"));
   sweep.validate(ranks, ranks);
@@ -94,16 +94,16 @@ bench::Sweep parse_sweep(const Arguments& arguments, ComparisonFlags& comparison
 }
 
 void say_if_no_data(const ComparisonFlags& flags, bool has_bytes, Progress& progress) {
-  std::vector<std::string> methods;
-  for (const bench::Contender& contender : flags.comparison.contenders) methods.push_back(contender.name);
-  if (const auto notice = bench::no_data_notice(flags.common.ranks, has_bytes, join(methods, ", ")))
+  std::vector<std::string> names;
+  for (const bench::MethodVariant& method : flags.comparison.methods) names.push_back(method.name);
+  if (const auto notice = bench::no_data_notice(flags.common.ranks, has_bytes, join(names, ", ")))
     progress.print("\n" + *notice);
 }
 
 /// A sweep's values are too tame for any known bug but a crash.
 void name_known_crashes(const ComparisonFlags& flags, const bench::SweepResult& result, Progress& progress) {
-  for (std::size_t i = 0; i < result.method_results.size(); ++i) {
-    const Outcome& outcome = result.method_results[i].outcome;
+  for (std::size_t i = 0; i < result.methods.size(); ++i) {
+    const Outcome& outcome = result.methods[i].outcome;
     if (outcome.kind != Outcome::Kind::failed || outcome.rank < 0) continue;
     const auto point =
         std::ranges::find(result.points, outcome.positions.at(outcome.rank), &bench::Point::text);
@@ -116,13 +116,13 @@ void name_known_crashes(const ComparisonFlags& flags, const bench::SweepResult& 
     call.root = point->root;
     call.count = point->count;
     call.in_place = point->in_place;
-    const Method method = find_method(flags.comparison.contenders[i].options);
+    const Method method = find_method(flags.comparison.methods[i].options);
     for (const conformance::KnownBug& bug : conformance::known_bugs()) {
       const bool crashes = std::ranges::count(bug.symptoms, conformance::Symptom::crash) > 0;
       if (!crashes || !bug.affects(method, flags.libraries()[i]) || !bug.describes(call)) continue;
       progress.warn(fmt::format(
           "{}: the call that failed has the known bug {}: {}\n  it touches: {}\n  to avoid it: {}",
-          result.method_results[i].name, bug.id, bug.title, bug.touches, bug.avoid));
+          result.methods[i].name, bug.id, bug.title, bug.touches, bug.avoid));
     }
   }
 }
@@ -143,14 +143,14 @@ Status sweep_command(const Arguments& arguments) {
   name_known_crashes(flags, result, progress);
   say_if_no_data(flags, std::ranges::any_of(result.points, &bench::Point::bytes), progress);
   // They are the host's, and say nothing of a GPU.
-  if (!bench::was_interrupted(result.method_results) && sweep.mode.place != bench::Place::device) {
+  if (!bench::was_interrupted(result.methods) && sweep.mode.place != bench::BufferPlace::device) {
     progress.show("the machine's limits");
     const auto limits =
         bench::measure_limits(result.sizes(), std::min(flags.comparison.budget, longest_limit));
-    for (const Record& limit : limits) run.append(limit);
+    for (const bench::Limit& limit : limits) run.append(limit.record());
     progress.print("\n" + bench::describe_limits(limits));
   }
-  return finish_comparison(result.method_results, result.labels(), run, progress);
+  return finish_comparison(result.methods, result.labels(), run, progress);
 }
 
 Status workload_command(const bench::Workload& workload, const Arguments& arguments) {
@@ -176,7 +176,7 @@ Status workload_command(const bench::Workload& workload, const Arguments& argume
     given.common.methods = {"nccl"};
   }
   given.settle();
-  bench::Mode mode{.place = workload.on_device ? bench::Place::device : bench::Place::host};
+  bench::Mode mode{.place = workload.on_device ? bench::BufferPlace::device : bench::BufferPlace::host};
   settle_place(mode, given, true);
   given.comparison.pin = !workload.overlaps;
   if (workload.once) given.comparison.iterations = 1;
@@ -184,11 +184,11 @@ Status workload_command(const bench::Workload& workload, const Arguments& argume
   RunFolder run("bench", arguments, given.common.out, given.common.expect);
   Progress progress;
   given.announce(run, progress);
-  const std::vector<bench::MethodResult> method_results = bench::run_workload(workload, given.comparison);
-  bench::write_records(workload, method_results, ranks, run.sink());
-  for (const std::string& line : bench::workload_table(workload, method_results)) progress.print(line);
+  const std::vector<bench::MethodResult> methods = bench::run_workload(workload, given.comparison);
+  bench::write_records(workload, methods, ranks, run.sink());
+  for (const std::string& line : bench::workload_table(workload, methods)) progress.print(line);
   say_if_no_data(given, true, progress);
-  return finish_comparison(method_results, workload.cases, run, progress);
+  return finish_comparison(methods, workload.cases, run, progress);
 }
 
 }  // namespace

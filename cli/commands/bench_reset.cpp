@@ -3,7 +3,7 @@
 
 #include "bench/reset/resets.hpp"
 #include "cli/bench/comparison_flags.hpp"
-#include "cli/bench/method_results.hpp"
+#include "cli/bench/finish_comparison.hpp"
 #include "cli/commands/commands.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/machine.hpp"
@@ -31,13 +31,13 @@ void check_resets(const bench::ResetComparison& resets) {
     refuse("{} of state on {} ranks does not fit in memory", format_size(resets.state_bytes), ranks);
   }
   std::set<std::string> names;
-  for (const bench::Contender& contender : resets.comparison.contenders) {
-    names.insert(contender.name);
-    const Availability library = probe(find_method(contender.options), contender.options);
+  for (const bench::MethodVariant& method : resets.comparison.methods) {
+    names.insert(method.name);
+    const Availability library = probe(find_method(method.options), method.options);
     if (resets.on_device && library.gpus == 0)
-      refuse("{} has no GPU to keep the state on; choose a method that does, such as nccl", contender.name);
+      refuse("{} has no GPU to keep the state on; choose a method that does, such as nccl", method.name);
     if (!library.recovery.reforms()) {
-      fail(ErrorCode::unsupported, "{} cannot re-form, since {} {} does not survive a death", contender.name,
+      fail(ErrorCode::unsupported, "{} cannot re-form, since {} {} does not survive a death", method.name,
            library.library, library.version);
     }
   }
@@ -81,7 +81,7 @@ Status bench_reset_command(const Arguments& arguments) {
   resets.comparison.on_progress = given.comparison.on_progress;
   const bench::ResetResults results = bench::run_resets(resets, run.sink());
   for (const std::string& line : bench::reset_table(results)) progress.print(line);
-  return finish_comparison(results.method_results, {"recovery"}, run, progress);
+  return finish_comparison(results.methods, {"recovery"}, run, progress);
 }
 
 }  // namespace lockstep::cli

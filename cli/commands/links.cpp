@@ -44,16 +44,16 @@ links::Settings parse_links(const Arguments& arguments, CommonFlags& common) {
   return settings;
 }
 
-void print_nodes(const links::Result& result, Progress& progress) {
+void print_hosts(const links::Result& result, Progress& progress) {
   std::size_t width = 4;
-  for (const links::Node& node : result.nodes) width = std::max(width, node.host.size());
+  for (const links::HostResult& host : result.hosts) width = std::max(width, host.name.size());
   progress.print(
       fmt::format("{:{}}  {:11}  sends GB/s  receives GB/s  latency us", "host", width, "verdict"));
-  for (const links::Node& node : result.nodes) {
+  for (const links::HostResult& host : result.hosts) {
     const std::string figures =
-        fmt::format("{:10.3g}  {:13.3g}  {:10.1f}", node.sends, node.receives, node.latency_us);
-    const std::string row = fmt::format("{:{}}  {:11}  {}", node.host, width, name_of(node.verdict),
-                                        node.sends > 0 ? figures : "");
+        fmt::format("{:10.3g}  {:13.3g}  {:10.1f}", host.sends, host.receives, host.latency_us);
+    const std::string row = fmt::format("{:{}}  {:11}  {}", host.name, width, name_of(host.verdict),
+                                        host.sends > 0 ? figures : "");
     progress.print(trim(row));
   }
   progress.print("\n" + result.summary + list_faults(result, "\n"));
@@ -65,20 +65,20 @@ Status conclude_links(const links::Result& result, const std::string& method, Ru
     progress.print("INTERRUPTED: no host was judged");
     return run.finish(Status::failed, /*interrupted=*/true);
   }
-  print_nodes(result, progress);
+  print_hosts(result, progress);
   if (!result.has_judged_speed) {
     run.not_tested("links", method, too_few_pairs);
     progress.print(too_few_pairs);
   }
   std::set<std::string> rejected;
-  for (const links::Node& node : result.nodes) {
-    if (is_rejected(node.verdict)) rejected.insert(node.host);
+  for (const links::HostResult& host : result.hosts) {
+    if (is_rejected(host.verdict)) rejected.insert(host.name);
   }
   if (const std::string advice = write_rejected_hosts(run.folder(), rejected); !advice.empty())
     progress.print(advice);
   progress.print("For the heat map: " + shell_command({"lockstep", "report", run.folder()}));
   if (result.faults.empty()) {
-    progress.print(fmt::format("PASS: {} hosts on {}", result.nodes.size(), method));
+    progress.print(fmt::format("PASS: {} hosts on {}", result.hosts.size(), method));
     return run.finish(Status::ok);
   }
   progress.print(fmt::format("FAIL: {}, {}", counted(rejected.size(), "rejected host"),

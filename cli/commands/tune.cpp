@@ -4,7 +4,7 @@
 
 #include <filesystem>
 
-#include "cli/bench/method_results.hpp"
+#include "cli/bench/finish_comparison.hpp"
 #include "cli/commands/commands.hpp"
 #include "cli/support/common_flags.hpp"
 #include "cli/support/host_survey.hpp"
@@ -66,7 +66,7 @@ TuneFlags parse_tune(const Arguments& arguments) {
   return given;
 }
 
-std::string describe_tuned(const bench::Tuned& tuned) {
+std::string describe_tuned(const bench::TuningResult& tuned) {
   std::vector<std::string> stretches;
   for (const SwitchPoint& point : tuned.table)
     stretches.push_back(fmt::format("{} from {}", point.algorithm, format_size(point.from_bytes)));
@@ -90,12 +90,12 @@ Status tune_command(const Arguments& arguments) {
                   comparison.ranks, counted(usable_cores(), "core")));
   TuningTable table;
   for (const std::string& method : given.common.methods) {
-    comparison.contenders = {{.name = method, .options = given.common.options_for({.name = method})}};
+    comparison.methods = {{.name = method, .options = given.common.options_for({.name = method})}};
     for (const bench::Sweep& sweep : given.sweeps) {
-      const bench::Tuned tuned = bench::tune(sweep, comparison);
+      const bench::TuningResult tuned = bench::tune(sweep, comparison);
       bench::write_records(tuned.timings, run.sink());
       if (tuned.table.empty())
-        return finish_comparison(tuned.timings.method_results, tuned.timings.labels(), run, progress);
+        return finish_comparison(tuned.timings.methods, tuned.timings.labels(), run, progress);
       progress.print(describe_tuned(tuned));
       table.insert(table.end(), tuned.table.begin(), tuned.table.end());
     }

@@ -2,7 +2,7 @@
 
 #include "bench/limits/limits.hpp"
 #include "bench/sweep/results.hpp"
-#include "cli/bench/method_results.hpp"
+#include "bench/timing/problems.hpp"
 #include "lib/os/machine.hpp"
 #include "lib/text.hpp"
 #include "suites/qualify/qualification.hpp"
@@ -32,14 +32,14 @@ void time_methods(Qualification& qualification) {
   bench::Comparison comparison{
       .ranks = common.ranks, .cluster = common.cluster, .launches = 5, .budget = Seconds(0.05)};
   for (const Method& method : qualification.methods)
-    comparison.contenders.push_back({method.name, common.options_for(method)});
-  comparison.time_limit = time_for_each_method * comparison.contenders.size();
+    comparison.methods.push_back({method.name, common.options_for(method)});
+  comparison.time_limit = time_for_each_method * comparison.methods.size();
   comparison.on_progress = [&](const std::string& text) { qualification.progress.show("bench " + text); };
 
   const bench::SweepResult result = bench::run_sweep(short_sweep(common.ranks), comparison);
   bench::write_records(result, qualification.run.sink());
-  for (const bench::MethodResult& method_result : result.method_results) {
-    const Problems problems = problems_of(method_result, result.labels());
+  for (const bench::MethodResult& method_result : result.methods) {
+    const bench::Problems problems = problems_of(method_result, result.labels());
     for (const std::string& reason : problems.left_out)
       qualification.skip("bench", method_result.name, reason);
     for (const std::string& failure : problems.failures)
@@ -49,10 +49,10 @@ void time_methods(Qualification& qualification) {
       qualification.pass("bench", method_result.name, summary_of(result, method_result));
     }
   }
-  qualification.interrupted = bench::was_interrupted(result.method_results);
+  qualification.interrupted = bench::was_interrupted(result.methods);
   if (qualification.interrupted) return;
-  for (const Record& limit : bench::measure_limits(result.sizes(), comparison.budget))
-    qualification.run.append(limit);
+  for (const bench::Limit& limit : bench::measure_limits(result.sizes(), comparison.budget))
+    qualification.run.append(limit.record());
 }
 
 }  // namespace

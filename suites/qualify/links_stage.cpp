@@ -8,7 +8,7 @@
 namespace lockstep::cli {
 namespace {
 
-std::vector<links::Node> judge_hosts(Qualification& qualification, const links::Settings& settings) {
+std::vector<links::HostResult> judge_hosts(Qualification& qualification, const links::Settings& settings) {
   const std::string& method = settings.options.method;
   links::Result result;
   try {
@@ -26,17 +26,18 @@ std::vector<links::Node> judge_hosts(Qualification& qualification, const links::
     qualification.fail("links", method, result.summary + list_faults(result, "\n    "));
   }
   if (!result.has_judged_speed) qualification.skip("links", method, too_few_pairs);
-  return result.nodes;
+  return result.hosts;
 }
 
 /// Takes the rejected hosts and their ranks out of the later stages. If that is all of them, the method may
 /// be at fault, and the checks should see it on those that still run.
-void leave_out(const std::vector<links::Node>& nodes, Qualification& qualification, CommonFlags& common) {
-  const bool is_any_left = !std::ranges::all_of(nodes, links::is_rejected, &links::Node::verdict);
+void leave_out(const std::vector<links::HostResult>& nodes, Qualification& qualification,
+               CommonFlags& common) {
+  const bool is_any_left = !std::ranges::all_of(nodes, links::is_rejected, &links::HostResult::verdict);
   std::vector<std::string> names;
-  for (const links::Node& node : nodes) {
-    if (!(is_any_left ? is_rejected(node.verdict) : node.verdict >= links::Verdict::lost)) continue;
-    if (std::ranges::count(common.cluster.hosts, node.host, &HostSlots::name) > 0) names.push_back(node.host);
+  for (const links::HostResult& node : nodes) {
+    if (!(is_any_left ? is_rejected(node.verdict) : is_down(node.verdict))) continue;
+    if (std::ranges::count(common.cluster.hosts, node.name, &HostSlots::name) > 0) names.push_back(node.name);
   }
   common.ranks = common.cluster.drop_hosts(names, common.ranks);
   if (!names.empty()) qualification.go_on_without(names);
@@ -66,14 +67,14 @@ void links_stage(Qualification& qualification, const std::vector<HostFailure>& a
     const bool is_first = &method == &methods.front();
     if (!is_first && !common.cluster.spreads(common.ranks)) continue;
     qualification.attempt("links", method.name, [&] {
-      const std::vector<links::Node> nodes =
+      const std::vector<links::HostResult> nodes =
           judge_hosts(qualification,
                       {.options = qualification.settings.common.options_for(method),
                        .cluster = common.cluster,
                        .absent = is_first ? absent : std::vector<HostFailure>(),
                        .on_progress = [&](const std::string& text) { qualification.progress.show(text); }});
-      for (const links::Node& node : nodes) {
-        if (is_rejected(node.verdict)) rejected.insert(node.host);
+      for (const links::HostResult& node : nodes) {
+        if (is_rejected(node.verdict)) rejected.insert(node.name);
       }
       leave_out(nodes, qualification, common);
     });

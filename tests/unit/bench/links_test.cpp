@@ -4,7 +4,7 @@
 #include <numeric>
 #include <random>
 
-#include "bench/links/campaign.hpp"
+#include "bench/links/pair_selector.hpp"
 
 namespace lockstep::links {
 namespace {
@@ -25,12 +25,12 @@ TEST(LinkSchedule, MeetsEachPairOnceAndNoHostTwiceInARound) {
 }
 
 /// A simulated cluster, whose good links are up to a quarter apart.
-struct World {
-  World(int size, int seed) : hosts(size, Verdict::good), random(seed), order(size) {
+struct SimulatedCluster {
+  SimulatedCluster(int size, int seed) : hosts(size, Verdict::good), random(seed), order(size) {
     std::iota(order.begin(), order.end(), 0);
     std::shuffle(order.begin(), order.end(), random);
   }
-  static World any(int least, int most) {
+  static SimulatedCluster any(int least, int most) {
     return {*rc::gen::inRange(least, most + 1), *rc::gen::arbitrary<int>()};
   }
 
@@ -52,15 +52,15 @@ struct World {
     return reading;
   }
 
-  Judgement run(Campaign& campaign) {
-    for (std::vector<Pair> due = campaign.due(); !due.empty(); due = campaign.due()) {
-      for (const Pair& pair : due) campaign.note(pair, measure(pair));
+  Verdicts run(PairSelector& selector) {
+    for (std::vector<Pair> due = selector.due(); !due.empty(); due = selector.due()) {
+      for (const Pair& pair : due) selector.note(pair, measure(pair));
     }
-    return campaign.judgement();
+    return selector.verdicts();
   }
-  Judgement run() {
-    Campaign campaign(static_cast<int>(hosts.size()), 0.6);
-    return run(campaign);
+  Verdicts run() {
+    PairSelector selector(static_cast<int>(hosts.size()), 0.6);
+    return run(selector);
   }
 
   std::vector<Verdict> hosts;
@@ -76,84 +76,85 @@ struct World {
 
 Verdict any_fault() { return *rc::gen::element(Verdict::slow, Verdict::corrupt, Verdict::unreachable); }
 
-bool is_exact(const Judgement& found, const World& world) {
-  return found.hosts == world.hosts && found.links == world.links;
+bool is_exact(const Verdicts& found, const SimulatedCluster& cluster) {
+  return found.hosts == cluster.hosts && found.links == cluster.links;
 }
 
 TEST(LinkJudge, AHealthyClusterPassesWithOneTurnForEachPair) {
   EXPECT_TRUE(rc::check([] {
-    World world = World::any(2, 20);
-    RC_ASSERT(is_exact(world.run(), world));
-    RC_ASSERT(world.turns.size() == world.hosts.size() * (world.hosts.size() - 1) / 2);
-    for (const auto& [pair, turns] : world.turns) RC_ASSERT(turns == 1);
+    SimulatedCluster cluster = SimulatedCluster::any(2, 20);
+    RC_ASSERT(is_exact(cluster.run(), cluster));
+    RC_ASSERT(cluster.turns.size() == cluster.hosts.size() * (cluster.hosts.size() - 1) / 2);
+    for (const auto& [pair, turns] : cluster.turns) RC_ASSERT(turns == 1);
   }));
 }
 
 TEST(LinkJudge, PassingNoiseRaisesNoAlarm) {
   EXPECT_TRUE(rc::check([] {
-    World world = World::any(5, 20);
-    const int busy = world.pick();
-    for (const int peer : world.order) world.stalls[std::minmax(busy, peer)] = 1;
-    for (int i = 0; i < 2; ++i) world.stalls[world.pick_pair()] = *rc::gen::inRange(1, 5);
-    RC_ASSERT(is_exact(world.run(), world));
+    SimulatedCluster cluster = SimulatedCluster::any(5, 20);
+    const int busy = cluster.pick();
+    for (const int peer : cluster.order) cluster.stalls[std::minmax(busy, peer)] = 1;
+    for (int i = 0; i < 2; ++i) cluster.stalls[cluster.pick_pair()] = *rc::gen::inRange(1, 5);
+    RC_ASSERT(is_exact(cluster.run(), cluster));
   }));
 }
 
 TEST(LinkJudge, NamesExactlyTheBadHosts) {
   EXPECT_TRUE(rc::check([] {
-    World world = World::any(3, 20);
-    const int count = *rc::gen::inRange(1, static_cast<int>(world.hosts.size()) / 3 + 1);
-    for (int i = 0; i < count; ++i) world.hosts[world.pick()] = any_fault();
-    RC_ASSERT(is_exact(world.run(), world));
+    SimulatedCluster cluster = SimulatedCluster::any(3, 20);
+    const int count = *rc::gen::inRange(1, static_cast<int>(cluster.hosts.size()) / 3 + 1);
+    for (int i = 0; i < count; ++i) cluster.hosts[cluster.pick()] = any_fault();
+    RC_ASSERT(is_exact(cluster.run(), cluster));
   }));
 }
 
 TEST(LinkJudge, NamesTheSlowHostsHoweverManyTheyAre) {
   EXPECT_TRUE(rc::check([] {
-    World world = World::any(4, 24);
-    const int size = static_cast<int>(world.hosts.size());
-    for (int i = *rc::gen::inRange(size / 2, size - 1); i > 0; --i) world.hosts[world.pick()] = Verdict::slow;
-    RC_ASSERT(is_exact(world.run(), world));
+    SimulatedCluster cluster = SimulatedCluster::any(4, 24);
+    const int size = static_cast<int>(cluster.hosts.size());
+    for (int i = *rc::gen::inRange(size / 2, size - 1); i > 0; --i)
+      cluster.hosts[cluster.pick()] = Verdict::slow;
+    RC_ASSERT(is_exact(cluster.run(), cluster));
   }));
 }
 
 TEST(LinkJudge, NoiseOnSomeFastPairsDoesNotHideTheSlowHalf) {
-  World world(16, 1);
-  for (int i = 0; i < 8; ++i) world.hosts[world.pick()] = Verdict::slow;
-  for (int i = 0; i < 4; ++i) world.stalls[world.pick_pair()] = 1;
-  EXPECT_TRUE(is_exact(world.run(), world));
+  SimulatedCluster cluster(16, 1);
+  for (int i = 0; i < 8; ++i) cluster.hosts[cluster.pick()] = Verdict::slow;
+  for (int i = 0; i < 4; ++i) cluster.stalls[cluster.pick_pair()] = 1;
+  EXPECT_TRUE(is_exact(cluster.run(), cluster));
 }
 
 TEST(LinkJudge, ALuckyMomentOfAFewPairsRaisesNoAlarm) {
   EXPECT_TRUE(rc::check([] {
-    World world = World::any(4, 20);
-    for (int i = *rc::gen::inRange(1, 3); i > 0; --i) world.lucky.insert(world.pick_pair());
+    SimulatedCluster cluster = SimulatedCluster::any(4, 20);
+    for (int i = *rc::gen::inRange(1, 3); i > 0; --i) cluster.lucky.insert(cluster.pick_pair());
     // Two of the six pairs of four hosts are more than a few.
-    RC_PRE(world.hosts.size() > 4 || world.lucky.size() == 1);
-    RC_ASSERT(is_exact(world.run(), world));
+    RC_PRE(cluster.hosts.size() > 4 || cluster.lucky.size() == 1);
+    RC_ASSERT(is_exact(cluster.run(), cluster));
   }));
 }
 
 TEST(LinkJudge, AHealthyClusterWithABroadSpreadHasNoTwoGroups) {
   std::mt19937 random(1);
   std::lognormal_distribution<double> speed(0, 0.15);
-  for (int trial = 0; trial < 1000; ++trial) {
-    Campaign campaign(4 + trial % 13, 0.6);
-    for (std::vector<Pair> due = campaign.due(); !due.empty(); due = campaign.due()) {
-      for (const Pair& pair : due) campaign.note(pair, {{speed(random), speed(random)}});
+  for (int run = 0; run < 1000; ++run) {
+    PairSelector selector(4 + run % 13, 0.6);
+    for (std::vector<Pair> due = selector.due(); !due.empty(); due = selector.due()) {
+      for (const Pair& pair : due) selector.note(pair, {{speed(random), speed(random)}});
     }
-    const Judgement found = campaign.judgement();
-    ASSERT_TRUE(found.links.empty() && std::ranges::none_of(found.hosts, is_rejected)) << trial;
+    const Verdicts found = selector.verdicts();
+    ASSERT_TRUE(found.links.empty() && std::ranges::none_of(found.hosts, is_rejected)) << run;
   }
 }
 
 TEST(LinkJudge, FindsTheLinksOfTheOnlyHostThatSendsFast) {
   for (int hosts = 2; hosts <= 8; ++hosts) {
-    Campaign campaign(hosts, 0.6);
-    for (std::vector<Pair> due = campaign.due(); !due.empty(); due = campaign.due()) {
-      for (const Pair& pair : due) campaign.note(pair, {{pair.first == 0 ? 4.0 : 1.0, 1.0}});
+    PairSelector selector(hosts, 0.6);
+    for (std::vector<Pair> due = selector.due(); !due.empty(); due = selector.due()) {
+      for (const Pair& pair : due) selector.note(pair, {{pair.first == 0 ? 4.0 : 1.0, 1.0}});
     }
-    const Judgement found = campaign.judgement();
+    const Verdicts found = selector.verdicts();
     EXPECT_EQ(std::ssize(found.links), hosts - 1);
     EXPECT_TRUE(std::ranges::none_of(found.hosts, is_rejected));
   }
@@ -161,35 +162,35 @@ TEST(LinkJudge, FindsTheLinksOfTheOnlyHostThatSendsFast) {
 
 TEST(LinkJudge, TellsABadLinkFromABadHost) {
   EXPECT_TRUE(rc::check([] {
-    World world = World::any(3, 20);
-    const Pair pair = world.pick_pair();
-    const Verdict fault = world.links[pair] = any_fault();
-    if (world.hosts.size() > 4 && *rc::gen::arbitrary<bool>()) world.hosts[world.pick()] = any_fault();
-    const Judgement found = world.run();
-    if (fault != Verdict::slow) world.hosts[pair.first] = world.hosts[pair.second] = Verdict::suspect;
-    RC_ASSERT(is_exact(found, world));
+    SimulatedCluster cluster = SimulatedCluster::any(3, 20);
+    const Pair pair = cluster.pick_pair();
+    const Verdict fault = cluster.links[pair] = any_fault();
+    if (cluster.hosts.size() > 4 && *rc::gen::arbitrary<bool>()) cluster.hosts[cluster.pick()] = any_fault();
+    const Verdicts found = cluster.run();
+    if (fault != Verdict::slow) cluster.hosts[pair.first] = cluster.hosts[pair.second] = Verdict::suspect;
+    RC_ASSERT(is_exact(found, cluster));
   }));
 }
 
-TEST(LinkJudge, TwoWrongPairsConvictTheHostThatTheyShare) {
+TEST(LinkJudge, TwoWrongPairsBlameTheHostThatTheyShare) {
   EXPECT_TRUE(rc::check([] {
-    World world = World::any(3, 20);
-    const int host = world.pick();
-    for (int i = 0; i < 2; ++i) world.links[std::minmax({host, world.pick()})] = Verdict::corrupt;
-    const Judgement found = world.run();
-    world.hosts[host] = Verdict::corrupt;
-    RC_ASSERT(found.hosts == world.hosts && found.links.empty());
+    SimulatedCluster cluster = SimulatedCluster::any(3, 20);
+    const int host = cluster.pick();
+    for (int i = 0; i < 2; ++i) cluster.links[std::minmax({host, cluster.pick()})] = Verdict::corrupt;
+    const Verdicts found = cluster.run();
+    cluster.hosts[host] = Verdict::corrupt;
+    RC_ASSERT(found.hosts == cluster.hosts && found.links.empty());
   }));
 }
 
 TEST(LinkJudge, WhateverIsWrongNoUnsafePairIsLeftAmongTheAccepted) {
   EXPECT_TRUE(rc::check([] {
-    World world = World::any(2, 10);
-    const int size = static_cast<int>(world.hosts.size());
+    SimulatedCluster cluster = SimulatedCluster::any(2, 10);
+    const int size = static_cast<int>(cluster.hosts.size());
     for (int i = *rc::gen::inRange(0, 30); i > 0; --i)
-      world.links[std::minmax({*rc::gen::inRange(0, size), *rc::gen::inRange(0, size)})] = any_fault();
-    const Judgement found = world.run();
-    for (const auto& [pair, fault] : world.links) {
+      cluster.links[std::minmax({*rc::gen::inRange(0, size), *rc::gen::inRange(0, size)})] = any_fault();
+    const Verdicts found = cluster.run();
+    for (const auto& [pair, fault] : cluster.links) {
       if (fault == Verdict::slow || pair.first == pair.second) continue;
       RC_ASSERT(found.hosts[pair.first] != Verdict::good || found.hosts[pair.second] != Verdict::good);
     }
@@ -197,36 +198,36 @@ TEST(LinkJudge, WhateverIsWrongNoUnsafePairIsLeftAmongTheAccepted) {
 }
 
 TEST(LinkJudge, ANarrowUplinkBetweenTwoRacksRejectsNoHost) {
-  World world(8, 1);
-  for (int i = 0; i < 16; ++i) world.links[{i / 4, 4 + i % 4}] = Verdict::slow;
-  EXPECT_TRUE(is_exact(world.run(), world));
+  SimulatedCluster cluster(8, 1);
+  for (int i = 0; i < 16; ++i) cluster.links[{i / 4, 4 + i % 4}] = Verdict::slow;
+  EXPECT_TRUE(is_exact(cluster.run(), cluster));
 }
 
-TEST(LinkCampaign, GoesOnWithoutAHostThatIsLostInMidRound) {
+TEST(PairSelection, GoesOnWithoutAHostThatIsLostInMidRound) {
   EXPECT_TRUE(rc::check([] {
-    World world = World::any(3, 12);
-    const int size = static_cast<int>(world.hosts.size());
-    Campaign campaign(size, 0.6);
+    SimulatedCluster cluster = SimulatedCluster::any(3, 12);
+    const int size = static_cast<int>(cluster.hosts.size());
+    PairSelector selector(size, 0.6);
     for (int i = *rc::gen::inRange(0, size * (size - 1) / 2); i > 0; --i) {
-      const Pair pair = campaign.due().back();
-      campaign.note(pair, world.measure(pair));
+      const Pair pair = selector.due().back();
+      selector.note(pair, cluster.measure(pair));
     }
-    const int host = world.pick();
-    campaign.drop(host, world.hosts[host] = Verdict::lost);
-    world.turns.clear();
-    RC_ASSERT(is_exact(world.run(campaign), world));
-    for (const auto& [pair, turns] : world.turns) RC_ASSERT(pair.first != host && pair.second != host);
-    RC_ASSERT(std::ssize(campaign.readings()) >= (size - 1) * (size - 2) / 2);
+    const int host = cluster.pick();
+    selector.drop(host, cluster.hosts[host] = Verdict::lost);
+    cluster.turns.clear();
+    RC_ASSERT(is_exact(cluster.run(selector), cluster));
+    for (const auto& [pair, turns] : cluster.turns) RC_ASSERT(pair.first != host && pair.second != host);
+    RC_ASSERT(std::ssize(selector.readings()) >= (size - 1) * (size - 2) / 2);
   }));
 }
 
-TEST(LinkCampaign, SpendsFewTimeoutsOnWhatCannotBeReached) {
-  World one(40, 1);
+TEST(PairSelection, SpendsFewTimeoutsOnWhatCannotBeReached) {
+  SimulatedCluster one(40, 1);
   one.hosts[7] = Verdict::unreachable;
   EXPECT_TRUE(is_exact(one.run(), one));
   EXPECT_EQ(one.turns.size(), 39 * 38 / 2 + 4);
 
-  World all(40, 1);
+  SimulatedCluster all(40, 1);
   all.hosts.assign(40, Verdict::unreachable);
   EXPECT_TRUE(is_exact(all.run(), all));
   EXPECT_EQ(all.turns.size(), 4 * 20);

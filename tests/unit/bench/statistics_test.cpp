@@ -16,10 +16,10 @@ std::vector<double> one_to(std::size_t last) {
   return values;
 }
 
-MethodResult method_result_of(const std::vector<std::vector<double>>& launches_by_case) {
-  MethodResult method_result;
-  for (const auto& launches : launches_by_case) method_result.cases.push_back({.launches_us = launches});
-  return method_result;
+MethodResult result_of(const std::vector<std::vector<double>>& launches_by_case) {
+  MethodResult method;
+  for (const auto& launches : launches_by_case) method.cases.push_back({.launches_us = launches});
+  return method;
 }
 
 TEST(Statistics, MediansAndPercentiles) {
@@ -40,10 +40,10 @@ TEST(Statistics, MedianIntervalFollowsTheBinomialTable) {
 
 TEST(Statistics, MedianIntervalHoldsTheMedianOfSkewedTimes) {
   int held = 0;
-  for (int trial = 0; trial < 1000; ++trial) {
+  for (int run = 0; run < 1000; ++run) {
     std::vector<double> times;
     for (int launch = 0; launch < 9; ++launch)
-      times.push_back(0x1p64 / static_cast<double>(fold(trial, launch)));
+      times.push_back(0x1p64 / static_cast<double>(fold(run, launch)));
     const Interval interval = median_interval(times);
     held += interval.low <= 2 && 2 <= interval.high ? 1 : 0;
   }
@@ -60,28 +60,27 @@ TEST(Statistics, FitKeepsTheLatencyWhenALargeSizeIsOff) {
   EXPECT_NEAR(fit_line(sizes, times).intercept, 2, 0.1);
 }
 
-TEST(Ratios, TakeTheFastestRivalAtEachSize) {
-  const MethodResult first = method_result_of({{1, 1, 1}, {10, 10, 10}});
-  const std::vector rivals{method_result_of({{2, 2, 2}, {900, 900, 900}}),
-                           method_result_of({{7, 7, 7}, {80, 80, 80}})};
+TEST(Ratios, TakeTheFastestOtherMethodAtEachSize) {
+  const MethodResult first = result_of({{1, 1, 1}, {10, 10, 10}});
+  const std::vector others{result_of({{2, 2, 2}, {900, 900, 900}}), result_of({{7, 7, 7}, {80, 80, 80}})};
   const std::vector<std::size_t> cases{0, 1};
-  const Ratio ratio = ratio_of(first, rivals, cases).value();
+  const Ratio ratio = ratio_of(first, others, cases).value();
   EXPECT_DOUBLE_EQ(ratio.value, 4);
   EXPECT_DOUBLE_EQ(ratio.interval.value().low, 4);
 }
 
 TEST(Ratios, LeaveOutVoidFiguresAndWidenWithNoise) {
-  MethodResult first = method_result_of({{1, 1, 1, 1, 1}, {1, 1, 1, 1, 1}});
-  const std::vector rivals{method_result_of({{1, 2, 3, 4, 5}, {100, 100, 100, 100, 100}})};
+  MethodResult first = result_of({{1, 1, 1, 1, 1}, {1, 1, 1, 1, 1}});
+  const std::vector others{result_of({{1, 2, 3, 4, 5}, {100, 100, 100, 100, 100}})};
   const std::vector<std::size_t> cases{0, 1};
   first.cases[1].wrong.count = 1;
-  const Ratio ratio = ratio_of(first, rivals, cases).value();
+  const Ratio ratio = ratio_of(first, others, cases).value();
   EXPECT_EQ(ratio.cases, 1);
   EXPECT_DOUBLE_EQ(ratio.value, 3);
   EXPECT_LT(ratio.interval.value().low, 2.5);
   EXPECT_GT(ratio.interval.value().high, 3.5);
   first.cases[0].wrong.count = 1;
-  EXPECT_FALSE(ratio_of(first, rivals, cases));
+  EXPECT_FALSE(ratio_of(first, others, cases));
 }
 
 }  // namespace

@@ -60,7 +60,7 @@ Bytes reduce_inputs(DataType type, Op op, int ranks, std::size_t count, std::siz
   Bytes partial(count * reducer.element_size(Stage::partial));
   Bytes result(input.size());
   for (int rank = 0; rank < ranks; ++rank) {
-    Cycle::of_input(type, op, rank, ranks).write(input.data(), count, start);
+    ValuePattern::of_input(type, op, rank, ranks).write(input.data(), count, start);
     const std::array operands{Operand{input.data(), Stage::input}, Operand{partial.data(), Stage::partial}};
     const bool last = rank == ranks - 1;
     reducer.combine(last ? result.data() : partial.data(), last ? Stage::result : Stage::partial,
@@ -69,23 +69,23 @@ Bytes reduce_inputs(DataType type, Op op, int ranks, std::size_t count, std::siz
   return result;
 }
 
-TEST(Cycle, InputsReduceToTheResultExactly) {
+TEST(ValuePattern, InputsReduceToTheResultExactly) {
   constexpr std::size_t count = 1100;
   for (const DataType type : all_data_types) {
     for (const Op op : all_ops) {
       for (const int ranks : {1, 2, 3, 20}) {
         if (!applies_to(op, type)) continue;
         const Bytes result = reduce_inputs(type, op, ranks, count, 5);
-        EXPECT_EQ(Cycle::of_result(type, op, ranks).compare(result.data(), count, 5).first, "")
+        EXPECT_EQ(ValuePattern::of_result(type, op, ranks).compare(result.data(), count, 5).first, "")
             << name_of(type) << " " << name_of(op) << " " << ranks;
       }
     }
   }
 }
 
-TEST(Cycle, FindsOneWrongElementAndAStaleResult) {
+TEST(ValuePattern, FindsOneWrongElementAndAStaleResult) {
   constexpr std::size_t count = 3000;
-  const Cycle right = Cycle::of_result(DataType::float32, Op::sum, 2);
+  const ValuePattern right = ValuePattern::of_result(DataType::float32, Op::sum, 2);
   Bytes result = reduce_inputs(DataType::float32, Op::sum, 2, count, 0);
   EXPECT_GT(right.compare(result.data(), count, 1).count, 2990);
   result[4 * 2999] ^= std::byte{1};
