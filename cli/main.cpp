@@ -3,6 +3,7 @@
 #include <cstdio>
 
 #include "bench/links/exchange.hpp"
+#include "bench/perf/perf.hpp"
 #include "bench/reset/reset_timing.hpp"
 #include "bench/sweep/results.hpp"
 #include "bench/tune/tune.hpp"
@@ -71,12 +72,12 @@ std::vector<Worker> workers() {
       {agent_worker, run_agent},
       {rsh_worker, run_rsh},
       {launch::survey_worker},
-      {"sweep", bench::sweep_worker},
-      {"tune", bench::tune_worker},
-      {"workload", bench::workload_worker},
-      {bench::reset_worker_name, bench::reset_worker},
-      {links::worker_name, links::links_worker},
-      {"perf", perf_worker},
+      {bench::sweep_worker},
+      {bench::tune_worker},
+      {bench::workload_worker},
+      {bench::reset_worker},
+      {links::links_worker},
+      {bench::perf_worker},
       {"sync_checks", sync_checks_worker},
 #ifdef LOCKSTEP_HAS_MODELS
       {"train", train_worker},

@@ -4,7 +4,7 @@
 #include "collectives/communicator/access.hpp"
 #include "collectives/communicator/environment.hpp"
 #include "collectives/training/device_lane.hpp"
-#include "launch/worker.hpp"
+#include "launch/task.hpp"
 #include "lib/fail.hpp"
 #include "lib/hash.hpp"
 #include "lib/text.hpp"
@@ -70,8 +70,8 @@ class Exchange {
         ack_(comm_, sizeof(std::uint64_t)) {}
 
   /// Fills `result` as it goes, so that wrong bytes count even if it then throws.
-  void run(Record& result) {
-    result.set("latency_us", latency_us());
+  void run(ExchangeResult& result) {
+    result.latency_us = latency_us();
     for (const int sender : {0, 1}) sender == pair_.rank ? send_all(result) : receive_all(result);
     // Some libraries fail a call if the peer closes before it returns.
     publish("done", 0);
@@ -117,7 +117,7 @@ class Exchange {
   }
 
   // A time runs until the receiver answers, so no buffer on the way can make a link look faster.
-  void send_all(Record& result) {
+  void send_all(ExchangeResult& result) {
     Seconds best = Deadline::longest;
     for (int repeat = 0, repeats = 0; repeat <= repeats; ++repeat) {
       data_.write(seed(pair_.rank, repeat));
@@ -131,16 +131,15 @@ class Exchange {
         repeats = static_cast<int>(std::clamp<double>(time_for_repeats / best, 2, most_repeats));
       publish("repeats", repeats);
     }
-    result.set("bandwidth", static_cast<double>(data_.bytes()) / best.count() / 1e9);
+    result.bandwidth = static_cast<double>(data_.bytes()) / best.count() / 1e9;
   }
 
-  void receive_all(Record& result) {
-    std::int64_t wrong = 0;
+  void receive_all(ExchangeResult& result) {
     for (int repeat = 0, repeats = 0; repeat <= repeats; ++repeat) {
       send(ack_);
       receive(data_);
       send(ack_);
-      result.set("wrong_bytes", wrong += data_.count_wrong_bytes(seed(1 - pair_.rank, repeat)));
+      result.wrong_bytes += data_.count_wrong_bytes(seed(1 - pair_.rank, repeat));
       if (repeat == 0) repeats = static_cast<int>(await_peer("repeats"));
     }
   }
@@ -153,9 +152,9 @@ class Exchange {
   MessageBuffer ack_;
 };
 
-Record exchange_with_peer(const Membership& pair, const Options& options, std::size_t bytes,
-                          Watchdog& watchdog) {
-  Record result = Record("exchange").set("bandwidth", 0.0).set("latency_us", 0.0).set("wrong_bytes", 0);
+ExchangeResult exchange_with_peer(const Membership& pair, const Options& options, std::size_t bytes,
+                                  Watchdog& watchdog) {
+  ExchangeResult result;
   watchdog.set_position("connect");
   std::optional<Exchange> exchange;
   try {
@@ -163,10 +162,11 @@ Record exchange_with_peer(const Membership& pair, const Options& options, std::s
   } catch (const Error& error) {
     // A method that cannot send at all is no host's fault. One that does not load on this host is.
     if (exchange && error.code() == ErrorCode::unsupported) {
-      report(Record("objection").set("message", error.what()));
+      reply<LinksTask>(CannotSend{error.what()});
       throw;
     }
-    result.set("error", error.what()).set("is_echo", error.peer() >= 0);
+    result.error = error.what();
+    result.blames_peer = error.peer() >= 0;
   }
   watchdog.set_position("close");
   return result;
@@ -176,28 +176,29 @@ Record exchange_with_peer(const Membership& pair, const Options& options, std::s
 
 std::string turn_key(int turn) { return fmt::format("turn/{}", turn); }
 
-void links_worker(const Record& task) {
+void links_worker(const LinksTask& task) {
   Options options = detail::with_environment({});
   const Membership job = detail::membership_from_environment(options);
   if (!job.store) refuse("this worker needs `lockstep links` to start it");
   // Connecting is two waits.
   const Seconds longest_wait = options.timeout.value_or(default_timeout) + watchdog_timeout();
   Watchdog watchdog(longest_wait);
-  report(Record("ready"));
+  reply<LinksTask>(Ready{});
   for (int turn = 0;; ++turn) {
     watchdog.disarm();
     const Seconds span = turn == 0 ? std::max(longest_wait, least_time_to_start) : longest_wait * most_waits;
-    const auto peers = job.store->wait(turn_key(turn), span);
-    if (!peers) {
-      report(Record("impatient"));
+    const auto encoded = job.store->wait(turn_key(turn), span);
+    if (!encoded) {
+      reply<LinksTask>(GaveUpWaiting{});
       fail(ErrorCode::timeout, "the other hosts were not ready within {:g} s", span.count());
     }
-    if (peers->empty()) return;
-    const int peer = std::stoi(split(*peers, ' ').at(job.rank));
+    const auto peers = launch::decode<std::vector<int>>(*encoded);
+    if (peers.empty()) return;
+    const int peer = peers.at(job.rank);
     if (peer < 0) continue;
     const Membership pair{job.rank < peer ? 0 : 1, 2, job.store,
                           fmt::format("pair/{}/{}/", turn, std::min(job.rank, peer))};
-    report(exchange_with_peer(pair, options, task.integer("bytes"), watchdog));
+    reply<LinksTask>(exchange_with_peer(pair, options, task.bytes, watchdog));
   }
 }
 

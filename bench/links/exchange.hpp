@@ -1,16 +1,46 @@
-// A host's part in `lockstep links`. It reports `ready`, and then an `exchange` for each peer that it is
-// given. Its orders come through the store, so they hold on a method that corrupts data.
+// A host's part in `lockstep links`. It replies Ready, and then with an ExchangeResult for each peer that it
+// is given. Its peers come through the store, so they hold on a method that corrupts data.
 #pragma once
 
-#include "lib/results/record.hpp"
+#include <cstdint>
+#include <string>
+#include <variant>
 
 namespace lockstep::links {
 
-inline constexpr std::string_view worker_name = "links";
-/// The task has the `bytes` of a message.
-void links_worker(const Record& task);
+struct Ready {};
 
-/// Holds each rank's peer in that turn, or -1, between spaces. It is empty after the last turn.
+/// What one host of a pair measured.
+struct ExchangeResult {
+  /// Of what it sent, in 10^9 bytes a second.
+  double bandwidth = 0;
+  double latency_us = 0;
+  /// Of what it received.
+  std::int64_t wrong_bytes = 0;
+  /// Why it did not finish.
+  std::string error;
+  /// Whether that error only blames the peer, whose own may say more.
+  bool blames_peer = false;
+};
+
+/// The method cannot send at all.
+struct CannotSend {
+  std::string reason;
+};
+
+/// The next turn did not come in time, so another host must be stuck.
+struct GaveUpWaiting {};
+
+struct LinksTask {
+  static constexpr std::string_view name = "links";
+  using Reply = std::variant<Ready, ExchangeResult, CannotSend, GaveUpWaiting>;
+  /// Of a message.
+  std::size_t bytes = 0;
+};
+void links_worker(const LinksTask& task);
+
+/// Holds an encoded std::vector<int> of each rank's peer in that turn, or -1. It is empty after the last
+/// turn.
 std::string turn_key(int turn);
 
 }  // namespace lockstep::links

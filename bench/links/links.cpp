@@ -4,8 +4,8 @@
 
 #include "bench/links/exchange.hpp"
 #include "bench/links/findings.hpp"
+#include "launch/task.hpp"
 #include "lib/fail.hpp"
-#include "lib/text.hpp"
 
 namespace lockstep::links {
 namespace {
@@ -26,49 +26,51 @@ class LinksJob {
 
   /// False if it was interrupted.
   bool run() {
-    Job job{.command = worker_command(worker_name, Record().set("bytes", settings_.bytes)),
+    Job job{.command = worker_command(LinksTask{settings_.bytes}),
             .ranks = static_cast<int>(hosts_.size()),
             .options = settings_.options,
-            .on_record = [this](int rank, const Record& record) { hear(hosts_.at(rank), record); },
             .on_store = [this](const std::shared_ptr<Store>& store) { store_ = store; },
             .cluster = settings_.cluster};
+    job.on_reply = reply_handler<LinksTask>(
+        [this](int rank, const Ready& /*ready*/) { on_ready(hosts_.at(rank)); },
+        [this](int rank, const ExchangeResult& result) { on_result(hosts_.at(rank), result); },
+        [this](int /*rank*/, const CannotSend& refusal) { cannot_send_ = refusal.reason; },
+        [this](int /*rank*/, const GaveUpWaiting& /*gave_up*/) { has_any_given_up_ = true; });
     job.cluster.hosts.clear();
     for (const int host : hosts_) job.cluster.hosts.push_back({name(host), 1});
     const Outcome outcome = run_job(job);
     if (outcome.kind == Outcome::Kind::interrupted) return false;
     if (outcome.kind == Outcome::Kind::unavailable)
-      fail(ErrorCode::unsupported, "{}", objection_.empty() ? outcome.cause : objection_);
-    if (outcome.kind != Outcome::Kind::finished) account_for(outcome);
+      fail(ErrorCode::unsupported, "{}", cannot_send_.empty() ? outcome.cause : cannot_send_);
+    if (outcome.kind != Outcome::Kind::finished) handle_failure(outcome);
     return true;
   }
 
  private:
   [[nodiscard]] const std::string& name(int host) const { return state_.hosts[host]; }
 
-  void hear(int host, const Record& record) {
-    const std::string kind = record.kind();
-    is_impatient_ |= kind == "impatient";
-    if (kind == "objection") objection_ = record.text("message");
-    if (kind != "ready" && kind != "exchange") return;
+  void on_ready(int host) {
     awaited_.erase(host);
-    if (kind == "exchange") {
-      halves_[host] = record;
-      if (const int peer = peers_.at(host); !awaited_.contains(peer)) settle(std::minmax(host, peer));
-    }
     if (awaited_.empty()) begin_turn();
   }
 
-  void settle(Pair pair) {
+  void on_result(int host, const ExchangeResult& result) {
+    halves_[host] = result;
+    if (const int peer = peers_.at(host); !awaited_.contains(peer)) combine_halves(std::minmax(host, peer));
+    on_ready(host);
+  }
+
+  void combine_halves(Pair pair) {
     Reading reading;
     for (const int way : {0, 1}) {
       const int host = way == 0 ? pair.first : pair.second;
-      const Record& half = halves_.at(host);
-      reading.bandwidth[way] = half.number("bandwidth");
-      reading.wrong_bytes[1 - way] = half.integer("wrong_bytes");
-      if (half.has("error") && (reading.error.empty() || !half.flag("is_echo")))
-        reading.error = fmt::format("{} says: {}", name(host), half.text("error"));
+      const ExchangeResult& half = halves_.at(host);
+      reading.bandwidth[way] = half.bandwidth;
+      reading.wrong_bytes[1 - way] = half.wrong_bytes;
+      if (!half.error.empty() && (reading.error.empty() || !half.blames_peer))
+        reading.error = fmt::format("{} says: {}", name(host), half.error);
     }
-    reading.latency_us = halves_.at(pair.first).number("latency_us");
+    reading.latency_us = halves_.at(pair.first).latency_us;
     note(pair, reading);
   }
 
@@ -80,12 +82,12 @@ class LinksJob {
   void begin_turn() {
     const std::vector<Pair> pairs = turn_ < most_turns ? selector_.due() : std::vector<Pair>();
     peers_.clear();
-    if (pairs.empty()) return store_->set(turn_key(turn_), "");
+    if (pairs.empty()) return store_->set(turn_key(turn_), launch::encode(std::vector<int>()));
     const auto rank_of = [this](int host) { return std::ranges::lower_bound(hosts_, host) - hosts_.begin(); };
-    std::vector<std::string> orders(hosts_.size(), "-1");
+    std::vector<int> peer_ranks(hosts_.size(), -1);
     for (const Pair& pair : pairs) {
       for (const auto& [host, peer] : {pair, Pair(pair.second, pair.first)}) {
-        orders[rank_of(host)] = std::to_string(rank_of(peer));
+        peer_ranks[rank_of(host)] = static_cast<int>(rank_of(peer));
         peers_[host] = peer;
         awaited_.insert(host);
       }
@@ -93,7 +95,7 @@ class LinksJob {
     settings_.on_progress(fmt::format("links: round {} of {}{}", selector_.round() + 1,
                                       count_rounds(static_cast<int>(settings_.cluster.hosts.size())),
                                       selector_.pass() > 0 ? ", again for the pairs in doubt" : ""));
-    store_->set(turn_key(turn_++), join(orders, " "));
+    store_->set(turn_key(turn_++), launch::encode(peer_ranks));
   }
 
   void lose(int host, const std::string& what) {
@@ -101,15 +103,15 @@ class LinksJob {
     state_.losses[host] = what;
   }
 
-  // Each case drops a host or settles a pair, so the sittings come to an end.
-  void account_for(const Outcome& outcome) {
+  // Each case drops a host or records a pair, so the jobs come to an end.
+  void handle_failure(const Outcome& outcome) {
     for (const HostFailure& failure : outcome.failed_hosts) {
       const auto host = std::ranges::find(hosts_, failure.host, [this](int each) { return name(each); });
       if (host == hosts_.end()) fail(ErrorCode::aborted, "{}", outcome.cause);
       lose(*host, failure.what);
     }
     if (!outcome.failed_hosts.empty()) return;
-    if (is_impatient_ && !awaited_.empty()) {
+    if (has_any_given_up_ && !awaited_.empty()) {
       for (const int host : awaited_) lose(host, "hung: its rank never answered");
       return;
     }
@@ -140,9 +142,9 @@ class LinksJob {
   int turn_ = 0;
   std::set<int> awaited_;
   std::map<int, int> peers_;
-  std::map<int, Record> halves_;
-  bool is_impatient_ = false;
-  std::string objection_;
+  std::map<int, ExchangeResult> halves_;
+  bool has_any_given_up_ = false;
+  std::string cannot_send_;
 };
 
 }  // namespace

@@ -3,11 +3,13 @@
 
 #include "bench/links/judge.hpp"
 #include "launch/job.hpp"
+#include "lib/results/record.hpp"
 
 namespace lockstep::links {
 
 inline constexpr int most_hosts = 2048;
 
+/// What to check, and how.
 struct Settings {
   Options options;
   Cluster cluster;

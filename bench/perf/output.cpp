@@ -61,9 +61,9 @@ std::string settings_lines(const PerfSettings& settings, const ProgramRanks& gro
   return text;
 }
 
-Record json_row(const PerfSettings& settings, const PerfRow& row) {
-  Record record;
-  record.set("size", row.point.bytes())
+JsonObject json_row(const PerfSettings& settings, const PerfRow& row) {
+  JsonObject object;
+  object.set("size", row.point.bytes())
       .set("count", row.point.count)
       .set("type", type_name(row.point.type))
       .set("redop", op_name(row.point))
@@ -74,19 +74,19 @@ Record json_row(const PerfSettings& settings, const PerfRow& row) {
     if (!figure) continue;
     // NaN is written as null.
     const double wrong = settings.sweep.mode.checks > 0 ? static_cast<double>(figure->wrong) : std::nan("");
-    record.set(in_place ? "in_place" : "out_of_place", Record()
+    object.set(in_place ? "in_place" : "out_of_place", JsonObject()
                                                            .set("time", figure->time_us)
                                                            .set("alg_bw", figure->algbw)
                                                            .set("bus_bw", figure->busbw)
                                                            .set("nwrong", wrong));
   }
-  return record;
+  return object;
 }
 
-Record json_config(const PerfSettings& settings, const ProgramRanks& group) {
-  std::vector<Record> devices;
+JsonObject json_config(const PerfSettings& settings, const ProgramRanks& group) {
+  std::vector<JsonObject> devices;
   for (const ProgramRanks::RankInfo& info : group.ranks()) {
-    devices.push_back(Record()
+    devices.push_back(JsonObject()
                           .set("rank", devices.size())
                           .set("group", 0)
                           .set("pid", info.pid)
@@ -96,7 +96,7 @@ Record json_config(const PerfSettings& settings, const ProgramRanks& group) {
                           .set("device_info", info.model));
   }
   const Sweep& sweep = settings.sweep;
-  Record config;
+  JsonObject config;
   config.set("nthreads", 1)
       .set("ngpus", 1)
       .set("minimum_bytes", sweep.range.first)
@@ -148,21 +148,22 @@ std::string perf_footer(const PerfSettings& settings, const PerfTotals& totals) 
       settings.least_bandwidth ? verdict(totals.fast_enough) : "", settings.command.front());
 }
 
-Record perf_json(const PerfSettings& settings, ProgramRanks& group, std::span<const PerfRow> rows,
-                 const PerfTotals& totals) {
+JsonObject perf_json(const PerfSettings& settings, ProgramRanks& group, std::span<const PerfRow> rows,
+                     const PerfTotals& totals) {
   const auto truth = [](bool value) { return value ? "true" : "false"; };
-  std::vector<Record> results;
+  std::vector<JsonObject> results;
   for (const PerfRow& row : rows) results.push_back(json_row(settings, row));
-  return Record()
+  return JsonObject()
       .set("version", 1)
       .set("lockstep_version", LOCKSTEP_VERSION)
       .set("method", group.comm().method())
       .set("args", settings.command)
       .set("config", json_config(settings, group))
       .set("results", results)
-      .set("out_of_bounds", Record().set("count", totals.failures).set("okay", truth(totals.failures == 0)))
+      .set("out_of_bounds",
+           JsonObject().set("count", totals.failures).set("okay", truth(totals.failures == 0)))
       .set("average_bus_bandwidth",
-           Record()
+           JsonObject()
                .set("bandwidth", totals.mean_busbw)
                .set("okay", settings.least_bandwidth ? truth(totals.fast_enough) : "unchecked"));
 }

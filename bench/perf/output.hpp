@@ -4,6 +4,7 @@
 #include <array>
 
 #include "bench/perf/perf.hpp"
+#include "lib/json_object.hpp"
 
 namespace lockstep::bench {
 
@@ -33,7 +34,7 @@ std::string perf_header(const PerfSettings& settings, ProgramRanks& group);
 std::string perf_row(const PerfSettings& settings, const PerfRow& row);
 std::string perf_footer(const PerfSettings& settings, const PerfTotals& totals);
 /// Unlike the original, it holds none of the environment.
-Record perf_json(const PerfSettings& settings, ProgramRanks& group, std::span<const PerfRow> rows,
-                 const PerfTotals& totals);
+JsonObject perf_json(const PerfSettings& settings, ProgramRanks& group, std::span<const PerfRow> rows,
+                     const PerfTotals& totals);
 
 }  // namespace lockstep::bench

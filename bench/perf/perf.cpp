@@ -43,7 +43,7 @@ class JsonFile {
 
   [[nodiscard]] const std::string& path() const { return path_; }
 
-  void write(const Record& results) {
+  void write(const JsonObject& results) {
     // A network file system reports a full quota only when the data is sent.
     if (!write_fully(file_.get(), results.json() + "\n") || (is_ours_to_remove_ && fsync(file_.get()) != 0))
       fail_system("write " + path_);
@@ -135,7 +135,9 @@ class PerfRun {
 
 }  // namespace
 
-bool run_perf(const PerfSettings& settings, ProgramRanks& group) {
+bool run_perf(const PerfSettings& settings) {
+  prefer_blocking_nccl();
+  ProgramRanks group(settings.options);
   const int ranks = group.comm().size();
   settings.sweep.validate(ranks, group.local_ranks());
   const bool prints = group.comm().rank() == 0;
@@ -160,6 +162,10 @@ bool run_perf(const PerfSettings& settings, ProgramRanks& group) {
   run.print(perf_footer(settings, totals));
   group.wait_for_all();
   return totals.failures == 0 && totals.fast_enough;
+}
+
+void perf_worker(const PerfSettings& settings) {
+  if (!run_perf(settings)) fail(ErrorCode::aborted, "the test failed");
 }
 
 }  // namespace lockstep::bench

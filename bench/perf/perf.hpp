@@ -6,11 +6,15 @@
 
 namespace lockstep::bench {
 
+/// All that a *_perf program is to do. It is also the task of the ranks that it starts itself, for -g and -t.
 struct PerfSettings {
+  static constexpr std::string_view name = "perf";
+
   /// The program's name and its arguments.
   std::vector<std::string> command;
   /// The vendor library that the method loads, if it does.
   std::string library;
+  Options options;
   Sweep sweep;
   Repetitions repetitions;
   RankAverage average = RankAverage::mean;
@@ -22,8 +26,9 @@ struct PerfSettings {
   std::optional<double> least_bandwidth;
 };
 
-/// Collective; rank 0 prints. False if a result was wrong or the bandwidth too low. Throws `unsupported` if
-/// the method can run none of the rows.
-bool run_perf(const PerfSettings& settings, ProgramRanks& group);
+/// Joins the job as one rank; rank 0 prints. False if a result was wrong or the bandwidth too low. Throws
+/// `unsupported` if the method can run none of the rows.
+bool run_perf(const PerfSettings& settings);
+void perf_worker(const PerfSettings& settings);
 
 }  // namespace lockstep::bench

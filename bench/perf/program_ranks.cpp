@@ -2,11 +2,14 @@
 
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <set>
 
 #include "collectives/communicator/environment.hpp"
 #include "collectives/communicator/rendezvous.hpp"
 #include "collectives/engines/plugin/protection.hpp"
+#include "launch/messages/encoding.hpp"
 #include "lib/os/machine.hpp"
 
 namespace lockstep::bench {
@@ -29,11 +32,27 @@ Communicator join_control(const Options& options) {
 
 bool has_launcher() { return detail::is_under_our_launcher() || detail::foreign_launch(); }
 
+template <class Message>
+std::vector<Message> ProgramRanks::all_gather(const Message& own) {
+  watchdog_.set_position("waiting for the other ranks' figures");
+  std::string encoded = launch::encode(own);
+  std::vector<std::uint64_t> sizes(control_.size());
+  control_.all_gather(std::array<std::uint64_t, 1>{encoded.size()}, sizes);
+  encoded.resize(std::ranges::max(sizes));
+  std::string all(encoded.size() * sizes.size(), ' ');
+  control_.all_gather(encoded, all);
+  watchdog_.disarm();
+  std::vector<Message> messages;
+  for (std::size_t rank = 0; rank < sizes.size(); ++rank)
+    messages.push_back(launch::decode<Message>(all.substr(rank * encoded.size(), sizes[rank])));
+  return messages;
+}
+
 ProgramRanks::ProgramRanks(Options options)
     : options_(detail::with_environment(std::move(options))),
       watchdog_(watchdog_timeout(options_.timeout.value_or(default_timeout))),
       control_(join_control(options_)),
-      ranks_(meet()),
+      ranks_(all_gather(RankInfo{host_name(), getpid(), cpu_model(), allowed_cpus()})),
       comm_(join()),
       timer_(comm_, watchdog_) {
   watchdog_.disarm();
@@ -42,44 +61,16 @@ ProgramRanks::ProgramRanks(Options options)
 ProgramRanks::~ProgramRanks() { watchdog_.set_position("closing its communicator"); }
 
 int ProgramRanks::local_ranks() const {
-  const std::string& own = ranks_[control_.rank()].host;
-  return static_cast<int>(
-      std::count_if(ranks_.begin(), ranks_.end(), [&](const RankInfo& info) { return info.host == own; }));
+  return static_cast<int>(std::ranges::count(ranks_, ranks_[control_.rank()].host, &RankInfo::host));
 }
 
 bool ProgramRanks::oversubscribed() const {
-  std::set<std::int64_t> cpus;
+  std::set<int> cpus;
   for (const RankInfo& info : ranks_) {
     if (info.host == ranks_[control_.rank()].host)
       cpus.insert(info.allowed_cpus.begin(), info.allowed_cpus.end());
   }
   return local_ranks() > std::min(static_cast<int>(cpus.size()), cpu_quota());
-}
-
-std::vector<Record> ProgramRanks::exchange(const Record& own) {
-  watchdog_.set_position("waiting for the other ranks' figures");
-  const std::string text = own.json();
-  auto longest = static_cast<std::int64_t>(text.size());
-  control_.all_reduce(Buffer(&longest, 1), Op::max);
-  const std::string padded = text + std::string(longest - text.size(), ' ');
-  std::string all(longest * control_.size(), ' ');
-  control_.all_gather(padded, all);
-  watchdog_.disarm();
-  std::vector<Record> records;
-  for (std::size_t start = 0; start < all.size(); start += longest)
-    records.push_back(Record::parse(all.substr(start, longest)));
-  return records;
-}
-
-std::vector<ProgramRanks::RankInfo> ProgramRanks::meet() {
-  std::vector<RankInfo> ranks;
-  const std::vector<int> cpus = allowed_cpus();
-  Record own;
-  own.set("host", host_name()).set("pid", getpid()).set("cpu", cpu_model());
-  for (const Record& info : exchange(own.set("cpus", std::vector<std::int64_t>(cpus.begin(), cpus.end())))) {
-    ranks.push_back({info.text("host"), info.integer("pid"), info.text("cpu"), info.integers("cpus")});
-  }
-  return ranks;
 }
 
 Communicator ProgramRanks::join() {
@@ -92,26 +83,18 @@ void ProgramRanks::share_gpu(const device::Gpu& gpu) {
   const device::Properties properties = gpu.properties();
   // nccl-tests leaves out the function, the ".0".
   const std::string_view bus = properties.bus_id;
-  Record own;
-  own.set("model", std::string_view(properties.name))
-      .set("gpu", gpu.ordinal().value_or(0))
-      .set("bus", bus.substr(0, bus.find('.')));
-  for (auto info = ranks_.begin(); const Record& record : exchange(own)) {
-    info->model = record.text("model");
-    info->gpu = record.integer("gpu");
-    info++->bus = record.text("bus");
-  }
+  RankInfo own = ranks_[control_.rank()];
+  own.model = properties.name;
+  own.gpu = gpu.ordinal().value_or(0);
+  own.bus = bus.substr(0, bus.find('.'));
+  ranks_ = all_gather(own);
 }
 
 std::vector<Measurement> ProgramRanks::measure(Benchmark& benchmark, const Repetitions& repetitions,
                                                const std::string& position) {
-  std::vector<Measurement> all;
-  for (const Record& record : exchange(timer_.measure(benchmark, repetitions, position).record())) {
-    all.push_back(Measurement::from(record));
-  }
-  return all;
+  return all_gather(timer_.measure(benchmark, repetitions, position));
 }
 
-void ProgramRanks::wait_for_all() { exchange(Record()); }
+void ProgramRanks::wait_for_all() { all_gather(true); }
 
 }  // namespace lockstep::bench

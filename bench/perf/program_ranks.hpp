@@ -16,7 +16,7 @@ class ProgramRanks {
     std::int64_t pid = 0;
     /// Of its GPU if the buffers are on one, and otherwise of its CPU.
     std::string model;
-    std::vector<std::int64_t> allowed_cpus;
+    std::vector<int> allowed_cpus;
     std::int64_t gpu = 0;
     std::string bus = "0000:00:00";
   };
@@ -44,8 +44,9 @@ class ProgramRanks {
   void wait_for_all();
 
  private:
-  std::vector<Record> exchange(const Record& own);
-  std::vector<RankInfo> meet();
+  /// Collective, over the control communicator.
+  template <class Message>
+  std::vector<Message> all_gather(const Message& own);
   Communicator join();
 
   Options options_;

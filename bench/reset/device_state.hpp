@@ -24,7 +24,4 @@ class DeviceState {
   std::vector<Buffer> parts_;
 };
 
-/// Of ResNet-50's float32 tensors together.
-std::size_t resnet50_bytes();
-
 }  // namespace lockstep::bench

@@ -3,15 +3,16 @@
 #include <algorithm>
 
 #include "lib/fail.hpp"
+#include "lib/json_object.hpp"
 #include "lib/text.hpp"
 
 namespace lockstep::bench {
 namespace {
 
 /// Nothing unless every survivor gives it.
-std::optional<std::int64_t> largest(const std::vector<Record>& survivors, std::string_view key) {
+std::optional<std::int64_t> largest(const std::vector<JsonObject>& survivors, std::string_view key) {
   std::optional<std::int64_t> most;
-  for (const Record& survivor : survivors) {
+  for (const JsonObject& survivor : survivors) {
     if (!survivor.has(key)) return std::nullopt;
     most = std::max(survivor.integer(key), most.value_or(INT64_MIN));
   }
@@ -29,10 +30,10 @@ std::optional<double> ms_between(std::optional<std::int64_t> from, std::optional
 
 ResetTiming ResetTiming::from_log(std::string_view log, int ranks_before) {
   std::vector<std::int64_t> kills;
-  std::vector<Record> survivors;
+  std::vector<JsonObject> survivors;
   for (const std::string& line : split(log, '\n')) {
     if (trim(line).empty()) continue;
-    Record entry = Record::parse(line);
+    JsonObject entry = JsonObject::parse(line);
     if (entry.has("killed")) {
       kills.push_back(entry.integer("killed"));
     } else {
@@ -42,7 +43,7 @@ ResetTiming ResetTiming::from_log(std::string_view log, int ranks_before) {
   if (kills.size() != 1) refuse("{} ranks were killed, and one should have been", kills.size());
   const auto back = static_cast<int>(survivors.size());
   if (back < ranks_before - 1) refuse("only {} of {} survivors came back", back, ranks_before - 1);
-  for (const Record& survivor : survivors) {
+  for (const JsonObject& survivor : survivors) {
     if (survivor.integer("ranks") != back) {
       refuse("{} ranks came back, but an allreduce counted {}", back, survivor.integer("ranks"));
     }

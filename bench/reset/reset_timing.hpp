@@ -14,7 +14,7 @@ inline constexpr const char* reset_step_variable = "LOCKSTEP_RESET_STEP";
 inline constexpr const char* reset_bytes_variable = "LOCKSTEP_RESET_BYTES";
 inline constexpr const char* reset_log_variable = "LOCKSTEP_RESET_LOG";
 
-/// Each part lasts until the last rank has ended it.
+/// The times of one recovery. Each part lasts until the last rank has ended it.
 struct ResetTiming {
   /// Refuses a log that does not show every rank of the new group back at work after a kill.
   static ResetTiming from_log(std::string_view log, int ranks_before);
@@ -31,8 +31,11 @@ struct ResetTiming {
   std::optional<std::int64_t> repeated_steps;
 };
 
-/// What each rank of a method runs.
-inline constexpr std::string_view reset_worker_name = "reset";
-void reset_worker(const Record& task);
+/// What each rank of a method runs. The rest comes in the variables above, as it does for a peer.
+struct ResetTask {
+  static constexpr std::string_view name = "reset";
+  bool on_device = false;
+};
+void reset_worker(const ResetTask& task);
 
 }  // namespace lockstep::bench

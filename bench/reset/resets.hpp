@@ -13,7 +13,11 @@ struct ResetPeer {
   std::string command;
 };
 
+/// What `lockstep bench reset` compares.
 struct ResetComparison {
+  /// Refuses what cannot be timed, and throws `unsupported` for a method that does not survive a death.
+  void validate() const;
+
   /// Only its methods, ranks, launches and on_progress are used.
   Comparison comparison;
   std::vector<ResetPeer> peers;

@@ -9,6 +9,7 @@
 #include "bench/reset/device_state.hpp"
 #include "bench/reset/reset_timing.hpp"
 #include "lib/fail.hpp"
+#include "lib/json_object.hpp"
 #include "lib/os/descriptor.hpp"
 #include "lib/os/machine.hpp"
 #include "lib/text.hpp"
@@ -54,7 +55,7 @@ class ResetRank {
         (on_device_ && !on_device_->is_intact())) {
       fail(ErrorCode::mismatch, "the state is wrong after the reset");
     }
-    log(Record()
+    log(JsonObject()
             .set("ranks", ranks_)
             .set("noticed", nanoseconds_of(reset_.noticed))
             .set("formed", nanoseconds_of(reset_.formed))
@@ -81,7 +82,7 @@ class ResetRank {
       count_ranks(comm);
       if (!lags) group_.commit();
       if (comm.rank() != victim_ || group_.steps() != last_step_) continue;
-      log(Record().set("killed", nanoseconds_of(Clock::now())));
+      log(JsonObject().set("killed", nanoseconds_of(Clock::now())));
       raise(SIGKILL);
     }
   }
@@ -91,7 +92,7 @@ class ResetRank {
     resumed_ = Clock::now();
   }
 
-  void log(const Record& entry) const {
+  void log(const JsonObject& entry) const {
     if (!write_fully(log_.get(), entry.json() + '\n')) fail_system("write the log of resets");
   }
 
@@ -110,8 +111,8 @@ class ResetRank {
 
 }  // namespace
 
-void reset_worker(const Record& task) {
-  ResetRank(task.flag("on_device") ? std::optional(gpu_of_worker()) : std::nullopt).run();
+void reset_worker(const ResetTask& task) {
+  ResetRank(task.on_device ? std::optional(gpu_of_worker()) : std::nullopt).run();
 }
 
 }  // namespace lockstep::bench

@@ -4,6 +4,7 @@
 
 #include "bench/sweep/collective_benchmark.hpp"
 #include "bench/timing/ratios.hpp"
+#include "launch/task.hpp"
 #include "lib/os/machine.hpp"
 
 namespace lockstep::bench {
@@ -88,14 +89,16 @@ std::vector<std::uint64_t> SweepResult::sizes() const {
 
 SweepResult run_sweep(const Sweep& sweep, const Comparison& comparison) {
   SweepResult result{sweep, sweep.points(comparison.ranks)};
-  result.methods = run_comparison(comparison, "sweep", sweep.record(), result.points.size());
+  result.methods = run_comparison(comparison, result.points.size(), [&](const LaunchTask& launch) {
+    return worker_command(SweepTask{launch, sweep});
+  });
   return result;
 }
 
-void sweep_worker(const Record& task) {
-  const Sweep sweep = Sweep::from(task);
+void sweep_worker(const SweepTask& task) {
+  const Sweep& sweep = task.sweep;
   prefer_blocking_nccl();
-  Launch launch(task, sweep.mode.group > 1);
+  Launch launch(task.launch, sweep.mode.group > 1);
   const std::vector<Point> points = sweep.points(launch.comm().size());
   const SweepMemory memory(launch.comm(), points, sweep.mode);
   for (const Point& point : points) {

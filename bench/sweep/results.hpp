@@ -6,6 +6,7 @@
 
 namespace lockstep::bench {
 
+/// Every method's figures for every point of a sweep.
 struct SweepResult {
   /// Each point as text.
   [[nodiscard]] std::vector<std::string> labels() const;
@@ -22,8 +23,13 @@ struct SweepResult {
 
 /// The sweep must have passed Sweep::validate.
 SweepResult run_sweep(const Sweep& sweep, const Comparison& comparison);
-/// Must be in the program's table of workers as "sweep".
-void sweep_worker(const Record& task);
+
+struct SweepTask {
+  static constexpr std::string_view name = "sweep";
+  LaunchTask launch;
+  Sweep sweep;
+};
+void sweep_worker(const SweepTask& task);
 
 /// The indices of points that differ only in size.
 std::vector<std::vector<std::size_t>> curves_of(const SweepResult& result);

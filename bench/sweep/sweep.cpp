@@ -11,20 +11,6 @@
 namespace lockstep::bench {
 namespace {
 
-template <class Enum>
-std::vector<std::string> names_of(const std::vector<Enum>& values) {
-  std::vector<std::string> names;
-  for (const Enum value : values) names.emplace_back(name_of(value));
-  return names;
-}
-
-template <class Enum>
-std::vector<Enum> parse_all(const std::vector<std::string>& names, Enum (*parse)(std::string_view)) {
-  std::vector<Enum> values;
-  for (const std::string& name : names) values.push_back(parse(name));
-  return values;
-}
-
 void refuse_too_many(std::size_t count) {
   if (count > most_points) {
     refuse("the sweep has more than {} rows; take a larger step (-i) or factor (-f)", most_points);
@@ -95,47 +81,6 @@ std::vector<std::uint64_t> SizeRange::sizes() const {
   return all;
 }
 
-Sweep Sweep::from(const Record& record) {
-  const auto size = [&](std::string_view key) { return static_cast<std::uint64_t>(record.integer(key)); };
-  return {.collective = parse_collective(record.text("collective")),
-          .types = parse_all(record.texts("types"), parse_data_type),
-          .ops = parse_all(record.texts("ops"), parse_op),
-          .root = static_cast<int>(record.integer("root")),
-          .in_place = record.flag("in_place"),
-          .range = {size("first"), size("last"), record.number("factor"), size("step")},
-          .mode = {.back_to_back = record.flag("back_to_back"),
-                   .fresh = record.flag("fresh"),
-                   .shared = record.flag("shared"),
-                   .group = record.integer("group"),
-                   .misalignment = size("misalignment"),
-                   .checks = record.integer("checks"),
-                   .place = static_cast<BufferPlace>(record.integer("place")),
-                   .waits = record.flag("waits"),
-                   .graph_launches = record.integer("graph_launches")}};
-}
-
-Record Sweep::record() const {
-  return Record()
-      .set("collective", name_of(collective))
-      .set("types", names_of(types))
-      .set("ops", names_of(ops))
-      .set("root", root)
-      .set("in_place", in_place)
-      .set("first", range.first)
-      .set("last", range.last)
-      .set("factor", range.factor)
-      .set("step", range.step)
-      .set("back_to_back", mode.back_to_back)
-      .set("fresh", mode.fresh)
-      .set("shared", mode.shared)
-      .set("group", mode.group)
-      .set("misalignment", mode.misalignment)
-      .set("checks", mode.checks)
-      .set("place", static_cast<int>(mode.place))
-      .set("waits", mode.waits)
-      .set("graph_launches", mode.graph_launches);
-}
-
 std::vector<Point> Sweep::rows(int ranks) const {
   if (collective == Collective::barrier) return {{.collective = collective, .ranks = ranks}};
   const std::vector<std::uint64_t> sizes = range.sizes();
@@ -179,6 +124,11 @@ void Sweep::validate(int ranks, int local_ranks) const {
   }
   if (collective != Collective::barrier && mode.place != BufferPlace::device)
     refuse_unless_it_fits(*this, local_ranks);
+}
+
+void Sweep::require_points(int ranks) const {
+  if (points(ranks).empty())
+    refuse("no size up to {} holds an element for each block; raise -e", format_size(range.last));
 }
 
 }  // namespace lockstep::bench

@@ -3,10 +3,10 @@
 
 #include "bench/sweep/point.hpp"
 #include "collectives/engines/methods.hpp"
-#include "lib/results/record.hpp"
 
 namespace lockstep::bench {
 
+/// Sizes in bytes, from `first` up to `last`.
 struct SizeRange {
   /// Refuses a range that runs backwards, never advances, or holds more than `most_points`.
   [[nodiscard]] std::vector<std::uint64_t> sizes() const;
@@ -21,7 +21,7 @@ struct SizeRange {
 /// Where the buffers lie. By default, on the GPU of a method that has one.
 enum class BufferPlace : std::uint8_t { by_method, host, device };
 
-/// Figures taken in different modes do not compare.
+/// How the calls are made. Figures taken in different modes do not compare.
 struct Mode {
   [[nodiscard]] std::string_view pacing() const;
   [[nodiscard]] std::string_view buffers() const { return fresh ? "fresh" : "reused"; }
@@ -52,10 +52,8 @@ struct Mode {
 
 inline constexpr std::size_t most_points = 10'000;
 
+/// One collective over a range of sizes, types, ops and roots.
 struct Sweep {
-  static Sweep from(const Record& record);
-  [[nodiscard]] Record record() const;
-
   /// In the order of nccl-tests: types, then ops, then roots, then sizes. Each size is rounded down to
   /// whole elements for each rank, so several may give one point, and some an empty one.
   [[nodiscard]] std::vector<Point> rows(int ranks) const;
@@ -63,6 +61,8 @@ struct Sweep {
   [[nodiscard]] std::vector<Point> points(int ranks) const;
   /// Refuses what cannot run with these ranks, of which `local_ranks` share this machine's memory.
   void validate(int ranks, int local_ranks) const;
+  /// Refuses a range whose sizes are all too small for these ranks.
+  void require_points(int ranks) const;
 
   Collective collective = Collective::all_reduce;
   std::vector<DataType> types{DataType::float32};

@@ -2,7 +2,10 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "launch/process/pinning.hpp"
+#include "launch/task.hpp"
 
 namespace lockstep::bench {
 namespace {
@@ -10,42 +13,38 @@ namespace {
 constexpr std::int64_t fewest_iterations = 3;
 constexpr std::int64_t most_iterations = 999'999;
 
-/// A method, from launch to launch. The launcher sets the iterations, so that ranks need not agree on
-/// them through the library under test.
+/// Launches one method, and adds up its figures. The launcher sets the iterations, so that ranks need not
+/// agree on them through the library under test.
 class MethodRunner {
  public:
-  MethodRunner(const Comparison& comparison, const MethodVariant& method, std::size_t cases)
-      : result{.name = method.name, .cases = std::vector<Series>(cases)},
-        comparison_(comparison),
+  MethodRunner(const Comparison& comparison, const MethodVariant& method, MethodResult& result)
+      : comparison_(comparison),
         method_(method),
-        iterations_(cases, comparison.iterations > 0 ? comparison.iterations : fewest_iterations) {}
+        result_(result),
+        iterations_(result.cases.size(),
+                    comparison.iterations > 0 ? comparison.iterations : fewest_iterations) {}
 
   /// Round 0 only finds out how many iterations fit the budget.
-  void launch(std::string_view worker, Record task, int round) {
-    task.set("iterations", iterations_)
-        .set("warmups", comparison_.warmups)
-        .set("launched", Clock::now().time_since_epoch().count())
-        .set("timeout", method_.options.timeout.value_or(default_timeout).count());
+  void launch(LaunchCommand command, int round) {
+    const LaunchTask task{iterations_, comparison_.warmups, Clock::now(),
+                          method_.options.timeout.value_or(default_timeout)};
     std::vector<std::vector<std::optional<Measurement>>> reports(iterations_.size());
-    Job job{.command = worker_command(worker, task),
+    Job job{.command = command(task),
             .ranks = comparison_.ranks,
             .options = method_.options,
             .variables = method_.variables,
             .pin = comparison_.pins(method_),
             .cluster = comparison_.cluster};
-    job.on_record = [&](int rank, const Record& record) {
-      const auto index = static_cast<std::size_t>(record.integer("case"));
-      reports.at(index).resize(comparison_.ranks);
-      reports[index].at(rank) = Measurement::from(record);
-      note_problems(result.cases[index], rank, *reports[index][rank]);
-      if (rank == 0) show(round, record.text("position"));
-    };
+    job.on_reply = reply_handler<LaunchTask>([&](int rank, const CaseResult& report) {
+      reports.at(report.index).resize(comparison_.ranks);
+      reports[report.index].at(rank) = report.measurement;
+      note_problems(result_.cases[report.index], rank, report.measurement);
+      if (rank == 0) show(round, report.position);
+    });
     show(round, "starting");
-    result.outcome = run_job(job);
+    result_.outcome = run_job(job);
     for (std::size_t index = 0; index < reports.size(); ++index) add(index, reports[index], round > 0);
   }
-
-  MethodResult result;
 
  private:
   void show(int round, const std::string& position) const {
@@ -62,7 +61,7 @@ class MethodRunner {
   }
 
   void add(std::size_t index, const std::vector<std::optional<Measurement>>& ranks, bool counts) {
-    Series& series = result.cases[index];
+    Series& series = result_.cases[index];
     const bool whole = !ranks.empty() && std::find(ranks.begin(), ranks.end(), std::nullopt) == ranks.end();
     if (!whole || !series.unsupported.empty()) return;
     if (counts) {
@@ -86,20 +85,9 @@ class MethodRunner {
 
   const Comparison& comparison_;
   const MethodVariant& method_;
+  MethodResult& result_;
   std::vector<std::int64_t> iterations_;
 };
-
-/// False if it was interrupted.
-bool run_round(std::vector<MethodRunner>& entries, std::string_view worker, const Record& task, int round) {
-  for (std::size_t turn = 0; turn < entries.size(); ++turn) {
-    // Each round starts one further on, so that a slow drift of the machine favours nobody.
-    MethodRunner& entry = entries[(turn + round) % entries.size()];
-    if (entry.result.outcome.kind != Outcome::Kind::finished) continue;
-    entry.launch(worker, task, round);
-    if (entry.result.outcome.kind == Outcome::Kind::interrupted) return false;
-  }
-  return true;
-}
 
 }  // namespace
 
@@ -107,22 +95,33 @@ bool Comparison::pins(const MethodVariant& method) const {
   return pin && launch::gains_from_pinning(find_method(method.options));
 }
 
-bool was_interrupted(std::span<const MethodResult> results) {
-  return std::any_of(results.begin(), results.end(), [](const MethodResult& result) {
-    return result.outcome.kind == Outcome::Kind::interrupted;
-  });
+bool was_interrupted(std::span<const MethodResult> methods) {
+  return std::ranges::any_of(
+      methods, [](const MethodResult& method) { return method.outcome.kind == Outcome::Kind::interrupted; });
 }
 
-std::vector<MethodResult> run_comparison(const Comparison& comparison, std::string_view worker,
-                                         const Record& task, std::size_t cases) {
-  const Deadline deadline(comparison.time_limit.value_or(Deadline::longest));
-  std::vector<MethodRunner> entries;
-  for (const MethodVariant& method : comparison.methods) entries.emplace_back(comparison, method, cases);
-  for (int round = comparison.iterations > 0 ? 1 : 0; round <= comparison.launches; ++round) {
-    if ((round > 1 && deadline.passed()) || !run_round(entries, worker, task, round)) break;
+bool run_round(std::span<const MethodResult> methods, int round,
+               FunctionRef<void(std::size_t index)> launch) {
+  for (std::size_t turn = 0; turn < methods.size() && !was_interrupted(methods); ++turn) {
+    const std::size_t index = (turn + round) % methods.size();
+    if (methods[index].outcome.kind == Outcome::Kind::finished) launch(index);
   }
-  std::vector<MethodResult> results;
-  for (MethodRunner& entry : entries) results.push_back(std::move(entry.result));
+  return !was_interrupted(methods);
+}
+
+std::vector<MethodResult> run_comparison(const Comparison& comparison, std::size_t cases,
+                                         LaunchCommand command) {
+  const Deadline deadline(comparison.time_limit.value_or(Deadline::longest));
+  std::vector<MethodResult> results(comparison.methods.size());
+  std::vector<MethodRunner> runners;
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    results[i] = {.name = comparison.methods[i].name, .cases = std::vector<Series>(cases)};
+    runners.emplace_back(comparison, comparison.methods[i], results[i]);
+  }
+  for (int round = comparison.iterations > 0 ? 1 : 0; round <= comparison.launches; ++round) {
+    if (round > 1 && deadline.passed()) break;
+    if (!run_round(results, round, [&](std::size_t index) { runners[index].launch(command, round); })) break;
+  }
   return results;
 }
 

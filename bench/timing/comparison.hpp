@@ -2,8 +2,10 @@
 // move severalfold from one launch to the next, so one long launch would be precise and wrong.
 #pragma once
 
-#include "bench/timing/timer.hpp"
+#include "bench/timing/launch.hpp"
 #include "launch/job.hpp"
+#include "lib/function_ref.hpp"
+#include "lib/results/record.hpp"
 
 namespace lockstep::bench {
 
@@ -71,35 +73,15 @@ struct MethodResult {
 
 bool was_interrupted(std::span<const MethodResult> methods);
 
-/// Runs the named worker, which hands `task` to a Launch. An interrupt ends it with the figures so far.
-std::vector<MethodResult> run_comparison(const Comparison& comparison, std::string_view worker,
-                                         const Record& task, std::size_t cases);
+/// Calls `launch` with the index of each method that has not failed, and that sets the method's outcome. Each
+/// round starts one further on, so that a slow drift of the machine favours nobody. False if it was
+/// interrupted.
+bool run_round(std::span<const MethodResult> methods, int round, FunctionRef<void(std::size_t index)> launch);
 
-/// A worker's side of one launch: it joins the job, times the cases in order, and reports each.
-class Launch {
- public:
-  /// Joins the job. `threads` is Options::threads.
-  Launch(const Record& task, bool threads);
-  Launch(const Launch&) = delete;
-  Launch& operator=(const Launch&) = delete;
-  ~Launch();
-
-  Communicator& comm() { return comm_; }
-  /// Collective. Times the next case and reports it to the launcher.
-  void run(Benchmark& benchmark, const std::string& position, std::int64_t afterwards = 0);
-  /// Reports a measurement of the caller's own as the next case.
-  void submit(const Measurement& measurement, const std::string& position);
-  /// When the launcher began to start this job.
-  [[nodiscard]] Clock::time_point launched() const { return launched_; }
-
- private:
-  std::vector<std::int64_t> iterations_;
-  std::int64_t warmups_;
-  Clock::time_point launched_;
-  std::size_t next_case_ = 0;
-  Watchdog watchdog_;
-  Communicator comm_;
-  Timer timer_;
-};
+/// The command for ranks that hand this task to a Launch.
+using LaunchCommand = FunctionRef<std::vector<std::string>(const LaunchTask& task)>;
+/// An interrupt ends it with the figures so far.
+std::vector<MethodResult> run_comparison(const Comparison& comparison, std::size_t cases,
+                                         LaunchCommand command);
 
 }  // namespace lockstep::bench

@@ -1,5 +1,7 @@
-#include "bench/timing/comparison.hpp"
+#include "bench/timing/launch.hpp"
+
 #include "collectives/engines/plugin/protection.hpp"
+#include "launch/task.hpp"
 
 namespace lockstep::bench {
 namespace {
@@ -12,11 +14,9 @@ Communicator join(Watchdog& watchdog, bool threads) {
 
 }  // namespace
 
-Launch::Launch(const Record& task, bool threads)
-    : iterations_(task.integers("iterations")),
-      warmups_(task.integer("warmups")),
-      launched_(Clock::duration(task.integer("launched"))),
-      watchdog_(watchdog_timeout(Seconds(task.number("timeout")))),
+Launch::Launch(LaunchTask task, bool threads)
+    : task_(std::move(task)),
+      watchdog_(watchdog_timeout(task_.timeout)),
       comm_(join(watchdog_, threads)),
       timer_(comm_, watchdog_) {
   watchdog_.set_position("making its buffers");
@@ -25,13 +25,13 @@ Launch::Launch(const Record& task, bool threads)
 Launch::~Launch() { watchdog_.set_position("closing its communicator"); }
 
 void Launch::run(Benchmark& benchmark, const std::string& position, std::int64_t afterwards) {
-  const std::int64_t timed = iterations_.at(next_case_);
-  const std::int64_t warmups = warmups_ < 0 ? std::max<std::int64_t>(timed / 10, 1) : warmups_;
+  const std::int64_t timed = task_.iterations.at(next_case_);
+  const std::int64_t warmups = task_.warmups < 0 ? std::max<std::int64_t>(timed / 10, 1) : task_.warmups;
   submit(timer_.measure(benchmark, {warmups, timed, afterwards}, position), position);
 }
 
 void Launch::submit(const Measurement& measurement, const std::string& position) {
-  report(measurement.record().set("case", next_case_++).set("position", position));
+  reply<LaunchTask>(CaseResult{next_case_++, position, measurement});
 }
 
 }  // namespace lockstep::bench

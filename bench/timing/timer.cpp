@@ -1,5 +1,7 @@
 #include "bench/timing/timer.hpp"
 
+#include <algorithm>
+
 #include "bench/timing/statistics.hpp"
 
 namespace lockstep::bench {
@@ -9,28 +11,6 @@ using Microseconds = std::chrono::duration<double, std::micro>;
 void WrongValues::add(const WrongValues& later) {
   if (count == 0) first = later.first;
   count += later.count;
-}
-
-Measurement Measurement::from(const Record& record) {
-  return {.median_us = record.number("median_us"),
-          .mean_us = record.number("mean_us"),
-          .p99_us = record.number("p99_us"),
-          .wall_us = record.number("wall_us"),
-          .wrong = {record.integer("wrong"), record.text("first_wrong")},
-          .unsupported = record.text("unsupported"),
-          .on_device = record.flag("on_device")};
-}
-
-Record Measurement::record() const {
-  return Record("measurement")
-      .set("median_us", median_us)
-      .set("mean_us", mean_us)
-      .set("p99_us", p99_us)
-      .set("wall_us", wall_us)
-      .set("wrong", wrong.count)
-      .set("first_wrong", wrong.first)
-      .set("unsupported", unsupported)
-      .set("on_device", on_device);
 }
 
 double combine(std::span<const double> rank_times, RankAverage average) {

@@ -43,9 +43,6 @@ struct Repetitions {
 
 /// One rank's figures. Times are per call; within a batch, calls count as equally long.
 struct Measurement {
-  static Measurement from(const Record& record);
-  [[nodiscard]] Record record() const;
-
   double median_us = 0;
   double mean_us = 0;
   double p99_us = 0;

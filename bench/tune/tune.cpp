@@ -7,6 +7,7 @@
 #include "bench/tune/switches.hpp"
 #include "collectives/engines/native/choice.hpp"
 #include "launch/process/environment.hpp"
+#include "launch/task.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/descriptor.hpp"
 
@@ -72,8 +73,10 @@ TuningResult tune(const Sweep& sweep, const Comparison& comparison) {
   const std::vector<std::string> names = candidates_for(method, sweep.collective, comparison.ranks);
   TuningResult tuned{{sweep, sweep.points(comparison.ranks)}};
   const std::size_t cases = tuned.timings.points.size() * names.size();
-  const MethodResult all =
-      run_comparison(comparison, "tune", sweep.record().set("candidates", names), cases).front();
+  const auto command = [&](const LaunchTask& launch) {
+    return worker_command(TuneTask{launch, sweep, names});
+  };
+  const MethodResult all = run_comparison(comparison, cases, command).front();
   for (std::size_t candidate = 0; candidate < names.size(); ++candidate) {
     MethodResult result{fmt::format("{}:{}", method, names[candidate])};
     if (candidate == 0) result.outcome = all.outcome;
@@ -84,10 +87,10 @@ TuningResult tune(const Sweep& sweep, const Comparison& comparison) {
   return tuned;
 }
 
-void tune_worker(const Record& task) {
-  const Sweep sweep = Sweep::from(task);
-  const std::vector<std::string> names = task.texts("candidates");
-  Launch launch(task, /*threads=*/false);
+void tune_worker(const TuneTask& task) {
+  const Sweep& sweep = task.sweep;
+  const std::vector<std::string>& names = task.algorithms;
+  Launch launch(task.launch, /*threads=*/false);
   const int ranks = launch.comm().size();
   std::vector<Communicator> comms;
   for (const std::string& name : names)

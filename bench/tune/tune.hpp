@@ -19,7 +19,14 @@ struct TuningResult {
 /// The comparison has one method: plain "shm" or "tcp". All algorithms take turns within each launch,
 /// since times move more between launches than between algorithms.
 TuningResult tune(const Sweep& sweep, const Comparison& comparison);
-/// Must be in the program's table of workers as "tune".
-void tune_worker(const Record& task);
+
+struct TuneTask {
+  static constexpr std::string_view name = "tune";
+  LaunchTask launch;
+  Sweep sweep;
+  /// Each is timed at each point.
+  std::vector<std::string> algorithms;
+};
+void tune_worker(const TuneTask& task);
 
 }  // namespace lockstep::bench

@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <numeric>
-
 #include <lockstep/accumulator.hpp>
 
 #include "bench/sweep/device_patterns.hpp"
@@ -22,14 +20,9 @@ class DeviceGradientBenchmark : public Benchmark {
         patterns_(lane.stream(),
                   ValuePattern::of_input(DataType::bfloat16, Op::sum, comm.rank(), comm.size()).widened(1),
                   ValuePattern::of_result(DataType::bfloat16, Op::sum, comm.size())
-                      .widened(static_cast<float>(passes))) {
-    const std::vector<std::size_t> sizes = resnet50_tensors();
-    count_ = std::accumulate(sizes.begin(), sizes.end(), std::size_t{0});
-    memory_ = device::Allocation(lane.gpu(), count_ * sizeof(float));
-    auto* next = reinterpret_cast<float*>(memory_.data());
-    for (const std::size_t size : sizes)
-      tensors_.emplace_back(std::exchange(next, next + size), size, Memory::device);
-  }
+                      .widened(static_cast<float>(passes))),
+        memory_(lane.gpu(), count_ * sizeof(float)),
+        tensors_(tensors_at(memory_.data(), resnet50_tensors(), Memory::device)) {}
 
   [[nodiscard]] const std::vector<Buffer>& tensors() const { return tensors_; }
 
@@ -49,7 +42,7 @@ class DeviceGradientBenchmark : public Benchmark {
  private:
   const DeviceLane& lane_;
   DevicePatterns patterns_;
-  std::size_t count_ = 0;
+  std::size_t count_ = resnet50_bytes() / sizeof(float);
   device::Allocation memory_;
   std::vector<Buffer> tensors_;
   std::size_t phase_ = 0;
@@ -79,7 +72,7 @@ void time_accumulation(Launch& launch, const DeviceLane& lane, const Accumulator
   launch.run(benchmark, "accumulating");
 }
 
-void time_on_device(const Record& task) {
+void time_on_device(const LaunchTask& task) {
   Launch launch(task, false);
   const DeviceLane lane = DeviceLane::for_worker(launch.comm());
   const BucketOptions buckets{.bytes = 25 << 20, .stream = lane.stream().handle()};

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "bench/sweep/pattern.hpp"
+#include "bench/workloads/workloads.hpp"
 
 namespace lockstep::bench {
 
@@ -11,11 +12,9 @@ class GradientBenchmark : public Benchmark {
  public:
   GradientBenchmark(const Communicator& comm, const std::vector<std::size_t>& sizes)
       : values_(std::accumulate(sizes.begin(), sizes.end(), std::size_t{0})),
+        tensors_(tensors_at(values_.data(), sizes, Memory::host)),
         input_(ValuePattern::of_input(DataType::float32, Op::sum, comm.rank(), comm.size())),
-        result_(ValuePattern::of_result(DataType::float32, Op::sum, comm.size())) {
-    float* next = values_.data();
-    for (const std::size_t size : sizes) tensors_.emplace_back(std::exchange(next, next + size), size);
-  }
+        result_(ValuePattern::of_result(DataType::float32, Op::sum, comm.size())) {}
 
   [[nodiscard]] const std::vector<Buffer>& tensors() const { return tensors_; }
 

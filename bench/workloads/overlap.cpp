@@ -28,7 +28,7 @@ class ComputeBenchmark : public Benchmark {
   WrongValues verify(std::int64_t /*iterations*/) override { return {}; }
 };
 
-void time_overlap(const Record& task) {
+void time_overlap(const LaunchTask& task) {
   Launch launch(task, true);
   ComputeBenchmark computing;
   launch.run(computing, "computing");

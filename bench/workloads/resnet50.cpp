@@ -1,6 +1,8 @@
 // One training step's communication for ResNet-50: 161 tensors, of which two thirds are under 10 KiB.
 
 #include <algorithm>
+#include <numeric>
+#include <utility>
 
 #include <lockstep/fusion.hpp>
 
@@ -10,7 +12,7 @@
 namespace lockstep::bench {
 namespace {
 
-void time_resnet50(const Record& task) {
+void time_resnet50(const LaunchTask& task) {
   Launch launch(task, false);
   GradientBenchmark benchmark(launch.comm(), resnet50_tensors());
   benchmark.step = [&] {
@@ -49,6 +51,18 @@ std::vector<std::size_t> resnet50_tensors() {
   sizes.push_back(1000);
   std::reverse(sizes.begin(), sizes.end());
   return sizes;
+}
+
+std::size_t resnet50_bytes() {
+  const std::vector<std::size_t> sizes = resnet50_tensors();
+  return sizeof(float) * std::accumulate(sizes.begin(), sizes.end(), std::size_t{0});
+}
+
+std::vector<Buffer> tensors_at(void* data, const std::vector<std::size_t>& sizes, Memory memory) {
+  std::vector<Buffer> tensors;
+  auto* next = static_cast<float*>(data);
+  for (const std::size_t size : sizes) tensors.emplace_back(std::exchange(next, next + size), size, memory);
+  return tensors;
 }
 
 Workload resnet50_workload() {

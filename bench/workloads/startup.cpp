@@ -7,7 +7,7 @@
 namespace lockstep::bench {
 namespace {
 
-void time_startup(const Record& task) {
+void time_startup(const LaunchTask& task) {
   const auto joining = Clock::now();
   Launch launch(task, false);
   float count = 1;
@@ -17,7 +17,7 @@ void time_startup(const Record& task) {
   WrongValues wrong;
   if (count != static_cast<float>(launch.comm().size()))
     wrong = {1, fmt::format("the ranks count themselves as {}", count)};
-  for (const Clock::time_point start : {launch.launched(), joining}) {
+  for (const Clock::time_point start : {task.launched, joining}) {
     const double time_us = Seconds(done - start).count() * 1e6;
     launch.submit({time_us, time_us, time_us, time_us, wrong}, "started");
   }
@@ -30,7 +30,8 @@ Workload startup_workload() {
           .summary = "the time to the end of the first all_reduce",
           .cases = {"from the launch", "from joining"},
           .run = time_startup,
-          .once = true};
+          .once = true,
+          .is_for_one_host = true};
 }
 
 }  // namespace lockstep::bench

@@ -1,6 +1,7 @@
 #include "bench/workloads/workloads.hpp"
 
 #include "bench/timing/ratios.hpp"
+#include "launch/task.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/machine.hpp"
 
@@ -26,15 +27,16 @@ std::vector<Workload> all_workloads() {
 }
 
 std::vector<MethodResult> run_workload(const Workload& workload, const Comparison& comparison) {
-  return run_comparison(comparison, "workload", Record().set("workload", workload.name),
-                        workload.cases.size());
+  return run_comparison(comparison, workload.cases.size(), [&](const LaunchTask& launch) {
+    return worker_command(WorkloadTask{launch, workload.name});
+  });
 }
 
-void workload_worker(const Record& task) {
+void workload_worker(const WorkloadTask& task) {
   for (const Workload& workload : all_workloads()) {
-    if (workload.name == task.text("workload")) return workload.run(task);
+    if (workload.name == task.workload) return workload.run(task.launch);
   }
-  refuse("unknown workload '{}'", task.text("workload"));
+  refuse("unknown workload '{}'", task.workload);
 }
 
 void write_records(const Workload& workload, std::span<const MethodResult> methods, int ranks,

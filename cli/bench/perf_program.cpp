@@ -3,11 +3,11 @@
 #include <unistd.h>
 
 #include "bench/perf/perf.hpp"
-#include "bench/sweep/collective_benchmark.hpp"
 #include "cli/bench/sweep_flags.hpp"
 #include "cli/support/common_flags.hpp"
 #include "collectives/communicator/environment.hpp"
 #include "launch/process/pinning.hpp"
+#include "launch/task.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/descriptor.hpp"
 #include "lib/os/machine.hpp"
@@ -18,7 +18,6 @@ namespace {
 
 struct Invocation {
   bench::PerfSettings settings;
-  Options options;
   /// -g times -t.
   int ranks = 1;
 };
@@ -88,18 +87,20 @@ Invocation parse(const std::string& name, const Arguments& arguments) {
     refuse("-J is written at the end, and -N 0 never ends");
   if (timeout > 0) common.options.timeout = Seconds(timeout);
   common.options.threads = given.sweep.mode.group > 1;
-  return {settings, detail::with_environment(common.options), gpus * threads};
+  settings.options = detail::with_environment(common.options);
+  return {settings, gpus * threads};
 }
 
 /// Asking a library forks, which MPI does not allow once it has started.
 void settle_method(Invocation& invocation) {
+  Options& options = invocation.settings.options;
   // Whoever runs these names means the GPUs, so a host without them must not pass on something else.
-  const bool is_named = !invocation.options.method.empty() || !invocation.options.plugin.empty();
-  if (!is_named) invocation.options.method = "nccl";
-  const Method method = find_method(invocation.options);
+  const bool is_named = !options.method.empty() || !options.plugin.empty();
+  if (!is_named) options.method = "nccl";
+  const Method method = find_method(options);
   Availability found;
   if (!method.plugin.empty()) {
-    found = probe(method, invocation.options);
+    found = probe(method, options);
     if (!found.available) {
       fail(ErrorCode::unsupported, "{} is unavailable: {}{}", method.name, found.reason,
            is_named ? "" : ". To time another method, name it with --method or LOCKSTEP_METHOD");
@@ -118,18 +119,16 @@ void settle_method(Invocation& invocation) {
 }
 
 Status run_as_rank(const Invocation& invocation) {
-  bench::prefer_blocking_nccl();
-  bench::ProgramRanks group(invocation.options);
-  return bench::run_perf(invocation.settings, group) ? Status::ok : Status::failed;
+  return bench::run_perf(invocation.settings) ? Status::ok : Status::failed;
 }
 
 Status start_ranks(const Invocation& invocation) {
   // No line callback may throw, so the failure waits for the job's end.
   int output_error = 0;
-  const Job job{.command = worker_command("perf", Record().set("command", invocation.settings.command)),
+  const Job job{.command = worker_command(invocation.settings),
                 .ranks = invocation.ranks,
-                .options = invocation.options,
-                .pin = launch::gains_from_pinning(find_method(invocation.options)),
+                .options = invocation.settings.options,
+                .pin = launch::gains_from_pinning(find_method(invocation.settings.options)),
                 .on_line = [&](int, bool is_error, std::string_view line) {
                   const int stream = is_error ? STDERR_FILENO : STDOUT_FILENO;
                   if (!write_fully(stream, fmt::format("{}\n", line)) && !is_error) output_error = errno;
@@ -155,15 +154,6 @@ Status perf_program(const std::string& name, const Arguments& arguments) {
   if (invocation.ranks > 1)
     refuse("under a launcher each process is one rank: give -g 1 and -t 1, and start more processes");
   return run_as_rank(invocation);
-}
-
-void perf_worker(const Record& task) {
-  const std::vector<std::string> command = task.texts("command");
-  Invocation invocation = parse(command.front(), {command.begin() + 1, command.end()});
-  settle_method(invocation);
-  if (run_as_rank(invocation) != Status::ok) {
-    fail(ErrorCode::aborted, "the test failed");
-  }
 }
 
 }  // namespace lockstep::cli

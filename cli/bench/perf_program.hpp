@@ -9,7 +9,5 @@ namespace lockstep::cli {
 /// Whether the name is "COLLECTIVE_perf", or that with the "_mpi" which some builds of nccl-tests add.
 bool is_perf_program(std::string_view name);
 Status perf_program(const std::string& name, const Arguments& arguments);
-/// One of the ranks that -g and -t ask for. Must be in the program's table of workers as "perf".
-void perf_worker(const Record& task);
 
 }  // namespace lockstep::cli

@@ -81,9 +81,7 @@ bench::Sweep parse_sweep(const Arguments& arguments, ComparisonFlags& comparison
   const int ranks = comparison_flags.common.ranks;
   sweep.collective = collective_in(words);
   sweep.validate(ranks, 0);
-  if (sweep.points(ranks).empty()) {
-    refuse("no size up to {} holds an element for each block; raise -e", format_size(sweep.range.last));
-  }
+  sweep.require_points(ranks);
   comparison_flags.comparison.iterations = given.iterations;
   comparison_flags.comparison.warmups = given.warmups;
   comparison_flags.comparison.average = given.average;
@@ -157,8 +155,7 @@ Status workload_command(const bench::Workload& workload, const Arguments& argume
   Flags flags("lockstep bench " + workload.name, fmt::format("Times {}.", workload.summary));
   ComparisonFlags given;
   given.comparison.budget = Seconds(1);
-  // It compares the launcher's clock with the ranks'.
-  given.common.is_for_one_host = workload.name == "startup";
+  given.common.is_for_one_host = workload.is_for_one_host;
   given.add(flags);
   if (!workload.once)
     flags.integer("-n,--iters", given.comparison.iterations, 1, 1'000'000,

@@ -1,12 +1,8 @@
-#include <climits>
-#include <set>
-
 #include "bench/reset/resets.hpp"
 #include "cli/bench/comparison_flags.hpp"
 #include "cli/bench/finish_comparison.hpp"
 #include "cli/commands/commands.hpp"
 #include "lib/fail.hpp"
-#include "lib/os/machine.hpp"
 #include "lib/text.hpp"
 
 namespace lockstep::cli {
@@ -17,34 +13,6 @@ bench::ResetPeer reset_peer_in(const std::string& text) {
   if (sign == 0 || sign == std::string::npos || sign + 1 == text.size())
     refuse("'{}' does not fit NAME=COMMAND", text);
   return {text.substr(0, sign), text.substr(sign + 1)};
-}
-
-void check_resets(const bench::ResetComparison& resets) {
-  const int ranks = resets.comparison.ranks;
-  if (ranks < 2) refuse("a reset needs a rank to kill and one to survive; raise --ranks");
-  if (ranks < 3 && (resets.state_bytes > 0 || resets.on_device))
-    refuse("a transfer of state needs two survivors; raise --ranks");
-  if (resets.state_bytes > INT_MAX) refuse("--state must be below 2G");
-  if (resets.on_device && !resets.peers.empty()) refuse("a --peer has no state on the GPU; leave one out");
-  // Each rank receives into a spare copy.
-  if (2 * resets.state_bytes * ranks > available_memory()) {
-    refuse("{} of state on {} ranks does not fit in memory", format_size(resets.state_bytes), ranks);
-  }
-  std::set<std::string> names;
-  for (const bench::MethodVariant& method : resets.comparison.methods) {
-    names.insert(method.name);
-    const Availability library = probe(find_method(method.options), method.options);
-    if (resets.on_device && library.gpus == 0)
-      refuse("{} has no GPU to keep the state on; choose a method that does, such as nccl", method.name);
-    if (!library.recovery.reforms()) {
-      fail(ErrorCode::unsupported, "{} cannot re-form, since {} {} does not survive a death", method.name,
-           library.library, library.version);
-    }
-  }
-  for (const bench::ResetPeer& peer : resets.peers) {
-    if (!names.insert(peer.name).second)
-      refuse("'{}' is named twice; give each --peer a name of its own", peer.name);
-  }
 }
 
 }  // namespace
@@ -71,7 +39,7 @@ Status bench_reset_command(const Arguments& arguments) {
   resets.on_device = place == "device";
   given.settle();
   resets.comparison = given.comparison;
-  check_resets(resets);
+  resets.validate();
 
   Arguments words = arguments;
   words.insert(words.begin(), "reset");

@@ -60,8 +60,7 @@ TuneFlags parse_tune(const Arguments& arguments) {
     const bench::Sweep& sweep =
         given.sweeps.emplace_back(bench::Sweep{.collective = collective, .range = range});
     sweep.validate(ranks, ranks);
-    if (sweep.points(ranks).empty())
-      refuse("no size up to {} holds an element for each block; raise -e", format_size(range.last));
+    sweep.require_points(ranks);
   }
   return given;
 }

@@ -4,6 +4,7 @@
 #include <rapidcheck.h>
 
 #include "bench/sweep/pattern.hpp"
+#include "launch/messages/encoding.hpp"
 #include "lib/kernels/reducer.hpp"
 
 namespace lockstep::bench {
@@ -26,7 +27,7 @@ TEST(Sweep, WorkersSeeTheLaunchersPointsAndNoneRepeats) {
                    1 + *rc::gen::inRange(1, 300) / 97.0};
     const int ranks = *rc::gen::inRange(1, 10);
     const std::vector<Point> points = sweep.points(ranks);
-    const std::vector<Point> theirs = Sweep::from(Record::parse(sweep.record().json())).points(ranks);
+    const std::vector<Point> theirs = launch::decode<Sweep>(launch::encode(sweep)).points(ranks);
     RC_ASSERT(theirs.size() == points.size());
     for (std::size_t i = 0; i < points.size(); ++i) {
       RC_ASSERT(theirs[i].count == points[i].count);
