@@ -18,7 +18,7 @@
 #include "lib/os/descriptor.hpp"
 #include "lib/text.hpp"
 #include "suites/conformance/worker/worker.hpp"
-#include "suites/qualify/qualification.hpp"
+#include "suites/qualify/drill_task.hpp"
 #include "suites/sync/sync_checks.hpp"
 
 #ifdef LOCKSTEP_HAS_MODELS
@@ -82,7 +82,7 @@ std::vector<Worker> workers() {
 #ifdef LOCKSTEP_HAS_MODELS
       {"train", train_worker},
       {drill::worker_name, drill::drill_worker},
-      {drill_stage_worker_name, drill_stage_worker},
+      {qualify::drill_stage_worker},
 #endif
       {conformance::check_worker},
   };

@@ -2,11 +2,11 @@
 
 #include "cli/commands/commands.hpp"
 #include "cli/support/host_survey.hpp"
-#include "cli/support/rejected_hosts.hpp"
 #include "lib/aligned_memory.hpp"
 #include "lib/counted.hpp"
 #include "lib/fail.hpp"
 #include "lib/text.hpp"
+#include "suites/common/rejected_hosts.hpp"
 
 namespace lockstep::cli {
 namespace {

@@ -4,13 +4,13 @@
 
 #include "cli/commands/commands.hpp"
 #include "cli/support/common_flags.hpp"
+#include "cli/support/print.hpp"
 #include "cli/support/run_folder.hpp"
-#include "lib/text.hpp"
 
 namespace lockstep::cli {
 namespace {
 
-std::string facts_of(const Availability& found) {
+std::string describe_library(const Availability& found) {
   if (!found.available) return "unavailable: " + found.reason;
   const std::string library = fmt::format("{} {}", found.library, found.version);
   const std::string launcher = found.launcher.empty() ? "" : ", started by " + found.launcher;
@@ -41,7 +41,7 @@ Status methods_command(const Arguments& arguments) {
   std::optional<RunFolder> run;
   if (!common.out.empty()) run.emplace("methods", arguments, common.out);
   for (std::size_t i = 0; i < methods.size(); ++i) {
-    fmt::print("{:{}}  {}\n", printable(methods[i].name), width, printable(facts_of(found[i])));
+    print_line(fmt::format("{:{}}  {}", methods[i].name, width, describe_library(found[i])));
     if (run) run->describe(methods[i], found[i]);
   }
   const bool satisfied = common.methods.empty() || std::ranges::all_of(found, &Availability::available);

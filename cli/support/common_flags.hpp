@@ -2,8 +2,7 @@
 #pragma once
 
 #include "cli/support/flags.hpp"
-#include "collectives/engines/methods.hpp"
-#include "launch/hosts/cluster.hpp"
+#include "suites/common/job_settings.hpp"
 
 namespace lockstep::cli {
 
@@ -11,7 +10,8 @@ namespace lockstep::cli {
 /// that does not exist.
 std::string existing_path(const std::string& given);
 
-struct CommonFlags {
+/// Each add function declares some flags, and parsing stores their values here.
+struct CommonFlags : JobSettings {
   /// --ranks, and all that add_timeout() adds.
   void add_job(Flags& flags);
   /// --timeout, and the flags that name hosts.
@@ -27,23 +27,10 @@ struct CommonFlags {
   /// --expect, which refuses a file that cannot be used.
   void add_expect(Flags& flags);
 
-  /// After parsing: the methods given; failing that, the plug-in's default; failing that, each engine's
-  /// default, or with `every` all methods. Refuses an unknown name with the valid ones.
-  [[nodiscard]] std::vector<Method> chosen_methods(bool every = false) const;
-  /// "shm", or its hierarchical form where the ranks are on several hosts.
-  [[nodiscard]] std::string default_method() const;
-  /// Whether the user picked the methods, so that an unavailable one is an error and not just left out.
-  [[nodiscard]] bool names_methods() const;
-  [[nodiscard]] Options options_for(const Method& method) const;
-
   /// Set it before adding flags, for a command whose ranks must all be on this host.
   bool is_for_one_host = false;
   /// Likewise, for one that starts its own ranks even where someone else's launcher started it.
   bool is_a_launcher = false;
-  int ranks = 2;
-  Cluster cluster;
-  Options options;
-  std::vector<std::string> methods;
   /// Empty for a new folder under lockstep-results/.
   std::string out;
   /// The expectations file, if any.

@@ -6,9 +6,7 @@
 
 namespace lockstep::cli {
 
-/// Records what each host has, and records and prints how they differ. Those that do not answer are taken out
-/// of `common.cluster`, and their ranks out of `common.ranks`, which is 0 if none is left. The caller says
-/// what their absence means.
+/// record_hosts(), with the warnings on standard error. The caller says what an absent host means.
 std::vector<HostFailure> survey_hosts(RunFolder& run, CommonFlags& common);
 
 /// That, for a command that needs all of its hosts: without one it closes the results and throws. An elastic

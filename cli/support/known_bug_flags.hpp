@@ -6,6 +6,7 @@
 
 namespace lockstep::cli {
 
+/// The flags that allow known bugs, and their values.
 struct KnownBugFlags {
   /// --allow and --strict.
   void add(Flags& flags);
@@ -14,9 +15,5 @@ struct KnownBugFlags {
   std::vector<conformance::KnownBug> bugs = conformance::known_bugs();
   bool strict = false;
 };
-
-/// Why --strict fails a method that is otherwise accepted.
-inline constexpr std::string_view vanished_bug_failure =
-    "--strict allows no known bug's entry that no longer shows";
 
 }  // namespace lockstep::cli

@@ -1,9 +1,9 @@
 #include "cli/support/progress.hpp"
 
 #include <fmt/core.h>
-#include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "cli/support/print.hpp"
 #include "lib/os/machine.hpp"
 #include "lib/text.hpp"
 
@@ -12,12 +12,6 @@ namespace {
 
 constexpr Seconds terminal_interval{0.1};
 constexpr Seconds log_interval{5};
-
-/// A line that wrapped could not be redrawn.
-std::size_t usable_columns() {
-  winsize size{};
-  return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 1 ? size.ws_col - 1U : 79U;
-}
 
 }  // namespace
 
@@ -34,21 +28,22 @@ void Progress::draw() {
   const auto seconds = static_cast<int>(seconds_since(start_));
   const std::string line = fmt::format("[{}:{:02}] {}", seconds / 60, seconds % 60, text_);
   if (terminal_) {
-    fmt::print(stderr, "\r{}\033[K", line.substr(0, usable_columns()));
+    // A line that wrapped could not be redrawn, so the terminal's wrapping is off while it is written.
+    fmt::print(stderr, "\r\033[?7l{}\033[K\033[?7h", line);
     drawn_ = true;
   } else {
-    fmt::print(stderr, "{}\n", line);
+    print_line(line, stderr);
   }
 }
 
 void Progress::print(std::string_view line) {
   clear();
-  fmt::print("{}\n", printable(line));
+  print_line(line);
 }
 
 void Progress::warn(std::string_view line) {
   clear();
-  fmt::print(stderr, "{}\n", printable(line));
+  print_line(line, stderr);
 }
 
 void Progress::clear() {

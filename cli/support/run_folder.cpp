@@ -1,8 +1,8 @@
 #include "cli/support/run_folder.hpp"
 
-#include <cstdio>
 #include <filesystem>
 
+#include "cli/support/print.hpp"
 #include "cli/support/python.hpp"
 #include "collectives/engines/plugin/facts.hpp"
 #include "lib/text.hpp"
@@ -11,7 +11,7 @@ namespace lockstep::cli {
 
 RunFolder::RunFolder(const std::string& command, const Arguments& arguments, const std::string& out,
                      std::string expectations)
-    : file_(out.empty() ? ResultsFile::in_new_folder("lockstep-results", command) : ResultsFile(out)),
+    : RunRecords(out.empty() ? ResultsFile::in_new_folder("lockstep-results", command) : ResultsFile(out)),
       expectations_(std::move(expectations)) {
   Arguments words{"lockstep", command};
   words.insert(words.end(), arguments.begin(), arguments.end());
@@ -22,33 +22,8 @@ RunFolder::~RunFolder() {
   try {
     if (!is_finished_ && was_interrupted()) finish(Status::failed, true);
   } catch (const std::exception& error) {
-    std::fprintf(stderr, "lockstep: %s\n", printable(error.what()).c_str());
+    print_error(error.what());
   }
-}
-
-RecordSink RunFolder::sink() {
-  return [this](const Record& record) { append(record); };
-}
-
-void RunFolder::describe(const Method& method, const Availability& availability) {
-  append(Record("method")
-             .set("method", method.name)
-             .set("available", availability.available)
-             .set("reason", availability.reason)
-             .set("library", availability.library)
-             .set("path", availability.path)
-             .set("version", availability.version));
-}
-
-void RunFolder::failure(std::string_view stage, std::string_view method, std::string_view message) {
-  append(Record("failure").set("stage", stage).set("method", method).set("message", message));
-}
-
-void RunFolder::not_tested(std::string_view stage, std::string_view method, std::string_view reason) {
-  Record record("not_tested");
-  record.set("stage", stage);
-  if (!method.empty()) record.set("method", method);
-  append(record.set("reason", reason));
 }
 
 void RunFolder::record_facts() {
@@ -68,7 +43,7 @@ bool RunFolder::meets_expectations(Progress& progress) {
 Status RunFolder::finish(Status status, bool interrupted) {
   is_finished_ = true;
   if (was_interrupted() && !interrupted) {
-    std::fputs("lockstep: interrupted\n", stderr);
+    print_error("interrupted");
     status = Status::failed;
     interrupted = true;
   }

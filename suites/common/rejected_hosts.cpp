@@ -1,4 +1,4 @@
-#include "cli/support/rejected_hosts.hpp"
+#include "suites/common/rejected_hosts.hpp"
 
 #include <fmt/core.h>
 
@@ -7,7 +7,7 @@
 #include "lib/os/replace_file.hpp"
 #include "lib/text.hpp"
 
-namespace lockstep::cli {
+namespace lockstep {
 
 std::string list_faults(const links::Result& result, std::string_view separator) {
   constexpr std::size_t most_listed = 40;
@@ -29,4 +29,4 @@ std::string write_rejected_hosts(const std::string& folder, const std::set<std::
   return "To keep jobs off the rejected hosts: " + shell_command({"srun", "--exclude", path});
 }
 
-}  // namespace lockstep::cli
+}  // namespace lockstep

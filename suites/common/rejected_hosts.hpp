@@ -5,7 +5,7 @@
 
 #include "bench/links/links.hpp"
 
-namespace lockstep::cli {
+namespace lockstep {
 
 inline constexpr std::string_view too_few_pairs = "speed was not judged, which takes three hosts that work";
 
@@ -15,4 +15,4 @@ std::string list_faults(const links::Result& result, std::string_view separator)
 /// Writes rejected-hosts.txt, one line with commas, or empty. Returns what to tell the user, if anything.
 std::string write_rejected_hosts(const std::string& folder, const std::set<std::string>& hosts);
 
-}  // namespace lockstep::cli
+}  // namespace lockstep

@@ -42,4 +42,8 @@ class Verdicts {
   std::set<std::string> not_allowed_;
 };
 
+/// Why --strict fails a method that is otherwise accepted.
+inline constexpr std::string_view vanished_bug_failure =
+    "--strict allows no known bug's entry that no longer shows";
+
 }  // namespace lockstep::conformance

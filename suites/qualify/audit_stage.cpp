@@ -1,22 +1,22 @@
 #include <algorithm>
 
 #include "lib/text.hpp"
-#include "suites/qualify/qualification.hpp"
+#include "suites/qualify/stages.hpp"
 #include "suites/sync/sync_checks.hpp"
 
-namespace lockstep::cli {
+namespace lockstep::qualify {
 namespace {
 
 constexpr Seconds sync_time_limit{120};
 
 void check_sync(Qualification& qualification, const Method& method) {
-  const CommonFlags& common = qualification.settings.common;
-  qualification.progress.show("audit " + method.name + ": accumulation and weight sync");
+  const JobSettings& job = qualification.settings.job;
+  qualification.callbacks.on_progress("audit " + method.name + ": accumulation and weight sync");
   std::string name = method.name;
   std::ranges::replace(name, ':', '-');
-  const SyncChecks checks{.options = common.options_for(method),
-                          .ranks = common.ranks,
-                          .cluster = common.cluster,
+  const SyncChecks checks{.options = job.options_for(method),
+                          .ranks = job.ranks,
+                          .cluster = job.cluster,
                           .folder = qualification.run.folder() + "/histories/" + name,
                           .time_limit = sync_time_limit};
   std::vector<std::string> made;
@@ -27,21 +27,17 @@ void check_sync(Qualification& qualification, const Method& method) {
     made.push_back(verdict.text("check"));
   });
   if (outcome.kind == Outcome::Kind::finished) {
-    qualification.pass("audit", method.name, join(made, ", "));
+    qualification.pass(method.name, join(made, ", "));
   } else if (outcome.kind == Outcome::Kind::unavailable && !has_finding) {
-    qualification.skip("audit", method.name, outcome.cause);
+    qualification.skip(method.name, outcome.cause);
   } else {
-    qualification.break_down("audit", method.name, outcome.cause);
+    qualification.fail_and_record(method.name, outcome.cause);
   }
   qualification.interrupted = outcome.kind == Outcome::Kind::interrupted;
 }
 
 }  // namespace
 
-void sync_stage(Qualification& qualification) {
-  for (const Method& method : qualification.methods) {
-    qualification.attempt("audit", method.name, [&] { check_sync(qualification, method); });
-  }
-}
+void audit_stage(Qualification& qualification) { qualification.attempt_each_method(check_sync); }
 
-}  // namespace lockstep::cli
+}  // namespace lockstep::qualify

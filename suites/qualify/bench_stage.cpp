@@ -5,9 +5,9 @@
 #include "bench/timing/problems.hpp"
 #include "lib/os/machine.hpp"
 #include "lib/text.hpp"
-#include "suites/qualify/qualification.hpp"
+#include "suites/qualify/stages.hpp"
 
-namespace lockstep::cli {
+namespace lockstep::qualify {
 namespace {
 
 constexpr Seconds time_for_each_method{4};
@@ -28,25 +28,26 @@ std::string summary_of(const bench::SweepResult& result, const bench::MethodResu
 }
 
 void time_methods(Qualification& qualification) {
-  const CommonFlags& common = qualification.settings.common;
+  const JobSettings& job = qualification.settings.job;
   bench::Comparison comparison{
-      .ranks = common.ranks, .cluster = common.cluster, .launches = 5, .budget = Seconds(0.05)};
+      .ranks = job.ranks, .cluster = job.cluster, .launches = 5, .budget = Seconds(0.05)};
   for (const Method& method : qualification.methods)
-    comparison.methods.push_back({method.name, common.options_for(method)});
+    comparison.methods.push_back({method.name, job.options_for(method)});
   comparison.time_limit = time_for_each_method * comparison.methods.size();
-  comparison.on_progress = [&](const std::string& text) { qualification.progress.show("bench " + text); };
+  comparison.on_progress = [&](const std::string& text) {
+    qualification.callbacks.on_progress("bench " + text);
+  };
 
-  const bench::SweepResult result = bench::run_sweep(short_sweep(common.ranks), comparison);
+  const bench::SweepResult result = bench::run_sweep(short_sweep(job.ranks), comparison);
   bench::write_records(result, qualification.run.sink());
   for (const bench::MethodResult& method_result : result.methods) {
     const bench::Problems problems = problems_of(method_result, result.labels());
-    for (const std::string& reason : problems.left_out)
-      qualification.skip("bench", method_result.name, reason);
+    for (const std::string& reason : problems.left_out) qualification.skip(method_result.name, reason);
     for (const std::string& failure : problems.failures)
-      qualification.break_down("bench", method_result.name, failure);
+      qualification.fail_and_record(method_result.name, failure);
     if (problems.failures.empty() && method_result.cases.front().has_figure() &&
         method_result.cases.back().has_figure()) {
-      qualification.pass("bench", method_result.name, summary_of(result, method_result));
+      qualification.pass(method_result.name, summary_of(result, method_result));
     }
   }
   qualification.interrupted = bench::was_interrupted(result.methods);
@@ -58,7 +59,7 @@ void time_methods(Qualification& qualification) {
 }  // namespace
 
 void bench_stage(Qualification& qualification) {
-  qualification.attempt("bench", "", [&] { time_methods(qualification); });
+  qualification.attempt("", [&] { time_methods(qualification); });
 }
 
-}  // namespace lockstep::cli
+}  // namespace lockstep::qualify

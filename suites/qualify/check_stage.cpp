@@ -5,9 +5,9 @@
 #include "lib/counted.hpp"
 #include "lib/text.hpp"
 #include "suites/conformance/check.hpp"
-#include "suites/qualify/qualification.hpp"
+#include "suites/qualify/stages.hpp"
 
-namespace lockstep::cli {
+namespace lockstep::qualify {
 namespace {
 
 /// The sample's size for each method, and when it is cut short on a slow or busy machine.
@@ -45,39 +45,34 @@ std::string describe(const conformance::CheckResult& result) {
 }
 
 void check(Qualification& qualification, const Method& method) {
-  const CommonFlags& common = qualification.settings.common;
-  const KnownBugFlags& known = qualification.settings.known;
-  const conformance::CheckSettings settings{
-      .options = common.options_for(method),
-      .cluster = common.cluster,
-      .scope = {.ranks = rank_counts(common.ranks), .budget = budget},
-      .time_limit = time_limit,
-      .known = known.bugs,
-      .on_progress = [&](const std::string& line) { qualification.progress.show(line); }};
+  const JobSettings& job = qualification.settings.job;
+  const bool strict = qualification.settings.strict;
+  const conformance::CheckSettings settings{.options = job.options_for(method),
+                                            .cluster = job.cluster,
+                                            .scope = {.ranks = rank_counts(job.ranks), .budget = budget},
+                                            .time_limit = time_limit,
+                                            .known = qualification.settings.known_bugs,
+                                            .on_progress = qualification.callbacks.on_progress};
   const conformance::CheckResult result = conformance::check_method(settings, qualification.run.sink());
   qualification.interrupted = result.interrupted;
   if (result.interrupted && std::ranges::all_of(result.causes, &conformance::Cause::is_allowed)) return;
-  qualification.verdicts.add(result, known.strict);
+  qualification.verdicts.add(result, strict);
   if (result.cases == 0) {
-    qualification.break_down("check", method.name, describe(result));
+    qualification.fail_and_record(method.name, describe(result));
   } else if (!result.passed()) {
-    qualification.fail("check", method.name, describe(result));
-  } else if (!result.passed(known.strict)) {
-    qualification.break_down("check", method.name,
-                             fmt::format("{}: {}", vanished_bug_failure, describe(result)));
+    qualification.fail(method.name, describe(result));
+  } else if (!result.passed(strict)) {
+    qualification.fail_and_record(method.name,
+                                  fmt::format("{}: {}", conformance::vanished_bug_failure, describe(result)));
   } else if (!result.causes.empty()) {
-    qualification.allow("check", method.name, describe(result));
+    qualification.allow(method.name, describe(result));
   } else {
-    qualification.pass("check", method.name, describe(result));
+    qualification.pass(method.name, describe(result));
   }
 }
 
 }  // namespace
 
-void check_stage(Qualification& qualification) {
-  for (const Method& method : qualification.methods) {
-    qualification.attempt("check", method.name, [&] { check(qualification, method); });
-  }
-}
+void check_stage(Qualification& qualification) { qualification.attempt_each_method(check); }
 
-}  // namespace lockstep::cli
+}  // namespace lockstep::qualify

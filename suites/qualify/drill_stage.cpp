@@ -1,71 +1,71 @@
-#include "suites/qualify/qualification.hpp"
+#include "suites/qualify/stages.hpp"
 
 #ifdef LOCKSTEP_HAS_MODELS
 
 #include <algorithm>
 #include <filesystem>
+#include <utility>
 
-#include "launch/worker.hpp"
+#include "launch/task.hpp"
 #include "lib/fail.hpp"
 #include "suites/drills/training/training_drill.hpp"
+#include "suites/qualify/drill_task.hpp"
 
-namespace lockstep::cli {
+namespace lockstep::qualify {
 namespace {
-
-constexpr std::string_view drill_row = "drill row";
 
 // The first seeds kill inside a collective and at an epoch's edge.
 drill::Settings short_drill(int ranks) { return {.ranks = std::clamp(ranks, 3, 4), .rounds = 2}; }
 
-/// On this host. Returns the method's row of the table. Its evidence will be found under `folder`.
-Record drill_here(drill::TrainingDrill& drill, int ranks, const Options& options, const std::string& folder,
-                  const RecordSink& sink) {
-  const auto row = [](std::string_view status, const std::string& text) {
-    return Record(drill_row).set("status", status).set("text", text);
-  };
-  const Availability library = probe(find_method(options), options);
+DrillResult drill_here(drill::TrainingDrill& drill, const DrillTask& task, const RecordSink& sink) {
+  const Availability library = probe(find_method(task.options), task.options);
   if (!library.available)
-    fail(ErrorCode::unsupported, "{} is unavailable: {}", options.method, library.reason);
-  if (library.gpus > 0 && library.gpus < ranks)
-    return row("skip", fmt::format("it takes {} GPUs on this host, which has {}", ranks, library.gpus));
+    fail(ErrorCode::unsupported, "{} is unavailable: {}", task.options.method, library.reason);
+  if (library.gpus > 0 && library.gpus < task.ranks) {
+    return {Row::Status::skip,
+            fmt::format("it takes {} GPUs on this host, which has {}", task.ranks, library.gpus)};
+  }
   std::string findings;
-  const drill::Tally tally = drill.run(options, library.recovery, [&](drill::Round round) {
-    round.folder = folder / std::filesystem::path(round.folder).filename();
+  const auto rounds = drill.run(task.options, library.recovery, [&](drill::Round round) {
+    round.folder = task.folder / std::filesystem::path(round.folder).filename();
     for (const Record& record : drill::records_of(round)) sink(record);
     if (!round.passed()) findings.append("\n").append(drill::describe(round));
   });
-  return row(tally.interrupted ? "interrupted" : tally.passed() ? "pass" : "fail", tally.text() + findings);
+  return {rounds.passed() ? Row::Status::pass : Row::Status::fail, rounds.text() + findings,
+          rounds.interrupted};
 }
 
-/// A drill signals its workers itself, so the whole of it moves to the other host, as the one rank of a job.
-Record drill_on(const Cluster& cluster, const std::string& host, int ranks, const Options& options,
-                const std::string& folder, const RecordSink& sink) {
-  Record task = Record().set("ranks", ranks).set("folder", folder).set("method", options.method);
-  task.set("plugin", options.plugin).set("library", options.library);
-  if (options.timeout) task.set("timeout", options.timeout->count());
-  Job job{.command = worker_command(drill_stage_worker_name, task),
-          .options = {.method = "tcp", .timeout = options.timeout, .address = options.address},
+DrillResult drill_on(const std::string& host, const Cluster& cluster, DrillTask task,
+                     const RecordSink& sink) {
+  Job job{.options = {.method = "tcp", .timeout = task.options.timeout},
           .cluster = cluster,
-          .gather = folder};
-  job.options.tuning = options.tuning;
+          .gather = task.folder};
+  // The launcher settles these two for that host, and the drill's workers inherit them.
+  job.options.address = std::exchange(task.options.address, "");
+  job.options.tuning = std::exchange(task.options.tuning, "");
+  job.command = worker_command(task);
   job.cluster.hosts = {{host, 1}};
   job.cluster.store.clear();
-  Record row;
-  job.on_record = [&](int /*rank*/, const Record& record) {
-    record.kind() == drill_row ? void(row = record) : sink(record);
-  };
+  DrillResult result;
+  job.on_reply = reply_handler<DrillTask>([&](int /*rank*/, const Record& record) { sink(record); },
+                                          [&](int /*rank*/, const DrillResult& last) { result = last; });
   const Outcome outcome = run_job(job);
-  if (outcome.kind == Outcome::Kind::interrupted) return row.set("status", "interrupted");
+  if (outcome.kind == Outcome::Kind::interrupted) return {.interrupted = true};
   if (outcome.kind != Outcome::Kind::finished) fail(ErrorCode::aborted, "{}", outcome.cause);
-  return row.set("text", fmt::format("on {}, {}", host, row.text("text")));
+  result.text = fmt::format("on {}, {}", host, result.text);
+  return result;
 }
 
-void enter_drill_row(Qualification& qualification, const std::string& method, const Record& row) {
-  const std::string status = row.text("status");
-  qualification.interrupted = status == "interrupted";
-  if (status == "pass") qualification.pass("drill", method, row.text("text"));
-  if (status == "fail") qualification.fail("drill", method, row.text("text"));
-  if (status == "skip") qualification.skip("drill", method, row.text("text"));
+void add_drill_row(Qualification& qualification, const std::string& method, const DrillResult& result) {
+  if (result.interrupted) {
+    qualification.interrupted = true;
+  } else if (result.status == Row::Status::pass) {
+    qualification.pass(method, result.text);
+  } else if (result.status == Row::Status::skip) {
+    qualification.skip(method, result.text);
+  } else {
+    qualification.fail(method, result.text);
+  }
 }
 
 /// Empty for this host, unless it was rejected or never was one of the job's.
@@ -77,46 +77,41 @@ std::string host_for_drills(const Cluster& cluster) {
 }  // namespace
 
 void drill_stage(Qualification& qualification) {
-  const CommonFlags& common = qualification.settings.common;
-  if (common.ranks == 1) return qualification.skip("drill", "", "one rank has no peer to lose");
-  const drill::Settings settings = short_drill(common.ranks);
+  const JobSettings& job = qualification.settings.job;
+  if (job.ranks == 1) return qualification.skip("", "one rank has no peer to lose");
+  const drill::Settings settings = short_drill(job.ranks);
   const std::string folder = qualification.run.folder() + "/histories/drill";
-  const std::string host = host_for_drills(common.cluster);
+  const std::string host = host_for_drills(job.cluster);
   const RecordSink sink = qualification.run.sink();
   drill::TrainingDrill drill(settings, folder);
   for (const Method& method : qualification.methods) {
-    qualification.attempt("drill", method.name, [&] {
-      const Options options = common.options_for(method);
-      enter_drill_row(qualification, method.name,
-                      host.empty() ? drill_here(drill, settings.ranks, options, folder, sink)
-                                   : drill_on(common.cluster, host, settings.ranks, options, folder, sink));
+    qualification.attempt(method.name, [&] {
+      const DrillTask task{settings.ranks, job.options_for(method), folder};
+      add_drill_row(qualification, method.name,
+                    host.empty() ? drill_here(drill, task, sink) : drill_on(host, job.cluster, task, sink));
     });
   }
 }
 
-void drill_stage_worker(const Record& task) {
-  Options options{
-      .method = task.text("method"), .plugin = task.text("plugin"), .library = task.text("library")};
-  if (task.has("timeout")) options.timeout = Seconds(task.number("timeout"));
-  const drill::Settings settings = short_drill(static_cast<int>(task.integer("ranks")));
-  // Most of the evidence is removed again and its logs grow, so the agent sees only what is left at the end.
-  const std::string kept = spooled(task.text("folder"));
+void drill_stage_worker(const DrillTask& task) {
+  // Most rounds' files are removed again and their logs grow, so the agent sees only what is left at the end.
+  const std::string kept = spooled(task.folder);
   const std::string scratch = kept + "-in-progress";
-  drill::TrainingDrill drill(settings, scratch);
-  report(drill_here(drill, settings.ranks, options, task.text("folder"), report));
+  drill::TrainingDrill drill(short_drill(task.ranks), scratch);
+  reply<DrillTask>(drill_here(drill, task, [](const Record& record) { reply<DrillTask>(record); }));
   if (std::filesystem::exists(scratch)) std::filesystem::rename(scratch, kept);
 }
 
-}  // namespace lockstep::cli
+}  // namespace lockstep::qualify
 
 #else
 
-namespace lockstep::cli {
+namespace lockstep::qualify {
 
 void drill_stage(Qualification& qualification) {
-  qualification.skip("drill", "", "this build has no models to train");
+  qualification.skip("", "this build has no models to train");
 }
 
-}  // namespace lockstep::cli
+}  // namespace lockstep::qualify
 
 #endif

@@ -1,11 +1,11 @@
-#include <fmt/core.h>
+#include <algorithm>
 
-#include "cli/support/host_survey.hpp"
-#include "cli/support/rejected_hosts.hpp"
+#include "launch/survey/gpus.hpp"
 #include "lib/fail.hpp"
-#include "suites/qualify/qualification.hpp"
+#include "suites/common/rejected_hosts.hpp"
+#include "suites/qualify/stages.hpp"
 
-namespace lockstep::cli {
+namespace lockstep::qualify {
 namespace {
 
 std::vector<links::HostResult> judge_hosts(Qualification& qualification, const links::Settings& settings) {
@@ -15,40 +15,39 @@ std::vector<links::HostResult> judge_hosts(Qualification& qualification, const l
     result = links::check_links(settings, qualification.run.sink());
   } catch (const Error& error) {
     if (error.code() != ErrorCode::unsupported) throw;
-    qualification.skip("links", method, error.what());
+    qualification.skip(method, error.what());
     return {};
   }
   qualification.interrupted = result.interrupted;
   if (result.interrupted) return {};
   if (result.faults.empty()) {
-    qualification.pass("links", method, result.summary);
+    qualification.pass(method, result.summary);
   } else {
-    qualification.fail("links", method, result.summary + list_faults(result, "\n    "));
+    qualification.fail(method, result.summary + list_faults(result, "\n    "));
   }
-  if (!result.has_judged_speed) qualification.skip("links", method, too_few_pairs);
+  if (!result.has_judged_speed) qualification.skip(method, std::string(too_few_pairs));
   return result.hosts;
 }
 
 /// Takes the rejected hosts and their ranks out of the later stages. If that is all of them, the method may
 /// be at fault, and the checks should see it on those that still run.
-void leave_out(const std::vector<links::HostResult>& nodes, Qualification& qualification,
-               CommonFlags& common) {
-  const bool is_any_left = !std::ranges::all_of(nodes, links::is_rejected, &links::HostResult::verdict);
+void drop_rejected(Qualification& qualification, const std::vector<links::HostResult>& judged) {
+  const std::vector<HostSlots>& hosts = qualification.settings.job.cluster.hosts;
+  const bool is_any_left = !std::ranges::all_of(judged, links::is_rejected, &links::HostResult::verdict);
   std::vector<std::string> names;
-  for (const links::HostResult& node : nodes) {
-    if (!(is_any_left ? is_rejected(node.verdict) : is_down(node.verdict))) continue;
-    if (std::ranges::count(common.cluster.hosts, node.name, &HostSlots::name) > 0) names.push_back(node.name);
+  for (const links::HostResult& host : judged) {
+    if (!(is_any_left ? is_rejected(host.verdict) : is_down(host.verdict))) continue;
+    if (std::ranges::count(hosts, host.name, &HostSlots::name) > 0) names.push_back(host.name);
   }
-  common.ranks = common.cluster.drop_hosts(names, common.ranks);
-  if (!names.empty()) qualification.go_on_without(names);
+  qualification.drop_hosts(names);
 }
 
-/// The first method that can carry the messages, and nccl: all the others use the same sockets.
-std::vector<Method> carriers(const Qualification& qualification) {
+/// The first method that can carry the messages, and any on GPUs: all the others use the same sockets.
+std::vector<Method> methods_for_links(const Qualification& qualification) {
   std::vector<Method> chosen;
   for (const Method& method : qualification.methods) {
-    if (!chosen.empty() && method.name != "nccl") continue;
-    if (probe(method, qualification.settings.common.options_for(method)).launcher.empty())
+    if (!chosen.empty() && !needs_gpus(method)) continue;
+    if (probe(method, qualification.settings.job.options_for(method)).launcher.empty())
       chosen.push_back(method);
   }
   if (chosen.empty() && !qualification.methods.empty()) chosen.push_back(find_method({.method = "tcp"}));
@@ -57,31 +56,32 @@ std::vector<Method> carriers(const Qualification& qualification) {
 
 }  // namespace
 
-void links_stage(Qualification& qualification, const std::vector<HostFailure>& absent, CommonFlags& common) {
-  const bool has_several = common.cluster.spreads(common.ranks) || !absent.empty();
+void links_stage(Qualification& qualification) {
+  const JobSettings& job = qualification.settings.job;
+  const std::vector<HostFailure>& absent = qualification.absent_hosts;
+  const bool has_several = job.cluster.spreads(job.ranks) || !absent.empty();
   std::set<std::string>& rejected = qualification.rejected_hosts;
   if (!has_several && rejected.empty()) return;
   for (const HostFailure& failure : absent) rejected.insert(failure.host);
-  const std::vector<Method> methods = has_several ? carriers(qualification) : std::vector<Method>();
+  const std::vector<Method> methods = has_several ? methods_for_links(qualification) : std::vector<Method>();
   for (const Method& method : methods) {
     const bool is_first = &method == &methods.front();
-    if (!is_first && !common.cluster.spreads(common.ranks)) continue;
-    qualification.attempt("links", method.name, [&] {
-      const std::vector<links::HostResult> nodes =
-          judge_hosts(qualification,
-                      {.options = qualification.settings.common.options_for(method),
-                       .cluster = common.cluster,
-                       .absent = is_first ? absent : std::vector<HostFailure>(),
-                       .on_progress = [&](const std::string& text) { qualification.progress.show(text); }});
-      for (const links::HostResult& node : nodes) {
-        if (is_rejected(node.verdict)) rejected.insert(node.name);
+    if (!is_first && !job.cluster.spreads(job.ranks)) continue;
+    qualification.attempt(method.name, [&] {
+      const std::vector<links::HostResult> judged =
+          judge_hosts(qualification, {.options = job.options_for(method),
+                                      .cluster = job.cluster,
+                                      .absent = is_first ? absent : std::vector<HostFailure>(),
+                                      .on_progress = qualification.callbacks.on_progress});
+      for (const links::HostResult& host : judged) {
+        if (is_rejected(host.verdict)) rejected.insert(host.name);
       }
-      leave_out(nodes, qualification, common);
+      drop_rejected(qualification, judged);
     });
   }
-  if (qualification.interrupted) return;
+  if (qualification.is_interrupted()) return;
   const std::string advice = write_rejected_hosts(qualification.run.folder(), rejected);
-  if (!advice.empty()) qualification.progress.print("    " + advice);
+  if (!advice.empty()) qualification.callbacks.on_advice(advice);
 }
 
-}  // namespace lockstep::cli
+}  // namespace lockstep::qualify

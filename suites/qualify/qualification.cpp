@@ -4,89 +4,89 @@
 
 #include <algorithm>
 
+#include "launch/signals.hpp"
 #include "lib/text.hpp"
 
-namespace lockstep::cli {
-namespace {
+namespace lockstep::qualify {
 
-void note(std::vector<std::string>& list, std::string_view stage, const std::string& method) {
-  const std::string entry = method.empty() ? std::string(stage) : fmt::format("{} on {}", stage, method);
-  if (std::find(list.begin(), list.end(), entry) == list.end()) list.push_back(entry);
-}
+Qualification::Qualification(Settings given, std::vector<Candidate> found, RunRecords& records,
+                             Callbacks caller)
+    : settings(std::move(given)), candidates(std::move(found)), run(records), callbacks(std::move(caller)) {}
 
-}  // namespace
-
-void Qualification::attempt(std::string_view stage, const std::string& method,
-                            const std::function<void()>& step) {
-  interrupted = interrupted || RunFolder::was_interrupted();
-  if (interrupted) return;
-  progress.show(fmt::format("{} {}", stage, method));
+void Qualification::attempt(const std::string& method, const std::function<void()>& step) {
+  if (is_interrupted()) return;
+  callbacks.on_progress(fmt::format("{} {}", stage, method));
   try {
     step();
   } catch (const std::exception& error) {
-    if (!RunFolder::was_interrupted()) break_down(stage, method, error.what());
+    if (!is_interrupted()) fail_and_record(method, error.what());
   }
 }
 
-void Qualification::print_row(std::string_view stage, const std::string& method, std::string_view word,
-                              std::string_view text) {
-  progress.print(fmt::format("{:<6} {:<{}} {:<5} {}", stage, method, settings.full ? 22 : 6, word, text));
+void Qualification::attempt_each_method(const std::function<void(Qualification&, const Method&)>& step) {
+  for (const Method& method : methods) attempt(method.name, [&] { step(*this, method); });
 }
 
-void Qualification::pass(std::string_view stage, const std::string& method, std::string_view text) {
+bool Qualification::is_interrupted() const { return interrupted || launch::HeldSignals::any(); }
+
+void Qualification::add_to(std::vector<std::string>& list, const std::string& method) const {
+  const std::string entry = method.empty() ? std::string(stage) : fmt::format("{} on {}", stage, method);
+  if (std::ranges::count(list, entry) == 0) list.push_back(entry);
+}
+
+void Qualification::pass(const std::string& method, const std::string& text) {
   ++passes_;
-  print_row(stage, method, "pass", text);
+  callbacks.on_row({stage, method, Row::Status::pass, text});
 }
 
-void Qualification::allow(std::string_view stage, const std::string& method, std::string_view text) {
+void Qualification::allow(const std::string& method, const std::string& text) {
   ++passes_;
-  print_row(stage, method, "WRONG", fmt::format("but allowed: {}", text));
+  callbacks.on_row({stage, method, Row::Status::allowed, "but allowed: " + text});
 }
 
-void Qualification::fail(std::string_view stage, const std::string& method, std::string_view text) {
-  note(failures_, stage, method);
+void Qualification::fail(const std::string& method, const std::string& text) {
+  add_to(failures_, method);
   // The links are the hosts' fault, whichever method carried the messages.
   if (!method.empty() && stage != "links") verdicts.fail(method);
-  print_row(stage, method, "FAIL", text);
+  callbacks.on_row({stage, method, Row::Status::fail, text});
 }
 
-void Qualification::break_down(std::string_view stage, const std::string& method, std::string_view text) {
+void Qualification::fail_and_record(const std::string& method, const std::string& text) {
   run.failure(stage, method, text);
-  fail(stage, method, text);
+  fail(method, text);
 }
 
-void Qualification::skip(std::string_view stage, const std::string& method, std::string_view reason) {
+void Qualification::skip(const std::string& method, const std::string& reason) {
   run.not_tested(stage, method, reason);
-  note(skipped_, stage, method);
-  print_row(stage, method, "skip", reason);
+  add_to(skipped_, method);
+  callbacks.on_row({stage, method, Row::Status::skip, reason});
 }
 
-void Qualification::go_on_without(const std::vector<std::string>& hosts) {
-  const std::string reason = "the later stages run without " + join(hosts, ", ");
+void Qualification::drop_hosts(const std::vector<std::string>& names) {
+  if (names.empty()) return;
+  settings.job.ranks = settings.job.cluster.drop_hosts(names, settings.job.ranks);
+  const std::string reason = "the later stages run without " + join(names, ", ");
   run.not_tested("hosts", "", reason);
-  print_row("hosts", "", "skip", reason);
+  callbacks.on_row({"hosts", "", Row::Status::skip, reason});
 }
 
-Status Qualification::conclude() {
-  progress.print("");
-  if (!interrupted && !RunFolder::was_interrupted() && !run.meets_expectations(progress))
-    failures_.emplace_back("expectations");
-  interrupted = interrupted || RunFolder::was_interrupted();
-  if (!skipped_.empty()) progress.print("Not tested: " + join(skipped_, ", "));
-  if (!interrupted) {
-    if (failures_.empty() && passes_ == 0) failures_.emplace_back("nothing could be tested");
-    for (const std::string& line : verdicts.lines(!failures_.empty())) progress.print(line);
+Verdict Qualification::conclude(const std::function<bool()>& meets_expectations) {
+  if (!is_interrupted() && !meets_expectations()) failures_.emplace_back("expectations");
+  if (failures_.empty() && passes_ == 0) failures_.emplace_back("nothing could be tested");
+  Verdict verdict{.interrupted = is_interrupted()};
+  verdict.passed = failures_.empty() && !verdict.interrupted;
+
+  std::vector<std::string>& lines = verdict.lines;
+  if (!skipped_.empty()) lines.push_back("Not tested: " + join(skipped_, ", "));
+  if (!verdict.interrupted) std::ranges::copy(verdicts.lines(!verdict.passed), std::back_inserter(lines));
+  if (!rejected_hosts.empty())
+    lines.push_back("Rejected hosts: " + join({rejected_hosts.begin(), rejected_hosts.end()}, ", "));
+  if (verdict.interrupted) {
+    lines.emplace_back("INTERRUPTED: the results are incomplete");
+  } else if (!verdict.passed) {
+    lines.push_back("FAIL: " + join(failures_, ", "));
   }
-  if (!rejected_hosts.empty()) {
-    const std::vector<std::string> names(rejected_hosts.begin(), rejected_hosts.end());
-    progress.print("Rejected hosts: " + join(names, ", "));
-  }
-  if (interrupted) {
-    progress.print("INTERRUPTED: the results are incomplete");
-    return run.finish(Status::failed, true);
-  }
-  if (!failures_.empty()) progress.print("FAIL: " + join(failures_, ", "));
-  return run.finish(failures_.empty() ? Status::ok : Status::failed);
+  return verdict;
 }
 
-}  // namespace lockstep::cli
+}  // namespace lockstep::qualify

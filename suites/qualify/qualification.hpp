@@ -1,80 +1,112 @@
 // What the stages of `lockstep qualify` share.
 #pragma once
 
+#include <functional>
 #include <set>
 
-#include "cli/support/common_flags.hpp"
-#include "cli/support/known_bug_flags.hpp"
-#include "cli/support/progress.hpp"
-#include "cli/support/run_folder.hpp"
+#include "suites/common/job_settings.hpp"
+#include "suites/common/run_records.hpp"
 #include "suites/conformance/verdicts.hpp"
 
-namespace lockstep::cli {
+namespace lockstep::qualify {
 
-struct QualifySettings {
-  CommonFlags common;
+struct Settings {
+  JobSettings job;
   /// Every method, not only each engine's default.
   bool full = false;
-  KnownBugFlags known;
+  /// All of them, with those that the user allows marked so.
+  std::vector<conformance::KnownBug> known_bugs;
+  /// Fails a method whose known bug no longer shows.
+  bool strict = false;
   /// Methods whose absence fails the run.
   std::vector<std::string> required;
   /// The folder of the training data. Empty for the default.
   std::string data;
 };
 
+/// A method that the run is to judge, if it is available.
+struct Candidate {
+  Method method;
+  Availability availability;
+  bool is_required = false;
+};
+
+/// What one stage found for one method, or with an empty `method` for all.
+struct Row {
+  /// `allowed` is for a method that is wrong only in ways that the user allows.
+  enum class Status : std::uint8_t { pass, allowed, fail, skip };
+
+  std::string_view stage;
+  std::string method;
+  Status status = Status::pass;
+  std::string text;
+};
+
+/// How the caller follows the run.
+struct Callbacks {
+  std::function<void(std::string_view text)> on_progress;
+  std::function<void(const Row& row)> on_row;
+  /// What the user could do about the rows so far.
+  std::function<void(std::string_view text)> on_advice;
+  std::function<void(std::string_view text)> on_warning;
+};
+
+struct Verdict {
+  bool passed = false;
+  bool interrupted = false;
+  /// What was not tested, which methods are right, and what failed.
+  std::vector<std::string> lines;
+};
+
 /// One run: its settings, and what its stages have found so far.
 class Qualification {
  public:
-  Qualification(const QualifySettings& given, RunFolder& folder) : settings(given), run(folder) {}
+  Qualification(Settings given, std::vector<Candidate> found, RunRecords& records, Callbacks caller);
 
-  /// Runs a step of a stage unless the run was interrupted. If it throws, it has failed and the run goes on.
-  void attempt(std::string_view stage, const std::string& method, const std::function<void()>& step);
+  /// Runs a step of the stage unless the run was interrupted. If it throws, it has failed and the run goes
+  /// on.
+  void attempt(const std::string& method, const std::function<void()>& step);
+  /// A step for each available method.
+  void attempt_each_method(const std::function<void(Qualification&, const Method&)>& step);
+  [[nodiscard]] bool is_interrupted() const;
 
-  // Each prints one line of the table.
-  void pass(std::string_view stage, const std::string& method, std::string_view text);
-  /// For a method that is wrong only in ways that are allowed.
-  void allow(std::string_view stage, const std::string& method, std::string_view text);
+  // Each adds a row to the stage.
+  void pass(const std::string& method, const std::string& text);
+  void allow(const std::string& method, const std::string& text);
   /// For a failure that is in the results already.
-  void fail(std::string_view stage, const std::string& method, std::string_view text);
-  /// These write the record as well.
-  void break_down(std::string_view stage, const std::string& method, std::string_view text);
-  void skip(std::string_view stage, const std::string& method, std::string_view reason);
-  void go_on_without(const std::vector<std::string>& hosts);
+  void fail(const std::string& method, const std::string& text);
+  /// These write a record as well.
+  void fail_and_record(const std::string& method, const std::string& text);
+  void skip(const std::string& method, const std::string& reason);
 
-  /// Writes the `end` record and prints the verdict.
-  Status conclude();
+  /// Takes those hosts and their ranks out of the later stages, and adds a row that says so.
+  void drop_hosts(const std::vector<std::string>& names);
 
-  const QualifySettings& settings;
-  RunFolder& run;
-  Progress progress;
-  /// Those that are available.
+  /// After the stages. Unless the run was interrupted, it asks whether the results meet the site's figures.
+  Verdict conclude(const std::function<bool()>& meets_expectations);
+
+  Settings settings;
+  std::vector<Candidate> candidates;
+  RunRecords& run;
+  Callbacks callbacks;
+  /// The name that rows and records get now.
+  std::string_view stage;
+  /// The candidates that are available.
   std::vector<Method> methods;
+  /// Those that did not answer at the start.
+  std::vector<HostFailure> absent_hosts;
   std::set<std::string> rejected_hosts;
   conformance::Verdicts verdicts;
+  /// Set by a stage whose job was interrupted.
   bool interrupted = false;
 
  private:
-  void print_row(std::string_view stage, const std::string& method, std::string_view word,
-                 std::string_view text);
+  /// Adds "STAGE on METHOD" to the list, once.
+  void add_to(std::vector<std::string>& list, const std::string& method) const;
 
   int passes_ = 0;
   std::vector<std::string> failures_;
   std::vector<std::string> skipped_;
 };
 
-/// On several hosts. It takes those that it rejects and their ranks out of `common`.
-void links_stage(Qualification& qualification, const std::vector<HostFailure>& absent, CommonFlags& common);
-void check_stage(Qualification& qualification);
-void bench_stage(Qualification& qualification);
-/// The accumulation and weight-sync checks.
-void sync_stage(Qualification& qualification);
-/// Refuses data that cannot be trained on, so that this shows before anything runs.
-void vet_training(const QualifySettings& settings);
-void train_stage(Qualification& qualification);
-/// On one of the hosts that are left; on this one if it can.
-void drill_stage(Qualification& qualification);
-/// In a build with models, the worker of this name runs one method's drill on another host.
-inline constexpr std::string_view drill_stage_worker_name = "drill_stage";
-void drill_stage_worker(const Record& task);
-
-}  // namespace lockstep::cli
+}  // namespace lockstep::qualify

@@ -1,0 +1,27 @@
+// The stages of `lockstep qualify` that have a file of their own. The table in qualify.cpp gives their order.
+#pragma once
+
+#include "suites/qualify/qualification.hpp"
+
+namespace lockstep::qualify {
+
+/// Whether each host's NVIDIA GPUs are all there and usable. It drops the hosts that it rejects.
+void gpu_stage(Qualification& qualification);
+/// Whether the method needs GPUs, and a host of the job will fail that stage.
+bool has_gpu_faults(const JobSettings& job, const Method& method);
+
+/// On several hosts. It drops those that it rejects.
+void links_stage(Qualification& qualification);
+void check_stage(Qualification& qualification);
+void bench_stage(Qualification& qualification);
+/// The accumulation and weight-sync checks.
+void audit_stage(Qualification& qualification);
+
+void train_stage(Qualification& qualification);
+/// Refuses data that cannot be trained on, so that this shows before anything runs.
+void check_training_data(const Settings& settings);
+
+/// On one of the hosts that are left; on this one if it can.
+void drill_stage(Qualification& qualification);
+
+}  // namespace lockstep::qualify
