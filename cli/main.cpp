@@ -11,6 +11,7 @@
 #include "cli/bench/perf_program.hpp"
 #include "cli/commands/commands.hpp"
 #include "cli/support/host_flags.hpp"
+#include "cli/support/print.hpp"
 #include "collectives/engines/plugin/facts.hpp"
 #include "launch/host_survey.hpp"
 #include "launch/task.hpp"
@@ -128,8 +129,8 @@ Status dispatch(const Arguments& words) {
   return Status::ok;
 }
 
-Status complain(const char* message, Status status) {
-  std::fprintf(stderr, "lockstep: %s\n", printable(message).c_str());
+Status exit_with(std::string_view message, Status status) {
+  print_error(message);
   return status;
 }
 
@@ -143,11 +144,11 @@ Status run_program(const std::string& path, const Arguments& words) {
   } catch (const NothingLeftToDo&) {
     return Status::ok;
   } catch (const Error& error) {
-    return complain(error.what(), status_of(error.code()));
+    return exit_with(error.what(), status_of(error.code()));
   } catch (const std::bad_alloc&) {
-    return complain("out of memory", Status::failed);
+    return exit_with("out of memory", Status::failed);
   } catch (const std::exception& error) {
-    return complain(error.what(), Status::failed);
+    return exit_with(error.what(), Status::failed);
   }
 }
 

@@ -5,9 +5,9 @@
 
 namespace lockstep::cli {
 
-Status report_command(const Arguments& arguments) { become_python("report", arguments); }
-Status import_command(const Arguments& arguments) { become_python("import", arguments); }
-Status compare_command(const Arguments& arguments) { become_python("compare", arguments); }
-Status expect_command(const Arguments& arguments) { become_python("expect", arguments); }
+Status report_command(const Arguments& arguments) { exec_python("report", arguments); }
+Status import_command(const Arguments& arguments) { exec_python("import", arguments); }
+Status compare_command(const Arguments& arguments) { exec_python("compare", arguments); }
+Status expect_command(const Arguments& arguments) { exec_python("expect", arguments); }
 
 }  // namespace lockstep::cli

@@ -24,10 +24,9 @@ void CommonFlags::add_job(Flags& flags) {
 }
 
 void CommonFlags::add_timeout(Flags& flags) {
-  flags.value("--timeout", "SECONDS",
-              fmt::format("Bounds each wait, not the run (default {:g})",
-                          options.timeout.value_or(default_timeout).count()),
-              [this](const std::string& given) { options.timeout = parse_duration(given); });
+  const auto read = [this](const std::string& given) { options.timeout = parse_duration(given); };
+  flags.value("--timeout", "SECONDS", "Bounds each wait, not the run", read,
+              fmt::format("{:g}", options.timeout.value_or(default_timeout).count()));
   is_for_one_host ? flags.after_parsing(refuse_other_launchers) : add_host_flags(flags, *this);
 }
 
@@ -57,14 +56,14 @@ void CommonFlags::add_expect(Flags& flags) {
   flags.value("--expect", "FILE", "Also fail if the run misses these acceptance figures",
               [this](const std::string& given) {
                 expect = existing_path(given);
-                const PythonResult vetted = run_python("expect", {expect, "--list-allowed"});
+                const PythonResult checked = run_python("expect", {expect, "--list-allowed"});
                 constexpr std::string_view prefix = "lockstep: ";
-                if (vetted.status != Status::ok)
-                  refuse("{}", vetted.output.substr(vetted.output.starts_with(prefix) ? prefix.size() : 0));
+                if (checked.status != Status::ok)
+                  refuse("{}", checked.output.substr(checked.output.starts_with(prefix) ? prefix.size() : 0));
                 // Python's own warnings may be among the lines.
                 constexpr std::string_view mark = "allow ";
                 allowed_by_expectations.clear();
-                for (const std::string& line : split(vetted.output, '\n')) {
+                for (const std::string& line : split(checked.output, '\n')) {
                   if (line.starts_with(mark)) allowed_by_expectations.push_back(line.substr(mark.size()));
                 }
               });

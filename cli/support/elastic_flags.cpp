@@ -39,13 +39,12 @@ void add_elastic_flags(Flags& flags, std::optional<Elasticity>& target, Cluster&
                 check_etcd_url(url);
                 *store = url;
               });
+  for (const char* name :
+       {"--max-ranks", "--replace", "--max-resets", "--wait-for-minimum", "--job-file", "--discover"})
+    flags.needs(name, "--min-ranks");
   flags.after_parsing([&flags, &target, &cluster, given, store] {
     cluster.store = *store;
     if (flags.given("--min-ranks")) target = *given;
-    for (const char* name :
-         {"--max-ranks", "--replace", "--max-resets", "--wait-for-minimum", "--job-file", "--discover"}) {
-      if (flags.given(name) && !target) refuse("{} is for an elastic job, so it needs --min-ranks", name);
-    }
     if (flags.given("--discover") && flags.given("--ranks"))
       refuse("--discover decides the number of ranks; bound it with --max-ranks, not --ranks");
   });

@@ -9,16 +9,34 @@
 namespace lockstep::cli {
 namespace {
 
-std::string with_default(const std::string& help, const std::string& shown) {
-  return shown.empty() ? help : fmt::format("{} (default {})", help, shown);
-}
-
 std::string valid_flags(const CLI::App& app) {
   std::vector<std::string> names;
-  for (const CLI::Option* option : app.get_options()) {
-    if (option->nonpositional()) names.push_back(option->get_name());
-  }
+  for (const CLI::Option* option : app.get_options()) names.push_back(option->get_name());
   return join(names, ", ");
+}
+
+void refuse_unknown_flags(const CLI::App& app) {
+  for (const std::string& word : app.remaining()) {
+    if (word.size() > 1 && word[0] == '-')
+      refuse("unknown flag '{}'; choose from {}", word, valid_flags(app));
+  }
+}
+
+CLI::Option* add_option(CLI::App& app, const std::string& names, const std::string& hint,
+                        const std::string& help, Flags::Reader read) {
+  const auto read_each = [name = split(names, ',').back(), read = std::move(read)](const Arguments& values) {
+    try {
+      for (const std::string& given : values) {
+        if (given.empty()) refuse("the value is empty");
+        if (given.starts_with("--")) refuse("a value is missing before {}", given);
+        read(given);
+      }
+    } catch (const Error& error) {
+      throw Error(error.code(), fmt::format("{}: {}", name, error.what()));
+    }
+    return true;
+  };
+  return app.add_option(names, CLI::callback_t(read_each), help)->type_name(hint)->take_all();
 }
 
 std::optional<Seconds> to_duration(std::string_view text) {
@@ -38,84 +56,73 @@ Seconds parse_duration(const std::string& text) {
 
 struct Flags::Parser {
   CLI::App app;
-  HelpPage help;
+  std::shared_ptr<HelpFormatter> help = std::make_shared<HelpFormatter>();
   std::vector<std::string>* words = nullptr;
-  std::vector<std::function<void()>> settlers;
+  std::vector<std::function<void()>> after_parsing;
 };
 
 Flags::Flags(const std::string& command, const std::string& summary) : parser_(std::make_unique<Parser>()) {
-  parser_->app.allow_extras();
-  parser_->help = {.command = command, .summary = summary};
+  parser_->app.name(command)->description(summary)->formatter(parser_->help)->allow_extras();
+  parser_->app.set_help_flag("-h,--help", "Print this page");
 }
 
 Flags::~Flags() = default;
 
-void Flags::value(const std::string& names, const std::string& hint, const std::string& help, Reader read) {
-  const auto read_each = [name = split(names, ',').back(), read = std::move(read)](const Arguments& values) {
-    try {
-      for (const std::string& given : values) {
-        if (given.empty()) refuse("the value is empty");
-        if (given.starts_with("--")) refuse("a value is missing before {}", given);
-        read(given);
-      }
-    } catch (const Error& error) {
-      throw Error(error.code(), fmt::format("{}: {}", name, error.what()));
-    }
-    return true;
-  };
-  parser_->app.add_option(names, CLI::callback_t(read_each))->take_all();
-  parser_->help.flags.push_back({names, hint, help});
+void Flags::value(const std::string& names, const std::string& hint, const std::string& help, Reader read,
+                  const std::string& shown_default) {
+  add_option(parser_->app, names, hint, help, std::move(read))->default_str(shown_default);
 }
 
 void Flags::list(const std::string& names, const std::string& hint, const std::string& help, Reader read) {
-  value(names, hint + ",...", help, [read = std::move(read)](const std::string& given) {
-    const auto items = split(given, ',');
-    if (items.empty()) refuse("the list is empty");
-    for (const std::string& item : items) read(std::string(trim(item)));
-  });
+  const auto read_item = [read = std::move(read)](const std::string& item) { read(std::string(trim(item))); };
+  add_option(parser_->app, names, hint + ",...", help, read_item)->delimiter(',');
 }
 
 void Flags::toggle(const std::string& names, bool& target, const std::string& help) {
-  parser_->app.add_flag_callback(names, [&target] { target = true; })->disable_flag_override();
-  parser_->help.flags.push_back({names, "", help});
+  parser_->app
+      .add_flag_callback(
+          names, [&target] { target = true; }, help)
+      ->disable_flag_override();
 }
 
 void Flags::text(const std::string& names, std::string& target, const std::string& hint,
                  const std::string& help) {
-  value(names, hint, with_default(help, target), [&target](const std::string& given) { target = given; });
+  const auto read = [&target](const std::string& given) { target = given; };
+  value(names, hint, help, read, target);
 }
 
 void Flags::choice(const std::string& names, std::string& target, const std::vector<std::string>& choices,
                    const std::string& help) {
-  value(names, join(choices, "|"), with_default(help, target), [&target, choices](const std::string& given) {
-    if (std::count(choices.begin(), choices.end(), given) == 0) {
+  const auto read = [&target, choices](const std::string& given) {
+    if (std::ranges::count(choices, given) == 0)
       refuse("unknown value '{}'; choose from {}", given, join(choices, ", "));
-    }
     target = given;
-  });
+  };
+  value(names, join(choices, "|"), help, read, target);
 }
 
 void Flags::number(const std::string& names, double& target, double least, const std::string& help) {
-  const std::string shown = target < least ? "" : fmt::format("{:g}", target);
-  value(names, "X", with_default(help, shown), [&target, least](const std::string& given) {
+  const auto read = [&target, least](const std::string& given) {
     const auto parsed = to_number(given);
     if (!parsed || *parsed < least) refuse("give a number of at least {:g}, not '{}'", least, given);
     target = *parsed;
-  });
+  };
+  value(names, "X", help, read, target < least ? "" : fmt::format("{:g}", target));
 }
 
 void Flags::seconds(const std::string& names, Seconds& target, const std::string& help) {
-  value(names, "SECONDS", with_default(help, fmt::format("{:g}", target.count())),
-        [&target](const std::string& given) {
-          const auto span = to_duration(given);
-          if (!span) refuse("give a time such as 0, 90, 90s, 5m or 2h, not '{}'", given);
-          target = *span;
-        });
+  const auto read = [&target](const std::string& given) {
+    const auto span = to_duration(given);
+    if (!span) refuse("give a time such as 0, 90, 90s, 5m or 2h, not '{}'", given);
+    target = *span;
+  };
+  value(names, "SECONDS", help, read, fmt::format("{:g}", target.count()));
 }
 
 void Flags::whole_number(const std::string& names, std::int64_t least, std::int64_t most,
-                         const std::string& help, std::optional<std::int64_t> shown,
+                         const std::string& help, std::int64_t start,
                          std::function<void(std::int64_t)> store) {
+  // Not CLI::Range, which reads 010 as eight.
   const auto read = [least, most, store = std::move(store)](const std::string& given) {
     const auto parsed = to_integer(given);
     if (!parsed || *parsed < least || *parsed > most) {
@@ -124,19 +131,25 @@ void Flags::whole_number(const std::string& names, std::int64_t least, std::int6
     }
     store(*parsed);
   };
-  value(names, "N", with_default(help, shown ? std::to_string(*shown) : ""), read);
+  value(names, "N", help, read, start < least ? "" : std::to_string(start));
 }
 
 void Flags::words(const std::string& hint, std::vector<std::string>& target, const std::string& help) {
+  // Not a positional of CLI11's, which would take a program's argument "[a,b]" for two.
   parser_->words = &target;
-  parser_->help.words = {"", hint, help};
+  parser_->help->words_hint = hint;
+  parser_->help->words_help = help;
+}
+
+void Flags::needs(const std::string& name, const std::string& other) {
+  parser_->app.get_option(name)->needs(other);
 }
 
 void Flags::legend(const std::string& kind, std::vector<std::string> names) {
-  parser_->help.legends.push_back({kind, std::move(names)});
+  parser_->help->legends.push_back({kind, std::move(names)});
 }
 
-void Flags::after_parsing(std::function<void()> settle) { parser_->settlers.push_back(std::move(settle)); }
+void Flags::after_parsing(std::function<void()> step) { parser_->after_parsing.push_back(std::move(step)); }
 
 void Flags::parse(const Arguments& arguments) {
   CLI::App& app = parser_->app;
@@ -144,23 +157,21 @@ void Flags::parse(const Arguments& arguments) {
   try {
     app.parse(Arguments(std::make_reverse_iterator(dashes), arguments.rend()));
   } catch (const CLI::CallForHelp&) {
-    fmt::print("{}", parser_->help.text());
+    fmt::print("{}", app.help());
     throw HelpShown();
   } catch (const CLI::ParseError& error) {
+    refuse_unknown_flags(app);
     refuse("{}; see --help", error.what());
   }
+  refuse_unknown_flags(app);
   std::vector<std::string> others = app.remaining();
-  for (const std::string& word : others) {
-    if (word.size() > 1 && word[0] == '-')
-      refuse("unknown flag '{}'; choose from {}", word, valid_flags(app));
-  }
   if (dashes != arguments.end()) others.insert(others.end(), dashes + 1, arguments.end());
   if (parser_->words != nullptr) {
     *parser_->words = others;
   } else if (!others.empty()) {
     refuse("unexpected argument '{}'; the flags are {}", others.front(), valid_flags(app));
   }
-  for (const auto& settle : parser_->settlers) settle();
+  for (const auto& step : parser_->after_parsing) step();
 }
 
 bool Flags::given(const std::string& name) const {

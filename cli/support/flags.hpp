@@ -1,11 +1,10 @@
-// A command's flags. It keeps CLI11's header, which is slow to compile, out of every other file.
+// Keeps CLI11's header, which is slow to compile, out of the commands.
 #pragma once
 
 #include <cstdint>
 #include <functional>
 #include <limits>
 #include <memory>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -22,6 +21,8 @@ struct HelpShown {};
 /// A time above 0, written as for Flags::seconds.
 Seconds parse_duration(const std::string& text);
 
+/// Declares a command's flags, parses them and prints its help.
+///
 /// Flags are named as in "--ranks" or "-b,--minbytes". A target must outlive parse(), and keeps its value,
 /// which the help shows as the default, unless the flag is given.
 class Flags {
@@ -36,7 +37,8 @@ class Flags {
   ~Flags();
 
   /// Calls `read` with each value given. What it refuses is refused in the flag's name.
-  void value(const std::string& names, const std::string& hint, const std::string& help, Reader read);
+  void value(const std::string& names, const std::string& hint, const std::string& help, Reader read,
+             const std::string& shown_default = "");
   /// The same for each item of comma-separated lists.
   void list(const std::string& names, const std::string& hint, const std::string& help, Reader read);
 
@@ -53,20 +55,22 @@ class Flags {
   void integer(const std::string& names, Integer& target, std::int64_t least, std::int64_t most,
                const std::string& help) {
     const auto fits = static_cast<std::uint64_t>(std::numeric_limits<Integer>::max());
-    const auto start = static_cast<std::int64_t>(target);
     whole_number(names, least, most > 0 && fits < static_cast<std::uint64_t>(most) ? fits : most, help,
-                 start < least ? std::nullopt : std::optional(start),
+                 static_cast<std::int64_t>(target),
                  [&target](std::int64_t given) { target = static_cast<Integer>(given); });
   }
 
   /// The words that are not flags, and all words after "--". Without this, any such word is refused.
   void words(const std::string& hint, std::vector<std::string>& target, const std::string& help);
 
+  /// Refuses the first flag without the second. Add both before.
+  void needs(const std::string& name, const std::string& other);
+
   /// Lists in the help, and so for the shell's completion, what a word of a hint stands for.
   void legend(const std::string& kind, std::vector<std::string> names);
 
-  /// Has parse() end by calling `settle`, after those that were added earlier.
-  void after_parsing(std::function<void()> settle);
+  /// Has parse() end by calling `step`, after those that were added earlier.
+  void after_parsing(std::function<void()> step);
 
   /// Refuses an unknown flag with the valid ones.
   void parse(const Arguments& arguments);
@@ -75,7 +79,7 @@ class Flags {
 
  private:
   void whole_number(const std::string& names, std::int64_t least, std::int64_t most, const std::string& help,
-                    std::optional<std::int64_t> shown, std::function<void(std::int64_t)> store);
+                    std::int64_t start, std::function<void(std::int64_t)> store);
 
   struct Parser;
   std::unique_ptr<Parser> parser_;

@@ -26,11 +26,11 @@ std::string wrapped(std::string line, const std::string& text, std::size_t inden
   return lines + line + '\n';
 }
 
-std::string row_text(const HelpPage::Row& row) {
-  const std::string label = fmt::format("  {}", trim(row.names + " " + row.hint));
+std::string row_text(const std::string& names, const std::string& help) {
+  const std::string label = fmt::format("  {}", trim(names));
   if (label.size() + 2 > help_column)
-    return label + '\n' + wrapped(std::string(help_column, ' '), row.help, help_column);
-  return wrapped(fmt::format("{:{}}", label, help_column), row.help, help_column);
+    return label + '\n' + wrapped(std::string(help_column, ' '), help, help_column);
+  return wrapped(fmt::format("{:{}}", label, help_column), help, help_column);
 }
 
 template <class Values>
@@ -40,7 +40,7 @@ std::vector<std::string> spellings_of(const Values& values) {
   return names;
 }
 
-std::vector<HelpPage::Legend> shared_legends() {
+std::vector<HelpFormatter::Legend> shared_legends() {
   std::vector<std::string> methods;
   for (const Method& method : all_methods()) methods.push_back(method.name);
   return {{"COLLECTIVE", spellings_of(all_collectives)},
@@ -51,18 +51,26 @@ std::vector<HelpPage::Legend> shared_legends() {
 
 }  // namespace
 
-std::string HelpPage::text() const {
-  std::string page = fmt::format("Usage: {}\n\n", trim(command + " [FLAGS] " + words.hint));
-  page += wrapped("", summary, 0);
-  if (!words.hint.empty()) page += '\n' + row_text(words);
-  page += "\nFlags:\n";
-  std::string hints = words.hint;
-  for (const Row& flag : flags) {
-    page += row_text(flag);
-    hints += '|' + flag.hint;
-  }
-  page += row_text({"-h,--help", "", "Print this page"});
+std::string HelpFormatter::make_help(const CLI::App* app, std::string name,
+                                     CLI::AppFormatMode /*mode*/) const {
+  std::string page = fmt::format("Usage: {}\n\n", trim(name + " [FLAGS] " + words_hint));
+  page += wrapped("", app->get_description(), 0);
+  if (!words_hint.empty()) page += '\n' + row_text(words_hint, words_help);
+  std::vector<const CLI::Option*> options = app->get_options();
+  // --help was added first, and is listed last.
+  std::rotate(options.begin(), options.begin() + 1, options.end());
+  return page + make_group("Flags", false, options) + make_footer(app);
+}
 
+std::string HelpFormatter::make_option(const CLI::Option* option, bool is_positional) const {
+  const std::string shown = option->get_default_str();
+  return row_text(make_option_name(option, is_positional) + " " + option->get_type_name(),
+                  option->get_description() + (shown.empty() ? "" : " (default " + shown + ")"));
+}
+
+std::string HelpFormatter::make_footer(const CLI::App* app) const {
+  std::string hints = words_hint;
+  for (const CLI::Option* option : app->get_options()) hints += '|' + option->get_type_name();
   std::ranges::replace(hints, ',', '|');
   const auto is_used = [kinds = split(hints, '|')](const std::string& kind) {
     return std::ranges::count(kinds, kind) > 0;
@@ -75,7 +83,7 @@ std::string HelpPage::text() const {
   }
   if (is_used("SIZE")) notes += "SIZE is in bytes, or ends in K, M or G for powers of 1024.\n";
   if (is_used("SECONDS")) notes += "SECONDS may end in s, or in m or h for minutes or hours.\n";
-  return notes.empty() ? page : page + '\n' + notes;
+  return notes.empty() ? notes : '\n' + notes;
 }
 
 }  // namespace lockstep::cli

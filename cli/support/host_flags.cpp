@@ -12,7 +12,7 @@ namespace lockstep::cli {
 namespace {
 
 /// Hosts that the user names need only the scheduler's launcher, and run without it too.
-void take_allocation(Cluster& cluster, bool needs_hosts) {
+void use_allocation(Cluster& cluster, bool needs_hosts) {
   try {
     const Cluster allocation = launch::allocation();
     if (cluster.launcher.empty()) cluster.launcher = allocation.launcher;
@@ -31,14 +31,14 @@ void follow_launcher(const Flags& flags, const detail::ForeignLaunch& launch, Co
   if (flags.given("--launcher")) refuse("{} has started this command already; drop --launcher", launch.name);
 }
 
-void settle_hosts(const Flags& flags, Cluster cluster, CommonFlags& common) {
+void choose_hosts(const Flags& flags, Cluster cluster, CommonFlags& common) {
   const bool is_discovered = flags.given("--discover");
   if (cluster.hosts.empty() && !is_discovered && !common.is_a_launcher) {
     if (const auto launch = detail::foreign_launch()) return follow_launcher(flags, *launch, common);
     detail::refuse_unknown_launcher();
   }
   if (is_discovered && !cluster.hosts.empty()) refuse("--discover names the hosts, so give no others");
-  take_allocation(cluster, cluster.hosts.empty() && !is_discovered);
+  use_allocation(cluster, cluster.hosts.empty() && !is_discovered);
   if (cluster.hosts.empty() && !is_discovered) {
     if (flags.given("--launcher")) refuse("--launcher needs hosts to start, from --hosts or --hostfile");
     return;
@@ -91,7 +91,7 @@ void add_host_flags(Flags& flags, CommonFlags& common) {
                 choose_address(given);
                 common.options.address = given;
               });
-  flags.after_parsing([&flags, cluster, &common] { settle_hosts(flags, *cluster, common); });
+  flags.after_parsing([&flags, cluster, &common] { choose_hosts(flags, *cluster, common); });
 }
 
 }  // namespace lockstep::cli

@@ -88,7 +88,7 @@ std::vector<std::string> command_line(const std::string& command, const Argument
 
 }  // namespace
 
-void become_python(const std::string& command, const Arguments& arguments) {
+void exec_python(const std::string& command, const Arguments& arguments) {
   std::vector<std::string> words = command_line(command, arguments);
   std::vector<char*> pointers;
   for (std::string& word : words) pointers.push_back(word.data());

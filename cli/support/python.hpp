@@ -7,7 +7,7 @@
 namespace lockstep::cli {
 
 /// Replaces this process with `python3 -m lockstep COMMAND ARGUMENTS`.
-[[noreturn]] void become_python(const std::string& command, const Arguments& arguments);
+[[noreturn]] void exec_python(const std::string& command, const Arguments& arguments);
 
 struct PythonResult {
   Status status = Status::failed;
