@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "launch/survey/gpus.hpp"
+#include "launch/hosts/gpus.hpp"
 #include "lib/fail.hpp"
 #include "suites/common/rejected_hosts.hpp"
 #include "suites/qualify/stages.hpp"

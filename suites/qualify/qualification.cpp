@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "launch/signals.hpp"
+#include "launch/process/signals.hpp"
 #include "lib/text.hpp"
 
 namespace lockstep::qualify {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "launch/hosts/gpus.hpp"
 #include "launch/job.hpp"
-#include "launch/survey/gpus.hpp"
 #include "lib/fail.hpp"
 #include "suites/common/host_survey.hpp"
 #include "suites/qualify/stages.hpp"
