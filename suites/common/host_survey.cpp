@@ -1,5 +1,7 @@
 #include "suites/common/host_survey.hpp"
 
+#include <algorithm>
+
 #include "launch/host_records.hpp"
 
 namespace lockstep {
