@@ -1,6 +1,6 @@
 find_package(CLI11 2.1 REQUIRED)
 
-lockstep_room(cli bench commands support ../suites/qualify)
+lockstep_room(cli bench commands support)
 if(TARGET lockstep_models)
   target_sources(lockstep_cli PRIVATE training/job_flags.cpp training/recovery_flags.cpp)
 endif()

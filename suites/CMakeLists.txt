@@ -1,4 +1,5 @@
-set(folders audit common conformance conformance/cases conformance/judge conformance/oracle conformance/worker drills sync)
+set(folders audit common conformance conformance/cases conformance/judge conformance/oracle conformance/worker drills
+  qualify sync)
 if(TARGET lockstep_models)
   list(APPEND folders drills/training training)
 endif()
