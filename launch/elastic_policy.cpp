@@ -1,6 +1,6 @@
 #include "launch/elastic_policy.hpp"
 
-#include "collectives/engines/methods.hpp"
+#include "collectives/methods/methods.hpp"
 #include "launch/cause.hpp"
 #include "launch/polling_store.hpp"
 #include "lib/fail.hpp"

@@ -115,7 +115,7 @@ GpuSurvey survey_gpus(const Options& options, int ranks, const Cluster& cluster)
 }
 
 Availability probe_on_hosts(const Method& method, const Options& options, int ranks, const Cluster& cluster) {
-  if (!needs_gpus(method) || !cluster.needs_agents(ranks)) return probe(method, options);
+  if (!method.traits.needs_gpus || !cluster.needs_agents(ranks)) return probe(method, options);
   Options asked = options;
   asked.method = method.name;
   const std::vector<HostGpus> hosts = survey_gpus(asked, ranks, cluster).hosts;

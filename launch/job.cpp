@@ -3,7 +3,6 @@
 #include <mutex>
 
 #include "collectives/communicator/environment.hpp"
-#include "collectives/engines/native.hpp"
 #include "collectives/engines/native/tuning.hpp"
 #include "launch/elastic_policy.hpp"
 #include "launch/host_survey.hpp"
@@ -94,7 +93,7 @@ Availability probe_for_job(const Method& method, const Options& options, int ran
                                cluster.outer->name, cluster.outer->size, found.library, found.launcher);
   } else if (!found.launcher.empty() && cluster.needs_agents(ranks)) {
     found.reason = launch::obstacle_across_hosts(found, options.address);
-  } else if (needs_one_host(method.name) && cluster.spreads(ranks)) {
+  } else if (method.traits.needs_one_host && cluster.spreads(ranks)) {
     found.reason = "it needs all ranks on one host; across hosts use shm:hierarchical or tcp";
   }
   found.available = found.reason.empty();

@@ -9,7 +9,7 @@
 #include <thread>
 
 #include "collectives/communicator/environment.hpp"
-#include "collectives/engines/plugin/protection.hpp"
+#include "collectives/engines/plugin/has_watchdog.hpp"
 #include "launch/process/environment.hpp"
 #include "launch/process/positions.hpp"
 #include "lib/fail.hpp"
@@ -97,7 +97,7 @@ void watch_exit() {
 }
 
 Watchdog::Watchdog(Seconds timeout) : state_(std::make_unique<State>()) {
-  protection.ends_stuck_calls = false;
+  process_has_watchdog = true;
   state_->thread = std::thread([state = state_.get(), timeout] { state->watch(timeout); });
 }
 

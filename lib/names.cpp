@@ -1,28 +1,21 @@
 #include "lib/names.hpp"
 
+#include <algorithm>
+
 #include "lib/fail.hpp"
 #include "lib/text.hpp"
 
 namespace lockstep {
 namespace {
 
-/// Our name, then others that are accepted.
-using Spellings = std::array<std::string_view, 3>;
+static_assert(std::ranges::equal(collective_traits, all_collectives, {}, &CollectiveTraits::collective),
+              "traits_of() finds a row by its position");
 
-constexpr std::array<Spellings, all_collectives.size()> collective_spellings{{
-    {"all_reduce", "allreduce"},
-    {"reduce"},
-    {"broadcast", "bcast"},
-    {"all_gather", "allgather"},
-    {"reduce_scatter", "reducescatter"},
-    {"all_to_all", "alltoall"},
-    {"gather"},
-    {"scatter"},
-    {"all_gather_v", "allgatherv"},
-    {"all_to_all_v", "alltoallv"},
-    {"barrier"},
-    {"send_receive", "sendrecv"},
-}};
+constexpr auto collective_spellings = [] {
+  std::array<Spellings, all_collectives.size()> all;
+  std::ranges::transform(collective_traits, all.begin(), &CollectiveTraits::spellings);
+  return all;
+}();
 
 constexpr std::array<Spellings, all_data_types.size()> type_spellings{{
     {"int8", "char"},

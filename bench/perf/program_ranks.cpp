@@ -6,9 +6,9 @@
 #include <array>
 #include <set>
 
+#include "collectives/communicator/access.hpp"
 #include "collectives/communicator/environment.hpp"
 #include "collectives/communicator/rendezvous.hpp"
-#include "collectives/engines/plugin/protection.hpp"
 #include "launch/messages/encoding.hpp"
 #include "lib/os/machine.hpp"
 
@@ -75,8 +75,7 @@ bool ProgramRanks::oversubscribed() const {
 
 Communicator ProgramRanks::join() {
   watchdog_.set_position("starting");
-  protection.repairs = false;
-  return Communicator::from_environment(options_);
+  return detail::Access::from_environment(options_, Repairs::off);
 }
 
 void ProgramRanks::share_gpu(const device::Gpu& gpu) {

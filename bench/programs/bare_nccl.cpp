@@ -71,7 +71,7 @@ double mean_over_ranks(Communicator& comm, double value) {
 void compare_loops(std::uint64_t last_size) {
   const Options options = detail::with_environment({.threads = false});
   const Method method = find_method(options);
-  if (!method.engine.starts_with("nccl"))
+  if (!method.traits.needs_gpus)
     refuse("start this with: lockstep run --method nccl --ranks N -- bench_bare_nccl");
   prefer_blocking_nccl();
   Watchdog watchdog(watchdog_timeout(Seconds(60)));

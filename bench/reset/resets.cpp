@@ -6,7 +6,7 @@
 #include <set>
 
 #include "bench/workloads/workloads.hpp"
-#include "collectives/engines/methods.hpp"
+#include "collectives/methods/methods.hpp"
 #include "launch/process/environment.hpp"
 #include "launch/task.hpp"
 #include "lib/fail.hpp"

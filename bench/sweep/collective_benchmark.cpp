@@ -121,8 +121,7 @@ std::size_t CollectiveBenchmark::source_of(const CallBuffers& buffers, std::size
 
 // Checking a call's arguments takes about 0.1 us, which is our cost and must not count against a vendor.
 void CollectiveBenchmark::prepare_vendor_calls() {
-  const std::string_view engine = std::string_view(comm_.method()).substr(0, comm_.method().find(':'));
-  if (engine == "shm" || engine == "tcp") return;
+  if (!detail::Access::engine(comm_).info().is_plugin) return;
   const bool has_equal_blocks =
       !spec_.takes_counts && spec_.source != BlockSource::sender && spec_.source != BlockSource::none;
   if (!has_equal_blocks || mode_.group > 1) return;

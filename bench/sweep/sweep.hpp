@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bench/sweep/point.hpp"
-#include "collectives/engines/methods.hpp"
+#include "collectives/methods/methods.hpp"
 
 namespace lockstep::bench {
 

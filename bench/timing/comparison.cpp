@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "collectives/methods/methods.hpp"
 #include "launch/process/pinning.hpp"
 #include "launch/task.hpp"
 
@@ -92,7 +93,7 @@ class MethodRunner {
 }  // namespace
 
 bool Comparison::pins(const MethodVariant& method) const {
-  return pin && launch::gains_from_pinning(find_method(method.options));
+  return pin && find_method(method.options).traits.gains_from_pinning;
 }
 
 bool was_interrupted(std::span<const MethodResult> methods) {

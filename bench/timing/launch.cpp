@@ -1,6 +1,6 @@
 #include "bench/timing/launch.hpp"
 
-#include "collectives/engines/plugin/protection.hpp"
+#include "collectives/communicator/access.hpp"
 #include "launch/task.hpp"
 
 namespace lockstep::bench {
@@ -8,8 +8,7 @@ namespace {
 
 Communicator join(Watchdog& watchdog, bool threads) {
   watchdog.set_position("starting");
-  protection.repairs = false;
-  return Communicator::from_environment({.threads = threads});
+  return detail::Access::from_environment({.threads = threads}, Repairs::off);
 }
 
 }  // namespace

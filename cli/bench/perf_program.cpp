@@ -6,6 +6,7 @@
 #include "cli/bench/sweep_flags.hpp"
 #include "cli/support/common_flags.hpp"
 #include "collectives/communicator/environment.hpp"
+#include "collectives/methods/methods.hpp"
 #include "launch/process/pinning.hpp"
 #include "launch/task.hpp"
 #include "lib/fail.hpp"
@@ -128,7 +129,7 @@ Status start_ranks(const Invocation& invocation) {
   const Job job{.command = worker_command(invocation.settings),
                 .ranks = invocation.ranks,
                 .options = invocation.settings.options,
-                .pin = launch::gains_from_pinning(find_method(invocation.settings.options)),
+                .pin = find_method(invocation.settings.options).traits.gains_from_pinning,
                 .on_line = [&](int, bool is_error, std::string_view line) {
                   const int stream = is_error ? STDERR_FILENO : STDOUT_FILENO;
                   if (!write_fully(stream, fmt::format("{}\n", line)) && !is_error) output_error = errno;

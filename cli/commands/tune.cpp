@@ -50,10 +50,11 @@ TuneFlags parse_tune(const Arguments& arguments) {
 
   const int ranks = given.comparison.ranks = given.common.ranks;
   if (ranks < 2) refuse("one rank has no algorithm to choose; give --ranks 2 or more");
-  if (given.common.methods.empty()) given.common.methods = {"shm", "tcp"};
+  const std::vector<std::string> tunable = tunable_methods();
+  if (given.common.methods.empty()) given.common.methods = tunable;
   for (const std::string& method : given.common.methods) {
-    if (method != "shm" && method != "tcp")
-      refuse("'{}' takes no tuning table; choose from shm, tcp", method);
+    if (std::ranges::find(tunable, method) == tunable.end())
+      refuse("'{}' takes no tuning table; choose from {}", method, join(tunable, ", "));
   }
   if (collectives.empty()) std::ranges::copy_if(all_collectives, std::back_inserter(collectives), is_tunable);
   for (const Collective collective : collectives) {

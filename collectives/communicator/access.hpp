@@ -12,9 +12,11 @@ namespace lockstep::detail {
 struct Access {
   using Wrapper = std::function<std::unique_ptr<Engine>(std::unique_ptr<Engine>)>;
 
+  /// As Communicator::from_environment(), which has the repairs on.
+  static Communicator from_environment(Options options, Repairs repairs);
   /// Collective. The membership's prefix must be this group's alone.
   static Communicator create(const Membership& membership, const Options& options);
-  /// Collective over `survivors`, which are ranks of `failed`, if its engine's recovery() shrinks.
+  /// Collective over `survivors`, which are ranks of `failed`, if its engine can shrink.
   static Communicator shrink(Communicator& failed, const std::vector<int>& survivors, const Membership& next);
 
   static const Engine& engine(const Communicator& comm);

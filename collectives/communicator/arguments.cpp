@@ -97,37 +97,26 @@ void Arguments::check_overlap(const ConstBuffer& in, const Buffer& out,
                         : "the input and the output overlap");
 }
 
-void Arguments::whole(const ConstBuffer& in, const Buffer& out, int root, const Reduction& reduction) {
+void Arguments::even(const ConstBuffer& in, const Buffer& out, int root, const Reduction& reduction) {
   check_rank("the root", root);
-  const bool has_in = call_.collective != Collective::broadcast || rank_ == root;
-  const bool has_out = call_.collective != Collective::reduce || rank_ == root;
-  take_buffers(has_in ? &in : nullptr, has_out ? &out : nullptr);
-  take_reduction(reduction);
-  call_.root = root;
-  call_.count = has_in ? in.count() : out.count();
-  if (has_in && has_out) {
-    check_count("output", out.count(), in.count());
-    check_overlap(in, out, 0);
-  }
-}
-
-void Arguments::blocks(const ConstBuffer& in, const Buffer& out, int root, const Reduction& reduction) {
-  check_rank("the root", root);
-  const Collective collective = call_.collective;
-  const bool has_in = collective != Collective::scatter || rank_ == root;
-  const bool has_out = collective != Collective::gather || rank_ == root;
+  const CollectiveTraits& traits = traits_of(call_.collective);
+  const bool has_in = !traits.root_sends || rank_ == root;
+  const bool has_out = !traits.root_receives || rank_ == root;
   take_buffers(has_in ? &in : nullptr, has_out ? &out : nullptr);
   take_reduction(reduction);
   call_.root = root;
 
   const auto ranks = static_cast<std::size_t>(size_);
   std::ptrdiff_t shift = 0;
-  if (collective == Collective::all_to_all) {
-    if (in.count() % ranks != 0)
-      reject(fmt::format("{} elements do not divide among {} ranks", in.count(), ranks));
-    call_.count = in.count() / ranks;
-    check_count("output", out.count(), in.count());
-  } else if (collective == Collective::all_gather || collective == Collective::gather) {
+  if (traits.in_per_rank == traits.out_per_rank) {
+    call_.count = has_in ? in.count() : out.count();
+    if (traits.in_per_rank) {
+      if (call_.count % ranks != 0)
+        reject(fmt::format("{} elements do not divide among {} ranks", call_.count, ranks));
+      call_.count /= ranks;
+    }
+    if (has_in && has_out) check_count("output", out.count(), in.count());
+  } else if (traits.out_per_rank) {
     call_.count = in.count();
     if (has_out) check_count("output", out.count(), ranks * call_.count);
     shift = rank_ * static_cast<std::ptrdiff_t>(call_.count);
@@ -153,7 +142,7 @@ void Arguments::uneven(const ConstBuffer& in, Counts in_counts, const Buffer& ou
   check_count("output", out.count(), total_of("output", out_counts));
   call_.out_counts = out_counts;
   const auto own = static_cast<std::size_t>(rank_);
-  if (call_.collective == Collective::all_gather_v) {
+  if (!traits_of(call_.collective).in_per_rank) {
     call_.count = out_counts[own];
     check_count("input", in.count(), call_.count);
     check_overlap(in, out, std::accumulate(out_counts.begin(), out_counts.begin() + rank_, std::size_t{0}));

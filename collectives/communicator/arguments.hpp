@@ -13,10 +13,8 @@ class Arguments {
 
   Arguments(Call& call, int rank, int size) : rank_(rank), size_(size), call_(call) {}
 
-  /// all_reduce, reduce and broadcast.
-  void whole(const ConstBuffer& in, const Buffer& out, int root = 0, const Reduction& reduction = {});
-  /// all_gather, gather, reduce_scatter, scatter and all_to_all.
-  void blocks(const ConstBuffer& in, const Buffer& out, int root = 0, const Reduction& reduction = {});
+  /// For a collective whose blocks all have one length.
+  void even(const ConstBuffer& in, const Buffer& out, int root = 0, const Reduction& reduction = {});
   /// all_gather_v, which has no `in_counts`, and all_to_all_v.
   void uneven(const ConstBuffer& in, Counts in_counts, const Buffer& out, Counts out_counts);
   /// Either buffer may be absent.

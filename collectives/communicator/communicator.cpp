@@ -3,7 +3,7 @@
 #include "collectives/communicator/access.hpp"
 #include "collectives/communicator/environment.hpp"
 #include "collectives/communicator/group.hpp"
-#include "collectives/engines/methods.hpp"
+#include "collectives/methods/methods.hpp"
 #include "lib/fail.hpp"
 #include "lib/text.hpp"
 #include "lib/token.hpp"
@@ -38,11 +38,12 @@ std::string next_prefix(Store& store, int rank) {
   }
 }
 
-std::unique_ptr<Group> join(Membership membership, const Options& options, const Listener& listener) {
+std::unique_ptr<Group> join(Membership membership, const Options& options, const Listener& listener,
+                            Repairs repairs = Repairs::on) {
   check_timeout(options);
   if (membership.store) membership.prefix = next_prefix(*membership.store, membership.rank);
   try {
-    std::unique_ptr<Engine> engine = make_engine(membership, options);
+    std::unique_ptr<Engine> engine = make_engine(membership, options, repairs);
     return std::make_unique<Group>(std::move(engine), std::move(membership), options.threads, listener);
   } catch (const Error& error) {
     if (listener) listener(error);
@@ -78,13 +79,7 @@ Communicator::Communicator(int rank, int size, std::shared_ptr<Store> store, con
     : Communicator(join(checked_membership(rank, size, std::move(store)), options, nullptr)) {}
 
 Communicator Communicator::from_environment(Options options) {
-  options = detail::with_environment(std::move(options));
-  check_timeout(options);
-  const Membership membership =
-      detail::leaves_world_to_library(options) ? Membership() : detail::membership_from_environment(options);
-  Communicator comm(join(membership, options, launcher_listener(membership)));
-  if (!membership.store) detail::refuse_false_solitude(comm.method(), comm.size());
-  return comm;
+  return detail::Access::from_environment(std::move(options), Repairs::on);
 }
 
 Communicator Communicator::borrow_handle(const void* handle, std::size_t bytes, const Options& options) {
@@ -109,8 +104,8 @@ Communicator::~Communicator() {
 
 int Communicator::rank() const { return existing(group_).rank(); }
 int Communicator::size() const { return existing(group_).size(); }
-const std::string& Communicator::method() const { return existing(group_).method(); }
-std::optional<int> Communicator::device() const { return existing(group_).engine().facts().device(); }
+const std::string& Communicator::method() const { return existing(group_).info().method; }
+std::optional<int> Communicator::device() const { return existing(group_).info().device; }
 
 void OnStream::group(const std::function<void()>& calls) {
   existing(group_).enqueue_together(calls, stream_.value_or(nullptr));
@@ -145,6 +140,16 @@ void Communicator::abort() noexcept {
 
 namespace detail {
 
+Communicator Access::from_environment(Options options, Repairs repairs) {
+  options = with_environment(std::move(options));
+  check_timeout(options);
+  const Membership membership =
+      leaves_world_to_library(options) ? Membership() : membership_from_environment(options);
+  Communicator comm(join(membership, options, launcher_listener(membership), repairs));
+  if (!membership.store) refuse_false_solitude(comm.method(), comm.size());
+  return comm;
+}
+
 Communicator Access::create(const Membership& membership, const Options& options) {
   check_timeout(options);
   return Communicator(
@@ -155,7 +160,7 @@ Communicator Access::shrink(Communicator& failed, const std::vector<int>& surviv
   return Communicator(existing(failed.group_).shrink(survivors, next));
 }
 
-const Engine& Access::engine(const Communicator& comm) { return existing(comm.group_).engine().facts(); }
+const Engine& Access::engine(const Communicator& comm) { return existing(comm.group_).engine().inner(); }
 
 void Access::wrap(Communicator& comm, const Wrapper& wrapper) {
   std::unique_ptr<Engine>& engine = existing(comm.group_).engine().replaceable();

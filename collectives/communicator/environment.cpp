@@ -1,8 +1,7 @@
 #include "collectives/communicator/environment.hpp"
 
 #include "collectives/communicator/rendezvous.hpp"
-#include "collectives/engines/methods.hpp"
-#include "collectives/engines/own_launcher.hpp"
+#include "collectives/methods/methods.hpp"
 #include "collectives/stores/etcd.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/interfaces.hpp"

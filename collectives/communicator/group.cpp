@@ -22,22 +22,20 @@ Group::Group(std::unique_ptr<Engine> engine, Membership membership, bool threads
              GuardedEngine::Listener listener)
     : membership_{engine->rank(), engine->size(), std::move(membership.store), std::move(membership.prefix),
                   std::move(membership.is_broken)},
-      method_(engine->method()),
+      info_(engine->info()),
       threads_(threads),
-      begins_in_order_(engine->begins_in_order()),
       engine_(std::move(engine), std::move(listener)) {}
 
 void Group::admit(const Call& call) const {
   engine_.throw_if_poisoned();
-  const Engine& engine = engine_.facts();
-  const std::string objection = call.memory == Memory::device && !engine.takes_device_buffers()
+  const std::string objection = call.memory == Memory::device && !info_.takes_device_buffers
                                     ? "it takes no device buffers; copy them to the host, or use nccl"
-                                    : engine.objection(call);
+                                    : engine_.inner().objection(call);
   if (!objection.empty())
-    fail(ErrorCode::unsupported, "method '{}' cannot make this {}: {}", method_, name_of(call.collective),
-         objection);
+    fail(ErrorCode::unsupported, "method '{}' cannot make this {}: {}", info_.method,
+         name_of(call.collective), objection);
   // A library with no GPU of its own, such as MPI, knows nothing of streams.
-  if (call.memory == Memory::device && !engine.device())
+  if (call.memory == Memory::device && !info_.device)
     device::Stream(device::Gpu(std::nullopt), nullptr, default_timeout).wait();
 }
 
@@ -47,7 +45,7 @@ std::shared_ptr<Operation> Group::start(const Call& call) {
   require_none_held();
   if (!progress_) progress_.emplace(engine_);
   std::shared_ptr<Operation> operation = progress_->submit(call);
-  if (begins_in_order_) operation->await_beginning();
+  if (info_.begins_in_order) operation->await_beginning();
   return operation;
 }
 
@@ -66,7 +64,7 @@ void Group::require_none_held() {
 void Group::enqueue(std::span<const Call> calls, void* stream) {
   for (const Call& call : calls) {
     admit(call);
-    if (call.memory == Memory::host && has_elements(call) && engine_.facts().device()) {
+    if (call.memory == Memory::host && has_elements(call) && info_.device) {
       reject(fmt::format("{}: a call on a stream takes device buffers", name_of(call.collective)));
     }
   }

@@ -12,7 +12,7 @@ class Group {
 
   [[nodiscard]] int rank() const { return membership_.rank; }
   [[nodiscard]] int size() const { return membership_.size; }
-  [[nodiscard]] const std::string& method() const { return method_; }
+  [[nodiscard]] const EngineInfo& info() const { return info_; }
   GuardedEngine& engine() { return engine_; }
 
   void run(const Call& call) {
@@ -55,9 +55,9 @@ class Group {
   }
 
   Membership membership_;
-  std::string method_;
+  /// A copy, so that it outlasts an engine which the harness replaces.
+  EngineInfo info_;
   bool threads_;
-  bool begins_in_order_;
   int splits_ = 0;
   /// The stream whose calls are being held back, those calls, and copies of their counts.
   std::optional<void*> holding_for_;

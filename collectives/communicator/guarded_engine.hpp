@@ -22,7 +22,7 @@ class GuardedEngine {
       : engine_(std::move(engine)), listener_(std::move(listener)) {}
 
   /// For what an engine allows from any thread.
-  [[nodiscard]] const Engine& facts() const { return *engine_; }
+  [[nodiscard]] const Engine& inner() const { return *engine_; }
   [[nodiscard]] const Listener& listener() const { return listener_; }
   std::unique_ptr<Engine>& replaceable() { return engine_; }
 

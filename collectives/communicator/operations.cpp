@@ -33,46 +33,45 @@ Result submit(detail::Group* group, std::optional<void*> stream, Collective coll
 template <class Result>
 Result Operations<Result>::all_reduce(ConstBuffer in, Buffer out, Reduction reduction) {
   return submit<Result>(group_, stream_, Collective::all_reduce,
-                        [&](Arguments&& a) { a.whole(in, out, 0, reduction); });
+                        [&](Arguments&& a) { a.even(in, out, 0, reduction); });
 }
 
 template <class Result>
 Result Operations<Result>::reduce(ConstBuffer in, Buffer out, int root, Reduction reduction) {
   return submit<Result>(group_, stream_, Collective::reduce,
-                        [&](Arguments&& a) { a.whole(in, out, root, reduction); });
+                        [&](Arguments&& a) { a.even(in, out, root, reduction); });
 }
 
 template <class Result>
 Result Operations<Result>::reduce_scatter(ConstBuffer in, Buffer out, Reduction reduction) {
   return submit<Result>(group_, stream_, Collective::reduce_scatter,
-                        [&](Arguments&& a) { a.blocks(in, out, 0, reduction); });
+                        [&](Arguments&& a) { a.even(in, out, 0, reduction); });
 }
 
 template <class Result>
 Result Operations<Result>::broadcast(ConstBuffer in, Buffer out, int root) {
   return submit<Result>(group_, stream_, Collective::broadcast,
-                        [&](Arguments&& a) { a.whole(in, out, root); });
+                        [&](Arguments&& a) { a.even(in, out, root); });
 }
 
 template <class Result>
 Result Operations<Result>::all_gather(ConstBuffer in, Buffer out) {
-  return submit<Result>(group_, stream_, Collective::all_gather, [&](Arguments&& a) { a.blocks(in, out); });
+  return submit<Result>(group_, stream_, Collective::all_gather, [&](Arguments&& a) { a.even(in, out); });
 }
 
 template <class Result>
 Result Operations<Result>::gather(ConstBuffer in, Buffer out, int root) {
-  return submit<Result>(group_, stream_, Collective::gather, [&](Arguments&& a) { a.blocks(in, out, root); });
+  return submit<Result>(group_, stream_, Collective::gather, [&](Arguments&& a) { a.even(in, out, root); });
 }
 
 template <class Result>
 Result Operations<Result>::scatter(ConstBuffer in, Buffer out, int root) {
-  return submit<Result>(group_, stream_, Collective::scatter,
-                        [&](Arguments&& a) { a.blocks(in, out, root); });
+  return submit<Result>(group_, stream_, Collective::scatter, [&](Arguments&& a) { a.even(in, out, root); });
 }
 
 template <class Result>
 Result Operations<Result>::all_to_all(ConstBuffer in, Buffer out) {
-  return submit<Result>(group_, stream_, Collective::all_to_all, [&](Arguments&& a) { a.blocks(in, out); });
+  return submit<Result>(group_, stream_, Collective::all_to_all, [&](Arguments&& a) { a.even(in, out); });
 }
 
 template <class Result>

@@ -181,7 +181,7 @@ Communicator& Seat::connect(const Generation& generation) {
   auto comm = std::make_unique<Communicator>(make_communicator(generation));
   kept_.reset();
   connected_ = generation;
-  recovery_ = Access::engine(*comm).recovery();
+  recovery_ = Access::engine(*comm).info().recovery;
   const std::scoped_lock lock(comm_mutex_);
   comm_ = std::move(comm);
   abort_if_deserted();

@@ -12,13 +12,13 @@ namespace lockstep {
 void Engine::idle() { std::this_thread::yield(); }
 
 std::unique_ptr<Engine> Engine::shrink(const std::vector<int>& /*survivors*/, const Membership& /*next*/) {
-  fail(ErrorCode::unsupported, "{} cannot shrink", method());
+  fail(ErrorCode::unsupported, "{} cannot shrink", info_.method);
 }
 
 void Engine::enqueue(std::span<const Call> /*calls*/, void* stream) { Engine::synchronize(stream); }
 
 void Engine::synchronize(void* /*stream*/) {
-  fail(ErrorCode::unsupported, "method '{}' makes no calls on a stream; nccl does", method());
+  fail(ErrorCode::unsupported, "method '{}' makes no calls on a stream; nccl does", info_.method);
 }
 
 std::shared_ptr<void> Engine::allocate(std::size_t bytes) {

@@ -3,6 +3,7 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include <lockstep/options.hpp>
@@ -37,6 +38,31 @@ struct Recovery {
   [[nodiscard]] bool reforms() const { return creates || shrinks; }
 };
 
+/// Whether a plug-in works round its vendor's known bugs. A program has that on. `check` and `bench` turn it
+/// off, on all ranks alike, since they must see the vendor's own call.
+enum class Repairs : bool { off, on };
+
+/// What an engine says of itself once its group has formed.
+struct EngineInfo {
+  int rank = 0;
+  int size = 1;
+  /// "engine[:algorithm]".
+  std::string method;
+  /// The CUDA device that it works on, if it has one of its own.
+  std::optional<int> device;
+  /// If not, it is never given a call on them, nor asked for its objection to one.
+  bool takes_device_buffers = false;
+  /// Whether the vendor documents that its reductions treat subnormal floats as zero.
+  bool flushes_to_zero = false;
+  /// Whether calls must be begun in the program's order across all communicators.
+  bool begins_in_order = false;
+  /// Whether the calls go to a vendor's library, or to a user's plug-in.
+  bool is_plugin = false;
+  /// Whether it is a plug-in whose caller is to be protected from the vendor's faults.
+  bool is_repaired = false;
+  Recovery recovery{.creates = true};
+};
+
 /// A call that an engine has begun.
 class Pending {
  public:
@@ -48,26 +74,19 @@ class Pending {
 /// Performs whole collectives for one rank. One thread at a time uses it, except where noted.
 class Engine {
  public:
+  explicit Engine(EngineInfo info) : info_(std::move(info)) {}
   virtual ~Engine() = default;
 
-  [[nodiscard]] virtual int rank() const = 0;
-  [[nodiscard]] virtual int size() const = 0;
-  /// "engine[:algorithm]".
-  [[nodiscard]] virtual std::string method() const = 0;
+  /// From any thread.
+  [[nodiscard]] const EngineInfo& info() const { return info_; }
+  [[nodiscard]] int rank() const { return info_.rank; }
+  [[nodiscard]] int size() const { return info_.size; }
 
   /// Why it cannot make such a call; empty if it can. From any thread. The answer is the same on every
   /// rank that makes a matching call, and the buffers are not read.
-  [[nodiscard]] virtual std::string objection(const Call& call) const = 0;
+  [[nodiscard]] virtual std::string objection(const Call& /*call*/) const { return {}; }
   /// The vendor's names for a type, which Call::type_name indexes. Empty if it has only ours.
   [[nodiscard]] virtual std::vector<std::string> type_names(DataType /*type*/) const { return {}; }
-  /// Whether the vendor documents that its reductions treat subnormal floats as zero.
-  [[nodiscard]] virtual bool flushes_to_zero() const { return false; }
-  /// If not, it is never given a call on them, nor asked for its objection to one.
-  [[nodiscard]] virtual bool takes_device_buffers() const { return false; }
-  /// The CUDA device that it works on, if it has one of its own.
-  [[nodiscard]] virtual std::optional<int> device() const { return std::nullopt; }
-  /// Whether calls must be begun in the program's order across all communicators.
-  [[nodiscard]] virtual bool begins_in_order() const { return false; }
 
   /// Makes a call that it has no objection to. Calls begun earlier keep advancing meanwhile.
   virtual void run(const Call& call) = 0;
@@ -90,12 +109,15 @@ class Engine {
   /// Collective. Zeroed memory, which may outlive the engine. Private, unless an engine knows better.
   virtual std::shared_ptr<void> allocate(std::size_t bytes);
 
-  [[nodiscard]] virtual Recovery recovery() const { return {.creates = true}; }
-  /// After poison(), where recovery() allows it. Collective over `survivors`, which are ranks of this group.
+  /// After poison(), where its recovery allows it. Collective over `survivors`, which are ranks of this
+  /// group.
   virtual std::unique_ptr<Engine> shrink(const std::vector<int>& survivors, const Membership& next);
 
   /// From any thread: ends this rank's waits with the error, and tells the peers where it can.
   virtual void poison(const Error& error) noexcept = 0;
+
+ protected:
+  EngineInfo info_;
 };
 
 }  // namespace lockstep

@@ -1,19 +1,12 @@
-// The one list of methods. The command, the test shards and the report all read it.
+// Finds a method by its name, asks whether it works here, and makes its engine.
 #pragma once
 
+#include <optional>
+
 #include "collectives/engines/engine.hpp"
+#include "collectives/engines/registry.hpp"
 
 namespace lockstep {
-
-struct Method {
-  /// "engine[:algorithm]".
-  std::string name;
-  std::string engine;
-  /// Empty for an engine's default method.
-  std::string algorithm;
-  /// The plug-in's file, which need not exist. Empty for our own engines.
-  std::string plugin;
-};
 
 /// What loading a method showed.
 struct Availability {
@@ -42,9 +35,14 @@ Method find_method(const Options& options);
 /// Refuses an `options.library` that is no library at all.
 Availability probe(const Method& method, const Options& options = {});
 
+/// Loads the method in this process. Its library's name, if that learns its world from a launcher as MPI
+/// does.
+std::optional<std::string> library_with_own_launcher(const Options& options);
+
 /// Collective. Throws `unsupported` if the method is unavailable. A plug-in that has its own launcher
 /// takes its rank and size from there, and refuses if `membership` has a store and another size.
-std::unique_ptr<Engine> make_engine(const Membership& membership, const Options& given);
+std::unique_ptr<Engine> make_engine(const Membership& membership, const Options& given,
+                                    Repairs repairs = Repairs::on);
 /// Over a vendor's communicator, which the caller keeps.
 std::unique_ptr<Engine> borrow_engine(const void* handle, std::size_t bytes, const Options& options);
 

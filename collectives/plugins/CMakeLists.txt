@@ -36,7 +36,7 @@ function(lockstep_plugin engine)
   endif()
   list(JOIN files : files)
   string(TOUPPER ${engine} upper)
-  set_property(SOURCE ../engines/methods.cpp TARGET_DIRECTORY lockstep_collectives APPEND PROPERTY
+  set_property(SOURCE ../engines/registry.cpp TARGET_DIRECTORY lockstep_collectives APPEND PROPERTY
     COMPILE_DEFINITIONS LOCKSTEP_FILES_${upper}="${files}")
 endfunction()
 

@@ -7,8 +7,6 @@
 #include <utility>
 
 #include "collectives/communicator/access.hpp"
-#include "collectives/engines/plugin/plugin_engine.hpp"
-#include "collectives/engines/plugin/protection.hpp"
 #include "lib/fail.hpp"
 
 namespace lockstep {
@@ -35,8 +33,7 @@ std::array<std::byte, 8> element_with(int number, DataType type) {
 }  // namespace
 
 CountedSums::CountedSums(Communicator& comm)
-    : comm_(&comm),
-      is_on_(comm.size() > 1 && protection.repairs && is_plugin_engine(detail::Access::engine(comm))) {}
+    : comm_(&comm), is_on_(comm.size() > 1 && detail::Access::engine(comm).info().is_repaired) {}
 
 bool CountedSums::counts(Buffer values, const Reduction& reduction) const {
   const DataType type = values.type();

@@ -7,7 +7,7 @@ namespace lockstep {
 namespace {
 
 void require_device_buffers(const Communicator& comm) {
-  if (detail::Access::engine(comm).takes_device_buffers()) return;
+  if (detail::Access::engine(comm).info().takes_device_buffers) return;
   fail(ErrorCode::unsupported, "method '{}' takes no device buffers; copy them to the host, or use nccl",
        comm.method());
 }

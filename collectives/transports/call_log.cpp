@@ -9,7 +9,7 @@ std::string Signature::text() const {
     return count == 0 ? "barrier" : fmt::format("allocate of {} bytes", count);
   std::string text(name_of(collective));
   if (reduces(collective)) text += fmt::format("({})", name_of(op));
-  const bool varies = collective == Collective::all_gather_v || collective == Collective::all_to_all_v;
+  const bool varies = has_blocks(collective) && !traits_of(collective).has_one_count;
   text += varies ? fmt::format(" of {}", name_of(type)) : fmt::format(" of {} {}", count, name_of(type));
   if (has_root(collective)) text += fmt::format(" with root {}", root);
   if (compression != Compression::none) {

@@ -5,13 +5,10 @@
 
 #include <algorithm>
 
-#include "collectives/engines/methods.hpp"
+#include "collectives/methods/methods.hpp"
 #include "launch/hosts/cluster.hpp"
 
 namespace lockstep {
-
-/// Even where it is unavailable, and so cannot say.
-inline bool needs_gpus(const Method& method) { return method.engine.starts_with("nccl"); }
 
 /// Every host of the cluster is taken to have as many GPUs as the one with the fewest.
 inline int most_ranks(const Availability& library, const Cluster& cluster) {

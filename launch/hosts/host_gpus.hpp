@@ -1,7 +1,7 @@
 // The NVIDIA GPUs that a host has, that it should offer this job, and that work.
 #pragma once
 
-#include "collectives/engines/methods.hpp"
+#include "collectives/methods/methods.hpp"
 #include "launch/hosts/cluster.hpp"
 
 namespace lockstep::launch {

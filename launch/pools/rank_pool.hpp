@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "collectives/engines/methods.hpp"
+#include "collectives/methods/methods.hpp"
 #include "launch/process/console.hpp"
 #include "launch/process/process.hpp"
 #include "launch/streams.hpp"

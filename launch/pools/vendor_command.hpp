@@ -1,7 +1,7 @@
 // How to make a vendor's launcher start a shim for each rank: as root too, on too few cores too, and unbound.
 #pragma once
 
-#include "collectives/engines/methods.hpp"
+#include "collectives/methods/methods.hpp"
 #include "launch/hosts/cluster.hpp"
 #include "launch/process/process.hpp"
 

@@ -50,8 +50,4 @@ std::vector<std::vector<int>> share_out_cpus(int ranks) {
   return shares;
 }
 
-bool gains_from_pinning(const Method& method) {
-  return method.plugin.empty() || method.engine == "mpi" || method.engine == "mpich";
-}
-
 }  // namespace lockstep::launch

@@ -14,8 +14,10 @@ namespace lockstep {
 /// Streaming stores skip the cache, which pays when the whole output would not fit in it.
 enum class Stores : bool { cached, streaming };
 
+inline constexpr std::size_t least_streamed_bytes = std::size_t{8} << 20;
+
 constexpr Stores stores_for(std::size_t output_bytes) {
-  return output_bytes >= std::size_t{8} << 20 ? Stores::streaming : Stores::cached;
+  return output_bytes >= least_streamed_bytes ? Stores::streaming : Stores::cached;
 }
 
 using BinaryKernel = void (*)(void* out, const void* a, const void* b, std::size_t count, Stores stores);

@@ -11,7 +11,7 @@ std::vector<Method> JobSettings::chosen_methods(bool every) const {
   for (const Method& method : all_methods(options)) {
     const bool wanted = only_engine.empty() || method.engine == only_engine;
     const bool is_default =
-        method.engine == "shm" ? method.name == default_method() : method.algorithm.empty();
+        method.name == default_method() || (method.algorithm.empty() && !method.traits.needs_one_host);
     if (wanted && (every || is_default)) chosen.push_back(method);
   }
   return chosen;

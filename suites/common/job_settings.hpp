@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "collectives/engines/methods.hpp"
+#include "collectives/methods/methods.hpp"
 #include "launch/hosts/cluster.hpp"
 
 namespace lockstep {

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "collectives/engines/methods.hpp"
+#include "collectives/methods/methods.hpp"
 #include "lib/results/results_file.hpp"
 
 namespace lockstep {

@@ -279,13 +279,14 @@ void check_available(CheckSettings settings, const Method& method, const RecordS
     too_many.push_back(std::to_string(ranks));
     return true;
   });
-  const NcclSetting inherited = is_nccl(method) ? inherited_nccl_setting() : NcclSetting();
+  const NcclSetting inherited = method.traits.reads_nccl_variables ? inherited_nccl_setting() : NcclSetting();
   run_check(settings, method, inherited, sink, result);
   if (!settings.cases.empty()) return;
   if (!too_many.empty())
     result.left_out.push_back(
         fmt::format("{} ranks: {}", join(too_many, ", "), too_few_gpus(result.library, settings.cluster)));
-  if (settings.scope.full && is_nccl(method) && inherited.variables.empty() && result.cases > 0) {
+  if (settings.scope.full && method.traits.reads_nccl_variables && inherited.variables.empty() &&
+      result.cases > 0) {
     check_each_nccl_setting(settings, method, sink, result);
   }
 }

@@ -24,7 +24,7 @@ void note_idle_gpus(Qualification& qualification, const std::vector<launch::Host
 }  // namespace
 
 bool has_gpu_faults(const JobSettings& job, const Method& method) {
-  if (!needs_gpus(method)) return false;
+  if (!method.traits.needs_gpus) return false;
   const launch::GpuSurvey survey = launch::survey_gpus(job.options_for(method), job.ranks, job.cluster);
   return !launch::find_gpu_faults(survey.hosts, /*all_need_gpus=*/true).empty();
 }
@@ -32,7 +32,8 @@ bool has_gpu_faults(const JobSettings& job, const Method& method) {
 void gpu_stage(Qualification& qualification) {
   const JobSettings& job = qualification.settings.job;
   if (job.ranks == 0) return;
-  const auto on_gpus = std::ranges::find_if(qualification.candidates, needs_gpus, &Candidate::method);
+  const auto on_gpus = std::ranges::find_if(
+      qualification.candidates, [](const Candidate& one) { return one.method.traits.needs_gpus; });
   const bool are_wanted = on_gpus != qualification.candidates.end();
   const Options options = job.options_for(are_wanted ? on_gpus->method : Method());
   const launch::GpuSurvey survey = launch::survey_gpus(options, job.ranks, job.cluster);

@@ -46,7 +46,7 @@ void drop_rejected(Qualification& qualification, const std::vector<links::HostRe
 std::vector<Method> methods_for_links(const Qualification& qualification) {
   std::vector<Method> chosen;
   for (const Method& method : qualification.methods) {
-    if (!chosen.empty() && !needs_gpus(method)) continue;
+    if (!chosen.empty() && !method.traits.needs_gpus) continue;
     if (probe(method, qualification.settings.job.options_for(method)).launcher.empty())
       chosen.push_back(method);
   }

@@ -41,7 +41,7 @@ void methods_stage(Qualification& qualification) {
   const JobSettings& job = qualification.settings.job;
   for (auto& [method, availability, is_required] : qualification.candidates) {
     // The hosts that lacked it may have been rejected since.
-    if (needs_gpus(method) && job.ranks > 0)
+    if (method.traits.needs_gpus && job.ranks > 0)
       availability = probe_for_job(method, job.options_for(method), job.ranks, job.cluster);
     qualification.run.describe(method, availability);
     const bool has_room = job.ranks <= most_ranks(availability, job.cluster);

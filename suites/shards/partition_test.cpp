@@ -23,7 +23,8 @@ TEST(partition, EachCaseOfEachMethodBelongsToExactlyOneShard) {
   for (const Method& method : all_methods()) {
     std::vector<Shard> parts = all_shards();
     std::erase_if(parts, [&](const Shard& shard) {
-      return shard.suite != "check" || shard.method.name != method.name;
+      return shard.suite != "check" ||
+             shard.method.name != (method.same_as.empty() ? method.name : method.same_as);
     });
     ASSERT_FALSE(parts.empty()) << method.name;
 

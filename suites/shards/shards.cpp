@@ -6,7 +6,6 @@
 #include <filesystem>
 
 #include "lib/os/machine.hpp"
-#include "suites/conformance/judge/nccl_settings.hpp"
 #include "suites/shards/gpus.hpp"
 
 #ifdef LOCKSTEP_HAS_MODELS
@@ -30,7 +29,7 @@ bool Shard::owns(const conformance::Case& c) const {
   return part.empty() || part == (reduces(c.collective) ? "reductions" : "movement");
 }
 
-bool Shard::needs_gpus() const { return conformance::is_nccl(method); }
+bool Shard::needs_gpus() const { return method.traits.needs_gpus; }
 
 Options options_for(const std::string& method, std::optional<Seconds> timeout) {
   return {
@@ -40,6 +39,7 @@ Options options_for(const std::string& method, std::optional<Seconds> timeout) {
 std::vector<Shard> all_shards() {
   std::vector<Shard> shards;
   for (const Method& method : all_methods(options_for(""))) {
+    if (!method.same_as.empty()) continue;
     if (!method.algorithm.empty()) {
       shards.push_back({"check", method, ""});
       continue;
@@ -51,7 +51,7 @@ std::vector<Shard> all_shards() {
 #ifdef LOCKSTEP_HAS_MODELS
     // Several communicators on one GPU must launch in one order.
     if (shards.back().needs_gpus()) shards.push_back({"train", method, "multi_comm"});
-    if (!method.plugin.empty()) continue;
+    if (!method.traits.is_native) continue;
     for (const std::string& strategy : strategy_names()) shards.push_back({"train", method, strategy});
 #endif
   }

@@ -89,7 +89,7 @@ void test_training_engine(const Method& method, int most_ranks, const std::files
     if (ranks <= most_ranks) lenet.expect_same(method.name, "allreduce", ranks);
   }
   for (const Method& sibling : all_methods(options_for(""))) {
-    if (sibling.engine != method.engine) continue;
+    if (sibling.engine != method.engine || !sibling.same_as.empty()) continue;
     // Gloo's bcube has a race from four ranks, which must not reach the gradient.
     const int ranks = sibling.algorithm == "bcube" ? 4 : 3;
     if (most_ranks > 1) lenet.expect_same(sibling.name, "allreduce", std::min(ranks, most_ranks));
@@ -107,7 +107,7 @@ void test_training_strategy(const Method& method, const std::string& strategy,
   Runs lenet(folder, "lenet", true);
   Runs resnet(folder, "resnet20", true);
   for (int ranks = 1; ranks <= 8; ++ranks) {
-    const bool is_lenets_turn = (ranks / 2 % 2 == 0) == (method.name == "shm");
+    const bool is_lenets_turn = (ranks / 2 % 2 == 0) == method.traits.has_board;
     (is_lenets_turn ? lenet : resnet).expect_same(method.name, strategy, ranks);
   }
 }

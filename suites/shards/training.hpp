@@ -3,7 +3,7 @@
 
 #include <filesystem>
 
-#include "collectives/engines/methods.hpp"
+#include "collectives/methods/methods.hpp"
 
 namespace lockstep::shards {
 

@@ -4,7 +4,7 @@
 
 #include <set>
 
-#include "collectives/engines/methods.hpp"
+#include "collectives/methods/methods.hpp"
 #include "launch/worker.hpp"
 #include "suites/sync/scenarios.hpp"
 #include "suites/sync/weight_sync.hpp"

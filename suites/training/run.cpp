@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "collectives/engines/methods.hpp"
+#include "collectives/methods/methods.hpp"
 #include "lib/fail.hpp"
 #include "models/training/checkpoints/folder.hpp"
 #include "models/training/checkpoints/last_save.hpp"

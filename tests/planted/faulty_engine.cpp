@@ -10,19 +10,18 @@ using Quirk = Fault::Quirk;
 
 class FaultyEngine : public Engine {
  public:
-  FaultyEngine(const Fault& fault, std::unique_ptr<Engine> clean) : fault_(fault), clean_(std::move(clean)) {}
+  FaultyEngine(const Fault& fault, std::unique_ptr<Engine> clean)
+      : Engine(clean->info()), fault_(fault), clean_(std::move(clean)) {
+    if (fault_.quirk == Quirk::world_of_one) info_ = {.method = info_.method};
+    info_.flushes_to_zero = fault_.quirk == Quirk::documents_flushing;
+  }
 
-  [[nodiscard]] int rank() const override { return fault_.quirk == Quirk::world_of_one ? 0 : clean_->rank(); }
-  [[nodiscard]] int size() const override { return fault_.quirk == Quirk::world_of_one ? 1 : clean_->size(); }
-  [[nodiscard]] std::string method() const override { return clean_->method(); }
   [[nodiscard]] std::string objection(const Call& call) const override { return clean_->objection(call); }
 
   [[nodiscard]] std::vector<std::string> type_names(DataType type) const override {
     if (fault_.quirk != Quirk::second_type_name || type != DataType::uint64) return {};
     return {"uint64_t", "size_t"};
   }
-
-  [[nodiscard]] bool flushes_to_zero() const override { return fault_.quirk == Quirk::documents_flushing; }
 
   void run(const Call& call) override {
     if (!triggers_on(call)) return clean_->run(call);

@@ -17,20 +17,15 @@ void pass_through(const Call& call, const Reducer* reducer) {
 
 class LoneEngine final : public Engine {
  public:
-  explicit LoneEngine(std::string method) : method_(std::move(method)) {}
+  explicit LoneEngine(std::string method) : Engine({.method = std::move(method)}) {}
 
-  [[nodiscard]] int rank() const override { return 0; }
-  [[nodiscard]] int size() const override { return 1; }
-  [[nodiscard]] std::string method() const override { return method_; }
-  [[nodiscard]] std::string objection(const Call& /*call*/) const override { return {}; }
   void run(const Call& call) override { compressor_.perform(call, 1, &pass_through); }
   std::unique_ptr<Engine> split(int color, const Membership& /*child*/) override {
-    return color < 0 ? nullptr : make_lone_engine(method_);
+    return color < 0 ? nullptr : make_lone_engine(info_.method);
   }
   void poison(const Error& /*error*/) noexcept override {}
 
  private:
-  std::string method_;
   Compressor compressor_;
 };
 

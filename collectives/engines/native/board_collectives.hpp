@@ -16,7 +16,8 @@ class BoardCollectives {
   /// A slot holds a cache line for each.
   static constexpr int most_ranks = Board::slot_bytes / cache_line;
   static constexpr bool has(Collective c) {
-    return c == Collective::barrier || (c <= Collective::all_to_all && c != Collective::reduce);
+    return c == Collective::barrier || c == Collective::all_reduce || c == Collective::broadcast ||
+           c == Collective::all_gather || c == Collective::reduce_scatter || c == Collective::all_to_all;
   }
 
   explicit BoardCollectives(Board& board);

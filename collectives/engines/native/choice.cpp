@@ -3,61 +3,64 @@
 #include <algorithm>
 
 #include "collectives/engines/native/board_collectives.hpp"
+#include "collectives/engines/registry.hpp"
 #include "lib/fail.hpp"
 #include "lib/text.hpp"
 
 namespace lockstep {
 namespace {
 
-const Algorithm& choose_tcp_algorithm(const Call& call, int ranks) {
-  static const Algorithm& ring = find_algorithm("ring");
-  static const Algorithm& bruck = find_algorithm("bruck");
-  static const Algorithm& tree = find_algorithm("tree");
-  static const Algorithm& recursive_doubling = find_algorithm("recursive_doubling");
-  static const Algorithm& direct = find_algorithm("direct");
+/// A switch point that holds where the tuning table has none.
+struct Default {
+  Collective collective;
+  /// Of the larger buffer.
+  std::uint64_t from_bytes;
+  std::string_view algorithm;
+};
 
+constexpr std::uint64_t never = UINT64_MAX;
+
+/// In both tables the last row that fits a call counts, and with none it is "direct".
+std::vector<Default> defaults_for_sockets(std::uint64_t ranks) {
   // A message shorter than this takes less time to move than to start, so few rounds beat few bytes.
-  constexpr std::size_t small = std::size_t{64} << 10;
-  const std::size_t bytes = call.count * size_of(call.type);
-  const bool has_small_shares = bytes / static_cast<std::size_t>(ranks) < small;
-  switch (call.collective) {
-    case Collective::barrier:
-      return recursive_doubling;
-    case Collective::all_reduce:
-      if (bytes <= small) return recursive_doubling;
-      return has_small_shares ? bruck : ring;
-    case Collective::reduce:
-    case Collective::broadcast:
-      return has_small_shares || ranks == 2 ? tree : ring;
-    case Collective::all_gather:
-    case Collective::reduce_scatter:
-      return bytes < small ? bruck : ring;
-    case Collective::gather:
-    case Collective::scatter:
-      return bytes * static_cast<std::size_t>(ranks) < small ? tree : direct;
-    case Collective::all_gather_v:
-      return ring;
-    default:
-      return direct;
-  }
+  constexpr std::uint64_t small = 64 << 10;
+  const std::uint64_t small_shares = small * ranks;
+  return {
+      {Collective::barrier, 0, "recursive_doubling"},
+      {Collective::all_reduce, 0, "recursive_doubling"},
+      {Collective::all_reduce, small + 1, "bruck"},
+      {Collective::all_reduce, small_shares, "ring"},
+      {Collective::reduce, 0, "tree"},
+      {Collective::reduce, ranks == 2 ? never : small_shares, "ring"},
+      {Collective::broadcast, 0, "tree"},
+      {Collective::broadcast, ranks == 2 ? never : small_shares, "ring"},
+      {Collective::all_gather, 0, "bruck"},
+      {Collective::all_gather, small_shares, "ring"},
+      {Collective::reduce_scatter, 0, "bruck"},
+      {Collective::reduce_scatter, small_shares, "ring"},
+      {Collective::gather, 0, "tree"},
+      {Collective::gather, small, "direct"},
+      {Collective::scatter, 0, "tree"},
+      {Collective::scatter, small, "direct"},
+      {Collective::all_gather_v, 0, "ring"},
+  };
 }
 
-std::uint64_t larger_buffer(const Call& call, int ranks) {
-  const bool has_one_block = call.collective <= Collective::broadcast;
-  return call.count * size_of(call.type) * static_cast<std::size_t>(has_one_block ? 1 : ranks);
-}
-
-Choice choose_on_board(const Call& call, int ranks) {
-  static const Algorithm& direct = find_algorithm("direct");
-  if (!BoardCollectives::has(call.collective)) return {&direct};
-  const std::size_t bytes = call.count * size_of(call.type);
-  if (call.collective == Collective::broadcast) {
-    // The board's extra copy serves all readers, and past the caches its streaming stores beat the kernel's.
-    return {.by_reads = ranks <= 4 && bytes >= (128 << 10) && stores_for(bytes) == Stores::cached};
-  }
-  // Slices cost a second round, and save each rank from reading all of every input.
-  const std::size_t read_whole = static_cast<std::size_t>(ranks - 1) * bytes;
-  return {.by_slices = call.collective == Collective::all_reduce && read_whole >= (32 << 10)};
+std::vector<Default> defaults_for_board(std::uint64_t ranks) {
+  return {
+      {Collective::barrier, 0, "board"},
+      {Collective::all_reduce, 0, "board"},
+      // Slices cost a second round, and save each rank from reading all of every input.
+      {Collective::all_reduce, ranks > 1 ? ceil_div(32 << 10, ranks - 1) : never, "board_slices"},
+      {Collective::broadcast, 0, "board"},
+      // The board's extra copy serves all readers, and past the caches its streaming stores beat the
+      // kernel's.
+      {Collective::broadcast, ranks <= 4 ? 128 << 10 : never, "board_reads"},
+      {Collective::broadcast, least_streamed_bytes, "board"},
+      {Collective::all_gather, 0, "board"},
+      {Collective::reduce_scatter, 0, "board"},
+      {Collective::all_to_all, 0, "board"},
+  };
 }
 
 }  // namespace
@@ -75,10 +78,11 @@ std::string_view Choice::name() const {
 }
 
 std::vector<Choice> all_choices(std::string_view method, Collective collective) {
+  const bool has_board = registered_method(method).traits.has_board;
   std::vector<Choice> choices;
-  if (method == "shm" && BoardCollectives::has(collective)) choices.emplace_back();
-  if (method == "shm" && collective == Collective::all_reduce) choices.push_back({.by_slices = true});
-  if (method == "shm" && collective == Collective::broadcast) choices.push_back({.by_reads = true});
+  if (has_board && BoardCollectives::has(collective)) choices.emplace_back();
+  if (has_board && collective == Collective::all_reduce) choices.push_back({.by_slices = true});
+  if (has_board && collective == Collective::broadcast) choices.push_back({.by_reads = true});
   for (const Algorithm& algorithm : all_algorithms()) choices.push_back({&algorithm});
   return choices;
 }
@@ -93,24 +97,31 @@ Choice find_choice(std::string_view method, Collective collective, std::string_v
          join(names, ", "));
 }
 
-Chooser::Chooser(std::string_view method, int ranks, const TuningTable& table)
-    : ranks_(ranks), has_board_(method == "shm") {
-  const std::size_t colon = method.find(':');
-  if (colon != std::string_view::npos) named_ = &find_algorithm(method.substr(colon + 1));
-  if (has_board_ && ranks > BoardCollectives::most_ranks) named_ = &find_algorithm("direct");
-  for (auto point = table.rbegin(); point != table.rend(); ++point) {
-    if (point->method != method || point->ranks != ranks) continue;
-    rules_.at(static_cast<std::size_t>(point->collective))
-        .push_back({point->from_bytes, find_choice(method, point->collective, point->algorithm)});
+Chooser::Chooser(std::string_view method_name, int ranks, const TuningTable& table)
+    : ranks_(static_cast<std::uint64_t>(ranks)) {
+  const Method& method = registered_method(method_name);
+  const bool has_board = method.traits.has_board;
+  otherwise_ = &find_algorithm(method.algorithm.empty() ? "direct" : method.algorithm);
+  if (!method.algorithm.empty() || (has_board && ranks > BoardCollectives::most_ranks)) return;
+
+  const auto add = [&](Collective collective, std::uint64_t from_bytes, std::string_view algorithm) {
+    std::vector<Rule>& rules = rules_.at(static_cast<std::size_t>(collective));
+    rules.insert(rules.begin(), {from_bytes, find_choice(method.name, collective, algorithm)});
+  };
+  for (const Default& row : has_board ? defaults_for_board(ranks_) : defaults_for_sockets(ranks_))
+    add(row.collective, row.from_bytes, row.algorithm);
+  for (const SwitchPoint& point : table) {
+    if (point.method == method.name && point.ranks == ranks)
+      add(point.collective, point.from_bytes, point.algorithm);
   }
 }
 
 Choice Chooser::choose(const Call& call) const {
-  if (named_ != nullptr) return {named_};
+  const std::uint64_t bytes = call.count * size_of(call.type) * (has_blocks(call.collective) ? ranks_ : 1);
   for (const Rule& rule : rules_[static_cast<std::size_t>(call.collective)]) {
-    if (larger_buffer(call, ranks_) >= rule.from_bytes) return rule.choice;
+    if (bytes >= rule.from_bytes) return rule.choice;
   }
-  return has_board_ ? choose_on_board(call, ranks_) : Choice{&choose_tcp_algorithm(call, ranks_)};
+  return {otherwise_};
 }
 
 }  // namespace lockstep

@@ -3,7 +3,7 @@
 
 #include "collectives/engines/call.hpp"
 #include "collectives/engines/native/tuning.hpp"
-#include "collectives/plans/algorithms.hpp"
+#include "collectives/plans/algorithms/algorithms.hpp"
 
 namespace lockstep {
 
@@ -21,15 +21,16 @@ struct Choice {
   [[nodiscard]] std::string_view name() const;
 };
 
-/// All that a tuning table may name for plain "shm" or "tcp".
+/// All that a tuning table may name for one of tunable_methods().
 std::vector<Choice> all_choices(std::string_view method, Collective collective);
 /// Refuses an unknown name with the valid ones.
 Choice find_choice(std::string_view method, Collective collective, std::string_view name);
 
+/// Picks what runs each call of one group, by the collective and its size.
 class Chooser {
  public:
   /// The table counts only where the method names no algorithm.
-  Chooser(std::string_view method, int ranks, const TuningTable& table = {});
+  Chooser(std::string_view method_name, int ranks, const TuningTable& table = {});
 
   [[nodiscard]] Choice choose(const Call& call) const;
 
@@ -39,10 +40,10 @@ class Chooser {
     Choice choice;
   };
 
-  int ranks_;
-  bool has_board_;
-  const Algorithm* named_ = nullptr;
-  /// For each collective, from the largest size down.
+  std::uint64_t ranks_;
+  /// For a call that no rule fits.
+  const Algorithm* otherwise_ = nullptr;
+  /// For each collective, the tuning table's rules and then the defaults. The first that fits counts.
   std::array<std::vector<Rule>, all_collectives.size()> rules_;
 };
 

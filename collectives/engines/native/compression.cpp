@@ -11,8 +11,7 @@ void Compressor::perform_in_pieces(const Call& call, int ranks,
   const DataType wire =
       call.reduction.compression == Compression::float16 ? DataType::float16 : DataType::bfloat16;
   const std::size_t element = size_of(call.type);
-  const std::size_t blocks =
-      call.collective == Collective::reduce_scatter ? static_cast<std::size_t>(ranks) : 1;
+  const std::size_t blocks = traits_of(call.collective).in_per_rank ? static_cast<std::size_t>(ranks) : 1;
   const std::size_t piece = piece_elements / blocks;
   narrow_in_.reserve(piece_elements * wire_size);
   narrow_out_.reserve(piece_elements * wire_size);

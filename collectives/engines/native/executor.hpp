@@ -3,7 +3,7 @@
 #include <map>
 
 #include "collectives/engines/native/tiling.hpp"
-#include "collectives/plans/algorithms.hpp"
+#include "collectives/plans/algorithms/algorithms.hpp"
 #include "collectives/transports/network.hpp"
 #include "lib/kernels/reducer.hpp"
 

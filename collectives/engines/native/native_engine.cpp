@@ -1,4 +1,4 @@
-#include "collectives/engines/native.hpp"
+#include "collectives/engines/native/native_engine.hpp"
 
 #include "collectives/engines/native/alone.hpp"
 #include "collectives/engines/native/board_collectives.hpp"
@@ -14,7 +14,8 @@ namespace lockstep {
 namespace {
 
 /// `parent_spins` is false inside a larger group whose ranks do not have a core each.
-std::unique_ptr<Engine> join(const Membership& membership, const Options& options, bool parent_spins);
+std::unique_ptr<Engine> form_group(const Method& asked, const Membership& membership, const Options& options,
+                                   bool parent_spins);
 
 Signature signature_of(const Call& call) {
   Signature signature{
@@ -43,16 +44,17 @@ struct BoardPath {
 
 class NativeEngine final : public Engine {
  public:
-  NativeEngine(std::string method, Options options, Roster roster, Endpoints endpoints,
+  NativeEngine(const Method& method, Method asked, Options options, Roster roster, Endpoints endpoints,
                const NetworkSettings& settings, const TuningTable& tuning)
-      : method_(std::move(method)),
+      : Engine({.rank = roster.rank, .size = roster.size(), .method = method.name}),
+        asked_(std::move(asked)),
         options_(std::move(options)),
-        chooser_(method_, roster.size(), tuning),
+        chooser_(method.name, roster.size(), tuning),
         network_(std::move(roster), std::move(endpoints), settings),
         executor_(network_),
         messenger_(network_) {
     try {
-      if (method_ == "shm") board_.emplace(network_);
+      if (method.traits.has_board) board_.emplace(network_);
       // Nobody goes on, and perhaps away, before all have opened what they need of it.
       network_.monitor().begin_call({});
       run_collective({});
@@ -61,11 +63,6 @@ class NativeEngine final : public Engine {
       throw;
     }
   }
-
-  [[nodiscard]] int rank() const override { return network_.roster().rank; }
-  [[nodiscard]] int size() const override { return network_.roster().size(); }
-  [[nodiscard]] std::string method() const override { return method_; }
-  [[nodiscard]] std::string objection(const Call& /*call*/) const override { return {}; }
 
   void run(const Call& call) override {
     if (call.collective != Collective::send_receive) {
@@ -85,7 +82,7 @@ class NativeEngine final : public Engine {
   void idle() override { messenger_.idle(); }
 
   std::unique_ptr<Engine> split(int color, const Membership& child) override {
-    return color < 0 ? nullptr : join(child, options_, network_.may_spin());
+    return color < 0 ? nullptr : form_group(asked_, child, options_, network_.may_spin());
   }
 
   std::shared_ptr<void> allocate(std::size_t bytes) override {
@@ -118,7 +115,8 @@ class NativeEngine final : public Engine {
     }
   }
 
-  std::string method_;
+  /// As the caller named it. If that was not at all, a split picks again.
+  Method asked_;
   Options options_;
   Chooser chooser_;
   PeerNetwork network_;
@@ -139,36 +137,33 @@ void require_one_host(const Roster& roster, const std::string& method) {
   }
 }
 
-std::unique_ptr<Engine> join(const Membership& membership, const Options& options, bool parent_spins) {
-  if (membership.size == 1) return make_lone_engine(options.method.empty() ? "shm" : options.method);
+std::unique_ptr<Engine> form_group(const Method& asked, const Membership& membership, const Options& options,
+                                   bool parent_spins) {
+  if (membership.size == 1) return make_lone_engine(asked.name.empty() ? "shm" : asked.name);
   const Seconds timeout = options.timeout.value_or(default_timeout);
-  const auto is_hierarchical = [](const std::string& name) { return name.ends_with(":hierarchical"); };
 
   const TuningTable tuning = options.tuning.empty() ? TuningTable() : load_tuning(options.tuning);
   const std::string tuned = tuning_text(tuning);
-  Endpoints endpoints(options.address, !needs_one_host(options.method));
-  Roster roster = meet({*membership.store, membership.prefix, membership.rank, membership.size,
-                        options.method, options.host, timeout, digest(tuned.data(), tuned.size())},
+  Endpoints endpoints(options.address, !asked.traits.needs_one_host);
+  Roster roster = meet({*membership.store, membership.prefix, membership.rank, membership.size, asked.name,
+                        options.host, timeout, digest(tuned.data(), tuned.size())},
                        endpoints.member());
-  if (needs_one_host(options.method)) require_one_host(roster, options.method);
-  const std::string method =
-      options.method.empty() ? std::string(choose_method(roster.hosts())) : options.method;
-  const NetworkSettings settings{.shares_memory = method.starts_with("shm") || is_hierarchical(method),
-                                 .extra_memory = method == "shm" ? Board::memory_needed(membership.size) : 0,
-                                 .may_spin = parent_spins && roster[membership.rank].has_core != 0,
-                                 .timeout = timeout};
-  return std::make_unique<NativeEngine>(method, options, std::move(roster), std::move(endpoints), settings,
-                                        tuning);
+  if (asked.traits.needs_one_host) require_one_host(roster, asked.name);
+  const Method& method = asked.name.empty() ? registered_method(choose_method(roster.hosts())) : asked;
+  const NetworkSettings settings{
+      .shares_memory = method.traits.shares_memory,
+      .extra_memory = method.traits.has_board ? Board::memory_needed(membership.size) : 0,
+      .may_spin = parent_spins && roster[membership.rank].has_core != 0,
+      .timeout = timeout};
+  return std::make_unique<NativeEngine>(method, asked, options, std::move(roster), std::move(endpoints),
+                                        settings, tuning);
 }
 
 }  // namespace
 
-bool needs_one_host(std::string_view method) {
-  return method.starts_with("shm") && !method.ends_with(":hierarchical");
-}
-
-std::unique_ptr<Engine> make_native_engine(const Membership& membership, const Options& options) {
-  return join(membership, options, true);
+std::unique_ptr<Engine> make_native_engine(const Method& method, const Membership& membership,
+                                           const Options& options) {
+  return form_group(method, membership, options, true);
 }
 
 }  // namespace lockstep

@@ -1,13 +1,12 @@
 #pragma once
 
 #include "collectives/engines/engine.hpp"
+#include "collectives/engines/registry.hpp"
 
 namespace lockstep {
 
-/// Collective. Our own engine, for "shm[:algorithm]", "tcp[:algorithm]", or "" to pick from the topology.
-std::unique_ptr<Engine> make_native_engine(const Membership& membership, const Options& options);
-
-/// Whether the method works only among ranks that share memory.
-bool needs_one_host(std::string_view method);
+/// Collective. Our own engine. A method with no name picks one from the topology.
+std::unique_ptr<Engine> make_native_engine(const Method& method, const Membership& membership,
+                                           const Options& options);
 
 }  // namespace lockstep

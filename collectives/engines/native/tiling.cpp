@@ -21,10 +21,8 @@ std::size_t find_starts(std::span<const std::size_t> counts, std::vector<std::si
 
 void Tiling::begin(const Call& call, const Plan& plan, std::size_t scratch_element_size,
                    std::size_t capacity) {
-  const Collective collective = call.collective;
   call_ = &call;
-  has_blocks_ = collective != Collective::all_reduce && collective != Collective::reduce &&
-                collective != Collective::broadcast && collective != Collective::barrier;
+  has_blocks_ = has_blocks(call.collective);
   chunks_ = static_cast<std::size_t>(plan.chunks);
   type_size_ = size_of(call.type);
   scratch_element_size_ = scratch_element_size;
@@ -58,12 +56,8 @@ std::size_t Tiling::pair_count(Place place, int index) const {
 }
 
 std::size_t Tiling::block_start(Place place, std::size_t block) const {
-  const Collective collective = call_->collective;
-  const bool has_one_block =
-      place == Place::input ? collective == Collective::all_gather ||
-                                  collective == Collective::all_gather_v || collective == Collective::gather
-                            : collective == Collective::reduce_scatter || collective == Collective::scatter;
-  if (has_one_block) return 0;
+  const CollectiveTraits& traits = traits_of(call_->collective);
+  if (!(place == Place::input ? traits.in_per_rank : traits.out_per_rank)) return 0;
   if (call_->out_counts.empty()) return block * call_->count;
   return place == Place::input ? in_starts_[block] : out_starts_[block];
 }

@@ -8,6 +8,7 @@
 
 #include "collectives/engines/engine.hpp"
 #include "collectives/engines/native/choice.hpp"
+#include "collectives/engines/registry.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/descriptor.hpp"
 #include "lib/text.hpp"
@@ -38,7 +39,9 @@ void check_heading(const std::vector<std::string>& words) {
 SwitchPoint switch_point_in(const std::vector<std::string>& words) {
   if (words.size() != 5)
     refuse("it has {} words, and needs METHOD RANKS COLLECTIVE SIZE ALGORITHM", words.size());
-  if (words[0] != "shm" && words[0] != "tcp") refuse("the method is '{}'; choose from shm, tcp", words[0]);
+  const std::vector<std::string> methods = tunable_methods();
+  if (std::ranges::find(methods, words[0]) == methods.end())
+    refuse("the method is '{}'; choose from {}", words[0], join(methods, ", "));
   const std::int64_t ranks = to_integer(words[1]).value_or(0);
   if (ranks < 2 || ranks > max_ranks)
     refuse("the ranks are '{}', and must be from 2 to {}", words[1], max_ranks);

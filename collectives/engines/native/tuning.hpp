@@ -9,10 +9,10 @@
 namespace lockstep {
 
 /// The collectives whose size all ranks know, and can therefore choose by.
-constexpr bool is_tunable(Collective collective) { return collective <= Collective::scatter; }
+constexpr bool is_tunable(Collective collective) { return traits_of(collective).has_one_count; }
 
 struct SwitchPoint {
-  /// "shm" or "tcp".
+  /// One of tunable_methods().
   std::string method;
   int ranks = 0;
   Collective collective = Collective::all_reduce;

@@ -1,18 +1,14 @@
-// A program is protected from a vendor's faults. The harness turns that off where it must see them.
 #pragma once
 
 #include <atomic>
 
 namespace lockstep {
 
-/// For the whole process. Change it before making a communicator, and alike on all ranks.
-struct Protection {
-  /// Known bugs are worked round. `check` and `bench` make the vendor's own call instead.
-  std::atomic<bool> repairs = true;
-  /// A plug-in ends a process that is stuck in a call which nothing can interrupt. A Watchdog takes over.
-  std::atomic<bool> ends_stuck_calls = true;
-};
-
-inline Protection protection;
+/// Whether this process ends itself when a call outlasts the timeout. If not, a plug-in ends a process that
+/// is stuck in a call which nothing can interrupt. Set it before making a communicator.
+///
+/// It is global because it is true of the process: it holds for communicators that are made through the
+/// public interface too, such as an elastic group's.
+inline std::atomic<bool> process_has_watchdog = false;
 
 }  // namespace lockstep

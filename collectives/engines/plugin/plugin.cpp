@@ -74,17 +74,17 @@ std::string_view message_of(const lockstep_error& error) {
 
 }  // namespace
 
-Plugin Plugin::load(const Vendor& vendor, const std::string& library_choice) {
-  const std::string file = plugin_file(vendor);
+Plugin Plugin::load(const EngineEntry& engine, const std::string& library_choice) {
+  const std::string file = plugin_file(engine);
   std::error_code ignored;
   if (!std::filesystem::exists(file, ignored)) {
     fail(ErrorCode::unsupported, "its plug-in {} was not built; install {} and build Lockstep again", file,
-         vendor.package);
+         engine.vendor.package);
   }
-  const std::string library = load_vendor_library(vendor, library_choice);
+  const std::string library = load_vendor_library(engine, library_choice);
   void* handle = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (handle == nullptr) {
-    fail(ErrorCode::unsupported, "{} does not have the ABI that {} needs ({})", library, vendor.engine,
+    fail(ErrorCode::unsupported, "{} does not have the ABI that {} needs ({})", library, engine.name,
          dlerror());
   }
   return read_entry(file, handle);

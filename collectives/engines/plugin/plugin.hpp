@@ -12,7 +12,7 @@ namespace lockstep {
 /// A plug-in whose library is loaded and fits. Nothing is ever unloaded.
 struct Plugin {
   /// One of ours. Throws `unsupported` with the reason if it cannot be used here.
-  static Plugin load(const Vendor& vendor, const std::string& library_choice);
+  static Plugin load(const EngineEntry& engine, const std::string& library_choice);
   /// The user's own. Refuses a file that is no plug-in of this version.
   static Plugin load(const std::string& file, const std::string& library_file);
 

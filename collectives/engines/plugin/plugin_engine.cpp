@@ -5,8 +5,8 @@
 #include <mutex>
 
 #include "collectives/engines/plugin/facts.hpp"
+#include "collectives/engines/plugin/has_watchdog.hpp"
 #include "collectives/engines/plugin/plugin_store.hpp"
-#include "collectives/engines/plugin/protection.hpp"
 #include "lib/fail.hpp"
 #include "lib/milestone.hpp"
 
@@ -17,7 +17,7 @@ static_assert(LOCKSTEP_SEND_RECEIVE == static_cast<int>(Collective::send_receive
 static_assert(LOCKSTEP_FLOAT8_E5M2 == static_cast<int>(DataType::float8_e5m2));
 static_assert(LOCKSTEP_BIT_XOR == static_cast<int>(Op::bit_xor));
 
-lockstep_call to_plugin(const Call& call) {
+lockstep_call to_plugin(const Call& call, bool is_repaired) {
   return {.struct_size = sizeof(lockstep_call),
           .collective = static_cast<int>(call.collective),
           .type = static_cast<int>(call.type),
@@ -36,20 +36,30 @@ lockstep_call to_plugin(const Call& call) {
           .prescale = call.reduction.prescale,
           .postscale = call.reduction.postscale,
           .memory = static_cast<int>(call.memory),
-          .unrepaired = protection.repairs ? 0 : 1};
+          .unrepaired = is_repaired ? 0 : 1};
 }
 
+/// Hands each call to a plug-in's function, and turns what that reports into an Error.
 class PluginEngine final : public Engine {
  public:
-  PluginEngine(const lockstep_plugin& table, Recovery recovery, std::string algorithm, Options options)
-      : table_(table), recovery_(recovery), algorithm_(std::move(algorithm)), options_(std::move(options)) {}
+  PluginEngine(const Plugin& plugin, std::string algorithm, Options options, Repairs repairs)
+      : Engine({.method = algorithm.empty() ? plugin.table.name
+                                            : fmt::format("{}:{}", plugin.table.name, algorithm),
+                .flushes_to_zero = (plugin.table.flags & LOCKSTEP_FLUSHES_TO_ZERO) != 0,
+                .begins_in_order = (plugin.table.flags & LOCKSTEP_BEGINS_IN_ORDER) != 0,
+                .is_plugin = true,
+                .is_repaired = repairs == Repairs::on,
+                .recovery = plugin.recovery}),
+        table_(plugin.table),
+        algorithm_(std::move(algorithm)),
+        options_(std::move(options)) {}
   PluginEngine(const PluginEngine&) = delete;
   PluginEngine& operator=(const PluginEngine&) = delete;
   ~PluginEngine() override {
     if (!joined_) return;
     report_facts(table_, group_, method());
-    const std::scoped_lock lock(registry_->mutex);
-    registry_->is_open = false;
+    const std::scoped_lock lock(lifetime_->mutex);
+    lifetime_->is_open = false;
     table_.destroy(&group_);
   }
 
@@ -74,25 +84,14 @@ class PluginEngine final : public Engine {
     join(table_.borrow(&settings, handle, bytes, &group_, &error_));
   }
 
-  [[nodiscard]] int rank() const override { return group_.rank; }
-  [[nodiscard]] int size() const override { return group_.size; }
-  [[nodiscard]] std::string method() const override {
-    return algorithm_.empty() ? table_.name : fmt::format("{}:{}", table_.name, algorithm_);
-  }
-  [[nodiscard]] bool flushes_to_zero() const override { return has(LOCKSTEP_FLUSHES_TO_ZERO); }
-  [[nodiscard]] bool begins_in_order() const override { return has(LOCKSTEP_BEGINS_IN_ORDER); }
-  [[nodiscard]] bool takes_device_buffers() const override { return group_.takes_device_buffers != 0; }
-  [[nodiscard]] std::optional<int> device() const override {
-    return group_.device >= 0 ? std::optional(group_.device) : std::nullopt;
-  }
-
   [[nodiscard]] std::string objection(const Call& call) const override {
     const Reduction& reduction = call.reduction;
     if (reduction.compression != Compression::none) return "it has no compression";
-    if ((reduction.prescale != 1 || reduction.postscale != 1) && !has(LOCKSTEP_TAKES_SCALES)) {
+    if ((reduction.prescale != 1 || reduction.postscale != 1) &&
+        (table_.flags & LOCKSTEP_TAKES_SCALES) == 0) {
       return "it has no scaling";
     }
-    const lockstep_call theirs = to_plugin(call);
+    const lockstep_call theirs = to_plugin(call, info_.is_repaired);
     const char* reason = table_.objection(&group_, &theirs);
     if (reason == nullptr) return {};
     return *reason != '\0' ? reason : "the plug-in gives no reason";
@@ -110,7 +109,7 @@ class PluginEngine final : public Engine {
 
   void run(const Call& call) override {
     throw_if_poisoned();
-    const lockstep_call theirs = to_plugin(call);
+    const lockstep_call theirs = to_plugin(call, info_.is_repaired);
     pass_milestone(Milestone::before_vendor_call);
     const lockstep_status status = table_.run(&group_, &theirs, &error_);
     if (status != LOCKSTEP_OK) failed(status, name_of(call.collective));
@@ -120,7 +119,7 @@ class PluginEngine final : public Engine {
     if (table_.start == nullptr) return nullptr;
     throw_if_poisoned();
     pass_milestone(Milestone::before_vendor_call);
-    return std::make_unique<Begun>(*this, call);
+    return std::make_unique<PendingCall>(*this, call);
   }
 
   void enqueue(std::span<const Call> calls, void* stream) override {
@@ -128,7 +127,7 @@ class PluginEngine final : public Engine {
     throw_if_poisoned();
     batch_.clear();
     batch_places_.clear();
-    for (const Call& call : calls) batch_.push_back(to_plugin(call));
+    for (const Call& call : calls) batch_.push_back(to_plugin(call, info_.is_repaired));
     for (const lockstep_call& call : batch_) batch_places_.push_back(&call);
     const auto status = table_.enqueue(&group_, batch_places_.data(), calls.size(), stream, &error_);
     if (status != LOCKSTEP_OK)
@@ -148,17 +147,16 @@ class PluginEngine final : public Engine {
     const lockstep_status status = table_.register_buffer(&group_, data, bytes, &handle, &error_);
     if (status != LOCKSTEP_OK) failed(status, "register_buffer");
     if (handle == nullptr) return nullptr;
-    return {handle, [this, registry = registry_](void* registered) {
-              const std::scoped_lock lock(registry->mutex);
-              if (registry->is_open) table_.deregister_buffer(&group_, registered);
+    return {handle, [this, lifetime = lifetime_](void* registered) {
+              const std::scoped_lock lock(lifetime->mutex);
+              if (lifetime->is_open) table_.deregister_buffer(&group_, registered);
             }};
   }
 
   std::unique_ptr<Engine> split(int color, const Membership& child) override {
     throw_if_poisoned();
     if (table_.split == nullptr && !store_) fail(ErrorCode::unsupported, "{} cannot split", method());
-    auto engine =
-        color < 0 ? nullptr : std::make_unique<PluginEngine>(table_, recovery_, algorithm_, options_);
+    auto engine = color < 0 ? nullptr : make_alike();
     if (table_.split == nullptr) {
       if (engine) engine->create(child);
       return engine;
@@ -172,10 +170,8 @@ class PluginEngine final : public Engine {
     return engine;
   }
 
-  [[nodiscard]] Recovery recovery() const override { return recovery_; }
-
   std::unique_ptr<Engine> shrink(const std::vector<int>& survivors, const Membership& next) override {
-    auto engine = std::make_unique<PluginEngine>(table_, recovery_, algorithm_, options_);
+    auto engine = make_alike();
     engine->store_.emplace(next, timeout());
     engine->group_ = {.rank = next.rank, .size = next.size, .device = -1};
     const lockstep_setup settings = engine->setup();
@@ -193,17 +189,17 @@ class PluginEngine final : public Engine {
 
  private:
   /// Tells a registration that outlives the engine so.
-  struct Registry {
+  struct Lifetime {
     std::mutex mutex;
     bool is_open = true;
   };
 
-  class Begun final : public Pending {
+  class PendingCall final : public Pending {
    public:
-    Begun(PluginEngine& engine, const Call& call)
+    PendingCall(PluginEngine& engine, const Call& call)
         : engine_(engine),
           name_(name_of(call.collective)),
-          call_(to_plugin(call)),
+          call_(to_plugin(call, engine.info_.is_repaired)),
           deadline_(engine.timeout()) {
       const lockstep_status status = engine.table_.start(&engine.group_, &call_, &request_, &engine.error_);
       if (status != LOCKSTEP_OK) engine.failed(status, name_);
@@ -230,7 +226,14 @@ class PluginEngine final : public Engine {
     void* request_ = nullptr;
   };
 
-  [[nodiscard]] bool has(lockstep_flag flag) const { return (table_.flags & flag) != 0; }
+  [[nodiscard]] const std::string& method() const { return info_.method; }
+
+  /// An engine with the same settings, which has yet to join a group.
+  [[nodiscard]] std::unique_ptr<PluginEngine> make_alike() const {
+    return std::make_unique<PluginEngine>(Plugin{.table = table_, .recovery = info_.recovery}, algorithm_,
+                                          options_, info_.is_repaired ? Repairs::on : Repairs::off);
+  }
+
   [[nodiscard]] Seconds timeout() const {
     return std::min(options_.timeout.value_or(default_timeout), Deadline::longest);
   }
@@ -245,12 +248,16 @@ class PluginEngine final : public Engine {
             .device = options_.device.value_or(-1),
             .wants_facts = facts_are_wanted() ? 1 : 0,
             .is_elastic = store_ && store_->is_broken ? 1 : 0,
-            .has_watchdog = protection.ends_stuck_calls ? 0 : 1};
+            .has_watchdog = process_has_watchdog ? 1 : 0};
   }
 
   void join(lockstep_status status) {
     if (status != LOCKSTEP_OK) throw to_error(status, error_, fmt::format("cannot start {}", method()));
     joined_ = true;
+    info_.rank = group_.rank;
+    info_.size = group_.size;
+    if (group_.device >= 0) info_.device = group_.device;
+    info_.takes_device_buffers = group_.takes_device_buffers != 0;
     if (rank() < 0 || rank() >= size()) {
       fail(ErrorCode::aborted, "the plug-in {} calls this rank {} of {}", method(), rank(), size());
     }
@@ -269,7 +276,6 @@ class PluginEngine final : public Engine {
   }
 
   const lockstep_plugin table_;
-  const Recovery recovery_;
   const std::string algorithm_;
   const Options options_;
   std::optional<PluginStore> store_;
@@ -279,7 +285,7 @@ class PluginEngine final : public Engine {
   /// Kept, so that a steady stream of calls allocates nothing.
   std::vector<lockstep_call> batch_;
   std::vector<const lockstep_call*> batch_places_;
-  std::shared_ptr<Registry> registry_ = std::make_shared<Registry>();
+  std::shared_ptr<Lifetime> lifetime_ = std::make_shared<Lifetime>();
 
   std::once_flag poison_once_;
   std::atomic<bool> poisoned_ = false;
@@ -288,18 +294,17 @@ class PluginEngine final : public Engine {
 
 }  // namespace
 
-bool is_plugin_engine(const Engine& engine) { return dynamic_cast<const PluginEngine*>(&engine) != nullptr; }
-
 std::unique_ptr<Engine> make_plugin_engine(const Plugin& plugin, const std::string& algorithm,
-                                           const Membership& membership, const Options& options) {
-  auto engine = std::make_unique<PluginEngine>(plugin.table, plugin.recovery, algorithm, options);
+                                           const Membership& membership, const Options& options,
+                                           Repairs repairs) {
+  auto engine = std::make_unique<PluginEngine>(plugin, algorithm, options, repairs);
   engine->create(membership);
   return engine;
 }
 
 std::unique_ptr<Engine> borrow_plugin_engine(const Plugin& plugin, const std::string& algorithm,
                                              const void* handle, std::size_t bytes, const Options& options) {
-  auto engine = std::make_unique<PluginEngine>(plugin.table, plugin.recovery, algorithm, options);
+  auto engine = std::make_unique<PluginEngine>(plugin, algorithm, options, Repairs::on);
   engine->borrow(handle, bytes);
   return engine;
 }

@@ -8,10 +8,9 @@ namespace lockstep {
 
 /// Collective. `algorithm` is one of the plug-in's, or empty.
 std::unique_ptr<Engine> make_plugin_engine(const Plugin& plugin, const std::string& algorithm,
-                                           const Membership& membership, const Options& options);
+                                           const Membership& membership, const Options& options,
+                                           Repairs repairs);
 std::unique_ptr<Engine> borrow_plugin_engine(const Plugin& plugin, const std::string& algorithm,
                                              const void* handle, std::size_t bytes, const Options& options);
-
-bool is_plugin_engine(const Engine& engine);
 
 }  // namespace lockstep

@@ -25,16 +25,16 @@ bool same_file(const fs::path& one, const fs::path& other) {
   return fs::equivalent(one, other, ignored);
 }
 
-std::vector<std::string> file_names(const Vendor& vendor) {
-  std::vector<std::string> names = split(vendor.files, ':');
+std::vector<std::string> file_names(const EngineEntry& engine) {
+  std::vector<std::string> names = split(engine.vendor.files, ':');
   std::erase_if(names, [](const std::string& name) { return name.front() == '/'; });
   return names;
 }
 
 /// The wheel's copies in a Python environment, or in its site-packages.
-std::vector<std::string> wheel_files(const Vendor& vendor, const fs::path& prefix) {
+std::vector<std::string> wheel_files(const EngineEntry& engine, const fs::path& prefix) {
   std::vector<std::string> files;
-  if (vendor.wheel_folder.empty() || prefix.empty()) return files;
+  if (engine.vendor.wheel_folder.empty() || prefix.empty()) return files;
   std::vector<fs::path> homes{prefix};
   std::error_code ignored;
   for (const fs::directory_entry& entry : fs::directory_iterator(prefix / "lib", ignored)) {
@@ -43,8 +43,9 @@ std::vector<std::string> wheel_files(const Vendor& vendor, const fs::path& prefi
   }
   std::sort(homes.begin(), homes.end());
   for (const fs::path& home : homes) {
-    for (const std::string& name : file_names(vendor)) {
-      if (const fs::path file = home / vendor.wheel_folder / name; is_file(file)) files.push_back(file);
+    for (const std::string& name : file_names(engine)) {
+      if (const fs::path file = home / engine.vendor.wheel_folder / name; is_file(file))
+        files.push_back(file);
     }
   }
   return files;
@@ -57,31 +58,31 @@ std::vector<fs::path> python_prefixes() {
           home ? *home + "/.local" : "", "/usr/local"};
 }
 
-std::string resolve_choice(const Vendor& vendor, const std::string& choice) {
+std::string resolve_choice(const EngineEntry& engine, const std::string& choice) {
   if (is_file(choice)) return choice;
   std::error_code ignored;
   if (!fs::is_directory(choice, ignored)) refuse("the library {} is neither a file nor a folder", choice);
   const char* const debians = "lib/" LOCKSTEP_ARCHITECTURE;
   for (const char* folder : {"lib", "lib64", "lib/release", debians, "."}) {
-    for (const std::string& name : file_names(vendor)) {
+    for (const std::string& name : file_names(engine)) {
       const fs::path file = fs::path(choice) / folder / name;
       if (is_file(file)) return file;
     }
   }
-  if (const auto files = wheel_files(vendor, choice); !files.empty()) return files.front();
+  if (const auto files = wheel_files(engine, choice); !files.empty()) return files.front();
   fail(ErrorCode::unsupported, "{} holds no {}, so it has no library with the ABI that {} needs", choice,
-       join(file_names(vendor), " or "), vendor.engine);
+       join(file_names(engine), " or "), engine.name);
 }
 
 /// LD_LIBRARY_PATH comes first because that is how a cluster's modules choose an MPI.
-std::vector<std::string> default_files(const Vendor& vendor) {
+std::vector<std::string> default_files(const EngineEntry& engine) {
   std::vector<std::string> files;
   for (const std::string& folder : split(environment_variable("LD_LIBRARY_PATH").value_or(""), ':')) {
-    for (const std::string& name : file_names(vendor)) files.push_back(fs::path(folder) / name);
+    for (const std::string& name : file_names(engine)) files.push_back(fs::path(folder) / name);
   }
-  for (const std::string& file : split(vendor.files, ':')) files.push_back(file);
+  for (const std::string& file : split(engine.vendor.files, ':')) files.push_back(file);
   for (const fs::path& prefix : python_prefixes()) {
-    for (const std::string& file : wheel_files(vendor, prefix)) files.push_back(file);
+    for (const std::string& file : wheel_files(engine, prefix)) files.push_back(file);
   }
   std::erase_if(files, [](const std::string& file) { return file.find('/') != file.npos && !is_file(file); });
   return files;
@@ -95,19 +96,19 @@ std::optional<std::string> open_global(const std::string& file, int flags = 0) {
   return module->l_name;
 }
 
-std::optional<std::string> already_loaded(const Vendor& vendor) {
-  if (vendor.exclusive_symbol == nullptr) return std::nullopt;
-  if (const void* symbol = dlsym(RTLD_DEFAULT, vendor.exclusive_symbol)) return module_path(symbol);
+std::optional<std::string> already_loaded(const EngineEntry& engine) {
+  if (engine.vendor.exclusive_symbol == nullptr) return std::nullopt;
+  if (const void* symbol = dlsym(RTLD_DEFAULT, engine.vendor.exclusive_symbol)) return module_path(symbol);
   // An interpreter's extension, such as mpi4py, may hold it privately.
-  for (const std::string& name : file_names(vendor)) {
+  for (const std::string& name : file_names(engine)) {
     if (auto file = open_global(name, RTLD_NOLOAD)) return file;
   }
   return std::nullopt;
 }
 
-std::string load_default(const Vendor& vendor) {
+std::string load_default(const EngineEntry& engine) {
   std::string first_problem;
-  for (const std::string& file : default_files(vendor)) {
+  for (const std::string& file : default_files(engine)) {
     if (const auto opened = open_global(file)) return *opened;
     if (first_problem.empty()) first_problem = dlerror();
   }
@@ -117,9 +118,9 @@ std::string load_default(const Vendor& vendor) {
 
 }  // namespace
 
-std::string plugin_file(const Vendor& vendor) {
+std::string plugin_file(const EngineEntry& engine) {
   const fs::path here = fs::path(module_path(reinterpret_cast<const void*>(&plugin_file))).parent_path();
-  const std::string name = fmt::format("lockstep/{}.so", vendor.engine);
+  const std::string name = fmt::format("lockstep/{}.so", engine.name);
   if (is_file(here / name)) return here / name;
   return (here / LOCKSTEP_LIBRARIES_FROM_PROGRAMS / name).lexically_normal();
 }
@@ -129,10 +130,10 @@ void load_library_file(const std::string& file) {
   if (!open_global(fs::absolute(file))) refuse("cannot load the library: {}", dlerror());
 }
 
-std::string load_vendor_library(const Vendor& vendor, const std::string& choice) {
-  const std::optional<std::string> loaded = already_loaded(vendor);
-  if (choice.empty()) return loaded ? *loaded : load_default(vendor);
-  std::string file = resolve_choice(vendor, choice);
+std::string load_vendor_library(const EngineEntry& engine, const std::string& choice) {
+  const std::optional<std::string> loaded = already_loaded(engine);
+  if (choice.empty()) return loaded ? *loaded : load_default(engine);
+  std::string file = resolve_choice(engine, choice);
   if (loaded && !same_file(*loaded, file)) {
     fail(ErrorCode::unsupported, "this process already holds {}, so it cannot also use {}", *loaded, file);
   }

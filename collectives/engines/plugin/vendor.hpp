@@ -6,26 +6,15 @@
 #include <string>
 #include <vector>
 
+#include "collectives/engines/registry.hpp"
+
 namespace lockstep {
 
-struct Vendor {
-  std::string_view engine;
-  std::vector<std::string> algorithms;
-  /// The library that the plug-in was compiled for, then the names that compatible ones have; ':' between.
-  std::string_view files;
-  /// A symbol which shows that the process holds such a library already, and cannot take another. Or null.
-  const char* exclusive_symbol = nullptr;
-  /// What to install to get the plug-in built.
-  std::string_view package;
-  /// Where a Python wheel, such as those that PyTorch needs, puts the library in site-packages. Or empty.
-  std::string_view wheel_folder;
-};
-
 /// The plug-in's file, beside this module or in the library folder beside this program.
-std::string plugin_file(const Vendor& vendor);
+std::string plugin_file(const EngineEntry& engine);
 
 /// Makes the library's symbols global, and returns its file. `choice` is a file, a prefix, or empty.
-std::string load_vendor_library(const Vendor& vendor, const std::string& choice);
+std::string load_vendor_library(const EngineEntry& engine, const std::string& choice);
 /// The same for a file that the user named.
 void load_library_file(const std::string& file);
 

@@ -1,4 +1,4 @@
-#include "collectives/plans/algorithms.hpp"
+#include "collectives/plans/algorithms/algorithms.hpp"
 
 #include "collectives/plans/algorithms/list.hpp"
 #include "collectives/plans/builder.hpp"
@@ -18,21 +18,8 @@ constexpr std::array algorithms{
     Algorithm{"bruck", bruck_plan},
     Algorithm{"direct", direct_plan},
     Algorithm{"one_shot", one_shot_plan},
-    Algorithm{"hierarchical", hierarchical_plan},
+    Algorithm{.name = "hierarchical", .plan = hierarchical_plan, .follows_hosts = true},
 };
-
-Collective planned_as(Collective collective) {
-  switch (collective) {
-    case Collective::barrier:
-      return Collective::all_reduce;
-    case Collective::all_gather_v:
-      return Collective::all_gather;
-    case Collective::all_to_all_v:
-      return Collective::all_to_all;
-    default:
-      return collective;
-  }
-}
 
 Plan plan_for_one(const Shape& shape) {
   PlanBuilder plan(shape, 1, 1);
@@ -56,7 +43,7 @@ const Algorithm& find_algorithm(std::string_view name) {
 Plan make_plan(const Algorithm& algorithm, const Shape& shape) {
   if (shape.size == 1) return plan_for_one(shape);
   Shape fixed = shape;
-  fixed.collective = planned_as(shape.collective);
+  fixed.collective = traits_of(shape.collective).planned_as.value_or(shape.collective);
   if (!has_root(fixed.collective)) fixed.root = 0;
   std::optional<Plan> plan = algorithm.plan(fixed);
   if (!plan) plan = direct_plan(fixed);

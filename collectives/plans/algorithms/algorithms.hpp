@@ -14,6 +14,8 @@ struct Algorithm {
   /// Nothing for a collective that it has no form of. Never asked for barrier, send_receive, the
   /// variable-count collectives or a world of one.
   std::optional<Plan> (*plan)(const Shape& shape);
+  /// Its plans tell ranks on one host from ranks on others, so it runs over both transports at once.
+  bool follows_hosts = false;
 };
 
 std::span<const Algorithm> all_algorithms();

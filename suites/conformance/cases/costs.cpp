@@ -25,8 +25,8 @@ double Costs::of(const Case& c) const {
 }
 
 Costs costs_of(const Method& method, const Availability& library) {
-  if (method.engine == "shm") return {};
-  if (method.plugin.empty()) return {60e-6, 60e-6, 0.7e-9};
+  if (method.traits.shares_memory) return {};
+  if (method.traits.is_native) return {60e-6, 60e-6, 0.7e-9};
   if (library.library == "Open MPI") return {20e-6, 20e-6, 0.6e-9};
   // Each of its algorithm classes connects anew for every size.
   if (library.library == "Gloo" && !method.algorithm.empty()) return {600e-6, 900e-6, 1e-9};

@@ -2,7 +2,7 @@
 // estimates and never by the clock, so that one seed gives one sample everywhere.
 #pragma once
 
-#include "collectives/engines/methods.hpp"
+#include "collectives/methods/methods.hpp"
 #include "suites/conformance/cases/case.hpp"
 
 namespace lockstep::conformance {

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "collectives/engines/methods.hpp"
+#include "collectives/methods/methods.hpp"
 #include "lib/json_object.hpp"
 #include "suites/conformance/cases/case.hpp"
 #include "suites/conformance/worker/finding.hpp"

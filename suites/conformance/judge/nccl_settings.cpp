@@ -15,8 +15,6 @@ std::string NcclSetting::text() const {
   return join(words, " ");
 }
 
-bool is_nccl(const Method& method) { return method.engine.starts_with("nccl"); }
-
 NcclSetting inherited_nccl_setting() {
   NcclSetting setting;
   for (const char* name : {"NCCL_ALGO", "NCCL_PROTO"}) {

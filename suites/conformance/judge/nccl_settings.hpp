@@ -15,7 +15,6 @@ struct NcclSetting {
   std::vector<Collective> collectives;
 };
 
-bool is_nccl(const Method& method);
 /// What the user has set.
 NcclSetting inherited_nccl_setting();
 /// Each algorithm with each protocol that it has. Which of them run depends on the hardware and the version.

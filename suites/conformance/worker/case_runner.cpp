@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <thread>
 
-#include "collectives/engines/plugin/protection.hpp"
 #include "lib/fail.hpp"
 
 namespace lockstep::conformance {
@@ -67,8 +66,7 @@ Communicator CaseRunner::start_up() {
 }
 
 Communicator CaseRunner::join() {
-  protection.repairs = false;
-  Communicator comm = Communicator::from_environment();
+  Communicator comm = Access::from_environment({}, Repairs::off);
   if (wrapper_) Access::wrap(comm, wrapper_);
   return comm;
 }
@@ -233,7 +231,7 @@ void CaseRunner::inspect(const Case& c, CallBuffers& buffers, int call, RankResu
   // One call's findings are enough unless they may be a known bug's. The rest must still be made, to stay in
   // step.
   if (std::ranges::all_of(result.findings, &Finding::is_fully_explained)) buffers.inspect(result);
-  if (engine().flushes_to_zero()) turn_flushing_into_notes(result);
+  if (engine().info().flushes_to_zero) turn_flushing_into_notes(result);
   // Everything else has only one right answer.
   if (!reduces(c.collective) || !is_float(c.type)) return;
   if (c.pacing == Pacing::repeated) compare_with_first_call(c, buffers, call, result);

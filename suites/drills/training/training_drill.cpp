@@ -57,9 +57,9 @@ TrainingJob job_of(const Settings& settings, const Options& options, const Arena
   if (!options.timeout) {
     const bool freezes = has_action(script, Action::freeze) || has_action(script, Action::wake);
     // NCCL takes seconds to start, which must fit in the timeout too.
-    job.options.timeout = !freezes || options.method == "nccl" ? usual_timeout
-                          : arena.reforms                      ? timeout_for_freezes
-                                                               : timeout_for_freezes_with_restarts;
+    job.options.timeout = !freezes || find_method(options).traits.starts_slowly ? usual_timeout
+                          : arena.reforms                                       ? timeout_for_freezes
+                                          : timeout_for_freezes_with_restarts;
   }
   job.time_limit = longest_round + 3 * std::ssize(script) * *job.options.timeout;
   job.elastic = Elasticity{.replace = !arena.reforms || std::ranges::any_of(script, &Fault::awaits_newcomer),

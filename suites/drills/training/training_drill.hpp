@@ -1,7 +1,7 @@
 // Drills on our own exact training job, which must end with the bits of a run that nothing disturbed.
 #pragma once
 
-#include "collectives/engines/methods.hpp"
+#include "collectives/methods/methods.hpp"
 #include "suites/drills/round.hpp"
 #include "suites/training/run.hpp"
 

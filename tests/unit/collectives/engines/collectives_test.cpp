@@ -1,6 +1,6 @@
 // Each collective through the public calls. The conformance shards cover types, ops and sizes.
-#include "collectives/engines/methods.hpp"
 #include "collectives/engines/ranks.hpp"
+#include "collectives/methods/methods.hpp"
 
 namespace lockstep::testing {
 namespace {
@@ -99,11 +99,20 @@ void check_all(const World& world, std::initializer_list<std::size_t> counts) {
 
 TEST(Collectives, AreRightOnEachOfOurMethods) {
   for (const Method& method : all_methods()) {
-    if (!method.plugin.empty()) continue;
+    if (!method.traits.is_native || !method.same_as.empty()) continue;
     for (const int size : {1, 2, 5}) {
       check_all({method.name, size, method.algorithm == "hierarchical" ? 2 : 1}, {0, 1, 37});
     }
   }
+}
+
+TEST(Collectives, HaveOneHierarchicalMethodUnderTwoNames) {
+  const Method spelling = find_method({.method = "tcp:hierarchical"});
+  const Method method = find_method({.method = spelling.same_as});
+  EXPECT_EQ(method.name, "shm:hierarchical");
+  EXPECT_EQ(spelling.algorithm, method.algorithm);
+  EXPECT_TRUE(spelling.traits == method.traits);
+  on_ranks({spelling.name, 2}, [](Communicator& comm) { EXPECT_EQ(comm.method(), "tcp:hierarchical"); });
 }
 
 TEST(Collectives, AreRightOverSeveralTiles) {

@@ -26,16 +26,12 @@ INSTANTIATE_TEST_SUITE_P(, Scenarios,
 /// Doubles each sum of 32 floats or more, on every rank alike.
 class Doubling : public Engine {
  public:
-  explicit Doubling(std::unique_ptr<Engine> clean) : clean_(std::move(clean)) {}
+  explicit Doubling(std::unique_ptr<Engine> clean) : Engine(clean->info()), clean_(std::move(clean)) {}
 
   static void plant(Communicator& comm) {
     detail::Access::wrap(comm, [](auto clean) { return std::make_unique<Doubling>(std::move(clean)); });
   }
 
-  [[nodiscard]] int rank() const override { return clean_->rank(); }
-  [[nodiscard]] int size() const override { return clean_->size(); }
-  [[nodiscard]] std::string method() const override { return clean_->method(); }
-  [[nodiscard]] std::string objection(const Call& call) const override { return clean_->objection(call); }
   std::unique_ptr<Engine> split(int color, const Membership& child) override {
     return clean_->split(color, child);
   }

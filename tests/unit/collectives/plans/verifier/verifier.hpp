@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "collectives/plans/algorithms.hpp"
+#include "collectives/plans/algorithms/algorithms.hpp"
 
 namespace lockstep::verifier {
 
