@@ -1,4 +1,4 @@
-# Everything that Lockstep needs to build and run, for a machine without root. See docs/installing.md.
+# Everything that Lockstep needs to build and run, for a machine without root. See docs/guides/install.md.
 # It holds no MPI, so that the build finds the site's own.
 name: lockstep
 channels:

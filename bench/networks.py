@@ -1,7 +1,7 @@
 """Times allreduce across simulated hosts: network namespaces on this machine, with rate-limited links.
 
 Usage, as root: python3 bench/networks.py [--only hierarchy|line-rate] [--rounds N]
-Contenders take turns, and each figure is the median over the rounds. See docs/performance.md.
+Contenders take turns, and each figure is the median over the rounds. See docs/reference/performance.md.
 """
 
 import argparse

@@ -1,7 +1,7 @@
 """A peer for `lockstep bench reset`: the least that a program under torchrun does to survive a death.
 
 torchrun ends every worker and starts them all again. A real job would then read a checkpoint; this one only
-broadcasts the state. docs/benchmarks.md says what a peer reads and writes.
+broadcasts the state. docs/guides/drills.md says what a peer reads and writes.
 """
 
 import itertools

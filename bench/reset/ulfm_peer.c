@@ -1,5 +1,5 @@
 /* A peer for `lockstep bench reset`: the least that a program must do to survive a death through ULFM, with
- * nothing of Lockstep's in it. docs/benchmarks.md says what a peer reads and writes. */
+ * nothing of Lockstep's in it. docs/guides/drills.md says what a peer reads and writes. */
 #include <mpi.h>
 #include <signal.h>
 #include <stdio.h>

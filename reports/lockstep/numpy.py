@@ -4,7 +4,7 @@
     recorder.samples(indices, epoch=epoch)                # optional; for each pass
     recorder.step(gradients=gradients, rate=rate)         # after each update
 
-The manual is docs/recorders.md.
+The manual is docs/reference/recorders.md.
 """
 
 from __future__ import annotations

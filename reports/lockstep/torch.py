@@ -3,7 +3,7 @@
     recorder = record(model, optimizer, "DIR")  # follows every optimizer.step()
     recorder.samples(indices, epoch=epoch)      # optional; before each backward pass
 
-The manual is docs/recorders.md.
+The manual is docs/reference/recorders.md.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-// The auditor: judges the histories of a training job, ours or anyone's. See docs/audit.md.
+// The auditor: judges the histories of a training job, ours or anyone's. See docs/guides/audit-your-job.md.
 #pragma once
 
 #include <cstdint>

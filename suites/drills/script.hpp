@@ -1,4 +1,4 @@
-// What a drill does to a job, and its text: kill:1@5:collective,join@9. See docs/drills.md.
+// What a drill does to a job, and its text: kill:1@5:collective,join@9. See docs/guides/drills.md.
 #pragma once
 
 #include <chrono>

@@ -1,4 +1,4 @@
-"""`lockstep audit` on histories written here from docs/history-format.md, as anyone's recorder would."""
+"""`lockstep audit` on histories written here from docs/reference/formats.md, as anyone's recorder would."""
 
 import json
 import random
@@ -141,7 +141,7 @@ def test_one_shuffled_order_in_every_epoch_fails_unless_it_is_meant(lockstep, tm
 
 
 def test_the_example_in_the_manual_passes(lockstep, tmp_path):
-    page = (Path(__file__).parents[2] / "docs/history-format.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/reference/formats.md").read_text()
     (tmp_path / "history-g0-r0.jsonl").write_text(re.search(r"```json\n(.*?)```", page, re.S)[1])
     assert re.search(r"^samples +pass ", lockstep("audit", ".").stdout, re.M)
 

@@ -32,7 +32,7 @@ def configure_and_build(source, build, *settings):
 
 def manuals_example(folder):
     path = folder / "manual.cpp"
-    path.write_text((SOURCE / "docs" / "api.md").read_text().split("```cpp\n")[1].split("```")[0])
+    path.write_text((SOURCE / "docs/reference/library.md").read_text().split("```cpp\n")[1].split("```")[0])
     return path
 
 
@@ -125,7 +125,8 @@ def test_the_library_exports_its_api_and_links_no_vendor(prefix):
 def test_an_operator_accepts_new_nodes(installed, prefix, tmp_path):
     if installed("train", "--help", status=None).returncode == 77:
         pytest.skip("built without the models")
-    assert re.search(r"^(\d+) of \1 expectations met", follow(installed, prefix, "accept-new-nodes.md"), re.M)
+    printed = follow(installed, prefix, "guides/accept-new-nodes.md")
+    assert re.search(r"^(\d+) of \1 expectations met", printed, re.M)
     assert "<svg" in (tmp_path / "delivery/report.html").read_text()
 
 
@@ -136,20 +137,20 @@ def test_a_maintainer_compares_two_builds_of_an_mpi(installed, prefix, tmp_path)
     home = next(folder for folder in library.parents if (folder / "bin/mpirun").exists())
     for build in ("old", "new"):
         (tmp_path / build).symlink_to(home)
-    follow(installed, prefix, "compare-mpi-builds.md")
+    follow(installed, prefix, "guides/compare-mpi-builds.md")
     assert {record["method"] for record in installed.records("speed", "timing")} == {"old", "new"}
     assert "<svg" in (tmp_path / "speed/report.html").read_text()
 
 
 def test_a_vendor_plugs_in_a_library(installed, prefix, tmp_path):
-    printed = follow(installed, prefix, "plug-in-your-library.md")
+    printed = follow(installed, prefix, "guides/plug-in-your-library.md")
     assert "lockstep check --" in printed
     assert any(record["status"] == "pass" for record in installed.records("check", "check"))
     assert "postbox" in (tmp_path / "page/report.html").read_text()
 
 
 def test_a_developer_links_the_library(installed, prefix):
-    follow(installed, prefix, "link-the-library.md", {"CXX": COMPILER})
+    follow(installed, prefix, "guides/link-the-library.md", {"CXX": COMPILER})
 
 
 def test_the_completion_is_installed(installed, prefix):

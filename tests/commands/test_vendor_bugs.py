@@ -33,7 +33,7 @@ def test_every_entry_has_a_reproducer_and_a_row_in_the_manual():
     sources = [*FOLDER.glob("*.c"), *FOLDER.glob("*.cpp")]
     assert sorted(source.stem for source in sources) == sorted(bug["id"] for bug in BUGS)
     assert not [source for source in sources if "lockstep" in source.read_text().lower()]
-    manual = (FOLDER.parents[2] / "docs" / "vendor-bugs.md").read_text()
+    manual = (FOLDER.parents[2] / "docs/reference/vendor-bugs.md").read_text()
     assert [bug["id"] for bug in BUGS if f"`{bug['id']}`" not in manual] == []
     assert all(bug["touches"] and bug["avoid"] for bug in BUGS)
 

@@ -1,4 +1,4 @@
-// What the double exports beside the functions of CUDA's runtime. See "The test double" in docs/nccl.md.
+// What the double exports beside the functions of CUDA's runtime. See docs/guides/gpus.md.
 #pragma once
 
 extern "C" {

@@ -1,4 +1,4 @@
-// A program that makes each call in docs/vendor-bugs.md, and must get the right value.
+// A program that makes each call in docs/reference/vendor-bugs.md, and must get the right value.
 
 #include <pthread.h>
 #include <unistd.h>

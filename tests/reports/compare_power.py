@@ -1,7 +1,8 @@
 """Measures what `lockstep compare` says of real timings of one build. Needs a quiet machine.
 
 Usage: compare_power.py LOCKSTEP [SECONDS]
-It times runs for that long (default 150), and prints the table of docs/compare.md. A planted slowdown
+It times runs for that long (default 150), and prints the counts in docs/reference/performance.md.
+A planted slowdown
 multiplies the recorded times of the new side, whose runs are its own.
 """
 

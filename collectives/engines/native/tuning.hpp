@@ -1,4 +1,4 @@
-// The table of switch points that `lockstep tune` writes. docs/tuning.md has the format.
+// The table of switch points that `lockstep tune` writes. docs/reference/formats.md has the format.
 #pragma once
 
 #include <string>

@@ -1,4 +1,4 @@
-// Ways round the known bugs in docs/vendor-bugs.md. None applies to a call that is marked as unrepaired.
+// Ways round the bugs in docs/reference/vendor-bugs.md. None applies to a call that is marked as unrepaired.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,4 @@
-// The plug-in for NCCL. See docs/nccl.md.
+// The plug-in for NCCL. See docs/reference/methods.md.
 
 #include <cstring>
 

@@ -1,4 +1,4 @@
-// One checkpoint file. docs/checkpoints.md has the format.
+// One checkpoint file. docs/reference/formats.md has the format.
 #pragma once
 
 #include <filesystem>

@@ -1,4 +1,4 @@
-"""The history files of one folder. docs/history-format.md has the format."""
+"""The history files of one folder. docs/reference/formats.md has the format."""
 
 from __future__ import annotations
 

@@ -9,7 +9,7 @@ from pages import follow
 def test_ddp_as_the_manual_has_it(lockstep, tmp_path):
     variables = {**environment("ddp"), "PYTHONPATH": ""}
     lockstep("--install", BUILD, "--prefix", tmp_path / "prefix", program="cmake")
-    printed = follow(lockstep, tmp_path / "prefix", "audit-your-job.md", variables)
+    printed = follow(lockstep, tmp_path / "prefix", "guides/audit-your-job.md", variables)
     assert "steps 1 to 1050 on 2 ranks at the end, in 2 generations\n" in printed
     assert "the state came through 1 reset" in printed
     assert "dropped at the reset" in (tmp_path / "findings/report.html").read_text()
