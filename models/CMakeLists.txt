@@ -10,10 +10,11 @@ endif()
 find_package(hwy 1.0.3 REQUIRED)
 find_package(nlohmann_json 3.10 REQUIRED)
 
-lockstep_room(models data nn nn/convolution nn/layers training training/checkpoints training/strategies)
+lockstep_room(models data nn nn/convolution nn/graph nn/layers
+  training training/checkpoints training/strategies training/trainer)
 target_include_directories(lockstep_models SYSTEM PRIVATE ${LOCKSTEP_DNNL_INCLUDE_DIR})
 target_link_libraries(lockstep_models
-  PUBLIC lockstep_launch ZLIB::ZLIB
+  PUBLIC lockstep_collectives ZLIB::ZLIB
   PRIVATE ${LOCKSTEP_DNNL_LIBRARY} OpenMP::OpenMP_CXX hwy::hwy nlohmann_json::nlohmann_json)
 target_compile_definitions(lockstep_models PUBLIC LOCKSTEP_HAS_MODELS)
 # The layers' plain loops rely on the vectoriser, which will not turn a comparison into a mask otherwise.

@@ -5,7 +5,7 @@
 
 #include "cli/training/job_flags.hpp"
 #include "lib/text.hpp"
-#include "suites/training/accumulation.hpp"
+#include "suites/training/accumulation_sweep.hpp"
 
 namespace lockstep::cli {
 namespace {

@@ -96,10 +96,10 @@ Status drill_our_job(OurJobFlags given, const drill::CommandDrill& shared, const
       for (const Record& record : drill::records_of(round)) run.append(record);
       progress.print(drill::describe(round));
     };
-    const drill::Tally tally = drill.run(common.options_for(method), library.recovery, on_round);
-    if (tally.interrupted) return close_drill(run, progress, false, true);
-    progress.print(fmt::format("{}: {}", method.name, tally.text()));
-    passed = passed && tally.passed();
+    const drill::Totals totals = drill.run(common.options_for(method), library.recovery, on_round);
+    if (totals.interrupted) return close_drill(run, progress, false, true);
+    progress.print(fmt::format("{}: {}", method.name, totals.text()));
+    passed = passed && totals.passed();
   }
   return close_drill(run, progress, passed, false);
 }

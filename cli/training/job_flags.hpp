@@ -4,7 +4,7 @@
 #include "cli/support/common_flags.hpp"
 #include "cli/support/progress.hpp"
 #include "cli/support/run_folder.hpp"
-#include "suites/training/run.hpp"
+#include "suites/training/training_job.hpp"
 
 namespace lockstep::cli {
 

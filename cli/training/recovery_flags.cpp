@@ -75,7 +75,7 @@ void RecoveryFlags::move_into(RunFolder& run) {
   if (!job_.elastic && !found_ && config.recovery.checkpoint_every == 0) return;
   config.recovery.checkpoints = std::filesystem::path(run.folder()) / checkpoint_folder;
   if (!found_) return;
-  inherit(*found_, config);
+  prepare_resume(*found_, config);
   const std::int64_t step = found_->checkpoint.steps;
   run.append(Record("resume").set("step", step).set("path", found_->path));
   job_.on_notice(fmt::format("resuming after step {}, from '{}'", step, found_->path));

@@ -3,7 +3,7 @@
 
 #include "cli/support/run_folder.hpp"
 #include "models/training/checkpoints/folder.hpp"
-#include "suites/training/run.hpp"
+#include "suites/training/training_job.hpp"
 
 namespace lockstep::cli {
 

@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "models/nn/graph.hpp"
+#include "models/nn/graph/graph.hpp"
 
 namespace lockstep {
 

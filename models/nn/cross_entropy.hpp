@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "models/nn/graph.hpp"
+#include "models/nn/graph/graph.hpp"
 #include "models/nn/network.hpp"
 
 namespace lockstep {

@@ -7,8 +7,8 @@
 #include "lib/text.hpp"
 #include "models/nn/architectures.hpp"
 #include "models/nn/cross_entropy.hpp"
-#include "models/nn/matrix_loops.hpp"
-#include "models/nn/onednn.hpp"
+#include "models/nn/graph/matrix_loops.hpp"
+#include "models/nn/graph/onednn.hpp"
 
 namespace lockstep {
 namespace {

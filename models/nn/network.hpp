@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "models/data/batch.hpp"
-#include "models/nn/tensor_table.hpp"
+#include "models/nn/graph/tensor_table.hpp"
 
 namespace lockstep {
 

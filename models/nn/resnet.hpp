@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "models/nn/graph.hpp"
+#include "models/nn/graph/graph.hpp"
 
 namespace lockstep {
 

@@ -31,9 +31,9 @@ std::string_view without_wrappers(std::string_view name) {
 }
 
 /// Hands out a file's tensors, each once.
-class Claims {
+class TensorPicker {
  public:
-  Claims(const SafetensorsFile& file, std::string path, const NetworkOptions& options)
+  TensorPicker(const SafetensorsFile& file, std::string path, const NetworkOptions& options)
       : path_(std::move(path)),
         model_(fmt::format("{} on {}x{}x{} images with {} classes", options.model, options.input.channels,
                            options.input.height, options.input.width, options.classes)) {
@@ -90,14 +90,14 @@ class Claims {
 
 std::int64_t load_weights(Network& network, const std::filesystem::path& file) {
   const SafetensorsFile stored(file);
-  Claims claims(stored, file.string(), network.options());
-  const std::vector<float> parameters = claims.take_floats(network.parameter_tensors());
-  const std::vector<float> buffers = claims.take_floats(network.buffer_tensors());
+  TensorPicker picker(stored, file.string(), network.options());
+  const std::vector<float> parameters = picker.take_floats(network.parameter_tensors());
+  const std::vector<float> buffers = picker.take_floats(network.buffer_tensors());
   std::int64_t batches_tracked = 0;
   for (const std::string& name : counter_names(network)) {
-    batches_tracked = std::max(batches_tracked, claims.take_counter(name));
+    batches_tracked = std::max(batches_tracked, picker.take_counter(name));
   }
-  claims.refuse_the_rest();
+  picker.refuse_the_rest();
   std::ranges::copy(parameters, network.parameters().begin());
   std::ranges::copy(buffers, network.buffers().begin());
   return batches_tracked;

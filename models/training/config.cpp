@@ -62,15 +62,15 @@ void each_field(Config& c, Visit visit) {
 }
 
 template <class T>
-T field_of(const Record& record, std::string_view key) {
+T field_of(const JsonObject& object, std::string_view key) {
   if constexpr (std::is_same_v<T, std::string>) {
-    return record.text(key);
+    return object.text(key);
   } else if constexpr (std::is_same_v<T, bool>) {
-    return record.flag(key);
+    return object.flag(key);
   } else if constexpr (std::is_same_v<T, double>) {
-    return record.number(key);
+    return object.number(key);
   } else {
-    return static_cast<T>(record.integer(key));
+    return static_cast<T>(object.integer(key));
   }
 }
 
@@ -119,25 +119,19 @@ void check_config(const TrainingConfig& config) {
   check_optimizer(config.optimizer, config.schedule);
 }
 
-Record to_record(const TrainingConfig& config) {
-  Record record;
-  each_field(config, [&](std::string_view key, const auto& value) { record.set(key, value); });
-  return record;
+JsonObject all_settings(const TrainingConfig& config) {
+  JsonObject object;
+  each_field(config, [&](std::string_view key, const auto& value) { object.set(key, value); });
+  return object;
 }
 
-TrainingConfig training_config_from(const Record& record) {
-  TrainingConfig config;
-  each_field(config, [&]<class T>(std::string_view key, T& value) { value = field_of<T>(record, key); });
-  return config;
+JsonObject stored_settings(const TrainingConfig& config) {
+  JsonObject object;
+  each_stored_field(config, [&](std::string_view key, const auto& value) { object.set(key, value); });
+  return object;
 }
 
-Record stored_settings(const TrainingConfig& config) {
-  Record record;
-  each_stored_field(config, [&](std::string_view key, const auto& value) { record.set(key, value); });
-  return record;
-}
-
-void adopt_settings(TrainingConfig& config, const Record& stored,
+void adopt_settings(TrainingConfig& config, const JsonObject& stored,
                     const std::function<bool(const std::string& flag)>& is_given) {
   each_deciding_field(config, [&]<class T>(std::string_view key, const T& value) {
     const std::string flag = flag_of(key);

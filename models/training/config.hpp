@@ -1,9 +1,11 @@
 // What a training run is asked to do. The same on every rank.
 #pragma once
 
+#include <functional>
+
 #include <lockstep/fusion.hpp>
 
-#include "lib/results/record.hpp"
+#include "lib/json_object.hpp"
 
 namespace lockstep {
 
@@ -28,10 +30,16 @@ struct ScheduleConfig {
   double decay_factor = 0.1;
 };
 
+/// BucketOptions without its stream, which means nothing to another process.
+struct BucketConfig {
+  std::size_t bytes = BucketOptions().bytes;
+  bool overlap = false;
+};
+
 struct StrategyConfig {
   /// One of all_strategies().
   std::string name = "allreduce";
-  BucketOptions buckets{.overlap = false};
+  BucketConfig buckets;
   /// For "local_sgd": updates between averagings.
   std::int64_t sync_every = 4;
   /// For "dgc": the share of elements that each rank sends.
@@ -98,14 +106,13 @@ std::size_t default_micro_batch(const TrainingConfig& config, int ranks);
 /// Refuses settings that are out of range or contradict each other.
 void check_config(const TrainingConfig& config);
 
-Record to_record(const TrainingConfig& config);
-TrainingConfig training_config_from(const Record& record);
-
+/// What the results keep of the settings.
+JsonObject all_settings(const TrainingConfig& config);
 /// What a checkpoint keeps of the settings.
-Record stored_settings(const TrainingConfig& config);
+JsonObject stored_settings(const TrainingConfig& config);
 /// Takes the stored settings, but for those whose flag `is_given`. Refuses a given one that differs and
 /// decides the result.
-void adopt_settings(TrainingConfig& config, const Record& stored,
+void adopt_settings(TrainingConfig& config, const JsonObject& stored,
                     const std::function<bool(const std::string& flag)>& is_given);
 
 }  // namespace lockstep

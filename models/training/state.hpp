@@ -6,7 +6,7 @@
 namespace lockstep {
 
 /// The last step, kept so that any rank can report it in place of one that died.
-struct StepTally {
+struct LastStep {
   double loss = 0;
   std::int64_t ranks = 0;
   std::int64_t skips_in_a_row = 0;
@@ -24,7 +24,7 @@ struct TrainingState {
   std::int64_t updates = 0;
   /// BatchNorm's num_batches_tracked before the first step.
   std::int64_t earlier_batches = 0;
-  StepTally tally;
+  LastStep last_step;
   /// False between the averagings of a strategy that lets replicas drift.
   bool replicas_agree = true;
 };

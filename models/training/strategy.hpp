@@ -10,7 +10,7 @@
 namespace lockstep {
 
 /// One step, as a strategy sees it.
-struct Round {
+struct StepInfo {
   /// The update that it makes unless it is skipped, from 1.
   std::int64_t update = 1;
   bool is_last = false;
@@ -19,8 +19,8 @@ struct Round {
   std::size_t samples = 0;
 };
 
-/// A step calls send() for each bucket, then exchange() and settle(). Unless it is skipped, it then updates
-/// the owned() weights and calls publish(). All but send() may wait for other ranks.
+/// A step calls send() for each bucket, then exchange() and complete_norm(). Unless it is skipped, it then
+/// updates the owned() weights and calls publish(). All but send() may wait for other ranks.
 class Strategy {
  public:
   Strategy(Communicator& comm, std::size_t weights) : comm_(comm), weights_(weights), counted_(comm) {}
@@ -36,11 +36,11 @@ class Strategy {
   /// This rank has finished a bucket. Buckets come in the same order on every rank.
   virtual void send(Buffer /*bucket*/) {}
   /// The sums hold this rank's share of the mean gradient. Leaves the gradient to apply in owned().
-  virtual void exchange(GradientSum& sums, const Round& round) = 0;
+  virtual void exchange(GradientSum& sums, const StepInfo& info) = 0;
   /// Completes a norm over owned(). Afterwards it is finite on all ranks or on none.
-  virtual void settle(Norm& /*norm*/) {}
+  virtual void complete_norm(Norm& /*norm*/) {}
   /// Shares the updated weights. Returns whether they are now meant to be the same on every rank.
-  virtual bool publish(std::span<float> /*weights*/, const Round& /*round*/) { return true; }
+  virtual bool publish(std::span<float> /*weights*/, const StepInfo& /*info*/) { return true; }
 
  protected:
   [[nodiscard]] Communicator& comm() const { return comm_; }

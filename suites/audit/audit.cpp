@@ -6,7 +6,7 @@
 #include <array>
 
 #include "lib/text.hpp"
-#include "suites/audit/lineage.hpp"
+#include "suites/audit/surviving_steps.hpp"
 
 namespace lockstep::audit {
 namespace {
@@ -38,8 +38,17 @@ void withhold_unfounded_passes(std::vector<Verdict>& verdicts) {
 }  // namespace
 
 std::string_view name_of(Status status) {
-  constexpr std::array<std::string_view, 4> names{"pass", "fail", "inconclusive", "skip"};
-  return names[static_cast<std::size_t>(status)];
+  switch (status) {
+    case Status::pass:
+      return "pass";
+    case Status::fail:
+      return "fail";
+    case Status::inconclusive:
+      return "inconclusive";
+    case Status::skip:
+      break;
+  }
+  return "skip";
 }
 
 Status Report::status() const {
@@ -50,7 +59,7 @@ Status Report::status() const {
 }
 
 Report audit_job(const std::string& folder, const Settings& settings) {
-  Lineage lineage(folder, settings.unfinished);
+  SurvivingSteps steps(folder, settings.unfinished);
   const std::array<std::pair<const char*, std::unique_ptr<Check>>, 6> checks{{
       {"replicas", make_replicas_check()},
       {"samples", make_samples_check(settings)},
@@ -60,30 +69,34 @@ Report audit_job(const std::string& folder, const Settings& settings) {
       {"reference", make_reference_check(settings)},
   }};
   Report report{folder};
-  while (const std::optional<Moment> moment = lineage.next()) {
-    if (moment->is_start) report.method = moment->job->method;
+  while (const std::optional<MergedStep> merged = steps.next()) {
+    if (merged->is_start) report.method = merged->job->method;
     for (const auto& [name, check] : checks) {
-      if (!check->findings.failed()) check->see(*moment);
+      if (!check->findings.failed()) check->see(*merged);
     }
-    if (settings.progress) settings.progress(moment->step);
+    if (settings.progress) settings.progress(merged->step);
   }
-  report.verdicts.emplace_back(lineage.evidence()).check = "evidence";
+  report.verdicts.emplace_back(steps.evidence()).check = "evidence";
   for (const auto& [name, check] : checks) report.verdicts.emplace_back(check->conclude()).check = name;
   withhold_unfounded_passes(report.verdicts);
   return report;
 }
 
+Record record_of(const Verdict& verdict) {
+  Record record("audit");
+  record.set("check", verdict.check).set("status", name_of(verdict.status)).set("message", verdict.message);
+  if (verdict.step) record.set("step", *verdict.step);
+  if (verdict.rank) record.set("rank", *verdict.rank);
+  if (!verdict.tensor.empty()) record.set("tensor", verdict.tensor);
+  if (!verdict.cause.empty()) record.set("cause", verdict.cause);
+  return record;
+}
+
 std::vector<Record> records_of(const Report& report) {
   std::vector<Record> records;
   for (const Verdict& verdict : report.verdicts) {
-    Record& record = records.emplace_back("audit");
-    record.set("check", verdict.check).set("status", name_of(verdict.status)).set("message", verdict.message);
-    record.set("job", report.folder);
+    Record& record = records.emplace_back(record_of(verdict)).set("job", report.folder);
     if (!report.method.empty()) record.set("method", report.method);
-    if (verdict.step) record.set("step", *verdict.step);
-    if (verdict.rank) record.set("rank", *verdict.rank);
-    if (!verdict.tensor.empty()) record.set("tensor", verdict.tensor);
-    if (!verdict.cause.empty()) record.set("cause", verdict.cause);
   }
   return records;
 }

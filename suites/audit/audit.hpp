@@ -35,6 +35,7 @@ struct Verdict {
   std::string tensor;
 };
 
+/// The verdicts on one job.
 struct Report {
   /// The worst of the verdicts; never `skip`.
   [[nodiscard]] Status status() const;
@@ -70,7 +71,8 @@ std::vector<std::string> find_jobs(const std::string& folder);
 /// Refuses a folder without histories, and a file that is damaged other than at its end.
 Report audit_job(const std::string& folder, const Settings& settings = {});
 
-/// One `audit` record for each verdict.
+Record record_of(const Verdict& verdict);
+/// One `audit` record for each verdict, with the job and its method.
 std::vector<Record> records_of(const Report& report);
 
 /// The job's folder and its status, as a line for people.

@@ -1,7 +1,5 @@
 #include "suites/audit/check.hpp"
 
-#include <fmt/core.h>
-
 namespace lockstep::audit {
 
 Verdict Findings::or_else(Status status, std::string message) const {

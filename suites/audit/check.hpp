@@ -4,7 +4,7 @@
 
 #include "lib/counted.hpp"
 #include "suites/audit/audit.hpp"
-#include "suites/audit/moment.hpp"
+#include "suites/audit/merged_step.hpp"
 
 namespace lockstep::audit {
 
@@ -44,7 +44,7 @@ class Check {
   virtual ~Check() = default;
 
   /// Not called again after a failure.
-  virtual void see(const Moment& moment) = 0;
+  virtual void see(const MergedStep& merged) = 0;
   virtual Verdict conclude() = 0;
 
   Findings findings;

@@ -11,10 +11,10 @@ constexpr const char* skipped_at_restart = "batches were skipped across the rest
 
 }  // namespace
 
-void LostSamples::see_reset(const Moment& start, const Epoch& epoch) {
+void LostSamples::see_reset(const MergedStep& start, const Epoch& epoch) {
   just_reset_ = true;
   RolledBack batch{start.step + 1, epoch.used.size()};
-  for (const Work& work : start.undone) {
+  for (const RankWork& work : start.undone) {
     for (const history::Intent& intent : work.intents) {
       if (intent.epoch != epoch.number || !intent.samples) continue;
       batch.samples.insert(batch.samples.end(), intent.samples->begin(), intent.samples->end());
@@ -23,12 +23,12 @@ void LostSamples::see_reset(const Moment& start, const Epoch& epoch) {
   if (!batch.samples.empty()) rolled_back_.push_back(std::move(batch));
 }
 
-void LostSamples::see_step(const Moment& moment) {
-  batch_ = moment.batch();
+void LostSamples::see_step(const MergedStep& merged) {
+  batch_ = merged.batch();
   const std::int64_t size = batch_ ? batch_->size : 0;
-  if (just_reset_ && (moment.job->ranks != ranks_ || size != largest_batch_)) resized_ = true;
+  if (just_reset_ && (merged.job->ranks != ranks_ || size != largest_batch_)) resized_ = true;
   just_reset_ = false;
-  ranks_ = moment.job->ranks;
+  ranks_ = merged.job->ranks;
   largest_batch_ = std::max(largest_batch_, size);
 }
 
@@ -59,7 +59,7 @@ void LostSamples::see_epoch(const Epoch& epoch) {
   largest_epoch_ = std::max(largest_epoch_, size);
   if (!epoch.whole || !epoch.ended) return;
   if (!epoch.had_reset) {
-    smallest_calm_ = std::min(size, smallest_calm_.value_or(size));
+    smallest_without_reset_ = std::min(size, smallest_without_reset_.value_or(size));
   } else if (!suspect_ || size < suspect_->size) {
     suspect_ = {epoch.number, epoch.last_step, size};
   }
@@ -74,7 +74,7 @@ bool LostSamples::at_the_usual_end() const {
 std::optional<Finding> LostSamples::finding() const {
   if (skipped_batch_) return skipped_batch_;
   const std::int64_t least = largest_epoch_ - (resized_ ? std::max<std::int64_t>(largest_batch_ - 1, 0) : 0);
-  const bool sizes_vary = smallest_calm_ && *smallest_calm_ < least;
+  const bool sizes_vary = smallest_without_reset_ && *smallest_without_reset_ < least;
   if (!suspect_ || suspect_->size >= least || sizes_vary) return std::nullopt;
   return Finding{suspect_->last_step, std::nullopt,
                  fmt::format("epoch {} ends here, having lost samples: it used {}, and another epoch {}",

@@ -9,8 +9,8 @@ namespace lockstep::audit {
 class LostSamples {
  public:
   /// `epoch` is the one that the reset interrupts.
-  void see_reset(const Moment& start, const Epoch& epoch);
-  void see_step(const Moment& moment);
+  void see_reset(const MergedStep& start, const Epoch& epoch);
+  void see_step(const MergedStep& merged);
   /// Each epoch once, the unfinished last one too.
   void see_epoch(const Epoch& epoch);
 
@@ -39,11 +39,11 @@ class LostSamples {
   std::optional<Finding> skipped_batch_;
   /// The smallest epoch that had a reset, and the size of the smallest that had none.
   std::optional<Suspect> suspect_;
-  std::optional<std::int64_t> smallest_calm_;
+  std::optional<std::int64_t> smallest_without_reset_;
   std::int64_t largest_epoch_ = 0;
 
-  std::optional<Batch> batch_;
-  std::optional<Batch> closing_batch_;
+  std::optional<BatchDigest> batch_;
+  std::optional<BatchDigest> closing_batch_;
   std::int64_t largest_batch_ = 0;
   bool just_reset_ = false;
   /// With another batch size, a loader that drops the last batch drops another number of samples.

@@ -1,4 +1,4 @@
-#include "suites/audit/moment.hpp"
+#include "suites/audit/merged_step.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -31,16 +31,16 @@ std::optional<Difference> compare_parts(const history::State& a, const history::
 
 }  // namespace
 
-std::int64_t Work::passes() const {
+std::int64_t RankWork::passes() const {
   std::int64_t total = 0;
   for (const history::Intent& intent : intents) total += intent.passes;
   return total;
 }
 
-std::optional<Batch> Moment::batch() const {
+std::optional<BatchDigest> MergedStep::batch() const {
   if (!whole()) return std::nullopt;
-  Batch batch;
-  for (const Work& share : work) {
+  BatchDigest batch;
+  for (const RankWork& share : work) {
     if (share.intents.empty()) return std::nullopt;
     for (const history::Intent& intent : share.intents) {
       if (!intent.samples) return std::nullopt;
@@ -51,9 +51,9 @@ std::optional<Batch> Moment::batch() const {
   return batch;
 }
 
-std::int64_t Moment::passes() const {
+std::int64_t MergedStep::passes() const {
   std::int64_t most = 0;
-  for (const Work& share : work) most = std::max(most, share.passes());
+  for (const RankWork& share : work) most = std::max(most, share.passes());
   return most;
 }
 

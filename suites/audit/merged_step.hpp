@@ -9,7 +9,7 @@
 namespace lockstep::audit {
 
 /// What one rank set out to do in a step.
-struct Work {
+struct RankWork {
   int rank = 0;
   std::vector<history::Intent> intents;
 
@@ -25,17 +25,17 @@ struct Replica {
 };
 
 /// The samples of all ranks in one step, whichever rank had which.
-struct Batch {
+struct BatchDigest {
   std::int64_t size = 0;
   std::uint64_t fingerprint = 0;
 
-  bool operator==(const Batch&) const = default;
+  bool operator==(const BatchDigest&) const = default;
 };
 
 /// One step on all ranks, or the start of a generation.
-struct Moment {
+struct MergedStep {
   /// Nothing unless every rank listed its samples.
-  [[nodiscard]] std::optional<Batch> batch() const;
+  [[nodiscard]] std::optional<BatchDigest> batch() const;
   /// The most on any rank.
   [[nodiscard]] std::int64_t passes() const;
   /// Whether every rank's work is known.
@@ -49,17 +49,17 @@ struct Moment {
   bool is_start = false;
   /// Whether there may be steps before this one that the audit has not seen.
   bool after_gap = false;
-  /// Both live as long as the lineage.
+  /// Both live as long as the SurvivingSteps.
   const history::Header* job = nullptr;
   const Generation* generation = nullptr;
   /// By rank. A rank that died in this step has work and no replica.
-  std::vector<Work> work;
+  std::vector<RankWork> work;
   /// By rank, and never empty.
   std::vector<Replica> replicas;
   /// A rank that had declared itself finished before this step.
-  std::optional<int> retired;
+  std::optional<int> finished_early;
   /// At a start, what the generation before had set out to do in the first step that was rolled back.
-  std::vector<Work> undone;
+  std::vector<RankWork> undone;
 };
 
 struct Difference {

@@ -8,15 +8,15 @@
 
 #include "lib/fail.hpp"
 #include "lib/text.hpp"
-#include "suites/audit/departure.hpp"
-#include "suites/audit/lineage.hpp"
+#include "suites/audit/step_comparison.hpp"
+#include "suites/audit/surviving_steps.hpp"
 
 namespace lockstep::audit {
 namespace {
 
-class NoReference final : public Check {
+class NoReferenceCheck final : public Check {
  public:
-  void see(const Moment& /*moment*/) override {}
+  void see(const MergedStep& /*merged*/) override {}
   Verdict conclude() override { return findings.or_else(Status::skip, "no --reference was given"); }
 };
 
@@ -27,31 +27,31 @@ std::string only_job(const std::string& folder) {
   return jobs[0];
 }
 
-class Reference final : public Check {
+class ReferenceCheck final : public Check {
  public:
-  explicit Reference(const Settings& settings)
+  explicit ReferenceCheck(const Settings& settings)
       : limit_(settings.steps),
         tolerance_(settings.tolerance),
-        lineage_(only_job(settings.reference), settings.unfinished),
-        theirs_(lineage_.next()) {}
+        their_steps_(only_job(settings.reference), settings.unfinished),
+        theirs_(their_steps_.next()) {}
 
-  void see(const Moment& moment) override {
-    if (moment.is_start) {
-      if (theirs_ && theirs_->is_start && moment.step == 0 && theirs_->step == 0) {
+  void see(const MergedStep& merged) override {
+    if (merged.is_start) {
+      if (theirs_ && theirs_->is_start && merged.step == 0 && theirs_->step == 0) {
         starts_apart_ =
-            first_change(moment.commit().state.weights, theirs_->commit().state.weights).has_value();
+            first_change(merged.commit().state.weights, theirs_->commit().state.weights).has_value();
       }
       return;
     }
     if (reached_limit()) return;
-    last_step_ = moment.step;
-    while (theirs_ && (theirs_->is_start || theirs_->step < moment.step)) advance();
-    if (theirs_ && theirs_->step == moment.step) compare({moment, *theirs_});
+    last_step_ = merged.step;
+    while (theirs_ && (theirs_->is_start || theirs_->step < merged.step)) advance();
+    if (theirs_ && theirs_->step == merged.step) compare({merged, *theirs_});
   }
 
   Verdict conclude() override {
     while (theirs_ && !findings.failed()) advance();
-    if (const Verdict evidence = lineage_.evidence(); evidence.status != Status::pass) {
+    if (const Verdict evidence = their_steps_.evidence(); evidence.status != Status::pass) {
       findings.miss({evidence.step, evidence.rank, "in the reference, " + evidence.message, evidence.cause});
     }
     if (judged_ == 0 && own_ > 0) {
@@ -70,7 +70,7 @@ class Reference final : public Check {
                                  last_step_, their_last_step_),
                      "one of them stopped early; --steps compares only the first steps"});
     }
-    if (!exact_) return findings.or_else(Status::pass, figures_compared());
+    if (!exact_) return findings.or_else(Status::pass, metrics_compared());
     return findings.or_else(Status::pass, fmt::format("the same bits after {}", counted(judged_, "step")));
   }
 
@@ -78,7 +78,7 @@ class Reference final : public Check {
   [[nodiscard]] bool reached_limit() const { return limit_ > 0 && shared_ >= limit_; }
 
   void advance() {
-    theirs_ = lineage_.next();
+    theirs_ = their_steps_.next();
     if (theirs_) their_last_step_ = theirs_->step;
   }
 
@@ -90,16 +90,16 @@ class Reference final : public Check {
   }
 
   void count(StepPair step) {
-    const std::vector<std::string_view> shared = shared_figures(step);
-    for (const std::string_view figure : shared) ++steps_with_[figure];
+    const std::vector<std::string_view> shared = shared_metrics(step);
+    for (const std::string_view metric : shared) ++steps_with_[metric];
     if (exact_ || !shared.empty()) ++judged_;
   }
 
   /// "the gradient's norm and the loss within 1% over 3 steps".
-  [[nodiscard]] std::string figures_compared() const {
+  [[nodiscard]] std::string metrics_compared() const {
     std::vector<std::string> names;
-    for (const auto& [figure, steps] : steps_with_)
-      names.push_back(fmt::format("the {}{}", figure, steps < judged_ ? fmt::format(" (in {})", steps) : ""));
+    for (const auto& [metric, steps] : steps_with_)
+      names.push_back(fmt::format("the {}{}", metric, steps < judged_ ? fmt::format(" (in {})", steps) : ""));
     if (names.size() > 2) names = {join({names.begin(), names.end() - 1}, ", "), names.back()};
     return fmt::format("{} within {:g}% over {}", join(names, " and "), tolerance_ * 100,
                        counted(judged_, "step"));
@@ -108,7 +108,7 @@ class Reference final : public Check {
   void compare(StepPair step) {
     exact_ = step.run.job->exact && step.reference.job->exact;
     ++shared_;
-    if (std::optional<Finding> finding = departure_of_inputs(step)) return findings.fail(std::move(*finding));
+    if (std::optional<Finding> finding = compare_inputs(step)) return findings.fail(std::move(*finding));
     parted_ = parted_ || (!exact_ && differ_by_padding(step));
     // A loss scaler often begins with some overflows, which say nothing of the gradient.
     if (!exact_ && step.run.commit().skipped && step.reference.commit().skipped) return;
@@ -118,8 +118,7 @@ class Reference final : public Check {
     const bool early = !parted_ && (own || limit_ > 0 || ++updates_ <= Settings::default_float_steps);
     if (exact_ ? !share_weights(step) : !early) return;
     if (!own) count(step);
-    std::optional<Finding> finding =
-        exact_ ? departure_of_digests(step) : departure_of_figures(step, tolerance_);
+    std::optional<Finding> finding = exact_ ? compare_digests(step) : compare_metrics(step, tolerance_);
     if (!finding) return;
     if (starts_apart_) finding->cause = "the runs start from different weights";
     findings.fail(std::move(*finding));
@@ -127,8 +126,8 @@ class Reference final : public Check {
 
   std::int64_t limit_;
   double tolerance_;
-  Lineage lineage_;
-  std::optional<Moment> theirs_;
+  SurvivingSteps their_steps_;
+  std::optional<MergedStep> theirs_;
   bool exact_ = false;
   bool starts_apart_ = false;
   /// Steps that both runs have, and those of them whose results were compared.
@@ -148,8 +147,8 @@ class Reference final : public Check {
 }  // namespace
 
 std::unique_ptr<Check> make_reference_check(const Settings& settings) {
-  if (settings.reference.empty()) return std::make_unique<NoReference>();
-  return std::make_unique<Reference>(settings);
+  if (settings.reference.empty()) return std::make_unique<NoReferenceCheck>();
+  return std::make_unique<ReferenceCheck>(settings);
 }
 
 }  // namespace lockstep::audit

@@ -11,9 +11,9 @@ namespace {
 using Group = std::vector<const Replica*>;
 
 /// The replicas that recorded a state, grouped by it.
-std::vector<Group> groups_of(const Moment& moment) {
+std::vector<Group> groups_of(const MergedStep& merged) {
   std::vector<Group> groups;
-  for (const Replica& replica : moment.replicas) {
+  for (const Replica& replica : merged.replicas) {
     if (!is_recorded(replica.commit.state)) continue;
     const auto group = std::ranges::find_if(groups, [&](const Group& g) {
       return !first_difference(g.front()->commit.state, replica.commit.state);
@@ -23,23 +23,23 @@ std::vector<Group> groups_of(const Moment& moment) {
   return groups;
 }
 
-class Replicas final : public Check {
+class ReplicasCheck final : public Check {
  public:
-  void see(const Moment& moment) override {
-    if (!moment.is_start && moment.replicas.size() > 1) note_coverage(moment);
-    std::vector<Group> groups = groups_of(moment);
+  void see(const MergedStep& merged) override {
+    if (!merged.is_start && merged.replicas.size() > 1) note_coverage(merged);
+    std::vector<Group> groups = groups_of(merged);
     if (groups.empty()) return;
-    for (const Replica& replica : moment.replicas) {
+    for (const Replica& replica : merged.replicas) {
       if (is_recorded(replica.commit.state)) continue;
-      findings.miss({moment.step, replica.rank, "it has no digests, and other ranks have",
+      findings.miss({merged.step, replica.rank, "it has no digests, and other ranks have",
                      "the ranks do not sample the same steps"});
     }
-    if (groups.size() > 1) return blame(moment, groups);
-    agreed_step_ = moment.step;
+    if (groups.size() > 1) return blame(merged, groups);
+    agreed_step_ = merged.step;
     agreed_weights_ = groups[0][0]->commit.state.weights;
-    if (!moment.is_start && groups[0].size() > 1 && !agreed_weights_.empty()) {
+    if (!merged.is_start && groups[0].size() > 1 && !agreed_weights_.empty()) {
       ++steps_;
-      compared_step_ = moment.step;
+      compared_step_ = merged.step;
     }
   }
 
@@ -54,12 +54,12 @@ class Replicas final : public Check {
   }
 
  private:
-  void note_coverage(const Moment& moment) {
+  void note_coverage(const MergedStep& merged) {
     several_ = true;
-    if (moment.job->unread_weights.empty()) return;
+    if (merged.job->unread_weights.empty()) return;
     findings.miss({.message = "the recorder cannot read this weight, so it was not compared",
                    .cause = "it is sharded, as under FSDP or tensor parallelism, or holds no numbers",
-                   .tensor = moment.job->unread_weights});
+                   .tensor = merged.job->unread_weights});
   }
 
   [[nodiscard]] bool stood_still(const Replica& replica) const {
@@ -68,9 +68,9 @@ class Replicas final : public Check {
   }
 
   /// The largest group is taken to be right. Between equals, one whose weights moved; then the lowest rank's.
-  void blame(const Moment& moment, std::vector<Group>& groups) {
+  void blame(const MergedStep& merged, std::vector<Group>& groups) {
     std::ranges::stable_sort(groups, std::greater<>(), [&](const Group& group) {
-      return std::pair(group.size(), !moment.is_start && !stood_still(*group.front()));
+      return std::pair(group.size(), !merged.is_start && !stood_still(*group.front()));
     });
     const Replica& right = *groups[0].front();
     const Replica& odd = *groups[1].front();
@@ -78,20 +78,20 @@ class Replicas final : public Check {
         first_difference(right.commit.state, odd.commit.state).value_or(Difference{});
     std::string message = fmt::format("differs from rank {} in the {}", right.rank, difference.part);
     if (groups.size() > 2) message += fmt::format(", and the ranks hold {} different states", groups.size());
-    if (moment.is_start) {
-      message += fmt::format(" as generation {} starts", moment.job->generation);
-    } else if (agreed_step_ >= 0 && agreed_step_ < moment.step - 1) {
+    if (merged.is_start) {
+      message += fmt::format(" as generation {} starts", merged.job->generation);
+    } else if (agreed_step_ >= 0 && agreed_step_ < merged.step - 1) {
       message += fmt::format("; they were last seen equal at step {}", agreed_step_);
     }
     findings.fail(
-        {moment.step, odd.rank, message,
-         moment.is_start ? cause_at_start(moment, difference) : cause_in_step(right, odd, difference),
+        {merged.step, odd.rank, message,
+         merged.is_start ? cause_at_start(merged, difference) : cause_in_step(right, odd, difference),
          difference.tensor});
   }
 
-  static const char* cause_at_start(const Moment& moment, const Difference& difference) {
+  static const char* cause_at_start(const MergedStep& merged, const Difference& difference) {
     if (difference.part == "optimizer") return "the optimizer's state was not synchronised with the weights";
-    if (moment.step == 0)
+    if (merged.step == 0)
       return "the replicas were never synchronised: they were not initialised from rank 0";
     return "the state was not synchronised after the reset";
   }
@@ -125,6 +125,6 @@ class Replicas final : public Check {
 
 }  // namespace
 
-std::unique_ptr<Check> make_replicas_check() { return std::make_unique<Replicas>(); }
+std::unique_ptr<Check> make_replicas_check() { return std::make_unique<ReplicasCheck>(); }
 
 }  // namespace lockstep::audit

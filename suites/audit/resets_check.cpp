@@ -8,17 +8,17 @@
 namespace lockstep::audit {
 namespace {
 
-class Resets final : public Check {
+class ResetsCheck final : public Check {
  public:
-  void see(const Moment& moment) override {
-    if (moment.is_start && std::exchange(started_, true)) {
+  void see(const MergedStep& merged) override {
+    if (merged.is_start && std::exchange(started_, true)) {
       ++resets_;
-      note_unread(moment);
-      if (!moment.after_gap && is_recorded(left_) && is_recorded(moment.commit().state)) compare(moment);
-      if (!moment.after_gap && !is_recorded(left_)) look_for_optimizer(moment);
+      note_unread(merged);
+      if (!merged.after_gap && is_recorded(left_) && is_recorded(merged.commit().state)) compare(merged);
+      if (!merged.after_gap && !is_recorded(left_)) look_for_optimizer(merged);
     }
-    left_ = moment.commit().state;
-    if (!moment.job->unread_optimizer.empty()) unread_optimizer_ = moment.job->unread_optimizer;
+    left_ = merged.commit().state;
+    if (!merged.job->unread_optimizer.empty()) unread_optimizer_ = merged.job->unread_optimizer;
     saw_optimizer_ = saw_optimizer_ || !left_.optimizer.empty();
     if (is_recorded(left_)) optimizer_tensor_ = left_.optimizer.empty() ? "" : left_.optimizer.front().tensor;
   }
@@ -33,39 +33,39 @@ class Resets final : public Check {
   }
 
  private:
-  void note_unread(const Moment& moment) {
-    const history::Header& job = *moment.job;
+  void note_unread(const MergedStep& merged) {
+    const history::Header& job = *merged.job;
     for (const std::string& tensor : {job.unread_weights, job.unread_optimizer, unread_optimizer_}) {
       if (tensor.empty()) continue;
       findings.miss(
-          {moment.step + 1, std::nullopt,
+          {merged.step + 1, std::nullopt,
            fmt::format("generation {} starts here, with state that the recorder cannot read", job.generation),
            "it is sharded, as under FSDP or ZeRO, so nothing shows whether it came through", tensor});
     }
   }
 
-  void compare(const Moment& moment) {
+  void compare(const MergedStep& merged) {
     ++compared_;
-    for (const Replica& replica : moment.replicas) {
+    for (const Replica& replica : merged.replicas) {
       if (!is_recorded(replica.commit.state)) continue;
       const std::optional<Difference> difference = what_changed(replica.commit.state);
-      if (difference) report(moment, replica, *difference);
+      if (difference) report(merged, replica, *difference);
     }
   }
 
   /// After a step without digests, only a state that has gone altogether shows.
-  void look_for_optimizer(const Moment& moment) {
-    for (const Replica& replica : moment.replicas) {
+  void look_for_optimizer(const MergedStep& merged) {
+    for (const Replica& replica : merged.replicas) {
       const history::State& state = replica.commit.state;
       if (is_recorded(state) && state.optimizer.empty() && !optimizer_tensor_.empty())
-        report(moment, replica, {"optimizer", optimizer_tensor_});
+        report(merged, replica, {"optimizer", optimizer_tensor_});
     }
   }
 
-  void report(const Moment& moment, const Replica& replica, const Difference& difference) {
-    findings.fail({moment.step + 1, replica.rank,
+  void report(const MergedStep& merged, const Replica& replica, const Difference& difference) {
+    findings.fail({merged.step + 1, replica.rank,
                    fmt::format("generation {} starts here, without the {} that step {} left",
-                               moment.job->generation, difference.part, moment.step),
+                               merged.job->generation, difference.part, merged.step),
                    cause_of(difference), difference.tensor});
   }
 
@@ -98,6 +98,6 @@ class Resets final : public Check {
 
 }  // namespace
 
-std::unique_ptr<Check> make_resets_check() { return std::make_unique<Resets>(); }
+std::unique_ptr<Check> make_resets_check() { return std::make_unique<ResetsCheck>(); }
 
 }  // namespace lockstep::audit

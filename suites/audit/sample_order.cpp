@@ -59,7 +59,7 @@ void SampleOrder::see(std::int64_t step, int rank, std::span<const std::int64_t>
   keep(current_.batches[rank], samples.first(1));
 }
 
-bool SampleOrder::repeats(const Opening& earlier) const {
+bool SampleOrder::repeats(const EpochStart& earlier) const {
   // The order within one step changes nothing.
   if (earlier.first_step == earlier.last_step) return false;
   const std::size_t samples = common_length(current_.samples, earlier.samples);
@@ -77,7 +77,7 @@ std::optional<Finding> SampleOrder::end_epoch(std::int64_t number) {
   current_.epoch = number;
   ++epochs_;
   std::optional<Finding> finding;
-  for (const Opening* earlier : {&previous_, &first_}) {
+  for (const EpochStart* earlier : {&previous_, &first_}) {
     if (finding || !repeats(*earlier)) continue;
     finding = {
         current_.first_step, std::nullopt,

@@ -20,7 +20,7 @@ class SampleOrder {
   /// By rank.
   using Sequences = std::map<int, std::vector<std::int64_t>>;
 
-  struct Opening {
+  struct EpochStart {
     std::int64_t epoch = 0;
     std::int64_t first_step = 0;
     std::int64_t last_step = 0;
@@ -29,11 +29,11 @@ class SampleOrder {
     Sequences batches;
   };
 
-  [[nodiscard]] bool repeats(const Opening& earlier) const;
+  [[nodiscard]] bool repeats(const EpochStart& earlier) const;
 
-  Opening current_;
-  Opening previous_;
-  Opening first_;
+  EpochStart current_;
+  EpochStart previous_;
+  EpochStart first_;
   std::int64_t epochs_ = 0;
 };
 

@@ -32,9 +32,9 @@ struct Use {
 };
 
 /// By epoch, since a window may straddle two.
-std::vector<Use> uses_in(const Moment& moment) {
+std::vector<Use> uses_in(const MergedStep& merged) {
   std::vector<Use> uses;
-  for (const Work& work : moment.work) {
+  for (const RankWork& work : merged.work) {
     for (const history::Intent& intent : work.intents) {
       if (intent.epoch && intent.samples) uses.push_back({*intent.epoch, work.rank, &*intent.samples});
     }
@@ -43,29 +43,29 @@ std::vector<Use> uses_in(const Moment& moment) {
   return uses;
 }
 
-class Samples final : public Check {
+class SamplesCheck final : public Check {
  public:
-  explicit Samples(const Settings& settings) : same_order_(settings.same_order) {}
+  explicit SamplesCheck(const Settings& settings) : same_order_(settings.same_order) {}
 
-  void see(const Moment& moment) override {
-    if (moment.after_gap) lose_track();
-    if (moment.is_start) {
-      just_reset_ = moment.step > 0;
+  void see(const MergedStep& merged) override {
+    if (merged.after_gap) lose_track();
+    if (merged.is_start) {
+      just_reset_ = merged.step > 0;
       epoch_.had_reset = epoch_.had_reset || just_reset_;
-      if (started_) lost_.see_reset(moment, epoch_);
+      if (started_) lost_.see_reset(merged, epoch_);
       return;
     }
-    const std::vector<Use> uses = uses_in(moment);
-    const bool known = is_known(moment, uses);
+    const std::vector<Use> uses = uses_in(merged);
+    const bool known = is_known(merged, uses);
     if (!known) lose_track();
     for (const Use& use : uses) {
       if (use.samples->empty()) continue;
-      if (!started_ || use.epoch != epoch_.number) begin_epoch(moment, use);
-      count(moment, use, uses);
-      order_.see(moment.step, use.rank, *use.samples);
+      if (!started_ || use.epoch != epoch_.number) begin_epoch(merged, use);
+      count(merged, use, uses);
+      order_.see(merged.step, use.rank, *use.samples);
     }
-    lost_.see_step(moment);
-    epoch_.ended = moment.commit().ends_epoch;
+    lost_.see_step(merged);
+    epoch_.ended = merged.commit().ends_epoch;
     lost_track_ = !known;
     just_reset_ = false;
   }
@@ -99,32 +99,32 @@ class Samples final : public Check {
     epoch_.whole = false;
   }
 
-  bool is_known(const Moment& moment, const std::vector<Use>& uses) {
+  bool is_known(const MergedStep& merged, const std::vector<Use>& uses) {
     std::vector<int> listed(uses.size());
     std::ranges::transform(uses, listed.begin(), &Use::rank);
     std::ranges::sort(listed);
-    for (const Work& work : moment.work) {
+    for (const RankWork& work : merged.work) {
       if (std::ranges::binary_search(listed, work.rank)) continue;
       const bool idle = !work.intents.empty() && work.passes() == 0;
-      if (idle || (uses.empty() && moment.commit().skipped && !started_)) continue;
-      findings.miss({moment.step, work.rank, "it lists no samples, and the job does elsewhere",
+      if (idle || (uses.empty() && merged.commit().skipped && !started_)) continue;
+      findings.miss({merged.step, work.rank, "it lists no samples, and the job does elsewhere",
                      "this rank does not record its samples; one that has none records an empty list"});
       return false;
     }
-    return moment.whole();
+    return merged.whole();
   }
 
-  void begin_epoch(const Moment& moment, const Use& use) {
+  void begin_epoch(const MergedStep& merged, const Use& use) {
     if (started_ && use.epoch < epoch_.number) {
       findings.fail(
-          {moment.step, use.rank,
+          {merged.step, use.rank,
            fmt::format("it is back in epoch {}, after epoch {}", use.epoch, epoch_.number),
            just_reset_ ? "the epoch was not restored at the restart" : "the ranks are in different epochs"});
     }
     epoch_.ended = true;
     if (started_) end_epoch();
     if (started_ && !lost_track_ && use.epoch > epoch_.number + 1) {
-      findings.fail({moment.step, use.rank,
+      findings.fail({merged.step, use.rank,
                      fmt::format("epoch {} follows epoch {}", use.epoch, epoch_.number),
                      "the epoch was incremented twice, as before and again after a restart"});
     }
@@ -150,33 +150,34 @@ class Samples final : public Check {
                                     : "a batch, a rank's share or the short last window was dropped"});
   }
 
-  void count(const Moment& moment, const Use& use, const std::vector<Use>& uses) {
-    expected_ = moment.job->epoch_samples;
-    epoch_.last_step = moment.step;
+  void count(const MergedStep& merged, const Use& use, const std::vector<Use>& uses) {
+    expected_ = merged.job->epoch_samples;
+    epoch_.last_step = merged.step;
     for (const std::int64_t sample : *use.samples) {
-      if (!epoch_.used.insert(sample)) note_repeat(moment, sample, use, uses);
+      if (!epoch_.used.insert(sample)) note_repeat(merged, sample, use, uses);
     }
     if (repeat_) {
-      repeat_->is_padding = repeat_->step == moment.step && repeat_->count <= moment.job->epoch_padding;
+      repeat_->is_padding = repeat_->step == merged.step && repeat_->count <= merged.job->epoch_padding;
       const bool may_be_whole_epoch =
           repeat_->after_reset && !expected_ && epoch_.used.size() == repeat_->used;
       if (!repeat_->is_padding && !may_be_whole_epoch) return report(*repeat_);
     }
     if (expected_ && epoch_.used.size() > *expected_) {
-      findings.fail({moment.step, use.rank,
+      findings.fail({merged.step, use.rank,
                      fmt::format("epoch {} has more than its {} samples", use.epoch, *expected_),
                      "the recorded size of an epoch is wrong, or the ranks read different data sets"});
     }
   }
 
-  void note_repeat(const Moment& moment, std::int64_t sample, const Use& use, const std::vector<Use>& uses) {
+  void note_repeat(const MergedStep& merged, std::int64_t sample, const Use& use,
+                   const std::vector<Use>& uses) {
     // An epoch that is run again had its padding, and that was no fault.
     const bool runs_again = just_reset_ || epoch_.used.size() == expected_;
-    if (!repeat_ || (repeat_->is_padding && repeat_->step < moment.step && runs_again)) {
+    if (!repeat_ || (repeat_->is_padding && repeat_->step < merged.step && runs_again)) {
       const bool shared = std::ranges::any_of(uses, [&](const Use& other) {
         return other.rank != use.rank && std::ranges::find(*other.samples, sample) != other.samples->end();
       });
-      repeat_ = {moment.step, use.rank, sample, epoch_.used.size(), shared, just_reset_};
+      repeat_ = {merged.step, use.rank, sample, epoch_.used.size(), shared, just_reset_};
     }
     ++repeat_->count;
   }
@@ -223,7 +224,7 @@ class Samples final : public Check {
 }  // namespace
 
 std::unique_ptr<Check> make_samples_check(const Settings& settings) {
-  return std::make_unique<Samples>(settings);
+  return std::make_unique<SamplesCheck>(settings);
 }
 
 }  // namespace lockstep::audit

@@ -6,36 +6,36 @@
 namespace lockstep::audit {
 namespace {
 
-class Schedule final : public Check {
+class ScheduleCheck final : public Check {
  public:
-  void see(const Moment& moment) override {
-    if (moment.after_gap) due_.reset();
-    if (moment.is_start) {
-      just_reset_ = moment.step > 0;
-      const std::optional<std::int64_t> start = moment.job->schedule_start;
-      may_rest_ = may_rest_ || start;
+  void see(const MergedStep& merged) override {
+    if (merged.after_gap) due_.reset();
+    if (merged.is_start) {
+      just_reset_ = merged.step > 0;
+      const std::optional<std::int64_t> start = merged.job->schedule_start;
+      may_pause_ = may_pause_ || start;
       if (start && !just_reset_) due_ = {*start, *start};
       return;
     }
-    const history::Commit& first = moment.commit();
-    for (const Replica& replica : moment.replicas) {
-      check_position(moment, replica);
-      check_rate(moment, replica);
+    const history::Commit& first = merged.commit();
+    for (const Replica& replica : merged.replicas) {
+      check_position(merged, replica);
+      check_rate(merged, replica);
     }
-    if (first.rate && moment.job->ranks > 1) ++rates_;
+    if (first.rate && merged.job->ranks > 1) ++rates_;
     if (first.schedule) ++positions_;
-    if (first.schedule && due_ && *first.schedule < due_->most) ++rests_;
+    if (first.schedule && due_ && *first.schedule < due_->most) ++pauses_;
     due_.reset();
     // Frameworks differ on whether a skipped update counts.
-    if (first.schedule) due_ = {*first.schedule + (first.skipped || may_rest_ ? 0 : 1), *first.schedule + 1};
+    if (first.schedule) due_ = {*first.schedule + (first.skipped || may_pause_ ? 0 : 1), *first.schedule + 1};
     just_reset_ = false;
   }
 
   Verdict conclude() override {
     if (positions_ > 0) {
-      return findings.or_else(
-          Status::pass, fmt::format("{}one advance an update, over {}",
-                                    may_rest_ && rests_ > 0 ? "at most " : "", counted(positions_, "step")));
+      return findings.or_else(Status::pass, fmt::format("{}one advance an update, over {}",
+                                                        may_pause_ && pauses_ > 0 ? "at most " : "",
+                                                        counted(positions_, "step")));
     }
     if (rates_ == 0)
       return findings.or_else(Status::skip,
@@ -51,44 +51,44 @@ class Schedule final : public Check {
     std::int64_t most = 0;
   };
 
-  void check_position(const Moment& moment, const Replica& replica) {
+  void check_position(const MergedStep& merged, const Replica& replica) {
     const std::optional<std::int64_t> position = replica.commit.schedule;
     if (!position || !due_ || (*position >= due_->least && *position <= due_->most)) return;
     // A script may wind its schedule back on purpose.
-    if (may_rest_ && !just_reset_ && *position < due_->least) return;
-    findings.fail({moment.step, replica.rank,
+    if (may_pause_ && !just_reset_ && *position < due_->least) return;
+    findings.fail({merged.step, replica.rank,
                    fmt::format("the schedule has advanced {}, not {}", counted(*position, "time"),
-                               may_rest_ && *position > due_->most ? due_->most : due_->least),
-                   cause_of(moment, *position > due_->most)});
+                               may_pause_ && *position > due_->most ? due_->most : due_->least),
+                   cause_of(merged, *position > due_->most)});
   }
 
-  [[nodiscard]] const char* cause_of(const Moment& moment, bool ahead) const {
+  [[nodiscard]] const char* cause_of(const MergedStep& merged, bool ahead) const {
     if (just_reset_) return "the schedule was not restored or synchronised at the reset";
     if (!ahead) return "the schedule missed an advance, or was made anew";
-    if (moment.passes() > 1) return "the schedule advances with every pass, not with every update";
+    if (merged.passes() > 1) return "the schedule advances with every pass, not with every update";
     return "the schedule advances more than once an update, as once for each rank, or before the update";
   }
 
-  void check_rate(const Moment& moment, const Replica& replica) {
-    const std::optional<double> rate = moment.commit().rate;
+  void check_rate(const MergedStep& merged, const Replica& replica) {
+    const std::optional<double> rate = merged.commit().rate;
     if (!differ(replica.commit.rate, rate)) return;
-    findings.fail({moment.step, replica.rank,
+    findings.fail({merged.step, replica.rank,
                    fmt::format("its rate is {}, and rank {}'s is {}", replica.commit.rate.value_or(0),
-                               moment.replicas[0].rank, rate.value_or(0)),
+                               merged.replicas[0].rank, rate.value_or(0)),
                    just_reset_ ? "the schedule was not synchronised at the reset"
                                : "each rank advances its schedule by its own batches or its own loss"});
   }
 
   std::optional<Due> due_ = Due{};
   bool just_reset_ = false;
-  bool may_rest_ = false;
-  std::int64_t rests_ = 0;
+  bool may_pause_ = false;
+  std::int64_t pauses_ = 0;
   std::int64_t positions_ = 0;
   std::int64_t rates_ = 0;
 };
 
 }  // namespace
 
-std::unique_ptr<Check> make_schedule_check() { return std::make_unique<Schedule>(); }
+std::unique_ptr<Check> make_schedule_check() { return std::make_unique<ScheduleCheck>(); }
 
 }  // namespace lockstep::audit

@@ -1,4 +1,4 @@
-#include "suites/audit/departure.hpp"
+#include "suites/audit/step_comparison.hpp"
 
 #include <fmt/core.h>
 
@@ -12,22 +12,22 @@ namespace {
 /// Allows for a rate that one side holds as float32.
 constexpr double rate_tolerance = 1e-6;
 
-struct Figure {
+struct Metric {
   std::string_view name;
   std::optional<double> history::Commit::*value;
 };
 
-constexpr Figure loss{"loss", &history::Commit::loss};
-constexpr Figure gradient{"gradient's norm", &history::Commit::gradient_norm};
-constexpr Figure update{"update's norm", &history::Commit::update_norm};
-constexpr std::array figures{loss, gradient, update};
+constexpr Metric loss{"loss", &history::Commit::loss};
+constexpr Metric gradient{"gradient's norm", &history::Commit::gradient_norm};
+constexpr Metric update{"update's norm", &history::Commit::update_norm};
+constexpr std::array metrics{loss, gradient, update};
 
 /// Over the ranks, each of which may have recorded the loss of its own share.
-std::optional<double> mean(const Moment& moment, Figure figure) {
+std::optional<double> mean(const MergedStep& merged, Metric metric) {
   double sum = 0;
   int count = 0;
-  for (const Replica& replica : moment.replicas) {
-    if (const std::optional<double> value = replica.commit.*figure.value) {
+  for (const Replica& replica : merged.replicas) {
+    if (const std::optional<double> value = replica.commit.*metric.value) {
       sum += *value;
       ++count;
     }
@@ -35,19 +35,19 @@ std::optional<double> mean(const Moment& moment, Figure figure) {
   return count == 0 ? std::nullopt : std::optional(sum / count);
 }
 
-bool departs(StepPair step, Figure figure, double tolerance) {
-  return differ(mean(step.run, figure), mean(step.reference, figure), tolerance);
+bool differs_in(StepPair step, Metric metric, double tolerance) {
+  return differ(mean(step.run, metric), mean(step.reference, metric), tolerance);
 }
 
 /// Two NaNs do not differ, and yet show nothing to agree.
-bool is_shared(StepPair step, Figure figure) {
-  return std::isfinite(mean(step.run, figure).value_or(NAN)) &&
-         std::isfinite(mean(step.reference, figure).value_or(NAN));
+bool is_shared(StepPair step, Metric metric) {
+  return std::isfinite(mean(step.run, metric).value_or(NAN)) &&
+         std::isfinite(mean(step.reference, metric).value_or(NAN));
 }
 
-/// If the figure is off by the number of ranks, of passes, or of both: "3 times too large, ...".
-std::optional<std::string> telltale_factor(StepPair step, Figure figure) {
-  const double ratio = mean(step.run, figure).value_or(1) / mean(step.reference, figure).value_or(1);
+/// If the metric is off by the number of ranks, of passes, or of both: "3 times too large, ...".
+std::optional<std::string> suspicious_factor(StepPair step, Metric metric) {
+  const double ratio = mean(step.run, metric).value_or(1) / mean(step.reference, metric).value_or(1);
   const std::int64_t ranks = step.run.job->ranks;
   const std::int64_t passes = step.run.passes();
   const std::int64_t window = step.run.job->window_passes.value_or(passes);
@@ -79,22 +79,22 @@ std::string cause_of(StepPair step, double tolerance) {
       return "a gradient was cleared without an update, as by a zero_grad() within the window";
     return "only one of the runs skipped this update; a non-finite gradient may have outlived its window";
   }
-  if (departs(step, gradient, tolerance)) {
-    if (const auto factor = telltale_factor(step, gradient)) return "the gradient is " + *factor;
+  if (differs_in(step, gradient, tolerance)) {
+    if (const auto factor = suspicious_factor(step, gradient)) return "the gradient is " + *factor;
   }
-  if (departs(step, loss, tolerance))
+  if (differs_in(step, loss, tolerance))
     return "the model or the data differ, or passes are not weighted by their samples";
-  if (departs(step, gradient, tolerance)) {
+  if (differs_in(step, gradient, tolerance)) {
     return "passes or ranks are not weighted by their samples, or one was lost, kept from before or clipped "
            "alone";
   }
-  if (departs(step, update, tolerance)) {
-    if (const auto factor = telltale_factor(step, update)) return "the update is " + *factor;
+  if (differs_in(step, update, tolerance)) {
+    if (const auto factor = suspicious_factor(step, update)) return "the update is " + *factor;
     if (!is_shared(step, gradient))
       return "the gradient, clipping, or the optimizer's settings or state differ";
     return "the same gradient gave another update: clipping, or the optimizer's settings or state, differ";
   }
-  if (shared_figures(step).empty()) return "no loss or norm was recorded that could tell why";
+  if (shared_metrics(step).empty()) return "no loss or norm was recorded that could tell why";
   return "the recorded figures agree: a small error in the reduction, or another CPU type, build or "
          "micro-batch size";
 }
@@ -102,16 +102,16 @@ std::string cause_of(StepPair step, double tolerance) {
 }  // namespace
 
 bool differ_by_padding(StepPair step) {
-  const std::optional<Batch> ours = step.run.batch();
-  const std::optional<Batch> theirs = step.reference.batch();
+  const std::optional<BatchDigest> ours = step.run.batch();
+  const std::optional<BatchDigest> theirs = step.reference.batch();
   if (!ours || !theirs || ours->size == theirs->size) return false;
   return std::abs(ours->size - theirs->size) <=
          std::max(step.run.job->epoch_padding, step.reference.job->epoch_padding);
 }
 
-std::optional<Finding> departure_of_inputs(StepPair step) {
-  const std::optional<Batch> ours = step.run.batch();
-  const std::optional<Batch> theirs = step.reference.batch();
+std::optional<Finding> compare_inputs(StepPair step) {
+  const std::optional<BatchDigest> ours = step.run.batch();
+  const std::optional<BatchDigest> theirs = step.reference.batch();
   if (ours && theirs && *ours != *theirs && !differ_by_padding(step)) {
     return Finding{
         step.run.step, std::nullopt,
@@ -128,8 +128,8 @@ std::optional<Finding> departure_of_inputs(StepPair step) {
       "the schedule advances with every pass or was not restored, or the runs differ in their settings"};
 }
 
-std::optional<Finding> departure_of_digests(StepPair step) {
-  // In exact runs only the figures' last digits may differ.
+std::optional<Finding> compare_digests(StepPair step) {
+  // In exact runs only the metrics' last digits may differ.
   constexpr double tolerance = 1e-6;
   for (const Replica& replica : step.run.replicas) {
     const auto difference = first_shared_difference(step.reference.commit().state, replica.commit.state);
@@ -141,12 +141,12 @@ std::optional<Finding> departure_of_digests(StepPair step) {
   return std::nullopt;
 }
 
-std::optional<Finding> departure_of_figures(StepPair step, double tolerance) {
-  for (const Figure figure : figures) {
-    if (!departs(step, figure, tolerance)) continue;
+std::optional<Finding> compare_metrics(StepPair step, double tolerance) {
+  for (const Metric metric : metrics) {
+    if (!differs_in(step, metric, tolerance)) continue;
     return Finding{step.run.step, std::nullopt,
-                   fmt::format("the {} is {:.7g}, and the reference's is {:.7g}", figure.name,
-                               mean(step.run, figure).value_or(0), mean(step.reference, figure).value_or(0)),
+                   fmt::format("the {} is {:.7g}, and the reference's is {:.7g}", metric.name,
+                               mean(step.run, metric).value_or(0), mean(step.reference, metric).value_or(0)),
                    cause_of(step, tolerance)};
   }
   return std::nullopt;
@@ -156,10 +156,10 @@ bool share_weights(StepPair step) {
   return !step.run.commit().state.weights.empty() && !step.reference.commit().state.weights.empty();
 }
 
-std::vector<std::string_view> shared_figures(StepPair step) {
+std::vector<std::string_view> shared_metrics(StepPair step) {
   std::vector<std::string_view> names;
-  for (const Figure figure : figures) {
-    if (is_shared(step, figure)) names.push_back(figure.name);
+  for (const Metric metric : metrics) {
+    if (is_shared(step, metric)) names.push_back(metric.name);
   }
   return names;
 }

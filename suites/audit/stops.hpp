@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <tuple>
 
 #include "lib/history/reader.hpp"
 #include "suites/audit/check.hpp"
@@ -9,15 +10,16 @@
 namespace lockstep::audit {
 
 struct Stop {
-  /// From the furthest behind.
   enum class Kind : std::uint8_t { in_step, after_step, finished };
 
   std::int64_t step = 0;
   Kind kind = Kind::after_step;
 
   bool operator==(const Stop&) const = default;
-  bool operator<(const Stop& other) const {
-    return std::pair(step, kind) < std::pair(other.step, other.kind);
+  /// From the furthest behind.
+  bool operator<(const Stop& other) const { return progress() < other.progress(); }
+  [[nodiscard]] std::tuple<std::int64_t, bool, bool> progress() const {
+    return {step, kind != Kind::in_step, kind == Kind::finished};
   }
 };
 

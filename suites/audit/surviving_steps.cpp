@@ -1,4 +1,4 @@
-#include "suites/audit/lineage.hpp"
+#include "suites/audit/surviving_steps.hpp"
 
 #include <fmt/core.h>
 
@@ -15,23 +15,23 @@ bool has_finished(const Stops::value_type& rank) { return rank.second.kind == St
 
 }  // namespace
 
-std::optional<Moment> Lineage::next() {
+std::optional<MergedStep> SurvivingSteps::next() {
   if (!ranks_.empty()) {
     const Generation& generation = generations_[started_ - 1];
-    if (std::optional<Moment> moment = next_step(generation)) return moment;
+    if (std::optional<MergedStep> merged = next_step(generation)) return merged;
     end_generation(generation);
   }
   if (started_ == generations_.size()) return std::nullopt;
   return start(generations_[started_++]);
 }
 
-Moment Lineage::start(const Generation& generation) {
+MergedStep SurvivingSteps::start(const Generation& generation) {
   const history::Header& job = generation.job;
-  Moment moment{.step = job.first_step - 1,
-                .is_start = true,
-                .job = &job,
-                .generation = &generation,
-                .undone = std::exchange(undone_, {})};
+  MergedStep merged{.step = job.first_step - 1,
+                    .is_start = true,
+                    .job = &job,
+                    .generation = &generation,
+                    .undone = std::exchange(undone_, {})};
   for (const auto& [rank, path] : generation.files) {
     RankReader reader(path);
     history::Header header = reader.header().value_or(job);
@@ -41,7 +41,7 @@ Moment Lineage::start(const Generation& generation) {
                                   job.generation, header.first_step, job.rank, job.first_step),
                       "the step counter was not synchronised at the reset"});
     }
-    moment.replicas.push_back({rank, {.step = moment.step, .state = std::move(header.state)}});
+    merged.replicas.push_back({rank, {.step = merged.step, .state = std::move(header.state)}});
     std::optional<history::Step> first = reader.next();
     ranks_.push_back({rank, std::move(reader), std::move(first)});
   }
@@ -55,82 +55,82 @@ Moment Lineage::start(const Generation& generation) {
          "the rank did not record, or wrote to a folder on another host; gather all files in one"});
   }
   // A job that was resumed in a new folder has a past that is no part of the evidence.
-  if (started_ == 1) last_step_ = moment.step;
-  reach(moment, last_step_);
-  moment.after_gap = moment.after_gap || (started_ == 1 && moment.step > 0);
-  return moment;
+  if (started_ == 1) last_step_ = merged.step;
+  reach(merged, last_step_);
+  merged.after_gap = merged.after_gap || (started_ == 1 && merged.step > 0);
+  return merged;
 }
 
-std::optional<Moment> Lineage::next_step(const Generation& generation) {
+std::optional<MergedStep> SurvivingSteps::next_step(const Generation& generation) {
   for (;;) {
     std::optional<std::int64_t> step;
     for (const Rank& rank : ranks_) {
       if (rank.next && (!step || rank.next->number < *step)) step = rank.next->number;
     }
     if (!step) return std::nullopt;
-    Moment moment = take(generation, *step);
+    MergedStep merged = take(generation, *step);
     if (generation.rolled_back_from && *step >= *generation.rolled_back_from) {
-      undone_ = std::move(moment.work);
+      undone_ = std::move(merged.work);
       return std::nullopt;
     }
-    if (moment.replicas.empty() || *step < generation.job.first_step) continue;
-    if (straggler_) findings_.miss(*std::exchange(straggler_, std::nullopt));
-    reach(moment, last_step_ + 1);
-    note_absences(moment);
+    if (merged.replicas.empty() || *step < generation.job.first_step) continue;
+    if (missing_commit_) findings_.miss(*std::exchange(missing_commit_, std::nullopt));
+    reach(merged, last_step_ + 1);
+    note_absences(merged);
     ++steps_;
-    return moment;
+    return merged;
   }
 }
 
-Moment Lineage::take(const Generation& generation, std::int64_t step) {
-  Moment moment{.step = step, .job = &generation.job, .generation = &generation};
+MergedStep SurvivingSteps::take(const Generation& generation, std::int64_t step) {
+  MergedStep merged{.step = step, .job = &generation.job, .generation = &generation};
   for (Rank& rank : ranks_) {
     if (!rank.next || rank.next->number != step) continue;
-    moment.work.push_back({rank.number, std::move(rank.next->intents)});
+    merged.work.push_back({rank.number, std::move(rank.next->intents)});
     if (rank.next->commit)
-      moment.replicas.push_back({rank.number, std::move(*rank.next->commit), rank.next->commits});
+      merged.replicas.push_back({rank.number, std::move(*rank.next->commit), rank.next->commits});
     rank.next = rank.reader.next();
   }
-  return moment;
+  return merged;
 }
 
-void Lineage::note_absences(Moment& moment) {
-  if (moment.replicas.size() == ranks_.size()) return;
+void SurvivingSteps::note_absences(MergedStep& merged) {
+  if (merged.replicas.size() == ranks_.size()) return;
   for (const Rank& rank : ranks_) {
-    if (std::ranges::binary_search(moment.replicas, rank.number, {}, &Replica::rank)) continue;
+    if (std::ranges::binary_search(merged.replicas, rank.number, {}, &Replica::rank)) continue;
     // A script that exits to be restarted looks finished to its recorder.
     if (!rank.next && rank.reader.finished() && started_ == generations_.size()) {
-      moment.retired = moment.retired.value_or(rank.number);
-    } else if (!straggler_) {
-      straggler_ = {moment.step, rank.number, "its history lacks this step, which other ranks committed",
-                    lost_lines};
+      merged.finished_early = merged.finished_early.value_or(rank.number);
+    } else if (!missing_commit_) {
+      missing_commit_ = {merged.step, rank.number, "its history lacks this step, which other ranks committed",
+                         lost_lines};
     }
   }
 }
 
-void Lineage::end_generation(const Generation& generation) {
+void SurvivingSteps::end_generation(const Generation& generation) {
   if (!generation.rolled_back_from) {
     for (const Rank& rank : ranks_) stops_[rank.number] = rank.reader.stop();
     // A job's last commits may be missing from a rank that died, but not if some rank saw the job to its end.
-    if (straggler_ && std::ranges::any_of(stops_, has_finished)) findings_.miss(*straggler_);
+    if (missing_commit_ && std::ranges::any_of(stops_, has_finished)) findings_.miss(*missing_commit_);
   }
-  straggler_.reset();
+  missing_commit_.reset();
   ranks_.clear();
 }
 
-void Lineage::reach(Moment& moment, std::int64_t expected) {
-  moment.after_gap = moment.step != expected;
-  if (moment.after_gap) {
-    const std::int64_t resumed = moment.is_start ? moment.step + 1 : moment.step;
+void SurvivingSteps::reach(MergedStep& merged, std::int64_t expected) {
+  merged.after_gap = merged.step != expected;
+  if (merged.after_gap) {
+    const std::int64_t resumed = merged.is_start ? merged.step + 1 : merged.step;
     findings_.miss(
         {last_step_ + 1, std::nullopt,
          fmt::format("no rank committed it; the history goes on at step {}", resumed),
-         moment.is_start ? "a generation's files are missing, or the restart jumped ahead" : lost_lines});
+         merged.is_start ? "a generation's files are missing, or the restart jumped ahead" : lost_lines});
   }
-  last_step_ = moment.step;
+  last_step_ = merged.step;
 }
 
-Verdict Lineage::evidence() const {
+Verdict SurvivingSteps::evidence() const {
   Findings findings = findings_;
   std::vector<Finding> breaks;
   if (!generations_.empty() && !generations_.front().abandoned.empty()) {

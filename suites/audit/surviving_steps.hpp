@@ -7,16 +7,16 @@
 namespace lockstep::audit {
 
 /// The steps of a job that no reset rolled back, merged over its ranks. It holds one step of each at a time.
-class Lineage {
+class SurvivingSteps {
  public:
   /// With `unfinished`, a job may have stopped early or have been begun anew.
-  Lineage(const std::string& folder, bool unfinished)
+  SurvivingSteps(const std::string& folder, bool unfinished)
       : generations_(surviving_generations(folder)), unfinished_(unfinished) {}
 
   /// Each generation's start, then each of its steps that some rank committed.
-  std::optional<Moment> next();
+  std::optional<MergedStep> next();
 
-  /// After the last moment: whether all that should have been recorded was.
+  /// After the last step: whether all that should have been recorded was.
   [[nodiscard]] Verdict evidence() const;
 
  private:
@@ -26,12 +26,12 @@ class Lineage {
     std::optional<history::Step> next;
   };
 
-  Moment start(const Generation& generation);
-  std::optional<Moment> next_step(const Generation& generation);
-  Moment take(const Generation& generation, std::int64_t step);
-  void note_absences(Moment& moment);
+  MergedStep start(const Generation& generation);
+  std::optional<MergedStep> next_step(const Generation& generation);
+  MergedStep take(const Generation& generation, std::int64_t step);
+  void note_absences(MergedStep& merged);
   void end_generation(const Generation& generation);
-  void reach(Moment& moment, std::int64_t expected);
+  void reach(MergedStep& merged, std::int64_t expected);
 
   std::vector<Generation> generations_;
   bool unfinished_;
@@ -40,8 +40,8 @@ class Lineage {
   std::vector<Rank> ranks_;
   /// A commit missing from the last step. A rank that dies leaves one, so it counts only if more steps
   /// follow.
-  std::optional<Finding> straggler_;
-  std::vector<Work> undone_;
+  std::optional<Finding> missing_commit_;
+  std::vector<RankWork> undone_;
   std::int64_t last_step_ = 0;
   std::int64_t steps_ = 0;
   /// Of the last generation, once it has been read.

@@ -19,9 +19,9 @@ constexpr const char* stale_window =
     "passes of an earlier window were kept, as over an epoch's end or a reset";
 
 /// The earliest and the latest.
-std::optional<std::pair<std::int64_t, std::int64_t>> epochs_of(const Moment& moment) {
+std::optional<std::pair<std::int64_t, std::int64_t>> epochs_of(const MergedStep& merged) {
   std::optional<std::pair<std::int64_t, std::int64_t>> epochs;
-  for (const Work& work : moment.work) {
+  for (const RankWork& work : merged.work) {
     for (const history::Intent& intent : work.intents) {
       if (!intent.epoch || (intent.samples && intent.samples->empty())) continue;
       const auto [first, last] = epochs.value_or(std::pair(*intent.epoch, *intent.epoch));
@@ -31,30 +31,30 @@ std::optional<std::pair<std::int64_t, std::int64_t>> epochs_of(const Moment& mom
   return epochs;
 }
 
-class Windows final : public Check {
+class WindowsCheck final : public Check {
  public:
-  void see(const Moment& moment) override {
-    if (moment.after_gap) {
+  void see(const MergedStep& merged) override {
+    if (merged.after_gap) {
       updates_.reset();
       short_window_.reset();
       weights_.clear();
     }
-    if (!moment.is_start) {
-      check_size(moment);
-      if (moment.retired) {
-        findings.fail({moment.step, moment.retired,
+    if (!merged.is_start) {
+      check_size(merged);
+      if (merged.finished_early) {
+        findings.fail({merged.step, merged.finished_early,
                        "it finished without this update, which other ranks applied",
                        "the ranks hold different numbers of batches, or this one missed an optimizer step"});
       }
-      check_misses(moment);
-      for (const Replica& replica : moment.replicas) check_update(moment, replica);
-      updates_ = moment.commit().updates;
+      check_misses(merged);
+      for (const Replica& replica : merged.replicas) check_update(merged, replica);
+      updates_ = merged.commit().updates;
       counts_updates_ = counts_updates_ || updates_;
-      check_loss(moment);
-      count_skips(moment);
+      check_loss(merged);
+      count_skips(merged);
       ++windows_;
     }
-    weights_ = moment.commit().state.weights;
+    weights_ = merged.commit().state.weights;
   }
 
   Verdict conclude() override {
@@ -74,25 +74,25 @@ class Windows final : public Check {
     std::optional<std::int64_t> epoch;
   };
 
-  void check_misses(const Moment& moment) {
-    if (std::ranges::all_of(moment.replicas, [](const Replica& r) { return r.commit.skipped; })) return;
-    for (const Replica& replica : moment.replicas) {
+  void check_misses(const MergedStep& merged) {
+    if (std::ranges::all_of(merged.replicas, [](const Replica& r) { return r.commit.skipped; })) return;
+    for (const Replica& replica : merged.replicas) {
       if (!missed_update(replica.commit)) continue;
       findings.fail(
-          {moment.step, replica.rank, "it left out an update that other ranks applied", missed_step});
+          {merged.step, replica.rank, "it left out an update that other ranks applied", missed_step});
     }
   }
 
-  void check_update(const Moment& moment, const Replica& replica) {
+  void check_update(const MergedStep& merged, const Replica& replica) {
     const history::Commit& commit = replica.commit;
     const auto fail = [&](std::string message, const char* cause, std::string tensor = {}) {
-      findings.fail({moment.step, replica.rank, std::move(message), cause, std::move(tensor)});
+      findings.fail({merged.step, replica.rank, std::move(message), cause, std::move(tensor)});
     };
     if (replica.commits > 1)
       fail(fmt::format("it committed the step {} times", replica.commits), updates_per_pass);
-    if (commit.skipped != moment.commit().skipped) {
+    if (commit.skipped != merged.commit().skipped) {
       fail(fmt::format("it {} the update, unlike rank {}", commit.skipped ? "skipped" : "applied",
-                       moment.replicas[0].rank),
+                       merged.replicas[0].rank),
            "each rank decides alone whether the gradient is finite");
     }
     if (!commit.skipped && !std::isfinite(commit.gradient_norm.value_or(0))) {
@@ -122,61 +122,61 @@ class Windows final : public Check {
   }
 
   /// One rank's alone may be the mean over no samples.
-  void check_loss(const Moment& moment) {
+  void check_loss(const MergedStep& merged) {
     const auto is_not_finite = [](const Replica& r) { return !std::isfinite(r.commit.loss.value_or(0)); };
-    if (moment.commit().skipped || !std::ranges::all_of(moment.replicas, is_not_finite)) return;
-    findings.miss({moment.step, std::nullopt, "no rank's loss is finite, but the update was applied",
+    if (merged.commit().skipped || !std::ranges::all_of(merged.replicas, is_not_finite)) return;
+    findings.miss({merged.step, std::nullopt, "no rank's loss is finite, but the update was applied",
                    "training diverged, or the loss that is recorded is not the one that is trained on"});
   }
 
-  void count_skips(const Moment& moment) {
-    skips_in_a_row_ = moment.commit().skipped ? skips_in_a_row_ + 1 : 0;
-    if (moment.commit().skipped) ++skips_;
+  void count_skips(const MergedStep& merged) {
+    skips_in_a_row_ = merged.commit().skipped ? skips_in_a_row_ + 1 : 0;
+    if (merged.commit().skipped) ++skips_;
     if (skips_in_a_row_ < most_skips_in_a_row) return;
-    findings.fail({moment.step - skips_in_a_row_ + 1, std::nullopt,
+    findings.fail({merged.step - skips_in_a_row_ + 1, std::nullopt,
                    fmt::format("{} updates in a row are skipped from here", skips_in_a_row_),
                    "a non-finite gradient is never cleared from the accumulator, or training diverged"});
   }
 
   /// Fails a window that is too large. Returns what a window that is too small lacks.
-  std::optional<std::string> measure(const Moment& moment) {
-    const history::Header& job = *moment.job;
+  std::optional<std::string> measure(const MergedStep& merged) {
+    const history::Header& job = *merged.job;
     std::optional<std::string> shortfall;
-    if (job.window_passes && moment.passes() > 0) {
+    if (job.window_passes && merged.passes() > 0) {
       knows_sizes_ = true;
       const auto holds = [&](std::int64_t passes) {
         return fmt::format("the window holds {}, not {}", counted(passes, "pass"), *job.window_passes);
       };
-      for (const Work& work : moment.work) {
+      for (const RankWork& work : merged.work) {
         if (work.passes() > *job.window_passes)
-          findings.fail({moment.step, work.rank, holds(work.passes()), stale_window});
+          findings.fail({merged.step, work.rank, holds(work.passes()), stale_window});
       }
-      if (moment.whole() && moment.passes() < *job.window_passes) shortfall = holds(moment.passes());
+      if (merged.whole() && merged.passes() < *job.window_passes) shortfall = holds(merged.passes());
     }
-    if (const std::optional<Batch> batch = moment.batch(); batch && job.window_samples) {
+    if (const std::optional<BatchDigest> batch = merged.batch(); batch && job.window_samples) {
       knows_sizes_ = true;
       if (batch->size == *job.window_samples) return shortfall;
       std::string holds =
           fmt::format("the window holds {}, not {}", counted(batch->size, "sample"), *job.window_samples);
       if (batch->size < *job.window_samples) return holds;
       const bool each_took_all = batch->size == *job.window_samples * job.ranks;
-      findings.fail({moment.step, std::nullopt, holds,
+      findings.fail({merged.step, std::nullopt, holds,
                      each_took_all ? "every rank takes a whole batch" : stale_window});
     }
     return shortfall;
   }
 
   /// Only an epoch's last window may be short. Where epochs are not recorded, two in a row are the sign.
-  void check_size(const Moment& moment) {
-    const auto epochs = epochs_of(moment);
+  void check_size(const MergedStep& merged) {
+    const auto epochs = epochs_of(merged);
     const std::optional<ShortWindow> before = std::exchange(short_window_, std::nullopt);
     if (before && epochs && before->epoch == epochs->first) findings.fail(before->finding);
-    const std::optional<std::string> shortfall = measure(moment);
+    const std::optional<std::string> shortfall = measure(merged);
     // A job may give a window up at the pass that overflows.
-    if (!shortfall || moment.commit().skipped) return;
+    if (!shortfall || merged.commit().skipped) return;
     if (before && !epochs) findings.fail(before->finding);
     short_window_ = {
-        {moment.step, std::nullopt, *shortfall + ", and does not end an epoch",
+        {merged.step, std::nullopt, *shortfall + ", and does not end an epoch",
          "the update comes before the window is full, as after every pass, or a rank's share was lost"},
         epochs ? std::optional(epochs->second) : std::nullopt};
   }
@@ -195,6 +195,6 @@ class Windows final : public Check {
 
 }  // namespace
 
-std::unique_ptr<Check> make_windows_check() { return std::make_unique<Windows>(); }
+std::unique_ptr<Check> make_windows_check() { return std::make_unique<WindowsCheck>(); }
 
 }  // namespace lockstep::audit

@@ -1,47 +1,37 @@
-#include "suites/drills/actor.hpp"
+#include "suites/drills/breakpoints.hpp"
 
-#include <semaphore.h>
-
-#include <atomic>
+#include <algorithm>
 #include <mutex>
 #include <optional>
 #include <set>
 #include <utility>
 
-#include "launch/worker.hpp"
-#include "suites/drills/cues.hpp"
-
 namespace lockstep::drill {
 namespace {
 
 /// Long enough for a newcomer to start on a loaded machine.
-constexpr time_t longest_hold_seconds = 15;
+constexpr Seconds longest_hold{15};
 
-class Actor {
+/// Follows this worker's milestones, and holds it at those that one of the remaining faults names.
+class Breakpoints {
  public:
-  explicit Actor(const Record& brief)
-      : script_(parse_script(brief.text("script"))),
-        steps_(brief.integer("steps")),
-        steps_per_epoch_(brief.integer("steps_per_epoch")) {
-    sem_init(&released, 0, 0);
-    struct sigaction action {};
-    action.sa_sigaction = [](int /*number*/, siginfo_t* info, void* /*context*/) {
-      struck = info->si_value.sival_int;
-      sem_post(&released);
-    };
-    action.sa_flags = SA_SIGINFO | SA_RESTART;
-    sigaction(release_signal(), &action, nullptr);
+  Breakpoints(Script script, const JobTraits& traits, OnWorkerEvent send)
+      : script_(std::move(script)), traits_(traits), send_(std::move(send)) {
+    // Later threads inherit the mask, so a release waits for await_release().
+    sigemptyset(&release_);
+    sigaddset(&release_, release_signal());
+    pthread_sigmask(SIG_BLOCK, &release_, nullptr);
   }
 
   void pass(Milestone milestone, const Whereabouts& given) {
     const std::scoped_lock lock(mutex_);
     switch (milestone) {
       case Milestone::asked_to_join:
-        return tell(Cue::Kind::asked_to_join);
+        return tell(WorkerEvent::Kind::asked_to_join);
       case Milestone::seated:
         is_elastic_ = true;
         enter(given);
-        tell(Cue::Kind::seated);
+        tell(WorkerEvent::Kind::entered_generation);
         return reach(Phase::reset);
       case Milestone::in_transfer:
         return reach(Phase::transfer);
@@ -50,7 +40,7 @@ class Actor {
       case Milestone::resumed:
         if (!is_elastic_) enter(given);
         where_.step = given.step;
-        return tell(Cue::Kind::resumed);
+        return tell(WorkerEvent::Kind::resumed);
       case Milestone::step_begins:
         return begin_step(given.step);
       case Milestone::in_backward:
@@ -69,7 +59,7 @@ class Actor {
         collective_.reset();
         return reach(Phase::update);
       case Milestone::in_commit:
-        if (!std::exchange(has_stepped_, true)) tell(Cue::Kind::stepped);
+        if (!std::exchange(has_stepped_, true)) tell(WorkerEvent::Kind::stepped);
         return reach(Phase::commit);
     }
   }
@@ -86,42 +76,50 @@ class Actor {
     where_.step = step;
     collective_.reset();
     reached_.clear();
-    if (step > 1 && (step - 1) % steps_per_epoch_ == 0) reach(Phase::epoch);
+    if (step > 1 && (step - 1) % traits_.steps_per_epoch == 0) reach(Phase::epoch);
     reach(Phase::start);
   }
 
-  void tell(Cue::Kind kind) const { report(Cue{kind, self_, where_}.to_record()); }
+  void tell(WorkerEvent::Kind kind) const { send_({kind, self_, where_}); }
 
-  void reach(Phase phase, bool is_at_door = false) {
+  void reach(Phase phase, bool is_before_vendor_call = false) {
     if (!reached_.insert(phase).second) return;
-    const Cue cue{Cue::Kind::held, self_, where_, phase, is_at_door};
-    const auto concerns_me = [&](const Fault& fault) { return concerns(fault, cue); };
-    if (is_abandoned_ || std::none_of(script_.begin() + struck, script_.end(), concerns_me)) return;
-    report(cue.to_record());
-    timespec end{};
-    clock_gettime(CLOCK_REALTIME, &end);
-    end.tv_sec += longest_hold_seconds;
-    is_abandoned_ = TEMP_FAILURE_RETRY(sem_timedwait(&released, &end)) != 0;
+    const WorkerEvent event{WorkerEvent::Kind::held, self_, where_, phase, is_before_vendor_call};
+    const auto concerns_me = [&](const Fault& fault) { return concerns(fault, event); };
+    if (is_abandoned_ || std::none_of(script_.begin() + injected_, script_.end(), concerns_me)) return;
+    send_(event);
+    is_abandoned_ = !await_release();
   }
 
-  [[nodiscard]] bool concerns(const Fault& fault, const Cue& cue) const {
-    if (cue.is_gate_of(fault)) return true;
-    const int rank = where_.rank;
-    if (cue.is_place_of(fault) &&
-        (rank == fault.ranks.front() || (cue.is_at_door && rank == fault.bystander())))
+  bool await_release() {
+    constexpr timespec nap{.tv_nsec = std::chrono::nanoseconds(RunningClock::nap).count()};
+    for (const Deadline deadline(longest_hold); !deadline.passed();) {
+      siginfo_t release{};
+      if (sigtimedwait(&release_, &release, &nap) < 0) continue;
+      injected_ = release.si_value.sival_int;
       return true;
-    // A director that is waiting out the delay releases nobody.
-    return fault.delay.count() > 0 && cue.phase == Phase::start && rank == 0 &&
-           where_.step >= std::min(fault.step + longest_run_on, steps_);
+    }
+    return false;
   }
 
-  static inline sem_t released;
-  static inline std::atomic<int> struck = 0;
+  [[nodiscard]] bool concerns(const Fault& fault, const WorkerEvent& event) const {
+    if (event.awaits_newcomer_for(fault)) return true;
+    const int rank = where_.rank;
+    if (event.is_place_of(fault) &&
+        (rank == fault.ranks.front() || (event.is_before_vendor_call && rank == fault.bystander())))
+      return true;
+    // An injector that is waiting out the delay releases nobody.
+    return fault.delay.count() > 0 && event.phase == Phase::start && rank == 0 &&
+           where_.step >= std::min(fault.step + most_steps_in_delay, traits_.steps);
+  }
 
   Script script_;
-  std::int64_t steps_;
-  std::int64_t steps_per_epoch_;
-  Target self_ = Target::self();
+  JobTraits traits_;
+  OnWorkerEvent send_;
+  sigset_t release_{};
+  /// The faults that had struck at the last release.
+  int injected_ = 0;
+  ProcessId self_ = ProcessId::self();
   std::mutex mutex_;
   Whereabouts where_;
   /// The phase that a collective would now be.
@@ -135,15 +133,9 @@ class Actor {
 
 }  // namespace
 
-Record brief_for(const Script& script, const Arena& arena) {
-  Record brief;
-  brief.set("script", text_of(script)).set("steps", arena.steps);
-  return brief.set("steps_per_epoch", arena.steps_per_epoch);
-}
-
-void follow_script(const Record& brief) {
-  static Actor actor(brief);
-  milestone_hook = [](Milestone milestone, const Whereabouts& where) { actor.pass(milestone, where); };
+void set_breakpoints(const Script& script, const JobTraits& traits, const OnWorkerEvent& send) {
+  static Breakpoints breakpoints(script, traits, send);
+  milestone_hook = [](Milestone milestone, const Whereabouts& where) { breakpoints.pass(milestone, where); };
 }
 
 }  // namespace lockstep::drill

@@ -1,15 +1,15 @@
 // A worker's side of a drill.
 #pragma once
 
-#include "lib/results/record.hpp"
-#include "suites/drills/script.hpp"
+#include <functional>
+
+#include "suites/drills/worker_event.hpp"
 
 namespace lockstep::drill {
 
-/// What a worker needs for follow_script().
-Record brief_for(const Script& script, const Arena& arena);
+using OnWorkerEvent = std::function<void(const WorkerEvent&)>;
 
-/// From now on this process reports its cues to the launcher, and holds at them. Once, before any thread.
-void follow_script(const Record& brief);
+/// From now on this process sends its events, and holds where a fault may be due. Once, before any thread.
+void set_breakpoints(const Script& script, const JobTraits& traits, const OnWorkerEvent& send);
 
 }  // namespace lockstep::drill

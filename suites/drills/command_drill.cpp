@@ -34,32 +34,33 @@ std::string repeat_of(const CommandDrill& drill, const Script& script) {
   return conformance::with_settings(shell_command(words));
 }
 
-class Overseer {
+/// Runs the command, follows its steps and injects the faults between them.
+class CommandMonitor {
  public:
-  Overseer(const CommandDrill& drill, Round& round)
+  CommandMonitor(const CommandDrill& drill, Round& round)
       : drill_(drill),
         round_(round),
         watch_(descendants()),
         launcher_({.command = drill.command, .cleans_up = true}),
-        patience_(drill.timeout) {}
+        next_step_due_(drill.timeout) {}
 
   void run() {
     int interruption = 0;
-    while (!status_ && interruption == 0 && !patience_.passed()) {
-      interruption = turn();
+    while (!status_ && interruption == 0 && !next_step_due_.passed()) {
+      interruption = poll();
       watch_.poll([this](const Whereabouts& where) { note_step(where); });
-      strike_if_due();
+      inject_if_due();
     }
     round_.outcome = outcome(interruption);
     round_.folder = watch_.folder();
     if (!status_) launcher_.signal(SIGTERM);
-    for (const Deadline grace(time_to_clean_up); !status_ && !grace.passed() && turn() == 0;) {
+    for (const Deadline grace(time_to_clean_up); !status_ && !grace.passed() && poll() == 0;) {
     }
   }
 
  private:
   /// Returns the signal that asked us to end, or 0.
-  int turn() {
+  int poll() {
     std::array interest{signals_.interest()};
     poll_for(interest, reading_gap);
     while (const auto change = launch::next_child_change()) {
@@ -71,40 +72,40 @@ class Overseer {
   void note_step(const Whereabouts& where) {
     if (round_.ranks == 0) {
       round_.ranks = where.ranks;
-      if (drill_.script.empty()) round_.logbook = Logbook(draw_kill(drill_.seed, where.ranks));
+      if (drill_.script.empty()) round_.faults = FaultLog(draw_kill(drill_.seed, where.ranks));
       if (!watch_.header().method.empty()) round_.method = watch_.header().method;
     }
     latest_ = where;
     round_.steps = where.step;
-    patience_ = Deadline(drill_.timeout);
-    round_.logbook.note_step(where, Clock::now());
+    next_step_due_ = Deadline(drill_.timeout);
+    round_.faults.note_step(where, Clock::now());
   }
 
-  void strike_if_due() {
-    Logbook& logbook = round_.logbook;
-    if (!latest_ || status_ || !logbook.may_strike_in(latest_->generation)) return;
-    const Fault& fault = *logbook.pending();
+  void inject_if_due() {
+    FaultLog& faults = round_.faults;
+    if (!latest_ || status_ || !faults.may_inject_in(latest_->generation)) return;
+    const Fault& fault = *faults.pending();
     Whereabouts where = *std::exchange(latest_, std::nullopt);
     if (std::ranges::max(fault.ranks) >= where.ranks) return;
     // They are found ahead of their step, since that takes a while.
-    std::vector<Target> victims;
+    std::vector<ProcessId> victims;
     for (const int rank : fault.ranks) {
-      const std::optional<Target> worker = watch_.worker(rank);
+      const std::optional<ProcessId> worker = watch_.worker(rank);
       if (!worker) return;
       victims.push_back(*worker);
     }
     if (++where.step < fault.step || where.generation != watch_.generation()) return;
     std::this_thread::sleep_for(fault.delay);
-    logbook.strike(victims, where);
-    patience_ = Deadline(drill_.timeout);
+    faults.inject(victims, where);
+    next_step_due_ = Deadline(drill_.timeout);
   }
 
   [[nodiscard]] Outcome outcome(int interruption) const {
     using Kind = Outcome::Kind;
     if (interruption != 0) return {Kind::interrupted, "interrupted by " + launch::signal_name(interruption)};
-    const auto& strikes = round_.logbook.strikes();
-    const bool is_down = !strikes.empty() && !round_.logbook.has_recovered();
-    const std::string since = is_down ? " after " + strikes.back().fault.text() : "";
+    const auto& injected = round_.faults.injected();
+    const bool is_down = !injected.empty() && !round_.faults.has_recovered();
+    const std::string since = is_down ? " after " + injected.back().fault.text() : "";
     if (!status_) {
       return {Kind::timed_out, fmt::format("the job {} for {:g} s{}; if it needs longer, raise --timeout",
                                            watch_.folder().empty() ? "opened no history" : "finished no step",
@@ -122,7 +123,7 @@ class Overseer {
   launch::Adoption adoption_;
   HistoryWatch watch_;
   launch::Process launcher_;
-  Deadline patience_;
+  Deadline next_step_due_;
   std::optional<int> status_;
   /// The last step that was finished, until it has been considered for a strike.
   std::optional<Whereabouts> latest_;
@@ -144,12 +145,12 @@ void check_command_drill(const CommandDrill& drill) {
 
 Round drill_command(const CommandDrill& drill) {
   // Until the job has shown its ranks, the drawn fault is one that any job could take.
-  Round round{.logbook = Logbook(drill.script.empty() ? draw_kill(drill.seed, 1) : drill.script),
+  Round round{.faults = FaultLog(drill.script.empty() ? draw_kill(drill.seed, 1) : drill.script),
               .method = drill.command.front().substr(drill.command.front().rfind('/') + 1),
               .seed = drill.seed,
               .scenario = "command"};
-  Overseer(drill, round).run();
-  round.repeat = repeat_of(drill, round.logbook.script());
+  CommandMonitor(drill, round).run();
+  round.repeat = repeat_of(drill, round.faults.script());
   judge(round, {.reference = drill.reference});
   return round;
 }

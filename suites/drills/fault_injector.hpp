@@ -4,31 +4,32 @@
 #include <map>
 #include <set>
 
-#include "suites/drills/cues.hpp"
-#include "suites/drills/logbook.hpp"
+#include "suites/drills/fault_log.hpp"
+#include "suites/drills/worker_event.hpp"
 
 namespace lockstep::drill {
 
-class Director {
+/// Releases each worker that holds at a breakpoint, after injecting the fault that is due there.
+class FaultInjector {
  public:
-  explicit Director(Logbook& logbook) : logbook_(logbook) {}
+  explicit FaultInjector(FaultLog& faults) : faults_(faults) {}
 
-  /// Cues of different workers may come in any order. It sleeps through a fault's delay.
-  void hear(const Cue& cue);
+  /// Events of different workers may come in any order. It sleeps through a fault's delay.
+  void handle(const WorkerEvent& event);
 
  private:
-  /// False if the worker must hold on.
-  bool answer(const Cue& cue);
-  bool answer_at_gate();
-  bool answer_at_place(const Cue& cue, const Fault& fault);
-  void release(const Cue& cue) const;
+  /// False if the worker must stay held.
+  bool try_release(const WorkerEvent& event);
+  bool has_newcomer();
+  bool try_inject(const WorkerEvent& event, const Fault& fault);
+  void release(const WorkerEvent& event) const;
 
-  Logbook& logbook_;
+  FaultLog& faults_;
   /// By generation and rank.
-  std::map<std::pair<std::int64_t, int>, Cue> latest_;
-  std::vector<Cue> held_;
+  std::map<std::pair<std::int64_t, int>, WorkerEvent> latest_;
+  std::vector<WorkerEvent> held_;
   /// They have asked to join, and do not yet hold the state.
-  std::set<Target> applicants_;
+  std::set<ProcessId> joiners_;
   std::optional<std::int64_t> first_generation_;
   /// Those who have joined the running job, and whom no `join` has claimed.
   int newcomers_ = 0;

@@ -1,4 +1,4 @@
-#include "suites/drills/logbook.hpp"
+#include "suites/drills/fault_log.hpp"
 
 #include <algorithm>
 #include <csignal>
@@ -16,57 +16,57 @@ int signal_of(Action action) {
 
 }  // namespace
 
-const Fault* Logbook::pending() const {
-  return strikes_.size() < script_.size() ? &script_[strikes_.size()] : nullptr;
+const Fault* FaultLog::pending() const {
+  return injected_.size() < script_.size() ? &script_[injected_.size()] : nullptr;
 }
 
-bool Logbook::may_strike_in(std::int64_t generation) const {
+bool FaultLog::may_inject_in(std::int64_t generation) const {
   return pending() != nullptr && generation >= lost_in_ + (pending()->phase == Phase::abort ? 0 : 1);
 }
 
-void Logbook::strike(const std::vector<Target>& victims, const Whereabouts& where) {
+void FaultLog::inject(const std::vector<ProcessId>& victims, const Whereabouts& where) {
   const Fault& fault = *pending();
   const Clock::time_point now = Clock::now();
   bool reached_all = true;
-  for (const Target& victim : victims) reached_all = victim.signal(signal_of(fault.action)) && reached_all;
+  for (const ProcessId& victim : victims) reached_all = victim.signal(signal_of(fault.action)) && reached_all;
   if (fault.action == Action::stall) {
     std::this_thread::sleep_for(stall_time);
-    for (const Target& victim : victims) victim.signal(SIGCONT);
+    for (const ProcessId& victim : victims) victim.signal(SIGCONT);
   }
-  if (fault.action == Action::wake) sleepers_.insert(sleepers_.end(), victims.begin(), victims.end());
+  if (fault.action == Action::wake) stopped_.insert(stopped_.end(), victims.begin(), victims.end());
   if (!reached_all) return;
-  strikes_.push_back({fault, where.step});
+  injected_.push_back({fault, where.step});
   if (!fault.is_loss()) return;
   if (fault.action != Action::wake) lost_.insert(lost_.end(), victims.begin(), victims.end());
   lost_in_ = where.generation;
   if (stepping_.ranks == 0) stepping_ = where;
-  if (!upset_) upset_ = now;
+  if (!outage_start_) outage_start_ = now;
 }
 
-void Logbook::wake_sleepers() {
-  for (const Target& sleeper : std::exchange(sleepers_, {})) sleeper.signal(SIGCONT);
+void FaultLog::wake_stopped() {
+  for (const ProcessId& worker : std::exchange(stopped_, {})) worker.signal(SIGCONT);
 }
 
-void Logbook::note_generation(std::int64_t generation, Clock::time_point time) {
-  if (stepping_.ranks > 0 && generation > stepping_.generation && !upset_) upset_ = time;
+void FaultLog::note_generation(std::int64_t generation, Clock::time_point time) {
+  if (stepping_.ranks > 0 && generation > stepping_.generation && !outage_start_) outage_start_ = time;
 }
 
-void Logbook::note_step(const Whereabouts& where, Clock::time_point time) {
+void FaultLog::note_step(const Whereabouts& where, Clock::time_point time) {
   if (where.generation <= std::max(stepping_.generation, lost_in_)) return;
-  if (upset_)
-    outages_.push_back({where.step, stepping_.ranks, where.ranks, time - *upset_,
-                        strikes_.empty() ? 0 : strikes_.back().step});
-  upset_.reset();
+  if (outage_start_)
+    outages_.push_back({where.step, stepping_.ranks, where.ranks, time - *outage_start_,
+                        injected_.empty() ? 0 : injected_.back().step});
+  outage_start_.reset();
   stepping_ = where;
-  wake_sleepers();
+  wake_stopped();
 }
 
-bool Logbook::was_lost(const Target& worker) const { return std::ranges::count(lost_, worker) > 0; }
+bool FaultLog::was_lost(const ProcessId& worker) const { return std::ranges::count(lost_, worker) > 0; }
 
-std::int64_t Logbook::kills() const {
+std::int64_t FaultLog::kills() const {
   std::int64_t count = 0;
-  for (const Strike& strike : strikes_)
-    count += strike.fault.action == Action::kill ? std::ssize(strike.fault.ranks) : 0;
+  for (const InjectedFault& done : injected_)
+    count += done.fault.action == Action::kill ? std::ssize(done.fault.ranks) : 0;
   return count;
 }
 

@@ -5,12 +5,12 @@
 
 #include "lib/deadline.hpp"
 #include "lib/milestone.hpp"
+#include "suites/drills/process_id.hpp"
 #include "suites/drills/script.hpp"
-#include "suites/drills/target.hpp"
 
 namespace lockstep::drill {
 
-struct Strike {
+struct InjectedFault {
   Fault fault;
   /// The step that the job was making.
   std::int64_t step = 0;
@@ -27,41 +27,42 @@ struct Outage {
   std::int64_t struck_step = 0;
 };
 
-class Logbook {
+/// Sends the signals of a script's faults in turn, and keeps which have struck and the outages that followed.
+class FaultLog {
  public:
-  explicit Logbook(Script script) : script_(std::move(script)) {}
+  explicit FaultLog(Script script) : script_(std::move(script)) {}
 
   /// The next to strike; null after the last.
   [[nodiscard]] const Fault* pending() const;
   /// Whether that may strike in the generation: after a loss the ranks are those of a later one.
-  [[nodiscard]] bool may_strike_in(std::int64_t generation) const;
+  [[nodiscard]] bool may_inject_in(std::int64_t generation) const;
   /// Sends the pending fault's signals. It has struck only if all victims were there to get them.
-  void strike(const std::vector<Target>& victims, const Whereabouts& where);
+  void inject(const std::vector<ProcessId>& victims, const Whereabouts& where);
   /// Continues those who were stopped until the job had gone on.
-  void wake_sleepers();
+  void wake_stopped();
 
   void note_generation(std::int64_t generation, Clock::time_point time);
   /// A step was finished.
   void note_step(const Whereabouts& where, Clock::time_point time);
 
   [[nodiscard]] const Script& script() const { return script_; }
-  [[nodiscard]] const std::vector<Strike>& strikes() const { return strikes_; }
+  [[nodiscard]] const std::vector<InjectedFault>& injected() const { return injected_; }
   [[nodiscard]] const std::vector<Outage>& outages() const { return outages_; }
-  [[nodiscard]] bool was_lost(const Target& worker) const;
+  [[nodiscard]] bool was_lost(const ProcessId& worker) const;
   [[nodiscard]] bool has_recovered() const { return stepping_.generation > lost_in_; }
   /// The processes that got a SIGKILL.
   [[nodiscard]] std::int64_t kills() const;
 
  private:
   Script script_;
-  std::vector<Strike> strikes_;
+  std::vector<InjectedFault> injected_;
   std::vector<Outage> outages_;
-  std::vector<Target> lost_;
-  std::vector<Target> sleepers_;
+  std::vector<ProcessId> lost_;
+  std::vector<ProcessId> stopped_;
   std::int64_t lost_in_ = -1;
   /// The latest generation that made a step, or before that the one that was struck.
   Whereabouts stepping_{.generation = -1};
-  std::optional<Clock::time_point> upset_;
+  std::optional<Clock::time_point> outage_start_;
 };
 
 }  // namespace lockstep::drill

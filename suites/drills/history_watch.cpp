@@ -33,9 +33,10 @@ std::optional<HistoryName> read_history_name(const std::filesystem::path& path) 
 
 }  // namespace
 
-std::vector<Target> HistoryWatch::family() const {
-  std::vector<Target> all = descendants();
-  std::erase_if(all, [this](const Target& process) { return std::ranges::count(strangers_, process) > 0; });
+std::vector<ProcessId> HistoryWatch::job_processes() const {
+  std::vector<ProcessId> all = descendants();
+  std::erase_if(all,
+                [this](const ProcessId& process) { return std::ranges::count(unrelated_, process) > 0; });
   return all;
 }
 
@@ -51,7 +52,7 @@ void HistoryWatch::poll(const std::function<void(const Whereabouts&)>& on_step) 
 void HistoryWatch::find_folder() {
   if (!next_search_.passed()) return;
   next_search_ = Deadline(search_gap);
-  for (const Target& process : family()) {
+  for (const ProcessId& process : job_processes()) {
     for (const std::filesystem::path file : process.written_files()) {
       if (!read_history_name(file)) continue;
       folder_ = file.parent_path();
@@ -92,9 +93,9 @@ std::optional<std::int64_t> HistoryWatch::read_line(std::string line) {
       line.erase(at + 1, word.size() - 1)[at] = '0';
   }
   try {
-    const Record record = Record::parse(line);
-    if (record.kind() == "history") header_ = history::read_header(record);
-    if (record.kind() == "commit") return record.integer("step");
+    const JsonObject fields = JsonObject::parse(line);
+    if (fields.text("kind") == "history") header_ = history::read_header(fields);
+    if (fields.text("kind") == "commit") return fields.integer("step");
   } catch (const Error&) {
     // The auditor will say what is wrong with it.
   }
@@ -102,8 +103,8 @@ std::optional<std::int64_t> HistoryWatch::read_line(std::string line) {
 }
 
 // A data loader that a worker forked has the file open too, and comes after it.
-std::optional<Target> HistoryWatch::worker(int rank) {
-  for (const Target& process : workers_.contains(rank) ? std::vector<Target>() : family()) {
+std::optional<ProcessId> HistoryWatch::worker(int rank) {
+  for (const ProcessId& process : workers_.contains(rank) ? std::vector<ProcessId>() : job_processes()) {
     for (const std::filesystem::path file : process.written_files()) {
       const auto name = read_history_name(file);
       if (name && name->generation == generation_ && file.parent_path() == folder_)

@@ -8,34 +8,35 @@
 #include "lib/history/history.hpp"
 #include "lib/milestone.hpp"
 #include "lib/os/descriptor.hpp"
-#include "suites/drills/target.hpp"
+#include "suites/drills/process_id.hpp"
 
 namespace lockstep::drill {
 
+/// Finds the histories that processes below this one write, and reads their steps as they come.
 class HistoryWatch {
  public:
   /// `strangers` are below this process too, but no part of the job.
-  explicit HistoryWatch(std::vector<Target> strangers) : strangers_(std::move(strangers)) {}
+  explicit HistoryWatch(std::vector<ProcessId> unrelated) : unrelated_(std::move(unrelated)) {}
 
   /// Reads what is new, and passes on each step that the latest generation has finished.
   void poll(const std::function<void(const Whereabouts&)>& on_step);
 
   /// The process of the job that holds that rank's history open, in the latest generation.
-  [[nodiscard]] std::optional<Target> worker(int rank);
+  [[nodiscard]] std::optional<ProcessId> worker(int rank);
   [[nodiscard]] std::int64_t generation() const { return generation_; }
   /// Empty until a process of the job has been seen with a history open.
   [[nodiscard]] const std::string& folder() const { return folder_; }
   [[nodiscard]] const history::Header& header() const { return header_; }
 
  private:
-  [[nodiscard]] std::vector<Target> family() const;
+  [[nodiscard]] std::vector<ProcessId> job_processes() const;
   void find_folder();
   void find_generation();
   void read_lines(const std::function<void(const Whereabouts&)>& on_step);
   /// The step, if it is a commit.
   std::optional<std::int64_t> read_line(std::string line);
 
-  std::vector<Target> strangers_;
+  std::vector<ProcessId> unrelated_;
   Deadline next_search_{Seconds(0)};
   std::string folder_;
   std::int64_t generation_ = -1;
@@ -44,7 +45,7 @@ class HistoryWatch {
   std::string partial_;
   history::Header header_;
   /// Those of that generation that have been found, by rank.
-  std::map<std::int64_t, Target> workers_;
+  std::map<std::int64_t, ProcessId> workers_;
 };
 
 }  // namespace lockstep::drill

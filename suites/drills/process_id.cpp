@@ -1,4 +1,4 @@
-#include "suites/drills/target.hpp"
+#include "suites/drills/process_id.hpp"
 
 #include <fmt/core.h>
 #include <unistd.h>
@@ -13,19 +13,19 @@
 namespace lockstep::drill {
 namespace {
 
-struct Kin {
-  Target target;
+struct ProcessEntry {
+  ProcessId id;
   pid_t parent;
 };
 
 /// Nothing for a process that has ended.
-std::optional<Kin> look_up(pid_t pid) {
-  // "pid (name) state parent ...", where the name may hold anything, and the 22nd field is the birth.
+std::optional<ProcessEntry> look_up(pid_t pid) {
+  // "pid (name) state parent ...", where the name may hold anything, and the 22nd field is the start time.
   const std::string stat = read_small_file(fmt::format("/proc/{}/stat", pid)).value_or("");
   const auto fields = split(std::string_view(stat).substr(stat.rfind(')') + 1), ' ');
   if (fields.size() < 20 || fields[0] == "Z" || fields[0] == "X") return std::nullopt;
-  return Kin{{pid, to_integer(fields[19]).value_or(0)},
-             static_cast<pid_t>(to_integer(fields[1]).value_or(0))};
+  return ProcessEntry{{pid, to_integer(fields[19]).value_or(0)},
+                      static_cast<pid_t>(to_integer(fields[1]).value_or(0))};
 }
 
 /// The folder may vanish meanwhile.
@@ -39,15 +39,15 @@ std::vector<std::filesystem::path> entries_of(const std::string& folder) {
 
 }  // namespace
 
-Target Target::self() { return look_up(getpid()).value().target; }
+ProcessId ProcessId::self() { return look_up(getpid()).value().id; }
 
-bool Target::signal(int number, int value) const {
+bool ProcessId::signal(int number, int value) const {
   const auto now = look_up(pid);
-  if (!now || now->target != *this) return false;
+  if (!now || now->id != *this) return false;
   return (number >= SIGRTMIN ? sigqueue(pid, number, {.sival_int = value}) : kill(pid, number)) == 0;
 }
 
-std::vector<std::string> Target::written_files() const {
+std::vector<std::string> ProcessId::written_files() const {
   std::vector<std::string> files;
   for (const auto& link : entries_of(fmt::format("/proc/{}/fd", pid))) {
     std::error_code error;
@@ -59,19 +59,19 @@ std::vector<std::string> Target::written_files() const {
   return files;
 }
 
-std::vector<Target> descendants() {
-  std::map<pid_t, std::vector<Target>> children;
+std::vector<ProcessId> descendants() {
+  std::map<pid_t, std::vector<ProcessId>> children;
   for (const auto& folder : entries_of("/proc")) {
     const auto pid = to_integer(folder.filename().string());
     if (const auto found = pid ? look_up(static_cast<pid_t>(*pid)) : std::nullopt)
-      children[found->parent].push_back(found->target);
+      children[found->parent].push_back(found->id);
   }
-  std::vector<Target> family = std::exchange(children[getpid()], {});
-  for (std::size_t i = 0; i < family.size(); ++i) {
-    const std::vector<Target> next = std::exchange(children[family[i].pid], {});
-    family.insert(family.end(), next.begin(), next.end());
+  std::vector<ProcessId> processes = std::exchange(children[getpid()], {});
+  for (std::size_t i = 0; i < processes.size(); ++i) {
+    const std::vector<ProcessId> next = std::exchange(children[processes[i].pid], {});
+    processes.insert(processes.end(), next.begin(), next.end());
   }
-  return family;
+  return processes;
 }
 
 }  // namespace lockstep::drill

@@ -1,11 +1,11 @@
-#include "suites/drills/draw.hpp"
+#include "suites/drills/random_script.hpp"
 
 #include <algorithm>
 #include <array>
 #include <numeric>
 
 #include "lib/hash.hpp"
-#include "suites/drills/cues.hpp"
+#include "suites/drills/worker_event.hpp"
 
 namespace lockstep::drill {
 namespace {
@@ -16,39 +16,40 @@ constexpr int longest_delay_us = 4000;
 constexpr int steps_to_commit = 4;
 
 /// Keeps count of the ranks that are sure to hold the state, which are the lowest, and strikes only those.
-class Author {
+class ScriptBuilder {
  public:
-  Author(std::uint64_t seed, const Arena& arena) : state_(seed), arena_(arena), holders_(arena.ranks) {}
+  ScriptBuilder(std::uint64_t seed, const JobTraits& traits)
+      : state_(seed), traits_(traits), holders_(traits.ranks) {}
 
-  Fault& strike(Action action, Phase phase, int victims = 1) {
+  Fault& add_fault(Action action, Phase phase, int victims = 1) {
     Fault fault{.action = action, .phase = phase};
     if (!fault.is_in_reset()) fault.step = step_ += 1 + below(3);
     if (phase == Phase::epoch) {
-      const std::int64_t epoch = arena_.steps_per_epoch;
+      const std::int64_t epoch = traits_.steps_per_epoch;
       fault.step = step_ = ((step_ + below(5)) / epoch + 1) * epoch + 1;
     }
     fault.ranks.resize(holders_);
     std::iota(fault.ranks.begin(), fault.ranks.end(), 0);
     for (int i = 0; i < victims; ++i) std::swap(fault.ranks[i], fault.ranks[i + below(holders_ - i)]);
     fault.ranks.resize(victims);
-    if (fault.is_loss() && arena_.reforms) holders_ -= victims;
+    if (fault.is_loss() && traits_.reforms) holders_ -= victims;
     if (action == Action::term) step_ += steps_to_commit;
     return script_.emplace_back(std::move(fault));
   }
 
-  void kill_at(Phase phase) { strike(Action::kill, phase); }
-  void strike_in_step(Action action, int victims = 1) { strike(action, any_phase(), victims); }
-  void kill_all_but_one() { strike_in_step(Action::kill, holders_ - 1); }
+  void kill_at(Phase phase) { add_fault(Action::kill, phase); }
+  void add_in_step(Action action, int victims = 1) { add_fault(action, any_phase(), victims); }
+  void kill_all_but_one() { add_in_step(Action::kill, holders_ - 1); }
 
   void kill_from_outside(Phase phase) {
-    strike(Action::kill, phase).delay = std::chrono::microseconds(1 + below(longest_delay_us));
-    step_ += longest_run_on;
+    add_fault(Action::kill, phase).delay = std::chrono::microseconds(1 + below(longest_delay_us));
+    step_ += most_steps_in_delay;
   }
 
   /// Its rank is one of the generation that has just failed.
-  void kill_a_witness() {
+  void kill_a_survivor() {
     const int first = script_.back().ranks.front();
-    int& second = strike(Action::kill, Phase::abort).ranks.front();
+    int& second = add_fault(Action::kill, Phase::abort).ranks.front();
     if (second >= first) ++second;
   }
 
@@ -68,10 +69,10 @@ class Author {
 
   Script finish() {
     // A restart takes a hundred times as long as a reset.
-    for (int more = arena_.reforms ? 3 : 1; more > 0 && holders_ > 1 && step_ < arena_.steps - 10; --more) {
+    for (int more = traits_.reforms ? 3 : 1; more > 0 && holders_ > 1 && step_ < traits_.steps - 10; --more) {
       const int choice = below(5);
       if (choice == 0) break;
-      choice < 3 ? kill_from_outside(Phase::start) : strike_in_step(Action::kill);
+      choice < 3 ? kill_from_outside(Phase::start) : add_in_step(Action::kill);
     }
     return std::move(script_);
   }
@@ -86,7 +87,7 @@ class Author {
   }
 
   std::uint64_t state_;
-  Arena arena_;
+  JobTraits traits_;
   int holders_;
   std::int64_t step_ = 0;
   Script script_;
@@ -96,51 +97,53 @@ enum class Needs : std::uint8_t { nothing, reforming, newcomers };
 
 struct Scenario {
   std::string_view name;
-  void (*open)(Author&);
+  void (*open)(ScriptBuilder&);
   Needs needs = Needs::nothing;
   int least_ranks = 2;
 };
 
-std::vector<Scenario> scenarios_for(const Arena& arena) {
+std::vector<Scenario> scenarios_for(const JobTraits& traits) {
   std::vector<Scenario> all{
-      {"collective", [](Author& a) { a.kill_at(Phase::collective); }},
-      {"epoch", [](Author& a) { a.kill_at(Phase::epoch); }},
-      {"backward", [](Author& a) { a.kill_at(Phase::backward); }},
-      {"window", [](Author& a) { a.kill_at(Phase::window); }},
-      {"last-collective", [](Author& a) { a.kill_at(Phase::last_collective); }},
-      {"update", [](Author& a) { a.kill_at(Phase::update); }},
-      {"commit", [](Author& a) { a.kill_at(Phase::commit); }},
-      {"outside", [](Author& a) { a.kill_from_outside(Phase::start); }},
-      {"two-at-once", [](Author& a) { a.strike_in_step(Action::kill, 2); }, Needs::nothing, 3},
-      {"all-but-one", [](Author& a) { a.kill_all_but_one(); }},
-      {"stall", [](Author& a) { a.strike_in_step(Action::stall); }},
-      {"freeze", [](Author& a) { a.strike_in_step(Action::freeze); }},
-      {"term", [](Author& a) { a.strike_in_step(Action::term); }, Needs::reforming},
-      {"start-up", [](Author& a) { a.kill_from_outside(Phase::reset); }, Needs::newcomers},
-      {"abort", [](Author& a) { a.strike_in_step(Action::kill), a.kill_a_witness(); }, Needs::reforming, 3},
-      {"reset", [](Author& a) { a.strike_in_step(Action::kill), a.kill_from_outside(Phase::reset); },
+      {"collective", [](ScriptBuilder& a) { a.kill_at(Phase::collective); }},
+      {"epoch", [](ScriptBuilder& a) { a.kill_at(Phase::epoch); }},
+      {"backward", [](ScriptBuilder& a) { a.kill_at(Phase::backward); }},
+      {"window", [](ScriptBuilder& a) { a.kill_at(Phase::window); }},
+      {"last-collective", [](ScriptBuilder& a) { a.kill_at(Phase::last_collective); }},
+      {"update", [](ScriptBuilder& a) { a.kill_at(Phase::update); }},
+      {"commit", [](ScriptBuilder& a) { a.kill_at(Phase::commit); }},
+      {"outside", [](ScriptBuilder& a) { a.kill_from_outside(Phase::start); }},
+      {"two-at-once", [](ScriptBuilder& a) { a.add_in_step(Action::kill, 2); }, Needs::nothing, 3},
+      {"all-but-one", [](ScriptBuilder& a) { a.kill_all_but_one(); }},
+      {"stall", [](ScriptBuilder& a) { a.add_in_step(Action::stall); }},
+      {"freeze", [](ScriptBuilder& a) { a.add_in_step(Action::freeze); }},
+      {"term", [](ScriptBuilder& a) { a.add_in_step(Action::term); }, Needs::reforming},
+      {"start-up", [](ScriptBuilder& a) { a.kill_from_outside(Phase::reset); }, Needs::newcomers},
+      {"abort", [](ScriptBuilder& a) { a.add_in_step(Action::kill), a.kill_a_survivor(); }, Needs::reforming,
+       3},
+      {"reset", [](ScriptBuilder& a) { a.add_in_step(Action::kill), a.kill_from_outside(Phase::reset); },
        Needs::reforming, 3},
-      {"join", [](Author& a) { a.strike_in_step(Action::kill), a.join(); }, Needs::newcomers},
-      {"transfer", [](Author& a) { a.strike_in_step(Action::kill), a.kill_in_transfer(); }, Needs::newcomers},
-      {"wake", [](Author& a) { a.strike_in_step(Action::wake), a.join(); }, Needs::newcomers},
+      {"join", [](ScriptBuilder& a) { a.add_in_step(Action::kill), a.join(); }, Needs::newcomers},
+      {"transfer", [](ScriptBuilder& a) { a.add_in_step(Action::kill), a.kill_in_transfer(); },
+       Needs::newcomers},
+      {"wake", [](ScriptBuilder& a) { a.add_in_step(Action::wake), a.join(); }, Needs::newcomers},
   };
   std::erase_if(all, [&](const Scenario& scenario) {
-    return arena.ranks < scenario.least_ranks || (scenario.needs >= Needs::reforming && !arena.reforms) ||
-           (scenario.needs == Needs::newcomers && !arena.takes_newcomers);
+    return traits.ranks < scenario.least_ranks || (scenario.needs != Needs::nothing && !traits.reforms) ||
+           (scenario.needs == Needs::newcomers && !traits.takes_newcomers);
   });
   return all;
 }
 
 }  // namespace
 
-std::int64_t count_scenarios(const Arena& arena) { return std::ssize(scenarios_for(arena)); }
+std::int64_t count_scenarios(const JobTraits& traits) { return std::ssize(scenarios_for(traits)); }
 
-Draw draw_script(std::uint64_t seed, const Arena& arena) {
-  const std::vector<Scenario> scenarios = scenarios_for(arena);
+DrawnScript draw_script(std::uint64_t seed, const JobTraits& traits) {
+  const std::vector<Scenario> scenarios = scenarios_for(traits);
   const Scenario& scenario = scenarios.at((seed + scenarios.size() - 1) % scenarios.size());
-  Author author(seed, arena);
-  scenario.open(author);
-  return {scenario.name, author.finish()};
+  ScriptBuilder builder(seed, traits);
+  scenario.open(builder);
+  return {scenario.name, builder.finish()};
 }
 
 }  // namespace lockstep::drill

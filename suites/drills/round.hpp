@@ -3,12 +3,12 @@
 
 #include "launch/job.hpp"
 #include "suites/audit/audit.hpp"
-#include "suites/drills/logbook.hpp"
+#include "suites/drills/fault_log.hpp"
 
 namespace lockstep::drill {
 
 struct Round {
-  Logbook logbook;
+  FaultLog faults;
   /// From 1, within its method.
   std::int64_t number = 1;
   std::string method;
@@ -47,7 +47,7 @@ std::vector<Record> records_of(const Round& round);
 std::string describe(const Round& round);
 
 /// What the rounds on one method add up to.
-struct Tally {
+struct Totals {
   void add(const Round& round);
   [[nodiscard]] bool passed() const { return rounds > 0 && failures == 0 && !interrupted; }
   [[nodiscard]] std::string text() const;

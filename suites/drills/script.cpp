@@ -11,10 +11,29 @@
 namespace lockstep::drill {
 namespace {
 
-constexpr std::array<std::string_view, 6> action_names{"kill", "term", "stall", "freeze", "wake", "join"};
-constexpr std::array<std::string_view, 11> phase_names{"start",      "epoch",           "backward", "window",
-                                                       "collective", "last-collective", "update",   "commit",
-                                                       "abort",      "reset",           "transfer"};
+template <class Enum>
+struct Named {
+  Enum value;
+  std::string_view name;
+};
+
+constexpr std::array<Named<Action>, 6> action_names{{{Action::kill, "kill"},
+                                                     {Action::term, "term"},
+                                                     {Action::stall, "stall"},
+                                                     {Action::freeze, "freeze"},
+                                                     {Action::wake, "wake"},
+                                                     {Action::join, "join"}}};
+constexpr std::array<Named<Phase>, 11> phase_names{{{Phase::start, "start"},
+                                                    {Phase::epoch, "epoch"},
+                                                    {Phase::backward, "backward"},
+                                                    {Phase::window, "window"},
+                                                    {Phase::collective, "collective"},
+                                                    {Phase::last_collective, "last-collective"},
+                                                    {Phase::update, "update"},
+                                                    {Phase::commit, "commit"},
+                                                    {Phase::abort, "abort"},
+                                                    {Phase::reset, "reset"},
+                                                    {Phase::transfer, "transfer"}}};
 
 constexpr std::size_t most_faults = 1000;
 constexpr std::int64_t highest_rank = (1 << 20) - 1;
@@ -31,11 +50,13 @@ std::optional<std::string_view> cut_at(std::string_view& text, char mark) {
 }
 
 template <class Enum, std::size_t count>
-Enum read_name(std::string_view text, const std::array<std::string_view, count>& names, const char* what) {
-  const auto found = std::ranges::find(names, text);
-  if (found == names.end())
-    refuse("unknown {} '{}'; choose from {}", what, text, join({names.begin(), names.end()}, ", "));
-  return static_cast<Enum>(found - names.begin());
+Enum read_name(std::string_view text, const std::array<Named<Enum>, count>& names, const char* what) {
+  std::vector<std::string> choices;
+  for (const auto& [value, name] : names) {
+    if (name == text) return value;
+    choices.emplace_back(name);
+  }
+  refuse("unknown {} '{}'; choose from {}", what, text, join(choices, ", "));
 }
 
 std::int64_t read_count(std::string_view text, std::int64_t least, std::int64_t most, const char* what) {
@@ -91,15 +112,15 @@ Fault read_fault(std::string_view text) {
   return fault;
 }
 
-std::string objection_to(const Fault& fault, const Arena& arena, bool follows_loss) {
-  if (fault.step > arena.steps) return fmt::format("the job has {} steps", arena.steps);
-  if (!fault.ranks.empty() && std::ranges::max(fault.ranks) >= arena.ranks)
-    return fmt::format("the ranks are 0 to {}", arena.ranks - 1);
-  if (fault.is_loss() && arena.reforms && std::ssize(fault.ranks) == arena.ranks)
+std::string objection_to(const Fault& fault, const JobTraits& traits, bool follows_loss) {
+  if (fault.step > traits.steps) return fmt::format("the job has {} steps", traits.steps);
+  if (!fault.ranks.empty() && std::ranges::max(fault.ranks) >= traits.ranks)
+    return fmt::format("the ranks are 0 to {}", traits.ranks - 1);
+  if (fault.is_loss() && traits.reforms && std::ssize(fault.ranks) == traits.ranks)
     return "it leaves no worker to hold the state";
-  if (!arena.reforms && (fault.is_in_reset() || fault.action == Action::wake))
+  if (!traits.reforms && (fault.is_in_reset() || fault.action == Action::wake))
     return "this method restarts from a checkpoint, and has no reset in place";
-  if ((fault.awaits_newcomer() || fault.action == Action::wake) && !arena.takes_newcomers)
+  if ((fault.awaits_newcomer() || fault.action == Action::wake) && !traits.takes_newcomers)
     return "this method takes no newcomers";
   if ((fault.awaits_newcomer() || fault.phase == Phase::abort) && !follows_loss)
     return "it needs a kill, freeze or wake before it";
@@ -108,8 +129,12 @@ std::string objection_to(const Fault& fault, const Arena& arena, bool follows_lo
 
 }  // namespace
 
-std::string_view name_of(Action action) { return action_names[static_cast<std::size_t>(action)]; }
-std::string_view name_of(Phase phase) { return phase_names[static_cast<std::size_t>(phase)]; }
+std::string_view name_of(Action action) {
+  return std::ranges::find(action_names, action, &Named<Action>::value)->name;
+}
+std::string_view name_of(Phase phase) {
+  return std::ranges::find(phase_names, phase, &Named<Phase>::value)->name;
+}
 
 std::string Fault::text() const {
   std::string text(name_of(action));
@@ -149,10 +174,10 @@ std::string text_of(const Script& script) {
   return join(parts, ",");
 }
 
-void check_script(const Script& script, const Arena& arena) {
+void check_script(const Script& script, const JobTraits& traits) {
   bool follows_loss = false;
   for (const Fault& fault : script) {
-    const std::string objection = objection_to(fault, arena, follows_loss);
+    const std::string objection = objection_to(fault, traits, follows_loss);
     if (!objection.empty()) refuse("the fault '{}' cannot strike: {}", fault.text(), objection);
     follows_loss = follows_loss || (fault.is_loss() && fault.action != Action::term);
   }

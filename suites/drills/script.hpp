@@ -51,7 +51,9 @@ struct Fault {
 
   /// The job must go on without the victims.
   [[nodiscard]] bool is_loss() const { return action != Action::stall && action != Action::join; }
-  [[nodiscard]] bool is_in_reset() const { return phase >= Phase::abort; }
+  [[nodiscard]] bool is_in_reset() const {
+    return phase == Phase::abort || phase == Phase::reset || phase == Phase::transfer;
+  }
   [[nodiscard]] bool awaits_newcomer() const {
     return action == Action::join || (phase == Phase::transfer && step > 0);
   }
@@ -67,7 +69,7 @@ Script parse_script(std::string_view text);
 std::string text_of(const Script& script);
 
 /// What the job that a script is for can do.
-struct Arena {
+struct JobTraits {
   int ranks = 4;
   std::int64_t steps = 20;
   std::int64_t steps_per_epoch = 5;
@@ -77,6 +79,6 @@ struct Arena {
 };
 
 /// Refuses a fault that plainly cannot strike there.
-void check_script(const Script& script, const Arena& arena);
+void check_script(const Script& script, const JobTraits& traits);
 
 }  // namespace lockstep::drill

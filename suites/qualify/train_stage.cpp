@@ -4,7 +4,7 @@
 
 #include <fmt/core.h>
 
-#include "suites/training/run.hpp"
+#include "suites/training/training_job.hpp"
 
 namespace lockstep::qualify {
 namespace {

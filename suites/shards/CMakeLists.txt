@@ -1,11 +1,13 @@
 find_package(GTest REQUIRED)
 
-add_executable(shards gpus.cpp main.cpp partition_test.cpp shards.cpp)
-target_link_libraries(shards PRIVATE lockstep_suites GTest::gtest)
+add_library(shard_list STATIC gpus.cpp shards.cpp)
+target_link_libraries(shard_list PUBLIC lockstep_suites)
+target_compile_options(shard_list PRIVATE -O0)
+add_executable(shards main.cpp)
+target_link_libraries(shards PRIVATE shard_list GTest::gtest)
 target_compile_options(shards PRIVATE -O0)
 if(TARGET lockstep_models)
-  target_sources(shards PRIVATE drill.cpp simulation.cpp training.cpp)
-  target_include_directories(shards PRIVATE ${PROJECT_SOURCE_DIR}/tests/unit)
+  target_sources(shards PRIVATE drill.cpp training.cpp)
 endif()
 
 # The program itself lists its shards, so a method that is added to the registry gets its own.
@@ -20,6 +22,3 @@ else()
 endif()
 ]])
 set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES ${CMAKE_CURRENT_BINARY_DIR}/include_shards.cmake)
-
-add_test(NAME unit.shards COMMAND shards --gtest_filter=partition.*)
-set_tests_properties(unit.shards PROPERTIES LABELS unit TIMEOUT 120)

@@ -15,12 +15,12 @@ void test_drills(const Method& method, const Availability& library, const std::f
   const drill::Settings few{.ranks = std::min(3, most_ranks(library, {})), .rounds = 3};
   drill::TrainingDrill drill(library.recovery.reforms() && library.gpus == 0 ? drill::Settings() : few,
                              folder);
-  const drill::Tally tally =
+  const drill::Totals totals =
       drill.run(options_for(method.name), library.recovery,
                 [](const drill::Round& round) { std::cout << describe(round) << std::endl; });
-  EXPECT_TRUE(tally.passed()) << tally.text();
-  EXPECT_GE(tally.kills, 3);
-  EXPECT_GE(tally.resets, 3);
+  EXPECT_TRUE(totals.passed()) << totals.text();
+  EXPECT_GE(totals.kills, 3);
+  EXPECT_GE(totals.resets, 3);
 }
 
 }  // namespace lockstep::shards

@@ -7,7 +7,7 @@
 
 namespace lockstep::shards {
 
-/// Leaves the evidence of each round that fails in `folder`.
+/// Leaves the histories of each round that fails in `folder`.
 void test_drills(const Method& method, const Availability& library, const std::filesystem::path& folder);
 
 }  // namespace lockstep::shards

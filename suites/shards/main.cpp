@@ -24,6 +24,7 @@
 namespace lockstep::shards {
 namespace {
 
+/// Runs one shard, or skips it if its method is unavailable.
 class ShardTest : public testing::Test {
  public:
   explicit ShardTest(Shard shard) : shard_(std::move(shard)) {}

@@ -6,9 +6,8 @@
 #include "models/training/strategy.hpp"
 #include "suites/audit/audit.hpp"
 #include "suites/shards/shards.hpp"
-#include "suites/shards/simulation.hpp"
 #include "suites/sync/sync_checks.hpp"
-#include "suites/training/run.hpp"
+#include "suites/training/training_job.hpp"
 
 namespace lockstep::shards {
 namespace {
@@ -32,10 +31,10 @@ TrainingConfig config_of(const std::string& model, bool exact) {
   return config;
 }
 
-/// Runs of one model, each held to one process.
-class Runs {
+/// ComparedRuns of one model, each held to one process.
+class ComparedRuns {
  public:
-  Runs(const std::filesystem::path& folder, const std::string& model, bool exact)
+  ComparedRuns(const std::filesystem::path& folder, const std::string& model, bool exact)
       : config_(config_of(model, exact)), prefix_(folder / (model + (exact ? "-exact" : "-float"))) {
     digest_ = train("shm", "allreduce", 1, prefix_ + "-reference");
   }
@@ -49,8 +48,10 @@ class Runs {
     const audit::Report report =
         audit::audit_job(history, {.reference = lossless ? prefix_ + "-reference" : ""});
     for (const audit::Verdict& verdict : report.verdicts) {
-      EXPECT_TRUE(verdict.status == audit::Status::pass || verdict.status == audit::Status::skip)
-          << describe(verdict);
+      // A check that is not made has found nothing, so only those with nothing to judge may be left out.
+      const bool is_idle = verdict.check == "resets" || (verdict.check == "reference" && !lossless) ||
+                           (verdict.check == "replicas" && ranks == 1);
+      EXPECT_EQ(verdict.status, is_idle ? audit::Status::skip : audit::Status::pass) << describe(verdict);
     }
   }
 
@@ -63,8 +64,8 @@ class Runs {
     job.config.strategy.buckets.overlap = ranks % 2 == 0;
     const auto [outcome, summary] = run_training(job, [](const Record& /*record*/) {});
     EXPECT_EQ(outcome.kind, Outcome::Kind::finished) << outcome.cause;
-    EXPECT_TRUE(summary && summary->integer("skipped_steps") == 0);
-    return summary ? summary->text("weights_digest") : "none";
+    EXPECT_TRUE(summary && summary->skipped_steps == 0);
+    return summary ? summary->weights_digest : "none";
   }
 
   TrainingConfig config_;
@@ -83,8 +84,8 @@ void test_training_engine(const Method& method, int most_ranks, const std::files
   EXPECT_EQ(outcome.kind, Outcome::Kind::finished) << outcome.cause;
   EXPECT_EQ(verdicts, 3);
 
-  Runs lenet(folder, "lenet", true);
-  Runs resnet(folder, "resnet20", true);
+  ComparedRuns lenet(folder, "lenet", true);
+  ComparedRuns resnet(folder, "resnet20", true);
   for (const int ranks : {1, 5, 8}) {
     if (ranks <= most_ranks) lenet.expect_same(method.name, "allreduce", ranks);
   }
@@ -99,23 +100,22 @@ void test_training_engine(const Method& method, int most_ranks, const std::files
 
 void test_training_strategy(const Method& method, const std::string& strategy,
                             const std::filesystem::path& folder) {
-  expect_follows_simulation(strategy, method.name);
-  Runs(folder, "resnet20", false).expect_same(method.name, strategy, 3);
+  ComparedRuns(folder, "resnet20", false).expect_same(method.name, strategy, 3);
   if (!find_strategy(strategy).lossless) return;
 
   // Between them, the shards of our two engines give each model every number of ranks from 1 to 8.
-  Runs lenet(folder, "lenet", true);
-  Runs resnet(folder, "resnet20", true);
+  ComparedRuns lenet(folder, "lenet", true);
+  ComparedRuns resnet(folder, "resnet20", true);
   for (int ranks = 1; ranks <= 8; ++ranks) {
-    const bool is_lenets_turn = (ranks / 2 % 2 == 0) == method.traits.has_board;
-    (is_lenets_turn ? lenet : resnet).expect_same(method.name, strategy, ranks);
+    const bool uses_lenet = (ranks / 2 % 2 == 0) == method.traits.has_board;
+    (uses_lenet ? lenet : resnet).expect_same(method.name, strategy, ranks);
   }
 }
 
 void test_strategy_on_gpus(const Method& method, const std::string& strategy, int most_ranks,
                            const std::filesystem::path& folder) {
-  Runs(folder, "resnet20", false).expect_same(method.name, strategy, std::min(3, most_ranks));
-  Runs lenet(folder, "lenet", true);
+  ComparedRuns(folder, "resnet20", false).expect_same(method.name, strategy, std::min(3, most_ranks));
+  ComparedRuns lenet(folder, "lenet", true);
   for (int ranks = 1; ranks <= std::min(most_gpus, most_ranks); ++ranks)
     lenet.expect_same(method.name, strategy, ranks);
 }

@@ -7,9 +7,9 @@
 namespace lockstep {
 
 /// One rank's run of a scenario. A wrong result is noted and not thrown, so that the ranks stay in step.
-class Trial {
+class ScenarioRun {
  public:
-  Trial(Communicator& communicator, bool overlaps) : comm(communicator), overlap(overlaps) {}
+  ScenarioRun(Communicator& communicator, bool overlaps) : comm(communicator), overlap(overlaps) {}
 
   void expect(bool holds, const std::string& otherwise);
   [[nodiscard]] const std::string& fault() const { return fault_; }
@@ -22,13 +22,13 @@ class Trial {
 };
 
 /// An Accumulator over a few tensors in several buckets, whose elements all hold one value.
-class Uniform {
+class UniformModel {
  public:
   using Window = Accumulator::Window;
   /// A square, so that the norm of such a gradient is a round number.
   static constexpr std::size_t elements = 100;
 
-  Uniform(Trial& trial, AccumulatorOptions options);
+  UniformModel(ScenarioRun& run, AccumulatorOptions options);
 
   /// Makes a pass, or flushes, and expects that outcome.
   void pass(float gradient, Window expected, std::size_t samples = 1);
@@ -39,7 +39,7 @@ class Uniform {
  private:
   void expect_window(Window actual, Window expected);
 
-  Trial& trial_;
+  ScenarioRun& run_;
   std::vector<float> values_;
   Accumulator accumulator_;
   int calls_ = 0;

@@ -6,28 +6,28 @@
 #include <cmath>
 
 #include "lib/hash.hpp"
-#include "suites/sync/trial.hpp"
+#include "suites/sync/scenario_run.hpp"
 
 namespace lockstep {
 namespace {
 
 using enum Accumulator::Window;
 
-bool is_last_rank(const Trial& trial) { return trial.comm.rank() == trial.comm.size() - 1; }
+bool is_last_rank(const ScenarioRun& run) { return run.comm.rank() == run.comm.size() - 1; }
 /// 1, 3, 5 and so on, whose mean is the number of ranks.
-float odd_number(const Trial& trial) { return static_cast<float>(2 * trial.comm.rank() + 1); }
+float odd_number(const ScenarioRun& run) { return static_cast<float>(2 * run.comm.rank() + 1); }
 
-void one_update_per_window(Trial& trial) {
-  Uniform model(trial, {.passes = 2});
-  model.pass(odd_number(trial), open);
+void one_update_per_window(ScenarioRun& run) {
+  UniformModel model(run, {.passes = 2});
+  model.pass(odd_number(run), open);
   model.expect_updates(0);
-  model.pass(odd_number(trial), update);
-  model.expect_gradient(trial.comm.size());
+  model.pass(odd_number(run), update);
+  model.expect_gradient(run.comm.size());
 }
 
-void infinity_does_not_linger(Trial& trial) {
+void infinity_does_not_linger(ScenarioRun& run) {
   for (const bool exact : {false, true}) {
-    Uniform model(trial, {.passes = 2, .exact = exact});
+    UniformModel model(run, {.passes = 2, .exact = exact});
     model.pass(HUGE_VALF, open);
     model.pass(1, skipped);
     model.pass(1, open);
@@ -36,9 +36,9 @@ void infinity_does_not_linger(Trial& trial) {
   }
 }
 
-void accumulators_count_apart(Trial& trial) {
-  Uniform first(trial, {.passes = 2});
-  Uniform second(trial, {.passes = 2});
+void accumulators_count_apart(ScenarioRun& run) {
+  UniformModel first(run, {.passes = 2});
+  UniformModel second(run, {.passes = 2});
   first.pass(1, open);
   second.pass(10, open);
   first.pass(3, update);
@@ -47,86 +47,86 @@ void accumulators_count_apart(Trial& trial) {
   second.expect_gradient(20);
 }
 
-void all_skip_together(Trial& trial) {
+void all_skip_together(ScenarioRun& run) {
   for (const bool exact : {false, true}) {
-    Uniform model(trial, {.exact = exact});
+    UniformModel model(run, {.exact = exact});
     for (const float bad : {HUGE_VALF, -HUGE_VALF, std::nanf("")})
-      model.pass(is_last_rank(trial) ? bad : 1, skipped);
+      model.pass(is_last_rank(run) ? bad : 1, skipped);
     model.expect_updates(0);
   }
 }
 
-void weighted_by_samples(Trial& trial) {
-  Uniform model(trial, {.passes = 2});
+void weighted_by_samples(ScenarioRun& run) {
+  UniformModel model(run, {.passes = 2});
   model.pass(4, open, 1);
   model.pass(0, update, 3);
   model.expect_gradient(1);
 }
 
-void short_last_window(Trial& trial) {
-  Uniform model(trial, {.passes = 2});
+void short_last_window(ScenarioRun& run) {
+  UniformModel model(run, {.passes = 2});
   for (int batch = 1; batch <= 5; ++batch) model.pass(1, batch % 2 == 0 ? update : open);
   model.flush(update);
   model.expect_gradient(1);
 }
 
-void windows_end_with_the_epoch(Trial& trial) {
-  Uniform model(trial, {.passes = 2, .average = false});
+void windows_end_with_the_epoch(ScenarioRun& run) {
+  UniformModel model(run, {.passes = 2, .average = false});
   for (int epoch = 0; epoch < 2; ++epoch) {
     model.pass(1, open);
     model.pass(1, update);
-    model.expect_gradient(2 * trial.comm.size());
+    model.expect_gradient(2 * run.comm.size());
     model.pass(1, open);
     model.flush(update);
-    model.expect_gradient(trial.comm.size());
+    model.expect_gradient(run.comm.size());
     model.flush(finished);
   }
 }
 
-void clipped_after_summing(Trial& trial) {
-  Uniform model(trial, {.passes = 2, .average = false, .clip_norm = std::sqrt(Uniform::elements)});
+void clipped_after_summing(ScenarioRun& run) {
+  UniformModel model(run, {.passes = 2, .average = false, .clip_norm = std::sqrt(UniformModel::elements)});
   model.pass(10, open);
   model.pass(-9, update);
   model.expect_gradient(1);
 }
 
-void schedule_advances_per_update(Trial& trial) {
-  Uniform model(trial, {.passes = 4});
+void schedule_advances_per_update(ScenarioRun& run) {
+  UniformModel model(run, {.passes = 4});
   for (int pass = 1; pass <= 8; ++pass) {
     model.pass(1, pass % 4 == 0 ? update : open);
     model.expect_updates(pass / 4);
   }
 }
 
-void last_pass_is_shared(Trial& trial) {
-  Uniform model(trial, {.passes = 4});
+void last_pass_is_shared(ScenarioRun& run) {
+  UniformModel model(run, {.passes = 4});
   for (int pass = 1; pass <= 3; ++pass) model.pass(1, open);
-  model.pass(odd_number(trial), update);
-  model.expect_gradient((3.0 + trial.comm.size()) / 4);
+  model.pass(odd_number(run), update);
+  model.expect_gradient((3.0 + run.comm.size()) / 4);
 }
 
-void narrow_wire_keeps_a_wide_sum(Trial& trial) {
+void narrow_wire_keeps_a_wide_sum(ScenarioRun& run) {
   for (const Compression wire : {Compression::bfloat16, Compression::float16}) {
-    Uniform model(trial, {.passes = 512, .average = false, .compression = wire});
+    UniformModel model(run, {.passes = 512, .average = false, .compression = wire});
     for (int pass = 1; pass <= 512; ++pass)
-      model.pass(is_last_rank(trial) ? 1 : 0, pass == 512 ? update : open);
+      model.pass(is_last_rank(run) ? 1 : 0, pass == 512 ? update : open);
     model.expect_gradient(512);
   }
 }
 
-void narrow_wire_does_not_overflow(Trial& trial) {
-  Uniform model(trial, {.compression = Compression::float16});
-  model.pass(40000, update, is_last_rank(trial) ? 64 : 0);
+void narrow_wire_does_not_overflow(ScenarioRun& run) {
+  UniformModel model(run, {.compression = Compression::float16});
+  model.pass(40000, update, is_last_rank(run) ? 64 : 0);
   model.expect_gradient(40000);
 }
 
 /// The last rank holds six batches, and the others five.
-void uneven_batches(Trial& trial) {
-  const double others = trial.comm.size() - 1;
+void uneven_batches(ScenarioRun& run) {
+  const double others = run.comm.size() - 1;
   for (const int passes : {1, 2}) {
-    Uniform model(trial, {.passes = passes});
+    UniformModel model(run, {.passes = passes});
     for (int batch = 1; batch <= 5; ++batch) model.pass(1, batch % passes == 0 ? update : open);
-    is_last_rank(trial) ? model.pass(7, update) : model.flush(update);
+    is_last_rank(run) ? model.pass(7, update) : model.flush(update);
     model.expect_gradient(passes == 1 ? 7 : (others + 8) / (others + 2));
     model.flush(finished);
     model.expect_updates(6 / passes);
@@ -134,11 +134,11 @@ void uneven_batches(Trial& trial) {
 }
 
 /// A rank without samples holds the mean of nothing, or makes no pass at all.
-void idle_replica_steps_too(Trial& trial) {
-  Uniform model(trial, {});
-  is_last_rank(trial) ? model.pass(5, update, 3) : model.pass(std::nanf(""), update, 0);
+void idle_replica_steps_too(ScenarioRun& run) {
+  UniformModel model(run, {});
+  is_last_rank(run) ? model.pass(5, update, 3) : model.pass(std::nanf(""), update, 0);
   model.expect_gradient(5);
-  is_last_rank(trial) ? model.pass(6, update, 3) : model.flush(update);
+  is_last_rank(run) ? model.pass(6, update, 3) : model.flush(update);
   model.expect_gradient(6);
 }
 
@@ -151,12 +151,12 @@ float full_range(int rank, int pass, std::size_t element) {
 
 std::size_t samples_of(int rank, int pass) { return 1 + fold(1, rank, pass) % 9; }
 
-void expect_weighted_mean(Trial& trial, std::span<const float> values, int passes) {
+void expect_weighted_mean(ScenarioRun& run, std::span<const float> values, int passes) {
   for (std::size_t i = 0; i < values.size(); ++i) {
     double sum = 0;
     double size = 0;
     double samples = 0;
-    for (int rank = 0; rank < trial.comm.size(); ++rank) {
+    for (int rank = 0; rank < run.comm.size(); ++rank) {
       for (int pass = 0; pass < passes; ++pass) {
         const auto weight = static_cast<double>(samples_of(rank, pass));
         sum += weight * full_range(rank, pass, i);
@@ -165,57 +165,56 @@ void expect_weighted_mean(Trial& trial, std::span<const float> values, int passe
       }
     }
     // One rounding for each term in float32 or fixed point, and a few more for the division.
-    const double bound = (passes * trial.comm.size() + 4) * (0x1p-24 * size + 0x1p-33) / samples;
+    const double bound = (passes * run.comm.size() + 4) * (0x1p-24 * size + 0x1p-33) / samples;
     if (std::abs(values[i] - sum / samples) <= bound) continue;
-    return trial.expect(false, fmt::format("element {} is {}, not {}", i, values[i], sum / samples));
+    return run.expect(false, fmt::format("element {} is {}, not {}", i, values[i], sum / samples));
   }
 }
 
-void full_range_values(Trial& trial) {
+void full_range_values(ScenarioRun& run) {
   constexpr int passes = 3;
-  const int rank = trial.comm.rank();
+  const int rank = run.comm.rank();
   for (const bool exact : {false, true}) {
     std::vector<float> memory(20011);
     const std::span values(memory);
-    Accumulator accumulator(trial.comm, {values.first(7), values.subspan(7, 500), values.subspan(507)},
-                            {.passes = passes, .exact = exact, .buckets = {8192, trial.overlap}});
+    Accumulator accumulator(run.comm, {values.first(7), values.subspan(7, 500), values.subspan(507)},
+                            {.passes = passes, .exact = exact, .buckets = {8192, run.overlap}});
     for (int pass = 0; pass < passes; ++pass) {
       accumulator.begin_pass(samples_of(rank, pass));
       for (std::size_t i = 0; i < values.size(); ++i) values[i] = full_range(rank, pass, i);
-      trial.expect(accumulator.end_pass() == (pass + 1 < passes ? open : update),
-                   "the window did not update");
+      run.expect(accumulator.end_pass() == (pass + 1 < passes ? open : update), "the window did not update");
     }
-    expect_weighted_mean(trial, values, passes);
+    expect_weighted_mean(run, values, passes);
   }
 }
 
 }  // namespace
 
-std::span<const Scenario> accumulation_scenarios() {
+std::span<const AccumulationScenario> accumulation_scenarios() {
   static constexpr std::array scenarios{
-      Scenario{"one_update_per_window", "horovod 3496", one_update_per_window},
-      Scenario{"infinity_does_not_linger", "horovod 3504", infinity_does_not_linger},
-      Scenario{"accumulators_count_apart", "horovod 3783", accumulators_count_apart},
-      Scenario{"all_skip_together", "horovod 2647", all_skip_together},
-      Scenario{"weighted_by_samples", "transformers 34191", weighted_by_samples},
-      Scenario{"short_last_window", "transformers 39659", short_last_window},
-      Scenario{"windows_end_with_the_epoch", "transformers 22098", windows_end_with_the_epoch},
-      Scenario{"clipped_after_summing", "accelerate 641", clipped_after_summing},
-      Scenario{"schedule_advances_per_update", "accelerate 963", schedule_advances_per_update},
-      Scenario{"last_pass_is_shared", "DeepSpeed 7985", last_pass_is_shared},
-      Scenario{"narrow_wire_keeps_a_wide_sum", "DeepSpeed 1800", narrow_wire_keeps_a_wide_sum},
-      Scenario{"uneven_batches", "pytorch 38174, 44425", uneven_batches},
-      Scenario{"idle_replica_steps_too", "neoml 1110", idle_replica_steps_too},
-      Scenario{"narrow_wire_does_not_overflow", "", narrow_wire_does_not_overflow},
-      Scenario{"full_range_values", "", full_range_values},
+      AccumulationScenario{"one_update_per_window", "horovod 3496", one_update_per_window},
+      AccumulationScenario{"infinity_does_not_linger", "horovod 3504", infinity_does_not_linger},
+      AccumulationScenario{"accumulators_count_apart", "horovod 3783", accumulators_count_apart},
+      AccumulationScenario{"all_skip_together", "horovod 2647", all_skip_together},
+      AccumulationScenario{"weighted_by_samples", "transformers 34191", weighted_by_samples},
+      AccumulationScenario{"short_last_window", "transformers 39659", short_last_window},
+      AccumulationScenario{"windows_end_with_the_epoch", "transformers 22098", windows_end_with_the_epoch},
+      AccumulationScenario{"clipped_after_summing", "accelerate 641", clipped_after_summing},
+      AccumulationScenario{"schedule_advances_per_update", "accelerate 963", schedule_advances_per_update},
+      AccumulationScenario{"last_pass_is_shared", "DeepSpeed 7985", last_pass_is_shared},
+      AccumulationScenario{"narrow_wire_keeps_a_wide_sum", "DeepSpeed 1800", narrow_wire_keeps_a_wide_sum},
+      AccumulationScenario{"uneven_batches", "pytorch 38174, 44425", uneven_batches},
+      AccumulationScenario{"idle_replica_steps_too", "neoml 1110", idle_replica_steps_too},
+      AccumulationScenario{"narrow_wire_does_not_overflow", "", narrow_wire_does_not_overflow},
+      AccumulationScenario{"full_range_values", "", full_range_values},
   };
   return scenarios;
 }
 
-std::string run_scenario(const Scenario& scenario, Communicator& comm, bool overlap) {
-  Trial trial(comm, overlap);
-  scenario.run(trial);
-  return trial.fault();
+std::string run_scenario(const AccumulationScenario& scenario, Communicator& comm, bool overlap) {
+  ScenarioRun run(comm, overlap);
+  scenario.body(run);
+  return run.fault();
 }
 
 }  // namespace lockstep

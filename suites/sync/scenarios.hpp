@@ -8,19 +8,19 @@
 
 namespace lockstep {
 
-class Trial;
+class ScenarioRun;
 
-struct Scenario {
+struct AccumulationScenario {
   std::string_view name;
   /// The public report that it comes from; empty for one of our own.
-  std::string_view report;
-  void (*run)(Trial& trial);
+  std::string_view bug_report;
+  void (*body)(ScenarioRun& run);
 };
 
-std::span<const Scenario> accumulation_scenarios();
+std::span<const AccumulationScenario> accumulation_scenarios();
 
 /// Collective, on any number of ranks. Returns the first wrong result that this rank saw, or an empty text.
 /// Throws `unsupported`, on all ranks, if the method lacks something that the scenario needs.
-std::string run_scenario(const Scenario& scenario, Communicator& comm, bool overlap);
+std::string run_scenario(const AccumulationScenario& scenario, Communicator& comm, bool overlap);
 
 }  // namespace lockstep

@@ -5,100 +5,98 @@
 #include <set>
 
 #include "collectives/methods/methods.hpp"
-#include "launch/worker.hpp"
+#include "launch/task.hpp"
 #include "suites/sync/scenarios.hpp"
 #include "suites/sync/weight_sync.hpp"
 
 namespace lockstep {
 namespace {
 
-Record try_scenario(const Scenario& scenario, Communicator& comm) {
-  Record result("scenario");
-  result.set("name", scenario.name).set("status", "pass");
+ScenarioResult try_scenario(const AccumulationScenario& scenario, Communicator& comm) {
+  audit::Verdict verdict{"accumulation"};
   try {
     for (const bool overlap : {false, true}) {
       const std::string fault = run_scenario(scenario, comm, overlap);
       if (fault.empty()) continue;
-      const std::string source = scenario.report.empty() ? "" : fmt::format(" (as in {})", scenario.report);
-      result.set("status", "fail").set("rank", comm.rank());
-      result.set("message", fmt::format("{}{}: on rank {}, {}", scenario.name, source, comm.rank(), fault));
+      const std::string source =
+          scenario.bug_report.empty() ? "" : fmt::format(" (as in {})", scenario.bug_report);
+      verdict.status = audit::Status::fail;
+      verdict.rank = comm.rank();
+      verdict.message = fmt::format("{}{}: on rank {}, {}", scenario.name, source, comm.rank(), fault);
     }
   } catch (const Error& error) {
     if (error.code() != ErrorCode::unsupported) throw;
-    result.set("status", "skip");
+    verdict.status = audit::Status::skip;
   }
-  return result;
+  return {std::string(scenario.name), verdict};
 }
 
-/// The scenarios' results from all ranks.
-class Tally {
+/// Adds up the scenarios' results from all ranks to one verdict.
+class ScenarioTotals {
  public:
-  void add(const Record& result) {
-    const std::string status = result.text("status");
-    if (status == "pass") ++passes_;
-    if (status == "skip") skipped_.insert(result.text("name"));
-    if (status == "fail" && !failure_) failure_ = result;
+  void add(const ScenarioResult& result) {
+    const audit::Status status = result.verdict.status;
+    if (status == audit::Status::pass) ++passes_;
+    if (status == audit::Status::skip) skipped_.insert(result.name);
+    if (status == audit::Status::fail && !failure_) failure_ = result.verdict;
   }
 
   /// Nothing if the job ended before that could be said.
-  [[nodiscard]] std::optional<Record> verdict(int ranks) const {
-    Record record("audit");
-    record.set("check", "accumulation");
-    if (failure_) {
-      return record.set("status", "fail")
-          .set("message", failure_->text("message"))
-          .set("rank", failure_->integer("rank"));
-    }
+  [[nodiscard]] std::optional<audit::Verdict> verdict(int ranks) const {
+    if (failure_) return failure_;
     const std::size_t made = accumulation_scenarios().size() - skipped_.size();
     if (passes_ != made * ranks) return std::nullopt;
     std::string message = fmt::format("{} scenarios were right on {} ranks", made, ranks);
     if (!skipped_.empty()) message += fmt::format("; {} need calls that the method lacks", skipped_.size());
-    return record.set("status", made > 0 ? "pass" : "inconclusive").set("message", message);
+    return audit::Verdict{"accumulation", made > 0 ? audit::Status::pass : audit::Status::inconclusive,
+                          message};
   }
 
  private:
   std::size_t passes_ = 0;
   std::set<std::string> skipped_;
-  std::optional<Record> failure_;
+  std::optional<audit::Verdict> failure_;
 };
 
 }  // namespace
 
 Outcome run_sync_checks(const SyncChecks& checks, const RecordSink& sink) {
-  Tally tally;
-  Outcome outcome = run_job({.command = worker_command("sync_checks", Record().set("folder", checks.folder)),
+  ScenarioTotals totals;
+  Outcome outcome = run_job({.command = worker_command(SyncTask{checks.folder}),
                              .ranks = checks.ranks,
                              .options = checks.options,
                              .time_limit = checks.time_limit,
-                             .on_record = [&](int /*rank*/, const Record& result) { tally.add(result); },
+                             .on_reply = reply_handler<SyncTask>(
+                                 [&](int /*rank*/, const ScenarioResult& result) { totals.add(result); }),
                              .cluster = checks.cluster,
                              .gather = checks.folder});
-  std::vector<Record> verdicts;
+  std::vector<SyncVerdict> verdicts;
   if (outcome.kind == Outcome::Kind::finished) verdicts = judge_weight_sync(checks.ranks, checks.folder);
-  if (const auto verdict = tally.verdict(checks.ranks)) {
-    verdicts.insert(verdicts.begin(), *verdict);
+  if (const auto verdict = totals.verdict(checks.ranks)) {
+    verdicts.insert(verdicts.begin(), {*verdict});
   } else if (outcome.kind == Outcome::Kind::finished) {
     outcome = {.kind = Outcome::Kind::failed, .cause = "the ranks ended without reporting every scenario"};
   }
-  for (Record& verdict : verdicts) {
-    sink(verdict.set("method", find_method(checks.options).name).set("ranks", checks.ranks));
-    if (verdict.text("status") == "pass" || outcome.kind != Outcome::Kind::finished) continue;
-    outcome = {.kind = Outcome::Kind::failed,
-               .cause = verdict.text("check") + ": " + verdict.text("message")};
+  for (const auto& [verdict, job] : verdicts) {
+    Record record = audit::record_of(verdict);
+    if (!job.empty()) record.set("job", job);
+    sink(record.set("method", find_method(checks.options).name).set("ranks", checks.ranks));
+    if (verdict.status == audit::Status::pass || outcome.kind != Outcome::Kind::finished) continue;
+    outcome = {.kind = Outcome::Kind::failed, .cause = verdict.check + ": " + verdict.message};
   }
   return outcome;
 }
 
-void sync_checks_worker(const Record& task) {
+void sync_checks_worker(const SyncTask& task) {
   Watchdog watchdog(watchdog_timeout());
   watchdog.set_position("joining the other ranks");
   Communicator comm = Communicator::from_environment();
-  for (const Scenario& scenario : accumulation_scenarios()) {
+  for (const AccumulationScenario& scenario : accumulation_scenarios()) {
     watchdog.set_position(scenario.name);
-    report(try_scenario(scenario, comm));
+    reply<SyncTask>(try_scenario(scenario, comm));
   }
   watchdog.set_position("training for the weight-sync check");
-  train_for_weight_sync(comm, spooled(task.text("folder")));
+  train_for_weight_sync(comm, spooled(task.folder));
 }
 
 }  // namespace lockstep

@@ -4,9 +4,9 @@
 
 #include <fmt/core.h>
 
-#include "suites/audit/audit.hpp"
-#include "suites/training/run.hpp"
-#include "suites/training/worker.hpp"
+#include <algorithm>
+
+#include "models/training/trainer/step_loop.hpp"
 
 namespace lockstep {
 namespace {
@@ -41,19 +41,17 @@ void train(Communicator& comm, TrainingConfig config, const std::string& history
   config.history = history;
   const Dataset data = load_training_data(config);
   AuditedTrainer trainer(comm, config, data);
-  train_to_end(trainer, comm, data, [](const Record& /*step*/) {});
+  train_to_end(trainer, comm, data);
 }
 
-Record verdict_on(const audit::Report& report, bool exact) {
-  Record record("audit");
-  record.set("status", "pass")
-      .set("message", exact ? "lenet's replicas stayed equal, with the same bits as one process"
-                            : "lenet's replicas stayed equal, and followed one process");
-  const std::vector<Record> records = audit::records_of(report);
-  for (std::size_t i = records.size(); i-- > 0;) {
-    if (!report.passed() && report.verdicts[i].status == report.status()) record = records[i];
+SyncVerdict verdict_on(const audit::Report& report, bool exact) {
+  SyncVerdict result{{.message = exact ? "lenet's replicas stayed equal, with the same bits as one process"
+                                       : "lenet's replicas stayed equal, and followed one process"}};
+  if (!report.passed()) {
+    result = {*std::ranges::find(report.verdicts, report.status(), &audit::Verdict::status), report.folder};
   }
-  return record.set("check", exact ? "weight_sync_exact" : "weight_sync");
+  result.verdict.check = exact ? "weight_sync_exact" : "weight_sync";
+  return result;
 }
 
 }  // namespace
@@ -64,16 +62,16 @@ void train_for_weight_sync(Communicator& comm, const std::string& folder) {
   }
 }
 
-std::vector<Record> judge_weight_sync(int ranks, const std::string& folder) {
+std::vector<SyncVerdict> judge_weight_sync(int ranks, const std::string& folder) {
   Communicator alone(0, 1, Store::in_memory(), {.method = "shm"});
-  std::vector<Record> records;
+  std::vector<SyncVerdict> verdicts;
   for (const bool exact : {false, true}) {
     const std::string reference = mode_folder(folder, exact, "alone");
     train(alone, config_for(ranks, exact), reference);
-    records.push_back(
+    verdicts.push_back(
         verdict_on(audit::audit_job(mode_folder(folder, exact, "ranks"), {.reference = reference}), exact));
   }
-  return records;
+  return verdicts;
 }
 
 }  // namespace lockstep
@@ -83,7 +81,7 @@ std::vector<Record> judge_weight_sync(int ranks, const std::string& folder) {
 namespace lockstep {
 
 void train_for_weight_sync(Communicator& /*comm*/, const std::string& /*folder*/) {}
-std::vector<Record> judge_weight_sync(int /*ranks*/, const std::string& /*folder*/) { return {}; }
+std::vector<SyncVerdict> judge_weight_sync(int /*ranks*/, const std::string& /*folder*/) { return {}; }
 
 }  // namespace lockstep
 

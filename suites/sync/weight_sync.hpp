@@ -4,14 +4,20 @@
 
 #include <lockstep/communicator.hpp>
 
-#include "lib/results/record.hpp"
+#include "suites/audit/audit.hpp"
 
 namespace lockstep {
+
+struct SyncVerdict {
+  audit::Verdict verdict;
+  /// The folder of the histories, unless they passed.
+  std::string job;
+};
 
 /// Collective. Leaves histories below the folder.
 void train_for_weight_sync(Communicator& comm, const std::string& folder);
 
-/// Repeats that training in this process, and returns an `audit` record for each mode.
-std::vector<Record> judge_weight_sync(int ranks, const std::string& folder);
+/// Repeats that training in this process, and returns a verdict for each mode.
+std::vector<SyncVerdict> judge_weight_sync(int ranks, const std::string& folder);
 
 }  // namespace lockstep

@@ -1,4 +1,4 @@
-#include "suites/training/accumulation.hpp"
+#include "suites/training/accumulation_sweep.hpp"
 
 #include <algorithm>
 
@@ -16,7 +16,7 @@ constexpr double seconds_a_launch = 0.4;
 struct Point {
   std::size_t passes;
   std::size_t bucket_bytes;
-  std::vector<Record> launches;
+  std::vector<TrainingSummary> launches;
 };
 
 TrainingJob job_at(const AccumulationSweep& sweep, const Point& point, std::int64_t timed_passes) {
@@ -36,30 +36,30 @@ TrainingJob job_at(const AccumulationSweep& sweep, const Point& point, std::int6
   return job;
 }
 
-TrainingResult launch(const TrainingJob& job) {
+TrainingResult launch_once(const TrainingJob& job) {
   return run_training(job, [](const Record& /*record*/) {});
 }
 
-double median_of(const std::vector<Record>& launches, std::string_view field) {
+double median_of(const std::vector<TrainingSummary>& launches, double TrainingSummary::*field) {
   std::vector<double> values;
   values.reserve(launches.size());
-  for (const Record& summary : launches) values.push_back(summary.number(field));
+  for (const TrainingSummary& summary : launches) values.push_back(summary.*field);
   return median(values);
 }
 
 Record record_of(const Point& point, const TrainingJob& job) {
   const TrainingConfig& config = job.config;
-  const double speed = median_of(point.launches, "samples_per_second");
+  const double speed = median_of(point.launches, &TrainingSummary::samples_per_second);
   const auto batch = static_cast<double>(point.passes * config.micro_batch * job.ranks);
   Record record("accumulation");
-  record.set("method", point.launches.front().text("method")).set("model", config.model);
+  record.set("method", point.launches.front().method).set("model", config.model);
   record.set("ranks", job.ranks).set("passes", point.passes).set("bucket_bytes", point.bucket_bytes);
   record.set("micro_batch", config.micro_batch)
       .set("strategy", config.strategy.name)
       .set("exact", config.exact);
   record.set("overlap", config.strategy.buckets.overlap).set("data", config.data);
   record.set("samples_per_second", speed).set("step_us", 1e6 * batch / speed);
-  return record.set("exposed_us", median_of(point.launches, "exposed_us"));
+  return record.set("exposed_us", median_of(point.launches, &TrainingSummary::exposed_us));
 }
 
 }  // namespace
@@ -82,16 +82,16 @@ Outcome run_sweep(const AccumulationSweep& sweep, const RecordSink& sink,
   }
   std::int64_t timed_passes = 0;
   if (sweep.steps == 0) {
-    const auto [outcome, trial] = launch(job_at(sweep, {1, sweep.bucket_bytes.front()}, 0));
-    if (!trial || outcome.kind != Outcome::Kind::finished) return outcome;
+    const auto [outcome, calibration] = launch_once(job_at(sweep, {1, sweep.bucket_bytes.front()}, 0));
+    if (!calibration || outcome.kind != Outcome::Kind::finished) return outcome;
     const auto batch = static_cast<double>(sweep.job.config.micro_batch * sweep.job.ranks);
-    timed_passes = static_cast<std::int64_t>(seconds_a_launch * trial->number("samples_per_second") / batch);
+    timed_passes = static_cast<std::int64_t>(seconds_a_launch * calibration->samples_per_second / batch);
   }
   for (int round = 1; round <= sweep.launches; ++round) {
     for (Point& point : points) {
       on_progress(fmt::format("launch {}/{}: {} passes, buckets of {}", round, sweep.launches, point.passes,
                               format_size(point.bucket_bytes)));
-      const auto [outcome, summary] = launch(job_at(sweep, point, timed_passes));
+      const auto [outcome, summary] = launch_once(job_at(sweep, point, timed_passes));
       if (!summary || outcome.kind != Outcome::Kind::finished) return outcome;
       point.launches.push_back(*summary);
     }

@@ -1,7 +1,7 @@
 // Training's throughput and exposed communication, against the passes in a window and the size of a bucket.
 #pragma once
 
-#include "suites/training/run.hpp"
+#include "suites/training/training_job.hpp"
 
 namespace lockstep::bench {
 
@@ -10,7 +10,7 @@ struct AccumulationSweep {
   TrainingJob job;
   std::vector<std::size_t> passes{1, 2, 4, 8};
   std::vector<std::size_t> bucket_bytes{16 << 10, 256 << 10, 4 << 20};
-  /// In each launch. Zero picks them from a trial, so that all launches take about as long.
+  /// In each launch. Zero picks them from a first launch, so that all launches take about as long.
   std::int64_t steps = 0;
   /// Launches of each point, taken in turn with the other points'. A record has their medians.
   int launches = 3;

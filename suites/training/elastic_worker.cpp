@@ -5,21 +5,19 @@
 #include <lockstep/elastic.hpp>
 
 #include "launch/worker.hpp"
-#include "models/training/course.hpp"
-#include "suites/training/reports.hpp"
-#include "suites/training/run.hpp"
+#include "models/training/trainer/step_loop.hpp"
 
 namespace lockstep {
 namespace {
 
-double milliseconds(Clock::duration span) { return 1000 * Seconds(span).count(); }
-
+/// Runs the step loop in each generation of an ElasticGroup, and times the resets between them.
 class ElasticWorker {
  public:
-  ElasticWorker(const TrainingConfig& config, const MakeTrainer& make)
-      : data_(load_training_data(config)),
+  ElasticWorker(const TrainingConfig& config, const OnTrainReply& send, const MakeTrainer& make)
+      : send_(send),
+        data_(load_training_data(config)),
         trainer_(make(config, data_, [this](std::string_view what) { note_wait(what); })),
-        course_(*trainer_, data_, report),
+        loop_(*trainer_, data_, send, send),
         group_(ElasticGroup::from_environment(
             {.commit_interval = config.recovery.commit_interval, .leave_on_sigterm = true})) {
     for (const StatePart& part : trainer_->shared_state()) group_.add(part.name, part.memory);
@@ -32,10 +30,10 @@ class ElasticWorker {
     watchdog_->disarm();
     // The group puts this back when it has run, and a keeper must then be left to save.
     std::signal(SIGTERM, SIG_IGN);
-    const auto ending = group_.run([this](Communicator& comm) { live_through(comm); });
+    const auto ending = group_.run([this](Communicator& comm) { run_generation(comm); });
     if (ending != ElasticGroup::Ending::gave_up || !group_.is_keeper()) return;
-    report(Record(halt_kind).set("generation", generation()).set("step", trainer_->state().steps));
-    course_.keep(generation());
+    send_(JobHalt{generation(), trainer_->state().steps});
+    loop_.save_after_failure(generation());
   }
 
  private:
@@ -49,19 +47,20 @@ class ElasticWorker {
   }
 
   // Saving is part of the body, so that a death before it has ended brings another rank 0 here.
-  void live_through(Communicator& comm) {
+  void run_generation(Communicator& comm) {
     try {
-      course_.begin_generation(comm, generation(), trainer_->connect(comm));
+      loop_.begin_generation(comm, generation(), trainer_->connect(comm));
       if (comm.rank() == 0) {
-        report(describe_reset(comm));
-        course_.report_last_step();
+        send_(GenerationStart{comm.method(), generation(), comm.size(), trainer_->state().steps,
+                              reset_times()});
+        loop_.report_last_step();
       }
       stop_.reset();
-      course_.take_steps([this] {
+      loop_.take_steps([this] {
         note_wait({});
         group_.commit();
       });
-      report(course_.conclude().set("rank", comm.rank()));
+      send_(loop_.finish());
     } catch (...) {
       if (!stop_) stop_ = {Clock::now(), waiting_since_};
       trainer_->disconnect();
@@ -70,15 +69,15 @@ class ElasticWorker {
     trainer_->disconnect();
   }
 
-  [[nodiscard]] Record describe_reset(const Communicator& comm) const {
-    Record record = start_record(comm, generation(), trainer_->state().steps);
-    if (reset_.generation == 1) return record;
+  [[nodiscard]] std::optional<ResetTimes> reset_times() const {
+    if (reset_.generation == 1) return std::nullopt;
     const Stop stop = stop_.value_or(Stop{reset_.noticed});
-    record.set("ranks_before", reset_.ranks_before).set("recovery", "in_place");
-    record.set("recovery_ms", milliseconds(Clock::now() - stop.waiting_since.value_or(stop.noticed)));
-    if (stop.waiting_since) record.set("detect_ms", milliseconds(stop.noticed - *stop.waiting_since));
-    record.set("reform_ms", milliseconds(reset_.formed - stop.noticed));
-    return record.set("transfer_ms", milliseconds(reset_.synced - reset_.formed));
+    ResetTimes times{.ranks_before = reset_.ranks_before,
+                     .recovery = Clock::now() - stop.waiting_since.value_or(stop.noticed),
+                     .reform = reset_.formed - stop.noticed,
+                     .transfer = reset_.synced - reset_.formed};
+    if (stop.waiting_since) times.detect = stop.noticed - *stop.waiting_since;
+    return times;
   }
 
   /// When this worker stopped training, and if a wait failed, when that had begun.
@@ -87,20 +86,21 @@ class ElasticWorker {
     std::optional<Clock::time_point> waiting_since;
   };
 
+  const OnTrainReply& send_;
   std::optional<Watchdog> watchdog_;
   std::optional<Clock::time_point> waiting_since_;
   std::optional<Stop> stop_;
   Reset reset_;
   Dataset data_;
   std::unique_ptr<Trainer> trainer_;
-  Course course_;
+  StepLoop loop_;
   ElasticGroup group_;
 };
 
 }  // namespace
 
-void train_elastically(const TrainingConfig& config, const MakeTrainer& make) {
-  report_lasting_failure([&] { ElasticWorker(config, make).run(); });
+void train_elastically(const TrainingConfig& config, const OnTrainReply& send, const MakeTrainer& make) {
+  ElasticWorker(config, send, make).run();
 }
 
 }  // namespace lockstep

@@ -1,12 +1,12 @@
-// What is settled before a training job starts; see run.hpp.
+// What is settled before a training job starts; see training_job.hpp.
 
 #include "lib/fail.hpp"
 #include "lib/os/machine.hpp"
 #include "lib/text.hpp"
 #include "models/nn/weights_file.hpp"
 #include "models/training/checkpoints/snapshot.hpp"
-#include "models/training/trainer.hpp"
-#include "suites/training/run.hpp"
+#include "models/training/trainer/trainer.hpp"
+#include "suites/training/training_job.hpp"
 
 namespace lockstep {
 
@@ -14,13 +14,6 @@ std::string default_data() {
   const std::string debian = "/usr/share/datasets/fashion-mnist";
   std::error_code error;
   return std::filesystem::is_directory(debian, error) ? debian : std::string(TrainingConfig::synthetic);
-}
-
-Dataset load_training_data(const TrainingConfig& config) {
-  if (config.data != TrainingConfig::synthetic) return load_dataset(config.data);
-  SyntheticOptions options{.train_samples = config.synthetic_samples};
-  if (!config.evaluate) options.test_samples = 0;
-  return synthetic_dataset(options);
 }
 
 void check_training(const TrainingConfig& config, int ranks, const Checkpoint* resumed) {

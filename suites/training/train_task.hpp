@@ -1,24 +1,54 @@
-// What workers tell the launcher's Ledger, besides records that go on to the results.
+// What the workers of a training job are told, and what they send back.
 #pragma once
 
-#include <lockstep/communicator.hpp>
+#include <variant>
 
-#include "lib/function_ref.hpp"
-#include "lib/results/record.hpp"
+#include <lockstep/error.hpp>
+
+#include "lib/deadline.hpp"
+#include "models/training/config.hpp"
+#include "models/training/events.hpp"
 
 namespace lockstep {
 
-/// From rank 0, before a generation's first step. It may also have the fields of a `reset` record.
-inline constexpr std::string_view start_kind = "training_start";
-/// From the worker that saves a job that cannot go on: `generation` and `step`.
-inline constexpr std::string_view halt_kind = "training_halt";
-/// `message`, and the ErrorCode as `code`.
-inline constexpr std::string_view lasting_failure_kind = "training_failure";
+/// How long a job took to go on after a failure, and the parts of that which are known.
+struct ResetTimes {
+  int ranks_before = 0;
+  Seconds recovery{0};
+  std::optional<Seconds> detect;
+  Seconds reform{0};
+  std::optional<Seconds> transfer;
+};
 
-/// `steps` are those that the state holds.
-Record start_record(const Communicator& comm, std::int64_t generation, std::int64_t steps);
+/// From rank 0, before a generation's first step.
+struct GenerationStart {
+  std::string method;
+  std::int64_t generation = 0;
+  int ranks = 0;
+  /// Those that the state holds.
+  std::int64_t steps = 0;
+  /// If the workers re-formed in place.
+  std::optional<ResetTimes> reset;
+};
 
-/// Runs the work. If it throws what no reset or restart would mend, tells the launcher before throwing on.
-void report_lasting_failure(FunctionRef<void()> work);
+/// From the worker that saves a job that cannot go on.
+struct JobHalt {
+  std::int64_t generation = 0;
+  std::int64_t steps = 0;
+};
+
+/// A failure that no reset or restart would mend.
+struct FatalError {
+  ErrorCode code = ErrorCode::aborted;
+  std::string message;
+};
+
+struct TrainTask {
+  static constexpr std::string_view name = "train";
+  using Reply = std::variant<GenerationStart, StepMade, CheckpointWrite, RankSummary, JobHalt, FatalError>;
+  TrainingConfig config;
+};
+
+using OnTrainReply = std::function<void(const TrainTask::Reply&)>;
 
 }  // namespace lockstep

@@ -1,23 +1,24 @@
-#include "suites/training/run.hpp"
+#include "suites/training/training_job.hpp"
 
 #include <algorithm>
 
 #include "collectives/methods/methods.hpp"
+#include "launch/task.hpp"
 #include "lib/fail.hpp"
 #include "models/training/checkpoints/folder.hpp"
-#include "models/training/checkpoints/last_save.hpp"
-#include "suites/training/ledger.hpp"
+#include "models/training/checkpoints/save_on_exit.hpp"
+#include "suites/training/result_merger.hpp"
 
 namespace lockstep {
 namespace {
 
 /// Restarts in a row from the same step.
-constexpr int most_fruitless_restarts = 8;
+constexpr int most_restarts_without_progress = 8;
 
-/// A training job from its first launch to its last.
-class Campaign {
+/// Launches a training job, restarts it after a failure where it cannot re-form, and judges how it ended.
+class TrainingJobRunner {
  public:
-  Campaign(const TrainingJob& training, const RecordSink& sink)
+  TrainingJobRunner(const TrainingJob& training, const RecordSink& sink)
       : training_(training),
         sink_(sink),
         config_(training.config),
@@ -25,14 +26,14 @@ class Campaign {
         in_place_(recovers_in_place(training)),
         limit_(training.time_limit.value_or(Deadline::longest)),
         first_step_(config_.recovery.resume.empty() ? 0 : read_checkpoint(config_.recovery.resume).steps),
-        ledger_(sink, lag(), first_step_) {
+        merger_(config_, sink, lag(), first_step_) {
     config_.recovery.in_place = in_place_;
   }
 
   TrainingResult run() {
     Outcome outcome = launch();
     while (training_.elastic && !in_place_ && prepare_restart(outcome)) outcome = launch();
-    ledger_.close();
+    merger_.close();
     remove_partial_weights();
     return judge(std::move(outcome));
   }
@@ -49,8 +50,8 @@ class Campaign {
   }
 
   Outcome launch() {
-    const Record task = to_record(config_);
-    Job job{.command = worker_command("train", task),
+    const TrainTask task{config_};
+    Job job{.command = worker_command(task),
             .ranks = ranks_,
             .options = training_.options,
             .cluster = training_.cluster};
@@ -59,30 +60,32 @@ class Campaign {
       job.elastic = training_.elastic;
       job.elastic->earlier_steps = first_step_;
     }
-    if (!config_.recovery.checkpoints.empty()) job.time_to_exit = LastSave::longest;
+    if (!config_.recovery.checkpoints.empty()) job.time_to_exit = SaveOnExit::longest;
     job.gather = config_.history;
     if (!config_.recovery.resume.empty() && !job.gather.empty()) job.scatter = {config_.recovery.resume};
-    job.on_record = [this](int /*worker*/, const Record& record) { take(record); };
-    if (training_.adjust) training_.adjust(job, task);
+    const OnTrainReply on_reply = [this](const TrainTask::Reply& message) { take(message); };
+    job.on_reply = reply_handler<TrainTask>([&](int /*worker*/, const auto& message) { on_reply(message); });
+    if (training_.adjust) training_.adjust(job, task, on_reply);
     return run_job(job);
   }
 
-  void take(const Record& record) {
-    ledger_.take(record);
-    const std::string kind = record.kind();
-    if (kind == "step" && training_.on_progress) training_.on_progress(ledger_.progress_text(record));
-    if (kind != "checkpoint") return;
+  void take(const TrainTask::Reply& message) {
+    std::visit([this](const auto& kind) { merger_.take(kind); }, message);
+    if (const auto* step = std::get_if<StepMade>(&message); step && training_.on_progress) {
+      training_.on_progress(merger_.progress_text(*step));
+    }
+    const auto* write = std::get_if<CheckpointWrite>(&message);
     // One line for a disk that stays full.
-    if (!std::exchange(cannot_write_, record.has("error")) && cannot_write_) {
-      notify(fmt::format("no checkpoint of step {}, and the earlier ones stay: {}", record.integer("step"),
-                         record.text("error")));
+    if (write && !std::exchange(cannot_write_, write->error.has_value()) && write->error) {
+      notify(
+          fmt::format("no checkpoint of step {}, and the earlier ones stay: {}", write->step, *write->error));
     }
   }
 
   /// False if the job ends here, and the outcome then says why.
   bool prepare_restart(Outcome& outcome) {
     const bool was_lost = outcome.kind == Outcome::Kind::failed || outcome.kind == Outcome::Kind::timed_out;
-    if (!was_lost || ledger_.failure() || is_concluded() || limit_.left() < Seconds(0.1)) return false;
+    if (!was_lost || merger_.failure() || has_summary() || limit_.left() < Seconds(0.1)) return false;
     const Elasticity& rules = *training_.elastic;
     const auto give_up = [&](const std::string& reason) {
       outcome.cause = fmt::format("{}; last, {}", reason, outcome.cause);
@@ -94,14 +97,15 @@ class Campaign {
     if (!rules.replace && --ranks_ < rules.min_ranks) {
       return give_up(fmt::format("the job fell below its minimum of {} ranks", rules.min_ranks));
     }
-    ledger_.note_restart();
+    merger_.note_restart();
     RecoveryConfig& recovery = config_.recovery;
     const auto found =
         latest_checkpoint(recovery.checkpoints, [&](const std::string& cause) { notify(cause); });
     const std::int64_t step = found ? found->checkpoint.steps : 0;
     if (step < first_step_) return give_up("no checkpoint of this run can be used");
-    fruitless_ = std::exchange(restart_step_, step) == step ? fruitless_ + 1 : 0;
-    if (fruitless_ == most_fruitless_restarts)
+    restarts_without_progress_ =
+        std::exchange(restart_step_, step) == step ? restarts_without_progress_ + 1 : 0;
+    if (restarts_without_progress_ == most_restarts_without_progress)
       return give_up("the job keeps failing before its next checkpoint");
     recovery.resume = found ? found->path : "";
     ++recovery.generation;
@@ -123,13 +127,13 @@ class Campaign {
   }
 
   /// Rank 0 reports its summary only once it has saved the weights.
-  [[nodiscard]] bool is_concluded() const { return ledger_.summaries().contains(0); }
+  [[nodiscard]] bool has_summary() const { return merger_.summaries().contains(0); }
 
   TrainingResult judge(Outcome outcome) {
-    const auto& failure = ledger_.failure();
+    const auto& failure = merger_.failure();
     const bool has_diverged = failure && failure->code == ErrorCode::mismatch;
-    if (training_.elastic && is_concluded()) outcome = {.failed_hosts = outcome.failed_hosts};
-    const bool has_finished = outcome.kind == Outcome::Kind::finished && is_concluded();
+    if (training_.elastic && has_summary()) outcome = {.failed_hosts = outcome.failed_hosts};
+    const bool has_finished = outcome.kind == Outcome::Kind::finished && has_summary();
     if (failure && (has_diverged || !has_finished) && outcome.kind != Outcome::Kind::interrupted) {
       const bool is_lacking = failure->code == ErrorCode::unsupported;
       outcome.kind = is_lacking ? Outcome::Kind::unavailable : Outcome::Kind::failed;
@@ -137,26 +141,24 @@ class Campaign {
     }
     TrainingResult result{std::move(outcome)};
     if (result.outcome.kind != Outcome::Kind::finished) return result;
-    if (!is_concluded()) fail(ErrorCode::aborted, "rank 0 ended without reporting its weights");
-    result.summary = ledger_.summaries().at(0);
-    result.summary->set("samples_per_second", ledger_.samples_per_second());
+    if (!has_summary()) fail(ErrorCode::aborted, "rank 0 ended without reporting its weights");
+    result.summary = TrainingSummary{merger_.summaries().at(0), config_, merger_.samples_per_second()};
     judge_replicas(result.outcome, *result.summary);
-    sink_(*result.summary);
+    sink_(training_record(*result.summary));
     return result;
   }
 
   /// Judges the digests that came by the ranks' own path, and so owe nothing to the library under test.
-  void judge_replicas(Outcome& outcome, Record& summary) const {
-    const std::string first = summary.text("weights_digest");
+  void judge_replicas(Outcome& outcome, TrainingSummary& summary) const {
+    const std::string& first = summary.weights_digest;
     const auto odd = std::ranges::find_if(
-        ledger_.summaries(), [&](const auto& entry) { return entry.second.text("weights_digest") != first; });
-    const bool equal = odd == ledger_.summaries().end();
-    summary.set("replicas_equal", equal);
-    if (equal) return;
+        merger_.summaries(), [&](const auto& entry) { return entry.second.weights_digest != first; });
+    summary.replicas_equal = odd == merger_.summaries().end();
+    if (summary.replicas_equal) return;
     outcome.kind = Outcome::Kind::failed;
     outcome.rank = odd->first;
     outcome.cause = fmt::format("rank {} ended with the weights digest {}, and rank 0 with {}", odd->first,
-                                odd->second.text("weights_digest"), first);
+                                odd->second.weights_digest, first);
   }
 
   const TrainingJob& training_;
@@ -167,9 +169,9 @@ class Campaign {
   bool in_place_;
   Deadline limit_;
   std::int64_t first_step_;
-  Ledger ledger_;
+  ResultMerger merger_;
   int restarts_ = 0;
-  int fruitless_ = 0;
+  int restarts_without_progress_ = 0;
   std::int64_t restart_step_ = -1;
   bool cannot_write_ = false;
 };
@@ -187,17 +189,16 @@ bool recovers_in_place(const TrainingJob& training) {
 }
 
 TrainingResult run_training(const TrainingJob& training, const RecordSink& sink) {
-  return Campaign(training, sink).run();
+  return TrainingJobRunner(training, sink).run();
 }
 
-std::string describe_training(const Record& summary) {
-  std::string line = fmt::format(
-      "{} on {}, {} steps on {} ranks over {}: {:.0f} samples/s", summary.text("model"),
-      summary.flag("synthetic") ? "synthetic data" : summary.text("data"), summary.integer("steps"),
-      summary.integer("ranks"), summary.text("method"), summary.number("samples_per_second"));
-  if (summary.has("accuracy"))
-    line += fmt::format(", test accuracy {:.2f}%", 100 * summary.number("accuracy"));
-  return line + ", weights digest " + summary.text("weights_digest");
+std::string describe_training(const TrainingSummary& summary) {
+  const bool is_synthetic = summary.config.data == TrainingConfig::synthetic;
+  std::string line = fmt::format("{} on {}, {} steps on {} ranks over {}: {:.0f} samples/s",
+                                 summary.config.model, is_synthetic ? "synthetic data" : summary.data,
+                                 summary.steps, summary.ranks, summary.method, summary.samples_per_second);
+  if (summary.accuracy) line += fmt::format(", test accuracy {:.2f}%", 100 * *summary.accuracy);
+  return line + ", weights digest " + summary.weights_digest;
 }
 
 }  // namespace lockstep

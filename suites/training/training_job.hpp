@@ -2,8 +2,7 @@
 #pragma once
 
 #include "launch/job.hpp"
-#include "models/data/dataset.hpp"
-#include "models/training/config.hpp"
+#include "suites/training/records.hpp"
 
 namespace lockstep {
 
@@ -11,7 +10,6 @@ struct Checkpoint;
 
 /// Fashion-MNIST where Debian's package puts it, or else TrainingConfig::synthetic.
 std::string default_data();
-Dataset load_training_data(const TrainingConfig& config);
 
 /// Refuses whatever would stop the ranks before their first step: bad settings, data or weights, and a job
 /// too large for this machine. It reads the whole dataset.
@@ -20,6 +18,7 @@ void check_training(const TrainingConfig& config, int ranks, const Checkpoint* r
 /// Whether each rank has a second core, without which sending during the backward pass only costs time.
 bool has_spare_cores(int ranks);
 
+/// What to train, where, and how the job outlives a failure.
 struct TrainingJob {
   TrainingConfig config;
   int ranks = 2;
@@ -32,8 +31,8 @@ struct TrainingJob {
   std::function<void(std::string_view line)> on_progress;
   /// A line about a restart or a checkpoint, which the user should see.
   std::function<void(std::string_view line)> on_notice;
-  /// Called just before each launch, with the task that its workers get.
-  std::function<void(Job& job, const Record& task)> adjust;
+  /// Called just before each launch, with the task that its workers get and what must hear their replies.
+  std::function<void(Job& job, const TrainTask& task, const OnTrainReply& take)> adjust;
 };
 
 /// Whether the job is elastic, on a method that goes on after a death without restarting the other workers.
@@ -43,15 +42,15 @@ bool recovers_in_place(const TrainingJob& training);
 struct TrainingResult {
   /// It has finished only if all ranks did, and with equal weights.
   Outcome outcome;
-  /// The `training` record, if all ranks reached the end.
-  std::optional<Record> summary;
+  /// If all ranks reached the end.
+  std::optional<TrainingSummary> summary;
 };
 
 /// Sends `step`, `reset` and `checkpoint` records, and last the `training` record, to the sink. The program
-/// must have train_worker under the name "train".
+/// must have train_worker.
 TrainingResult run_training(const TrainingJob& training, const RecordSink& sink);
 
-/// One line for people, from a `training` record.
-std::string describe_training(const Record& summary);
+/// One line for people.
+std::string describe_training(const TrainingSummary& summary);
 
 }  // namespace lockstep

@@ -1,11 +1,9 @@
 #include "suites/training/worker.hpp"
 
-#include "launch/worker.hpp"
-#include "models/training/checkpoints/last_save.hpp"
-#include "models/training/course.hpp"
-#include "suites/training/elastic_worker.hpp"
-#include "suites/training/reports.hpp"
-#include "suites/training/run.hpp"
+#include "launch/task.hpp"
+#include "models/training/checkpoints/save_on_exit.hpp"
+#include "models/training/trainer/failure.hpp"
+#include "models/training/trainer/step_loop.hpp"
 
 namespace lockstep {
 namespace {
@@ -33,8 +31,8 @@ class GuardedTrainer : public Trainer {
   }
 
  protected:
-  std::span<const float> combine(const Round& round, StepResult& result) override {
-    const std::span<const float> gradient = Trainer::combine(round, result);
+  std::span<const float> combine(const StepInfo& info, StepResult& result) override {
+    const std::span<const float> gradient = Trainer::combine(info, result);
     changing_.lock();
     return gradient;
   }
@@ -46,26 +44,26 @@ class GuardedTrainer : public Trainer {
 };
 
 /// For the rank that writes checkpoints: it writes one more if it must end, or loses a peer.
-void take_steps_and_save_at_last(Course& course, GuardedTrainer& trainer, Watchdog& watchdog) {
-  LastSave last_save(trainer.state_mutex(), [&] {
-    if (trainer.is_intact()) course.keep(trainer.config().recovery.generation);
+void take_steps_saving_on_exit(StepLoop& loop, GuardedTrainer& trainer, Watchdog& watchdog) {
+  SaveOnExit save_on_exit(trainer.state_mutex(), [&] {
+    if (trainer.is_intact()) loop.save_after_failure(trainer.config().recovery.generation);
   });
   try {
-    course.take_steps([&] { trainer.release(); });
+    loop.take_steps([&] { trainer.release(); });
   } catch (const Error& error) {
     trainer.release();
     watchdog.disarm();
-    if (error.code() != ErrorCode::mismatch) last_save.now();
+    if (error.code() != ErrorCode::mismatch) save_on_exit.now();
     throw;
   } catch (...) {
     trainer.release();
     throw;
   }
   const std::scoped_lock lock(trainer.state_mutex());
-  course.write_last_checkpoint();
+  loop.write_last_checkpoint();
 }
 
-void train_with_fixed_ranks(const TrainingConfig& config) {
+void train_with_fixed_ranks(const TrainingConfig& config, const OnTrainReply& send) {
   const Dataset data = load_training_data(config);
   Watchdog watchdog(watchdog_timeout());
   watchdog.set_position("joining the other ranks");
@@ -74,36 +72,48 @@ void train_with_fixed_ranks(const TrainingConfig& config) {
   GuardedTrainer trainer(comm, config, data, [&](std::string_view what) {
     what.empty() ? watchdog.disarm() : watchdog.set_position(what);
   });
-  Course course(trainer, data, report);
-  course.begin_generation(comm, config.recovery.generation, trainer.start());
+  StepLoop loop(trainer, data, send, send);
+  loop.begin_generation(comm, config.recovery.generation, trainer.start());
   if (comm.rank() == 0) {
-    report(start_record(comm, config.recovery.generation, trainer.state().steps));
-    course.report_last_step();
+    send(GenerationStart{comm.method(), config.recovery.generation, comm.size(), trainer.state().steps});
+    loop.report_last_step();
   }
   if (comm.rank() == 0 && !config.recovery.checkpoints.empty()) {
-    take_steps_and_save_at_last(course, trainer, watchdog);
+    take_steps_saving_on_exit(loop, trainer, watchdog);
   } else {
-    course.take_steps([&] { trainer.release(); });
+    loop.take_steps([&] { trainer.release(); });
   }
-  report(course.conclude().set("rank", comm.rank()));
+  send(loop.finish());
   watchdog.set_position("leaving the other ranks");
+}
+
+/// The task's paths are those of the launcher's host.
+TrainingConfig with_spooled_paths(TrainingConfig config) {
+  for (std::string* path :
+       {&config.history, &config.save, &config.recovery.checkpoints, &config.recovery.resume}) {
+    if (!path->empty()) *path = spooled(*path);
+  }
+  return config;
 }
 
 }  // namespace
 
-Record train_to_end(Trainer& trainer, Communicator& comm, const Dataset& data, const RecordSink& sink) {
-  Course course(trainer, data, sink);
-  course.begin_generation(comm, trainer.config().recovery.generation, trainer.start());
-  course.take_steps([] {});
-  return course.conclude();
-}
+void train_worker(const TrainTask& task) { train_rank(task, reply<TrainTask>); }
 
-void train_worker(const Record& task) {
-  const TrainingConfig config = training_config_from(task);
-  if (!config.recovery.in_place) return report_lasting_failure([&] { train_with_fixed_ranks(config); });
-  train_elastically(config, [](const TrainingConfig& settings, const Dataset& data, Trainer::OnWait on_wait) {
-    return std::make_unique<Trainer>(settings, data, std::move(on_wait));
-  });
+void train_rank(const TrainTask& task, const OnTrainReply& send, const MakeTrainer& make) {
+  const TrainingConfig config = with_spooled_paths(task.config);
+  try {
+    config.recovery.in_place ? train_elastically(config, send, make) : train_with_fixed_ranks(config, send);
+  } catch (const TrainingFailure& failure) {
+    send(FatalError{ErrorCode::aborted, failure.what()});
+    throw;
+  } catch (const Error& error) {
+    const ErrorCode code = error.code();
+    if (code != ErrorCode::peer_lost && code != ErrorCode::timeout && code != ErrorCode::aborted) {
+      send(FatalError{code, error.what()});
+    }
+    throw;
+  }
 }
 
 }  // namespace lockstep

@@ -1,15 +1,15 @@
 // A training run as a job: each rank's side.
 #pragma once
 
-#include "models/training/trainer.hpp"
+#include "suites/training/elastic_worker.hpp"
 
 namespace lockstep {
 
-/// Collective. Takes the trainer through all its steps, evaluates and saves. Rank 0 gives each `step` record
-/// to the sink. Returns this rank's `training` record. Throws TrainingFailure if training diverges.
-Record train_to_end(Trainer& trainer, Communicator& comm, const Dataset& data, const RecordSink& sink);
+void train_worker(const TrainTask& task);
 
-/// The task is a TrainingConfig.
-void train_worker(const Record& task);
+/// The same, for a worker whose replies travel inside another task's. A test may put its own trainer in a
+/// job that re-forms in place.
+void train_rank(const TrainTask& task, const OnTrainReply& send,
+                const MakeTrainer& make = make_trainer<Trainer>);
 
 }  // namespace lockstep

@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "lib/aligned_memory.hpp"
-#include "models/nn/window.hpp"
+#include "models/nn/graph/window.hpp"
 
 namespace lockstep {
 

@@ -48,9 +48,9 @@ typename Primitive::primitive_desc describe(const dnnl::convolution_forward::pri
 }
 
 /// A primitive with memory objects that are pointed at the data for each run.
-class Bound {
+class BoundPrimitive {
  public:
-  explicit Bound(const dnnl::primitive_desc_base& description)
+  explicit BoundPrimitive(const dnnl::primitive_desc_base& description)
       : description_(description), primitive_(description.get()) {}
 
   [[nodiscard]] Layout layout(int argument) const {
@@ -75,8 +75,8 @@ class Bound {
 
 /// One of a convolution's three primitives, and the reorder of the weights that it reads or writes.
 struct Direction {
-  Bound convolution;
-  Bound reorder;
+  BoundPrimitive convolution;
+  BoundPrimitive reorder;
   std::size_t weight_bytes;
 
   Direction(const dnnl::primitive_desc_base& description, const Layout& plain, int weights_argument)

@@ -2,7 +2,7 @@
 
 #include "lib/aligned_memory.hpp"
 #include "models/nn/convolution/winograd_simd.hpp"
-#include "models/nn/floats.hpp"
+#include "models/nn/graph/floats.hpp"
 
 namespace lockstep::winograd {
 

@@ -5,7 +5,7 @@
 #include "models/nn/convolution/lookahead.hpp"
 #include "models/nn/convolution/stack.hpp"
 #include "models/nn/convolution/tiled_images.hpp"
-#include "models/nn/matrix_loops.hpp"
+#include "models/nn/graph/matrix_loops.hpp"
 
 namespace lockstep {
 namespace winograd {

@@ -1,4 +1,4 @@
-#include "models/nn/declared_tensors.hpp"
+#include "models/nn/graph/declared_tensors.hpp"
 
 #include <functional>
 #include <numbers>

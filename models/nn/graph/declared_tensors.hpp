@@ -1,6 +1,6 @@
 #pragma once
 
-#include "models/nn/tensor_table.hpp"
+#include "models/nn/graph/tensor_table.hpp"
 
 namespace lockstep {
 

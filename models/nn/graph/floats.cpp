@@ -1,4 +1,4 @@
-#include "models/nn/floats.hpp"
+#include "models/nn/graph/floats.hpp"
 
 #include <sys/mman.h>
 

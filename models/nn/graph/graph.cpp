@@ -1,4 +1,4 @@
-#include "models/nn/graph.hpp"
+#include "models/nn/graph/graph.hpp"
 
 #include <algorithm>
 

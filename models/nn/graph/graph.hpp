@@ -9,8 +9,8 @@
 
 #include "lib/aligned_memory.hpp"
 #include "models/data/batch.hpp"
-#include "models/nn/declared_tensors.hpp"
-#include "models/nn/floats.hpp"
+#include "models/nn/graph/declared_tensors.hpp"
+#include "models/nn/graph/floats.hpp"
 
 namespace lockstep {
 
@@ -34,6 +34,7 @@ struct Pass {
   const std::function<void(std::span<double>)>* sum_over_ranks = nullptr;
 };
 
+/// One operation of a network, with its forward and its backward pass.
 class Layer {
  public:
   Layer() = default;
@@ -47,6 +48,7 @@ class Layer {
   virtual void backward(const Pass& pass) = 0;
 };
 
+/// Owns the layers and the memory of their activations, and runs them in order.
 class Graph {
  public:
   explicit Graph(ImageShape images) { add_activation(images); }

@@ -1,4 +1,4 @@
-#include "models/nn/onednn.hpp"
+#include "models/nn/graph/onednn.hpp"
 
 #include <omp.h>
 #include <oneapi/dnnl/dnnl.h>

@@ -4,8 +4,8 @@
 #include <string>
 #include <utility>
 
-#include "models/nn/graph.hpp"
-#include "models/nn/window.hpp"
+#include "models/nn/graph/graph.hpp"
+#include "models/nn/graph/window.hpp"
 
 namespace lockstep {
 

@@ -1,8 +1,8 @@
 #include <cmath>
 
+#include "models/nn/graph/matrix_loops.hpp"
+#include "models/nn/graph/onednn.hpp"
 #include "models/nn/layers/layers.hpp"
-#include "models/nn/matrix_loops.hpp"
-#include "models/nn/onednn.hpp"
 
 namespace lockstep {
 namespace {

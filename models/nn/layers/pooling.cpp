@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "models/nn/graph/matrix_loops.hpp"
 #include "models/nn/layers/layers.hpp"
-#include "models/nn/matrix_loops.hpp"
 
 namespace lockstep {
 namespace {

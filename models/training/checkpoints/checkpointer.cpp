@@ -1,6 +1,7 @@
 #include "models/training/checkpoints/checkpointer.hpp"
 
-#include "launch/worker.hpp"
+#include <lockstep/error.hpp>
+
 #include "lib/os/quiet_thread.hpp"
 #include "models/training/checkpoints/folder.hpp"
 
@@ -14,10 +15,10 @@ constexpr double gap_in_writes = 100;
 }  // namespace
 
 Checkpointer::Checkpointer(const TrainingConfig& config, const Dataset& data, const TrainingState& state,
-                           RecordSink sink)
+                           OnCheckpoint on_write)
     : config_(config.recovery),
       state_(state),
-      sink_(std::move(sink)),
+      on_write_(std::move(on_write)),
       blank_(blank_checkpoint(config, data)) {}
 
 void Checkpointer::begin_generation(std::int64_t generation) {
@@ -59,19 +60,17 @@ void Checkpointer::save_now() {
 
 void Checkpointer::write(const Checkpoint& checkpoint) {
   const Clock::time_point start = Clock::now();
-  Record record("checkpoint");
-  record.set("step", checkpoint.steps).set("generation", checkpoint.generation);
+  CheckpointWrite done{.generation = checkpoint.generation, .step = checkpoint.steps};
   try {
-    const std::filesystem::path written = store_checkpoint(spooled(config_.checkpoints), checkpoint);
-    record.set("path", (config_.checkpoints / written.filename()).string());
+    done.file = std::filesystem::path(store_checkpoint(config_.checkpoints, checkpoint)).filename();
   } catch (const std::exception& error) {
-    record.set("error", error.what());
+    done.error = error.what();
   }
-  last_write_seconds_ = seconds_since(start);
+  last_write_seconds_ = done.seconds = seconds_since(start);
   try {
-    sink_(record.set("write_ms", 1000 * last_write_seconds_));
+    on_write_(done);
   } catch (const Error&) {
-    // The launcher has gone, which the next step's record will find too.
+    // The launcher has gone, which the next step will find too.
   }
 }
 

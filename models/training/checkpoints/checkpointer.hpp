@@ -6,17 +6,18 @@
 
 #include "lib/deadline.hpp"
 #include "models/training/checkpoints/snapshot.hpp"
+#include "models/training/events.hpp"
 
 namespace lockstep {
 
 /// Decides when one rank takes a checkpoint, and writes it on another thread, so that a step pays only for a
-/// copy of the state. The sink gets a `checkpoint` record for each, from that thread. A write that fails is
+/// copy of the state. `on_write` is told of each, from that thread. A write that fails is
 /// reported there, and the run goes on.
 class Checkpointer {
  public:
   /// The state must outlive it.
   Checkpointer(const TrainingConfig& config, const Dataset& data, const TrainingState& state,
-               RecordSink sink);
+               OnCheckpoint on_write);
   Checkpointer(const Checkpointer&) = delete;
   Checkpointer& operator=(const Checkpointer&) = delete;
   ~Checkpointer() { await_write(); }
@@ -34,7 +35,7 @@ class Checkpointer {
 
   RecoveryConfig config_;
   const TrainingState& state_;
-  RecordSink sink_;
+  OnCheckpoint on_write_;
   Checkpoint blank_;
   std::int64_t generation_ = 0;
   /// Waits for the writer, and until no reset can undo its steps.

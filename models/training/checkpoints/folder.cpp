@@ -14,12 +14,14 @@ namespace lockstep {
 namespace {
 
 /// The generation, then the step.
-using Age = std::pair<std::int64_t, std::int64_t>;
+using WriteOrder = std::pair<std::int64_t, std::int64_t>;
 
-std::string name_for(const Age& age) { return fmt::format("g{}-step{}.safetensors", age.first, age.second); }
+std::string name_for(const WriteOrder& order) {
+  return fmt::format("g{}-step{}.safetensors", order.first, order.second);
+}
 
 struct Listed {
-  Age age;
+  WriteOrder order;
   std::filesystem::path path;
   /// Left by a write that has not ended.
   bool is_partial;
@@ -30,11 +32,11 @@ std::optional<Listed> recognise(const std::filesystem::path& path) {
   const std::size_t middle = name.find("-step");
   if (middle == std::string::npos || middle == 0) return std::nullopt;
   const std::size_t digits = middle + std::string_view("-step").size();
-  const Age age{to_integer(name.substr(1, middle - 1)).value_or(-1),
-                to_integer(name.substr(digits, name.find('.') - digits)).value_or(-1)};
-  const bool is_partial = name.starts_with(name_for(age)) && name.ends_with(".partial");
-  if (name != name_for(age) && !is_partial) return std::nullopt;
-  return Listed{age, path, is_partial};
+  const WriteOrder order{to_integer(name.substr(1, middle - 1)).value_or(-1),
+                         to_integer(name.substr(digits, name.find('.') - digits)).value_or(-1)};
+  const bool is_partial = name.starts_with(name_for(order)) && name.ends_with(".partial");
+  if (name != name_for(order) && !is_partial) return std::nullopt;
+  return Listed{order, path, is_partial};
 }
 
 /// The latest first.
@@ -44,24 +46,24 @@ std::vector<Listed> list_checkpoints(const std::string& folder) {
   for (std::filesystem::directory_iterator entry(folder, error), end; entry != end; entry.increment(error)) {
     if (const auto file = recognise(entry->path())) files.push_back(*file);
   }
-  std::ranges::sort(files, std::greater(), &Listed::age);
+  std::ranges::sort(files, std::greater(), &Listed::order);
   return files;
 }
 
 }  // namespace
 
 std::string store_checkpoint(const std::string& folder, const Checkpoint& checkpoint) {
-  const Age age{checkpoint.generation, checkpoint.steps};
+  const WriteOrder order{checkpoint.generation, checkpoint.steps};
   std::error_code ignored;
   std::filesystem::create_directories(folder, ignored);
   std::vector<Listed> earlier = list_checkpoints(folder);
-  std::erase_if(earlier, [&](const Listed& file) { return file.age >= age; });
+  std::erase_if(earlier, [&](const Listed& file) { return file.order >= order; });
   for (const Listed& file : earlier) {
     if (file.is_partial) std::filesystem::remove(file.path, ignored);
   }
   std::erase_if(earlier, [](const Listed& file) { return file.is_partial; });
 
-  std::string path = std::filesystem::path(folder) / name_for(age);
+  std::string path = std::filesystem::path(folder) / name_for(order);
   replace_file(path, encode_checkpoint(checkpoint));
   // The new name must outlast a power cut before an old one goes. Some file systems have no such call.
   const Descriptor names(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));

@@ -25,8 +25,8 @@ void each_counter(Kept& c, Visit visit) {
   visit("steps", c.steps);
   visit("updates", c.updates);
   visit("earlier_batches", c.earlier_batches);
-  visit("ranks", c.tally.ranks);
-  visit("skips_in_a_row", c.tally.skips_in_a_row);
+  visit("ranks", c.last_step.ranks);
+  visit("skips_in_a_row", c.last_step.skips_in_a_row);
 }
 
 std::string checksum_of(const std::string& run, const std::vector<StoredTensor>& tensors) {
@@ -57,9 +57,9 @@ Checkpoint decode_checkpoint(const SafetensorsFile& file) {
   const std::string text = entry_of(file, "run");
   if (checksum_of(text, tensors) != entry_of(file, "checksum")) refuse("is damaged: its checksum is wrong");
 
-  const Record run = Record::parse(text);
+  const JsonObject run = JsonObject::parse(text);
   Checkpoint checkpoint{.settings = run.object("settings"), .data_digest = run.text("data_digest")};
-  checkpoint.tally.loss = run.number("loss");
+  checkpoint.last_step.loss = run.number("loss");
   each_counter(checkpoint, [&](std::string_view key, std::int64_t& value) {
     value = run.integer(key);
     if (value < 0 || value > INT64_MAX / 2) refuse("has {} of {}, which is out of range", key, value);
@@ -75,9 +75,9 @@ Checkpoint decode_checkpoint(const SafetensorsFile& file) {
 }  // namespace
 
 std::string encode_checkpoint(const Checkpoint& checkpoint) {
-  Record run;
+  JsonObject run;
   each_counter(checkpoint, [&](std::string_view key, std::int64_t value) { run.set(key, value); });
-  run.set("loss", checkpoint.tally.loss).set("data_digest", checkpoint.data_digest);
+  run.set("loss", checkpoint.last_step.loss).set("data_digest", checkpoint.data_digest);
   const std::string text = run.set("settings", checkpoint.settings).json();
   std::vector<StoredTensor> tensors;
   for (const auto& [name, member] : stored_arrays) {

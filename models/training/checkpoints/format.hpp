@@ -3,7 +3,7 @@
 
 #include <filesystem>
 
-#include "lib/results/record.hpp"
+#include "lib/json_object.hpp"
 #include "models/training/state.hpp"
 
 namespace lockstep {
@@ -14,7 +14,7 @@ struct Checkpoint {
   /// The generation that wrote it.
   std::int64_t generation = 0;
   /// From stored_settings().
-  Record settings;
+  JsonObject settings;
   /// Of the training samples, and the run's length on them.
   std::string data_digest;
   std::int64_t total_steps = 0;
@@ -23,7 +23,7 @@ struct Checkpoint {
   std::int64_t steps = 0;
   std::int64_t updates = 0;
   std::int64_t earlier_batches = 0;
-  StepTally tally;
+  LastStep last_step;
   std::vector<float> parameters;
   std::vector<float> buffers;
   std::vector<float> moments;

@@ -37,7 +37,7 @@ FoundCheckpoint find_checkpoint(const std::string& given,
   refuse("'{}' holds no checkpoint; a run writes them with --checkpoint-every or --min-ranks", given);
 }
 
-void inherit(const FoundCheckpoint& found, TrainingConfig& config) {
+void prepare_resume(const FoundCheckpoint& found, TrainingConfig& config) {
   std::error_code error;
   const fs::path folder = fs::absolute(found.path, error).lexically_normal().parent_path();
   std::int64_t last = found.checkpoint.generation;

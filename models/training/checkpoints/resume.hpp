@@ -11,6 +11,6 @@ FoundCheckpoint find_checkpoint(const std::string& given,
 
 /// Copies the checkpoint and its run's histories to the new run's folders, so that those hold the whole job,
 /// and makes `config` start from there in a new generation.
-void inherit(const FoundCheckpoint& found, TrainingConfig& config);
+void prepare_resume(const FoundCheckpoint& found, TrainingConfig& config);
 
 }  // namespace lockstep

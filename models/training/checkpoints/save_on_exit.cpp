@@ -1,4 +1,4 @@
-#include "models/training/checkpoints/last_save.hpp"
+#include "models/training/checkpoints/save_on_exit.hpp"
 
 #include <unistd.h>
 
@@ -16,15 +16,15 @@ namespace {
 /// What the saving thread can be told.
 constexpr char terminated = 't';
 constexpr char ending = 'e';
-constexpr char dismissed = 'd';
+constexpr char cancelled = 'd';
 
 constexpr std::array caught_signals{SIGTERM, SIGABRT, SIGSEGV, SIGBUS};
 std::array<struct sigaction, caught_signals.size()> previous_actions;
 
-std::atomic<int> news_writer = -1;
+std::atomic<int> request_writer = -1;
 std::atomic<int> saved_reader = -1;
 
-bool tell_saver(char news) { return write(news_writer, &news, 1) == 1; }
+bool tell_saver(char request) { return write(request_writer, &request, 1) == 1; }
 
 void restore_actions() {
   for (std::size_t i = 0; i < caught_signals.size(); ++i) {
@@ -36,7 +36,7 @@ void restore_actions() {
 void await_save() {
   if (!tell_saver(ending)) return;
   pollfd saved{saved_reader, POLLIN, 0};
-  constexpr auto milliseconds = static_cast<int>(1000 * LastSave::longest.count());
+  constexpr auto milliseconds = static_cast<int>(1000 * SaveOnExit::longest.count());
   while (poll(&saved, 1, milliseconds) < 0 && errno == EINTR) {
   }
 }
@@ -56,11 +56,11 @@ void on_signal(int number, siginfo_t* origin, void* /*context*/) {
 
 }  // namespace
 
-LastSave::LastSave(std::mutex& state_mutex, std::function<void()> save)
+SaveOnExit::SaveOnExit(std::mutex& state_mutex, std::function<void()> save)
     : state_mutex_(state_mutex),
       save_(std::move(save)),
-      thread_(start_quiet_thread([this] { await_news(); })) {
-  news_writer = news_.writer.get();
+      thread_(start_quiet_thread([this] { await_request(); })) {
+  request_writer = requests_.writer.get();
   saved_reader = saved_.reader.get();
   struct sigaction action {};
   action.sa_sigaction = on_signal;
@@ -72,25 +72,25 @@ LastSave::LastSave(std::mutex& state_mutex, std::function<void()> save)
   std::at_quick_exit(await_save);
 }
 
-LastSave::~LastSave() {
+SaveOnExit::~SaveOnExit() {
   restore_actions();
-  tell_saver(dismissed);
-  news_writer = -1;
+  tell_saver(cancelled);
+  request_writer = -1;
   thread_.join();
 }
 
-void LastSave::now() {
+void SaveOnExit::now() {
   const std::scoped_lock lock(state_mutex_);
   save_once();
 }
 
-void LastSave::save_once() {
+void SaveOnExit::save_once() {
   if (const auto save = std::exchange(save_, nullptr)) save();
 }
 
-void LastSave::await_news() {
-  char news = 0;
-  if (read(news_.reader.get(), &news, 1) != 1 || news == dismissed) return;
+void SaveOnExit::await_request() {
+  char request = 0;
+  if (read(requests_.reader.get(), &request, 1) != 1 || request == cancelled) return;
   const std::scoped_lock lock(state_mutex_);
   try {
     save_once();
@@ -98,7 +98,7 @@ void LastSave::await_news() {
     std::fprintf(stderr, "lockstep: %s\n", error.what());
   }
   write_fully(saved_.writer.get(), "!");
-  if (news != terminated) return;
+  if (request != terminated) return;
   std::signal(SIGTERM, SIG_DFL);
   kill(getpid(), SIGTERM);
 }

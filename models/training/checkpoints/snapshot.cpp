@@ -26,7 +26,7 @@ Checkpoint snapshot(Checkpoint blank, const TrainingState& state, std::int64_t g
   blank.steps = state.steps;
   blank.updates = state.updates;
   blank.earlier_batches = state.earlier_batches;
-  blank.tally = state.tally;
+  blank.last_step = state.last_step;
   blank.parameters = copy_of(state.network.parameters());
   blank.buffers = copy_of(state.network.buffers());
   blank.moments = copy_of(state.optimizer.moments());
@@ -47,7 +47,7 @@ void restore(TrainingState& state, const Checkpoint& checkpoint) {
   state.steps = checkpoint.steps;
   state.updates = checkpoint.updates;
   state.earlier_batches = checkpoint.earlier_batches;
-  state.tally = checkpoint.tally;
+  state.last_step = checkpoint.last_step;
 }
 
 void check_continuation(const Checkpoint& checkpoint, const TrainingConfig& config, const Dataset& data) {

@@ -11,7 +11,7 @@ class AllReduce : public Strategy {
       : Strategy(comm, weights), sender_(comm, overlap) {}
 
   void send(Buffer bucket) override { sender_.send(bucket); }
-  void exchange(GradientSum& /*sums*/, const Round& /*round*/) override { sender_.wait(); }
+  void exchange(GradientSum& /*sums*/, const StepInfo& /*info*/) override { sender_.wait(); }
 
  private:
   BucketSender sender_;

@@ -50,7 +50,7 @@ class TopK : public Strategy {
         staged_(weights),
         everyones_(count_ * comm.size()) {}
 
-  void exchange(GradientSum& sums, const Round& /*round*/) override {
+  void exchange(GradientSum& sums, const StepInfo& /*info*/) override {
     const std::span<float> gradient = sums.floats();
     staged_ = unsent_;
     training_kernels().accumulate(staged_.data(), gradient.data(), staged_.size(), 1, true);
@@ -67,7 +67,7 @@ class TopK : public Strategy {
   }
 
   /// A step that is skipped does not come here, and so leaves no trace in what is unsent.
-  bool publish(std::span<float> /*weights*/, const Round& /*round*/) override {
+  bool publish(std::span<float> /*weights*/, const StepInfo& /*info*/) override {
     unsent_.swap(staged_);
     return true;
   }

@@ -20,20 +20,20 @@ class LocalSgd : public Strategy {
   LocalSgd(Communicator& comm, std::size_t weights, std::int64_t period)
       : Strategy(comm, weights), period_(period) {}
 
-  void exchange(GradientSum& sums, const Round& round) override {
-    if (round.own_samples > 0) scale(sums.floats(), round.samples, round.own_samples);
+  void exchange(GradientSum& sums, const StepInfo& info) override {
+    if (info.own_samples > 0) scale(sums.floats(), info.samples, info.own_samples);
   }
 
-  void settle(Norm& norm) override {
+  void complete_norm(Norm& norm) override {
     std::array<std::int64_t, 1> unsound{std::isfinite(norm.value()) ? 0 : 1};
     counted().all_reduce(unsound);
     if (unsound[0] != 0) norm.add(std::array{HUGE_VALF});
   }
 
-  bool publish(std::span<float> weights, const Round& round) override {
-    own_samples_ += round.own_samples;
-    samples_ += round.samples;
-    if (round.update % period_ != 0 && !round.is_last) return false;
+  bool publish(std::span<float> weights, const StepInfo& info) override {
+    own_samples_ += info.own_samples;
+    samples_ += info.samples;
+    if (info.update % period_ != 0 && !info.is_last) return false;
     scale(weights, std::exchange(own_samples_, 0), std::exchange(samples_, 0));
     counted().all_reduce(weights);
     return true;

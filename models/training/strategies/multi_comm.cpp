@@ -17,7 +17,7 @@ class MultiComm : public Strategy {
     requests_.push_back(lanes_[requests_.size() % lanes_.size()].async().all_reduce(counted().pack(bucket)));
   }
 
-  void exchange(GradientSum& /*sums*/, const Round& /*round*/) override {
+  void exchange(GradientSum& /*sums*/, const StepInfo& /*info*/) override {
     for (Request& request : requests_) request.wait();
     requests_.clear();
     counted().unpack();

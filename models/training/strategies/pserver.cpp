@@ -16,7 +16,7 @@ class ParameterServer : public Strategy {
 
   [[nodiscard]] Extent owned() const override { return {0, serves() ? weight_count() : 0}; }
 
-  void exchange(GradientSum& sums, const Round& /*round*/) override {
+  void exchange(GradientSum& sums, const StepInfo& /*info*/) override {
     const Buffer own = sums.raw();
     if (!serves()) return comm().send(own, server);
     received_.reserve(own.bytes());
@@ -27,9 +27,9 @@ class ParameterServer : public Strategy {
     }
   }
 
-  void settle(Norm& norm) override { hand_out(norm.words()); }
+  void complete_norm(Norm& norm) override { hand_out(norm.words()); }
 
-  bool publish(std::span<float> weights, const Round& /*round*/) override {
+  bool publish(std::span<float> weights, const StepInfo& /*info*/) override {
     hand_out(weights);
     return true;
   }

@@ -16,7 +16,7 @@ class ReduceBroadcast : public Strategy {
     buckets_.push_back(bucket);
   }
 
-  void exchange(GradientSum& /*sums*/, const Round& /*round*/) override {
+  void exchange(GradientSum& /*sums*/, const StepInfo& /*info*/) override {
     for (Request& request : requests_) request.wait();
     for (std::size_t i = 0; i < buckets_.size(); ++i) {
       if (!overlap_) comm().reduce(buckets_[i], root_of(i));

@@ -19,11 +19,13 @@ class Sharded : public Strategy {
   [[nodiscard]] Extent owned() const override { return shard_of(comm().rank()); }
   [[nodiscard]] std::size_t padded_count() const override { return stride_ * comm().size(); }
 
-  void exchange(GradientSum& sums, const Round& /*round*/) override { counted().reduce_scatter(sums.raw()); }
+  void exchange(GradientSum& sums, const StepInfo& /*info*/) override {
+    counted().reduce_scatter(sums.raw());
+  }
 
-  void settle(Norm& norm) override { counted().all_reduce(norm.words()); }
+  void complete_norm(Norm& norm) override { counted().all_reduce(norm.words()); }
 
-  bool publish(std::span<float> weights, const Round& /*round*/) override {
+  bool publish(std::span<float> weights, const StepInfo& /*info*/) override {
     comm().all_gather_v(owned().in(weights), weights, counts_);
     return true;
   }

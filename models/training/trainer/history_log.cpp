@@ -1,7 +1,6 @@
-#include "models/training/history_log.hpp"
+#include "models/training/trainer/history_log.hpp"
 
-#include "launch/worker.hpp"
-#include "models/training/failure.hpp"
+#include "models/training/trainer/failure.hpp"
 
 namespace lockstep {
 
@@ -9,16 +8,16 @@ HistoryLog::HistoryLog(const Trainer& trainer, const Communicator& comm, std::in
                        std::size_t epoch_samples, const StateDigests& first)
     : state_(trainer.state()),
       optimizer_(find_strategy(trainer.config().strategy.name).optimizer),
-      writer_(spooled(trainer.config().history), {.rank = comm.rank(),
-                                                  .ranks = comm.size(),
-                                                  .generation = generation,
-                                                  .first_step = state_.steps + 1,
-                                                  .restored = generation > 0,
-                                                  .exact = trainer.config().exact,
-                                                  .method = comm.method(),
-                                                  .epoch_samples = epoch_samples,
-                                                  .window_samples = trainer.config().batch,
-                                                  .state = shared_state(first)}) {
+      writer_(trainer.config().history, {.rank = comm.rank(),
+                                         .ranks = comm.size(),
+                                         .generation = generation,
+                                         .first_step = state_.steps + 1,
+                                         .restored = generation > 0,
+                                         .exact = trainer.config().exact,
+                                         .method = comm.method(),
+                                         .epoch_samples = epoch_samples,
+                                         .window_samples = trainer.config().batch,
+                                         .state = shared_state(first)}) {
   check();
 }
 

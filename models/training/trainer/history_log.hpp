@@ -1,12 +1,12 @@
 #pragma once
 
 #include "lib/history/writer.hpp"
-#include "models/training/trainer.hpp"
+#include "models/training/trainer/trainer.hpp"
 
 namespace lockstep {
 
 /// Writes one rank's history, with only what the strategy keeps alike on all ranks. Each call throws
-/// TrainingFailure if the file cannot be written, since a run without its evidence cannot be judged.
+/// TrainingFailure if the file cannot be written, since a run without its histories cannot be judged.
 class HistoryLog {
  public:
   /// The trainer must outlive it. `first` is what its start() or connect() returned.

@@ -12,11 +12,11 @@ namespace lockstep {
 void copy_from_rank_zero(Communicator& comm, std::span<float> values);
 
 /// Keeps each step's digests, and compares them over all ranks once a period.
-class ReplicaCheck {
+class DivergenceDetector {
  public:
   static constexpr std::size_t period = 32;
 
-  explicit ReplicaCheck(std::vector<std::string> part_names) : part_names_(std::move(part_names)) {}
+  explicit DivergenceDetector(std::vector<std::string> part_names) : part_names_(std::move(part_names)) {}
 
   void note(std::int64_t step, const StateDigests& digests) { notes_.push_back({step, digests.parts}); }
   void forget() { notes_.clear(); }

@@ -1,11 +1,10 @@
-#include "models/training/course.hpp"
+#include "models/training/trainer/step_loop.hpp"
 
-#include "launch/worker.hpp"
 #include "lib/fail.hpp"
 #include "lib/milestone.hpp"
 #include "lib/os/descriptor.hpp"
 #include "models/nn/weights_file.hpp"
-#include "models/training/failure.hpp"
+#include "models/training/trainer/failure.hpp"
 
 namespace lockstep {
 namespace {
@@ -23,35 +22,30 @@ std::int64_t peak_memory() {
 
 }  // namespace
 
-Course::Course(Trainer& trainer, const Dataset& data, RecordSink sink)
+StepLoop::StepLoop(Trainer& trainer, const Dataset& data, OnStep on_step, OnCheckpoint on_checkpoint)
     : trainer_(trainer),
       config_(trainer.config()),
       state_(trainer.state()),
       data_(data),
-      sink_(std::move(sink)) {
-  if (!config_.recovery.checkpoints.empty()) checkpointer_.emplace(config_, data, state_, sink_);
+      on_step_(std::move(on_step)) {
+  if (!config_.recovery.checkpoints.empty())
+    checkpointer_.emplace(config_, data, state_, std::move(on_checkpoint));
 }
 
-void Course::begin_generation(const Communicator& comm, std::int64_t generation, const StateDigests& first) {
+void StepLoop::begin_generation(const Communicator& comm, std::int64_t generation,
+                                const StateDigests& first) {
   generation_ = generation;
   has_last_checkpoint_ = false;
   rank_ = comm.rank();
   ranks_ = comm.size();
   method_ = comm.method();
-  step_record_ = labelled("step").set("steps", trainer_.total_steps());
   if (checkpointer_) checkpointer_->begin_generation(generation);
   if (!config_.history.empty()) log_.emplace(trainer_, comm, generation, data_.train.size(), first);
   start_ = Clock::now();
   pass_milestone(Milestone::resumed, {generation, rank_, ranks_, state_.steps});
 }
 
-Record Course::labelled(std::string_view kind) const {
-  Record record(kind);
-  record.set("method", method_).set("model", config_.model).set("ranks", ranks_);
-  return record.set("strategy", config_.strategy.name).set("generation", generation_);
-}
-
-void Course::take_steps(FunctionRef<void()> after_each) {
+void StepLoop::take_steps(FunctionRef<void()> after_each) {
   for (check_progress(); state_.steps < trainer_.total_steps(); check_progress()) {
     pass_milestone(Milestone::step_begins, {.step = state_.steps + 1});
     const StepPlan plan = trainer_.plan();
@@ -69,59 +63,78 @@ void Course::take_steps(FunctionRef<void()> after_each) {
   trainer_.check_replicas();
 }
 
-void Course::report_last_step() {
+void StepLoop::report_last_step() {
   const std::int64_t step = state_.steps;
   if (step == 0) return;
   const Sampler& sampler = trainer_.sampler();
   const std::size_t samples =
       sampler.ends_epoch(step) ? (data_.train.size() - 1) % config_.batch + 1 : config_.batch;
-  step_record_.set("step", step).set("epoch", sampler.epoch_of(step)).set("samples", samples);
-  step_record_.set("ranks", state_.tally.ranks).set("loss", state_.tally.loss);
-  sink_(step_record_.set("skipped", state_.tally.skips_in_a_row > 0).set("seconds", seconds_since(start_)));
+  on_step_({.method = method_,
+            .generation = generation_,
+            .step = step,
+            .total_steps = trainer_.total_steps(),
+            .epoch = sampler.epoch_of(step),
+            .samples = samples,
+            .ranks = state_.last_step.ranks,
+            .loss = state_.last_step.loss,
+            .skipped = state_.last_step.skips_in_a_row > 0,
+            .seconds = seconds_since(start_)});
 }
 
-void Course::check_progress() const {
-  const std::int64_t skips = state_.tally.skips_in_a_row;
+void StepLoop::check_progress() const {
+  const std::int64_t skips = state_.last_step.skips_in_a_row;
   if (skips < most_skips_in_a_row && (skips == 0 || state_.steps < trainer_.total_steps())) return;
   throw TrainingFailure(fmt::format(
       "training diverged: from step {} on, the loss or the gradient was not finite{}; try a lower --lr",
       state_.steps - skips + 1, config_.exact ? ", or too large for fixed point" : ""));
 }
 
-void Course::write_last_checkpoint() {
+void StepLoop::write_last_checkpoint() {
   if (rank_ == 0 && checkpointer_ && !std::exchange(has_last_checkpoint_, true)) checkpointer_->save_now();
 }
 
-Record Course::conclude() {
-  Record summary = labelled("training");
-  summary.set("data", data_.name).set("synthetic", config_.data == TrainingConfig::synthetic);
-  summary.set("exact", config_.exact).set("steps", state_.steps).set("loss", state_.tally.loss);
-  summary.set("skipped_steps", state_.steps - state_.updates);
-  summary.set("weights_digest", digest_text(digest_state(state_, /*with_optimizer=*/false).model()));
-  summary.set("exposed_us", own_steps_ == 0 ? 0 : 1e6 * exposed_seconds_ / static_cast<double>(own_steps_));
-  summary.set("peak_memory_bytes", peak_memory());
+RankSummary StepLoop::finish() {
+  RankSummary summary{
+      .method = method_,
+      .generation = generation_,
+      .rank = rank_,
+      .ranks = ranks_,
+      .data = data_.name,
+      .steps = state_.steps,
+      .skipped_steps = state_.steps - state_.updates,
+      .loss = state_.last_step.loss,
+      .weights_digest = digest_text(digest_state(state_, /*with_optimizer=*/false).model()),
+      .exposed_us = own_steps_ == 0 ? 0 : 1e6 * exposed_seconds_ / static_cast<double>(own_steps_),
+      .peak_memory_bytes = peak_memory()};
   write_last_checkpoint();
-  if (config_.evaluate && data_.test.size() > 0) summary.set("accuracy", trainer_.accuracy(data_.test));
+  if (config_.evaluate && data_.test.size() > 0) summary.accuracy = trainer_.accuracy(data_.test);
   if (rank_ == 0) save();
-  return summary.set("settings", to_record(config_));
+  return summary;
 }
 
-void Course::keep(std::int64_t generation) {
+void StepLoop::save_after_failure(std::int64_t generation) {
   if (!method_.empty()) report_last_step();
   if (checkpointer_) {
     checkpointer_->begin_generation(generation);
     checkpointer_->save_now();
   }
-  if (state_.steps == trainer_.total_steps() && state_.tally.skips_in_a_row == 0) save();
+  if (state_.steps == trainer_.total_steps() && state_.last_step.skips_in_a_row == 0) save();
 }
 
-void Course::save() const {
+void StepLoop::save() const {
   if (config_.save.empty()) return;
   try {
-    save_weights(state_.network, spooled(config_.save), state_.earlier_batches + state_.updates);
+    save_weights(state_.network, config_.save, state_.earlier_batches + state_.updates);
   } catch (const Error& error) {
     throw TrainingFailure(error.what());
   }
+}
+
+RankSummary train_to_end(Trainer& trainer, Communicator& comm, const Dataset& data, OnStep on_step) {
+  StepLoop loop(trainer, data, std::move(on_step), [](const CheckpointWrite& /*write*/) {});
+  loop.begin_generation(comm, trainer.config().recovery.generation, trainer.start());
+  loop.take_steps([] {});
+  return loop.finish();
 }
 
 }  // namespace lockstep

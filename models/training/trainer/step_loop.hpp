@@ -2,32 +2,31 @@
 
 #include "lib/function_ref.hpp"
 #include "models/training/checkpoints/checkpointer.hpp"
-#include "models/training/history_log.hpp"
+#include "models/training/trainer/history_log.hpp"
 
 namespace lockstep {
 
 /// Takes one worker's trainer through its steps, over one generation or many, and records them.
-class Course {
+class StepLoop {
  public:
-  /// The trainer and the data must outlive it. On rank 0 the sink gets `step` and `checkpoint` records.
-  Course(Trainer& trainer, const Dataset& data, RecordSink sink);
+  /// The trainer and the data must outlive it. Only rank 0 calls the two functions.
+  StepLoop(Trainer& trainer, const Dataset& data, OnStep on_step, OnCheckpoint on_checkpoint);
 
   /// `first` is what the trainer's start() or connect() returned.
   void begin_generation(const Communicator& comm, std::int64_t generation, const StateDigests& first);
   /// Collective. Goes on from wherever the state stands. Throws TrainingFailure if training diverges.
   void take_steps(FunctionRef<void()> after_each);
-  /// On rank 0, once in a generation, if the run writes checkpoints. conclude() does it otherwise.
+  /// On rank 0, once in a generation, if the run writes checkpoints. finish() does it otherwise.
   void write_last_checkpoint();
-  /// Collective. Evaluates and saves, and returns this rank's `training` record.
-  Record conclude();
+  /// Collective. Evaluates and saves.
+  RankSummary finish();
   /// For the worker that holds the state of a job that cannot go on.
-  void keep(std::int64_t generation);
+  void save_after_failure(std::int64_t generation);
 
   /// Rank 0 may have died between making the state's last step and reporting it.
   void report_last_step();
 
  private:
-  [[nodiscard]] Record labelled(std::string_view kind) const;
   void check_progress() const;
   void save() const;
 
@@ -35,7 +34,7 @@ class Course {
   const TrainingConfig& config_;
   const TrainingState& state_;
   const Dataset& data_;
-  RecordSink sink_;
+  OnStep on_step_;
   std::optional<Checkpointer> checkpointer_;
   std::int64_t own_steps_ = 0;
   double exposed_seconds_ = 0;
@@ -47,8 +46,12 @@ class Course {
   int ranks_ = 0;
   std::string method_;
   std::optional<HistoryLog> log_;
-  Record step_record_;
   Clock::time_point start_;
 };
+
+/// Collective. Takes the trainer through all its steps, evaluates and saves, in a run without checkpoints.
+RankSummary train_to_end(
+    Trainer& trainer, Communicator& comm, const Dataset& data,
+    OnStep on_step = [](const StepMade& /*step*/) {});
 
 }  // namespace lockstep

@@ -6,10 +6,10 @@ namespace lockstep {
 
 /// What a step's passes saw besides the gradient, as means over all ranks' samples. Every strategy shares
 /// these the same way, in one small all_reduce.
-class Observations {
+class StepStatistics {
  public:
   /// Collective.
-  Observations(Communicator& comm, std::size_t statistics, std::size_t exact_terms);
+  StepStatistics(Communicator& comm, std::size_t statistics, std::size_t exact_terms);
 
   /// `share` is the pass's part of the step's samples.
   void add(double mean_loss, std::span<const float> statistics, double share);

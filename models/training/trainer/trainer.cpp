@@ -1,11 +1,10 @@
-#include "models/training/trainer.hpp"
+#include "models/training/trainer/trainer.hpp"
 
 #include <fmt/core.h>
 
 #include <cmath>
 #include <numeric>
 
-#include "launch/worker.hpp"
 #include "lib/aligned_memory.hpp"
 #include "lib/deadline.hpp"
 #include "lib/hash.hpp"
@@ -39,6 +38,13 @@ std::size_t exact_terms(const TrainingConfig& config) {
 
 }  // namespace
 
+Dataset load_training_data(const TrainingConfig& config) {
+  if (config.data != TrainingConfig::synthetic) return load_dataset(config.data);
+  SyntheticOptions options{.train_samples = config.synthetic_samples};
+  if (!config.evaluate) options.test_samples = 0;
+  return synthetic_dataset(options);
+}
+
 NetworkOptions network_options(const TrainingConfig& config, const Dataset& data) {
   return {.model = config.model,
           .input = data.train.shape,
@@ -57,7 +63,7 @@ Trainer::Trainer(const TrainingConfig& config, const Dataset& data, OnWait on_wa
 
 Trainer::Trainer(Communicator& comm, const TrainingConfig& config, const Dataset& data, OnWait on_wait)
     : Trainer(config, data, std::move(on_wait), comm.rank()) {
-  link_to(comm);
+  attach(comm);
   state_.optimizer = Optimizer(config.optimizer, strategy()->owned().count);
 }
 
@@ -66,22 +72,22 @@ Trainer::Trainer(const TrainingConfig& config, const Dataset& data, OnWait on_wa
     : Trainer(config, data, std::move(on_wait), 0) {
   state_.optimizer = Optimizer(config.optimizer, state_.network.parameters().size());
   if (!config.recovery.resume.empty()) {
-    restore(state_, read_checkpoint(spooled(config.recovery.resume)));
+    restore(state_, read_checkpoint(config.recovery.resume));
   } else if (!config.init.empty()) {
     state_.earlier_batches = load_weights(state_.network, config.init);
   }
   warm_up(sampler_.batch(1).first(state_.network.options().max_samples));
 }
 
-void Trainer::link_to(Communicator& comm) {
+void Trainer::attach(Communicator& comm) {
   wait_for("the strategy and its buffers");
   const Network& network = state_.network;
   auto made = find_strategy(config_.strategy.name).make(comm, network.parameters().size(), config_.strategy);
-  Observations observations(comm, network.buffers().size(), exact_terms(config_));
+  StepStatistics statistics(comm, network.buffers().size(), exact_terms(config_));
   GradientSum gradient(comm, sending_order(network.parameter_tensors()),
                        {config_.strategy.buckets.bytes, exact_terms(config_), made->padded_count()});
-  link_ = std::make_unique<Link>(
-      Link{comm, CountedSums(comm), std::move(observations), std::move(gradient), std::move(made)});
+  per_comm_ = std::make_unique<PerCommunicator>(
+      PerCommunicator{comm, CountedSums(comm), std::move(statistics), std::move(gradient), std::move(made)});
 }
 
 // A first pass compiles the layers' code, which is start-up and not training.
@@ -94,7 +100,7 @@ StateDigests Trainer::start() {
   wait_for({});
   Network& network = state_.network;
   if (!config_.recovery.resume.empty()) {
-    restore(state_, read_checkpoint(spooled(config_.recovery.resume)));
+    restore(state_, read_checkpoint(config_.recovery.resume));
   } else if (comm().rank() == 0 && !config_.init.empty()) {
     state_.earlier_batches = load_weights(network, config_.init);
   }
@@ -103,7 +109,7 @@ StateDigests Trainer::start() {
   copy_from_rank_zero(comm(), network.parameters());
   copy_from_rank_zero(comm(), network.buffers());
   if (comm().rank() != 0) state_.earlier_batches = 0;
-  link_->counted.all_reduce(Buffer(&state_.earlier_batches, 1));
+  per_comm_->counted.all_reduce(Buffer(&state_.earlier_batches, 1));
   StateDigests first = digests();
   replicas_.note(state_.steps, first);
   return first;
@@ -115,11 +121,11 @@ std::vector<StatePart> Trainer::shared_state() {
           {"optimizer", state_.optimizer.moments()},
           {"steps", Buffer(&state_.steps, 1)},
           {"updates", Buffer(&state_.updates, 1)},
-          {"tally", Buffer(&state_.tally, sizeof(StepTally), DataType::uint8)}};
+          {"last_step", Buffer(&state_.last_step, sizeof(LastStep), DataType::uint8)}};
 }
 
 StateDigests Trainer::connect(Communicator& comm) {
-  link_to(comm);
+  attach(comm);
   StateDigests first = digests();
   replicas_.forget();
   replicas_.note(state_.steps, first);
@@ -127,7 +133,7 @@ StateDigests Trainer::connect(Communicator& comm) {
 }
 
 void Trainer::disconnect() {
-  link_.reset();
+  per_comm_.reset();
   wait_for({});
 }
 
@@ -144,18 +150,18 @@ StepResult Trainer::step(const StepPlan& plan) {
   wait_for({});
   run_passes(plan);
 
-  Round round{.update = state_.updates + 1, .is_last = plan.step == total_steps(), .samples = plan.samples};
-  for (const Sampler::Indices samples : plan.micro_batches) round.own_samples += samples.size();
+  StepInfo info{.update = state_.updates + 1, .is_last = plan.step == total_steps(), .samples = plan.samples};
+  for (const Sampler::Indices samples : plan.micro_batches) info.own_samples += samples.size();
   StepResult result;
   result.schedule_position = schedule_position();
   result.rate = scheduled_rate(config_.schedule, result.schedule_position, total_steps());
   wait_for("the gradient");
-  const std::span<const float> gradient = combine(round, result);
+  const std::span<const float> gradient = combine(info, result);
   pass_milestone(Milestone::before_update);
-  if (!result.skipped) update(gradient, round, result);
+  if (!result.skipped) update(gradient, info, result);
   sums().next_window();
   state_.steps = plan.step;
-  state_.tally = {result.loss, comm().size(), result.skipped ? state_.tally.skips_in_a_row + 1 : 0};
+  state_.last_step = {result.loss, comm().size(), result.skipped ? state_.last_step.skips_in_a_row + 1 : 0};
 
   result.digests = digests();
   if (state_.replicas_agree) replicas_.note(plan.step, result.digests);
@@ -191,7 +197,7 @@ void Trainer::run_pass(const Pass& pass) {
   const Score score = network.train(batch_, options);
   if (pass.samples.empty()) return;
   const auto samples = static_cast<double>(pass.samples.size());
-  link_->observations.add(score.loss_sum / samples, network.batch_statistics(), samples * pass.weight);
+  per_comm_->statistics.add(score.loss_sum / samples, network.batch_statistics(), samples * pass.weight);
 }
 
 void Trainer::take_gradient(std::size_t tensor, std::span<const float> gradient, const Pass& pass) {
@@ -204,25 +210,25 @@ void Trainer::take_gradient(std::size_t tensor, std::span<const float> gradient,
 
 void Trainer::sum_over_ranks(std::span<double> statistics) {
   wait_for("BatchNorm's statistics");
-  link_->counted.all_reduce(statistics);
+  per_comm_->counted.all_reduce(statistics);
   wait_for({});
 }
 
-std::span<const float> Trainer::combine(const Round& round, StepResult& result) {
+std::span<const float> Trainer::combine(const StepInfo& info, StepResult& result) {
   const Clock::time_point start = Clock::now();
   sums().seal_rest();
   while (const auto bucket = sums().take_bucket()) strategy()->send(*bucket);
-  strategy()->exchange(sums(), round);
+  strategy()->exchange(sums(), info);
   pass_milestone(Milestone::last_collective_begins);
-  const bool sound = link_->observations.share(!sums().rejected());
+  const bool sound = per_comm_->statistics.share(!sums().rejected());
   result.exposed_seconds = seconds_since(start);
 
   const Extent owned = strategy()->owned();
   const std::span<const float> gradient = sums().read(owned, owned.in(state_.network.gradient()));
   Norm norm;
   norm.add(gradient);
-  strategy()->settle(norm);
-  result.loss = link_->observations.loss();
+  strategy()->complete_norm(norm);
+  result.loss = per_comm_->statistics.loss();
   result.gradient_norm = sound ? norm.value() : HUGE_VAL;
   result.skipped = !std::isfinite(result.gradient_norm);
   return gradient;
@@ -230,18 +236,18 @@ std::span<const float> Trainer::combine(const Round& round, StepResult& result) 
 
 std::int64_t Trainer::schedule_position() const { return state_.updates; }
 
-void Trainer::update(std::span<const float> gradient, const Round& round, StepResult& result) {
+void Trainer::update(std::span<const float> gradient, const StepInfo& info, StepResult& result) {
   const std::span<float> weights = state_.network.parameters();
   const double scale = clip_factor(result.gradient_norm, config_.optimizer.clip_norm);
   Norm moved =
-      state_.optimizer.apply(strategy()->owned().in(weights), gradient, {round.update, result.rate, scale});
+      state_.optimizer.apply(strategy()->owned().in(weights), gradient, {info.update, result.rate, scale});
   wait_for("the new weights");
-  strategy()->settle(moved);
+  strategy()->complete_norm(moved);
   result.update_norm = moved.value();
-  state_.replicas_agree = strategy()->publish(weights, round);
+  state_.replicas_agree = strategy()->publish(weights, info);
 
   const std::span<float> running = state_.network.buffers();
-  const std::span<const float> seen = link_->observations.statistics();
+  const std::span<const float> seen = per_comm_->statistics.statistics();
   for (std::size_t i = 0; i < running.size(); ++i) {
     running[i] = (1 - batch_norm_momentum) * running[i] + batch_norm_momentum * seen[i];
   }
@@ -265,7 +271,7 @@ double Trainer::accuracy(const Samples& samples) {
     correct[0] += static_cast<std::int64_t>(state_.network.evaluate(batch_).correct);
   }
   wait_for("the accuracy");
-  link_->counted.all_reduce(correct);
+  per_comm_->counted.all_reduce(correct);
   wait_for({});
   return static_cast<double>(correct[0]) / static_cast<double>(samples.size());
 }

@@ -4,9 +4,9 @@
 #include <lockstep/sampler.hpp>
 
 #include "models/data/dataset.hpp"
-#include "models/training/observations.hpp"
-#include "models/training/replicas.hpp"
 #include "models/training/strategy.hpp"
+#include "models/training/trainer/replicas.hpp"
+#include "models/training/trainer/step_statistics.hpp"
 
 namespace lockstep {
 
@@ -40,9 +40,11 @@ struct StatePart {
   Buffer memory;
 };
 
+Dataset load_training_data(const TrainingConfig& config);
 NetworkOptions network_options(const TrainingConfig& config, const Dataset& data);
 
-/// Its stages are virtual so that tests can put a wrong one in their place.
+/// Holds the model and makes its steps. Its stages are virtual so that tests can put a wrong one in their
+/// place.
 class Trainer {
  public:
   /// Told what this rank is about to wait for, or an empty text when it waits for nobody.
@@ -73,7 +75,7 @@ class Trainer {
 
   /// The next step. Valid until the next call.
   virtual StepPlan plan();
-  /// Collective. Throws `mismatch` within ReplicaCheck::period steps if replicas have diverged.
+  /// Collective. Throws `mismatch` within DivergenceDetector::period steps if replicas have diverged.
   virtual StepResult step(const StepPlan& plan);
   /// Collective. Compares the replicas over the steps not yet compared.
   virtual void check_replicas();
@@ -93,28 +95,28 @@ class Trainer {
   virtual void take_gradient(std::size_t tensor, std::span<const float> gradient, const Pass& pass);
   virtual void sum_over_ranks(std::span<double> statistics);
   /// The owned part of the gradient to apply. Sets the result's loss, norm and whether it is skipped.
-  virtual std::span<const float> combine(const Round& round, StepResult& result);
+  virtual std::span<const float> combine(const StepInfo& info, StepResult& result);
   [[nodiscard]] virtual std::int64_t schedule_position() const;
-  virtual void update(std::span<const float> gradient, const Round& round, StepResult& result);
+  virtual void update(std::span<const float> gradient, const StepInfo& info, StepResult& result);
 
-  Communicator& comm() { return link_->comm; }
+  Communicator& comm() { return per_comm_->comm; }
   TrainingState& mutable_state() { return state_; }
-  GradientSum& sums() { return link_->sums; }
-  std::unique_ptr<Strategy>& strategy() { return link_->strategy; }
+  GradientSum& sums() { return per_comm_->sums; }
+  std::unique_ptr<Strategy>& strategy() { return per_comm_->strategy; }
 
  private:
   /// What belongs to one communicator.
-  struct Link {
+  struct PerCommunicator {
     Communicator& comm;
     CountedSums counted;
-    Observations observations;
+    StepStatistics statistics;
     GradientSum sums;
     /// After the sums, so that its calls end before they go.
     std::unique_ptr<Strategy> strategy;
   };
 
   Trainer(const TrainingConfig& config, const Dataset& data, OnWait on_wait, int rank);
-  void link_to(Communicator& comm);
+  void attach(Communicator& comm);
   void warm_up(Sampler::Indices samples);
   void run_passes(const StepPlan& plan);
   void wait_for(std::string_view what) const;
@@ -126,8 +128,8 @@ class Trainer {
   Sampler sampler_;
   Batch batch_;
   TrainingState state_;
-  ReplicaCheck replicas_;
-  std::unique_ptr<Link> link_;
+  DivergenceDetector replicas_;
+  std::unique_ptr<PerCommunicator> per_comm_;
 };
 
 }  // namespace lockstep

@@ -3,14 +3,15 @@
 #include <filesystem>
 #include <fstream>
 
+#include "launch/task.hpp"
 #include "lib/fail.hpp"
 #include "lib/results/secrets.hpp"
 #include "lib/text.hpp"
 #include "models/training/strategy.hpp"
 #include "suites/conformance/judge/repeat_command.hpp"
-#include "suites/drills/actor.hpp"
-#include "suites/drills/director.hpp"
-#include "suites/drills/draw.hpp"
+#include "suites/drills/breakpoints.hpp"
+#include "suites/drills/fault_injector.hpp"
+#include "suites/drills/random_script.hpp"
 #include "suites/training/worker.hpp"
 
 namespace lockstep::drill {
@@ -23,19 +24,19 @@ constexpr Seconds timeout_for_freezes_with_restarts{3};
 constexpr Seconds longest_round{120};
 constexpr int most_failed_rounds = 10;
 
-Arena arena_of(const Settings& settings, const Recovery& recovery) {
+JobTraits traits_of(const Settings& settings, const Recovery& recovery) {
   return {.ranks = settings.ranks, .reforms = recovery.reforms(), .takes_newcomers = recovery.creates};
 }
 
 /// Each rank makes two passes a step, but for an epoch's last step, which is short. The optimizer has state,
 /// and no two steps have the same rate.
 TrainingConfig config_of(const Settings& settings) {
-  const Arena arena;
+  const JobTraits traits;
   const std::size_t batch = 2 * static_cast<std::size_t>(settings.ranks);
   TrainingConfig config{.model = settings.model,
-                        .synthetic_samples = batch * arena.steps_per_epoch - batch / 2,
+                        .synthetic_samples = batch * traits.steps_per_epoch - batch / 2,
                         .epochs = 0,
-                        .steps = arena.steps,
+                        .steps = traits.steps,
                         .batch = batch,
                         .micro_batch = 1,
                         .exact = true,
@@ -51,21 +52,22 @@ bool has_action(const Script& script, Action action) {
   return std::ranges::count(script, action, &Fault::action) > 0;
 }
 
-TrainingJob job_of(const Settings& settings, const Options& options, const Arena& arena, const Round& round) {
-  const Script& script = round.logbook.script();
+TrainingJob job_of(const Settings& settings, const Options& options, const JobTraits& traits,
+                   const Round& round) {
+  const Script& script = round.faults.script();
   TrainingJob job{.config = config_of(settings), .ranks = settings.ranks, .options = options};
   if (!options.timeout) {
     const bool freezes = has_action(script, Action::freeze) || has_action(script, Action::wake);
     // NCCL takes seconds to start, which must fit in the timeout too.
     job.options.timeout = !freezes || find_method(options).traits.starts_slowly ? usual_timeout
-                          : arena.reforms                                       ? timeout_for_freezes
-                                          : timeout_for_freezes_with_restarts;
+                          : traits.reforms                                      ? timeout_for_freezes
+                                           : timeout_for_freezes_with_restarts;
   }
   job.time_limit = longest_round + 3 * std::ssize(script) * *job.options.timeout;
-  job.elastic = Elasticity{.replace = !arena.reforms || std::ranges::any_of(script, &Fault::awaits_newcomer),
+  job.elastic = Elasticity{.replace = !traits.reforms || std::ranges::any_of(script, &Fault::awaits_newcomer),
                            .kills_frozen = !has_action(script, Action::wake)};
   job.config.history = round.folder;
-  if (arena.reforms) {
+  if (traits.reforms) {
     job.config.recovery.commit_interval = round.seed % 3 == 0 ? 3 : 1;
     // A vendor's asynchronous call can be struck only as it begins.
     job.config.strategy.buckets.overlap = round.seed % 4 == 0 && find_method(options).plugin.empty();
@@ -99,7 +101,7 @@ std::string repeat_of(const Settings& settings, const Options& options, std::uin
 void check_settings(const Settings& settings, const Recovery& recovery) {
   require_replicated(settings.strategy, "a drill");
   check_training(config_of(settings), settings.ranks);
-  check_script(settings.script, arena_of(settings, recovery));
+  check_script(settings.script, traits_of(settings, recovery));
   if (settings.kills > 0 && !settings.script.empty() && !has_action(settings.script, Action::kill))
     refuse("--kills needs a script that kills");
 }
@@ -107,23 +109,23 @@ void check_settings(const Settings& settings, const Recovery& recovery) {
 TrainingDrill::TrainingDrill(Settings settings, std::string folder)
     : settings_(std::move(settings)), folder_(std::move(folder)) {}
 
-Tally TrainingDrill::run(const Options& options, const Recovery& recovery,
-                         const std::function<void(const Round&)>& on_round) {
-  const Arena arena = arena_of(settings_, recovery);
+Totals TrainingDrill::run(const Options& options, const Recovery& recovery,
+                          const std::function<void(const Round&)>& on_round) {
+  const JobTraits traits = traits_of(settings_, recovery);
   std::int64_t rounds = settings_.rounds;
-  if (rounds == 0 && settings_.kills == 0) rounds = settings_.script.empty() ? count_scenarios(arena) : 1;
-  Tally tally{.interrupted = !make_reference()};
-  while (!tally.interrupted && tally.failures < most_failed_rounds &&
-         (tally.rounds < rounds || tally.kills < settings_.kills)) {
-    const Round round = play(options, arena, tally.rounds + 1);
-    tally.interrupted = round.outcome.kind == Outcome::Kind::interrupted;
-    if (tally.interrupted) break;
-    tally.add(round);
+  if (rounds == 0 && settings_.kills == 0) rounds = settings_.script.empty() ? count_scenarios(traits) : 1;
+  Totals totals{.interrupted = !make_reference()};
+  while (!totals.interrupted && totals.failures < most_failed_rounds &&
+         (totals.rounds < rounds || totals.kills < settings_.kills)) {
+    const Round round = run_round(options, traits, totals.rounds + 1);
+    totals.interrupted = round.outcome.kind == Outcome::Kind::interrupted;
+    if (totals.interrupted) break;
+    totals.add(round);
     on_round(round);
     std::error_code error;
     if (round.passed() && rounds != 1) std::filesystem::remove_all(round.folder, error);
   }
-  return tally;
+  return totals;
 }
 
 // One process, so that it owes nothing to the method.
@@ -136,51 +138,52 @@ bool TrainingDrill::make_reference() {
   const auto [outcome, summary] = run_training(job, [](const Record& /*record*/) {});
   if (outcome.kind == Outcome::Kind::interrupted) return false;
   if (!summary) fail(ErrorCode::aborted, "the run without faults failed: {}", outcome.cause);
-  expected_digest_ = summary->text("weights_digest");
+  expected_digest_ = summary->weights_digest;
   return true;
 }
 
-Round TrainingDrill::play(const Options& options, const Arena& arena, std::int64_t number) {
+Round TrainingDrill::run_round(const Options& options, const JobTraits& traits, std::int64_t number) {
   const std::uint64_t seed = settings_.seed + number - 1;
-  const Draw draw = settings_.script.empty() ? draw_script(seed, arena) : Draw{"scripted", settings_.script};
+  const DrawnScript draw =
+      settings_.script.empty() ? draw_script(seed, traits) : DrawnScript{"scripted", settings_.script};
   std::string name = fmt::format("{}-seed-{}", options.method, seed);
   std::ranges::replace(name, ':', '-');
-  Round round{.logbook = Logbook(draw.script),
+  Round round{.faults = FaultLog(draw.script),
               .number = number,
               .method = options.method,
               .ranks = settings_.ranks,
               .seed = seed,
               .scenario = std::string(draw.scenario),
-              .recovery = arena.reforms ? "in_place" : "restart",
-              .steps = arena.steps,
+              .recovery = traits.reforms ? "in_place" : "restart",
+              .steps = traits.steps,
               .repeat = repeat_of(settings_, options, seed),
               .folder = folder_ + "/" + name,
               .expected_digest = expected_digest_};
   std::filesystem::create_directories(round.folder);
   std::ofstream log(round.folder + "/output.log");
-  Director director(round.logbook);
+  FaultInjector injector(round.faults);
 
-  TrainingJob training = job_of(settings_, options, arena, round);
+  TrainingJob training = job_of(settings_, options, traits, round);
   training.on_notice = [&](std::string_view line) { log << mask_secrets(line) << std::endl; };
-  training.adjust = [&](Job& job, const Record& task) {
-    job.command = worker_command(settings_.worker, Record(task).set("drill", brief_for(draw.script, arena)));
+  training.adjust = [&](Job& job, const TrainTask& task, const OnTrainReply& take) {
+    job.command = worker_command(DrillTask{task, draw.script, traits});
     job.on_line = [&](int worker, bool /*is_error*/, std::string_view line) {
       log << (worker < 0 ? "" : fmt::format("[{}] ", worker)) << mask_secrets(line) << std::endl;
     };
-    job.on_record = [&, pass_on = job.on_record](int worker, const Record& record) {
-      record.kind() == "cue" ? director.hear(Cue::from(record)) : pass_on(worker, record);
-    };
+    job.on_reply = reply_handler<DrillTask>(
+        [&take](int /*worker*/, const TrainTask::Reply& message) { take(message); },
+        [&injector](int /*worker*/, const WorkerEvent& event) { injector.handle(event); });
   };
   const auto [outcome, summary] = run_training(training, [](const Record& /*record*/) {});
   round.outcome = outcome;
-  if (summary) round.digest = summary->text("weights_digest");
+  if (summary) round.digest = summary->weights_digest;
   judge(round, {.reference = folder_ + "/undisturbed"});
   return round;
 }
 
-void drill_worker(const Record& task) {
-  follow_script(task.object("drill"));
-  train_worker(task);
+void drill_worker(const DrillTask& task) {
+  set_breakpoints(task.script, task.traits, reply<DrillTask>);
+  train_rank(task.training, reply<DrillTask>);
 }
 
 }  // namespace lockstep::drill

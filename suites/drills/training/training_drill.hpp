@@ -3,11 +3,11 @@
 
 #include "collectives/methods/methods.hpp"
 #include "suites/drills/round.hpp"
-#include "suites/training/run.hpp"
+#include "suites/drills/worker_event.hpp"
+#include "suites/training/training_job.hpp"
 
 namespace lockstep::drill {
 
-inline constexpr std::string_view worker_name = "drill";
 inline constexpr int most_ranks = 64;
 
 struct Settings {
@@ -22,33 +22,41 @@ struct Settings {
   std::int64_t rounds = 0;
   /// Above zero, rounds go on until so many processes were killed.
   std::int64_t kills = 0;
-  /// The program has a worker of this name that calls drill_worker().
-  std::string worker{worker_name};
 };
 
 /// Refuses settings that cannot be drilled on a method with this recovery.
 void check_settings(const Settings& settings, const Recovery& recovery);
 
+/// Runs rounds on one method after another, and holds each to one undisturbed run. The program must have
+/// drill_worker.
 class TrainingDrill {
  public:
-  /// The evidence goes under `folder`. Of several rounds, only those that fail keep theirs.
+  /// The histories go under `folder`. Of several rounds, only those that fail keep theirs.
   TrainingDrill(Settings settings, std::string folder);
 
   /// Without a timeout in the options, a round that freezes a worker gets a short one.
-  Tally run(const Options& options, const Recovery& recovery,
-            const std::function<void(const Round&)>& on_round);
+  Totals run(const Options& options, const Recovery& recovery,
+             const std::function<void(const Round&)>& on_round);
 
  private:
   /// False if it was interrupted.
   bool make_reference();
-  Round play(const Options& options, const Arena& arena, std::int64_t number);
+  Round run_round(const Options& options, const JobTraits& traits, std::int64_t number);
 
   Settings settings_;
   std::string folder_;
   std::string expected_digest_;
 };
 
-/// train_worker(), under the task's script.
-void drill_worker(const Record& task);
+/// A training task under a script.
+struct DrillTask {
+  static constexpr std::string_view name = "drill";
+  using Reply = std::variant<TrainTask::Reply, WorkerEvent>;
+  TrainTask training;
+  Script script;
+  JobTraits traits;
+};
+
+void drill_worker(const DrillTask& task);
 
 }  // namespace lockstep::drill

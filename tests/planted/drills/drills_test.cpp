@@ -1,10 +1,12 @@
-// Real drills on jobs with a planted fault. This program is their worker too, under the fault's name.
+// Real drills on jobs with a planted fault. This program is their worker too, and finds the fault in a
+// variable.
 
 #include <gtest/gtest.h>
 
 #include <filesystem>
 
-#include "suites/drills/actor.hpp"
+#include "launch/task.hpp"
+#include "suites/drills/breakpoints.hpp"
 #include "suites/drills/training/training_drill.hpp"
 #include "suites/training/worker.hpp"
 #include "tests/planted/drills/faulty_trainers.hpp"
@@ -12,14 +14,17 @@
 namespace lockstep::planted {
 namespace {
 
+constexpr const char* fault_variable = "PLANTED_TRAINER";
+
 drill::Round drill_with(const std::string& fault, const std::string& script) {
+  setenv(fault_variable, fault.c_str(), 1);
   const std::filesystem::path folder = std::filesystem::absolute("drill." + fault);
   std::filesystem::remove_all(folder);
-  std::optional<drill::Round> played;
-  drill::TrainingDrill({.ranks = 3, .script = drill::parse_script(script), .worker = fault}, folder)
-      .run({.method = "shm"}, {.creates = true}, [&](const drill::Round& round) { played = round; });
-  std::cout << describe(played.value()) << '\n';
-  return *played;
+  std::optional<drill::Round> finished;
+  drill::TrainingDrill({.ranks = 3, .script = drill::parse_script(script)}, folder)
+      .run({.method = "shm"}, {.creates = true}, [&](const drill::Round& round) { finished = round; });
+  std::cout << describe(finished.value()) << '\n';
+  return *finished;
 }
 
 void expect_caught(const drill::Round& round, const std::string& check, const std::string& cause) {
@@ -75,11 +80,12 @@ int main(int argc, char** argv) {
     testing::InitGoogleTest(&argc, argv);
     return RUN_ALL_TESTS();
   }
-  const Record task = Record::parse(words[2]);
-  if (words[1] == "train") return train_worker(task), 0;
-  drill::follow_script(task.object("drill"));
+  if (words[1] == TrainTask::name) return TaskRunner(train_worker).run(words[2]), 0;
+  const auto task = launch::decode_text<drill::DrillTask>(words[2]);
+  drill::set_breakpoints(task.script, task.traits, reply<drill::DrillTask>);
   try {
-    train_elastically(training_config_from(task), planted::faulty_trainer(words[1]));
+    train_rank(task.training, reply<drill::DrillTask>,
+               planted::faulty_trainer(getenv(planted::fault_variable)));
   } catch (const Error& error) {
     std::cerr << error.what() << '\n';
     return 1;

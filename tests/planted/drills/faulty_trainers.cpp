@@ -93,18 +93,15 @@ class OldGeneration : public Trainer {
   std::vector<float> old_;
 };
 
-template <class Kind>
-std::unique_ptr<Trainer> make(const TrainingConfig& config, const Dataset& data, Trainer::OnWait on_wait) {
-  return std::make_unique<Kind>(config, data, std::move(on_wait));
-}
-
 }  // namespace
 
 MakeTrainer faulty_trainer(const std::string& fault) {
-  const std::map<std::string, MakeTrainer> makers{
-      {"none", make<Misplaced<0>>},          {"epoch_repeated", make<Misplaced<-5>>},
-      {"batch_skipped", make<Misplaced<1>>}, {"optimizer_not_synced", make<OptimizerNotSynced>},
-      {"stale_window", make<StaleWindow>},   {"old_generation", make<OldGeneration>}};
+  const std::map<std::string, MakeTrainer> makers{{"none", make_trainer<Misplaced<0>>},
+                                                  {"epoch_repeated", make_trainer<Misplaced<-5>>},
+                                                  {"batch_skipped", make_trainer<Misplaced<1>>},
+                                                  {"optimizer_not_synced", make_trainer<OptimizerNotSynced>},
+                                                  {"stale_window", make_trainer<StaleWindow>},
+                                                  {"old_generation", make_trainer<OldGeneration>}};
   return makers.at(fault);
 }
 

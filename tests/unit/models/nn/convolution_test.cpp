@@ -5,7 +5,7 @@
 #include "lib/hash.hpp"
 #include "models/nn/convolution/kernels.hpp"
 #include "models/nn/fixtures.hpp"
-#include "models/nn/onednn.hpp"
+#include "models/nn/graph/onednn.hpp"
 
 namespace lockstep {
 namespace {

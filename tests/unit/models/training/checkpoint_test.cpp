@@ -11,7 +11,7 @@
 #include "models/nn/safetensors.hpp"
 #include "models/training/checkpoints/checkpointer.hpp"
 #include "models/training/checkpoints/resume.hpp"
-#include "models/training/rig.hpp"
+#include "models/training/threaded_training.hpp"
 
 namespace lockstep::testing {
 namespace {
@@ -24,7 +24,7 @@ Checkpoint checkpoint_at(std::int64_t generation, std::int64_t step) {
           .total_steps = 100,
           .steps = step,
           .updates = step,
-          .tally = {0.25, 3, 0},
+          .last_step = {0.25, 3, 0},
           .parameters = {value, -1, 2},
           .buffers = {3},
           .moments = {4, value, 6}};
@@ -56,10 +56,11 @@ class Checkpoints : public FileTest {
 
 RC_GTEST_FIXTURE_PROP(Checkpoints, EveryBitComesBack, (const std::vector<std::uint32_t>& bits, double loss)) {
   Checkpoint written = checkpoint_at(*rc::gen::inRange(0, 1000), *rc::gen::inRange(0, 1000));
-  written.tally.loss = loss;
+  written.last_step.loss = loss;
   for (const std::uint32_t word : bits) written.moments.push_back(std::bit_cast<float>(word));
   const Checkpoint read = read_checkpoint(store_checkpoint(folder(), written));
-  RC_ASSERT(read.tally.loss == loss && read.steps == written.steps && read.generation == written.generation);
+  RC_ASSERT(read.last_step.loss == loss && read.steps == written.steps &&
+            read.generation == written.generation);
   RC_ASSERT(read.parameters == written.parameters && read.moments.size() == written.moments.size());
   RC_ASSERT(std::memcmp(read.moments.data(), written.moments.data(), 4 * read.moments.size()) == 0);
 }
@@ -132,7 +133,7 @@ TEST_F(Checkpoints, NoneIsWrittenOfAStepThatAResetMayUndo) {
   const Dataset data = small_data(4);
   TrainingState state{Network(network_options(config, data)), Optimizer(config.optimizer, 1)};
   {
-    Checkpointer checkpointer(config, data, state, [](const Record& /*record*/) {});
+    Checkpointer checkpointer(config, data, state, [](const CheckpointWrite& /*write*/) {});
     const auto step_through = [&](std::int64_t generation, std::int64_t first, std::int64_t last) {
       checkpointer.begin_generation(generation);
       for (state.steps = first; state.steps <= last; ++state.steps) checkpointer.after_step();

@@ -7,8 +7,8 @@
 
 #include <lockstep/elastic.hpp>
 
-#include "models/training/course.hpp"
-#include "models/training/rig.hpp"
+#include "models/training/threaded_training.hpp"
+#include "models/training/trainer/step_loop.hpp"
 
 namespace lockstep::testing {
 namespace {
@@ -33,8 +33,8 @@ class ScriptedTrainer : public Trainer {
   std::function<void(std::int64_t step)> script;
 
  protected:
-  std::span<const float> combine(const Round& round, StepResult& result) override {
-    const std::span<const float> gradient = Trainer::combine(round, result);
+  std::span<const float> combine(const StepInfo& info, StepResult& result) override {
+    const std::span<const float> gradient = Trainer::combine(info, result);
     script(state().steps + 1);
     return gradient;
   }
@@ -52,7 +52,7 @@ std::int64_t train_disturbed(int workers, const TrainingConfig& config, const st
   std::atomic<std::int64_t> generations = 0;
   on_threads(workers, [&](int worker) {
     ScriptedTrainer trainer(config, data);
-    Course course(trainer, data, [](const Record& /*step*/) {});
+    StepLoop loop(trainer, data, [](const StepMade& /*step*/) {}, {});
     ElasticGroup group(worker, store, {.communicator = {.method = method}, .initial_ranks = workers});
     trainer.script = [&](std::int64_t step) { script(worker, group.generation(), step); };
     for (const StatePart& part : trainer.shared_state()) group.add(part.name, part.memory);
@@ -60,8 +60,8 @@ std::int64_t train_disturbed(int workers, const TrainingConfig& config, const st
       const auto ending = group.run([&](Communicator& comm) {
         const std::unique_ptr<Trainer, void (*)(Trainer*)> link(&trainer,
                                                                 [](Trainer* t) { t->disconnect(); });
-        course.begin_generation(comm, group.generation(), trainer.connect(comm));
-        course.take_steps([&] { group.commit(); });
+        loop.begin_generation(comm, group.generation(), trainer.connect(comm));
+        loop.take_steps([&] { group.commit(); });
       });
       EXPECT_EQ(ending, ElasticGroup::Ending::finished);
       EXPECT_TRUE(std::ranges::equal(trainer.state().network.parameters(), expected));

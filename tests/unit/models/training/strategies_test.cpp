@@ -1,25 +1,25 @@
-#include "suites/shards/simulation.hpp"
+// Holds each strategy on three ranks to its rule, written out plainly for one process with none of the
+// trainer's code. A strategy without a rule of its own is held to plain SGD.
 
 #include <algorithm>
 #include <numeric>
 
-#include "models/training/rig.hpp"
+#include "models/training/threaded_training.hpp"
 
-namespace lockstep::shards {
+namespace lockstep::testing {
 namespace {
 
-using testing::distance;
 using Vector = std::vector<float>;
 
 constexpr int rank_count = 3;
-constexpr float rate = 0.05F;
+constexpr float learning_rate = 0.05F;
 constexpr float momentum = 0.9F;
 
 /// Each epoch has batches of 11, 11 and 3. Rank 0 makes two passes, and in the last batch rank 2 none.
 constexpr std::size_t epoch = 25;
 constexpr std::size_t batch_size = 11;
 constexpr std::size_t micro_batch = 3;
-constexpr int steps = 8;
+constexpr int step_count = 8;
 
 class Simulation {
  public:
@@ -32,20 +32,20 @@ class Simulation {
  private:
   static TrainingConfig config(const StrategyConfig& strategy) {
     return {.model = "lenet",
-            .steps = steps,
+            .steps = step_count,
             .batch = batch_size,
             .micro_batch = micro_batch,
             .shuffle = false,
-            .schedule = {.rate = rate},
+            .schedule = {.rate = learning_rate},
             .strategy = strategy};
   }
 
   Vector trained(const StrategyConfig& strategy) {
-    return testing::train_on_threads(rank_count, config(strategy), data_, method_).weights;
+    return train_on_threads(rank_count, config(strategy), data_, method_).weights;
   }
 
   struct Share {
-    /// Of this rank's samples' losses, over the samples of all rank_count.
+    /// Of this rank's samples' losses, over the samples of all ranks.
     Vector gradient;
     float samples = 0;
     float all_samples = 0;
@@ -75,13 +75,13 @@ class Simulation {
   static void sgd(Vector& weights, Vector& velocity, const Vector& gradient, float scale = 1) {
     for (float& speed : velocity) speed *= momentum;
     add(velocity, gradient, scale);
-    add(weights, velocity, -rate);
+    add(weights, velocity, -learning_rate);
   }
 
   [[nodiscard]] Vector zeros() const { return Vector(first_weights_.size()); }
 
   std::string method_;
-  Dataset data_ = testing::small_data(epoch);
+  Dataset data_ = small_data(epoch);
   Network network_{network_options(config({}), data_)};
   Vector first_weights_{network_.parameters().begin(), network_.parameters().end()};
 };
@@ -89,7 +89,7 @@ class Simulation {
 void Simulation::expect_plain(const std::string& strategy) {
   Vector weights = first_weights_;
   Vector velocity = zeros();
-  for (int step = 1; step <= steps; ++step) {
+  for (int step = 1; step <= step_count; ++step) {
     Vector gradient = zeros();
     for (int rank = 0; rank < rank_count; ++rank) add(gradient, share_of(rank, step, weights).gradient, 1);
     sgd(weights, velocity, gradient);
@@ -102,13 +102,13 @@ void Simulation::expect_local_sgd() {
   std::vector<Vector> weights(rank_count, first_weights_);
   std::vector<Vector> velocities(rank_count, zeros());
   std::vector<float> seen(rank_count);
-  for (int step = 1; step <= steps; ++step) {
+  for (int step = 1; step <= step_count; ++step) {
     for (int rank = 0; rank < rank_count; ++rank) {
       const Share share = share_of(rank, step, weights[rank]);
       sgd(weights[rank], velocities[rank], share.gradient, share.all_samples / std::max(share.samples, 1.0F));
       seen[rank] += share.samples;
     }
-    if (step % period != 0 && step != steps) continue;
+    if (step % period != 0 && step != step_count) continue;
     Vector mean = zeros();
     for (int rank = 0; rank < rank_count; ++rank)
       add(mean, weights[rank], seen[rank] / (seen[0] + seen[1] + seen[2]));
@@ -124,7 +124,7 @@ void Simulation::expect_dgc() {
   Vector weights = first_weights_;
   Vector velocity = zeros();
   std::vector<Vector> residuals(rank_count, zeros());
-  for (int step = 1; step <= steps; ++step) {
+  for (int step = 1; step <= step_count; ++step) {
     Vector gradient = zeros();
     for (int rank = 0; rank < rank_count; ++rank) {
       Vector& residual = residuals[rank];
@@ -143,13 +143,25 @@ void Simulation::expect_dgc() {
   EXPECT_GT(distance(trained({.name = "dgc", .density = 1}), weights), 1e-3);
 }
 
-}  // namespace
+class Strategies : public ::testing::TestWithParam<std::string> {};
 
-void expect_follows_simulation(const std::string& strategy, const std::string& method) {
-  Simulation simulation(method);
-  if (strategy == "local_sgd") return simulation.expect_local_sgd();
-  if (strategy == "dgc") return simulation.expect_dgc();
-  simulation.expect_plain(strategy);
+TEST_P(Strategies, FollowTheirRules) {
+  for (const char* method : {"shm", "tcp"}) {
+    SCOPED_TRACE(method);
+    Simulation simulation(method);
+    if (GetParam() == "local_sgd") {
+      simulation.expect_local_sgd();
+    } else if (GetParam() == "dgc") {
+      simulation.expect_dgc();
+    } else {
+      simulation.expect_plain(GetParam());
+    }
+  }
 }
 
-}  // namespace lockstep::shards
+INSTANTIATE_TEST_SUITE_P(, Strategies, ::testing::ValuesIn(strategy_names()),
+                         [](const auto& test) { return test.param; });
+
+}  // namespace
+
+}  // namespace lockstep::testing

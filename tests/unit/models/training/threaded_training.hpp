@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "collectives/engines/ranks.hpp"
-#include "suites/training/worker.hpp"
+#include "models/training/trainer/step_loop.hpp"
 
 namespace lockstep::testing {
 
@@ -25,8 +25,7 @@ Trained train_on_threads(int ranks, const TrainingConfig& config, const Dataset&
   Trained trained;
   on_ranks({method, ranks}, [&](Communicator& comm) {
     Kind trainer(comm, config, data);
-    train_to_end(trainer, comm, data,
-                 [&](const Record& step) { trained.losses.push_back(step.number("loss")); });
+    train_to_end(trainer, comm, data, [&](const StepMade& step) { trained.losses.push_back(step.loss); });
     if (comm.rank() != 0) return;
     const Network& network = trainer.state().network;
     trained.weights.assign(network.parameters().begin(), network.parameters().end());

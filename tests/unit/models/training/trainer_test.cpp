@@ -1,6 +1,6 @@
 #include <latch>
 
-#include "models/training/rig.hpp"
+#include "models/training/threaded_training.hpp"
 
 namespace lockstep::testing {
 namespace {
@@ -12,9 +12,9 @@ class FlipsABit : public Trainer {
   bool is_culprit = false;
 
  protected:
-  void update(std::span<const float> gradient, const Round& round, StepResult& result) override {
-    Trainer::update(gradient, round, result);
-    if (!is_culprit || round.update != 35) return;
+  void update(std::span<const float> gradient, const StepInfo& info, StepResult& result) override {
+    Trainer::update(gradient, info, result);
+    if (!is_culprit || info.update != 35) return;
     Network& network = mutable_state().network;
     float& weight = network.parameter_tensors().at(2).in(network.parameters())[5];
     weight = std::nextafter(weight, 1.0F);
@@ -34,11 +34,11 @@ TEST(Replicas, ThePeriodicDigestNamesTheFirstStepRankAndTensor) {
     on_ranks({"shm", 3}, [&](Communicator& comm) {
       FlipsABit trainer(comm, {.model = "lenet", .epochs = 100, .batch = 3, .micro_batch = 1}, data);
       trainer.is_culprit = comm.rank() == culprit;
-      const Error error = error_of([&] { train_to_end(trainer, comm, data, [](const Record&) {}); });
+      const Error error = error_of([&] { train_to_end(trainer, comm, data); });
       EXPECT_EQ(error.peer(), culprit);
       EXPECT_TRUE(mentions(error, "at step 35: rank " + std::to_string(culprit))) << error.what();
       EXPECT_TRUE(mentions(error, "in conv2.weight")) << error.what();
-      EXPECT_LE(trainer.state().steps, 35 + ReplicaCheck::period);
+      EXPECT_LE(trainer.state().steps, 35 + DivergenceDetector::period);
     });
   }
 }

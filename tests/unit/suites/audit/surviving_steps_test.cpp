@@ -9,7 +9,7 @@ namespace {
 using history::Commit;
 using history::Intent;
 using Resets = AuditTest;
-using Evidence = AuditTest;
+using Completeness = AuditTest;
 
 SimulatedJob restarted_at(std::int64_t step) {
   SimulatedJob job(3, 8);
@@ -130,7 +130,7 @@ TEST_F(Resets, NoSequenceOfThemHidesAFault) {
   }));
 }
 
-TEST_F(Evidence, AMissingFileMakesEveryPassInconclusive) {
+TEST_F(Completeness, AMissingFileMakesEveryPassInconclusive) {
   SimulatedJob job;
   job.generations.back().erase(job.generations.back().begin() + 1);
   const Report report = audit(job);
@@ -139,14 +139,14 @@ TEST_F(Evidence, AMissingFileMakesEveryPassInconclusive) {
   EXPECT_EQ(std::ranges::count(report.verdicts, Status::pass, &Verdict::status), 0);
 }
 
-TEST_F(Evidence, AFaultStillShowsWhenAFileIsMissing) {
+TEST_F(Completeness, AFaultStillShowsWhenAFileIsMissing) {
   SimulatedJob job;
   job.generations.back().pop_back();
   job.rank(1).commit(4).state.weights[0].value = "other";
   EXPECT_TRUE(finds(audit(job), {"replicas", 4, 1, "fc1.weight"}));
 }
 
-TEST_F(Evidence, AKilledJobIsJudgedAsFarAsItGotOnlyOnRequest) {
+TEST_F(Completeness, AKilledJobIsJudgedAsFarAsItGotOnlyOnRequest) {
   SimulatedJob job;
   job.each_rank([](SimulatedRank& rank) { rank.finished = false; });
   job.rank(1).steps.back().commits.clear();
@@ -160,14 +160,14 @@ TEST_F(Evidence, AKilledJobIsJudgedAsFarAsItGotOnlyOnRequest) {
   EXPECT_TRUE(finds(audit(job), {"evidence", 7, 1, "lacks this step", Status::inconclusive}));
 }
 
-TEST_F(Evidence, OneRankThatNeverFinishedIsEnough) {
+TEST_F(Completeness, OneRankThatNeverFinishedIsEnough) {
   SimulatedJob job;
   job.rank(2).finished = false;
   EXPECT_TRUE(finds(audit(job), {"evidence", none, none, "rank 2 stopped after step 12; ranks 0-1 finished",
                                  Status::inconclusive}));
 }
 
-TEST_F(Evidence, ARestartThatBeganAnewIsInconclusiveIfStepsWereLost) {
+TEST_F(Completeness, ARestartThatBeganAnewIsInconclusiveIfStepsWereLost) {
   SimulatedJob job = restarted_at(1);
   EXPECT_TRUE(
       finds(audit(job), {"evidence", none, none, "ranks 0-2 stopped after step 8", Status::inconclusive}));
@@ -183,13 +183,13 @@ TEST_F(Evidence, ARestartThatBeganAnewIsInconclusiveIfStepsWereLost) {
   EXPECT_TRUE(passes(audit(job)));
 }
 
-TEST_F(Evidence, StateThatCannotBeReadIsNotSaidToHaveComeThrough) {
+TEST_F(Completeness, StateThatCannotBeReadIsNotSaidToHaveComeThrough) {
   SimulatedJob job = restarted_at(7);
   job.each_rank([](SimulatedRank& rank) { rank.header.unread_optimizer = "moments"; });
   EXPECT_TRUE(finds(audit(job), {"resets", 7, none, "tensor moments", Status::inconclusive}));
 }
 
-TEST_F(Evidence, StepsOrGenerationsThatNobodyRecorded) {
+TEST_F(Completeness, StepsOrGenerationsThatNobodyRecorded) {
   SimulatedJob job;
   job.each_rank([](SimulatedRank& rank) { rank.at(5) = rank.at(6) = {}; });
   Report report = audit(job);
@@ -200,7 +200,7 @@ TEST_F(Evidence, StepsOrGenerationsThatNobodyRecorded) {
   EXPECT_EQ(report.status(), Status::inconclusive) << text_of(report);
 }
 
-TEST_F(Evidence, OneRankRecordsLessThanTheOthers) {
+TEST_F(Completeness, OneRankRecordsLessThanTheOthers) {
   SimulatedJob job;
   job.rank(1).commit(3).state = {};
   job.rank(2).at(4).intents.clear();
@@ -209,7 +209,7 @@ TEST_F(Evidence, OneRankRecordsLessThanTheOthers) {
   EXPECT_TRUE(finds(report, {"samples", 4, 2, "lists no samples", Status::inconclusive}));
 }
 
-TEST_F(Evidence, WhatAJobNeverRecordsIsListedAsNotMade) {
+TEST_F(Completeness, WhatAJobNeverRecordsIsListedAsNotMade) {
   SimulatedJob job;
   job.each_intent([](Intent& intent) { intent = {.step = intent.step}; });
   job.each_commit(1, [](Commit& commit) { commit = {.step = commit.step, .state = commit.state}; });
@@ -220,7 +220,7 @@ TEST_F(Evidence, WhatAJobNeverRecordsIsListedAsNotMade) {
   }
 }
 
-TEST_F(Evidence, AnAuditThatCheckedNothingDoesNotPass) {
+TEST_F(Completeness, AnAuditThatCheckedNothingDoesNotPass) {
   SimulatedJob job(1);
   job.each_intent([](Intent& intent) { intent = {.step = intent.step}; });
   job.each_commit(1, [](Commit& commit) { commit = {.step = commit.step}; });

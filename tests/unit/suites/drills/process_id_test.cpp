@@ -1,4 +1,4 @@
-#include "suites/drills/target.hpp"
+#include "suites/drills/process_id.hpp"
 
 #include <gtest/gtest.h>
 #include <sys/wait.h>
@@ -10,18 +10,18 @@
 namespace lockstep::drill {
 namespace {
 
-TEST(Target, SignalsOnlyTheProcessThatItWasMadeFrom) {
+TEST(ProcessId, SignalsOnlyTheProcessThatItWasMadeFrom) {
   const launch::Process child({.command = {"sleep", "100"}});
-  const std::vector<Target> family = descendants();
-  ASSERT_EQ(family.size(), 1U);
-  ASSERT_EQ(family[0].pid, child.pid());
+  const std::vector<ProcessId> processes = descendants();
+  ASSERT_EQ(processes.size(), 1U);
+  ASSERT_EQ(processes[0].pid, child.pid());
 
-  EXPECT_FALSE((Target{child.pid(), family[0].born - 1}).signal(SIGTERM));
-  EXPECT_TRUE(family[0].signal(SIGKILL));
+  EXPECT_FALSE((ProcessId{child.pid(), processes[0].start_time - 1}).signal(SIGTERM));
+  EXPECT_TRUE(processes[0].signal(SIGKILL));
   siginfo_t ending{};
   ASSERT_EQ(waitid(P_PID, child.pid(), &ending, WEXITED | WNOWAIT), 0);
   EXPECT_EQ(ending.si_status, SIGKILL);
-  EXPECT_FALSE(family[0].signal(SIGKILL)) << "a zombie is no victim";
+  EXPECT_FALSE(processes[0].signal(SIGKILL)) << "a zombie is no victim";
   waitpid(child.pid(), nullptr, 0);
 }
 

@@ -6,14 +6,14 @@
 
 #include <lockstep/error.hpp>
 
-#include "suites/drills/draw.hpp"
+#include "suites/drills/random_script.hpp"
 
 namespace lockstep::drill {
 namespace {
 
-std::string refusal_of(const std::string& text, const Arena& arena = {}) {
+std::string refusal_of(const std::string& text, const JobTraits& traits = {}) {
   try {
-    check_script(parse_script(text), arena);
+    check_script(parse_script(text), traits);
   } catch (const Error& error) {
     EXPECT_EQ(error.code(), ErrorCode::invalid_argument);
     return error.what();
@@ -61,35 +61,41 @@ TEST(Script, RefusesWithTheCause) {
 TEST(Script, ADamagedOneIsRefusedOrReadsBackTheSame) {
   std::mt19937 random(1);
   const std::string marks = "0123456789:@+,- usmkil\xff";
-  for (int trial = 0; trial < 3000; ++trial) {
-    std::string text = text_of(draw_script(trial, {}).script);
+  int accepted = 0;
+  for (int seed = 0; seed < 3000; ++seed) {
+    std::string text = text_of(draw_script(seed, {}).script);
     text.replace(random() % text.size(), random() % 3, random() % 2, marks[random() % marks.size()]);
     if (!refusal_of(text).empty()) continue;
     ASSERT_EQ(parse_script(text_of(parse_script(text))), parse_script(text)) << text;
+    ++accepted;
   }
+  EXPECT_GT(accepted, 100);
+  EXPECT_LT(accepted, 2900);
 }
 
-TEST(Draw, EveryScriptIsValidAndLeavesAWorkerWithTheState) {
+TEST(DrawnScript, EveryScriptIsValidAndLeavesAWorkerWithTheState) {
   for (std::uint64_t seed = 0; seed < 5000; ++seed) {
-    const Arena arena{.ranks = 2 + static_cast<int>(seed / 19 % 7), .takes_newcomers = seed / 200 % 4 != 0};
-    const Script script = draw_script(seed, arena).script;
+    const JobTraits traits{.ranks = 2 + static_cast<int>(seed / 19 % 7),
+                           .takes_newcomers = seed / 200 % 4 != 0};
+    const Script script = draw_script(seed, traits).script;
     SCOPED_TRACE(text_of(script));
     ASSERT_EQ(parse_script(text_of(script)), script);
-    ASSERT_EQ(refusal_of(text_of(script), arena), "");
-    int holders = arena.ranks;
+    ASSERT_EQ(refusal_of(text_of(script), traits), "");
+    int holders = traits.ranks;
     for (const Fault& fault : script) {
       if (fault.action == Action::join) ++holders;
-      const int seats = holders + (fault.phase == Phase::abort || fault.phase == Phase::transfer ? 1 : 0);
-      for (const int rank : fault.ranks) ASSERT_LT(rank, seats);
+      const int rank_count =
+          holders + (fault.phase == Phase::abort || fault.phase == Phase::transfer ? 1 : 0);
+      for (const int rank : fault.ranks) ASSERT_LT(rank, rank_count);
       const bool is_newcomer = fault.phase == Phase::transfer && fault.ranks.front() == holders;
       if (fault.is_loss() && !is_newcomer) holders -= static_cast<int>(fault.ranks.size());
       ASSERT_GE(holders, 1);
-      ASSERT_LE(fault.step, arena.steps - 8);
+      ASSERT_LE(fault.step, traits.steps - 8);
     }
   }
 }
 
-TEST(Draw, AnyRunOfSeedsCoversEveryActionAndEveryPhase) {
+TEST(DrawnScript, AnyRunOfSeedsCoversEveryActionAndEveryPhase) {
   for (const std::uint64_t first : {1, 1000}) {
     std::set<Action> actions;
     std::set<Phase> phases;
@@ -99,15 +105,15 @@ TEST(Draw, AnyRunOfSeedsCoversEveryActionAndEveryPhase) {
         phases.insert(fault.phase);
       }
     }
-    EXPECT_EQ(actions.size(), static_cast<std::size_t>(Action::join) + 1);
-    EXPECT_EQ(phases.size(), static_cast<std::size_t>(Phase::transfer) + 1);
+    EXPECT_EQ(actions.size(), 6U);
+    EXPECT_EQ(phases.size(), 11U);
   }
 }
 
-TEST(Draw, AMethodThatRestartsGetsOnlyWhatItCanTake) {
-  const Arena arena{.reforms = false, .takes_newcomers = false};
+TEST(DrawnScript, AMethodThatRestartsGetsOnlyWhatItCanTake) {
+  const JobTraits traits{.reforms = false, .takes_newcomers = false};
   for (std::uint64_t seed = 0; seed < 500; ++seed)
-    ASSERT_EQ(refusal_of(text_of(draw_script(seed, arena).script), arena), "");
+    ASSERT_EQ(refusal_of(text_of(draw_script(seed, traits).script), traits), "");
 }
 
 }  // namespace

@@ -7,7 +7,7 @@
 
 #include "lib/kernels/narrow_float.hpp"
 #include "models/files.hpp"
-#include "models/training/rig.hpp"
+#include "models/training/threaded_training.hpp"
 #include "suites/audit/audit.hpp"
 
 namespace lockstep::testing {
@@ -28,7 +28,7 @@ class Sound : public Trainer {
   using Trainer::Trainer;
   static constexpr int infinite_step = 6;
 
-  /// The auditor is on trial, so the trainer's own check stays out of it.
+  /// The auditor is under test, so the trainer's own check stays out of it.
   void check_replicas() override {}
 
  protected:
@@ -48,8 +48,8 @@ class Sound : public Trainer {
 /// horovod 3496: the weights move once for each pass.
 class UpdatesEveryPass : public Sound {
   using Sound::Sound;
-  void update(Gradient gradient, const Round& round, StepResult& result) override {
-    for (int pass = 0; pass < (is_bad() ? 2 : 1); ++pass) Sound::update(gradient, round, result);
+  void update(Gradient gradient, const StepInfo& info, StepResult& result) override {
+    for (int pass = 0; pass < (is_bad() ? 2 : 1); ++pass) Sound::update(gradient, info, result);
   }
 };
 
@@ -74,8 +74,8 @@ class ClosesEarly : public Sound {
 /// horovod 2647: a rank decides for itself to skip.
 class SkipsAlone : public Sound {
   using Sound::Sound;
-  Gradient combine(const Round& round, StepResult& result) override {
-    const Gradient gradient = Sound::combine(round, result);
+  Gradient combine(const StepInfo& info, StepResult& result) override {
+    const Gradient gradient = Sound::combine(info, result);
     result.skipped |= now() == bad_step && comm().rank() == 1;
     return gradient;
   }
@@ -135,8 +135,8 @@ class KeepsTheLastPass : public Sound {
     if (!is_bad() || !pass.is_last) return;
     std::ranges::swap_ranges(gradient, sums().tensors()[tensor].in(std::span(kept_)));
   }
-  Gradient combine(const Round& round, StepResult& result) override {
-    const Gradient shared = Sound::combine(round, result);
+  Gradient combine(const StepInfo& info, StepResult& result) override {
+    const Gradient shared = Sound::combine(info, result);
     std::ranges::transform(shared, kept_, total_.begin(), std::plus());
     std::ranges::fill(kept_, 0.0F);
     return total_;
@@ -157,8 +157,8 @@ class AccumulatesNarrowly : public Sound {
 /// pytorch 38174, neoml 1110: a rank without a batch takes no update.
 class IdleRankStandsStill : public Sound {
   using Sound::Sound;
-  void update(Gradient gradient, const Round& round, StepResult& result) override {
-    if (round.own_samples > 0) Sound::update(gradient, round, result);
+  void update(Gradient gradient, const StepInfo& info, StepResult& result) override {
+    if (info.own_samples > 0) Sound::update(gradient, info, result);
   }
 };
 
@@ -173,7 +173,7 @@ class TrainsApart : public Sound {
   using Sound::Sound;
   struct Silent : Strategy {
     using Strategy::Strategy;
-    void exchange(GradientSum& /*sums*/, const Round& /*round*/) override {}
+    void exchange(GradientSum& /*sums*/, const StepInfo& /*info*/) override {}
   };
   StepPlan plan() override {
     if (now() == bad_step) strategy() = std::make_unique<Silent>(comm(), strategy()->owned().count);

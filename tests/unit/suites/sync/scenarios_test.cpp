@@ -8,7 +8,7 @@
 namespace lockstep::testing {
 namespace {
 
-class Scenarios : public ::testing::TestWithParam<Scenario> {};
+class Scenarios : public ::testing::TestWithParam<AccumulationScenario> {};
 
 TEST_P(Scenarios, AreRight) {
   for (const World& world : {World{"shm", 1}, World{"shm", 2}, World{"tcp", 3}, World{"shm:ring", 5}}) {
@@ -47,10 +47,10 @@ class Doubling : public Engine {
   std::unique_ptr<Engine> clean_;
 };
 
-TEST(Trials, FailOnAnEngineThatSumsWrongly) {
+TEST(ScenarioRuns, FailOnAnEngineThatSumsWrongly) {
   on_ranks({"shm", 2}, [](Communicator& comm) {
     Doubling::plant(comm);
-    for (const Scenario& scenario : accumulation_scenarios()) {
+    for (const AccumulationScenario& scenario : accumulation_scenarios()) {
       // These judge only the windows, or a direction.
       const auto name = scenario.name;
       if (name == "all_skip_together" || name == "schedule_advances_per_update" ||
@@ -68,11 +68,11 @@ TEST_F(WeightSync, FailsOnAnEngineThatSumsWronglyThoughTheReplicasAgree) {
     Doubling::plant(comm);
     train_for_weight_sync(comm, folder());
   });
-  const std::vector<Record> verdicts = judge_weight_sync(2, folder());
+  const std::vector<SyncVerdict> verdicts = judge_weight_sync(2, folder());
   ASSERT_EQ(verdicts.size(), 2);
-  EXPECT_EQ(verdicts[0].text("status"), "fail");
-  EXPECT_EQ(verdicts[0].integer("step"), 1);
-  EXPECT_EQ(verdicts[1].text("status"), "pass") << "exact mode sends no floats";
+  EXPECT_EQ(verdicts[0].verdict.status, audit::Status::fail);
+  EXPECT_EQ(verdicts[0].verdict.step, 1);
+  EXPECT_EQ(verdicts[1].verdict.status, audit::Status::pass) << "exact mode sends no floats";
 }
 
 }  // namespace

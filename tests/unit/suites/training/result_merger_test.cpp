@@ -1,31 +1,24 @@
-#include "suites/training/ledger.hpp"
+#include "suites/training/result_merger.hpp"
 
 #include <gtest/gtest.h>
 #include <rapidcheck/gtest.h>
 
 #include <deque>
 
-#include "suites/training/reports.hpp"
-
 namespace lockstep::testing {
 namespace {
 
-Record step_report(std::int64_t generation, std::int64_t step, std::int64_t maker) {
-  Record record("step");
-  return record.set("generation", generation)
-      .set("step", step)
-      .set("samples", 1)
-      .set("seconds", 0.0)
-      .set("ranks", maker);
+StepMade step_report(std::int64_t generation, std::int64_t step, std::int64_t maker) {
+  return {.generation = generation, .step = step, .samples = 1, .ranks = maker};
 }
 
-Record start_report(std::int64_t generation, std::int64_t steps) {
-  return Record(start_kind).set("generation", generation).set("step", steps).set("ranks_after", generation);
+GenerationStart start_report(int generation, std::int64_t steps) {
+  return {.generation = generation, .ranks = generation, .steps = steps};
 }
 
 /// What the rank 0 of each generation reports. A step's `ranks` is the generation that made it.
-struct ToldJob {
-  explicit ToldJob(std::int64_t interval) {
+struct ReportedJob {
+  explicit ReportedJob(std::int64_t interval) {
     const int generations = *rc::gen::inRange(1, 6);
     for (int generation = 1; generation <= generations; ++generation) {
       auto& reports = streams.emplace_back();
@@ -45,48 +38,50 @@ struct ToldJob {
     }
   }
 
-  std::vector<std::deque<Record>> streams;
+  std::vector<std::deque<TrainTask::Reply>> streams;
   /// Of the steps that survived.
   std::vector<std::int64_t> makers;
 };
 
-std::vector<Record> steps_passed_on(ToldJob& job, std::int64_t interval, bool shuffled) {
+std::vector<Record> steps_passed_on(ReportedJob& job, std::int64_t interval, bool shuffled) {
   std::vector<Record> steps;
-  Ledger ledger([&](const Record& record) { steps.push_back(record); }, interval, 0);
+  ResultMerger merger(
+      {}, [&](const Record& record) { steps.push_back(record); }, interval, 0);
   while (!job.streams.empty()) {
     const auto stream =
         job.streams.begin() + (shuffled ? *rc::gen::inRange<int>(0, std::ssize(job.streams)) : 0);
-    ledger.take(stream->front());
+    std::visit([&](const auto& message) { merger.take(message); }, stream->front());
     stream->pop_front();
     if (stream->empty()) job.streams.erase(stream);
   }
-  ledger.close();
+  merger.close();
   return steps;
 }
 
-RC_GTEST_PROP(Ledger, ExactlyTheSurvivingStepsArePassedOn, ()) {
+RC_GTEST_PROP(ResultMerger, ExactlyTheSurvivingStepsArePassedOn, ()) {
   const std::int64_t interval = *rc::gen::inRange(1, 4);
-  ToldJob job(interval);
+  ReportedJob job(interval);
   std::vector<std::int64_t> makers;
   for (const Record& step : steps_passed_on(job, interval, /*shuffled=*/false))
     makers.push_back(step.integer("ranks"));
   RC_ASSERT(makers == job.makers);
 }
 
-RC_GTEST_PROP(Ledger, NoStepIsLostOrDoubledWhicheverWorkerIsReadFirst, ()) {
+RC_GTEST_PROP(ResultMerger, NoStepIsLostOrDoubledWhicheverWorkerIsReadFirst, ()) {
   const std::int64_t interval = *rc::gen::inRange(1, 4);
-  ToldJob job(interval);
+  ReportedJob job(interval);
   std::int64_t last = 0;
   for (const Record& step : steps_passed_on(job, interval, /*shuffled=*/true))
     RC_ASSERT(step.integer("step") == ++last);
   RC_ASSERT(last == std::ssize(job.makers));
 }
 
-TEST(Ledger, AGenerationThatNeverReportedIsPartOfTheNextReset) {
+TEST(ResultMerger, AGenerationThatNeverReportedIsPartOfTheNextReset) {
   std::vector<Record> resets;
-  Ledger ledger([&](const Record& record) { resets.push_back(record); }, 1, 0);
-  ledger.take(start_report(1, 0).set("ranks_after", 4));
-  ledger.take(start_report(3, 0).set("ranks_before", 3).set("ranks_after", 2).set("recovery_ms", 1.0));
+  ResultMerger merger(
+      {}, [&](const Record& record) { resets.push_back(record); }, 1, 0);
+  merger.take(GenerationStart{.generation = 1, .ranks = 4});
+  merger.take(GenerationStart{.generation = 3, .ranks = 2, .reset = ResetTimes{.ranks_before = 3}});
   ASSERT_EQ(resets.size(), 1U);
   EXPECT_EQ(resets[0].kind(), "reset");
   EXPECT_EQ(resets[0].integer("ranks_before"), 4);

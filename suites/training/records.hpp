@@ -1,0 +1,22 @@
+// The lines that a training job adds to the results file.
+#pragma once
+
+#include "lib/results/record.hpp"
+#include "suites/training/train_task.hpp"
+
+namespace lockstep {
+
+/// Rank 0's summary, and what only the launcher knows of the job.
+struct TrainingSummary : RankSummary {
+  TrainingConfig config;
+  double samples_per_second = 0;
+  bool replicas_equal = false;
+};
+
+Record step_record(const StepMade& step, const TrainingConfig& config);
+Record checkpoint_record(const CheckpointWrite& write, const TrainingConfig& config);
+/// `time` is since the job began.
+Record reset_record(const GenerationStart& start, const ResetTimes& times, bool restarted, double time);
+Record training_record(const TrainingSummary& summary);
+
+}  // namespace lockstep
