@@ -79,10 +79,10 @@ std::vector<Worker> workers() {
       {bench::reset_worker},
       {links::links_worker},
       {bench::perf_worker},
-      {"sync_checks", sync_checks_worker},
+      {sync_checks_worker},
 #ifdef LOCKSTEP_HAS_MODELS
-      {"train", train_worker},
-      {drill::worker_name, drill::drill_worker},
+      {train_worker},
+      {drill::drill_worker},
       {qualify::drill_stage_worker},
 #endif
       {conformance::check_worker},

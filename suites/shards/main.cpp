@@ -62,14 +62,14 @@ class ShardTest : public testing::Test {
 };
 
 void run_worker(const std::string& name, const std::string& text) {
-  if (name == conformance::CheckTask::name) return TaskRunner(conformance::check_worker).run(text);
-  const Record task = Record::parse(text);
+  std::vector<TaskRunner> runners{conformance::check_worker};
 #ifdef LOCKSTEP_HAS_MODELS
-  if (name == "train") return train_worker(task);
-  if (name == drill::worker_name) return drill::drill_worker(task);
-  if (name == "sync_checks") return sync_checks_worker(task);
+  runners.insert(runners.end(), {train_worker, drill::drill_worker, sync_checks_worker});
 #endif
-  run_shim(task);
+  for (const TaskRunner& runner : runners) {
+    if (runner.name == name) return runner.run(text);
+  }
+  run_shim(Record::parse(text));
 }
 
 int run_tests(int argc, char** argv) {
