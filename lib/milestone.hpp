@@ -26,7 +26,8 @@ enum class Milestone : std::uint8_t {
   before_vendor_call,  ///< The nearest that we get to the inside of a plug-in's collective.
 };
 
-struct Whereabouts {
+/// Where a worker stands in its job.
+struct JobPosition {
   std::int64_t generation = 0;
   int rank = 0;
   int ranks = 0;
@@ -34,9 +35,9 @@ struct Whereabouts {
 };
 
 /// Null but in a drill's workers, which set it before they start a thread. Any thread may call it.
-inline void (*milestone_hook)(Milestone, const Whereabouts&) = nullptr;
+inline void (*milestone_hook)(Milestone, const JobPosition&) = nullptr;
 
-inline void pass_milestone(Milestone milestone, const Whereabouts& where = {}) {
+inline void pass_milestone(Milestone milestone, const JobPosition& where = {}) {
   if (milestone_hook != nullptr) [[unlikely]] {
     milestone_hook(milestone, where);
   }

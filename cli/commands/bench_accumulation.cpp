@@ -36,7 +36,7 @@ bench::AccumulationSweep parse_accumulation(const Arguments& arguments, Training
   flags.integer("-N,--launches", sweep.launches, 1, 1000,
                 "Launches of each point; the table has their medians");
   flags.parse(arguments);
-  given.settle();
+  given.resolve();
 
   sweep.job = given.job;
   if (!passes.empty()) sweep.passes = passes;

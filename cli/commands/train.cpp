@@ -85,14 +85,14 @@ void parse_training(const Arguments& arguments, TrainingJobFlags& given, Recover
   add_strategy_flags(flags, config.strategy);
   recovery.add(flags, given.common.cluster);
   flags.parse(arguments);
-  given.settle();
+  given.resolve();
 
   if (flags.given("--steps") && !flags.given("--epochs")) config.epochs = 0;
   if (!flags.given("--micro-batch")) config.micro_batch = default_micro_batch(config, recovery.most_ranks());
   if (!flags.given("--lr") && config.optimizer.name == "adamw") config.schedule.rate = default_adamw_rate;
   config.shuffle = !choices.no_shuffle;
   config.evaluate = !choices.no_evaluate;
-  recovery.settle(flags);
+  recovery.resolve(flags);
   refuse_idle_flags(flags, config);
   check_training(config, given.job.ranks, recovery.resumed());
 }
@@ -114,7 +114,7 @@ Status train_command(const Arguments& arguments) {
 
   job.config.history = run.folder();
   job.config.save = run.folder() + "/weights.safetensors";
-  recovery.move_into(run);
+  recovery.prepare_checkpoints(run);
   const auto [outcome, summary] = run_training(job, run.sink());
 
   summary ? progress.print(describe_training(*summary)) : recovery.say_how_to_resume();

@@ -18,7 +18,7 @@ void TrainingJobFlags::add(Flags& flags) {
                "Send buckets during the backward pass; auto does if each rank has two cores");
 }
 
-void TrainingJobFlags::settle() {
+void TrainingJobFlags::resolve() {
   job.ranks = common.ranks;
   job.cluster = common.cluster;
   job.options = common.options;

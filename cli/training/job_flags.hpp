@@ -12,7 +12,7 @@ struct TrainingJobFlags {
   /// The common flags, --model, --exact, --strategy and --overlap.
   void add(Flags& flags);
   /// After parsing: completes `job`, and refuses an unknown method.
-  void settle();
+  void resolve();
   /// Throws `unsupported` if the method is unavailable.
   [[nodiscard]] Availability require_method() const;
   /// Says how the job ended and where the results are, and closes them.

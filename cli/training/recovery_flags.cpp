@@ -54,7 +54,7 @@ void RecoveryFlags::check_elasticity(const Flags& flags) const {
   }
 }
 
-void RecoveryFlags::settle(const Flags& flags) {
+void RecoveryFlags::resolve(const Flags& flags) {
   TrainingConfig& config = job_.config;
   check_elasticity(flags);
   for (const char* flag : {"--min-ranks", "--checkpoint-every", "--resume"}) {
@@ -70,7 +70,7 @@ void RecoveryFlags::settle(const Flags& flags) {
                  [&](const std::string& flag) { return flags.given(flag); });
 }
 
-void RecoveryFlags::move_into(RunFolder& run) {
+void RecoveryFlags::prepare_checkpoints(RunFolder& run) {
   TrainingConfig& config = job_.config;
   if (!job_.elastic && !found_ && config.recovery.checkpoint_every == 0) return;
   config.recovery.checkpoints = std::filesystem::path(run.folder()) / checkpoint_folder;

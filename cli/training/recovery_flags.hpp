@@ -7,6 +7,7 @@
 
 namespace lockstep::cli {
 
+/// Adds those flags, and applies them to a training job.
 class RecoveryFlags {
  public:
   /// The job must outlive it, and have `on_notice`.
@@ -15,13 +16,13 @@ class RecoveryFlags {
   void add(Flags& flags, Cluster& cluster);
   /// After parsing: the most ranks that the job is known to grow to.
   [[nodiscard]] int most_ranks() const;
-  /// Once the other flags are settled. Finds the checkpoint to resume, and takes its settings.
-  void settle(const Flags& flags);
+  /// Once the other flags are resolved. Finds the checkpoint to resume, and takes its settings.
+  void resolve(const Flags& flags);
   /// Null unless the job resumes.
   [[nodiscard]] const Checkpoint* resumed() const { return found_ ? &found_->checkpoint : nullptr; }
 
   /// Gives the job its folder of checkpoints, and what it inherits.
-  void move_into(RunFolder& run);
+  void prepare_checkpoints(RunFolder& run);
   /// After a job that did not finish.
   void say_how_to_resume() const;
 

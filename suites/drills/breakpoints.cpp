@@ -23,7 +23,7 @@ class Breakpoints {
     pthread_sigmask(SIG_BLOCK, &release_, nullptr);
   }
 
-  void pass(Milestone milestone, const Whereabouts& given) {
+  void pass(Milestone milestone, const JobPosition& given) {
     const std::scoped_lock lock(mutex_);
     switch (milestone) {
       case Milestone::asked_to_join:
@@ -65,7 +65,7 @@ class Breakpoints {
   }
 
  private:
-  void enter(const Whereabouts& generation) {
+  void enter(const JobPosition& generation) {
     where_ = generation;
     has_stepped_ = false;
     collective_.reset();
@@ -121,7 +121,7 @@ class Breakpoints {
   int injected_ = 0;
   ProcessId self_ = ProcessId::self();
   std::mutex mutex_;
-  Whereabouts where_;
+  JobPosition where_;
   /// The phase that a collective would now be.
   std::optional<Phase> collective_;
   /// In this step, or in this reset.
@@ -135,7 +135,7 @@ class Breakpoints {
 
 void set_breakpoints(const Script& script, const JobTraits& traits, const OnWorkerEvent& send) {
   static Breakpoints breakpoints(script, traits, send);
-  milestone_hook = [](Milestone milestone, const Whereabouts& where) { breakpoints.pass(milestone, where); };
+  milestone_hook = [](Milestone milestone, const JobPosition& where) { breakpoints.pass(milestone, where); };
 }
 
 }  // namespace lockstep::drill

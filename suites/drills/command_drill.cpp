@@ -48,7 +48,7 @@ class CommandMonitor {
     int interruption = 0;
     while (!status_ && interruption == 0 && !next_step_due_.passed()) {
       interruption = poll();
-      watch_.poll([this](const Whereabouts& where) { note_step(where); });
+      watch_.poll([this](const JobPosition& where) { note_step(where); });
       inject_if_due();
     }
     round_.outcome = outcome(interruption);
@@ -69,7 +69,7 @@ class CommandMonitor {
     return signals_.take();
   }
 
-  void note_step(const Whereabouts& where) {
+  void note_step(const JobPosition& where) {
     if (round_.ranks == 0) {
       round_.ranks = where.ranks;
       if (drill_.script.empty()) round_.faults = FaultLog(draw_kill(drill_.seed, where.ranks));
@@ -85,7 +85,7 @@ class CommandMonitor {
     FaultLog& faults = round_.faults;
     if (!latest_ || status_ || !faults.may_inject_in(latest_->generation)) return;
     const Fault& fault = *faults.pending();
-    Whereabouts where = *std::exchange(latest_, std::nullopt);
+    JobPosition where = *std::exchange(latest_, std::nullopt);
     if (std::ranges::max(fault.ranks) >= where.ranks) return;
     // They are found ahead of their step, since that takes a while.
     std::vector<ProcessId> victims;
@@ -126,7 +126,7 @@ class CommandMonitor {
   Deadline next_step_due_;
   std::optional<int> status_;
   /// The last step that was finished, until it has been considered for a strike.
-  std::optional<Whereabouts> latest_;
+  std::optional<JobPosition> latest_;
 };
 
 }  // namespace

@@ -12,7 +12,7 @@ constexpr Seconds time_to_enter{0.005};
 }  // namespace
 
 void FaultInjector::handle(const WorkerEvent& event) {
-  const Whereabouts& where = event.where;
+  const JobPosition& where = event.where;
   if (event.kind == WorkerEvent::Kind::asked_to_join) {
     joiners_.insert(event.worker);
   } else {

@@ -24,7 +24,7 @@ bool FaultLog::may_inject_in(std::int64_t generation) const {
   return pending() != nullptr && generation >= lost_in_ + (pending()->phase == Phase::abort ? 0 : 1);
 }
 
-void FaultLog::inject(const std::vector<ProcessId>& victims, const Whereabouts& where) {
+void FaultLog::inject(const std::vector<ProcessId>& victims, const JobPosition& where) {
   const Fault& fault = *pending();
   const Clock::time_point now = Clock::now();
   bool reached_all = true;
@@ -51,7 +51,7 @@ void FaultLog::note_generation(std::int64_t generation, Clock::time_point time) 
   if (stepping_.ranks > 0 && generation > stepping_.generation && !outage_start_) outage_start_ = time;
 }
 
-void FaultLog::note_step(const Whereabouts& where, Clock::time_point time) {
+void FaultLog::note_step(const JobPosition& where, Clock::time_point time) {
   if (where.generation <= std::max(stepping_.generation, lost_in_)) return;
   if (outage_start_)
     outages_.push_back({where.step, stepping_.ranks, where.ranks, time - *outage_start_,

@@ -37,13 +37,13 @@ class FaultLog {
   /// Whether that may strike in the generation: after a loss the ranks are those of a later one.
   [[nodiscard]] bool may_inject_in(std::int64_t generation) const;
   /// Sends the pending fault's signals. It has struck only if all victims were there to get them.
-  void inject(const std::vector<ProcessId>& victims, const Whereabouts& where);
+  void inject(const std::vector<ProcessId>& victims, const JobPosition& where);
   /// Continues those who were stopped until the job had gone on.
   void wake_stopped();
 
   void note_generation(std::int64_t generation, Clock::time_point time);
   /// A step was finished.
-  void note_step(const Whereabouts& where, Clock::time_point time);
+  void note_step(const JobPosition& where, Clock::time_point time);
 
   [[nodiscard]] const Script& script() const { return script_; }
   [[nodiscard]] const std::vector<InjectedFault>& injected() const { return injected_; }
@@ -61,7 +61,7 @@ class FaultLog {
   std::vector<ProcessId> stopped_;
   std::int64_t lost_in_ = -1;
   /// The latest generation that made a step, or before that the one that was struck.
-  Whereabouts stepping_{.generation = -1};
+  JobPosition stepping_{.generation = -1};
   std::optional<Clock::time_point> outage_start_;
 };
 

@@ -40,7 +40,7 @@ std::vector<ProcessId> HistoryWatch::job_processes() const {
   return all;
 }
 
-void HistoryWatch::poll(const std::function<void(const Whereabouts&)>& on_step) {
+void HistoryWatch::poll(const std::function<void(const JobPosition&)>& on_step) {
   if (folder_.empty()) find_folder();
   if (folder_.empty()) return;
   read_lines(on_step);
@@ -73,7 +73,7 @@ void HistoryWatch::find_generation() {
   }
 }
 
-void HistoryWatch::read_lines(const std::function<void(const Whereabouts&)>& on_step) {
+void HistoryWatch::read_lines(const std::function<void(const JobPosition&)>& on_step) {
   std::array<char, 1 << 16> block;
   while (file_ && partial_.size() < longest_partial) {
     const ssize_t count = read(file_.get(), block.data(), block.size());

@@ -15,11 +15,11 @@ namespace lockstep::drill {
 /// Finds the histories that processes below this one write, and reads their steps as they come.
 class HistoryWatch {
  public:
-  /// `strangers` are below this process too, but no part of the job.
+  /// `unrelated` are below this process too, but no part of the job.
   explicit HistoryWatch(std::vector<ProcessId> unrelated) : unrelated_(std::move(unrelated)) {}
 
   /// Reads what is new, and passes on each step that the latest generation has finished.
-  void poll(const std::function<void(const Whereabouts&)>& on_step);
+  void poll(const std::function<void(const JobPosition&)>& on_step);
 
   /// The process of the job that holds that rank's history open, in the latest generation.
   [[nodiscard]] std::optional<ProcessId> worker(int rank);
@@ -32,7 +32,7 @@ class HistoryWatch {
   [[nodiscard]] std::vector<ProcessId> job_processes() const;
   void find_folder();
   void find_generation();
-  void read_lines(const std::function<void(const Whereabouts&)>& on_step);
+  void read_lines(const std::function<void(const JobPosition&)>& on_step);
   /// The step, if it is a commit.
   std::optional<std::int64_t> read_line(std::string line);
 

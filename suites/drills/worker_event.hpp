@@ -29,7 +29,7 @@ struct WorkerEvent {
   };
   Kind kind = Kind::held;
   ProcessId worker;
-  Whereabouts where;
+  JobPosition where;
   Phase phase = Phase::start;
   /// Before a vendor's call, and not yet inside.
   bool is_before_vendor_call = false;

@@ -17,8 +17,8 @@ class Reference : public AuditTest {
     job.each_commit(1, [](Commit& commit) { commit.state.weights[0].value += " rounded otherwise"; });
   }
 
-  void scale(std::optional<double> Commit::*figure, std::int64_t from, double factor) {
-    job.each_commit(from, [&](Commit& commit) { (commit.*figure).value() *= factor; });
+  void scale(std::optional<double> Commit::*metric, std::int64_t from, double factor) {
+    job.each_commit(from, [&](Commit& commit) { (commit.*metric).value() *= factor; });
   }
 
   SimulatedJob job{3};
