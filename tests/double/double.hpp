@@ -7,7 +7,7 @@ extern "C" {
 /// Any other pointer is returned as it is.
 __attribute__((visibility("default"))) void* lockstep_double_host_view(const void* pointer);
 
-/// A function of NCCL's or of the CUDA driver's, or null if the version that is played has none.
+/// A function of NCCL's or of the CUDA driver's, or null if the simulated version has none.
 __attribute__((visibility("default"))) void* lockstep_double_nccl(const char* name);
 __attribute__((visibility("default"))) void* lockstep_double_driver(const char* name);
 }

@@ -12,7 +12,8 @@
 namespace lockstep::doubles {
 namespace {
 
-struct Questions {
+/// How often each fault has been asked about, by NAME:RANK.
+struct FaultCounts {
   std::mutex mutex;
   std::map<std::string, int> asked;
 };
@@ -24,18 +25,18 @@ std::string variable(const char* name, const std::string& otherwise) {
   return value != nullptr ? value : otherwise;
 }
 
-int played_version() {
+int simulated_version() {
   static const int version = std::stoi(variable("LOCKSTEP_DOUBLE_VERSION", "22809"));
   return version;
 }
 
-bool strikes(const std::string& name, int rank) {
+bool is_fault_due(const std::string& name, int rank) {
   static const std::string& faults = *new std::string(variable("LOCKSTEP_DOUBLE_FAULTS"));
   if (faults.empty()) return false;
-  auto& questions = immortal<Questions>();
-  const std::scoped_lock lock(questions.mutex);
+  auto& counts = never_destroyed<FaultCounts>();
+  const std::scoped_lock lock(counts.mutex);
   const std::string here = name + ":" + std::to_string(rank);
-  const std::string now = here + ":" + std::to_string(++questions.asked[here]);
+  const std::string now = here + ":" + std::to_string(++counts.asked[here]);
   std::istringstream list(faults);
   for (std::string fault; std::getline(list, fault, ',');) {
     if (fault == name || fault == here || fault == now) return true;

@@ -8,11 +8,11 @@ namespace lockstep::doubles {
 std::string variable(const char* name, const std::string& otherwise = "");
 
 /// LOCKSTEP_DOUBLE_VERSION, as 22809.
-int played_version();
+int simulated_version();
 
 /// LOCKSTEP_DOUBLE_FAULTS lists NAME[:RANK[:N]] with commas. This is true the N-th time that the process asks
 /// for NAME on that rank of a communicator; without N, every time; and without RANK, on all ranks.
-bool strikes(const std::string& name, int rank);
+bool is_fault_due(const std::string& name, int rank);
 
 /// Appends a line to the file LOCKSTEP_DOUBLE_TRACE.
 void trace(const std::string& line);
@@ -25,7 +25,7 @@ inline void require(bool holds, const char* rule) {
 
 /// One that is never destroyed, for state that threads use past main().
 template <class State>
-State& immortal() {
+State& never_destroyed() {
   static State& state = *new State;
   return state;
 }

@@ -5,6 +5,7 @@
 namespace lockstep::device {
 namespace {
 
+/// Runs each thread of a kernel's grid in turn.
 struct CpuGrid {
   /// Backwards, so that nothing can rely on the order that comes naturally.
   template <class Body>

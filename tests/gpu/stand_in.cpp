@@ -24,6 +24,7 @@ void run_once(void* data) {
   }
 }
 
+/// Launches each kernel as a host function on the double's stream.
 class StandIn final : public CudaCalls {
  public:
   Failure launch(const Work& work, void* stream) override {

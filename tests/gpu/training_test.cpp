@@ -25,6 +25,7 @@ constexpr std::size_t bucket_bytes = 8192;
 /// Made once, since NCCL takes seconds to start. A test that fails leaves the others no chance.
 std::optional<Communicator> world;
 
+/// Gives a test tensors in device memory, a way to fill them, and a way to read them back.
 class OnDevice : public testing::Test {
  public:
   static void SetUpTestSuite() { world = Communicator::from_environment(); }
@@ -78,7 +79,7 @@ Floats sum_of_small_numbers(int ranks, int first_round, int rounds, float factor
   return sums;
 }
 
-Floats rough_numbers(int rank, int round) {
+Floats fractions(int rank, int round) {
   Floats values(total);
   for (std::size_t i = 0; i < total; ++i)
     values[i] = static_cast<float>(static_cast<std::int32_t>(fold(i, rank, round))) * 0x1p-31F;
@@ -136,7 +137,7 @@ TEST_F(OnDevice, ExactWindowsHaveTheHostsBits) {
     Accumulator on_host(comm_, spans, options);
     Accumulator on_device(comm_, tensors_, options);
     for (int pass = 0; pass < 2; ++pass) {
-      std::ranges::copy(rough_numbers(comm_.rank(), pass), host.begin());
+      std::ranges::copy(fractions(comm_.rank(), pass), host.begin());
       produce(host);
       for (Accumulator* accumulator : {&on_host, &on_device}) {
         // Rank 1 has no samples at all.
@@ -155,12 +156,12 @@ TEST_F(OnDevice, ExactWindowsHaveTheHostsBits) {
 TEST_F(OnDevice, OneBadValueSkipsOneWindow) {
   for (const bool exact : {false, true}) {
     Accumulator accumulator(comm_, tensors_, {.average = false, .exact = exact, .buckets = buckets()});
-    for (const bool spoiled : {true, false}) {
+    for (const bool has_bad_value : {true, false}) {
       Floats values = small_numbers(comm_.rank(), 0);
-      if (spoiled && comm_.rank() == comm_.size() - 1) values.back() = exact ? 1e9F : INFINITY;
+      if (has_bad_value && comm_.rank() == comm_.size() - 1) values.back() = exact ? 1e9F : INFINITY;
       produce(values);
       accumulator.begin_pass();
-      ASSERT_EQ(accumulator.end_pass(), spoiled ? Window::skipped : Window::update);
+      ASSERT_EQ(accumulator.end_pass(), has_bad_value ? Window::skipped : Window::update);
     }
     EXPECT_TRUE(result() == sum_of_small_numbers(comm_.size(), 0, 1, 1));
     EXPECT_EQ(accumulator.flush(), Window::finished);

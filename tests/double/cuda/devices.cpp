@@ -9,6 +9,7 @@
 namespace lockstep::doubles {
 namespace {
 
+/// The host's numbers of the GPUs that the process sees.
 struct Visible {
   Visible() {
     const int installed = std::stoi(variable("LOCKSTEP_DOUBLE_GPUS", "8"));
@@ -25,11 +26,11 @@ struct Visible {
 
 }  // namespace
 
-int device_count() { return static_cast<int>(immortal<Visible>().numbers.size()); }
+int device_count() { return static_cast<int>(never_destroyed<Visible>().numbers.size()); }
 
 int physical(int ordinal) {
   require(ordinal >= 0 && ordinal < device_count(), "a device must be a visible one");
-  return immortal<Visible>().numbers[ordinal];
+  return never_destroyed<Visible>().numbers[ordinal];
 }
 
 std::string bus_id(int ordinal) { return "0000:" + std::to_string(10 + physical(ordinal)) + ":00.0"; }

@@ -61,37 +61,37 @@ CUresult copy(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
   return in_context([&] { copy_on(Stream::of(stream), at(to), at(from), bytes); });
 }
 
-Table device_functions() {
+FunctionTable device_functions() {
   return {
-      LOCKSTEP_PLAYS(cuInit,
+      LOCKSTEP_ENTRY(cuInit,
                      [](unsigned) { return device_count() > 0 ? CUDA_SUCCESS : CUDA_ERROR_NO_DEVICE; }),
-      LOCKSTEP_PLAYS(cuGetErrorString,
+      LOCKSTEP_ENTRY(cuGetErrorString,
                      [](CUresult result, const char** text) {
                        return give(text, result == CUDA_ERROR_NO_DEVICE ? "no CUDA-capable device is detected"
                                                                         : "out of memory");
                      }),
-      LOCKSTEP_PLAYS(cuDriverGetVersion, [](int* version) { return give(version, CUDA_VERSION); }),
-      LOCKSTEP_PLAYS(cuDeviceGetCount, [](int* count) { return give(count, device_count()); }),
-      LOCKSTEP_PLAYS(cuDeviceGet, [](CUdevice* device, int ordinal) { return give(device, ordinal); }),
-      LOCKSTEP_PLAYS(cuDeviceGetName,
+      LOCKSTEP_ENTRY(cuDriverGetVersion, [](int* version) { return give(version, CUDA_VERSION); }),
+      LOCKSTEP_ENTRY(cuDeviceGetCount, [](int* count) { return give(count, device_count()); }),
+      LOCKSTEP_ENTRY(cuDeviceGet, [](CUdevice* device, int ordinal) { return give(device, ordinal); }),
+      LOCKSTEP_ENTRY(cuDeviceGetName,
                      [](char* text, int length, CUdevice) { return give_text(text, length, gpu_name); }),
-      LOCKSTEP_PLAYS(
+      LOCKSTEP_ENTRY(
           cuDeviceGetPCIBusId,
           [](char* text, int length, CUdevice device) { return give_text(text, length, bus_id(device)); }),
-      LOCKSTEP_PLAYS(
+      LOCKSTEP_ENTRY(
           cuDeviceGetUuid_v2,
           [](CUuuid* uuid, CUdevice device) { return give(uuid, {{static_cast<char>(physical(device))}}); }),
-      LOCKSTEP_PLAYS(cuDeviceGetAttribute,
+      LOCKSTEP_ENTRY(cuDeviceGetAttribute,
                      [](int* value, CUdevice_attribute attribute, CUdevice) {
                        return give(value, attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR
                                               ? capability() / 10
                                               : capability() % 10);
                      }),
-      LOCKSTEP_PLAYS(cuDevicePrimaryCtxRetain,
+      LOCKSTEP_ENTRY(cuDevicePrimaryCtxRetain,
                      [](CUcontext* context, CUdevice device) { return give(context, context_of(device)); }),
-      LOCKSTEP_PLAYS(cuCtxGetCurrent,
+      LOCKSTEP_ENTRY(cuCtxGetCurrent,
                      [](CUcontext* context) { return give(context, context_of(current_device())); }),
-      LOCKSTEP_PLAYS(cuCtxSetCurrent,
+      LOCKSTEP_ENTRY(cuCtxSetCurrent,
                      [](CUcontext context) {
                        return give(&current_device(),
                                    static_cast<int>(reinterpret_cast<std::intptr_t>(context) - 1));
@@ -99,60 +99,60 @@ Table device_functions() {
   };
 }
 
-Table memory_functions() {
+FunctionTable memory_functions() {
   return {
-      LOCKSTEP_PLAYS(cuMemAlloc_v2, allocate),
-      LOCKSTEP_PLAYS(cuMemFree_v2, [](CUdeviceptr address) { return free_after_work(at(address)); }),
-      LOCKSTEP_PLAYS(cuMemAllocAsync,
+      LOCKSTEP_ENTRY(cuMemAlloc_v2, allocate),
+      LOCKSTEP_ENTRY(cuMemFree_v2, [](CUdeviceptr address) { return free_after_work(at(address)); }),
+      LOCKSTEP_ENTRY(cuMemAllocAsync,
                      [](CUdeviceptr* address, size_t bytes, CUstream) { return allocate(address, bytes); }),
       // The task owns the memory, so a graph keeps it for as long as it lives.
-      LOCKSTEP_PLAYS(cuMemFreeAsync,
+      LOCKSTEP_ENTRY(cuMemFreeAsync,
                      [](CUdeviceptr address, CUstream stream) {
                        return in_context([&] {
                          Stream::of(stream).push([owned = std::shared_ptr<void>(at(address), release)] {});
                        });
                      }),
-      LOCKSTEP_PLAYS(cuMemHostAlloc,
+      LOCKSTEP_ENTRY(cuMemHostAlloc,
                      [](void** memory, size_t bytes, unsigned) {
                        required_device();
                        *memory = allocate_pinned(bytes);
                        return *memory != nullptr ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
                      }),
-      LOCKSTEP_PLAYS(cuMemFreeHost, free_after_work),
-      LOCKSTEP_PLAYS(cuMemcpyAsync, copy),
+      LOCKSTEP_ENTRY(cuMemFreeHost, free_after_work),
+      LOCKSTEP_ENTRY(cuMemcpyAsync, copy),
   };
 }
 
-Table stream_functions() {
+FunctionTable stream_functions() {
   return {
-      LOCKSTEP_PLAYS(
+      LOCKSTEP_ENTRY(
           cuStreamCreate,
           [](CUstream* stream, unsigned) { return give(stream, Stream::create(required_device())); }),
-      LOCKSTEP_PLAYS(cuStreamDestroy_v2,
+      LOCKSTEP_ENTRY(cuStreamDestroy_v2,
                      [](CUstream stream) { return in_context([&] { Stream::of(stream).destroy(); }); }),
-      LOCKSTEP_PLAYS(
+      LOCKSTEP_ENTRY(
           cuStreamQuery,
           [](CUstream stream) { return Stream::of(stream).is_idle() ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY; }),
-      LOCKSTEP_PLAYS(cuStreamIsCapturing,
+      LOCKSTEP_ENTRY(cuStreamIsCapturing,
                      [](CUstream stream, CUstreamCaptureStatus* status) {
                        return give(status, Stream::of(stream).is_capturing() ? CU_STREAM_CAPTURE_STATUS_ACTIVE
                                                                              : CU_STREAM_CAPTURE_STATUS_NONE);
                      }),
-      LOCKSTEP_PLAYS(cuStreamWaitEvent,
+      LOCKSTEP_ENTRY(cuStreamWaitEvent,
                      [](CUstream stream, CUevent event, unsigned) {
                        return in_context([&] { Stream::of(stream).await(event_of(event)); });
                      }),
-      LOCKSTEP_PLAYS(cuEventCreate,
+      LOCKSTEP_ENTRY(cuEventCreate,
                      [](CUevent* event, unsigned) {
                        return in_context([&] { *event = reinterpret_cast<CUevent>(new Event); });
                      }),
-      LOCKSTEP_PLAYS(cuEventDestroy_v2,
+      LOCKSTEP_ENTRY(cuEventDestroy_v2,
                      [](CUevent event) { return in_context([&] { delete &event_of(event); }); }),
-      LOCKSTEP_PLAYS(cuEventRecord,
+      LOCKSTEP_ENTRY(cuEventRecord,
                      [](CUevent event, CUstream stream) {
                        return in_context([&] { Stream::of(stream).record(event_of(event)); });
                      }),
-      LOCKSTEP_PLAYS(cuEventQuery,
+      LOCKSTEP_ENTRY(cuEventQuery,
                      [](CUevent event) {
                        const Mark& mark = event_of(event).mark;
                        return !mark || *mark ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
@@ -165,7 +165,7 @@ Table stream_functions() {
 
 void* lockstep_double_driver(const char* name) {
   using namespace lockstep::doubles;
-  for (const Table& table :
+  for (const FunctionTable& table :
        {driver::device_functions(), driver::memory_functions(), driver::stream_functions()}) {
     if (void* function = look_up(table, name)) return function;
   }

@@ -18,6 +18,7 @@ struct Allocation {
   std::size_t bytes;
 };
 
+/// All device and pinned memory of the process.
 struct Allocations {
   std::mutex mutex;
   std::map<const std::byte*, Allocation> by_address;
@@ -36,7 +37,7 @@ void* allocate(Location::Kind kind, std::size_t bytes, int device) {
   if (view == nullptr) return nullptr;
   std::memset(view, 0xcd, std::min<std::size_t>(bytes, 1 << 20));
   std::byte* const address = kind == Location::Kind::device ? map_pages(bytes, PROT_NONE) : view;
-  auto& all = immortal<Allocations>();
+  auto& all = never_destroyed<Allocations>();
   const std::scoped_lock lock(all.mutex);
   all.by_address[address] = {{kind, view, device}, bytes};
   return address;
@@ -51,7 +52,7 @@ void* allocate_device(std::size_t bytes, int device) {
 void* allocate_pinned(std::size_t bytes) { return allocate(Location::Kind::pinned, bytes, -1); }
 
 void release(void* memory) {
-  auto& all = immortal<Allocations>();
+  auto& all = never_destroyed<Allocations>();
   const std::scoped_lock lock(all.mutex);
   const auto found = all.by_address.extract(static_cast<std::byte*>(memory));
   require(!found.empty(), "only an allocation may be freed, and only once");
@@ -62,7 +63,7 @@ void release(void* memory) {
 
 Location locate(const void* pointer, std::size_t bytes) {
   auto* const address = static_cast<std::byte*>(const_cast<void*>(pointer));
-  auto& all = immortal<Allocations>();
+  auto& all = never_destroyed<Allocations>();
   const std::scoped_lock lock(all.mutex);
   auto found = all.by_address.upper_bound(address);
   if (found != all.by_address.begin()) {

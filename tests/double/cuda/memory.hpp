@@ -10,6 +10,7 @@ void* allocate_device(std::size_t bytes, int device);
 void* allocate_pinned(std::size_t bytes);
 void release(void* memory);
 
+/// What kind of memory an address is in.
 struct Location {
   enum class Kind { pageable, pinned, device } kind;
   /// Where the host can reach the bytes.

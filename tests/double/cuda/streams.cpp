@@ -12,6 +12,7 @@
 namespace lockstep::doubles {
 namespace {
 
+/// Every stream of the process, and each device's default one.
 struct Streams {
   std::recursive_mutex mutex;
   std::vector<Stream*> all;
@@ -25,7 +26,7 @@ Stream::Stream(int owner) : device(owner) {
 }
 
 cudaStream_t Stream::create(int device) {
-  auto& streams = immortal<Streams>();
+  auto& streams = never_destroyed<Streams>();
   const std::scoped_lock lock(streams.mutex);
   return reinterpret_cast<cudaStream_t>(streams.all.emplace_back(new Stream(device)));
 }
@@ -33,7 +34,7 @@ cudaStream_t Stream::create(int device) {
 Stream& Stream::of(cudaStream_t handle) {
   require(handle != cudaStreamPerThread, "the double has no stream for each thread");
   if (handle == nullptr || handle == cudaStreamLegacy) {
-    auto& streams = immortal<Streams>();
+    auto& streams = never_destroyed<Streams>();
     const std::scoped_lock lock(streams.mutex);
     cudaStream_t& own = streams.defaults[required_device()];
     if (own == nullptr) own = create(required_device());
@@ -45,7 +46,7 @@ Stream& Stream::of(cudaStream_t handle) {
 void Stream::synchronize_device(int device) {
   std::vector<Mark> marks;
   {
-    auto& streams = immortal<Streams>();
+    auto& streams = never_destroyed<Streams>();
     const std::scoped_lock lock(streams.mutex);
     for (Stream* stream : streams.all) {
       if (stream->device == device) marks.push_back(stream->mark());
@@ -56,7 +57,7 @@ void Stream::synchronize_device(int device) {
 
 void Stream::require_usable() const {
   require(!is_destroyed_, "a stream must not be used after its end");
-  require(promised_ == 0, "a stream must not be used while an NCCL call on it is in progress");
+  require(reserved_launches_ == 0, "a stream must not be used while an NCCL call on it is in progress");
 }
 
 void Stream::append(Task task) {
@@ -74,7 +75,7 @@ void Stream::push(Task task) {
 void Stream::launch(Task task) {
   require(!is_destroyed_, "a stream must outlive an NCCL call on it that is in progress");
   append(std::move(task));
-  --promised_;
+  --reserved_launches_;
 }
 
 Mark Stream::mark() {

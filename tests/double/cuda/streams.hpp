@@ -24,11 +24,13 @@ struct Capture {
   bool is_open = true;
 };
 
+/// A CUDA event: a point in a stream's work, or in a capture.
 struct Event {
   Mark mark;
   std::weak_ptr<Capture> capture;
 };
 
+/// A CUDA stream: a thread that runs its tasks in order.
 class Stream {
  public:
   /// It stays in memory for ever, so that a use after its end is seen.
@@ -40,9 +42,9 @@ class Stream {
 
   void push(Task task);
   /// Between these NCCL's own thread may launch at any moment, so nobody else may use the stream.
-  void promise_launch() { ++promised_; }
+  void reserve_launch() { ++reserved_launches_; }
   void launch(Task task);
-  void forgo_launch() { --promised_; }
+  void cancel_launch() { --reserved_launches_; }
 
   void record(Event& event);
   void await(const Event& event);
@@ -69,7 +71,7 @@ class Stream {
   /// The first is running.
   std::deque<Task> tasks_;
   std::shared_ptr<Capture> capture_;
-  std::atomic<int> promised_ = 0;
+  std::atomic<int> reserved_launches_ = 0;
   std::atomic<bool> is_destroyed_ = false;
 };
 

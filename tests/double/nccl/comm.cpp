@@ -13,18 +13,19 @@
 namespace lockstep::doubles {
 namespace {
 
+/// The communicators that have a kernel running, to see whether two overlap.
 struct RunningKernels {
   std::mutex mutex;
   std::set<const Comm*> owners;
 };
 
 template <class Condition>
-void idle_until(const Condition& holds) {
+void wait_until(const Condition& holds) {
   while (!holds()) std::this_thread::sleep_for(std::chrono::milliseconds(1));
 }
 
 ncclResult_t stall(const std::atomic<bool>& stop) {
-  idle_until([&] { return stop.load(); });
+  wait_until([&] { return stop.load(); });
   return ncclInternalError;
 }
 
@@ -37,32 +38,32 @@ ncclComm_t handle_of(Comm* comm) { return reinterpret_cast<ncclComm_t>(comm); }
 
 }  // namespace
 
-Comm::Visit::Visit(ncclComm_t handle, const char* function, When when)
+Comm::CallGuard::CallGuard(ncclComm_t handle, const char* function, When when)
     : comm_(*reinterpret_cast<Comm*>(handle)) {
-  const auto demand = [function](bool holds, const char* rule) {
+  const auto check = [function](bool holds, const char* rule) {
     if (!holds) violation(std::string(function) + rule);
   };
-  demand(handle != nullptr && !comm_.has_ended_, " needs a communicator that has not ended");
-  const std::thread::id before = comm_.visitor_.exchange(std::this_thread::get_id());
+  check(handle != nullptr && !comm_.has_ended_, " needs a communicator that has not ended");
+  const std::thread::id before = comm_.calling_thread_.exchange(std::this_thread::get_id());
   is_outermost_ = before == std::thread::id();
-  demand(is_outermost_ || before == std::this_thread::get_id(),
-         " must not be called while another thread is inside a call");
-  demand(when == When::at_any_time || comm_.job_result_ != ncclInProgress,
-         " must not be called while a call is in progress");
+  check(is_outermost_ || before == std::this_thread::get_id(),
+        " must not be called while another thread is inside a call");
+  check(when == When::at_any_time || comm_.job_result_ != ncclInProgress,
+        " must not be called while a call is in progress");
 }
 
-Comm::Visit::~Visit() {
-  if (is_outermost_) comm_.visitor_ = std::thread::id();
+Comm::CallGuard::~CallGuard() {
+  if (is_outermost_) comm_.calling_thread_ = std::thread::id();
 }
 
-Comm::Comm(Seat place, std::string name, bool blocks)
-    : seat(place),
+Comm::Comm(RankInfo info, std::string name, bool blocks)
+    : rank_info(info),
       name_(std::move(name)),
       blocks_(variable("NCCL_COMM_BLOCKING", blocks ? "1" : "0") == "1"),
-      mesh_(place.rank, place.size) {}
+      mesh_(info.rank, info.size) {}
 
 void Comm::note(const std::string& event) const {
-  trace(event + " " + std::to_string(seat.rank) + "/" + std::to_string(seat.size));
+  trace(event + " " + std::to_string(rank_info.rank) + "/" + std::to_string(rank_info.size));
 }
 
 ncclResult_t Comm::state() const { return job_result_ != ncclSuccess ? job_result_ : proxy_result_; }
@@ -82,29 +83,29 @@ ncclResult_t Comm::start_job(std::function<ncclResult_t()> job) {
 
 ncclResult_t Comm::connect(const std::atomic<bool>& stop) {
   if (!mesh_.connect(name_, stop)) return ncclInternalError;
-  const std::size_t own = std::hash<std::string>()(variable("NCCL_HOSTID") + bus_id(seat.device));
+  const std::size_t own = std::hash<std::string>()(variable("NCCL_HOSTID") + bus_id(rank_info.device));
   std::set<std::string> gpus;
   for (const Incoming& each : mesh_.gather(std::as_bytes(std::span(&own, 1)), stop))
     gpus.emplace(reinterpret_cast<const char*>(each.bytes.data()), each.bytes.size());
   if (gpus.empty()) return warn(ncclRemoteError, "Connection closed by remote peer");
-  return static_cast<int>(gpus.size()) == seat.size ? ncclSuccess
-                                                    : warn(ncclInvalidUsage, "Duplicate GPU detected");
+  return static_cast<int>(gpus.size()) == rank_info.size ? ncclSuccess
+                                                         : warn(ncclInvalidUsage, "Duplicate GPU detected");
 }
 
-ncclResult_t Comm::create(ncclComm_t* made, Seat place, const std::string& name, bool blocks) {
-  auto* comm = new Comm(place, name, blocks);
+ncclResult_t Comm::create(ncclComm_t* made, RankInfo info, const std::string& name, bool blocks) {
+  auto* comm = new Comm(info, name, blocks);
   *made = handle_of(comm);
   comm->note("init");
-  log_info("Init START");
+  log_start(comm, info);
   return comm->start_job([comm] {
-    if (strikes("stall_init", comm->seat.rank)) return stall(comm->stop_);
-    if (strikes("fail_init", comm->seat.rank)) return warn(ncclSystemError, "a scripted fault");
+    if (is_fault_due("stall_init", comm->rank_info.rank)) return stall(comm->stop_);
+    if (is_fault_due("fail_init", comm->rank_info.rank)) return warn(ncclSystemError, "a scripted fault");
     return comm->connect(comm->stop_);
   });
 }
 
-ncclResult_t Comm::make_child(ncclComm_t* made, Seat place, const std::string& kin, bool blocks) {
-  auto* child = new Comm(place, std::to_string(std::hash<std::string>()(name_ + kin)), blocks);
+ncclResult_t Comm::make_child(ncclComm_t* made, RankInfo info, const std::string& name_suffix, bool blocks) {
+  auto* child = new Comm(info, std::to_string(std::hash<std::string>()(name_ + name_suffix)), blocks);
   const ncclResult_t result = child->connect(stop_);
   child->job_result_ = result;
   std::atomic_ref(*made).store(handle_of(child));
@@ -117,20 +118,20 @@ ncclResult_t Comm::split(int color, int key, ncclComm_t* made, bool blocks) {
   *made = nullptr;
   const ncclResult_t result = start_job([=, this] {
     await_kernels();
-    using Wish = std::array<int, 2>;
-    const Wish own{color, key};
-    const std::vector<Incoming> wishes = mesh_.gather(std::as_bytes(std::span(own)), stop_);
-    if (wishes.empty()) return stall(stop_);
-    Seat place{0, 0, seat.device};
-    for (const Incoming& each : wishes) {
-      Wish wish{};
-      std::memcpy(wish.data(), each.bytes.data(), sizeof wish);
-      if (wish[0] != color) continue;
-      ++place.size;
-      if (std::pair(wish[1], each.peer) < std::pair(key, seat.rank)) ++place.rank;
+    using SplitRequest = std::array<int, 2>;
+    const SplitRequest own{color, key};
+    const std::vector<Incoming> requests = mesh_.gather(std::as_bytes(std::span(own)), stop_);
+    if (requests.empty()) return stall(stop_);
+    RankInfo info{0, 0, rank_info.device};
+    for (const Incoming& each : requests) {
+      SplitRequest request{};
+      std::memcpy(request.data(), each.bytes.data(), sizeof request);
+      if (request[0] != color) continue;
+      ++info.size;
+      if (std::pair(request[1], each.peer) < std::pair(key, rank_info.rank)) ++info.rank;
     }
-    const std::string kin = "split" + std::to_string(++children_) + "/" + std::to_string(color);
-    return color == NCCL_SPLIT_NOCOLOR ? ncclSuccess : make_child(made, place, kin, blocks);
+    const std::string name_suffix = "split" + std::to_string(++children_) + "/" + std::to_string(color);
+    return color == NCCL_SPLIT_NOCOLOR ? ncclSuccess : make_child(made, info, name_suffix, blocks);
   });
   // As NCCL does, though the parent is in progress.
   return result == ncclInProgress ? ncclSuccess : result;
@@ -138,7 +139,7 @@ ncclResult_t Comm::split(int color, int key, ncclComm_t* made, bool blocks) {
 
 ncclResult_t Comm::shrink(const std::vector<int>& excluded, ncclComm_t* made, bool blocks,
                           bool aborts_first) {
-  require(!excluded.empty() && std::count(excluded.begin(), excluded.end(), seat.rank) == 0,
+  require(!excluded.empty() && std::count(excluded.begin(), excluded.end(), rank_info.rank) == 0,
           "ncclCommShrink must exclude a rank, and not its caller");
   if (aborts_first) {
     stop_ = true;
@@ -150,27 +151,26 @@ ncclResult_t Comm::shrink(const std::vector<int>& excluded, ncclComm_t* made, bo
   note("shrink");
   *made = nullptr;
   const auto below =
-      std::count_if(excluded.begin(), excluded.end(), [&](int rank) { return rank < seat.rank; });
-  const Seat place{seat.rank - static_cast<int>(below), seat.size - static_cast<int>(excluded.size()),
-                   seat.device};
-  std::string kin = "shrink";
-  for (const int rank : excluded) kin.append("/").append(std::to_string(rank));
+      std::count_if(excluded.begin(), excluded.end(), [&](int rank) { return rank < rank_info.rank; });
+  const RankInfo info{rank_info.rank - static_cast<int>(below),
+                      rank_info.size - static_cast<int>(excluded.size()), rank_info.device};
+  std::string name_suffix = "shrink";
+  for (const int rank : excluded) name_suffix.append("/").append(std::to_string(rank));
   const ncclResult_t result = start_job([=, this] {
-    return strikes("fail_shrink", seat.rank) ? warn(ncclSystemError, "a scripted fault")
-                                             : make_child(made, place, kin, blocks);
+    return is_fault_due("fail_shrink", rank_info.rank) ? warn(ncclSystemError, "a scripted fault")
+                                                       : make_child(made, info, name_suffix, blocks);
   });
   return result == ncclInProgress ? ncclSuccess : result;
 }
 
 ncclResult_t Comm::launch(std::vector<Operation> group, Stream& stream) {
   require(!is_revoked_ && !is_finalized_, "nothing may be launched after ncclCommRevoke or ncclCommFinalize");
-  require(stream.device == seat.device, "a stream must be of the communicator's device");
-  check_buffers(group, seat);
+  require(stream.device == rank_info.device, "a stream must be of the communicator's device");
+  check_buffers(group, rank_info);
   if (state() != ncclSuccess) return state();
-  if (seat.size > 1 && !std::ranges::all_of(group, has_algorithm))
+  if (rank_info.size > 1 && !std::ranges::all_of(group, has_algorithm))
     return start_job([] { return warn(ncclInvalidUsage, "No algorithm/protocol available"); });
-  if (!std::exchange(has_launched_, true) && seat.size > 1)
-    log_info("Channel 00/0 : 0[0] -> 1[1] via " + transport());
+  if (!std::exchange(has_launched_, true) && rank_info.size > 1) log_connections(rank_info);
   Task kernel;
   if (stream.is_capturing()) {
     kernel = [this, group, held = held_by_graphs_] { run_kernel(group); };
@@ -182,43 +182,44 @@ ncclResult_t Comm::launch(std::vector<Operation> group, Stream& stream) {
       *own = true;
       own->notify_all();
     };
-    if (!strikes("stall_launch", seat.rank)) {
+    if (!is_fault_due("stall_launch", rank_info.rank)) {
       last_kernel_ = own;
     } else {
       kernel = nullptr;
     }
   }
-  stream.promise_launch();
+  stream.reserve_launch();
   return start_job([this, kernel, &stream]() mutable {
     if (kernel) {
-      if (strikes("slow_launch", seat.rank)) std::this_thread::sleep_for(std::chrono::milliseconds(50));
+      if (is_fault_due("slow_launch", rank_info.rank))
+        std::this_thread::sleep_for(std::chrono::milliseconds(50));
       stream.launch(std::exchange(kernel, nullptr));
       return ncclSuccess;
     }
     stall(stop_);
-    stream.forgo_launch();
+    stream.cancel_launch();
     return ncclInternalError;
   });
 }
 
 void Comm::run_kernel(const std::vector<Operation>& group) {
   const std::scoped_lock one_at_a_time(kernel_mutex_);
-  auto& running = immortal<RunningKernels>();
+  auto& running = never_destroyed<RunningKernels>();
   {
     const std::scoped_lock lock(running.mutex);
     for (const Comm* other : running.owners) {
-      if (other->seat.device == seat.device && !other->stop_ && !stop_) note("overlap");
+      if (other->rank_info.device == rank_info.device && !other->stop_ && !stop_) note("overlap");
     }
     running.owners.insert(this);
   }
   Mesh::Outcome outcome = Mesh::Outcome::stopped;
-  if (strikes("async_error", seat.rank)) {
+  if (is_fault_due("async_error", rank_info.rank)) {
     proxy_result_ = warn(ncclSystemError, "a scripted fault");
-  } else if (!strikes("stall_kernel", seat.rank)) {
-    outcome = perform(group, seat, mesh_, stop_);
+  } else if (!is_fault_due("stall_kernel", rank_info.rank)) {
+    outcome = perform(group, rank_info, mesh_, stop_);
   }
   // Only a network tells of a peer's end.
-  if (outcome == Mesh::Outcome::peer_closed && transport().starts_with("NET/")) {
+  if (outcome == Mesh::Outcome::peer_closed && uses_sockets()) {
     proxy_result_ = warn(ncclRemoteError, "Connection closed by remote peer");
   }
   if (outcome == Mesh::Outcome::wrong_length) proxy_result_ = warn(ncclInvalidUsage, "message truncated");
@@ -230,7 +231,7 @@ void Comm::run_kernel(const std::vector<Operation>& group) {
 void Comm::await_kernels() const { last_kernel_->wait(false); }
 
 void Comm::await_graphs() const {
-  idle_until([this] { return held_by_graphs_.use_count() == 1; });
+  wait_until([this] { return held_by_graphs_.use_count() == 1; });
 }
 
 ncclResult_t Comm::revoke() {
@@ -254,7 +255,7 @@ ncclResult_t Comm::finalize() {
           "ncclCommFinalize must come once, and not after ncclCommRevoke");
   if (state() != ncclSuccess) return state();
   return start_job([this] {
-    if (strikes("stall_finalize", seat.rank)) return stall(stop_);
+    if (is_fault_due("stall_finalize", rank_info.rank)) return stall(stop_);
     await_kernels();
     await_graphs();
     return ncclSuccess;
@@ -270,12 +271,12 @@ ncclResult_t Comm::destroy() {
 }
 
 ncclResult_t Comm::abort() {
-  require(played_version() >= 21900 || job_result_ != ncclInProgress ||
+  require(simulated_version() >= 21900 || job_result_ != ncclInProgress ||
               job_starter_ == std::this_thread::get_id(),
           "before 2.19, only a call's own thread may abort it while it is in progress");
   note("abort");
   stop_ = true;
-  if (strikes("stall_abort", seat.rank)) idle_until([] { return false; });
+  if (is_fault_due("stall_abort", rank_info.rank)) wait_until([] { return false; });
   end();
   return ncclSuccess;
 }
@@ -286,7 +287,7 @@ void Comm::end() {
   await_graphs();
   mesh_.close();
   // It frees device memory.
-  Stream::synchronize_device(seat.device);
+  Stream::synchronize_device(rank_info.device);
   has_ended_ = true;
 }
 

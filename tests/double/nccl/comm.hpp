@@ -11,17 +11,17 @@
 
 namespace lockstep::doubles {
 
-/// It stays in memory for ever, so that a use after its end is seen.
+/// An NCCL communicator. It stays in memory for ever, so that a use after its end is seen.
 class Comm {
  public:
   /// Holds a call to the rules: the communicator is alive, and no other thread is inside a call on it.
-  class Visit {
+  class CallGuard {
    public:
-    enum class When { settled, at_any_time };
+    enum class When { idle, at_any_time };
 
-    Visit(ncclComm_t handle, const char* function, When when = When::settled);
-    Visit(const Visit&) = delete;
-    ~Visit();
+    CallGuard(ncclComm_t handle, const char* function, When when = When::idle);
+    CallGuard(const CallGuard&) = delete;
+    ~CallGuard();
     Comm* operator->() const { return &comm_; }
 
    private:
@@ -29,7 +29,7 @@ class Comm {
     bool is_outermost_;
   };
 
-  static ncclResult_t create(ncclComm_t* made, Seat place, const std::string& name, bool blocks);
+  static ncclResult_t create(ncclComm_t* made, RankInfo info, const std::string& name, bool blocks);
   ncclResult_t split(int color, int key, ncclComm_t* made, bool blocks);
   ncclResult_t shrink(const std::vector<int>& excluded, ncclComm_t* made, bool blocks, bool aborts_first);
   ncclResult_t launch(std::vector<Operation> group, Stream& stream);
@@ -40,16 +40,16 @@ class Comm {
   [[nodiscard]] ncclResult_t state() const;
   void note(const std::string& event) const;
 
-  const Seat seat;
+  const RankInfo rank_info;
   std::map<int, std::uint64_t> scales;
   std::map<void*, int> registrations;
 
  private:
-  Comm(Seat place, std::string name, bool blocks);
+  Comm(RankInfo info, std::string name, bool blocks);
   ncclResult_t start_job(std::function<ncclResult_t()> job);
   void join_job();
   ncclResult_t connect(const std::atomic<bool>& stop);
-  ncclResult_t make_child(ncclComm_t* made, Seat place, const std::string& kin, bool blocks);
+  ncclResult_t make_child(ncclComm_t* made, RankInfo info, const std::string& name_suffix, bool blocks);
   void run_kernel(const std::vector<Operation>& group);
   void await_kernels() const;
   void await_graphs() const;
@@ -64,7 +64,7 @@ class Comm {
   /// Of the network, which is found while a kernel runs.
   std::atomic<ncclResult_t> proxy_result_ = ncclSuccess;
   std::atomic<bool> stop_ = false;
-  std::atomic<std::thread::id> visitor_;
+  std::atomic<std::thread::id> calling_thread_;
   /// Kernels run one at a time, in the order of their launch.
   std::mutex kernel_mutex_;
   Mark last_kernel_ = std::make_shared<std::atomic<bool>>(true);

@@ -1,58 +1,90 @@
 #include "tests/double/nccl/log.hpp"
 
+#include <strings.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <mutex>
 
+#include "tests/double/cuda/devices.hpp"
 #include "tests/double/script.hpp"
 
 namespace lockstep::doubles {
 namespace {
 
-/// Like NCCL, it reads the variables once, when it is first needed.
+/// Where the log goes and how much it says. Like NCCL, it reads the variables once, when it is first needed.
 struct Log {
   Log() {
     std::string name = variable("NCCL_DEBUG_FILE");
     if (const std::size_t at = name.find("%p"); at != std::string::npos)
       name.replace(at, 2, std::to_string(getpid()));
-    if (std::FILE* opened = level.empty() ? nullptr : std::fopen(name.c_str(), "we")) file = opened;
+    // NCCL leaves the file as it is unless there is something to write.
+    if (std::FILE* opened = has_warnings ? std::fopen(name.c_str(), "we") : nullptr) file = opened;
   }
 
-  void write(const char* kind, const std::string& text) const {
-    std::fprintf(file, "double:%d [0] NCCL %s %s\n", getpid(), kind, text.c_str());
+  /// `lead` stands before the host, the process, the thread and the device, and `message` after them.
+  void write(const char* lead, const std::string& message) const {
+    std::fprintf(file, "%sdouble:%d:%d [%d] %s\n", lead, getpid(), gettid(), std::max(current_device(), 0),
+                 message.c_str());
     std::fflush(file);
   }
 
-  std::string level = variable("NCCL_DEBUG");
+  bool has_info = strcasecmp(variable("NCCL_DEBUG").c_str(), "INFO") == 0;
+  bool has_warnings = has_info || strcasecmp(variable("NCCL_DEBUG").c_str(), "WARN") == 0;
   std::FILE* file = stdout;
   std::mutex mutex;
   std::string warning;
 };
 
-}  // namespace
-
 void log_info(const std::string& text) {
-  if (immortal<Log>().level == "INFO") immortal<Log>().write("INFO", text);
+  if (const Log& log = never_destroyed<Log>(); log.has_info) log.write("", "NCCL INFO " + text);
 }
 
+/// The double does not know a peer's GPU, and gives its rank for it.
+std::string connection(int from, int to) {
+  const auto end = [](int rank) { return std::to_string(rank) + "[" + std::to_string(rank) + "]"; };
+  return " : " + end(from) + " -> " + end(to);
+}
+
+}  // namespace
+
+void log_start(const void* comm, RankInfo info) {
+  char start[120];
+  std::snprintf(start, sizeof start, "comm %p rank %d nranks %d cudaDev %d - Init START", comm, info.rank,
+                info.size, info.device);
+  log_info("Using network Socket");
+  log_info(start);
+  log_info("NVLS multicast support is not available on dev " + std::to_string(info.device));
+}
+
+void log_connections(RankInfo info) {
+  const std::string to_next = connection(info.rank, (info.rank + 1) % info.size);
+  if (uses_sockets()) {
+    const std::string from_previous = connection((info.rank + info.size - 1) % info.size, info.rank);
+    log_info("Channel 00/0" + from_previous + " [receive] via NET/Socket/0");
+    log_info("Channel 00/0" + to_next + " [send] via NET/Socket/0");
+  } else if (variable("NCCL_P2P_DISABLE") == "1") {
+    log_info("Channel 00" + to_next + " via SHM/direct/direct");
+  } else {
+    log_info("Channel 00/0" + to_next + " via P2P/CUMEM");
+  }
+}
+
+bool uses_sockets() { return variable("NCCL_P2P_DISABLE") == "1" && variable("NCCL_SHM_DISABLE") == "1"; }
+
 void log_warning(const std::string& text) {
-  Log& log = immortal<Log>();
-  if (log.level == "INFO" || log.level == "WARN") log.write("WARN", text);
+  Log& log = never_destroyed<Log>();
+  if (log.has_warnings) log.write("\n[2026-01-02 03:04:05] ", "init.cc:1 NCCL WARN " + text);
   const std::scoped_lock lock(log.mutex);
   log.warning = text;
 }
 
 const char* last_warning() {
   thread_local std::string copy;
-  Log& log = immortal<Log>();
+  Log& log = never_destroyed<Log>();
   const std::scoped_lock lock(log.mutex);
   return (copy = log.warning).c_str();
-}
-
-std::string transport() {
-  if (variable("NCCL_P2P_DISABLE") != "1") return "P2P/CUMEM";
-  return variable("NCCL_SHM_DISABLE") != "1" ? "SHM/direct/direct" : "NET/Socket/0";
 }
 
 }  // namespace lockstep::doubles

@@ -1,15 +1,20 @@
-// NCCL's log, with its variables and the shape of its lines.
+// NCCL's log, with its variables and with lines in the forms that its source prints.
 #pragma once
 
 #include <string>
 
+#include "tests/double/nccl/operation.hpp"
+
 namespace lockstep::doubles {
 
-void log_info(const std::string& text);
+/// The lines with which a communicator starts. They name a network and NVLS, though neither is used.
+void log_start(const void* comm, RankInfo info);
+
+/// A rank's connections in a ring: P2P; with NCCL_P2P_DISABLE, SHM; with NCCL_SHM_DISABLE too, sockets.
+void log_connections(RankInfo info);
+bool uses_sockets();
+
 void log_warning(const std::string& text);
 const char* last_warning();
-
-/// "P2P/CUMEM"; with NCCL_P2P_DISABLE, "SHM/direct/direct"; with NCCL_SHM_DISABLE too, "NET/Socket/0".
-std::string transport();
 
 }  // namespace lockstep::doubles

@@ -15,7 +15,7 @@
 namespace lockstep::doubles {
 namespace {
 
-constexpr int glance_ms = 5;
+constexpr int poll_ms = 5;
 
 /// In the abstract namespace, so that nothing is left behind.
 sockaddr_un address_for(const std::string& name, int rank) {
@@ -28,7 +28,7 @@ sockaddr_un address_for(const std::string& name, int rank) {
 int new_socket() { return socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0); }
 
 /// What is still to be written to a socket, or read from it.
-struct Piece {
+struct PendingIo {
   std::byte* data;
   std::size_t left;
   /// For a length that has been read: what it must be.
@@ -36,9 +36,9 @@ struct Piece {
   std::size_t wanted = 0;
 };
 
-Mesh::Outcome advance(int socket, std::deque<Piece>& pieces, bool writes) {
+Mesh::Outcome advance(int socket, std::deque<PendingIo>& pieces, bool writes) {
   for (; !pieces.empty(); pieces.pop_front()) {
-    Piece& piece = pieces.front();
+    PendingIo& piece = pieces.front();
     while (piece.left != 0) {
       const ssize_t bytes = writes ? send(socket, piece.data, piece.left, MSG_DONTWAIT | MSG_NOSIGNAL)
                                    : recv(socket, piece.data, piece.left, MSG_DONTWAIT);
@@ -77,10 +77,11 @@ void Mesh::close() {
 
 bool Mesh::connect(const std::string& name, const std::atomic<bool>& stop) {
   const int size = static_cast<int>(sockets_.size());
-  const int door = new_socket();
+  const int listener = new_socket();
   const sockaddr_un own = address_for(name, rank_);
-  require(bind(door, reinterpret_cast<const sockaddr*>(&own), sizeof own) == 0 && listen(door, size) == 0,
-          "an id and a rank must be used by one communicator only");
+  require(
+      bind(listener, reinterpret_cast<const sockaddr*>(&own), sizeof own) == 0 && listen(listener, size) == 0,
+      "an id and a rank must be used by one communicator only");
   for (int peer = 0; peer < rank_ && !stop; ++peer) {
     sockets_[peer] = new_socket();
     const sockaddr_un theirs = address_for(name, peer);
@@ -89,27 +90,27 @@ bool Mesh::connect(const std::string& name, const std::atomic<bool>& stop) {
     send(sockets_[peer], &rank_, sizeof rank_, MSG_NOSIGNAL);
   }
   for (int missing = size - 1 - rank_; missing > 0 && !stop;) {
-    pollfd knock{.fd = door, .events = POLLIN};
-    if (poll(&knock, 1, glance_ms) <= 0) continue;
-    pollfd caller{.fd = accept4(door, nullptr, nullptr, SOCK_CLOEXEC), .events = POLLIN};
-    while (!stop && poll(&caller, 1, glance_ms) <= 0) continue;
+    pollfd pending{.fd = listener, .events = POLLIN};
+    if (poll(&pending, 1, poll_ms) <= 0) continue;
+    pollfd accepted{.fd = accept4(listener, nullptr, nullptr, SOCK_CLOEXEC), .events = POLLIN};
+    while (!stop && poll(&accepted, 1, poll_ms) <= 0) continue;
     int peer = 0;
-    if (recv(caller.fd, &peer, sizeof peer, MSG_DONTWAIT) != sizeof peer) {
-      ::close(caller.fd);
+    if (recv(accepted.fd, &peer, sizeof peer, MSG_DONTWAIT) != sizeof peer) {
+      ::close(accepted.fd);
       continue;
     }
-    sockets_.at(peer) = caller.fd;
+    sockets_.at(peer) = accepted.fd;
     --missing;
   }
-  ::close(door);
+  ::close(listener);
   return !stop;
 }
 
 Mesh::Outcome Mesh::exchange(const std::vector<Outgoing>& sends, std::vector<Incoming>& receives,
                              const std::atomic<bool>& stop) {
   deliver_to_self(rank_, sends, receives);
-  std::vector<std::deque<Piece>> outgoing(sockets_.size());
-  std::vector<std::deque<Piece>> incoming(sockets_.size());
+  std::vector<std::deque<PendingIo>> outgoing(sockets_.size());
+  std::vector<std::deque<PendingIo>> incoming(sockets_.size());
   std::deque<std::size_t> lengths;
   for (const Outgoing& message : sends) {
     std::size_t& length = lengths.emplace_back(message.bytes.size());
@@ -127,14 +128,14 @@ Mesh::Outcome Mesh::exchange(const std::vector<Outgoing>& sends, std::vector<Inc
     for (int peer = 0; peer < static_cast<int>(sockets_.size()); ++peer) {
       if (peer == rank_) continue;
       for (const bool writes : {true, false}) {
-        std::deque<Piece>& pieces = writes ? outgoing[peer] : incoming[peer];
+        std::deque<PendingIo>& pieces = writes ? outgoing[peer] : incoming[peer];
         if (const Outcome outcome = advance(sockets_[peer], pieces, writes); outcome != Outcome::done)
           return outcome;
         if (!pieces.empty()) waits.push_back({sockets_[peer], static_cast<short>(writes ? POLLOUT : POLLIN)});
       }
     }
     if (waits.empty()) return Outcome::done;
-    poll(waits.data(), waits.size(), glance_ms);
+    poll(waits.data(), waits.size(), poll_ms);
   }
   return Outcome::stopped;
 }

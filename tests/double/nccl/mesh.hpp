@@ -21,6 +21,7 @@ struct Incoming {
   Bytes bytes;
 };
 
+/// Carries the messages between a communicator's ranks.
 class Mesh {
  public:
   enum class Outcome { done, stopped, peer_closed, wrong_length };

@@ -9,6 +9,7 @@
 
 namespace lockstep::doubles {
 
+/// One collective, send or receive, with its arguments.
 struct Operation {
   enum class Kind {
     all_reduce,
@@ -37,7 +38,8 @@ struct Operation {
   [[nodiscard]] bool reduces() const { return kind <= Kind::reduce_scatter; }
 };
 
-struct Seat {
+/// A rank's number, its communicator's size, and its GPU.
+struct RankInfo {
   int rank;
   int size;
   int device;
@@ -49,10 +51,11 @@ std::size_t size_of(ncclDataType_t type);
 bool has_algorithm(const Operation& operation);
 
 /// The buffers must be the device's, and overlap only as NCCL allows.
-void check_buffers(const std::vector<Operation>& group, Seat seat);
+void check_buffers(const std::vector<Operation>& group, RankInfo rank_info);
 
 /// What the group's kernel does. The outputs are written only if it is done.
-Mesh::Outcome perform(std::vector<Operation> group, Seat seat, Mesh& mesh, const std::atomic<bool>& stop);
+Mesh::Outcome perform(std::vector<Operation> group, RankInfo rank_info, Mesh& mesh,
+                      const std::atomic<bool>& stop);
 
 /// Combines the ranks' terms in rank order with NCCL's arithmetic, rounding at each step.
 void combine(const Operation& operation, std::span<const Incoming> terms, std::byte* out);

@@ -6,7 +6,7 @@
 #include <csignal>
 
 #include "lib/names.hpp"
-#include "tests/double/scenarios/stage.hpp"
+#include "tests/double/scenarios/support.hpp"
 
 namespace lockstep::scenarios {
 namespace {
@@ -27,7 +27,7 @@ void report_failure(const std::function<void()>& action) {
 void sum_twice(void (*sum)(Communicator&, cudaStream_t, Buffer)) {
   report_failure([sum] {
     Communicator comm = Communicator::from_environment();
-    const OwnStream stream(comm);
+    const DeviceStream stream(comm);
     const DeviceValues data(Values{1});
     for (int call = 0; call < 2; ++call) sum(comm, stream, data.buffer());
   });
@@ -60,7 +60,7 @@ void abort_from_another_thread() {
   std::optional<Communicator> comm;
   report_failure([&] {
     comm = Communicator::from_environment();
-    const OwnStream stream(*comm);
+    const DeviceStream stream(*comm);
     const DeviceValues data(Values{1});
     comm->all_reduce(data.buffer());
     if (comm->rank() != 0) return;
@@ -80,7 +80,7 @@ void abort_in_launch() {
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
     comm.abort();
   });
-  const OwnStream stream(comm);
+  const DeviceStream stream(comm);
   const auto launch_for_ever = [&] {
     while (true) comm.on(stream).barrier();
   };
@@ -111,7 +111,7 @@ void elastic() {
     expect(comm.device() == first_device.value_or(*comm.device()), "a worker to keep its GPU");
     first_device = comm.device();
     ranks = comm.size();
-    const OwnStream stream(comm);
+    const DeviceStream stream(comm);
     const DeviceValues data(Values{0});
     Communicator part = comm.split(0).value();
     for (; steps < 6; ++steps, group.commit()) {
@@ -128,7 +128,7 @@ void elastic() {
 
 }  // namespace
 
-Plays failing_scenarios() {
+Scenarios failing_scenarios() {
   return {{"blocking_calls", blocking_calls},
           {"asynchronous_calls", asynchronous_calls},
           {"stream_calls", stream_calls},

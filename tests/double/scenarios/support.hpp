@@ -1,4 +1,4 @@
-// What the scenarios share. They use only CUDA's runtime and our public interface, so a real GPU can play
+// What the scenarios share. They use only CUDA's runtime and our public interface, so a real GPU can run
 // them.
 #pragma once
 
@@ -14,10 +14,10 @@
 namespace lockstep::scenarios {
 
 using Values = std::vector<std::int32_t>;
-using Plays = std::map<std::string, void (*)()>;
+using Scenarios = std::map<std::string, void (*)()>;
 
-Plays working_scenarios();
-Plays failing_scenarios();
+Scenarios working_scenarios();
+Scenarios failing_scenarios();
 
 inline void succeed(cudaError_t result) {
   expect(result == cudaSuccess, std::string("no CUDA error: ") + cudaGetErrorString(result));
@@ -31,14 +31,14 @@ inline void* find_nccl(const char* name) {
 }
 
 /// A stream on the communicator's device, which becomes the thread's.
-class OwnStream {
+class DeviceStream {
  public:
-  explicit OwnStream(const Communicator& comm) {
+  explicit DeviceStream(const Communicator& comm) {
     succeed(cudaSetDevice(comm.device().value()));
     succeed(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking));
   }
-  OwnStream(const OwnStream&) = delete;
-  ~OwnStream() { cudaStreamDestroy(stream_); }
+  DeviceStream(const DeviceStream&) = delete;
+  ~DeviceStream() { cudaStreamDestroy(stream_); }
   operator cudaStream_t() const { return stream_; }
 
  private:
@@ -66,7 +66,7 @@ class Gate {
   Flag is_open_ = std::make_shared<std::atomic<bool>>(false);
 };
 
-/// Its destructor waits for every kernel on the GPU, as cudaFree does.
+/// Integers in device memory. Its destructor waits for every kernel on the GPU, as cudaFree does.
 class DeviceValues {
  public:
   explicit DeviceValues(const Values& values) : count_(values.size()) {

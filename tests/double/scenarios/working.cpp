@@ -5,7 +5,7 @@
 #include <deque>
 #include <numeric>
 
-#include "tests/double/scenarios/stage.hpp"
+#include "tests/double/scenarios/support.hpp"
 
 namespace lockstep::scenarios {
 namespace {
@@ -74,7 +74,7 @@ bool make_call(int n, bool in_place, Operations<void> calls, Buffer memory, int 
 void collectives() {
   Communicator comm = Communicator::from_environment();
   Communicator ours = Communicator::from_environment({.method = "shm"});
-  const OwnStream stream(comm);
+  const DeviceStream stream(comm);
   const Values start = ramp(10 * comm.size(), 1000 * (comm.rank() + 1));
   for (const bool in_place : {false, true}) {
     for (int n = 0;; ++n) {
@@ -125,7 +125,7 @@ void chosen_device() {
 
 void streams() {
   Communicator comm = Communicator::from_environment();
-  const OwnStream stream(comm);
+  const DeviceStream stream(comm);
   const DeviceValues data(Values{0});
   OnStream calls = comm.on(stream);
   // The first call connects, and may wait for the GPU to do so.
@@ -148,7 +148,7 @@ void streams() {
 
 void default_stream() {
   Communicator comm = Communicator::from_environment();
-  const OwnStream stream(comm);
+  const DeviceStream stream(comm);
   const DeviceValues ones(Values{1});
   const DeviceValues data(Values{0});
   comm.all_reduce(data.buffer());
@@ -164,7 +164,7 @@ void default_stream() {
 
 void groups() {
   Communicator comm = Communicator::from_environment();
-  const OwnStream stream(comm);
+  const DeviceStream stream(comm);
   OnStream calls = comm.on(stream);
   const int before = (comm.rank() + comm.size() - 1) % comm.size();
   // More than is buffered, so that a send on its own would wait for ever.
@@ -197,7 +197,7 @@ void graphs() {
   Communicator comm = Communicator::from_environment();
   // With a second communicator, calls outside a graph are chained by events that it must not capture.
   std::optional<Communicator> second = comm.split(0);
-  const OwnStream stream(comm);
+  const DeviceStream stream(comm);
   OnStream calls = comm.on(stream);
   const DeviceValues data(Values(comm.size(), 0));
   const auto step = [&] {
@@ -242,7 +242,7 @@ void splits() {
 void registered_buffers() {
   Registration outliving;
   Communicator comm = Communicator::from_environment();
-  const OwnStream stream(comm);
+  const DeviceStream stream(comm);
   static const DeviceValues& data = *new DeviceValues(Values(1024, 1));
   outliving = comm.register_buffer(data.buffer());
   {
@@ -267,7 +267,7 @@ void launch_order() {
 
 void borrowing() {
   Communicator first = Communicator::from_environment();
-  const OwnStream stream(first);
+  const DeviceStream stream(first);
   ncclUniqueId id{};
   if (first.rank() == 0) NCCL_FUNCTION(ncclGetUniqueId)(&id);
   first.broadcast(Buffer(&id, sizeof id, DataType::uint8), 0);
@@ -300,7 +300,7 @@ void borrowing() {
 }
 
 /// Prints what this version and these GPUs refuse.
-void objections() {
+void refusals() {
   Communicator comm = Communicator::from_environment();
   std::vector<Float8E4M3> tiny(4);
   std::vector<Float8E4M3> gathered(4 * comm.size());
@@ -314,7 +314,7 @@ void objections() {
 
 }  // namespace
 
-Plays working_scenarios() {
+Scenarios working_scenarios() {
   return {{"collectives", collectives},
           {"placement", placement},
           {"chosen_device", chosen_device},
@@ -326,7 +326,7 @@ Plays working_scenarios() {
           {"registered_buffers", registered_buffers},
           {"launch_order", launch_order},
           {"borrowing", borrowing},
-          {"objections", objections}};
+          {"refusals", refusals}};
 }
 
 }  // namespace lockstep::scenarios
