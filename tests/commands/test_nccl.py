@@ -154,9 +154,9 @@ def test_features_follow_the_version(double):
     assert (
         "NCCL 2.17.1 is too old" in double("methods", "--method", "nccl-double", version=21701, status=77)[0]
     )
-    assert "from 2.24 on" in double.play("objections", version=22304)[0]
-    assert "from sm_90 on" in double.play("objections", capability=80)[0]
-    newest = double.play("objections")[0]
+    assert "from 2.24 on" in double.play("refusals", version=22304)[0]
+    assert "from sm_90 on" in double.play("refusals", capability=80)[0]
+    newest = double.play("refusals")[0]
     assert "8-bit" not in newest
     assert "holds exactly" in newest
 
@@ -297,7 +297,9 @@ def test_a_call_that_is_aborted_does_not_leave_nccl_using_the_callers_stream(dou
     assert "played" in double.play("abort_in_launch", 1, faults="slow_launch")[0]
 
 
-@pytest.mark.parametrize(("env", "transport"), [({}, "P2P"), (SOCKETS, "NET/Socket")])
+@pytest.mark.parametrize(
+    ("env", "transport"), [({}, "P2P"), ({"NCCL_P2P_DISABLE": "1"}, "SHM"), (SOCKETS, "NET/Socket")]
+)
 def test_results_show_what_nccl_used(lockstep, double, env, transport):
     (lockstep.folder / "site.toml").write_text('[transport]\nnccl-double = "P2P"\n')
     flags = [
@@ -332,12 +334,46 @@ def test_results_show_what_nccl_used(lockstep, double, env, transport):
     assert group["facts"]["driver"]
 
 
-@pytest.mark.parametrize("file", [None, "log.%p"])
+ONE_SIZE = (
+    "bench",
+    "all_reduce",
+    "--ranks",
+    2,
+    "--buffers-on",
+    "host",
+    "-e",
+    8,
+    "-N",
+    1,
+    "-n",
+    1,
+    "--out",
+    "out",
+)
+
+
+@pytest.mark.parametrize("file", [None, "", "log.%p", "/dev/stdout", "/dev/stderr"])
 def test_the_log_that_the_user_asked_for_is_kept(lockstep, double, file):
-    env = {"NCCL_DEBUG": "INFO", **({"NCCL_DEBUG_FILE": file} if file else {})}
-    output, _ = double(
-        "train", "--model", "mlp", "--data", "synthetic", "--steps", 1, "--ranks", 2, "--out", "out", env=env
-    )
-    logs = "".join(path.read_text() for path in lockstep.folder.glob("log.*")) if file else output
+    env = {"NCCL_DEBUG": "INFO", **({} if file is None else {"NCCL_DEBUG_FILE": file})}
+    output, _ = double(*ONE_SIZE, env=env)
+    logs = "".join(path.read_text() for path in lockstep.folder.glob("log.*")) if file == "log.%p" else output
     assert logs.count("via P2P") == 2
     assert lockstep.records("out", "group")[0]["transports"] == ["P2P"]
+
+
+def test_a_log_that_an_earlier_job_left_names_no_transport(lockstep, double):
+    """Without NCCL_DEBUG, NCCL does not open the file."""
+    (lockstep.folder / "log").write_text(
+        "a:1:1 [0] NCCL INFO Channel 00/0 : 0[0] -> 1[0] [send] via NET/IB/0\n"
+    )
+    double(*ONE_SIZE, env={"NCCL_DEBUG_FILE": "log", **SOCKETS})
+    assert not lockstep.records("out", "group")[0].get("transports")
+
+
+@pytest.mark.parametrize(
+    "asked", [{"NCCL_DEBUG": "warn"}, {"NCCL_DEBUG": "ATTN"}, {"NCCL_DEBUG_LEVELS": "WARN"}]
+)
+def test_the_warnings_that_the_user_asked_for_are_printed_and_no_more(double, asked):
+    output, _ = double(*ONE_SIZE, env=asked, faults="refuse_call", status=1)
+    assert "NCCL WARN a scripted fault" in output
+    assert "NCCL INFO" not in output

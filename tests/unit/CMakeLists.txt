@@ -34,6 +34,8 @@ target_link_libraries(plan_verifier PUBLIC lockstep_collectives)
 lockstep_unit_tests(collectives/plans plan_verifier)
 lockstep_unit_tests(collectives/elastic lockstep_collectives)
 lockstep_unit_tests(collectives/engines lockstep_launch)
+lockstep_unit_tests(collectives/plugins lockstep_collectives)
+target_sources(unit_collectives_plugins PRIVATE ${PROJECT_SOURCE_DIR}/collectives/plugins/nccl/log_lines.cpp)
 lockstep_unit_tests(collectives/stores lockstep_collectives)
 lockstep_unit_tests(collectives/training lockstep_collectives)
 

@@ -2,33 +2,25 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <strings.h>
 #include <unistd.h>
 
 #include <array>
 #include <cstdio>
 #include <cstdlib>
+#include <filesystem>
 #include <fstream>
 #include <mutex>
 
 #include "background.hpp"
 #include "gpu.hpp"
+#include "log_lines.hpp"
 
 namespace lockstep::plugins::nccl {
 namespace {
 
-bool mentions(const std::string& line, const char* words) { return line.find(words) != std::string::npos; }
-
-/// From a line such as "Channel 00/0 : 0[0] -> 1[1] [send] via NET/IB/0/GDRDMA".
-void note_transport(const std::string& line, std::set<std::string>& transports) {
-  if (mentions(line, "NVLS comm ")) transports.insert("NVLS");
-  for (const std::string name : {"P2P", "SHM", "COLLNET"}) {
-    if (mentions(line, (" via " + name).c_str())) transports.insert(name);
-  }
-  if (const std::size_t via = line.find(" via NET/"); via != std::string::npos) {
-    const std::size_t start = via + 5;
-    transports.insert(line.substr(start, line.find('/', start + 4) - start));
-  }
+std::string log_setting(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
 }
 
 /// NCCL's own rule for the name: %h is the host up to its first dot, and %p the process.
@@ -46,6 +38,7 @@ std::string expanded(const std::string& pattern) {
   return name;
 }
 
+/// Reads NCCL's log as it is written, notes the transports, and passes on what the user asked to see.
 class Log {
  public:
   /// Never destroyed: its thread outlives main().
@@ -57,14 +50,21 @@ class Log {
   std::set<std::string> transports() {
     drain();
     const std::scoped_lock lock(mutex_);
-    std::ifstream file(users_file_);
-    for (std::string line; std::getline(file, line);) note_transport(line, transports_);
+    // Reading a pipe or a terminal would wait for ever. A file may hold an earlier job's lines.
+    std::error_code unseen;
+    std::ifstream file(std::filesystem::is_regular_file(users_file_, unseen) ? users_file_ : "");
+    for (std::string line; std::getline(file, line);) {
+      if (line.find(":" + std::to_string(getpid()) + ":") != std::string::npos) note_transport(line);
+    }
     return transports_;
   }
 
  private:
   Log() {
-    if (const char* file = std::getenv("NCCL_DEBUG_FILE")) {
+    const std::string file = log_setting("NCCL_DEBUG_FILE");
+    if (file == "/dev/stderr") {
+      shown_on_ = stderr;
+    } else if (!file.empty() && file != "/dev/stdout") {
       users_file_ = expanded(file);
       return;
     }
@@ -77,12 +77,7 @@ class Log {
       while (poll(&readable, 1, -1) >= 0 && (readable.revents & POLLIN) != 0) drain();
     });
 
-    const char* level = std::getenv("NCCL_DEBUG");
-    const auto is = [level](const char* name) { return level != nullptr && strcasecmp(level, name) == 0; };
-    shows_all_ = is("INFO") || is("ABORT") || is("TRACE");
-    shows_warnings_ = is("WARN");
-    shows_version_ = is("WARN") || is("VERSION");
-    if (!shows_all_) {
+    if (!filter_.shows_info()) {
       setenv("NCCL_DEBUG", "INFO", 1);
       // It logs nothing for each call.
       setenv("NCCL_DEBUG_SUBSYS", "INIT", 1);
@@ -101,21 +96,23 @@ class Log {
     }
   }
 
+  void note_transport(const std::string& line) {
+    if (const std::string transport = transport_in(line); !transport.empty()) transports_.insert(transport);
+  }
+
   void take_line() {
-    note_transport(line_, transports_);
-    if (shows_all_ || (shows_warnings_ && mentions(line_, "NCCL WARN")) ||
-        (shows_version_ && mentions(line_, "NCCL version"))) {
-      std::fputs(line_.c_str(), stdout);
-      std::fflush(stdout);
+    note_transport(line_);
+    if (filter_.shows(line_)) {
+      std::fputs(line_.c_str(), shown_on_);
+      std::fflush(shown_on_);
     }
     line_.clear();
   }
 
   std::string users_file_;
   int reader_ = -1;
-  bool shows_all_ = false;
-  bool shows_warnings_ = false;
-  bool shows_version_ = false;
+  LogFilter filter_{log_setting("NCCL_DEBUG"), log_setting("NCCL_DEBUG_LEVELS")};
+  std::FILE* shown_on_ = stdout;
   std::mutex mutex_;
   std::string line_;
   std::set<std::string> transports_;
