@@ -1,4 +1,5 @@
-// The kernels that compute, against the CPU's and against the checker's own arithmetic.
+// The kernels that compute, against the CPU's, the checker's own arithmetic, and formulas written out here.
+#include <algorithm>
 #include <cmath>
 #include <deque>
 
@@ -52,7 +53,30 @@ class Arithmetic : public KernelTest {
       }
     }
   }
+
+  /// The kernel and the CPU's loop share the code for one element, so each is held to the reference.
+  void compare_both(DataType out_type, DataType in_type, const OnDevice& kernel, const OnHost& cpu_loop,
+                    const OnHost& reference, const Contents& inputs, const Contents& outputs = random_bytes) {
+    compare(out_type, in_type, kernel, reference, inputs, outputs);
+    if (GetParam() != "cpu") return;
+    SCOPED_TRACE("the CPU's loop");
+    const auto on_cpu = [&](Moves moves) {
+      for (const Move& move : moves)
+        cpu_loop(static_cast<std::byte*>(move.out), static_cast<const std::byte*>(move.in), move.count);
+    };
+    compare(out_type, in_type, on_cpu, reference, inputs, outputs);
+  }
 };
+
+template <class T>
+T* as(std::byte* bytes) {
+  return reinterpret_cast<T*>(bytes);
+}
+
+template <class T>
+const T* as(const std::byte* bytes) {
+  return reinterpret_cast<const T*>(bytes);
+}
 
 /// Of like size, so that sums round and a fused multiply-add would show.
 Bytes gradients(std::size_t bytes, std::uint64_t seed) {
@@ -130,48 +154,66 @@ TEST_P(Arithmetic, CastingMatchesTheOracle) {
   }
 }
 
-TEST_P(Arithmetic, AccumulationMatchesTheCpu) {
+TEST_P(Arithmetic, AccumulationRoundsTheProductAndThenTheSum) {
+  constexpr float weight = 0.3F;
   for (const bool add : {false, true}) {
     for (const Contents& values : {Contents(gradients), Contents(random_bytes)}) {
-      compare(
-          float32, float32, [&](Moves moves) { accumulate(stream(), moves, 0.3F, add); },
+      compare_both(
+          float32, float32, [&](Moves moves) { accumulate(stream(), moves, weight, add); },
           [&](std::byte* out, const std::byte* in, std::size_t count) {
-            training_kernels().accumulate(reinterpret_cast<float*>(out), reinterpret_cast<const float*>(in),
-                                          count, 0.3F, add);
+            training_kernels().accumulate(as<float>(out), as<float>(in), count, weight, add);
+          },
+          [&](std::byte* out, const std::byte* in, std::size_t count) {
+            // A double holds the product exactly, and enough of the sum to round it as a float would.
+            for (std::size_t i = 0; i < count; ++i) {
+              const auto term = static_cast<float>(double{weight} * as<float>(in)[i]);
+              as<float>(out)[i] = add ? static_cast<float>(double{as<float>(out)[i]} + term) : term;
+            }
           },
           values, values);
     }
   }
 }
 
-TEST_P(Arithmetic, FixedPointMatchesTheCpuAndCountsWhatDoesNotFit) {
+TEST_P(Arithmetic, FixedPointRoundsToTheNearestUnitAndCountsWhatDoesNotFit) {
   constexpr double weight = 7;
+  const auto fits = [](float value) { return std::abs(weight * value) < 0x1p19; };
   for (const bool add : {false, true}) {
     for (const Contents& values : {Contents(gradients), Contents(random_bytes)}) {
       const Guarded rejected(stream(), Bytes(8), 0);
       std::uint64_t too_large = 0;
-      compare(
+      compare_both(
           int64, float32,
           [&](Moves moves) {
             accumulate_fixed(stream(), moves, weight, fixed_point_limit, add,
-                             reinterpret_cast<std::uint64_t*>(rejected.data()));
+                             as<std::uint64_t>(rejected.data()));
+            EXPECT_TRUE(rejected.read() == bytes_of(std::vector{too_large}));
           },
           [&](std::byte* out, const std::byte* in, std::size_t count) {
-            const auto* terms = reinterpret_cast<const float*>(in);
-            training_kernels().accumulate_fixed(reinterpret_cast<std::int64_t*>(out), terms, count, weight,
-                                                fixed_point_limit, add);
-            for (std::size_t i = 0; i < count; ++i)
-              too_large += std::abs(weight * terms[i]) < fixed_point_limit ? 0 : 1;
+            EXPECT_EQ(training_kernels().accumulate_fixed(as<std::int64_t>(out), as<float>(in), count, weight,
+                                                          fixed_point_limit, add),
+                      std::all_of(as<float>(in), as<float>(in) + count, fits));
+          },
+          [&](std::byte* out, const std::byte* in, std::size_t count) {
+            for (std::size_t i = 0; i < count; ++i) {
+              const float value = as<float>(in)[i];
+              const std::int64_t units = fits(value) ? std::llrint(std::ldexp(weight * value, 32)) : 0;
+              as<std::int64_t>(out)[i] = units + (add ? as<std::int64_t>(out)[i] : 0);
+              too_large += fits(value) ? 0 : 1;
+            }
           },
           values, fixed_sums);
-      EXPECT_TRUE(rejected.read() == bytes_of(std::vector{too_large}));
     }
   }
-  compare(
+  compare_both(
       float32, int64, [&](Moves moves) { from_fixed(stream(), moves); },
-      [&](std::byte* out, const std::byte* in, std::size_t count) {
-        training_kernels().from_fixed(reinterpret_cast<float*>(out),
-                                      reinterpret_cast<const std::int64_t*>(in), count);
+      [](std::byte* out, const std::byte* in, std::size_t count) {
+        training_kernels().from_fixed(as<float>(out), as<std::int64_t>(in), count);
+      },
+      [](std::byte* out, const std::byte* in, std::size_t count) {
+        for (std::size_t i = 0; i < count; ++i)
+          as<float>(out)[i] =
+              static_cast<float>(std::ldexp(static_cast<long double>(as<std::int64_t>(in)[i]), -32));
       },
       fixed_sums);
 }
@@ -185,8 +227,11 @@ TEST_P(Arithmetic, SquaresSumToTheSameBitsAtEveryAlignment) {
   };
   for (const std::size_t count : edge_counts(sizeof(float))) {
     Bytes bytes = gradients(count * sizeof(float), count);
-    const double expected =
-        70 * training_kernels().sum_of_squares(reinterpret_cast<const float*>(bytes.data()), count);
+    long double exact = 0;
+    for (const long double value : std::span(as<float>(bytes.data()), count)) exact += value * value;
+    const auto expected = static_cast<double>(70 * exact);
+    EXPECT_NEAR(70 * training_kernels().sum_of_squares(as<float>(bytes.data()), count), expected,
+                expected * 1e-13);
     const double sum = sum_of(bytes, 0);
     EXPECT_NEAR(sum, expected, expected * 1e-13);
     EXPECT_EQ(sum_of(bytes, 4), sum);

@@ -112,13 +112,14 @@ inline std::vector<std::size_t> edge_counts(std::size_t element_size) {
           tile - 1, tile, tile + lanes, 3 * tile + 5};
 }
 
+/// Gives a test a stream, on the CPU or on the first GPU.
 class KernelTest : public testing::TestWithParam<std::string> {
  protected:
   void SetUp() override {
     try {
       stream_.emplace(GetParam() == "cpu" ? Gpu(0, immediate_) : Gpu(0), Seconds(60));
     } catch (const Error& error) {
-      if (error.code() != ErrorCode::unsupported) throw;
+      if (GetParam() == "cpu" || error.code() != ErrorCode::unsupported) throw;
       GTEST_SKIP() << error.what();
     }
   }

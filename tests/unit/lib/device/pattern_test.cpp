@@ -50,10 +50,10 @@ TEST_P(Patterns, WrongElementsAreCountedAndTheFirstLocated) {
       const auto planted = std::span(all).subspan(skipped);
       Bytes bytes = unrolled(period, size, count, 9);
       for (const std::size_t index : planted) bytes[index * size + index % size] ^= std::byte{0x10};
-      const Guarded spoiled(stream(), bytes, size);
+      const Guarded damaged(stream(), bytes, size);
       verifier.compare(pattern, sound.data(), count, 7);
       verifier.compare(pattern, sound.data(), 0, 0);
-      verifier.compare(pattern, spoiled.data(), count, 9);
+      verifier.compare(pattern, damaged.data(), count, 9);
 
       const Summary summary = verifier.collect();
       EXPECT_EQ(summary.wrong, planted.size());
