@@ -1,4 +1,4 @@
-"""Drives the built `lockstep` as a user would. LOCKSTEP_BUILD names the build folder, if not build/."""
+"""Drives the built `lockstep` as a user would."""
 
 import contextlib
 import json
@@ -6,13 +6,11 @@ import os
 import signal
 import subprocess
 import time
-from pathlib import Path
 
 import networks
 import pytest
 import training_runs
-
-BUILD = Path(os.environ.get("LOCKSTEP_BUILD", Path(__file__).resolve().parents[2] / "build")).resolve()
+from built import BUILD, need_models
 
 
 class Lockstep:
@@ -80,7 +78,7 @@ def lockstep(tmp_path):
 @pytest.fixture
 def network(tmp_path):
     """Has no hosts until add_hosts()."""
-    if reason := networks.obstacle():
+    if reason := networks.why_unavailable():
         pytest.skip(reason)
     with contextlib.closing(networks.Network(tmp_path)) as made:
         yield made
@@ -95,6 +93,5 @@ def unreliable():
 @pytest.fixture
 def training_data(lockstep):
     """A folder `data`, whose epochs are 7 steps of training_runs.QUICK, the last of them short."""
-    if lockstep("train", "--help", status=None).returncode == 77:
-        pytest.skip("built without the models")
+    need_models()
     return training_runs.write_images(lockstep.folder / "data", 40)

@@ -13,7 +13,7 @@ import time
 import urllib.request
 
 import pytest
-from conftest import BUILD
+from built import BUILD
 from launchers import free_port
 
 UNPACKED = BUILD / "etcd" / "usr" / "bin"
@@ -45,6 +45,8 @@ def make_certificates(folder):
 
 
 class Etcd:
+    """An etcd cluster of a test's own."""
+
     def __init__(self, folder, members=1, certificates=None, network=None):
         """With a network, it gets a new host there."""
         self._program = shutil.which("etcd", path=f"{UNPACKED}:{os.environ['PATH']}")

@@ -1,5 +1,5 @@
 // For the tests of other launchers: a user's program that says which world it finds itself in.
-// `foreign_rank [VALUE [SCENE]]` sums VALUE over the ranks.
+// `foreign_rank [VALUE [SCENARIO]]` sums VALUE over the ranks.
 #include <unistd.h>
 
 #include <cstdio>
@@ -18,30 +18,30 @@ int sum_of(Communicator& comm, int value) {
   return data.back();
 }
 
-void say(Communicator& comm, int value) {
+void print_sum(Communicator& comm, int value) {
   const int sum = sum_of(comm, value);
   std::printf("rank %d of %d on %s: sum %d\n", comm.rank(), comm.size(), comm.method().c_str(), sum);
   std::fflush(stdout);
 }
 
-void play(int value, const std::string& scene) {
+void run_scenario(int value, const std::string& scenario) {
   Communicator comm = Communicator::from_environment();
-  if (scene == "again") {
+  if (scenario == "again") {
     Communicator beside = Communicator::from_environment({.method = "tcp"});
-    say(beside, value);
+    print_sum(beside, value);
     comm = Communicator::from_environment();
   }
-  if (scene == "without_first") {
+  if (scenario == "without_first") {
     // Rank 0, and its store, would be gone by the time that the others split again.
     auto rest = comm.split(comm.rank() == 0 ? -1 : 0, 0);
     if (!rest) return;
     usleep(300'000);
     auto again = rest->split(0, 0);
-    if (again) say(*again, value);
+    if (again) print_sum(*again, value);
     return;
   }
-  say(comm, value);
-  if (scene == "hold") {
+  print_sum(comm, value);
+  if (scenario == "hold") {
     for (int left = 10'000; left > 0 && !std::filesystem::exists("release"); --left) usleep(10'000);
   }
 }
@@ -50,7 +50,7 @@ void play(int value, const std::string& scene) {
 
 int main(int count, char** words) {
   try {
-    play(count > 1 ? std::stoi(words[1]) : 1, count > 2 ? words[2] : "");
+    run_scenario(count > 1 ? std::stoi(words[1]) : 1, count > 2 ? words[2] : "");
   } catch (const std::exception& error) {
     std::fprintf(stderr, "%s\n", error.what());
     return 2;

@@ -28,7 +28,7 @@ void require_right_sum(Communicator& comm) {
   require(data == std::vector<int>(data.size(), comm.size()), "the sum is right");
 }
 
-/// Until there is a file "stop". Rank 0 dawdles, so that the others are nearly always in a wait.
+/// Until there is a file "stop". Rank 0 sleeps, so that the others are nearly always in a wait.
 void sum_until_told(Communicator& comm) {
   std::printf("%d\n", getpid());
   std::fflush(stdout);

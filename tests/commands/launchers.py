@@ -4,9 +4,10 @@ import os
 import shlex
 import shutil
 import socket
+from pathlib import Path
 
 import pytest
-from conftest import BUILD
+from built import BUILD, has_method
 
 OPEN_MPI = {
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
@@ -67,10 +68,5 @@ def across(lockstep, network, launcher, slots, *command, env=None, **settings):
     return lockstep(*words, program=network.enter, env=variables, **settings)
 
 
-def has_mpi(lockstep, name):
-    return lockstep("methods", *MPIS[name], status=None).returncode == 0
-
-
-def need_method(lockstep, method):
-    if lockstep("run", "--ranks", 1, "--method", method, "--", "true", status=None).returncode == 77:
-        pytest.skip(f"the method {method} is unavailable")
+def has_mpi(name):
+    return has_method(MPIS[name][1]) and (name != "openmpi5" or Path(PROGRAMS[name]).exists())

@@ -27,15 +27,15 @@ def run(*words):
     return done.stdout
 
 
-def obstacle():
+def why_unavailable():
     """Why no network can be made here, or None."""
     if os.geteuid() != 0:
         return "network namespaces need root"
     for tool in ("ip", "tc", "nsenter", "unshare"):
         if not shutil.which(tool):
             return f"network namespaces need {tool}"
-    trial = subprocess.run(["unshare", "--net", "--uts", "--mount", "true"], capture_output=True, text=True)
-    return f"cannot make namespaces: {trial.stderr.strip()}" if trial.returncode else None
+    probe = subprocess.run(["unshare", "--net", "--uts", "--mount", "true"], capture_output=True, text=True)
+    return f"cannot make namespaces: {probe.stderr.strip()}" if probe.returncode else None
 
 
 class Network:

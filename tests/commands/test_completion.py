@@ -9,13 +9,16 @@ import shutil
 from pathlib import Path
 
 import pytest
-from conftest import BUILD, Lockstep
+from built import BUILD, HAS_MODELS
+from conftest import Lockstep
 
 SCRIPT = Path(__file__).resolve().parents[2] / "cli/completion.bash"
 SHELLS = {"bash": ("--norc", "--noprofile", "-i"), "zsh": ("-f", "-i")}
 
 
 class Shell:
+    """An interactive shell on a terminal, with the completion loaded."""
+
     def __init__(self, program, name):
         self.terminal, other_end = pty.openpty()
         variables = {"PATH": f"{BUILD / 'bin'}:{os.environ['PATH']}", "HOME": str(program.folder)}
@@ -82,11 +85,12 @@ def test_tab_completes(shell, typed, added):
 
 
 def test_it_offers_every_flag_that_a_command_accepts(lockstep):
-    for command in re.findall(r"^  (\w+) ", lockstep("--help").stdout, re.MULTILINE):
-        refusal = lockstep(command, "--no-such-flag", status=None)
-        if refusal.returncode != 77:
-            script = f"source '{SCRIPT}'; '{lockstep.path}' {command} --help | _lockstep_choices -- ''"
-            offered = lockstep("-c", script, program="bash").stdout.split()
-            accepted = re.findall(r"--[\w-]+", refusal.stderr.partition("choose from")[2])
-            assert accepted, refusal.stderr
-            assert set(accepted) <= set(offered), command
+    commands = set(re.findall(r"^  (\w+) ", lockstep("--help").stdout, re.MULTILINE))
+    assert {"qualify", "bench", "report"} <= commands
+    for command in commands if HAS_MODELS else commands - {"train"}:
+        refusal = lockstep(command, "--no-such-flag", status=2)
+        script = f"source '{SCRIPT}'; '{lockstep.path}' {command} --help | _lockstep_choices -- ''"
+        offered = lockstep("-c", script, program="bash").stdout.split()
+        accepted = re.findall(r"--[\w-]+", refusal.stderr.partition("choose from")[2])
+        assert accepted, refusal.stderr
+        assert set(accepted) <= set(offered), command

@@ -3,12 +3,9 @@
 import shlex
 
 import pytest
+from built import HAS_MODELS
 
-
-@pytest.fixture(autouse=True)
-def needs_models(lockstep):
-    if lockstep("train", "--help", status=None).returncode != 0:
-        pytest.skip("this build has no models")
+pytestmark = pytest.mark.skipif(not HAS_MODELS, reason="built without the models")
 
 
 def drill(lockstep, script, *flags, **settings):

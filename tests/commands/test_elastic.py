@@ -36,7 +36,7 @@ class Job:
         raise AssertionError(f"the job ended without saying {text!r}")
 
     def assert_saves_the_right_bits(self):
-        """Returns its last words."""
+        """Returns the rest of its standard error."""
         stdout, stderr = self.launcher.stdout.read(), self.launcher.stderr.read()
         assert self.launcher.wait(60) == 1
         (result,) = [line.split("] ")[1] for line in stdout.splitlines(keepends=True) if "steps" in line]
@@ -117,9 +117,9 @@ def test_a_worker_leaves_on_sigterm_and_a_frozen_one_is_dropped(lockstep):
 def test_a_job_that_cannot_go_on_saves_and_exits_1(lockstep, flags, reason):
     job = Job(lockstep, 3, *flags)
     os.kill(job.pids[0], signal.SIGKILL)
-    last_words = job.assert_saves_the_right_bits().splitlines()[-1]
-    assert reason in last_words
-    assert "worker 0 was killed by SIGKILL" in last_words
+    last_line = job.assert_saves_the_right_bits().splitlines()[-1]
+    assert reason in last_line
+    assert "worker 0 was killed by SIGKILL" in last_line
 
 
 def test_a_program_without_an_elastic_group_never_passes(lockstep):

@@ -42,7 +42,7 @@ def test_training_goes_on_through_a_new_leader_and_a_restart(lockstep, start_etc
     generation = run.await_training(3)
     hold_agent(run.launcher)
     etcd.kill(etcd.leader())
-    run.strike(2)
+    run.send_signal(2)
     generation = run.await_training(2, after=generation)
 
     # For longer than the agent would wait for a launcher that waited for etcd.
@@ -50,7 +50,7 @@ def test_training_goes_on_through_a_new_leader_and_a_restart(lockstep, start_etc
     time.sleep(6)
     step = run.until(lambda: run.latest()[1].get("step"))
     run.until(lambda: run.latest()[1].get("step", 0) > step + 1)
-    run.strike(0)
+    run.send_signal(0)
     for member in range(3):
         etcd.start(member)
     run.await_training(1, after=generation)

@@ -4,7 +4,8 @@ import os
 import shutil
 
 import pytest
-from launchers import PROGRAMS, across, has_mpi, need_method, under
+from built import need_method, need_models
+from launchers import PROGRAMS, across, has_mpi, under
 
 CHECK = ("check", "--collective", "all_reduce", "--dtype", "int32", "--budget", 0.1, "--out", "out")
 TRAIN = ("train", "--data", "data", "--model", "resnet20", "--exact", "--batch", 4, "--micro-batch", 1)
@@ -29,7 +30,7 @@ def test_one_host_needs_no_settings_and_gives_one_result(lockstep, launcher):
     ("launcher", "method", "other"), [("openmpi", "mpi", "hydra"), ("hydra", "mpich", "openmpi")]
 )
 def test_an_mpi_needs_its_own_launcher(lockstep, launcher, method, other):
-    need_method(lockstep, method)
+    need_method(method)
     under(lockstep, launcher, 2, lockstep.path, *CHECK, "--method", method)
     assert checked(lockstep) == {(method, 2, "pass")}
     wrong = under(lockstep, other, 2, lockstep.path, "bench", "all_reduce", "--method", method, status=77)
@@ -54,10 +55,9 @@ def test_ranks_get_the_cpus_of_all_the_bound_processes(lockstep):
     ],
 )
 def test_contradictions_are_refused(lockstep, words, cause):
-    done = under(lockstep, "hydra", 2, lockstep.path, *words, status=None)
-    if done.returncode == 77:
-        pytest.skip("built without the models")
-    assert done.returncode == 2 and cause in done.stderr
+    if "train" in words:
+        need_models()
+    assert cause in under(lockstep, "hydra", 2, lockstep.path, *words, status=2).stderr
     assert not (lockstep.folder / "lockstep-results").exists()
 
 
@@ -80,7 +80,7 @@ def test_across_hosts_rank_0_gathers_the_results(lockstep, network):
     assert not lockstep.records("out", "host_difference")
     assert "secret" not in (lockstep.folder / "out" / "results.jsonl").read_text()
 
-    if has_mpi(lockstep, "openmpi"):
+    if has_mpi("openmpi"):
         shutil.rmtree(lockstep.folder / "out")
         across(lockstep, network, "openmpi", 1, lockstep.path, *CHECK, "--method", "mpi", env=settings)
         assert checked(lockstep) == {("mpi", 2, "pass")}

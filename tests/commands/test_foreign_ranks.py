@@ -8,7 +8,8 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from launchers import PROGRAMS, across, free_port, need_method, under
+from built import need_method
+from launchers import PROGRAMS, across, free_port, under
 
 
 @pytest.fixture
@@ -37,7 +38,7 @@ def outputs(processes):
 @pytest.mark.parametrize(("launcher", "method"), [*((name, "") for name in PROGRAMS), ("openmpi", "gloo")])
 def test_one_host_needs_no_settings(lockstep, program, launcher, method):
     if method:
-        need_method(lockstep, method)
+        need_method(method)
     output = under(lockstep, launcher, 3, program, 1, "again", env={"LOCKSTEP_METHOD": method}).stdout
     assert said(output) == sorted(world(3, "tcp") + world(3, method or "shm"))
 
@@ -145,7 +146,7 @@ def test_a_launcher_that_tells_no_size_is_refused_by_programs_and_commands(locks
 
 @pytest.mark.parametrize(("launcher", "method"), [("openmpi", "mpi"), ("hydra", "mpich")])
 def test_an_mpi_runs_under_its_own_launcher_and_no_other(lockstep, program, launcher, method):
-    need_method(lockstep, method)
+    need_method(method)
     chosen = {"LOCKSTEP_METHOD": method}
     assert said(under(lockstep, launcher, 2, program, env=chosen).stdout) == world(2, method)
     wrong = under(lockstep, "hydra" if launcher == "openmpi" else "openmpi", 2, program, env=chosen, status=2)
@@ -189,7 +190,7 @@ def test_across_hosts_it_takes_rank_0s_address_and_a_token(lockstep, network, pr
 @pytest.mark.parametrize("method", ["tcp", "gloo"])
 @pytest.mark.parametrize("address", ["", "eth0", "fd77::/64"])
 def test_ipv6_alone_will_do(lockstep, network, program, method, address):
-    need_method(lockstep, method)
+    need_method(method)
     network.add_hosts(2, ipv4=False, ipv6=True)
     settings = {"STORE": "fd77::1", "TOKEN": "secret", "METHOD": method, "ADDRESS": address}
     variables = {f"LOCKSTEP_{name}": value for name, value in settings.items()}

@@ -7,7 +7,7 @@ import tarfile
 from pathlib import Path
 
 import pytest
-from conftest import BUILD
+from built import BUILD, need_method
 from test_perf import PROGRAMS
 
 CI = Path(__file__).resolve().parents[2] / "ci"
@@ -104,8 +104,7 @@ def test_what_a_gpu_run_cannot_honour_is_refused(lockstep, flags, message):
 
 def test_mpi_takes_device_buffers_only_if_it_says_so(lockstep):
     aware = {"LD_PRELOAD": str(STAND_IN.with_name("cuda_aware_mpi.so"))}
-    if lockstep("methods", "--method", "mpi", status=None).returncode == 77:
-        pytest.skip("there is no MPI")
+    need_method("mpi")
     sweep = ("bench", "all_reduce", "--method", "mpi", "--buffers-on", "device", *ONE_SIZE, "-N", 1)
     assert "no device buffers" in lockstep(*sweep, status=1).stderr
     lockstep(*sweep, "-m", 2, "--out", "sweep", env=aware)

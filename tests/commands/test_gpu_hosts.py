@@ -1,7 +1,7 @@
 """`qualify` on hosts whose GPUs are missing or broken: a made-up PCI bus, and the NCCL double."""
 
 import pytest
-from conftest import BUILD
+from built import BUILD, HAS_MODELS
 
 DOUBLE = BUILD / "suites" / "double" / "nccl-double.so"
 pytestmark = pytest.mark.skipif(not DOUBLE.exists(), reason="the double needs the headers of CUDA and NCCL")
@@ -49,9 +49,8 @@ def cluster(lockstep, network):
 
 
 @pytest.fixture
-def quick(lockstep, request):
-    has_models = lockstep("train", "--help", status=None).returncode == 0
-    return ("--data", request.getfixturevalue("training_data")) if has_models else ()
+def quick(request):
+    return ("--data", request.getfixturevalue("training_data")) if HAS_MODELS else ()
 
 
 def test_from_a_login_node_the_bad_hosts_fail_and_the_good_one_is_tried(lockstep, cluster, quick):

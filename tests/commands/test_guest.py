@@ -3,14 +3,14 @@
 import os
 
 import pytest
-from launchers import need_method
+from built import need_method
 
 ALL = ["shm", "tcp", "gloo", "mpi", "mpich"]
 ESCAPE = "\x1b]0;title\x07\u009b2J"
 
 
 def run_guest(lockstep, method, *task, flags=()):
-    need_method(lockstep, method)
+    need_method(method)
     program = lockstep.build / "test-bin" / "guest_rank"
     return lockstep("run", "--method", method, *flags, "--", program, *task)
 

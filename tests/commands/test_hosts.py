@@ -5,7 +5,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from launchers import need_method
+from built import need_method
 
 # It knows a few hosts by name, gives each a clean environment, and hands the command to a shell as ssh does.
 SSH = """#!/bin/sh
@@ -134,13 +134,13 @@ def test_a_method_that_cannot_span_hosts_is_unavailable(cluster):
 
 
 def test_an_mpi_takes_two_names_for_one_host_as_one(lockstep, cluster):
-    need_method(lockstep, "mpich")
+    need_method("mpich")
     done = cluster("run", "--hosts", "a,b:2", "--method", "mpich", "--", "sh", "-c", "echo $ON $PMI_SIZE")
     assert sorted(done.stdout.splitlines()) == [f"[{rank}] a 3" for rank in range(3)]
 
 
 def test_an_mpi_cannot_carry_links(lockstep, cluster):
-    need_method(lockstep, "mpich")
+    need_method("mpich")
     assert "cannot carry links" in cluster("links", "--hosts", "a,b", "--method", "mpich", status=77).stderr
     assert not (lockstep.folder / "commands.log").exists()
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import jsonschema
 import pytest
+from built import need_method
 
 SCHEMA = Path(__file__).resolve().parents[2] / "reports" / "lockstep" / "results" / "schema.json"
 # Every link is limited, so that its rate sets its speed and the load on this machine does not.
@@ -69,13 +70,11 @@ def test_half_the_hosts_are_named_when_they_are_equally_slow(network, lockstep):
 
 @pytest.mark.parametrize("method", ["tcp", "gloo"])
 def test_a_host_that_corrupts_and_one_that_never_starts_are_both_named(network, lockstep, method):
+    need_method(method)
     network.add_hosts(4)
     done = links(
-        network, lockstep, *UNTIMED, "--method", method, hosts="node[1-5]", fault="node2 flip", status=None
+        network, lockstep, *UNTIMED, "--method", method, hosts="node[1-5]", fault="node2 flip", status=1
     )
-    if done.returncode == 77:
-        pytest.skip(done.stderr)
-    assert done.returncode == 1
     assert "node2 corrupts data: with 3 of 3 peers, 0 bytes that it sent" in done.stdout
     assert "node5 never started" in done.stdout
     assert findings(lockstep) == {"node2": "corrupt", "node5": "absent"}

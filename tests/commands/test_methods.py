@@ -5,6 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from built import need_method
 
 ROOT = Path(__file__).resolve().parents[2]
 HEADERS = ROOT / "collectives" / "include"
@@ -17,8 +18,8 @@ def listing(lockstep, *arguments, **settings):
 
 
 def library_of(lockstep, method):
-    if lockstep("methods", "--method", method, "--out", method, status=None).returncode == 77:
-        pytest.skip(f"{method} is unavailable")
+    need_method(method)
+    lockstep("methods", "--method", method, "--out", method)
     return Path(lockstep.records(method, "method")[0]["path"])
 
 

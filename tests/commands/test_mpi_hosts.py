@@ -14,9 +14,9 @@ DAEMONS = ("orted", "prted", "hydra_pmi_proxy")
 
 
 @pytest.fixture(params=MPIS)
-def mpi(request, lockstep):
+def mpi(request):
     """The flags that select it."""
-    if not has_mpi(lockstep, request.param):
+    if not has_mpi(request.param):
         pytest.skip(f"{request.param} is unavailable")
     return MPIS[request.param]
 
@@ -56,7 +56,7 @@ def start_sleepers(network, lockstep, mpi, *flags):
     return launcher, token
 
 
-def last_words(launcher):
+def last_error_line(launcher):
     said = launcher.communicate(timeout=100)[1]
     assert launcher.returncode == 1, said
     return said.splitlines()[-1]
@@ -109,9 +109,9 @@ def test_only_the_ranks_get_the_token_and_an_interrupted_job_leaves_no_process(n
     launcher, token = start_sleepers(network, lockstep, mpi)
     assert not [pid for pid in processes(network) if token in read(pid, "cmdline")]
     holders = {read(pid, "comm").strip() for pid in processes(network) if token in read(pid, "environ")}
-    assert holders <= {"sh", "sleep"}
+    assert holders and holders <= {"sh", "sleep"}
     launcher.send_signal(signal.SIGINT)
-    assert last_words(launcher) == "lockstep: interrupted by SIGINT"
+    assert last_error_line(launcher) == "lockstep: interrupted by SIGINT"
     assert not processes(network)
 
 
@@ -135,7 +135,7 @@ def test_a_daemon_that_is_killed_is_named_with_its_host(network, lockstep, mpi):
     launcher, _ = start_sleepers(network, lockstep, mpi)
     (daemon,) = (pid for pid in processes(network, "node3") if read(pid, "comm").strip() in DAEMONS)
     os.kill(daemon, signal.SIGKILL)
-    assert re.search("the daemon of .* on node3 was killed by SIGKILL", last_words(launcher))
+    assert re.search("the daemon of .* on node3 was killed by SIGKILL", last_error_line(launcher))
     assert not processes(network)
 
 
@@ -144,7 +144,7 @@ def test_a_host_whose_agent_is_killed_is_named(network, lockstep, mpi, host):
     launcher, _ = start_sleepers(network, lockstep, mpi)
     (agent,) = (pid for pid in processes(network, host) if "worker\0agent" in read(pid, "cmdline"))
     os.kill(agent, signal.SIGKILL)
-    assert f"host {host} was lost" in last_words(launcher)
+    assert f"host {host} was lost" in last_error_line(launcher)
     wait_until(lambda: not processes(network))
 
 
@@ -152,7 +152,7 @@ def test_a_host_whose_agent_is_killed_is_named(network, lockstep, mpi, host):
 def test_a_host_that_is_cut_off_is_named_and_ends_its_own_processes(network, lockstep, mpi):
     launcher, _ = start_sleepers(network, lockstep, mpi, "--timeout", 5)
     network.partition(["node1", "node2"], ["node3"])
-    assert "host node3 was lost" in last_words(launcher)
+    assert "host node3 was lost" in last_error_line(launcher)
     wait_until(lambda: not processes(network))
 
 
@@ -160,7 +160,10 @@ def test_a_host_that_is_cut_off_is_named_and_ends_its_own_processes(network, loc
 def test_open_mpi_starts_over_ipv6_and_hydra_says_that_it_cannot(network, lockstep, mpi):
     network.add_hosts(2, ipv4=False, ipv6=True)
     done = launch(network, lockstep, "run", *mpi, "--", "hostname", status=0 if "mpi" in mpi else 77)
-    assert sorted(done.stdout.splitlines()) == ["[0] node1", "[1] node2"] or "only over IPv4" in done.stderr
+    if "mpi" in mpi:
+        assert sorted(done.stdout.splitlines()) == ["[0] node1", "[1] node2"]
+    else:
+        assert "only over IPv4" in done.stderr
 
 
 @only("openmpi5")

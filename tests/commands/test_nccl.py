@@ -5,6 +5,7 @@ import os
 import subprocess
 
 import pytest
+from built import has_gpu, need_method
 from launchers import under
 
 SOCKETS = {"NCCL_P2P_DISABLE": "1", "NCCL_SHM_DISABLE": "1"}
@@ -41,12 +42,12 @@ class Double:
     def __call__(self, *arguments, status=0, **settings):
         return self.finish(self.start(*arguments, **settings), status)
 
-    def begin(self, scenario, ranks=2, flags=(), **settings):
+    def start_scenario(self, scenario, ranks=2, flags=(), **settings):
         program = self.lockstep.build / "bin" / "nccl_double_scenarios"
         return self.start("run", "--ranks", ranks, *flags, "--", program, scenario, **settings)
 
-    def play(self, *arguments, status=0, **settings):
-        return self.finish(self.begin(*arguments, **settings), status)
+    def scenario(self, *arguments, status=0, **settings):
+        return self.finish(self.start_scenario(*arguments, **settings), status)
 
 
 @pytest.fixture(autouse=True)
@@ -111,7 +112,7 @@ def test_a_library_is_found_in_a_wheel_and_an_old_one_refused(lockstep, double, 
 
 @pytest.mark.parametrize("scenario", SCENARIOS)
 def test_scenario(double, scenario):
-    output, events = double.play(scenario, 3)
+    output, events = double.scenario(scenario, 3)
     assert output.count("played") == 3
     # Those two end with a call that is refused, which aborts.
     ending = "abort" if scenario in ("streams", "groups") else "destroy"
@@ -120,9 +121,9 @@ def test_scenario(double, scenario):
 
 
 def test_scenarios_on_a_real_gpu(lockstep):
-    found = lockstep("methods", "--method", "nccl", status=None)
-    if found.returncode == 77:
-        pytest.skip(found.stdout)
+    need_method("nccl")
+    if not has_gpu():
+        pytest.skip("there is no GPU")
     scenarios = [*SCENARIOS, "launch_order", "borrowing", "abort"]
     flags = [
         "run",
@@ -142,41 +143,41 @@ def test_scenarios_on_a_real_gpu(lockstep):
 
 @pytest.mark.parametrize(("ranks", "settings"), [(1, {}), (2, {"env": {"NCCL_COMM_BLOCKING": "1"}})])
 def test_collectives_alone_and_on_a_blocking_communicator(double, ranks, settings):
-    double.play("collectives", ranks, **settings)
+    double.scenario("collectives", ranks, **settings)
 
 
 def test_features_follow_the_version(double):
     native = ("ncclAlltoAll", "ncclGather", "ncclScatter")
-    assert all(double.play("collectives")[1][name] for name in native)
-    assert not any(double.play("collectives", 3, version=21803)[1][name] for name in native)
-    assert double.play("registered_buffers", version=21803)[1]["register"] == 0
-    assert double.play("registered_buffers", faults="refuse_register")[1]["deregister"] == 0
+    assert all(double.scenario("collectives")[1][name] for name in native)
+    assert not any(double.scenario("collectives", 3, version=21803)[1][name] for name in native)
+    assert double.scenario("registered_buffers", version=21803)[1]["register"] == 0
+    assert double.scenario("registered_buffers", faults="refuse_register")[1]["deregister"] == 0
     assert (
         "NCCL 2.17.1 is too old" in double("methods", "--method", "nccl-double", version=21701, status=77)[0]
     )
-    assert "from 2.24 on" in double.play("refusals", version=22304)[0]
-    assert "from sm_90 on" in double.play("refusals", capability=80)[0]
-    newest = double.play("refusals")[0]
+    assert "from 2.24 on" in double.scenario("refusals", version=22304)[0]
+    assert "from sm_90 on" in double.scenario("refusals", capability=80)[0]
+    newest = double.scenario("refusals")[0]
     assert "8-bit" not in newest
     assert "holds exactly" in newest
 
 
 def test_a_borrowed_communicator_is_neither_ended_nor_left_with_registrations(double):
-    _, events = double.play("borrowing")
+    _, events = double.scenario("borrowing")
     assert (events["abort"], events["destroy"], events["register"], events["deregister"]) == (0, 6, 2, 2)
 
 
 def test_kernels_of_several_communicators_never_overlap(double):
-    _, events = double.play("launch_order", 3)
+    _, events = double.scenario("launch_order", 3)
     assert events["ncclAllReduce"] > 90
     assert events["overlap"] == 0
 
 
 def test_ranks_get_the_visible_gpus_by_local_rank(double):
-    output, _ = double.play("placement", env={"CUDA_VISIBLE_DEVICES": "5,2,3"})
+    output, _ = double.scenario("placement", env={"CUDA_VISIBLE_DEVICES": "5,2,3"})
     assert "rank 0 has device 0 at 0000:15:00.0" in output
     assert "rank 1 has device 1 at 0000:12:00.0" in output
-    double.play("chosen_device")
+    double.scenario("chosen_device")
 
 
 def test_more_ranks_than_gpus_are_refused_unless_they_may_share(double):
@@ -184,7 +185,7 @@ def test_more_ranks_than_gpus_are_refused_unless_they_may_share(double):
     output, events = double(*flags, gpus=2, status=77)
     assert "needs a GPU of its own" in output
     assert not events
-    assert "rank 2 has device 0" in double.play("placement", 3, gpus=1, env=SHARING)[0]
+    assert "rank 2 has device 0" in double.scenario("placement", 3, gpus=1, env=SHARING)[0]
     assert (
         "must be 0 or 1"
         in double("methods", "--method", "nccl-double", env={"LOCKSTEP_NCCL_SHARE_GPU": "yes"}, status=77)[0]
@@ -228,7 +229,10 @@ def test_every_wait_has_a_deadline(double):
         ("blocking_calls", "stall_finalize", 22809, "rank 0: no error"),
     ]
     # They only wait, so they do it together.
-    jobs = [double.begin(case[0], flags=["--timeout", 4], faults=case[1], version=case[2]) for case in cases]
+    jobs = [
+        double.start_scenario(case[0], flags=["--timeout", 4], faults=case[1], version=case[2])
+        for case in cases
+    ]
     for job, case in zip(jobs, cases, strict=True):
         output, events = double.finish(job)
         assert case[3] in output, case
@@ -250,17 +254,17 @@ def test_every_wait_has_a_deadline(double):
     ],
 )
 def test_nccls_errors_become_ours(double, scenario, faults, message):
-    output, events = double.play(scenario, faults=faults)
+    output, events = double.scenario(scenario, faults=faults)
     assert output.count(message) == output.count("NCCL's last warning was: a scripted fault") == 2
     assert events["abort"] == 2
 
 
 def test_a_death_that_the_network_reports_is_a_lost_peer(double):
-    assert "Connection closed by remote peer" in double.play("death", env=SOCKETS)[0]
+    assert "Connection closed by remote peer" in double.scenario("death", env=SOCKETS)[0]
 
 
 def test_abort_from_another_thread_ends_the_wait_and_the_kernel(double):
-    output, events = double.play("abort")
+    output, events = double.scenario("abort")
     assert "rank 0: aborted: abort() was called" in output
     assert events["abort"] == 1
 
@@ -278,7 +282,7 @@ def test_abort_from_another_thread_ends_the_wait_and_the_kernel(double):
 )
 def test_a_reset_shrinks_or_else_starts_afresh(double, settings, shrinks, inits):
     """Where the count is None, either way is right: it depends on who notices the death first."""
-    output, events = double.play("elastic", 3, flags=["--min-ranks", 2], **settings)
+    output, events = double.scenario("elastic", 3, flags=["--min-ranks", 2], **settings)
     assert "6 steps, on device 0 of 2 ranks" in output
     assert "6 steps, on device 2 of 2 ranks" in output
     assert shrinks in (None, events["shrink"])
@@ -286,7 +290,7 @@ def test_a_reset_shrinks_or_else_starts_afresh(double, settings, shrinks, inits)
 
 
 def test_a_communicator_that_is_still_launching_is_aborted_and_not_revoked(double):
-    output, events = double.play(
+    output, events = double.scenario(
         "elastic", 3, flags=["--min-ranks", 2, "--timeout", 3], faults="stall_launch:0:2"
     )
     assert output.count("6 steps") == 3
@@ -294,7 +298,7 @@ def test_a_communicator_that_is_still_launching_is_aborted_and_not_revoked(doubl
 
 
 def test_a_call_that_is_aborted_does_not_leave_nccl_using_the_callers_stream(double):
-    assert "played" in double.play("abort_in_launch", 1, faults="slow_launch")[0]
+    assert "played" in double.scenario("abort_in_launch", 1, faults="slow_launch")[0]
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 import training_runs
+from built import need_models
 from etcd_servers import Etcd, until
 from test_networks import launch, results
 
@@ -27,9 +28,9 @@ WEIGHTS = "weights.safetensors"
 
 @pytest.fixture
 def undisturbed(lockstep):
+    need_models()
     training_runs.write_images(lockstep.folder / "data", 40, side=28)
-    if lockstep("train", *TRAINING, "--ranks", 1, "--out", "alone", status=None).returncode == 77:
-        pytest.skip("this build has no models")
+    lockstep("train", *TRAINING, "--ranks", 1, "--out", "alone")
     return lockstep.folder / "alone"
 
 

@@ -11,9 +11,9 @@ from pathlib import Path
 
 import pytest
 import training_runs
+from built import has_method, need_method
 from conftest import Lockstep
 from etcd_servers import Etcd, until
-from launchers import need_method
 from test_elastic import Job
 from test_hosts import cluster  # noqa: F401
 
@@ -63,8 +63,8 @@ def stopped(pids):
 
 
 def suspension(launcher, _ranks):
-    family = [launcher.pid, *training_runs.descendants(launcher.pid)]
-    return stopped([pid for pid in family if not is_stopped(pid)])
+    processes = [launcher.pid, *training_runs.descendants(launcher.pid)]
+    return stopped([pid for pid in processes if not is_stopped(pid)])
 
 
 def ranks_alone(_launcher, ranks):
@@ -85,7 +85,7 @@ def test_a_job_goes_on_after_a_pause(lockstep, cluster, pause):  # noqa: F811
     kinds = [("--method", method) for method in methods] + [
         (*HOSTS, "--method", method) for method in ("tcp", "mpi")
     ]
-    kinds = [kind for kind in kinds if cluster("run", *kind, "--", "true", status=None).returncode != 77]
+    kinds = [kind for kind in kinds if has_method(kind[-1])]
     jobs = {}
     with contextlib.ExitStack() as pauses:
         for kind in kinds:
@@ -115,9 +115,9 @@ def test_an_elastic_job_loses_no_worker_to_a_pause(lockstep, pause):
 
 def assert_kept_its_workers(job):
     os.kill(job.pids[2], signal.SIGKILL)
-    news = (line for line in job.launcher.stderr if "waiting up to" not in line)
-    assert re.search("worker 2 .*was killed by SIGKILL", next(news))
-    assert "reset from 3 to 2 ranks" in next(line for line in news if "reset" in line)
+    lines = (line for line in job.launcher.stderr if "waiting up to" not in line)
+    assert re.search("worker 2 .*was killed by SIGKILL", next(lines))
+    assert "reset from 3 to 2 ranks" in next(line for line in lines if "reset" in line)
     job.stop()
 
 
@@ -131,7 +131,7 @@ def test_the_keys_in_etcd_outlast_ctrl_z(lockstep):
 
 @pytest.mark.parametrize("method", ["tcp", "gloo", "gloo:ring"])
 def test_a_rank_that_stays_frozen_after_a_pause_is_still_found(lockstep, method):
-    need_method(lockstep, method)
+    need_method(method)
     launcher, ranks = start_sums(lockstep, lockstep.start, "--method", method)
     os.kill(ranks[0], signal.SIGSTOP)
     until(lambda: is_stopped(ranks[0]), "the stop")
@@ -148,11 +148,11 @@ def test_a_rank_that_stays_frozen_after_a_pause_is_still_found(lockstep, method)
 @pytest.mark.parametrize("flags", [("--method", "shm"), ("--method", "mpi"), ("--method", "mpich"), HOSTS])
 def test_nothing_outlives_a_launcher_that_is_killed_in_a_pause(lockstep, cluster, flags):  # noqa: F811
     if flags != HOSTS:
-        need_method(lockstep, flags[1])
+        need_method(flags[1])
     launcher, ranks = start_sums(lockstep, lambda *words: cluster(*words, start=True), *flags)
-    family = [os.pidfd_open(pid) for pid in training_runs.descendants(launcher.pid)]
+    processes = [os.pidfd_open(pid) for pid in training_runs.descendants(launcher.pid)]
     with ctrl_z(launcher, ranks):
         launcher.kill()
-    for handle in family:
+    for handle in processes:
         assert select.select([handle], [], [], 60)[0]
         os.close(handle)

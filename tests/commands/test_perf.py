@@ -5,6 +5,7 @@ import os
 import shutil
 
 import pytest
+from built import need_method
 
 PROGRAMS = [
     "all_gather",
@@ -92,9 +93,10 @@ def test_under_lockstep_run(lockstep):
         ("mpirun.mpich", "mpich", "mpich"),
     ],
 )
-def test_under_mpirun(lockstep, perf, launcher, engine, method):
-    if not shutil.which(launcher) or perf("-b", 8, "-e", 8, "--method", engine, status=None).returncode == 77:
-        pytest.skip(f"{launcher} or the method {engine} is unavailable")
+def test_under_mpirun(lockstep, launcher, engine, method):
+    need_method(engine)
+    if not shutil.which(launcher):
+        pytest.skip(f"{launcher} is not installed")
     allowances = (
         "OMPI_ALLOW_RUN_AS_ROOT",
         "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM",
@@ -174,8 +176,8 @@ def test_what_cannot_be_honoured_is_refused(perf, arguments, message):
 
 def test_several_gpus_a_process_are_refused_under_a_launcher(lockstep):
     program = lockstep.path.with_name("all_reduce_perf")
-    result = lockstep("run", "--ranks", 2, "--method", "shm", "--", program, "-g", 2, status=None)
-    assert result.returncode != 0 and "give -g 1" in result.stderr
+    result = lockstep("run", "--ranks", 2, "--method", "shm", "--", program, "-g", 2, status=1)
+    assert "give -g 1" in result.stderr
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,8 @@ import signal
 import time
 
 import pytest
-from test_vendors import MPIS, play, profiler, require
+from built import need_method
+from test_vendors import MPIS, play, profiler
 from training_runs import ENDLESS, QUICK, assert_ends_undisturbed
 
 LEFT_OUT = "reported success for a sum that does not hold a part from each of the 2 ranks"
@@ -14,7 +15,6 @@ LEFT_OUT = "reported success for a sum that does not hold a part from each of th
 
 def faulty_mpich(lockstep, plan):
     """The variables that plant a fault of tests/plugins/faulty_mpi.cpp."""
-    require(lockstep, "mpich")
     return {**profiler(lockstep, "mpich", "faulty"), "FAULTY_MPI": plan}
 
 
@@ -49,7 +49,7 @@ def test_a_sum_that_a_dead_rank_never_joined_does_not_succeed_on_mpich_over_tcp(
 
 @pytest.mark.usefixtures("training_data")
 def test_replicas_stay_equal_on_gloos_ring(lockstep):
-    require(lockstep, "gloo")
+    need_method("gloo")
     flags = ("--data", "data", "--batch", 12, "--steps", 3, "--method", "gloo:ring", "--ranks", 3)
     lockstep("train", *flags, "--out", "out")
 
@@ -109,7 +109,7 @@ def test_a_blocking_call_that_hangs_ends_the_job(lockstep, method):
 
 
 def start(lockstep, method, scenario, timeout, *before):
-    require(lockstep, method)
+    need_method(method)
     impatient = ["env", "-u", "LOCKSTEP_PLUGIN_RANK", f"LOCKSTEP_TIMEOUT={timeout}"]
     program = lockstep.build / "bin" / "vendor_scenarios"
     return lockstep.start(

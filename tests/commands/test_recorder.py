@@ -112,7 +112,7 @@ def test_a_fault_is_named_here_and_in_the_report(lockstep, tmp_path, fault, chec
     assert cause in found["cause"]
     if fault == "missed":
         assert (found["rank"], found["tensor"]) == (0, "plane")
-        lockstep("report", "out", status=None)
+        lockstep("report", "out", status=1)
         page = (tmp_path / "out/report.html").read_text()
         assert all(words in page for words in (found["cause"], found["message"], "plane"))
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import jsonschema
 import pytest
+from built import need_models
 
 SOURCE = Path(__file__).resolve().parents[2]
 
@@ -17,12 +18,6 @@ SOURCE = Path(__file__).resolve().parents[2]
 @pytest.fixture(autouse=True)
 def samples(tmp_path):
     shutil.copytree(SOURCE / "tests/release/0.1", tmp_path, dirs_exist_ok=True)
-
-
-@pytest.fixture
-def models(lockstep):
-    if lockstep("train", "--help", status=None).returncode == 77:
-        pytest.skip("built without the models")
 
 
 def lines_of(path):
@@ -57,7 +52,7 @@ def test_expectations_hold_every_bound(lockstep, tmp_path):
 
 
 @pytest.mark.parametrize("job", ["train", "recorded"])
-def test_a_history_gives_every_check_its_evidence(lockstep, tmp_path, job):
+def test_a_history_has_what_every_check_needs(lockstep, tmp_path, job):
     # Only an id tells another run that did just the same from a copy.
     for path in shutil.copytree(tmp_path / job, tmp_path / "again").glob("history-*"):
         path.write_text(path.read_text().replace('"version":1,', '"version":1,"id":"again",', 1))
@@ -65,13 +60,15 @@ def test_a_history_gives_every_check_its_evidence(lockstep, tmp_path, job):
     assert [record["status"] for record in lockstep.records("out", "audit")] == ["pass"] * 7
 
 
-def test_a_checkpoint_resumes_with_its_weights_optimizer_and_position(lockstep, models):
+def test_a_checkpoint_resumes_with_its_weights_optimizer_and_position(lockstep):
+    need_models()
     lockstep("train", "--resume", "train", "--data", "data", "--steps", 6, "--ranks", 1, "--out", "out")
     assert [record["step"] for record in lockstep.records("out", "step")] == [5, 6]
     assert "the state came through 2 resets" in lockstep("audit", "out").stdout
 
 
-def test_weights_load_as_they_were_saved(lockstep, tmp_path, models):
+def test_weights_load_as_they_were_saved(lockstep, tmp_path):
+    need_models()
     flags = ("--model", "lenet", "--data", "data", "--batch", 4, "--steps", 1, "--ranks", 1, "--out", "out")
     lockstep("train", "--init", "train/weights.safetensors", *flags)
     saved = lines_of(tmp_path / "train/history-g1-r0.jsonl")[-2]["weights"]

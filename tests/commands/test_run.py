@@ -11,17 +11,17 @@ import time
 from pathlib import Path
 
 import pytest
+from built import need_method
 
 RANK = "${LOCKSTEP_RANK}${LOCKSTEP_PLUGIN_RANK}"
 # Each rank has a child in its process group, and says when that is there.
-FAMILY = "sleep 1000 & echo $$; wait"
+WITH_CHILD = "sleep 1000 & echo $$; wait"
 
 
 @pytest.fixture(params=["shm", "mpi", "mpich"])
-def method(request, lockstep):
+def method(request):
     """One of ours, one under Open MPI's mpirun, and one under Hydra."""
-    if lockstep("run", "--method", request.param, "--", "true", status=None).returncode in (2, 77):
-        pytest.skip(f"{request.param} is unavailable")
+    need_method(request.param)
     return request.param
 
 
@@ -80,7 +80,9 @@ def test_arguments_and_input_arrive_unchanged(lockstep, method):
 def test_only_workers_on_our_engines_have_a_rank_variable(lockstep, method):
     launcher, pids = start_ranks(lockstep, "echo $$; sleep 1000", "--method", method)
     name = b"LOCKSTEP_RANK" if method == "shm" else b"LOCKSTEP_PLUGIN_RANK"
-    for pid, entries in environments(lockstep).items():
+    processes = environments(lockstep)
+    assert {launcher.pid, *pids} <= processes.keys()
+    for pid, entries in processes.items():
         found = [entry for entry in entries if entry.startswith((b"LOCKSTEP_RANK", b"LOCKSTEP_PLUGIN_RANK"))]
         with contextlib.suppress(ProcessLookupError):
             group = os.getpgid(pid)
@@ -99,7 +101,7 @@ def test_pinned_ranks_share_no_cpu(lockstep, method):
     if len(os.sched_getaffinity(0)) < 2:
         pytest.skip("needs two CPUs")
     for flags in (["--pin"], []):
-        launcher, pids = start_ranks(lockstep, FAMILY, "--method", method, *flags)
+        launcher, pids = start_ranks(lockstep, WITH_CHILD, "--method", method, *flags)
         first, second = map(os.sched_getaffinity, pids)
         assert first.isdisjoint(second) if flags else first == second == os.sched_getaffinity(0)
         launcher.terminate()
@@ -179,7 +181,7 @@ def test_the_timeout_does_not_bound_the_run(lockstep):
 def test_a_signal_ends_ranks_their_children_and_stopped_ranks(lockstep, method, number):
     # Under nohup the tests would pass SIGHUP on as ignored.
     before = signal.signal(signal.SIGHUP, signal.SIG_DFL)
-    launcher, pids = start_ranks(lockstep, "setsid sleep 1000 & " + FAMILY, "--method", method)
+    launcher, pids = start_ranks(lockstep, "setsid sleep 1000 & " + WITH_CHILD, "--method", method)
     signal.signal(signal.SIGHUP, before)
     os.kill(pids[1], signal.SIGSTOP)
     launcher.send_signal(number)
@@ -189,14 +191,14 @@ def test_a_signal_ends_ranks_their_children_and_stopped_ranks(lockstep, method, 
 
 
 def test_ranks_that_ignore_sigterm_are_killed(lockstep):
-    launcher, _ = start_ranks(lockstep, "trap '' TERM; " + FAMILY)
+    launcher, _ = start_ranks(lockstep, "trap '' TERM; " + WITH_CHILD)
     launcher.send_signal(signal.SIGINT)
     assert launcher.wait(60) == 1
     assert not environments(lockstep)
 
 
 def test_nothing_outlives_a_killed_launcher(lockstep, method):
-    launcher, pids = start_ranks(lockstep, "trap '' TERM HUP IO; " + FAMILY, "--method", method)
+    launcher, pids = start_ranks(lockstep, "trap '' TERM HUP IO; " + WITH_CHILD, "--method", method)
     os.kill(pids[0], signal.SIGSTOP)
     assert len(environments(lockstep)) >= 5
     launcher.kill()

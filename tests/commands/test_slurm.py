@@ -32,6 +32,8 @@ PartitionName=all Nodes=ALL Default=YES
 
 
 class Slurm:
+    """A cluster of a test's own. Calling it runs a command on the first node."""
+
     def __init__(self, lockstep, network, prefix, nodes):
         self.lockstep, self.network, self.prefix = lockstep, network, prefix
         folder = lockstep.folder / "slurm"
@@ -111,7 +113,7 @@ def test_ranks_follow_the_allocation_in_steps_of_their_own(lockstep, slurm):
         'echo $("$0" none) at $SLURMD_NODENAME',
         lockstep.build / "test-bin" / "launched_rank",
     )
-    for flags in (flags for name, flags in MPIS.items() if has_mpi(lockstep, name)):
+    for flags in (flags for name, flags in MPIS.items() if has_mpi(name)):
         done = cluster("salloc", "--nodes=2", "--ntasks=3", "lockstep", "run", *flags, "--", *program)
         assert sorted(done.stdout.splitlines()) == [
             f"[{rank}] sum 6 on {flags[1]} at node{node}" for rank, node in enumerate((1, 1, 2))

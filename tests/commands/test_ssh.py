@@ -8,7 +8,7 @@ import signal
 import subprocess
 
 import pytest
-from launchers import need_method
+from built import need_method
 from networks import run
 from test_run import cause, program, wait_until
 
@@ -101,7 +101,7 @@ def test_arguments_and_the_programs_own_path_arrive_as_text(lockstep, cluster):
 
 @pytest.mark.parametrize("method", ["tcp", "mpi"])
 def test_ranks_form_one_world(lockstep, cluster, method):
-    need_method(lockstep, method)
+    need_method(method)
     done = cluster("run", "--hosts", "node[1-3]", "--method", method, "--", program(lockstep), "none")
     assert sorted(done.stdout.splitlines()) == [f"[{rank}] sum 6 on {method}" for rank in range(3)]
 

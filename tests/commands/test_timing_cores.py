@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 import pytest
-from launchers import need_method
+from built import need_method
 
 CPUS = os.sched_getaffinity(0)
 ENDLESS = ("-b", 8, "-e", 8, "-n", 999_999)
@@ -44,7 +44,7 @@ def test_our_own_engines_get_a_core_each(lockstep):
 
 @pytest.mark.parametrize("program", ["lockstep", "all_reduce_perf"])
 def test_gloos_io_thread_has_every_core_and_does_not_preempt_its_caller(lockstep, program):
-    need_method(lockstep, "gloo")
+    need_method("gloo")
     words = ("bench", "all_reduce") if program == "lockstep" else ("-g", 2)
     process = lockstep.start(*words, *ENDLESS, "--method", "gloo", program=lockstep.build / "bin" / program)
     for rank in ranks_of(process, has_a_batch_thread):
@@ -53,6 +53,6 @@ def test_gloos_io_thread_has_every_core_and_does_not_preempt_its_caller(lockstep
 
 
 def test_the_heading_names_the_methods_that_are_not_pinned(lockstep):
-    need_method(lockstep, "gloo")
+    need_method("gloo")
     done = lockstep("bench", "all_reduce", "-b", 8, "-e", 8, "-n", 3, "-N", 1, "--method", "shm,gloo")
     assert "pinned except for gloo;" in done.stdout

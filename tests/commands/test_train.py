@@ -5,16 +5,13 @@ import signal
 from pathlib import Path
 
 import pytest
+from built import HAS_MODELS
 from training_runs import write_images
 
 FASHION = Path("/usr/share/datasets/fashion-mnist")
 SYNTHETIC = ("--data", "synthetic", "--no-evaluate")
 
-
-@pytest.fixture(autouse=True)
-def needs_models(lockstep):
-    if lockstep("train", "--help", status=None).returncode == 77:
-        pytest.skip("built without the models")
+pytestmark = pytest.mark.skipif(not HAS_MODELS, reason="built without the models")
 
 
 def losses(lockstep, out):

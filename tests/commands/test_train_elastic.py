@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 
 import pytest
+from built import need_method
 from training_runs import (
     ENDLESS,
     QUICK,
@@ -22,12 +23,6 @@ from training_runs import (
 pytestmark = pytest.mark.usefixtures("training_data")
 
 
-def require(lockstep, method):
-    found = lockstep("methods", "--method", method, status=None)
-    if found.returncode == 77:
-        pytest.skip(found.stdout)
-
-
 @pytest.mark.parametrize(
     "flags",
     [
@@ -39,7 +34,7 @@ def require(lockstep, method):
     ids=["shm", "tcp-snapshots", "overlapped", "gloo"],
 )
 def test_workers_killed_at_random_moments_change_no_bit(lockstep, flags):
-    require(lockstep, flags[1])
+    need_method(flags[1])
     run = Run(lockstep, *QUICK, *ENDLESS, "--ranks", 3, "--min-ranks", 1, "--replace", *flags)
     choose = random.Random(str(flags))
     generation = run.await_training(3)
@@ -64,9 +59,9 @@ def test_workers_killed_at_random_moments_change_no_bit(lockstep, flags):
 def test_a_leaver_and_a_frozen_rank_0_cost_no_sample(lockstep):
     run = Run(lockstep, *QUICK, *ENDLESS, "--ranks", 3, "--min-ranks", 1, "--timeout", 4)
     run.await_training(3, steps=3)
-    run.strike(1, signal.SIGTERM)
+    run.send_signal(1, signal.SIGTERM)
     run.await_training(2)
-    run.strike(0, signal.SIGSTOP)
+    run.send_signal(0, signal.SIGSTOP)
     run.await_training(1, steps=8)
     assert "worker 1" not in run.interrupt()
     assert run.resets() == [(3, 2), (2, 1)]
@@ -81,11 +76,11 @@ def test_a_leaver_and_a_frozen_rank_0_cost_no_sample(lockstep):
 def test_the_last_worker_may_pause_for_longer_than_the_timeout(lockstep):
     run = Run(lockstep, *QUICK, *ENDLESS, "--ranks", 2, "--min-ranks", 1, "--timeout", 3)
     run.await_training(2, steps=3)
-    run.strike(1, signal.SIGKILL)
+    run.send_signal(1, signal.SIGKILL)
     run.await_training(1, steps=2)
-    run.strike(0, signal.SIGSTOP)
+    run.send_signal(0, signal.SIGSTOP)
     run.until(lambda: "no other runs" in run.log.read_text())
-    run.strike(0, signal.SIGCONT)
+    run.send_signal(0, signal.SIGCONT)
     assert "is dropped" not in run.interrupt()
     assert_ends_undisturbed(lockstep, "out")
 
@@ -96,7 +91,7 @@ def test_the_job_waits_below_its_minimum_for_a_worker_that_gets_all_of_adamws_st
     generation = run.await_training(2, steps=4)
     # The second death leaves only the state that the first replacement received.
     for worker in (0, 1):
-        run.strike(worker)
+        run.send_signal(worker)
         generation = run.await_training(2, after=generation, steps=4)
     assert "below the minimum" in run.interrupt()
     assert run.resets() == [(2, 2), (2, 2)]
@@ -114,10 +109,10 @@ def test_the_job_waits_below_its_minimum_for_a_worker_that_gets_all_of_adamws_st
 )
 def test_a_job_that_cannot_go_on_saves_and_exits_1(lockstep, flags, reason):
     if "mpich" in flags:
-        require(lockstep, "mpich")
+        need_method("mpich")
     run = Run(lockstep, *QUICK, *ENDLESS, *flags)
     run.await_training(2, steps=3)
-    run.strike(1)
+    run.send_signal(1)
     assert reason in run.end(1)
     assert not lockstep.records("out", "training")
     assert_ends_undisturbed(lockstep, "out")
@@ -144,7 +139,7 @@ def test_a_death_after_the_last_step_costs_neither_the_accuracy_nor_the_weights(
 
 @pytest.mark.parametrize(("method", "replace"), [("mpi", True), ("mpich", False)])
 def test_a_method_that_cannot_re_form_restarts_from_a_checkpoint(lockstep, method, replace):
-    require(lockstep, method)
+    need_method(method)
     flags = ("--ranks", 3, "--min-ranks", 1, "--checkpoint-every", 4, *["--replace"] * replace)
     run = Run(lockstep, *QUICK, *ENDLESS, "--method", method, *flags)
     sizes = [3, 3, 3] if replace else [3, 2, 1]
@@ -152,7 +147,7 @@ def test_a_method_that_cannot_re_form_restarts_from_a_checkpoint(lockstep, metho
     for victim, ranks in zip((0, 1, None), sizes, strict=True):
         generation = run.await_training(ranks, after=generation, steps=6)
         if victim is not None:
-            run.strike(victim)
+            run.send_signal(victim)
     assert run.interrupt().count("the job restarts") == 2
     assert run.resets() == [(sizes[0], sizes[1]), (sizes[1], sizes[2])]
     assert {reset["recovery"] for reset in lockstep.records("out", "reset")} == {"restart"}
@@ -163,6 +158,7 @@ def test_killing_every_process_leaves_no_shared_memory_and_a_checkpoint_to_resum
     run = Run(lockstep, *QUICK, *ENDLESS, "--min-ranks", 1, "--checkpoint-every", 1)
     run.until(lambda: list(run.out.glob("checkpoints/*.safetensors")))
     workers = run.workers().values()
+    assert len(workers) == 2
     for pid in workers:
         assert " /dev/shm/" not in Path(f"/proc/{pid}/maps").read_text()
     for pid in (*workers, run.launcher.pid):

@@ -2,21 +2,19 @@
 
 import os
 import signal
-from pathlib import Path
 
 import pytest
+from launchers import MPIS, has_mpi
 from test_elastic import Job, program
 from training_runs import ENDLESS, QUICK, Run, assert_ends_undisturbed
 
 
 @pytest.fixture
-def ulfm(lockstep):
+def ulfm():
     """The flags that select it."""
-    prefix = Path(os.environ.get("LOCKSTEP_OPENMPI5", lockstep.build / "peers" / "openmpi5"))
-    flags = ("--method", "mpi", "--library", prefix)
-    if not prefix.exists() or lockstep("methods", *flags, status=None).returncode == 77:
+    if not has_mpi("openmpi5"):
         pytest.skip("needs Open MPI 5 and the plug-in for it")
-    return flags
+    return MPIS["openmpi5"]
 
 
 def test_a_kill_a_leave_and_a_freeze_change_no_bit(lockstep, ulfm):
@@ -32,7 +30,7 @@ def test_training_goes_on_in_place(lockstep, ulfm):
     run = Run(lockstep, *QUICK, *ENDLESS, "--ranks", 3, "--min-ranks", 1, *ulfm)
     for victim, ranks in enumerate((3, 2)):
         run.await_training(ranks, steps=3)
-        run.strike(victim)
+        run.send_signal(victim)
     run.await_training(1)
     run.interrupt()
     assert run.resets() == [(3, 2), (2, 1)]
@@ -57,8 +55,8 @@ def test_a_worker_that_has_stopped_leaves_no_peer_stuck_in_a_transfer(lockstep, 
 def test_a_rank_that_never_starts_ends_the_job(lockstep, ulfm):
     script = '[ "$LOCKSTEP_PLUGIN_RANK" = 1 ] && exit 3; exec "$0"'
     words = ("--ranks", 3, "--min-ranks", 1, *ulfm, "--", "sh", "-c", script, program(lockstep))
-    last_words = lockstep("run", *words, status=1).stderr.splitlines()[-1]
-    assert "cannot start without all of its ranks; first, worker 1 exited with status 3" in last_words
+    last_line = lockstep("run", *words, status=1).stderr.splitlines()[-1]
+    assert "cannot start without all of its ranks; first, worker 1 exited with status 3" in last_line
 
 
 def test_nobody_can_join(lockstep, ulfm):

@@ -1,6 +1,7 @@
 import re
 
 import pytest
+from built import HAS_MODELS
 
 
 def test_version(lockstep):
@@ -19,10 +20,9 @@ def test_every_command_has_the_same_kind_of_help_and_refusal(lockstep):
     commands = re.findall(r"^  (\w+) ", lockstep("--help").stdout, re.MULTILINE)
     assert {"qualify", "bench", "report"} <= set(commands)
     for command in commands:
-        page = lockstep(command, "--help", status=None)
-        if (command, page.returncode) == ("train", 77):
+        if command == "train" and not HAS_MODELS:
             continue
-        assert page.returncode == 0
+        page = lockstep(command, "--help")
         assert re.match(rf"Usage: lockstep {command} \[FLAGS\].*\n\n[A-Z]", page.stdout)
         assert re.search(r"^Flags:\n(  .*\n)+  -h,--help ", page.stdout, re.MULTILINE), page.stdout
         assert max(map(len, page.stdout.splitlines())) <= 100, page.stdout

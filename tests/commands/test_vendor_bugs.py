@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from built import library_version
 
 FOLDER = Path(__file__).resolve().parents[2] / "suites" / "conformance" / "vendor_bugs"
 BUGS = json.loads((FOLDER / "known.json").read_text())["bugs"]
@@ -41,18 +42,18 @@ def test_every_entry_has_a_reproducer_and_a_row_in_the_manual():
 @pytest.mark.parametrize("bug", BUGS, ids=lambda bug: bug["id"])
 def test_the_reproducer_and_the_checker_both_show_it(lockstep, bug):
     method = bug.get("methods", [METHODS[bug["library"]]])[0]
-    flags = ("--method", method, "--case", bug["example"], "--allow", bug["id"], "--out", "out")
-    checked = lockstep("check", *flags, status=None)
-    (loaded,) = lockstep.records("out", "method")
+    version = library_version(method)
     command = [*LAUNCHERS[bug["library"]], lockstep.build / "reproducers" / bug["id"]]
-    if loaded["library"] != bug["library"] or not all(map(shutil.which, (command[0], command[-1]))):
+    if not version or not all(map(shutil.which, LAUNCHERS[bug["library"]][:1])):
         pytest.skip(f"{bug['library']} is not installed as Debian installs it")
-    if not numbers(bug["from"]) <= numbers(loaded["version"]) <= numbers(bug["through"]):
-        pytest.skip(f"this is {bug['library']} {loaded['version']}")
+    if not numbers(bug["from"]) <= numbers(version) <= numbers(bug["through"]):
+        pytest.skip(f"this is {bug['library']} {version}")
     if "cpu_flag" in bug and bug["cpu_flag"] not in Path("/proc/cpuinfo").read_text().split():
         pytest.skip(f"this CPU has no {bug['cpu_flag']}")
 
-    assert checked.returncode == 0, checked.stdout
+    lockstep("check", "--method", method, "--case", bug["example"], "--allow", bug["id"], "--out", "out")
+    (loaded,) = lockstep.records("out", "method")
+    assert (loaded["library"], loaded["version"]) == (bug["library"], version)
     if not bug.get("intermittent"):
         assert [finding["known_bug"] for finding in lockstep.records("out", "finding")] == [bug["id"]]
 

@@ -1,6 +1,7 @@
 """The vendor plug-ins, under the programs in tests/plugins/."""
 
 import pytest
+from built import need_method
 
 MPIS = ["mpi", "mpich"]
 GLOO_CLASSES = ["gloo:ring", "gloo:ring_chunked", "gloo:halving_doubling", "gloo:bcube"]
@@ -10,27 +11,20 @@ COLLECTIVES = {
 }
 
 
-def require(lockstep, method):
-    found = lockstep("methods", "--method", method, status=None)
-    if found.returncode == 77:
-        pytest.skip(found.stdout)
-    return found.stdout
-
-
 def play(lockstep, method, ranks, scenario, *, program="vendor_scenarios", flags=(), before=(), status=0):
-    require(lockstep, method)
+    need_method(method)
     command = [*before, lockstep.build / "bin" / program, scenario]
     result = lockstep(
-        "run", "--method", method, "--ranks", ranks, *flags, "--", *command, status=None, timeout=100
+        "run", "--method", method, "--ranks", ranks, *flags, "--", *command, status=status, timeout=100
     )
     output = result.stdout + result.stderr
-    assert (result.returncode == 0) == (status == 0), output
     assert status != 0 or output.count("played") == ranks, output
     return output
 
 
 def profiler(lockstep, method, name="profile"):
-    tool = next(lockstep.build.glob(f"lib*/**/lib{name}_{method}.so"), None)
+    need_method(method)
+    (tool,) = lockstep.build.glob(f"lib*/**/lib{name}_{method}.so")
     return {"LD_PRELOAD": str(tool), "ASAN_OPTIONS": "verify_asan_link_order=0:detect_leaks=0"}
 
 
@@ -60,7 +54,6 @@ def test_counts_past_an_int_are_taken_or_declared(lockstep, method, takes):
 
 
 def test_a_worker_that_hangs_in_mpi_finalize_is_ended_and_named(lockstep):
-    require(lockstep, "mpich")
     env = {**profiler(lockstep, "mpich"), "HANG_IN_FINALIZE": "1"}
     flags = ("--method", "mpich", "-b", 8, "-e", 8, "-n", 3, "-N", 1, "--timeout", 9)
     done = lockstep("bench", "all_reduce", *flags, env=env, status=1)
@@ -79,7 +72,7 @@ def test_a_profiling_tool_sees_each_call_in_the_form_that_was_made(lockstep, met
 def test_a_rank_that_fails_does_not_wait_in_finalize(lockstep, method):
     output = profiled(lockstep, method, "fail", status=1)
     assert "rank 0 to give up" in output
-    assert "saw MPI_Finalize" not in output
+    assert "saw MPI_Init_thread" in output and "saw MPI_Finalize" not in output
 
 
 @pytest.mark.parametrize("method", MPIS)
@@ -102,14 +95,14 @@ def test_a_program_that_owns_mpi_keeps_it(lockstep, method):
 
 
 def test_ranks_that_another_mpi_started_are_refused(lockstep):
-    require(lockstep, "mpi")
+    need_method("mpich")
     output = play(lockstep, "mpi", 2, "collectives", before=["env", "LOCKSTEP_METHOD=mpich"], status=1)
     assert "the launcher started 2 ranks, but the library of mpich sees a world of 1" in output
 
 
 def test_a_program_linked_to_one_mpi_cannot_use_the_other(lockstep):
     for method in MPIS:
-        require(lockstep, method)
+        need_method(method)
     program = lockstep.build / "bin" / "own_mpi"
     result = lockstep("borrow", program=program, env={"LOCKSTEP_METHOD": "mpich"}, status=1)
     assert "does not have the ABI that mpich needs" in result.stdout

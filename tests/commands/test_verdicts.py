@@ -6,6 +6,7 @@ import shlex
 import shutil
 
 import pytest
+from built import library_version
 
 CRASH = ("check", "--method", "gloo", "--case", "all_gather,ranks=2,count=0")
 LOST_STORE = "dtype=float16,op=max,ranks=2,count=1000,in_place,values=wide,seed=288"
@@ -13,8 +14,8 @@ BRIEF = ("-N", 1, "-n", 2, "--method", "shm")
 
 
 @pytest.fixture
-def gloo(lockstep):
-    if not re.search(r"Gloo +0\.5\.0", lockstep("methods", "--method", "gloo", status=None).stdout):
+def gloo():
+    if library_version("gloo") != "0.5.0":
         pytest.skip("these are the bugs of Gloo 0.5.0")
 
 
@@ -24,9 +25,7 @@ def tampered(lockstep, gloo):
     (lockstep.folder / "bin").mkdir()
     (lockstep.folder / "lib/lockstep").mkdir(parents=True)
     program = shutil.copy(lockstep.path, lockstep.folder / "bin")
-    shutil.copy(
-        lockstep.build / "tests/planted/tampered_plugin.so", lockstep.folder / "lib/lockstep/gloo.so"
-    )
+    shutil.copy(lockstep.build / "tests/planted/tampered_plugin.so", lockstep.folder / "lib/lockstep/gloo.so")
 
     def run(tamper, *flags, status):
         env = {"TAMPER": tamper, "TAMPERED_PLUGIN": str(lockstep.build / "lib/lockstep/gloo.so")}

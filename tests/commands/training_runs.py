@@ -67,11 +67,11 @@ def assert_ends_undisturbed(lockstep, out, flags=QUICK):
     lockstep("train", *flags, "--steps", steps, "--ranks", 1, "--out", "alone")
     assert digest_of(lockstep, "rest") == digest_of(lockstep, "alone")
     lockstep("audit", "rest", "--reference", "alone")
-    told, expected = (
+    recorded, expected = (
         [(step["step"], step["loss"]) for run in runs for step in lockstep.records(run, "step")]
         for runs in ((out, "rest"), ("alone",))
     )
-    assert told == expected
+    assert recorded == expected
 
 
 class Run:
@@ -121,7 +121,7 @@ class Run:
 
         return self.until(is_training).get("generation", 0)
 
-    def strike(self, worker, number=signal.SIGKILL):
+    def send_signal(self, worker, number=signal.SIGKILL):
         os.kill(self.workers()[worker], number)
 
     def end(self, status):

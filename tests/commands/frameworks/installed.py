@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 import pytest
-from conftest import BUILD
+from built import BUILD
 
 HERE = Path(__file__).resolve().parent
 SOURCE = HERE.parents[2]

@@ -19,10 +19,12 @@ from job import DEVICE, Job, make_model
 
 
 class Death(Exception):
-    pass
+    """Stands for the loss of a worker."""
 
 
 class Framework:
+    """What a job leaves to DDP or Horovod."""
+
     def __init__(self, shape, rank, ranks):
         self.shape, self.fault, self.rank, self.ranks = shape, shape.fault, rank, ranks
         self.deaths = set()

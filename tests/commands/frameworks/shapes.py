@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True)
 class Shape:
+    """The settings of one job."""
+
     samples: int = 96
     batch: int = 24  # Of a window, over all ranks.
     passes: int = 1
@@ -30,6 +32,8 @@ class Shape:
 
 @dataclass(frozen=True)
 class Finding:
+    """What the audit must say of a planted fault."""
+
     check: str
     step: int
     cause: str

@@ -1,7 +1,7 @@
 """Whole scripts, each in processes of its own."""
 
 import pytest
-from conftest import BUILD
+from built import BUILD
 from installed import HERE, environment, launch
 from pages import follow
 

@@ -1,11 +1,16 @@
 """The models against real PyTorch, which computes in float64 wherever it is the reference."""
 
+import sys
+from pathlib import Path
+
 import pytest
 
 torch = pytest.importorskip("torch", reason="PyTorch is not installed; run ci/setup-pytorch")
-torch_models = pytest.importorskip("torch_models", reason="start this suite with its script, run")
-torch_data = pytest.importorskip("torch_data")
 safetensors = pytest.importorskip("safetensors.torch")
+# These two are ours, so a failure to import them is no reason to skip.
+sys.path.insert(0, str(Path(__file__).resolve().parents[3] / "bench" / "pytorch"))
+import torch_data  # noqa: E402
+import torch_models  # noqa: E402
 
 torch.set_num_threads(1)
 SHAPES = {
@@ -42,7 +47,7 @@ def error(ours, reference):
     return float((ours.double() - reference).norm() / reference.norm())
 
 
-def seasoned(name):
+def with_used_batch_norm(name):
     """A model whose BatchNorm no longer holds ones and zeros, and whose statistics follow the last batch."""
     model = torch_models.build(name, SHAPES[name])
     for module in model.modules():
@@ -61,7 +66,7 @@ def random_batch(name):
 
 @pytest.mark.parametrize("name", SHAPES)
 def test_logits_loss_gradients_and_statistics_agree(lockstep, name):
-    model = seasoned(name)
+    model = with_used_batch_norm(name)
     images, labels = random_batch(name)
     ours = probe(lockstep, name, model.state_dict(), images, labels)
 
@@ -79,7 +84,7 @@ def test_logits_loss_gradients_and_statistics_agree(lockstep, name):
 
 @pytest.mark.parametrize("name", SHAPES)
 def test_our_files_load_strictly_and_start_like_pytorch(lockstep, name):
-    original = seasoned(name).state_dict()
+    original = with_used_batch_norm(name).state_dict()
     probe(lockstep, name, original, *random_batch(name))
     model = torch_models.build(name, SHAPES[name])
 
@@ -97,7 +102,7 @@ def test_our_files_load_strictly_and_start_like_pytorch(lockstep, name):
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float64], ids=str)
 def test_other_float_types_load(lockstep, dtype):
-    model = seasoned("resnet20").to(dtype)
+    model = with_used_batch_norm("resnet20").to(dtype)
     probe(lockstep, "resnet20", model.state_dict(), *random_batch("resnet20"))
     torch.testing.assert_close(written(lockstep, "saved"), dict(model.float().state_dict()), rtol=0, atol=0)
 
