@@ -8,8 +8,8 @@ import sys
 
 from lockstep.commands import compare, expect, import_logs, report
 from lockstep.commands.parser import Parser
-from lockstep.errors import BadInput
-from lockstep.text import PrintableStream
+from lockstep.support.errors import BadInput
+from lockstep.support.text import PrintableStream
 
 _COMMANDS = {"report": report, "import": import_logs, "compare": compare, "expect": expect}
 

@@ -25,7 +25,7 @@ from lockstep.recording.digests import (
     mark_of,
 )
 from lockstep.recording.files import Line
-from lockstep.recording.journal import COUNT_LIMIT, Journal, Settings, whole_numbers
+from lockstep.recording.history_writer import COUNT_LIMIT, HistoryWriter, Settings, whole_numbers
 from lockstep.recording.world import World, current_world
 
 __all__ = ["Recorder", "record"]
@@ -61,17 +61,19 @@ def record(
             raise TypeError(f"record() takes a dict, a list or a function, not {type(source).__name__}")
     settings = Settings(every, passes, epoch_samples, epoch_padding, generation, first_step)
     world = _given_world(rank, ranks)
-    return Recorder(weights, optimizer, Journal(folder, settings), world)
+    return Recorder(weights, optimizer, HistoryWriter(folder, settings), world)
 
 
 class Recorder:
     """Made by `record`."""
 
-    def __init__(self, weights: Source, optimizer: Source, journal: Journal, world: World | None) -> None:
+    def __init__(
+        self, weights: Source, optimizer: Source, history: HistoryWriter, world: World | None
+    ) -> None:
         self._weights = weights
         self._optimizer = optimizer
-        self._journal = journal
-        self._guard = journal.guard
+        self._history = history
+        self._guard = history.guard
         self._before: dict[str, Any] = {}
         self._finite = FiniteWeights(_finiteness)
         with self._guard.stopping_on_error():
@@ -79,11 +81,11 @@ class Recorder:
 
     def samples(self, indices: Any, epoch: int | None = None) -> None:
         """The indices in the data set of this rank's samples in one pass."""
-        self._journal.samples(indices, epoch)
-        if self._journal.has_batch and not self._guard.stopped:
+        self._history.samples(indices, epoch)
+        if self._history.has_batch and not self._guard.stopped:
             with self._guard.stopping_on_error():
                 self._begin()
-                self._journal.announce_each_batch()
+                self._history.write_intent_per_batch()
 
     def step(
         self,
@@ -105,37 +107,37 @@ class Recorder:
         with self._guard.stopping_on_error():
             self._begin()
             weights = _by_name(self._weights)
-            fields = self._state(weights) if self._journal.sampled else self._mark(weights)
-            if self._journal.sampled:
+            fields = self._state(weights) if self._history.sampled else self._mark(weights)
+            if self._history.sampled:
                 fields["non_finite"] = self._finite.first_that_is_not(weights)
-            if self._journal.sampled or skipped:
+            if self._history.sampled or skipped:
                 fields["gradient_norm"] = _norm(_numbers(_by_name(gradients)).values())
             # Infinity less infinity is NaN.
-            if self._journal.detailed and not skipped and not self._finite.masks:
+            if self._history.detailed and not skipped and not self._finite.masks:
                 before, self._before = self._before, _numbers(weights)
                 fields["update_norm"] = _norm(
                     self._before[n] - before[n] for n in before if n in self._before
                 )
-            self._journal.commit(
+            self._history.commit(
                 bool(skipped),
                 loss=None if loss is None else float(loss),
                 rate=None if rate is None else float(rate),
                 schedule=None if schedule is None else whole_numbers(schedule, COUNT_LIMIT)[0],
                 **fields,
             )
-            if not self._journal.detailed:
+            if not self._history.detailed:
                 self._before = {}
 
     def reset(self, *, rank: int | None = None, ranks: int | None = None) -> None:
         """Call it on every rank after an elastic reset, once the state is restored and synchronised."""
         if not self._guard.stopped:
             with self._guard.stopping_on_error():
-                self._journal.leave()
+                self._history.leave()
                 self._take_start(_given_world(rank, ranks) or self._given_world)
 
     def close(self) -> None:
         """Says that this rank has run all its steps. The end of the script does the same."""
-        self._journal.close(finished=True)
+        self._history.close(finished=True)
 
     def _take_start(self, world: World | None) -> None:
         weights = _by_name(self._weights)
@@ -147,9 +149,9 @@ class Recorder:
 
     def _begin(self) -> None:
         """Not sooner, since the first samples help to find the step that a restart goes on from."""
-        if not self._journal.world:
+        if not self._history.world:
             world = self._given_world or current_world()
-            self._journal.begin(world, self._start, window_passes=self._journal.settings.passes)
+            self._history.begin(world, self._start, window_passes=self._history.settings.passes)
 
     def _mark(self, weights: dict[str, Any]) -> Line:
         return {"mark": mark_of(weights, _excerpt, self._guard)}

@@ -17,8 +17,8 @@ from typing import Any
 
 import torch
 
-from lockstep.recording import clipping, companions
-from lockstep.recording.journal import Journal, Settings
+from lockstep.recording import clipping, lookup
+from lockstep.recording.history_writer import HistoryWriter, Settings
 from lockstep.recording.passes import PassWatcher
 from lockstep.recording.tensors import Replica, norm_of
 from lockstep.recording.world import current_world
@@ -54,18 +54,18 @@ def record(
         given = f"{type(model).__name__} and {type(optimizer).__name__}"
         raise TypeError(f"record() takes a torch.nn.Module and a torch.optim.Optimizer, not {given}")
     settings = Settings(every, passes, epoch_samples, epoch_padding, generation, first_step)
-    return Recorder(model, optimizer, Journal(folder, settings), schedule)
+    return Recorder(model, optimizer, HistoryWriter(folder, settings), schedule)
 
 
 class Recorder:
     """Made by `record`. It goes on for as long as its optimizer lives, whether or not you keep it."""
 
     def __init__(
-        self, model: torch.nn.Module, optimizer: torch.optim.Optimizer, journal: Journal, schedule: bool
+        self, model: torch.nn.Module, optimizer: torch.optim.Optimizer, history: HistoryWriter, schedule: bool
     ) -> None:
         self._optimizer = optimizer
-        self._journal = journal
-        self._guard = journal.guard
+        self._history = history
+        self._guard = history.guard
         self._replica = Replica(model, optimizer, self._guard)
         self._watcher = PassWatcher(self._on_pass, self._skip, self._guard)
         self._follows_schedule = schedule
@@ -88,7 +88,7 @@ class Recorder:
 
     def samples(self, indices: Any, epoch: int | None = None) -> None:
         """The indices in the data set of this rank's samples in the next backward pass."""
-        self._journal.samples(indices, epoch)
+        self._history.samples(indices, epoch)
 
     def reset(self) -> None:
         """Call it on every rank that goes back to an earlier state without a new process.
@@ -96,7 +96,7 @@ class Recorder:
         Horovod's elastic state does so by itself.
         """
         with self._guard.stopping_on_error():
-            self._journal.leave()
+            self._history.leave()
             self._watcher.end_window()
 
     def close(self) -> None:
@@ -104,38 +104,38 @@ class Recorder:
         self._stop(finished=True)
 
     def _stop(self, finished: bool) -> None:
-        self._journal.close(finished)
+        self._history.close(finished)
         self._watcher.remove()
 
     def _begin(self) -> None:
         """As late as can be, when the script has loaded its checkpoint and synchronised its replicas."""
-        if self._journal.world:
+        if self._history.world:
             return
         if self._follows_schedule:
-            self._scheduler = companions.scheduler_of(self._optimizer)
-        for state in companions.elastic_states():
+            self._scheduler = lookup.scheduler_of(self._optimizer)
+        for state in lookup.elastic_states():
             if state not in self._elastic_states:
                 state.register_reset_callbacks([self.reset])
                 self._elastic_states.append(state)
-        horovods = getattr(self._optimizer, "backward_passes_per_step", 1)
-        self._journal.begin(
+        horovod_passes = getattr(self._optimizer, "backward_passes_per_step", 1)
+        self._history.begin(
             current_world(),
             self._replica.first_state(),
-            window_passes=self._journal.settings.passes or (horovods if horovods > 1 else None),
-            schedule_start=companions.position_of(self._scheduler),
+            window_passes=self._history.settings.passes or (horovod_passes if horovod_passes > 1 else None),
+            schedule_start=lookup.position_of(self._scheduler),
         )
 
     def _note_setting(self) -> None:
-        self._setting = {"rate": self._replica.rate(), "schedule": companions.position_of(self._scheduler)}
+        self._setting = {"rate": self._replica.rate(), "schedule": lookup.position_of(self._scheduler)}
 
     def _on_pass(self) -> None:
         self._begin()
-        self._journal.announce(passes=1)
+        self._history.write_intents(passes=1)
         self._note_setting()
         self._norm_before_clipping = None
 
     def _on_clipping(self) -> None:
-        if self._guard.stopped or self._norm_before_clipping is not None or not self._journal.sampled:
+        if self._guard.stopped or self._norm_before_clipping is not None or not self._history.sampled:
             return
         with self._guard.stopping_on_error():
             self._norm_before_clipping = norm_of(self._replica.gradients())
@@ -145,7 +145,7 @@ class Recorder:
         with self._guard.stopping_on_error():
             if self._watcher.passes > 0:
                 self._skip()
-            elif self._cleared and self._journal.world and norm_of(self._replica.gradients()):
+            elif self._cleared and self._history.world and norm_of(self._replica.gradients()):
                 # Without a pass of its own, this rank was given the others' gradient.
                 self._note_setting()
                 self._skip()
@@ -175,22 +175,22 @@ class Recorder:
         if not self._only_makes_state():
             self._begin()
         self._note_setting()
-        if self._journal.detailed:
+        if self._history.detailed:
             self._weights_before = [
                 weight.detach().to("cpu", copy=True) for weight in self._replica.trained()
             ]
 
     def _only_makes_state(self) -> bool:
         """Horovod and torch.distributed.checkpoint step on zeros, to have a state that they can load into."""
-        if self._journal.world or self._journal.has_batch:
+        if self._history.world or self._history.has_batch:
             return False
         return norm_of(self._replica.gradients()) == 0 and not self._optimizer.state
 
     def _after_step(self) -> None:
-        if not self._journal.world:
+        if not self._history.world:
             return
-        if self._journal.has_batch:
-            self._journal.announce(passes=0)
+        if self._history.has_batch:
+            self._history.write_intents(passes=0)
         if self._watcher.passes == 0:  # The weights that it watches may have been frozen since.
             self._watcher.watch(self._replica.trained())
         # GradScaler leaves it to a fused optimizer to skip.
@@ -202,7 +202,7 @@ class Recorder:
         self._cleared = False
 
     def _commit(self, skipped: bool, **fields: Any) -> None:
-        sampled = self._journal.sampled
+        sampled = self._history.sampled
         unclipped, self._norm_before_clipping = self._norm_before_clipping, None
         # Clipping by value can make a gradient finite.
         if unclipped is not None and math.isfinite(unclipped):
@@ -210,7 +210,7 @@ class Recorder:
         elif sampled or skipped:
             fields["gradient_norm"] = norm_of(self._replica.gradients())
         state = self._replica.state() if sampled else self._replica.mark()
-        self._journal.commit(skipped, **self._setting, **fields, **state)
+        self._history.commit(skipped, **self._setting, **fields, **state)
         self._watcher.end_window()
 
 

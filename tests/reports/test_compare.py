@@ -67,13 +67,11 @@ def test_a_check_that_got_worse_is_a_regression(compare, before, now, status, sh
 
 
 def test_a_crash_and_a_killed_run_are_regressions(compare, cli, results):
-    assert (
-        compare([check()], [check(), {"kind": "failure", "stage": "train", "message": "crash"}]).status == 1
-    )
-    assert compare([check()], [check(), {**END, "status": "fail"}]).status == 1
-    assert (
-        "is incomplete" in cli("compare", results([check(), END], "whole"), results([check()], "killed")).out
-    )
+    for ending in ({"kind": "failure", "stage": "train", "message": "crash"}, {**END, "status": "fail"}):
+        assert verdict(compare([check()], [check(), ending])) == "REGRESSION"
+    killed = cli("compare", results([check(), END], "whole"), results([check()], "killed"))
+    assert verdict(killed) == "REGRESSION"
+    assert "is incomplete" in killed.out
 
 
 @pytest.fixture
@@ -140,7 +138,8 @@ def test_runs_taken_in_turns_cancel_the_machines_drift(cli, results):
     for turn, machine in enumerate([1, 1, 3.5, 3.4, 1.1, 2, 2, 1]):
         for side, build in {"old": 1, "same": 1 + turn % 3 / 50, "slow": 1.2 + turn % 3 / 50}.items():
             results([*sweep(scale=machine * build), END], f"{side}/{turn}")
-    assert [cli("compare", "old", side).status for side in ("same", "slow")] == [0, 1]
+    found = [verdict(cli("compare", "old", side)) for side in ("same", "slow")]
+    assert found == ["NO REGRESSION", "REGRESSION"]
 
 
 def test_the_figure_is_the_time_and_the_launches_give_only_its_noise(compare):
@@ -182,7 +181,8 @@ def test_repeated_runs_measure_the_noise_of_training(cli, results, tmp_path):
     }.items():
         for rate in rates:
             results([ENVIRONMENT, training(samples_per_second=rate)[-1], END], f"{side}/{rate}")
-    assert [cli("compare", "old", side).status for side in ("same", "slow")] == [0, 1]
+    found = [verdict(cli("compare", "old", side)) for side in ("same", "slow")]
+    assert found == ["NO REGRESSION", "REGRESSION"]
 
 
 def test_other_hardware_is_named(compare):

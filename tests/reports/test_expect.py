@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 import sample_logs as logs
@@ -31,7 +32,7 @@ def site(tmp_path):
 def test_a_run_is_held_to_each_kind_of_figure(cli, results, site, text, missed):
     done = cli("expect", site(text), results(passing()))
     assert done.status == (1 if missed else 0)
-    assert missed in done.out
+    assert missed in done.out if missed else re.search(r"^([1-9]) of \1 expectations? met", done.out)
 
 
 @pytest.mark.parametrize(

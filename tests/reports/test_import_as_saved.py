@@ -43,6 +43,7 @@ SAVED = {
     "windows": lambda log: log.replace("\n", "\r\n").encode("utf-8-sig"),
     "powershell": lambda log: log.replace("\n", "\r\n").encode("utf-16"),
     "utf-16 without a mark": lambda log: log.encode("utf-16-le"),
+    "truncated by logrotate": lambda log: bytes(1000) + log.encode(),
     "gzip": lambda log: gzip.compress(log.encode("utf-16")),
     "pasted": lambda log: "It printed:\n```\n" + re.sub(" +", "\u00a0", log) + "```\n",
     "latin-1": lambda log: ("Größe\n" + log).encode("latin-1"),
@@ -52,6 +53,7 @@ SAVED = {
 @pytest.mark.parametrize("log", ALL_LOGS.values(), ids=ALL_LOGS)
 def test_a_log_reads_the_same_however_it_was_saved(imported, log):
     clean = imported(log).readings(*FIELDS)
+    assert len(clean) == len(SIZES)
     for how, save in SAVED.items():
         run = imported(save(log))
         assert (how, run.status, run.readings(*FIELDS)) == (how, 0, clean)
@@ -60,7 +62,8 @@ def test_a_log_reads_the_same_however_it_was_saved(imported, log):
 @pytest.mark.parametrize("log", TEXT_LOGS.values(), ids=TEXT_LOGS)
 def test_a_prefix_of_an_unknown_form_is_learnt(imported, log):
     run = imported(prefixed("<job 7/{}> ")(log))
-    assert (run.status, run.readings("bytes", "time_us")) == (0, imported(log).readings("bytes", "time_us"))
+    assert run.status == 0
+    assert run.readings("bytes", "time_us") == [(size, logs.time_us(size)) for size in SIZES]
 
 
 def test_standard_input(cli, monkeypatch):
@@ -78,6 +81,7 @@ def test_standard_input(cli, monkeypatch):
         "gpu01:71:72 [1] NCCL INFO Launch mode Parallel\n",
         "unlisted-host:71:72 [1] NCCL INFO 4 coll channels\ngpu00:1:2 [0] NCCL INFO 8 8 float\n",
         "\ngpu01:71:72 [1] misc/ibvwrap.cc:63 NCCL WARN Cuda failure 'harmless'\n",
+        "\n[2026-01-02 03:04:05] gpu01:71:72 [1] init.cc:63 (commAlloc) NCCL ATTN a notice\n",
         "NCCL version 2.29.2+cuda12.8\n",
     ],
 )
@@ -245,6 +249,7 @@ def test_damage_never_crashes_the_reader(imported, log):
         "²",
         "N/A",
     ]
+    timings = 0
     for _ in range(60):
         words = re.split(r"([\s,:]+)", log)
         for _ in range(chance.randint(1, 6)):
@@ -252,3 +257,5 @@ def test_damage_never_crashes_the_reader(imported, log):
         run = imported("".join(words))
         assert run.status == 2 or run.records[-1]["kind"] == "end"
         json.dumps(run.records, allow_nan=False)
+        timings += len(run.of("timing"))
+    assert timings, "every damaged log was refused, so no reader was tried"

@@ -127,6 +127,21 @@ def test_the_checkers_findings_stand_for_their_cases(cli, results, status):
     assert page_of(run).count('<article class="finding') == 2
 
 
+def test_a_field_that_says_nothing_makes_no_column(cli, results):
+    group = {"kind": "group", "method": "gloo", "ranks": 2, "transports": ["TCP"], "devices": [], "facts": {}}
+    run = results([check(), group, END])
+    assert cli("report", run).status == 0
+    other = re.search(r'<section id="other">(.*?)</section>', page_of(run), re.DOTALL)[1]
+    assert re.findall(r"<t[hd]\b[^>]*>([^<]*)", other) == [
+        "method",
+        "ranks",
+        "transports",
+        "gloo",
+        "2",
+        "TCP",
+    ]
+
+
 def test_a_page_stays_small_whatever_the_results_hold(cli, tmp_path):
     wordy = [
         lambda n, kind=kind: {

@@ -7,7 +7,7 @@ import pytest
 import sample_logs as logs
 from samples import END, ENVIRONMENT, check
 
-from lockstep.secrets import mask_secrets, recorded_variables
+from lockstep.support.secrets import mask_secrets, recorded_variables
 
 CASES = json.loads(Path(__file__).with_name("secret_cases.json").read_text(encoding="utf-8"))
 

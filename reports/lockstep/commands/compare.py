@@ -3,10 +3,10 @@
 import argparse
 from pathlib import Path
 
-from lockstep.commands.arguments import percentage
+from lockstep.commands.parser import percentage
 from lockstep.gates.compare import Comparison, compare
 from lockstep.results.reader import read_runs
-from lockstep.text import counted
+from lockstep.support.text import counted
 
 _MOST_LINES = 60
 _MORE_RUNS = (
@@ -53,7 +53,7 @@ def execute(options: argparse.Namespace) -> int:
     _print_section("Compared:", found.remarks)
     _print_section("Not judged:", found.unjudged)
     _print_section("Regressions:", found.regressions)
-    if found.needs_turns:
+    if found.needs_alternating_runs:
         print(_MORE_RUNS, end="\n\n")
     print(_verdict(found, options.threshold))
     return 1 if found.regressions or found.unjudged else 0

@@ -4,16 +4,16 @@ import argparse
 import json
 from pathlib import Path
 
-from lockstep.commands.arguments import percentage
-from lockstep.errors import BadInput
-from lockstep.files import write_whole
-from lockstep.gates.expect import expectations_from, hold_to
+from lockstep.commands.parser import percentage
+from lockstep.gates.expect import check_expectations, expectations_from
 from lockstep.gates.expect_file import format_expectations, read_expectations
 from lockstep.results.fields import Record
 from lockstep.results.reader import read_runs
 from lockstep.results.run import Run
 from lockstep.results.verdict import Outcome, is_failure, judge
-from lockstep.text import counted, printable
+from lockstep.support.errors import BadInput
+from lockstep.support.files import write_whole
+from lockstep.support.text import counted, printable
 
 _DEFAULT_MARGIN = 0.25
 
@@ -88,7 +88,7 @@ def execute(options: argparse.Namespace) -> int:
         return 0
     run = _one_run(options.run)
     run.allow(expectations.allow)
-    judgements = hold_to(expectations, run)
+    judgements = check_expectations(expectations, run)
     print_judgements(judgements)
     if options.record:
         _append(judgements, run)

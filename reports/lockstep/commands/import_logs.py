@@ -7,9 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from lockstep.commands.expect import print_judgements
-from lockstep.errors import BadInput
-from lockstep.files import new_folder, write_whole
-from lockstep.gates.expect import hold_to
+from lockstep.gates.expect import check_expectations
 from lockstep.gates.expect_file import Expectations, read_expectations
 from lockstep.logs import names
 from lockstep.logs.model import Log, LoggedRun
@@ -19,8 +17,10 @@ from lockstep.logs.storage import Storage
 from lockstep.results.fields import Record
 from lockstep.results.reader import FILE_NAME
 from lockstep.results.run import Run
-from lockstep.secrets import mask_fields
-from lockstep.text import counted
+from lockstep.support.errors import BadInput, EarlierRun
+from lockstep.support.files import new_folder, write_whole
+from lockstep.support.secrets import mask_fields
+from lockstep.support.text import counted
 
 
 def _collective(text: str) -> str:
@@ -61,7 +61,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
     parser.epilog = f"COLLECTIVE is one of: {', '.join(names.COLLECTIVES)}"
 
 
-def _supply(run: LoggedRun, options: argparse.Namespace) -> list[str]:
+def _fill_in(run: LoggedRun, options: argparse.Namespace) -> list[str]:
     """Fills in what the log does not say. Returns remarks on what is still unknown, or was overruled."""
     remarks = []
     if run.is_method_guessed and not options.method:
@@ -92,7 +92,7 @@ def _outcome(run: LoggedRun) -> str:
 def _describe(log: Log, options: argparse.Namespace) -> list[str]:
     lines = [log.name]
     for run in log.runs:
-        remarks = _supply(run, options) + run.left_out + caveats(run)
+        remarks = _fill_in(run, options) + run.left_out + caveats(run)
         facts = (
             run.tool,
             run.collective,
@@ -114,13 +114,6 @@ def _describe(log: Log, options: argparse.Namespace) -> list[str]:
     return lines
 
 
-def _refuse_earlier_run(folder: Path | None) -> None:
-    if folder and any(Path(folder, name).exists() for name in (FILE_NAME, "report.html")):
-        raise BadInput(
-            f"'{folder}' holds an earlier run, which is never overwritten; give --out another folder"
-        )
-
-
 class _Results:
     """Judges the records on their way to the file, so that no list of them is ever made."""
 
@@ -138,7 +131,7 @@ class _Results:
 
     def lines(self, logs: list[Log]) -> Iterator[str]:
         yield from map(self._line, import_records(logs))
-        self.judgements = hold_to(self._expectations, self._run) if self._expectations else []
+        self.judgements = check_expectations(self._expectations, self._run) if self._expectations else []
         yield from map(self._line, self.judgements)
         self.status = "fail" if self._run.failures.count else "interrupted" if self._run.gaps else "pass"
         yield self._line({"kind": "end", "status": self.status})
@@ -157,7 +150,8 @@ def _import(options: argparse.Namespace, results: _Results, storage: Storage) ->
 
 
 def execute(options: argparse.Namespace) -> int:
-    _refuse_earlier_run(options.out)
+    if options.out and any((options.out / name).exists() for name in (FILE_NAME, "report.html")):
+        raise EarlierRun(options.out)
     expectations = read_expectations(options.expect) if options.expect is not None else None
     results = _Results(expectations)
     with contextlib.closing(Storage(has_expectations=expectations is not None)) as storage:

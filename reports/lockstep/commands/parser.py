@@ -6,10 +6,21 @@ import textwrap
 from itertools import takewhile
 from typing import NoReturn
 
-from lockstep.errors import BadInput
+from lockstep.support.errors import BadInput
 
 _WIDTH = 100
 _HELP_COLUMN = 28
+
+
+def percentage(text: str) -> float:
+    """The value of a flag such as --threshold, as a fraction."""
+    try:
+        value = float(text.removesuffix("%"))
+    except ValueError:
+        value = 0
+    if not 1 <= value <= 1000:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a percentage from 1 to 1000, such as 10")
+    return value / 100
 
 
 def _hint(action: argparse.Action) -> str:
@@ -25,6 +36,8 @@ def _row(action: argparse.Action) -> str:
 
 
 class Parser(argparse.ArgumentParser):
+    """The parser of one command's arguments."""
+
     def _flags(self) -> list[argparse.Action]:
         """With --help last."""
         shown = [a for a in self._actions if a.option_strings and a.help != argparse.SUPPRESS]

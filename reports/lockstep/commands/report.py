@@ -4,14 +4,14 @@ import argparse
 import sys
 from pathlib import Path
 
-from lockstep.errors import BadInput
-from lockstep.files import new_folder, write_whole
 from lockstep.report.junit import render_junit
 from lockstep.report.markdown import render_markdown
 from lockstep.report.spreadsheet import render_csv
 from lockstep.results.reader import FILE_NAME, read_runs
 from lockstep.results.run import Run
 from lockstep.results.verdict import Verdict, judge, overall
+from lockstep.support.errors import BadInput, EarlierRun
+from lockstep.support.files import new_folder, write_whole
 
 _FORMATS = {"markdown": render_markdown, "junit": render_junit, "csv": render_csv}
 
@@ -37,9 +37,7 @@ def _output_folder(asked: Path | None, runs: list[Run]) -> Path:
         return runs[0].path.parent if len(runs) == 1 else new_folder("report")
     there = (asked / FILE_NAME).resolve()
     if there.exists() and all(run.path.resolve() != there for run in runs):
-        raise BadInput(
-            f"'{asked}' holds an earlier run, which is never overwritten; give --out another folder"
-        )
+        raise EarlierRun(asked)
     return asked
 
 

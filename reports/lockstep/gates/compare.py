@@ -6,24 +6,26 @@ import statistics
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from lockstep.errors import BadInput
 from lockstep.gates.noise import change_between
 from lockstep.gates.slowdowns import Criteria, Curve, compare_curves
 from lockstep.results.fields import child, name, positive
 from lockstep.results.run import Case, Run, worst
 from lockstep.results.timings import Series
 from lockstep.results.verdict import is_failure
-from lockstep.text import counted, listed, show
+from lockstep.support.errors import BadInput
+from lockstep.support.text import counted, listed, show
 
 _HARDWARE = ("cpu", "cores", "simd", "gpu")
 _SOFTWARE = ("host", "os", "lockstep_version")
 _RISK_OF_THROUGHPUT = 0.005
 _MOST_TIMINGS_OF_A_CURVE = 250_000
-_ONE_SITTING = datetime.timedelta(hours=1)
+_BACK_TO_BACK = datetime.timedelta(hours=1)
 
 
 @dataclass
 class Comparison:
+    """What a comparison found, as lines to print."""
+
     regressions: list[str] = field(default_factory=list)
     unjudged: list[str] = field(default_factory=list)
     """What should have been compared and could not be."""
@@ -32,7 +34,7 @@ class Comparison:
     remarks: list[str] = field(default_factory=list)
     cases: int = 0
     curves: int = 0
-    needs_turns: bool = False
+    needs_alternating_runs: bool = False
     """Whether more runs, taken in turns, would settle something that is unjudged."""
 
 
@@ -45,9 +47,8 @@ def _statuses(runs: list[Run]) -> dict[Case, str]:
 
 
 def _methods(cases: dict[Case, str], curves: Iterable[Series]) -> set[str]:
-    return ({case.method for case in cases if cases[case] != "skip"} | {each.method for each in curves}) - {
-        ""
-    }
+    checked = {case.method for case in cases if cases[case] != "skip"}
+    return (checked | {series.method for series in curves}) - {""}
 
 
 def _compare_cases(old: dict[Case, str], new: dict[Case, str], found: Comparison) -> None:
@@ -97,21 +98,20 @@ def _curve(series: Series, runs: list[Run]) -> Curve:
     return curve
 
 
+def _start_times(runs: list[Run]) -> list[datetime.datetime]:
+    texts = (name(run.environment, "started") for run in runs)
+    return sorted(datetime.datetime.strptime(text, "%Y-%m-%dT%H:%M:%SZ") for text in texts)
+
+
 def _sees_drift(old: list[Run], new: list[Run]) -> bool:
-    """Not from one run a side, nor from one side's runs in a sitting and then the other's in another."""
+    """Not from one run a side, nor from one side's runs back to back and then the other's."""
     if len(old) == len(new) == 1:
-        return any(side[0].environment.get("command") == "lockstep import" for side in (old, new))
+        return old[0].is_imported or new[0].is_imported
     try:
-        first, second = sorted(
-            sorted(
-                datetime.datetime.strptime(name(run.environment, "started"), "%Y-%m-%dT%H:%M:%SZ")
-                for run in side
-            )
-            for side in (old, new)
-        )
+        first, second = sorted(map(_start_times, (old, new)))
     except ValueError:  # imported runs do not say when they began
         return True
-    return first[-1] >= second[0] or any(side[-1] - side[0] > _ONE_SITTING for side in (first, second))
+    return first[-1] >= second[0] or any(side[-1] - side[0] > _BACK_TO_BACK for side in (first, second))
 
 
 def _compare_curve(title: str, old: Curve, new: Curve, criteria: Criteria, found: Comparison) -> None:
@@ -125,7 +125,7 @@ def _compare_curve(title: str, old: Curve, new: Curve, criteria: Criteria, found
         )
         found.regressions.append(f"slower: {title}: {spans}{most}")
     elif change.suspects:
-        found.needs_turns = True
+        found.needs_alternating_runs = True
         found.unjudged.append(f"{title}: {spans}; {change.doubt}")
     else:
         found.remarks.append(f"{title}: {change.whole}")
@@ -173,7 +173,7 @@ def _compare_training(
         elif can_tell and change.is_beyond_noise(_RISK_OF_THROUGHPUT / len(old)):
             found.regressions.append(f"slower: {line}")
         else:
-            found.needs_turns = True
+            found.needs_alternating_runs = True
             found.unjudged.append(f"{line}; too few runs to tell")
 
 
@@ -238,12 +238,7 @@ def _compare_unlike(
         if is_failure(status):
             is_new = case.method in old_methods or not case.method
             (found.regressions if is_new else found.remarks).append(f"new failure: {case} ({status})")
-    unavailable = {
-        name(each, "method")
-        for run in new_runs
-        for each in run.of_kind("method")
-        if each.get("available") is False
-    }
+    unavailable = {method for run in new_runs for method in run.unavailable_methods}
     found.regressions += [
         f"ran before, unavailable now: {method}" for method in sorted(old_methods & unavailable)
     ]

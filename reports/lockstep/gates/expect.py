@@ -8,8 +8,8 @@ from lockstep.results.fields import Record, items, name
 from lockstep.results.findings import ALLOWED
 from lockstep.results.run import Run
 from lockstep.results.timings import Point, Series
-from lockstep.results.verdict import is_failure, standings
-from lockstep.text import listed, show, size
+from lockstep.results.verdict import is_failure, method_verdicts
+from lockstep.support.text import listed, show, size
 
 _BANDWIDTH_FROM = 1 << 16
 _OWN_TRANSPORTS = ("shm", "tcp")
@@ -28,10 +28,12 @@ def _judgement(title: str, method: str | None, is_met: bool, detail: str) -> Rec
 def _working_methods(run: Run) -> list[str]:
     ran = [
         method
-        for method, suite, status in run.tally
+        for method, suite, status in run.status_counts
         if suite != "expect" and status in ("pass", "known", "measured")
     ]
-    failed = {method for method, suite, status in run.tally if suite != "expect" and is_failure(status)}
+    failed = {
+        method for method, suite, status in run.status_counts if suite != "expect" and is_failure(status)
+    }
     return [method for method in dict.fromkeys(ran) if method and method not in failed]
 
 
@@ -41,7 +43,9 @@ def _require_method(wanted: str, run: Run) -> Record:
     missing = f"It did not run, or it failed. The methods that worked: {listed(working) or 'none'}."
     if not is_met:
         return _judgement("required method", wanted, False, missing)
-    its = {standing for method, standing in standings(run).items() if is_method(wanted, method)}
+    its = {
+        method_verdict for method, method_verdict in method_verdicts(run).items() if is_method(wanted, method)
+    }
     if ALLOWED in its:
         return {**_judgement("required method", wanted, True, f"It ran, and is {ALLOWED}."), "status": "note"}
     return _judgement("required method", wanted, True, "It ran, and nothing failed.")
@@ -137,7 +141,7 @@ def _require_timing(rule: TimingRule, key: str, run: Run) -> Record:
     return _judgement(title, method, is_met, f"The worst is {measured} ({where}).")
 
 
-def hold_to(expectations: Expectations, run: Run) -> list[Record]:
+def check_expectations(expectations: Expectations, run: Run) -> list[Record]:
     """One `expectation` record for each thing that is expected."""
     return [
         *(_require_method(method, run) for method in expectations.methods),

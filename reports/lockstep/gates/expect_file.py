@@ -8,10 +8,10 @@ import sys
 from dataclasses import dataclass, field
 from typing import NoReturn
 
-from lockstep.errors import BadInput
-from lockstep.files import TextFile
 from lockstep.results.fields import Record, as_positive
-from lockstep.text import show
+from lockstep.support.errors import BadInput
+from lockstep.support.files import TextFile
+from lockstep.support.text import show
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -28,6 +28,8 @@ _SIZE = re.compile(r"(\d{1,19}(?:\.\d+)?) ?(?:([KMGT])(?:iB)?|B)?", re.IGNORECAS
 
 @dataclass(frozen=True)
 class TimingRule:
+    """One [[timing]] table: bounds for the timings that it selects."""
+
     selection: Record
     """Values that a timing's fields must have for the rule to apply."""
     min_size: float
@@ -37,6 +39,8 @@ class TimingRule:
 
 @dataclass(frozen=True)
 class Expectations:
+    """The contents of an expectations file."""
+
     methods: list[str]
     transports: dict[str, list[str]]
     timings: list[TimingRule]

@@ -9,6 +9,8 @@ _SIZES_FOR_SCATTER = 5
 
 
 class Change(NamedTuple):
+    """How much a time changed, and how sure that is."""
+
     size: float
     """log(new / old)"""
     error: float

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from lockstep.gates.noise import Change, change_between, scatter
 from lockstep.results.timings import Measurement
-from lockstep.text import size
+from lockstep.support.text import size
 
 Curve = dict[int, list[Measurement]]
 
@@ -25,6 +25,8 @@ _CLIFF = math.log(1.5)
 
 @dataclass(frozen=True)
 class Criteria:
+    """What a slowdown must pass to count."""
+
     threshold: float
     curves: int
     """How many share the risk of a false alarm."""
@@ -49,6 +51,8 @@ class Span:
 
 @dataclass(frozen=True)
 class CurveChange:
+    """How one curve changed."""
+
     whole: Span
     slower: list[Span]
     """The widest spans that are slower beyond both the threshold and the noise."""

@@ -5,10 +5,10 @@ import re
 import shlex
 from xml.etree import ElementTree
 
-from lockstep.errors import BadInput
 from lockstep.logs.documents import Document
 from lockstep.logs.model import Log, excerpt
 from lockstep.results.fields import Record, children, items, name, positive
+from lockstep.support.errors import BadInput
 
 XML_START = re.compile(r"<\?xml|<testsuites?\b")
 

@@ -4,8 +4,8 @@ import json
 import re
 from typing import NamedTuple
 
-from lockstep.files import LONGEST_LINE
 from lockstep.logs.lines import Line
+from lockstep.support.files import LONGEST_LINE
 
 START = re.compile(r'\[?\s*\{\s*(?:"|$)|\[$')
 _STRING_OR_BRACKET = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"?|[{}\[\]]')
@@ -21,8 +21,8 @@ class TooLarge(Exception):
     """A document is past the limit."""
 
 
-class Weight:
-    """Of a JSON or XML document. It is parsed whole, which takes up to 200 bytes for each value and line."""
+class DocumentSize:
+    """Bounds a JSON or XML document. Parsing one takes up to 200 bytes for each value and line."""
 
     def __init__(self) -> None:
         self._characters = self._marks = 0
@@ -35,6 +35,8 @@ class Weight:
 
 
 class Document(NamedTuple):
+    """A parsed JSON document, and the line where it starts."""
+
     value: object
     line: int
     is_whole: bool
@@ -49,7 +51,7 @@ class DocumentText:
 
     def __init__(self) -> None:
         self.lines: list[Line] = []
-        self._weight = Weight()
+        self._size = DocumentSize()
         self._open: list[str] = []
         self._length = 0
         self._last_close = (0, "")
@@ -57,7 +59,7 @@ class DocumentText:
     def add(self, line: Line) -> int | None:
         """Where in the line's text the document ends, if it does. Raises TooLarge."""
         self.lines.append(line)
-        self._weight.add(line)
+        self._size.add(line)
         for token in _STRING_OR_BRACKET.finditer(line.text):
             if token[0] in _CLOSING:
                 self._open.append(_CLOSING[token[0]])

@@ -28,6 +28,8 @@ def _collective(name: str) -> str:
 
 
 class HcclReader:
+    """Reads hccl_demo's lines into runs."""
+
     def __init__(self, log: Log) -> None:
         self._log = log
         self._run: LoggedRun | None = None

@@ -19,7 +19,7 @@ _GAVE_UP = re.compile(r"(\d+)\s+(time-out|out-of-mem|int-overflow)")
 
 
 class ImbReader:
-    """Each table is a run."""
+    """Reads the lines of the Intel MPI Benchmarks. Each table is a run."""
 
     def __init__(self, log: Log) -> None:
         self._log = log

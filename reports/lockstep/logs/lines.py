@@ -32,6 +32,8 @@ _TYPOGRAPHY = str.maketrans("\u00a0\u202f\u2007\u2212\u2013", "   --")
 
 
 class Line(NamedTuple):
+    """One line of a log, before and after cleaning."""
+
     number: int
     raw: str
     """With its prefixes, which may be part of an error message."""

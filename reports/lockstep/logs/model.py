@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 from lockstep.logs.storage import Rows, Storage
 from lockstep.results.fields import Record
-from lockstep.secrets import MASK, is_tuning_variable, mask_secrets
-from lockstep.text import clip, show
+from lockstep.support.secrets import MASK, is_tuning_variable, mask_secrets
+from lockstep.support.text import clip, show
 
 _MOST_SHOWN = 10
 _LONGEST_NAME = 80
@@ -15,6 +15,8 @@ _ASSIGNMENT = re.compile(r"""(?<![\w-])([\w-]+)=("[^"]*"?|'[^']*'?|\S+)""")
 
 @dataclass(slots=True)
 class LoggedRun:
+    """One run of a benchmark, as a log shows it."""
+
     tool: str
     line: int
     method: str
@@ -47,6 +49,8 @@ class LoggedRun:
 
 @dataclass
 class Log:
+    """All that one file holds."""
+
     name: str
     storage: Storage
     facts: Record = field(default_factory=dict)

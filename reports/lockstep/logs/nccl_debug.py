@@ -4,7 +4,7 @@ import re
 
 from lockstep.logs.model import Log, LoggedRun, excerpt
 
-_ORIGIN = re.compile(r":\d+:\d+ (?:\[\d+\] )?(?:\S+ ){0,3}?[NR]CCL (?:INFO|WARN|TRACE|CALL) ")
+_ORIGIN = re.compile(r":\d+:\d+ (?:\[\d+\] )?(?:\S+ ){0,3}?[NR]CCL (?:INFO|WARN|ATTN|TRACE|CALL) ")
 _LAST_FIELD = re.compile(r"-?\d+(?:\.\d+)?(?:e[+-]\d\d)?|N/A|sum|prod|max|min|avg|none|float|half|double")
 _VERSION = re.compile(r"[NR]CCL version[ :]+(\d+(?:\.\d+)+)")
 _CHANNEL = re.compile(r" via (NET/[^/]+|P2P|SHM|COLLNET|direct shared memory)")
@@ -14,7 +14,7 @@ _MOST_TRANSPORTS = 100
 
 
 class DebugLines:
-    """Gathers what they say until a run takes it."""
+    """Takes NCCL's debug lines out of a log, and keeps what they say for the run that they belong to."""
 
     def __init__(self) -> None:
         self.hosts: set[str] = set()
@@ -41,7 +41,7 @@ class DebugLines:
             return self._without_host(text[: origin.start()])
         if version:
             return text[: version.start()].removesuffix("NCCL INFO ").strip()
-        return "" if re.search("[NR]CCL (INFO|WARN|TRACE) ", text) else text
+        return "" if re.search("[NR]CCL (INFO|WARN|ATTN|TRACE) ", text) else text
 
     def _note(self, message: str) -> None:
         if len(self._channels) + len(self._networks) > _MOST_TRANSPORTS:
@@ -65,7 +65,7 @@ class DebugLines:
         field = _LAST_FIELD.match(word)
         return f"{row} {word[:start] if start is not None else field[0] if field else ''}"
 
-    def give_to(self, run: LoggedRun, log: Log) -> None:
+    def move_to(self, run: LoggedRun, log: Log) -> None:
         # A network is chosen even by a job on one host, so it counts only where no channel is listed.
         for transport in self._channels or self._networks:
             log.add_name(run.transports, transport)

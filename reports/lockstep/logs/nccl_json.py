@@ -8,7 +8,7 @@ from lockstep.logs.documents import Document
 from lockstep.logs.model import Log, LoggedRun
 from lockstep.logs.storage import Row
 from lockstep.results.fields import Malformed, Record, child, children, items, name, number, whole
-from lockstep.secrets import recorded_variables
+from lockstep.support.secrets import recorded_variables
 
 
 def _is_false(value: object) -> bool:

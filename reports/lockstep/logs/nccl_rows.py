@@ -22,6 +22,8 @@ _MICROSECONDS = {"(us)": 1.0, "(ms)": 1e3, "(s)": 1e6}
 
 @dataclass
 class Layout:
+    """Which columns a table has."""
+
     labels: list[str]
     """The columns between the type and the first time."""
     figures: list[str]

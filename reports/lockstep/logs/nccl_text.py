@@ -38,7 +38,7 @@ _FOOTER = re.compile(r"Out of bounds values\s*:\s*(\d+)\s*(OK|FAILED)")
 _COMMAND = re.compile(r"(?<![\w-])([a-z_]+_(?:perf|test))(?:_mpi)?(?:\s+[-\d]|$)")
 # Lines that only RCCL, its tests or their command line have.
 _OF_RCCL = re.compile(r"Errors with asterisks|(?:RCCL|HIP|ROCm) version|Librccl path|rccl-tests")
-_CHATTER = re.compile(
+_IGNORED = re.compile(
     r"(?:HIP version|ROCm version|Hostname|Librccl path|Avg bus bandwidth)\s*:|NCCL Tests compiled"
 )
 
@@ -48,6 +48,8 @@ def _name_library(run: LoggedRun, library: str) -> None:
 
 
 class NcclReader:
+    """Reads the lines of nccl-tests and rccl-tests into runs."""
+
     def __init__(self, log: Log) -> None:
         self._log = log
         self.debug = DebugLines()
@@ -58,36 +60,36 @@ class NcclReader:
         self._reset()
 
     def _reset(self) -> None:
-        self._stages: list[int] = []
+        self._positions: list[int] = []
         self._layout: Layout | None = None
         self._only_in_place = False
         self._partial: tuple[int, list[str]] | None = None
         self._first_ranks = 0
         self._groups: Counter[str] = Counter()
 
-    def _going(self) -> LoggedRun | None:
+    def _current_run(self) -> LoggedRun | None:
         run = self._run
         return run if run and run.cut_off == _NO_FOOTER and run is self._log.runs[-1] else None
 
-    def _open(self, line: Line, stage: int | None = None) -> LoggedRun:
-        """The run that a line belongs to. Without a stage, that is any run still going."""
-        run = self._going()
-        if not run or (stage is not None and stage <= max(self._stages, default=-1)):
+    def _open(self, line: Line, position: int | None = None) -> LoggedRun:
+        """The run that a line belongs to. Without a position, that is any run that has not ended."""
+        run = self._current_run()
+        if not run or (position is not None and position <= max(self._positions, default=-1)):
             self.close()
             run = self._run = self._log.begin("nccl-tests", line.number, "nccl", "back_to_back", _NO_FOOTER)
             run.collective, run.is_method_guessed = self._announced, True
             if self._is_rccl_announced:
                 _name_library(run, "rccl")
             self._announced, self._is_rccl_announced, self._is_foreign_table = None, False, False
-        if stage is not None:
-            self._stages.append(stage)
+        if position is not None:
+            self._positions.append(position)
         return run
 
     def note_library(self, raw: str) -> None:
         """rccl-tests prints the same table, so in an excerpt only the lines around it tell them apart."""
         if not _OF_RCCL.search(raw):
             return
-        if not (run := self._going()):
+        if not (run := self._current_run()):
             self._is_rccl_announced = True
         elif run.tool == "nccl-tests" and not run.tool_version:
             _name_library(run, "rccl")
@@ -95,8 +97,8 @@ class NcclReader:
     def close(self) -> None:
         if self._run:
             self._drop_partial_row(self._run)
-            self.debug.give_to(self._run, self._log)
-            is_nccl_1 = self._stages == [_TABLE - 1, _TABLE] and self._layout and self._layout.unit_us > 1
+            self.debug.move_to(self._run, self._log)
+            is_nccl_1 = self._positions == [_TABLE - 1, _TABLE] and self._layout and self._layout.unit_us > 1
             if is_nccl_1 and self._run.cut_off and self._run.rows:
                 self._run.cut_off, self._run.unjudged = "", "the first NCCL 1 tests print no verdict"
         self._run = None
@@ -140,7 +142,7 @@ class NcclReader:
         elif self._run and self._layout and self._run.cut_off and re.match(r"\d+\b(?![-:/])", line.text):
             self._log.could_not_read(line.number, line.text, self._run)
         else:
-            return bool(_CHATTER.match(line.raw.strip()) or _CHATTER.match(comment))
+            return bool(_IGNORED.match(line.raw.strip()) or _IGNORED.match(comment))
         return True
 
     def _announce(self, line: Line, command: re.Match[str]) -> bool:
@@ -157,9 +159,9 @@ class NcclReader:
         return True
 
     def _read_opening(self, line: Line, comment: str) -> bool:
-        for stage, opening in enumerate(_OPENINGS):
+        for position, opening in enumerate(_OPENINGS):
             if found := opening.match(comment):
-                run, said = self._open(line, stage), found.groupdict()
+                run, said = self._open(line, position), found.groupdict()
                 if said.get("version"):
                     _name_library(run, comment[:4])
                     run.tool_version = excerpt(said["version"])
@@ -233,8 +235,8 @@ class NcclReader:
         run = self._open(line)
         if ROW_START.match(line.text):
             self._drop_partial_row(run)
-        if _TABLE not in self._stages:
-            self._stages.append(_TABLE)
+        if _TABLE not in self._positions:
+            self._positions.append(_TABLE)
         number, words = self._partial or (line.number, [])
         words += line.text.split()
         self._partial = (number, words)

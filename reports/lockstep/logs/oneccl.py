@@ -20,7 +20,7 @@ _NUMBER = re.compile(r"\d{1,19}(?:\.\d+)?|-?nan")
 
 
 class OneCclReader:
-    """Each table is a run."""
+    """Reads the lines of oneCCL's benchmark. Each table is a run."""
 
     def __init__(self, log: Log) -> None:
         self._log = log

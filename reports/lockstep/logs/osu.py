@@ -7,7 +7,7 @@ from lockstep.logs import names
 from lockstep.logs.lines import Line
 from lockstep.logs.model import Log, LoggedRun, excerpt
 from lockstep.logs.storage import Row
-from lockstep.text import size
+from lockstep.support.text import size
 
 _TITLE = re.compile(
     r"#\s*OSU (?P<library>[A-Za-z+]{1,40})(?P<call>_\w+)?(?P<device>-[A-Za-z]+(?: MANAGED)?)? "
@@ -40,7 +40,7 @@ class _Setup:
 
 
 class OsuReader:
-    """Each table is a run."""
+    """Reads the lines of the OSU benchmarks. Each table is a run."""
 
     def __init__(self, log: Log) -> None:
         self._log = log

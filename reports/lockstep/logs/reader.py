@@ -4,8 +4,6 @@ import itertools
 import re
 from collections.abc import Iterator
 
-from lockstep.errors import BadInput
-from lockstep.files import TextFile
 from lockstep.logs import ctest, documents
 from lockstep.logs.google_benchmark import read_google_benchmark
 from lockstep.logs.hccl import HcclReader
@@ -17,7 +15,9 @@ from lockstep.logs.nccl_text import NcclReader
 from lockstep.logs.oneccl import OneCclReader
 from lockstep.logs.osu import OsuReader
 from lockstep.logs.storage import Storage
-from lockstep.text import counted
+from lockstep.support.errors import BadInput
+from lockstep.support.files import TextFile
+from lockstep.support.text import counted
 
 TOOLS = (
     "nccl-tests, rccl-tests, OSU, the Intel MPI Benchmarks, oneCCL's benchmark, hccl_demo, "
@@ -39,6 +39,8 @@ _CRASH = re.compile(
 
 
 class _TextReader:
+    """Offers each line to every tool's reader, and notices crashes."""
+
     def __init__(self, log: Log) -> None:
         self._log = log
         self._nccl, self._osu, self._imb = NcclReader(log), OsuReader(log), ImbReader(log)
@@ -83,10 +85,10 @@ def _too_large(log: Log, form: str, start: Line) -> BadInput:
 
 
 def _read_xml(first: Line, rest: Iterator[Line], log: Log) -> None:
-    weight, parts = documents.Weight(), []
+    size, parts = documents.DocumentSize(), []
     try:
         for line in itertools.chain([first._replace(raw=first.text)], rest):
-            weight.add(line)
+            size.add(line)
             parts.append(line.raw)
     except documents.TooLarge:
         raise _too_large(log, "XML", first) from None

@@ -9,8 +9,9 @@ from lockstep.logs.model import Log, LoggedRun
 from lockstep.logs.storage import Row
 from lockstep.results.fields import Record
 from lockstep.results.reader import SCHEMA
+from lockstep.results.run import IMPORT_COMMAND
 from lockstep.results.timings import bus_factor
-from lockstep.text import counted, listed, show
+from lockstep.support.text import counted, listed, show
 
 _ONE_RANK = "one rank ran alone, so nothing crossed a link; was it built with MPI support?"
 # OSU, oneCCL and Intel's benchmarks give one rank's share as the size of these.
@@ -136,7 +137,7 @@ def _run_records(log: Log, run: LoggedRun) -> Iterator[Record]:
 
 def _environment(logs: list[Log]) -> Record:
     runs = [run for log in logs for run in log.runs]
-    environment: Record = {"kind": "environment", "schema": SCHEMA, "command": "lockstep import"}
+    environment: Record = {"kind": "environment", "schema": SCHEMA, "command": IMPORT_COMMAND}
     environment["logs"] = [show(log.name) for log in logs]
     if hosts := sorted(set().union(*(run.hosts for run in runs))):
         environment["host"] = listed(hosts, 64)

@@ -8,8 +8,8 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from lockstep.errors import BadInput
 from lockstep.results.fields import Record
+from lockstep.support.errors import BadInput
 
 LIMITS = {
     "timings": 2_500_000,
@@ -43,7 +43,7 @@ def _no_room(error: OSError) -> BadInput:
 
 
 class Storage:
-    """One for a whole import. A run's last lines can change what its rows mean, so the rows wait here."""
+    """A temporary file for an import's rows, since a run's last lines can change what they mean."""
 
     def __init__(self, has_expectations: bool) -> None:
         self._limits = LIMITS | ({"timings": MOST_TIMINGS_HELD_TO_EXPECTATIONS} if has_expectations else {})

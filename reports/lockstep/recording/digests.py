@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import enum
 import hashlib
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar
+from collections.abc import Callable, Mapping
+from typing import Any
 
-from lockstep.recording.guard import Guard
-
-Tensor = TypeVar("Tensor")
+from lockstep.recording.guard import ErrorGuard
+from lockstep.support.text import evenly_spaced
 
 MARKED_TENSORS = 8
 MARKED_ELEMENTS = 512
@@ -20,7 +19,7 @@ def digest(data: Any) -> str:
     return hashlib.sha1(data, usedforsecurity=False).hexdigest()[:16]
 
 
-def digests_of(tensors: Mapping[str, Any], read: Callable[[Any], Any], guard: Guard) -> dict[str, str]:
+def digests_of(tensors: Mapping[str, Any], read: Callable[[Any], Any], guard: ErrorGuard) -> dict[str, str]:
     """`read` gives a tensor's bytes. One that it cannot read is left out."""
     digests = {}
     for name, tensor in tensors.items():
@@ -32,6 +31,8 @@ def digests_of(tensors: Mapping[str, Any], read: Callable[[Any], Any], guard: Gu
 
 
 class Finiteness(enum.IntEnum):
+    """The worst kind of value in a tensor."""
+
     FINITE = 0
     INFINITE = 1
     NAN = 2
@@ -62,14 +63,7 @@ def first_unread(weights: Mapping[str, Any], digests: Mapping[str, str]) -> str 
     return next((name for name in weights if name not in digests), None)
 
 
-def spread(items: Sequence[Tensor], most: int) -> list[Tensor]:
-    """Evenly, with the first and the last."""
-    if len(items) <= most:
-        return list(items)
-    return [items[i * (len(items) - 1) // (most - 1)] for i in range(most)]
-
-
-def mark_of(weights: Mapping[str, Any], excerpt: Callable[[Any], Any], guard: Guard) -> str:
+def mark_of(weights: Mapping[str, Any], excerpt: Callable[[Any], Any], guard: ErrorGuard) -> str:
     """A digest that is cheap enough for every step. `excerpt` gives about MARKED_ELEMENTS of a tensor."""
-    marked = dict(spread(list(weights.items()), MARKED_TENSORS))
+    marked = dict(evenly_spaced(list(weights.items()), MARKED_TENSORS))
     return digest("".join(digests_of(marked, excerpt, guard).values()).encode())

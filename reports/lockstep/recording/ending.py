@@ -17,6 +17,8 @@ from typing import NoReturn
 
 
 class Ending(enum.Enum):
+    """How a script ended."""
+
     NORMAL = enum.auto()
     FAILED = enum.auto()
     UNKNOWN = enum.auto()  # A SystemExit that did not come from sys.exit().

@@ -44,6 +44,8 @@ def lines_backwards(path: Path) -> Iterator[bytes]:
 
 @dataclass
 class Generation:
+    """The history files of one generation."""
+
     number: int
     files: dict[int, Path]  # By rank, in order.
 
@@ -55,7 +57,7 @@ class Generation:
                     return header
         return {}
 
-    def awaits(self, world: World) -> bool:
+    def is_waiting_for(self, world: World) -> bool:
         """Whether it is the one that this rank's peers have just begun."""
         if world.rank in self.files or self.header().get("ranks", world.ranks) != world.ranks:
             return False
@@ -91,11 +93,11 @@ def next_generation(generations: list[Generation], world: World) -> int:
     """All ranks get the same answer, in whichever order they ask."""
     if not generations:
         return 0
-    return generations[0].number + (0 if generations[0].awaits(world) else 1)
+    return generations[0].number + (0 if generations[0].is_waiting_for(world) else 1)
 
 
 class HistoryFile:
-    """Each line is one write, so a killed rank loses nothing that it had recorded."""
+    """One rank's file. Each line is one write, so a killed rank loses nothing that it had recorded."""
 
     def __init__(self, folder: Path, generation: int, rank: int) -> None:
         self._file = (folder / f"history-g{generation}-r{rank}.jsonl").open("xb", buffering=0)

@@ -6,11 +6,11 @@ import contextlib
 import logging
 from collections.abc import Iterator
 
-from lockstep.text import printable
+from lockstep.support.text import printable
 
 
-class Guard:
-    """Warns through `logging`, since a job may turn Python's warnings into errors."""
+class ErrorGuard:
+    """Turns a recorder's errors into log messages. A job may turn Python's warnings into errors."""
 
     def __init__(self, folder: str) -> None:
         self.stopped = False

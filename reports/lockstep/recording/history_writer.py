@@ -12,7 +12,7 @@ from typing import Any
 
 from lockstep.recording import ending, files, resume
 from lockstep.recording.files import Line
-from lockstep.recording.guard import Guard
+from lockstep.recording.guard import ErrorGuard
 from lockstep.recording.world import World
 
 # As many as `lockstep audit --reference` compares.
@@ -23,6 +23,8 @@ COUNT_LIMIT = 1 << 40
 
 @dataclass
 class Settings:
+    """The options that both `record` functions take, checked."""
+
     every: int = 1
     passes: int | None = None
     epoch_samples: int | None = None
@@ -50,11 +52,11 @@ def whole_numbers(values: Any, limit: int) -> list[int]:
     return numbers
 
 
-class Journal:
-    """Call it under its guard. It holds nothing of the job, since it lives until the process ends."""
+class HistoryWriter:
+    """Writes one rank's histories, under its guard. It outlives the job's objects, so it holds none."""
 
     def __init__(self, folder: str | os.PathLike[str], settings: Settings) -> None:
-        self.guard = Guard(os.fspath(folder))
+        self.guard = ErrorGuard(os.fspath(folder))
         self.settings = settings
         self.world: World | None = None  # None until a generation begins.
         self._file: files.HistoryFile | None = None
@@ -62,7 +64,7 @@ class Journal:
         self._step = 0
         self._updates: int | None = None
         self._fresh_updates = 0
-        self._announced = False  # Whether this step has an intent.
+        self._has_intent = False  # Whether this step has an intent.
         # Samples wait for their pass: until then the window before them may still turn out to be skipped.
         self._batches: list[Line] = []
         self._no_batch: Line = {}
@@ -132,32 +134,32 @@ class Journal:
             **header,
             **state,
         )
-        self.world, self._fresh_updates, self._announced = world, 0, False
+        self.world, self._fresh_updates, self._has_intent = world, 0, False
 
-    def announce(self, passes: int) -> None:
+    def write_intents(self, passes: int) -> None:
         """Gives the waiting samples to this step."""
         for batch in self._batches or [self._no_batch]:
-            self._intend(passes, batch)
+            self._write_intent(passes, batch)
             passes = 0
         self._batches = []
 
-    def announce_each_batch(self) -> None:
+    def write_intent_per_batch(self) -> None:
         """For a job whose passes show only by their samples."""
         for batch in self._batches:
-            self._intend(1 if batch["samples"] else 0, batch)
+            self._write_intent(1 if batch["samples"] else 0, batch)
         self._batches = []
 
     def commit(self, skipped: bool, **fields: Any) -> None:
         assert self._file
-        if not self._announced:
-            self._intend(0, self._no_batch)
+        if not self._has_intent:
+            self._write_intent(0, self._no_batch)
         if not skipped:
             self._fresh_updates += 1
             self._updates = None if self._updates is None else self._updates + 1
         self._file.write("commit", step=self._step, skipped=skipped or None, updates=self._updates, **fields)
         ending.forget_exit()
         self._step += 1
-        self._announced = False
+        self._has_intent = False
 
     def leave(self) -> None:
         """Ends the generation, as at a reset."""
@@ -184,10 +186,10 @@ class Journal:
             self.guard.warn("the script's exit status cannot be seen; if it finished, call close() first")
         self.close(finished=how is ending.Ending.NORMAL)
 
-    def _intend(self, passes: int, batch: Line) -> None:
+    def _write_intent(self, passes: int, batch: Line) -> None:
         assert self._file
         self._file.write("intent", step=self._step, passes=passes, **batch)
-        self._announced = True
+        self._has_intent = True
 
     def _resume(self, earlier: list[files.Generation], start: resume.Start) -> bool:
         """Returns whether the earlier histories know the state."""

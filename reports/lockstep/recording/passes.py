@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from torch.utils.hooks import unserializable_hook
 
-from lockstep.recording.digests import spread
-from lockstep.recording.guard import Guard
+from lockstep.recording.guard import ErrorGuard
+from lockstep.support.text import evenly_spaced
 
 # Several, since a pass need not reach every weight.
 PROBES = 4
@@ -18,7 +18,9 @@ PROBES = 4
 class PassWatcher:
     """Calls `on_pass` in each pass, and before that `on_discard` if the passes so far were thrown away."""
 
-    def __init__(self, on_pass: Callable[[], None], on_discard: Callable[[], None], guard: Guard) -> None:
+    def __init__(
+        self, on_pass: Callable[[], None], on_discard: Callable[[], None], guard: ErrorGuard
+    ) -> None:
         self.passes = 0  # In this window.
         self._on_pass = on_pass
         self._on_discard = on_discard
@@ -29,7 +31,7 @@ class PassWatcher:
 
     def watch(self, weights: list[torch.Tensor]) -> None:
         self.remove()
-        for weight in spread([w for w in weights if not torch.nn.parameter.is_lazy(w)], PROBES):
+        for weight in evenly_spaced([w for w in weights if not torch.nn.parameter.is_lazy(w)], PROBES):
             self._hooks.append(weight.register_hook(self._hook(self._arriving, weight)))
             self._hooks.append(weight.register_post_accumulate_grad_hook(self._hook(self._added, weight)))
 

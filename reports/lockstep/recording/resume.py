@@ -15,7 +15,7 @@ from lockstep.recording.world import World
 
 MOST_TIES = 1000
 # A smaller batch may come up again by chance.
-TELLING_BATCH = 4
+DISTINCTIVE_BATCH = 4
 
 
 @dataclass
@@ -77,7 +77,7 @@ def likeliest(run: list[Line], generation: Generation, start: Start) -> Line:
     before_batch = set(steps_before_batch(generation, start))
     schedule_after = {step_of(line) - 1: line.get("schedule") for line in run}
 
-    def evidence(line: Line) -> tuple[int, ...]:
+    def likelihood(line: Line) -> tuple[int, ...]:
         step = step_of(line)
         return (
             line.get("weights", {}).items() <= start.state["weights"].items(),
@@ -88,7 +88,7 @@ def likeliest(run: list[Line], generation: Generation, start: Start) -> Line:
             step,
         )
 
-    return max(run, key=evidence)
+    return max(run, key=likelihood)
 
 
 def without_its_weights(lineage: list[Generation], start: Start) -> Line | None:
@@ -97,7 +97,7 @@ def without_its_weights(lineage: list[Generation], start: Start) -> Line | None:
         for generation in lineage:
             if run := lines_with(generation, {"optimizer": start.state["optimizer"]}):
                 return run[-1]
-    if len(start.batch.get("samples", ())) >= TELLING_BATCH:
+    if len(start.batch.get("samples", ())) >= DISTINCTIVE_BATCH:
         steps = [step for generation in lineage for step in steps_before_batch(generation, start)]
         if steps:
             return {"kind": "commit", "step": min(steps)}

@@ -18,7 +18,7 @@ from lockstep.recording.digests import (
     mark_of,
 )
 from lockstep.recording.files import Line
-from lockstep.recording.guard import Guard
+from lockstep.recording.guard import ErrorGuard
 
 WRAPPERS = ("module.", "_orig_mod.")
 
@@ -90,9 +90,9 @@ def finiteness_of(tensor: torch.Tensor) -> Finiteness:
 
 
 class Replica:
-    """Buffers are left out: each rank keeps BatchNorm's statistics for itself between forward passes."""
+    """One rank's weights and optimizer state. Buffers are left out: BatchNorm's differ between ranks."""
 
-    def __init__(self, model: torch.nn.Module, optimizer: torch.optim.Optimizer, guard: Guard) -> None:
+    def __init__(self, model: torch.nn.Module, optimizer: torch.optim.Optimizer, guard: ErrorGuard) -> None:
         self._model = model
         self._optimizer = optimizer
         self._guard = guard

@@ -2,10 +2,10 @@
 
 import statistics
 
-from lockstep.report.plot import NO_LINE, Chart, Palette, Pen, Plot, thinned
+from lockstep.report.plot import NO_LINE, Chart, Palette, Pen, Plot
 from lockstep.results.fields import Record, name, number, positive
 from lockstep.results.run import Run
-from lockstep.text import figure
+from lockstep.support.text import evenly_spaced, figure
 
 _MOST_METHODS = 8
 _MOST_ROUNDS = 6
@@ -29,7 +29,7 @@ def drill_charts(runs: list[Run], palette: Palette) -> list[Chart]:
     medians = []
     for index, method in drilled[:_MOST_METHODS]:
         run, pen = runs[index], palette.pen(method)
-        label = method + (f" in {run.label}" if len(runs) > 1 else "")
+        label = run.title(method, runs)
         charts.append(_timeline(f"Ranks in drills: {label}", pen, run, method))
         points = [
             (number(reset, "round") or 0, time)
@@ -37,7 +37,7 @@ def drill_charts(runs: list[Run], palette: Palette) -> list[Chart]:
             if "round" in reset and (time := positive(reset, "recovery_ms"))
         ]
         if points:
-            xs, ys = zip(*thinned(points, _MOST_POINTS), strict=True)
+            xs, ys = zip(*evenly_spaced(points, _MOST_POINTS), strict=True)
             times.axes.scatter(xs, ys, 14, pen.colour, pen.marker)
             times.legend[label] = Pen(pen.colour, pen.marker, NO_LINE)
             medians.append(f"{label} {figure(statistics.median(time for _, time in points))} ms")
@@ -68,7 +68,9 @@ def _timeline(title: str, pen: Pen, run: Run, method: str) -> Chart:
     plot.axes.set_xticks([place + 0.5 for place in range(len(shown))], [name(r, "round")[:8] for r in shown])
     plot.axes.grid(visible=False, axis="x")
     plot.whole_numbers_on(plot.axes.yaxis)
-    total = sum(count for (its, suite, _), count in run.tally.items() if (its, suite) == (method, "drill"))
+    total = sum(
+        count for (its, suite, _), count in run.status_counts.items() if (its, suite) == (method, "drill")
+    )
     notes = (
         f"{len(shown)} of {total:,} rounds." if len(shown) < len(rounds) else "",
         "Shaded rounds did not pass." if any(name(r, "status") != "pass" for r in shown) else "",

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from lockstep.results.network import Network
 from lockstep.results.run import Run
-from lockstep.text import clip, figure
+from lockstep.support.text import clip, figure
 
 _MOST_MAPS = 4
 _MOST_ROWS = 48
@@ -15,14 +15,16 @@ _LONGEST_LABEL = 40
 _SHADE_ENDS = (0.25, 0.5, 0.75, 1, 1.4)
 """Where each of the page's shades ends, as a multiple of the speed below which a link is slow."""
 _MARKS = {"wrong": "✕", "failed": "!"}
-_STORIES = {"wrong": "wrong data", "failed": "failed"}
+_FAULT_NAMES = {"wrong": "wrong data", "failed": "failed"}
 
 
 class Square(NamedTuple):
-    tone: str = "none"
+    """One cell of a heat map."""
+
+    css_class: str = "none"
     """Its class on the page."""
     text: str = ""
-    story: str = ""
+    description: str = ""
 
 
 class Band(NamedTuple):
@@ -35,6 +37,8 @@ class Band(NamedTuple):
 
 @dataclass(frozen=True)
 class HeatMap:
+    """What the template needs to draw one heat map."""
+
     title: str
     caption: str
     bands: list[Band]
@@ -46,7 +50,7 @@ class HeatMap:
 def heat_maps(runs: list[Run]) -> list[HeatMap]:
     found = [(run, *each) for run in runs for each in run.networks.items() if each[1].speeds]
     return [
-        _heat_map(f"Bandwidth on {method}" + (f" in {run.label}" if len(runs) > 1 else ""), network)
+        _heat_map(run.title(f"Bandwidth on {method}", runs), network)
         for run, method, network in found[:_MOST_MAPS]
     ]
 
@@ -69,7 +73,7 @@ def _square(network: Network, senders: Band, receivers: Band, least: float) -> S
     """The worst of the links that it stands for."""
     faults = {network.faults.get((one, other)) for one in senders.hosts for other in receivers.hosts}
     if fault := next((fault for fault in _MARKS if fault in faults), None):
-        return Square(fault, _MARKS[fault], _STORIES[fault])
+        return Square(fault, _MARKS[fault], _FAULT_NAMES[fault])
     rows = [network.speeds.get(host, {}) for host in senders.hosts]
     speed = min((row[host] for row in rows for host in receivers.hosts if host in row), default=None)
     if speed is None:
@@ -85,7 +89,7 @@ def _heat_map(title: str, network: Network) -> HeatMap:
     rows = [[_square(network, senders, receivers, least) for receivers in bands] for senders in bands]
     limits = [f"below {figure(end * least)}" for end in _SHADE_ENDS] + ["more GB/s"]
     legend = [Square(f"shade{shade}", "", limit) for shade, limit in enumerate(limits) if least]
-    legend += [Square(fault, mark, _STORIES[fault]) for fault, mark in _MARKS.items()]
+    legend += [Square(fault, mark, _FAULT_NAMES[fault]) for fault, mark in _MARKS.items()]
     notes = (
         "Each row sends to each column.",
         "A square shows the worst link between two groups of hosts." * (len(bands[0].hosts) > 1),
@@ -96,6 +100,6 @@ def _heat_map(title: str, network: Network) -> HeatMap:
         " ".join(filter(None, notes)),
         bands,
         rows,
-        [*legend, Square(story="not measured")],
+        [*legend, Square(description="not measured")],
         len(bands) <= _MOST_WITH_FIGURES,
     )

@@ -4,7 +4,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from lockstep.report.matrix import counts_by_cell
 from lockstep.results.findings import ALLOWED, Finding
-from lockstep.results.verdict import Outcome, Verdict, is_failure, standings
+from lockstep.results.verdict import Outcome, Verdict, is_failure, method_verdicts
 
 _COUNTED = {"failures": "failure", "errors": "error", "skipped": "skipped"}
 
@@ -17,9 +17,9 @@ def _case(
         SubElement(case, outcome, message=message).text = text
 
 
-def _story(finding: Finding) -> str:
+def _full_description(finding: Finding) -> str:
     return "\n".join(
-        filter(None, (*finding.places, finding.story, finding.repeat and f"Repeat: {finding.repeat}"))
+        filter(None, (*finding.places, finding.description, finding.repeat and f"Repeat: {finding.repeat}"))
     )
 
 
@@ -33,11 +33,16 @@ def _suite(verdict: Verdict) -> Element:
     suite = Element("testsuite", name=verdict.run.label)
     other = "skipped" if verdict.outcome.is_accepted else "error"
     outcome = {Outcome.PASS: "", Outcome.FAIL: "failure"}.get(verdict.outcome, other)
-    story = "\n".join([*verdict.run.gaps, *verdict.next_steps])
-    _case(suite, "run", "verdict", outcome, f"{verdict.word}: {verdict.headline}", story)
+    description = "\n".join([*verdict.run.gaps, *verdict.next_steps])
+    _case(suite, "run", "verdict", outcome, f"{verdict.word}: {verdict.headline}", description)
     for finding in verdict.failures:
         _case(
-            suite, finding.suite, finding.title, "failure", finding.detail or finding.status, _story(finding)
+            suite,
+            finding.suite,
+            finding.title,
+            "failure",
+            finding.detail or finding.status,
+            _full_description(finding),
         )
     for finding in verdict.known_bugs:
         _case(
@@ -46,15 +51,15 @@ def _suite(verdict: Verdict) -> Element:
             finding.title,
             "skipped",
             f"{ALLOWED}: the known bug {finding.known_bug}",
-            _story(finding),
+            _full_description(finding),
         )
     # The name holds no count, so that CI follows one test from run to run.
-    judged = standings(verdict.run)
+    judged = method_verdicts(verdict.run)
     for (method, name), counts in counts_by_cell(verdict.run).items():
         if counts["pass"] and not any(map(is_failure, counts)):
-            standing = judged.get(method, "right")
-            outcome = "" if standing in ("right", "failed") else "skipped"
-            _case(suite, name, method or "whole run", outcome, standing)
+            method_verdict = judged.get(method, "right")
+            outcome = "" if method_verdict in ("right", "failed") else "skipped"
+            _case(suite, name, method or "whole run", outcome, method_verdict)
     for method, network in verdict.run.networks.items():
         for node in network.nodes.values():
             if node.status == "pass":  # the others are findings, or not tested

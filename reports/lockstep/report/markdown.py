@@ -5,7 +5,7 @@ import re
 from lockstep.report.matrix import method_matrix
 from lockstep.results.findings import Finding
 from lockstep.results.verdict import Verdict, heading
-from lockstep.text import clip, counted, figure
+from lockstep.support.text import clip, counted, figure
 
 _MOST_ITEMS = 40
 _ENTITIES = {"<": "&lt;", ">": "&gt;", "&": "&amp;"}
@@ -37,9 +37,9 @@ def _sentence(text: str) -> str:
 
 def _finding(finding: Finding) -> str:
     repeat = f" Repeat: {_code(finding.repeat)}" if finding.repeat else ""
-    story = "; ".join(finding.story.splitlines())
+    description = "; ".join(finding.description.splitlines())
     tag = _text(finding.tag)
-    return f"**{tag}** {_text(finding.title)}. {_text(story)}{repeat}"
+    return f"**{tag}** {_text(finding.title)}. {_text(description)}{repeat}"
 
 
 def _section(title: str, entries: list[str], most: int) -> list[str]:

@@ -3,10 +3,9 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from lockstep.results.fields import name
 from lockstep.results.findings import ALLOWED
 from lockstep.results.run import Run
-from lockstep.results.verdict import is_failure, standings
+from lockstep.results.verdict import is_failure, method_verdicts
 
 _MOST_ROWS = 200
 _MOST_SUITES = 12
@@ -26,6 +25,8 @@ _WORDS = {
 
 @dataclass(frozen=True)
 class Cell:
+    """How one method did in one suite."""
+
     status: str
     """fail, known, pass, measured or skip: the worst that happened."""
     text: str
@@ -33,6 +34,8 @@ class Cell:
 
 @dataclass(frozen=True)
 class Matrix:
+    """A row for each method, and a column for each suite."""
+
     columns: list[tuple[str, str]]
     """(suite, run's label)"""
     rows: list[tuple[str, list[Cell]]]
@@ -57,7 +60,7 @@ def summarise(counts: Counter[str], is_proven: bool) -> Cell:
 def counts_by_cell(run: Run) -> dict[tuple[str, str], Counter[str]]:
     """By (method, suite)."""
     cells: dict[tuple[str, str], Counter[str]] = {}
-    for (method, suite, status), count in run.tally.items():
+    for (method, suite, status), count in run.status_counts.items():
         # An unavailable method is a row, and hosts that were left out are in the verdict.
         if not (status == "left_out" and suite in ("all", "hosts")):
             cells.setdefault((method, suite), Counter())[status] += count
@@ -75,12 +78,10 @@ def method_matrix(runs: list[Run]) -> Matrix:
         for index, found in enumerate(cells)
         if any(its == suite for _, its in found)
     ]
-    unavailable = {
-        name(r, "method") for run in runs for r in run.of_kind("method") if r.get("available") is False
-    }
+    unavailable = {method for run in runs for method in run.unavailable_methods}
     methods = dict.fromkeys([*(method for found in cells for method, _ in found), *sorted(unavailable)])
     ordered = sorted(methods, key=lambda method: (not method, method in unavailable))
-    judged = [standings(run) for run in runs]
+    judged = [method_verdicts(run) for run in runs]
 
     def cell(method: str, suite: str, index: int) -> Cell:
         is_proven = judged[index].get(method, "right") == "right"

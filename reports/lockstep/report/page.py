@@ -21,7 +21,7 @@ from lockstep.results.fields import number
 from lockstep.results.findings import Finding
 from lockstep.results.run import Run
 from lockstep.results.verdict import Verdict, heading, overall
-from lockstep.text import clip, counted, figure, show
+from lockstep.support.text import clip, counted, figure, show
 
 _FINDINGS_BUDGET = 1_000_000
 _MOST_OTHER_KINDS = 10
@@ -64,7 +64,7 @@ def _with_code(sentence: str) -> Markup:
 
 def _within_budget(findings: list[Finding], budget: int) -> list[Finding]:
     for index, finding in enumerate(findings):
-        texts = (finding.title, finding.story, finding.repeat, *finding.places)
+        texts = (finding.title, finding.description, finding.repeat, *finding.places)
         budget -= len(html.escape("".join(texts)).encode()) + 400
         if budget < 0:
             return findings[: max(1, index)]

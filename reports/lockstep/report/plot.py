@@ -7,16 +7,14 @@ import re
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 import matplotlib
 from markupsafe import Markup
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
-from lockstep.text import figure, size
-
-T = TypeVar("T")
+from lockstep.support.text import figure, size
 
 # Okabe and Ito's colours but yellow, then Paul Tol's muted ones: both sets are safe for colour-blind readers.
 _ENGINE_COLOURS = {
@@ -47,6 +45,8 @@ _SETTINGS = {
 
 @dataclass(frozen=True)
 class Pen:
+    """How a line is drawn."""
+
     colour: str
     marker: str = ""
     dashes: tuple[float, ...] = ()
@@ -72,6 +72,8 @@ class Palette:
 
 @dataclass(frozen=True)
 class Chart:
+    """A finished figure."""
+
     title: str
     svg: Markup
     legend: list[tuple[str, Pen]]
@@ -147,10 +149,3 @@ class Plot:
         # Group ids restart in each figure, and a page may not repeat an id.
         svg = re.sub(r'<g id="[^"]*"', "<g", svg[svg.index("<svg") :])
         return Chart(self.title, Markup(re.sub(r"\n\s*", " ", svg)), list(self.legend.items()), caption)
-
-
-def thinned(items: list[T], most: int) -> list[T]:
-    """Evenly spaced items, with the first and the last."""
-    if len(items) <= most:
-        return items
-    return [items[index * (len(items) - 1) // (most - 1)] for index in range(most)]

@@ -3,7 +3,7 @@
 from lockstep.report.plot import GREY, NO_LINE, Chart, Palette, Pen, Plot
 from lockstep.results.fields import name, positive
 from lockstep.results.run import Run
-from lockstep.text import clip
+from lockstep.support.text import clip
 
 _MOST_CHARTS = 4
 _MOST_SHARDS = 14
@@ -11,10 +11,10 @@ _MOST_SHARDS = 14
 
 def shard_charts(runs: list[Run], palette: Palette) -> list[Chart]:
     with_shards = [run for run in runs if run.of_kind("shard")][:_MOST_CHARTS]
-    return [_chart(run, f" in {run.label}" if len(runs) > 1 else "", palette) for run in with_shards]
+    return [_chart(run, run.title("Duration against timeout", runs), palette) for run in with_shards]
 
 
-def _chart(run: Run, where: str, palette: Palette) -> Chart:
+def _chart(run: Run, title: str, palette: Palette) -> Chart:
     shards = [
         (
             float(positive(shard, "seconds") or 0),
@@ -27,7 +27,7 @@ def _chart(run: Run, where: str, palette: Palette) -> Chart:
     shown = sorted(shards, key=lambda shard: (shard[0] / shard[1] if shard[1] else 0, shard[0]))[
         -_MOST_SHARDS:
     ]
-    plot = Plot(f"Duration against timeout{where}", "Time (s)", "")
+    plot = Plot(title, "Time (s)", "")
     plot.axes.set_position((0.42, 0.15, 0.54, 0.82))
     for row, (seconds, timeout, _, method) in enumerate(shown):
         plot.axes.barh(row, seconds, 0.6, color=palette.pen(method).colour if method else GREY)

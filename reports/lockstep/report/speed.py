@@ -1,13 +1,14 @@
 """Latency, bandwidth and ratio charts: one group for each workload and timing mode."""
 
 import itertools
+import statistics
 from dataclasses import dataclass
 
-from lockstep.report.plot import GREY, Chart, Palette, Pen, Plot, thinned
+from lockstep.report.plot import GREY, Chart, Palette, Pen, Plot
 from lockstep.results.fields import Record, name, positive
 from lockstep.results.run import Run
-from lockstep.results.timings import Mode, Point, Series, Workload, geometric_mean
-from lockstep.text import duration, size
+from lockstep.results.timings import Mode, Point, Series, Workload
+from lockstep.support.text import duration, evenly_spaced, size
 
 _MOST_GROUPS = 12
 _MOST_CURVES = 16
@@ -18,6 +19,8 @@ _LIMIT_DASHES = ((1, 2), (6, 3), (6, 2, 1, 2))
 
 @dataclass(frozen=True)
 class Curve:
+    """One method's times, as a chart draws them."""
+
     label: str
     pen: Pen
     series: Series
@@ -26,6 +29,8 @@ class Curve:
 
 @dataclass(frozen=True)
 class SpeedGroup:
+    """The charts of one workload in one timing mode."""
+
     title: str
     mode: str
     charts: list[Chart]
@@ -49,17 +54,17 @@ def speed_groups(runs: list[Run], palette: Palette) -> tuple[list[SpeedGroup], i
     for run, found in drawable:
         for series in found:
             members.get((series.workload, series.mode), []).append((run, series))
-    groups = [_group(*key, found, len(runs) > 1, palette) for key, found in members.items()]
+    groups = [_group(*key, found, runs, palette) for key, found in members.items()]
     return groups, len(keys) - len(groups)
 
 
 def _group(
-    workload: Workload, mode: Mode, members: list[tuple[Run, Series]], name_runs: bool, palette: Palette
+    workload: Workload, mode: Mode, members: list[tuple[Run, Series]], runs: list[Run], palette: Palette
 ) -> SpeedGroup:
     curves: list[Curve] = []
     for run, series in members[:_MOST_CURVES]:
         pen = palette.pen(series.method, sum(curve.series.method == series.method for curve in curves))
-        label = f"{series.label} in {run.label}" if name_runs else series.label
+        label = run.title(series.label, runs)
         curves.append(
             Curve(label, pen, series, [point for point in run.timings.curve(series) if point.bytes])
         )
@@ -67,7 +72,7 @@ def _group(
         limit for run in {id(run): run for run, _ in members}.values() for limit in run.of_kind("limit")
     ]
     charts, ratios = [_latency(curves, limits)], list[str]()
-    if any(point.busbw for curve in curves for point in thinned(curve.points, _MOST_POINTS)):
+    if any(point.busbw for curve in curves for point in evenly_spaced(curve.points, _MOST_POINTS)):
         charts.append(_bandwidth(curves, limits))
     if compared := _ratios(curves):
         chart, ratios = compared
@@ -82,7 +87,7 @@ def _draw_limits(plot: Plot, limits: list[Record], key: str) -> None:
         if value := positive(limit, key):
             by_name.setdefault(name(limit, "name"), {})[positive(limit, "bytes") or 0] = value
     for (title, values), dashes in zip(by_name.items(), _LIMIT_DASHES, strict=False):
-        sizes = thinned(sorted(filter(None, values)), _MOST_POINTS)
+        sizes = evenly_spaced(sorted(filter(None, values)), _MOST_POINTS)
         xs = sizes if len(sizes) > 1 else list(plot.axes.dataLim.intervalx)
         ys = [values[x] for x in sizes] if len(sizes) > 1 else [values[max(values)]] * 2
         plot.line(f"limit: {title}", Pen(GREY, dashes=dashes), xs, ys, linewidth=1.1)
@@ -92,7 +97,7 @@ def _latency(curves: list[Curve], limits: list[Record]) -> Chart:
     plot = Plot("Latency", "Message size", "Time per call")
     has_spread = False
     for curve in curves:
-        points = thinned(curve.points, _MOST_POINTS)
+        points = evenly_spaced(curve.points, _MOST_POINTS)
         sizes = [float(point.bytes) for point in points]
         lows, highs = zip(*(point.spread_us for point in points), strict=True)
         plot.line(curve.label, curve.pen, sizes, [point.time_us for point in points])
@@ -109,7 +114,7 @@ def _latency(curves: list[Curve], limits: list[Record]) -> Chart:
 def _bandwidth(curves: list[Curve], limits: list[Record]) -> Chart:
     plot = Plot("Bus bandwidth", "Message size", "Bus bandwidth (GB/s)")
     for curve in curves:
-        known = [(point, point.busbw) for point in thinned(curve.points, _MOST_POINTS)]
+        known = [(point, point.busbw) for point in evenly_spaced(curve.points, _MOST_POINTS)]
         rows = [
             (float(point.bytes), busbw, *point.busbw_spread) for point, busbw in known if busbw is not None
         ]
@@ -137,14 +142,14 @@ def _ratios(curves: list[Curve]) -> tuple[Chart, list[str]] | None:
     plot = Plot(f"Speed relative to {base.label}", "Message size", "Times as fast")
     sentences = []
     for curve in curves:
-        common = thinned([point for point in curve.points if point.bytes in base_points], _MOST_RATIOS)
+        common = evenly_spaced([point for point in curve.points if point.bytes in base_points], _MOST_RATIOS)
         pairs = [(float(point.bytes), base_points[point.bytes].time_us / point.time_us) for point in common]
         if pairs:
-            sizes, ratios = zip(*thinned(pairs, _MOST_POINTS), strict=True)
+            sizes, ratios = zip(*evenly_spaced(pairs, _MOST_POINTS), strict=True)
             plot.line(curve.label, curve.pen, sizes, ratios)
         if pairs and curve is not base:
             span = size(sizes[0]) + (f" to {size(sizes[-1])}" if len(sizes) > 1 else "")
-            mean = geometric_mean([ratio for _, ratio in pairs])
+            mean = statistics.geometric_mean(ratio for _, ratio in pairs)
             sentences.append(f"{curve.label} is {mean:.2f} times as fast as {base.label} ({span}).")
     if not sentences:
         return None

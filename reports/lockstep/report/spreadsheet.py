@@ -4,7 +4,7 @@ import csv
 import io
 from collections.abc import Iterator
 
-from lockstep.results.verdict import Verdict, standings
+from lockstep.results.verdict import Verdict, method_verdicts
 
 _COLUMNS = (
     "run",
@@ -22,7 +22,7 @@ _COLUMNS = (
 )
 
 
-def _inert(value: object) -> object:
+def _without_formula(value: object) -> object:
     """A spreadsheet would run text that starts like a formula."""
     is_formula = isinstance(value, str) and (
         value.startswith(("\t", "\r")) or value.lstrip().startswith(("=", "+", "-", "@"))
@@ -40,12 +40,12 @@ def _rows(verdict: Verdict) -> Iterator[tuple[object, ...]]:
                 found.suite,
                 found.method,
                 "; ".join(found.places),
-                found.story,
+                found.description,
                 found.repeat,
                 found.count,
             )
-    for method, standing in standings(verdict.run).items():
-        yield "method", standing, "", method
+    for method, method_verdict in method_verdicts(verdict.run).items():
+        yield "method", method_verdict, "", method
     for method, network in verdict.run.networks.items():
         for node in network.nodes.values():
             yield "node", node.verdict, "links", method, node.host, node.message
@@ -53,7 +53,7 @@ def _rows(verdict: Verdict) -> Iterator[tuple[object, ...]]:
         yield "missing", "incomplete", "", "", "", gap
     for line in verdict.not_tested:
         yield "not_tested", "skip", "", "", "", line
-    for (method, suite, status), count in verdict.run.tally.items():
+    for (method, suite, status), count in verdict.run.status_counts.items():
         yield "total", status, suite, method, "", "", "", count
     for series in verdict.run.timings.series():
         labels = (series.label, str(series.workload), str(series.mode))
@@ -78,5 +78,7 @@ def render_csv(verdicts: list[Verdict]) -> str:
     writer.writerow(_COLUMNS)
     for verdict in verdicts:
         for row in _rows(verdict):
-            writer.writerow([*map(_inert, (verdict.run.label, *row)), *[""] * (len(_COLUMNS) - 1 - len(row))])
+            writer.writerow(
+                [*map(_without_formula, (verdict.run.label, *row)), *[""] * (len(_COLUMNS) - 1 - len(row))]
+            )
     return text.getvalue()

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from lockstep.results.fields import Record, as_number, number
 from lockstep.results.run import Run
 from lockstep.results.verdict import is_failure
-from lockstep.text import figure, show, size
+from lockstep.support.text import figure, show, size
 
 _MOST_ROWS = 2000
 _MOST_COLUMNS = 14
@@ -26,6 +26,8 @@ _HEADINGS = {
 
 
 class Value(NamedTuple):
+    """One cell of a table."""
+
     text: str
     order: float | None = None
     """What a number sorts by."""
@@ -34,6 +36,8 @@ class Value(NamedTuple):
 
 @dataclass(frozen=True)
 class Table:
+    """The rows that fit on the page, and how many there are in all."""
+
     title: str
     columns: list[str]
     rows: list[list[Value]]
@@ -162,7 +166,9 @@ def _field(record: Record, key: str) -> object:
     if key == "accuracy" and (accuracy := number(record, key)) is not None:
         return Value(f"{accuracy:.1%}", accuracy)
     value = record.get(key)
-    return ", ".join(show(each, 100) for each in value[:100]) if isinstance(value, list) else value
+    if isinstance(value, list):
+        return ", ".join(show(each, 100) for each in value[:100])
+    return None if value == {} else value
 
 
 def record_table(title: str, kind: str, runs: list[Run], first: Sequence[str] = ()) -> Table:

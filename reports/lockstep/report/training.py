@@ -4,10 +4,10 @@ import dataclasses
 import math
 import statistics
 
-from lockstep.report.plot import GREY, NO_LINE, Chart, Palette, Pen, Plot, thinned
-from lockstep.results.fields import Record, name, number, positive
+from lockstep.report.plot import GREY, NO_LINE, Chart, Palette, Pen, Plot
+from lockstep.results.fields import Record, name, names, number, positive
 from lockstep.results.run import Run, Step
-from lockstep.text import figure
+from lockstep.support.text import evenly_spaced, figure
 
 _MOST_CHARTS = 4
 _MOST_CURVES = 16
@@ -17,7 +17,7 @@ _PHASES = {"detect_ms": "#332288", "reform_ms": "#44aa99", "transfer_ms": "#9999
 
 
 def _label(method: str, run: Run, runs: list[Run]) -> str:
-    return (method or "unknown method") + (f" in {run.label}" if len(runs) > 1 else "")
+    return run.title(method or "unknown method", runs)
 
 
 def loss_charts(runs: list[Run], palette: Palette) -> list[Chart]:
@@ -67,15 +67,9 @@ def accumulation_charts(runs: list[Run], palette: Palette) -> list[Chart]:
         for record in run.of_kind("accumulation"):
             passes, rate = positive(record, "passes"), positive(record, "samples_per_second")
             if passes and rate:
-                subject = ", ".join(
-                    filter(
-                        None,
-                        (name(record, "model"), name(record, "ranks") and f"{name(record, 'ranks')} ranks"),
-                    )
-                )
-                curves.setdefault(subject, {}).setdefault((index, name(record, "method")), {})[
-                    float(passes)
-                ] = rate
+                model, ranks, method = names(record, ("model", "ranks", "method"))
+                subject = ", ".join(filter(None, (model, ranks and f"{ranks} ranks")))
+                curves.setdefault(subject, {}).setdefault((index, method), {})[float(passes)] = rate
     charts = []
     for subject, by_method in list(curves.items())[:_MOST_CHARTS]:
         plot = Plot(
@@ -84,7 +78,7 @@ def accumulation_charts(runs: list[Run], palette: Palette) -> list[Chart]:
             "Samples per second",
         )
         for (index, method), rates in list(by_method.items())[:_MOST_CURVES]:
-            xs = thinned(sorted(rates), _MOST_POINTS)
+            xs = evenly_spaced(sorted(rates), _MOST_POINTS)
             plot.line(
                 _label(method, runs[index], runs), palette.pen(method, index), xs, [rates[x] for x in xs]
             )
@@ -123,7 +117,7 @@ def _kills(timed: dict[tuple[str, str], list[float]], palette: Palette) -> Chart
     plot = Plot("Recovery from a kill", "Launch", "To the next allreduce (ms)")
     medians = []
     for (method, label), times in list(timed.items())[:_MOST_CURVES]:
-        xs, ys = zip(*thinned(list(enumerate(times, 1)), _MOST_POINTS), strict=True)
+        xs, ys = zip(*evenly_spaced(list(enumerate(times, 1)), _MOST_POINTS), strict=True)
         plot.line(label, palette.pen(method), xs, ys)
         medians.append(f"{label} {figure(statistics.median(times))} ms")
     plot.logarithmic_y()
@@ -159,7 +153,10 @@ def _timeline(title: str, pen: Pen, resets: list[Record], steps: list[Step]) -> 
         marks = [(at, after) for at, before, after in events if (after > before) - (after < before) == sign]
         if marks:
             plot.axes.scatter(
-                *zip(*thinned(marks, _MOST_POINTS), strict=True), marker=marker, color="#000000", zorder=3
+                *zip(*evenly_spaced(marks, _MOST_POINTS), strict=True),
+                marker=marker,
+                color="#000000",
+                zorder=3,
             )
             plot.legend[label] = Pen("#000000", marker, NO_LINE)
     plot.axes.set_ylim(0, max(ys) * 1.15 + 0.2)
@@ -183,7 +180,7 @@ def _phases(title: str, resets: list[Record]) -> Chart:
             plot.axes.bar(xs, heights, 0.6, bottoms, color=colour)
             plot.legend[label] = Pen(colour, "s", NO_LINE)
             bottoms = [bottom + height for bottom, height in zip(bottoms, heights, strict=True)]
-    plot.axes.set(xlim=(0.3, len(shown) + 0.7), xticks=thinned(list(xs), 10))
+    plot.axes.set(xlim=(0.3, len(shown) + 0.7), xticks=evenly_spaced(list(xs), 10))
     return plot.finish(
         f"The first {len(shown)} of {len(resets):,} resets." if len(shown) < len(resets) else ""
     )

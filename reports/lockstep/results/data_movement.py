@@ -6,7 +6,7 @@ _ONE_RANK = "ONE RANK"
 _EMPTY = "EMPTY CALLS"
 
 
-def _shortfall(kind: str, record: Record) -> str:
+def _why_no_data(kind: str, record: Record) -> str:
     """Empty where data crossed, or the record does not say."""
     if number(record, "ranks") == 1:
         return _ONE_RANK
@@ -15,18 +15,20 @@ def _shortfall(kind: str, record: Record) -> str:
     return _EMPTY if record.get("crossed") is False or record.get("collective") == "barrier" else ""
 
 
-class Reach:
+class DataMovement:
+    """Notes for each method whether any data crossed between ranks."""
+
     def __init__(self) -> None:
-        self._shortfalls: dict[str, set[str]] = {}
+        self._reasons: dict[str, set[str]] = {}
 
     def add(self, kind: str, method: str, record: Record) -> None:
         """Takes a record of something that was tried."""
         # An imported check only sums up its timings, which know their sizes.
         if kind != "expectation" and not (kind == "check" and "source" in record):
-            self._shortfalls.setdefault(method, set()).add(_shortfall(kind, record))
+            self._reasons.setdefault(method, set()).add(_why_no_data(kind, record))
 
-    def little_tried(self, method: str | None = None) -> str:
+    def no_data_heading(self, method: str | None = None) -> str:
         """The heading of a method, or of the whole run, in which no data crossed. Otherwise empty."""
-        sets = self._shortfalls.values() if method is None else [self._shortfalls.get(method, set())]
+        sets = self._reasons.values() if method is None else [self._reasons.get(method, set())]
         found = set[str]().union(*sets)
         return f"{' AND '.join(sorted(found, reverse=True))} ONLY" if found and "" not in found else ""

@@ -4,7 +4,7 @@ import functools
 import sys
 from typing import Any
 
-from lockstep.text import show
+from lockstep.support.text import show
 
 Record = dict[str, Any]
 

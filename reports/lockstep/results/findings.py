@@ -4,8 +4,8 @@ import shlex
 from collections.abc import Container
 from dataclasses import dataclass, field, replace
 
-from lockstep.results.fields import Record, name, number
-from lockstep.text import counted, show
+from lockstep.results.fields import Record, name, names, number
+from lockstep.support.text import counted, show, words_of
 
 HARMLESS = frozenset({"pass", "known", "skip", "note"})
 """Any other status fails the run, so that a status from a later version is never taken for a pass."""
@@ -49,14 +49,13 @@ class Finding:
         return title + (f" (and {counted(self.count - 1, 'more case')})" if has_more else "")
 
     @property
-    def story(self) -> str:
+    def description(self) -> str:
         known = self.known_bug and f"This is the known bug {self.known_bug}"
         return "\n".join(filter(None, (self.extent or self.cause, self.detail, known, *self.advice)))
 
 
 def _place(record: Record) -> str:
-    words = [name(record, key) for key in ("name", "case", "check", "model", "collective", "dtype", "op")]
-    parts = [" ".join(word for word in words if word not in ("", "none"))]
+    parts = [words_of(*names(record, ("name", "case", "check", "model", "collective", "dtype", "op")))]
     for key, noun in (("ranks", "rank"), ("count", "element"), ("bytes", "byte")):
         if (count := number(record, key)) is not None:
             parts.append(counted(int(count), noun))
@@ -123,7 +122,7 @@ class Findings:
         ):
             finding.places.append(place)
 
-    def elaborate(self, record: Record, suite: str) -> bool:
+    def replace_cases(self, record: Record, suite: str) -> bool:
         """Shows a `finding` record in place of the cases with its cause. False if none came before it."""
         key = _shared_key(record, suite)
         cases = self._by_cause.get(key)

@@ -6,13 +6,15 @@ from typing import NamedTuple
 
 from lockstep.results.fields import Record, items, name, names, positive
 from lockstep.results.findings import HARMLESS
-from lockstep.text import show
+from lockstep.support.text import show
 
 NETWORK_KINDS = ("link", "node", "bad_link", "network")
 _MOST_HOSTS = 8192
 
 
 class Node(NamedTuple):
+    """The verdict on one host."""
+
     host: str
     status: str
     verdict: str
@@ -28,6 +30,8 @@ class Node(NamedTuple):
 
 @dataclass
 class Network:
+    """The hosts and links of one method."""
+
     nodes: dict[str, Node] = field(default_factory=dict)
     speeds: dict[str, dict[str, float]] = field(default_factory=dict)
     """By sender and receiver: the best of its timings, in GB/s."""

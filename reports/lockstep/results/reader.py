@@ -4,12 +4,12 @@ import json
 import os
 from pathlib import Path
 
-from lockstep.errors import BadInput
-from lockstep.files import TextFile
 from lockstep.results.fields import Malformed, Record
 from lockstep.results.run import Run
-from lockstep.secrets import mask_fields
-from lockstep.text import counted, listed, show
+from lockstep.support.errors import BadInput
+from lockstep.support.files import TextFile
+from lockstep.support.secrets import mask_fields
+from lockstep.support.text import counted, listed, show
 
 SCHEMA = 1
 FILE_NAME = "results.jsonl"

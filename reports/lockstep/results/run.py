@@ -7,13 +7,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from lockstep.results.data_movement import DataMovement
 from lockstep.results.fields import Malformed, Record, child, name, names, number, whole
 from lockstep.results.findings import HARMLESS, Findings
 from lockstep.results.network import NETWORK_KINDS, Network
-from lockstep.results.reach import Reach
 from lockstep.results.timings import Timings
-from lockstep.text import counted, show
+from lockstep.support.text import counted, show, words_of
 
+IMPORT_COMMAND = "lockstep import"
 _MOST_KEPT = 2000
 _MOST_KINDS = 40
 _MOST_SETTINGS = 200
@@ -42,12 +43,13 @@ class Case(NamedTuple):
     ranks: int
 
     def __str__(self) -> str:
-        words = (self.method, self.subject, self.dtype, self.op)
-        text = " ".join(word for word in words if word not in ("", "none"))
+        text = words_of(self.method, self.subject, self.dtype, self.op)
         return f"{self.suite} {text}".strip() + (f", {counted(self.ranks, 'rank')}" if self.ranks else "")
 
 
 class Step(NamedTuple):
+    """One step of training."""
+
     step: int
     loss: float | None
     ranks: int
@@ -55,7 +57,7 @@ class Step(NamedTuple):
 
 def _without_out(command: str) -> str:
     """A folder that holds a run is refused. An import would repeat only the reading."""
-    if not command.startswith("lockstep ") or command == "lockstep import":
+    if not command.startswith("lockstep ") or command == IMPORT_COMMAND:
         return ""
     return re.sub(r" --out[ =](?:'[^']*'|\\.|[^\s'])+", "", command)
 
@@ -82,17 +84,19 @@ def worst(first: str, second: str) -> str:
 
 @dataclass
 class Run:
+    """The summary of one result file, built record by record."""
+
     path: Path
     label: str
     environment: Record = field(default_factory=dict)
     cases: dict[Case, str] = field(default_factory=dict)
     """A known bug is "known" here even if it failed the run, so that runs compare whatever each allowed."""
-    tally: Counter[tuple[str, str, str]] = field(default_factory=Counter)
+    status_counts: Counter[tuple[str, str, str]] = field(default_factory=Counter)
     """Records by (method, suite, status). A timing that nothing judged is "measured", a gap "left_out"."""
     failures: Findings = field(default_factory=Findings)
     known_bugs: Findings = field(default_factory=Findings)
     """Those that were allowed. The others are failures."""
-    reach: Reach = field(default_factory=Reach)
+    data_movement: DataMovement = field(default_factory=DataMovement)
     timings: Timings = field(default_factory=Timings)
     steps: dict[tuple[str, str], list[Step]] = field(default_factory=lambda: defaultdict(list))
     """By (method, model)."""
@@ -109,6 +113,21 @@ class Run:
     oversubscribed: bool = False
     noisy_timings: int = 0
 
+    @property
+    def is_imported(self) -> bool:
+        """Whether its records come from other tools' logs."""
+        return self.environment.get("command") == IMPORT_COMMAND
+
+    @property
+    def unavailable_methods(self) -> dict[str, str]:
+        """With the reason for each."""
+        records = (record for record in self.of_kind("method") if record.get("available") is False)
+        return {name(record, "method"): show(record.get("reason"), 600) for record in records}
+
+    def title(self, text: str, runs: "list[Run]") -> str:
+        """The text, with this run's label if it is one of several."""
+        return f"{text} in {self.label}" if len(runs) > 1 else text
+
     def of_kind(self, kind: str) -> list[Record]:
         return self.records.get(kind, [])
 
@@ -116,8 +135,8 @@ class Run:
         """Accepts these known bugs after the event, or with "known" all."""
         known = {finding.known_bug for finding in self.failures.kept()} - {""}
         for finding in self.failures.move_known(known if "known" in ids else ids, self.known_bugs):
-            self.tally[finding.method, finding.suite, "known"] += finding.count
-            self.tally -= Counter({(finding.method, finding.suite, finding.status): finding.count})
+            self.status_counts[finding.method, finding.suite, "known"] += finding.count
+            self.status_counts -= Counter({(finding.method, finding.suite, finding.status): finding.count})
 
     def add(self, record: Record) -> None:
         kind, method = names(record, ("kind", "method"))
@@ -139,7 +158,7 @@ class Run:
         elif self._judge(kind, record) not in ("", "pass", "note"):
             return  # a wrong result voids its figure
         elif kind == "timing":
-            self.reach.add(kind, method, record)
+            self.data_movement.add(kind, method, record)
             self._add_timing(record, method)
         elif kind == "workload":  # a curve without sizes
             self._add_timing(
@@ -173,7 +192,7 @@ class Run:
         step = whole(record, "step")
         if step is None:
             raise Malformed("a step needs 'step'")
-        self.reach.add("step", name(record, "method"), record)
+        self.data_movement.add("step", name(record, "method"), record)
         self.steps[_job(record)].append(Step(step, number(record, "loss"), whole(record, "ranks") or 0))
 
     def _add_timing(self, record: Record, method: str) -> None:
@@ -181,7 +200,7 @@ class Run:
         self.oversubscribed |= record.get("oversubscribed") is True
         self.noisy_timings += record.get("noisy") is True
         if record.get("verified") is not True:
-            self.tally[method, "bench", "measured"] += 1
+            self.status_counts[method, "bench", "measured"] += 1
 
     def _judge(self, kind: str, record: Record) -> str:
         status, detail = self._status(kind, record)
@@ -189,19 +208,21 @@ class Run:
             return status
         method, stage, dtype, op, *subjects = names(record, _CASE_LABELS)
         suite = stage or _SUITE_OF_KIND.get(kind, kind)
-        if kind == "finding" and (self.known_bugs if status == "known" else self.failures).elaborate(
+        if kind == "finding" and (self.known_bugs if status == "known" else self.failures).replace_cases(
             record, suite
         ):
             return status
         if status in ("pass", "known") and kind != "timing":
-            self.reach.add(kind, method, record)
+            self.data_movement.add(kind, method, record)
         if status not in HARMLESS:
             self.failures.add(record, suite, status, detail)
         elif status == "known":
             self.known_bugs.add(record, suite, status)
         elif status == "skip":
             self._skip(record, method, suite)
-        self.tally[method, suite, "left_out" if kind == "not_tested" and status == "skip" else status] += 1
+        self.status_counts[
+            method, suite, "left_out" if kind == "not_tested" and status == "skip" else status
+        ] += 1
         if kind != "not_tested":
             case = Case(
                 suite, method, next(filter(None, subjects), ""), dtype, op, whole(record, "ranks") or 0

@@ -3,12 +3,11 @@
 import builtins
 import functools
 import marshal
-import math
 import statistics
 from typing import NamedTuple
 
 from lockstep.results.fields import Malformed, Record, as_number, as_positive, names, number, positive, whole
-from lockstep.text import counted, show
+from lockstep.support.text import counted, show, words_of
 
 _LABELS = ("method", "collective", "dtype", "op", "memory", "pacing", "buffers", "group", "misalignment")
 _DETAILS = ("time_low_us", "time_high_us", "p99_us", "launches_us", "source")
@@ -31,7 +30,7 @@ class Workload(NamedTuple):
 
     def __str__(self) -> str:
         ranks = counted(self.ranks, "rank") if self.ranks else "rank count unknown"
-        data = " ".join(part for part in (self.dtype, self.op) if part not in ("", "none"))
+        data = words_of(self.dtype, self.op)
         parts = (self.collective or "unknown collective", data, ranks, "in place" if self.in_place else "")
         return ", ".join(part for part in parts if part)
 
@@ -55,6 +54,8 @@ class Mode(NamedTuple):
 
 
 class Series(NamedTuple):
+    """What the timings of one curve have in common."""
+
     workload: Workload
     mode: Mode
     method: str
@@ -151,6 +152,8 @@ def _series(labels: tuple[str, ...], ranks: int, in_place: bool) -> Series:
 
 
 class Timings:
+    """A run's timing records, by series."""
+
     def __init__(self) -> None:
         self._records: dict[Series, list[tuple[int, bytes]]] = {}
 
@@ -185,7 +188,3 @@ class Timings:
 
     def count_points(self) -> int:
         return sum(len(dict(records)) for records in self._records.values())
-
-
-def geometric_mean(values: list[float]) -> float:
-    return math.exp(math.fsum(map(math.log, values)) / len(values))

@@ -4,10 +4,9 @@ import enum
 from collections import Counter
 from dataclasses import dataclass
 
-from lockstep.results.fields import name
 from lockstep.results.findings import ALLOWED, HARMLESS, Finding
 from lockstep.results.run import Run
-from lockstep.text import counted, listed, show
+from lockstep.support.text import counted, listed, words_of
 
 _ADVICE = {
     "gpus": "Run `nvidia-smi` on each host that a finding names, and look for Xid errors in its kernel log. "
@@ -39,7 +38,7 @@ _MAIN_SUITES = {
 
 
 class Outcome(enum.Enum):
-    """From worst to best."""
+    """The outcomes of a run, from worst to best."""
 
     FAIL = "fail"
     INCOMPLETE = "incomplete"
@@ -61,6 +60,8 @@ class Outcome(enum.Enum):
 
 @dataclass(frozen=True)
 class Verdict:
+    """A run's outcome, with all that a report says about it."""
+
     run: Run
     outcome: Outcome
     headline: str
@@ -72,7 +73,7 @@ class Verdict:
     @property
     def word(self) -> str:
         if self.outcome is Outcome.NO_DATA:
-            return self.run.reach.little_tried()
+            return self.run.data_movement.no_data_heading()
         return self.outcome.word + (", INCOMPLETE" if self.outcome is Outcome.FAIL and self.run.gaps else "")
 
     @property
@@ -84,10 +85,10 @@ def is_failure(status: str) -> bool:
     return status not in HARMLESS and status not in ("measured", "left_out")
 
 
-def standings(run: Run) -> dict[str, str]:
-    """For each method that was judged: "failed", wrong but allowed, the little that was tried, or "right"."""
+def method_verdicts(run: Run) -> dict[str, str]:
+    """For each method that was judged: "failed", wrong but allowed, why no data crossed, or "right"."""
     statuses: dict[str, set[str]] = {}
-    for method, suite, status in run.tally:
+    for method, suite, status in run.status_counts:
         # A bad host or a missed figure is no fault of the method.
         if method and suite not in ("links", "expect"):
             statuses.setdefault(method, set()).add(status)
@@ -98,7 +99,7 @@ def standings(run: Run) -> dict[str, str]:
         elif "known" in its:
             found[method] = ALLOWED
         elif "pass" in its:
-            found[method] = run.reach.little_tried(method).lower() or "right"
+            found[method] = run.data_movement.no_data_heading(method).lower() or "right"
     return found
 
 
@@ -109,8 +110,8 @@ def judge(run: Run) -> Verdict:
         outcome = Outcome.INCOMPLETE
     elif run.known_bugs.count:
         outcome = Outcome.ALLOWED
-    elif any(status == "pass" and suite != "expect" for _, suite, status in run.tally):
-        outcome = Outcome.NO_DATA if run.reach.little_tried() else Outcome.PASS
+    elif any(status == "pass" and suite != "expect" for _, suite, status in run.status_counts):
+        outcome = Outcome.NO_DATA if run.data_movement.no_data_heading() else Outcome.PASS
     else:
         outcome = Outcome.UNCHECKED
     failures, known_bugs = run.failures.kept(), run.known_bugs.kept()
@@ -148,45 +149,45 @@ def _bad_hosts(run: Run) -> str:
     return "".join(f" {title}: {listed(names, 4)}." for title, names in named.items() if names)
 
 
-def _by_standing(run: Run, *left_out: str) -> str:
+def _methods_by_verdict(run: Run, *left_out: str) -> str:
     methods: dict[str, list[str]] = {"right": [], ALLOWED: []}
-    for method, standing in standings(run).items():
-        methods.setdefault(standing, []).append(method)
+    for method, method_verdict in method_verdicts(run).items():
+        methods.setdefault(method_verdict, []).append(method)
     return "".join(
-        f" {standing.capitalize()}: {listed(names, _MOST_NAMED)}."
-        for standing, names in methods.items()
-        if names and standing not in ("failed", *left_out)
+        f" {method_verdict.capitalize()}: {listed(names, _MOST_NAMED)}."
+        for method_verdict, names in methods.items()
+        if names and method_verdict not in ("failed", *left_out)
     )
 
 
 def _headline(run: Run, outcome: Outcome) -> str:
     totals: Counter[str] = Counter()
-    for (_, _, status), count in run.tally.items():
+    for (_, _, status), count in run.status_counts.items():
         totals[status] += count
     passed = f"{counted(totals['pass'], 'check')} passed"
     if outcome is Outcome.FAIL:
-        methods = [method for method, _, status in run.tally if is_failure(status)]
+        methods = [method for method, _, status in run.status_counts if is_failure(status)]
         where = _on_methods(methods) + (" and elsewhere" if any(methods) and not all(methods) else "")
         failures = counted(run.failures.count, "failure")
-        return f"{failures}{where}; {passed}.{_bad_hosts(run)}{_by_standing(run)}"
+        return f"{failures}{where}; {passed}.{_bad_hosts(run)}{_methods_by_verdict(run)}"
     if outcome is Outcome.INCOMPLETE:
         partial = f"These results are partial. {passed} and none failed, but the rest is unknown."
-        return partial + _by_standing(run, "right")
+        return partial + _methods_by_verdict(run, "right")
     if outcome is Outcome.ALLOWED:
         wrong = f"{counted(totals['known'], 'case')} hit known vendor bugs"
-        return f"{_by_standing(run)} {passed}, and {wrong}.".lstrip()
+        return f"{_methods_by_verdict(run)} {passed}, and {wrong}.".lstrip()
     if outcome is Outcome.UNCHECKED:
         measured = f"{counted(totals['measured'], 'timing')}, but no" if totals["measured"] else "No"
         return f"{measured} result was checked for correctness."
-    passing = [method for method, _, status in run.tally if status == "pass"]
+    passing = [method for method, _, status in run.status_counts if status == "pass"]
     if outcome is Outcome.NO_DATA:
         return f"No data crossed between ranks. {passed}{_on_methods(passing)}."
-    where = _on_methods([method for method in passing if not run.reach.little_tried(method)])
-    return f"{passed}{where}.{_by_standing(run, 'right')}"
+    where = _on_methods([method for method in passing if not run.data_movement.no_data_heading(method)])
+    return f"{passed}{where}.{_methods_by_verdict(run, 'right')}"
 
 
 def _next_steps(run: Run, outcome: Outcome) -> list[str]:
-    failed = [(suite, status) for _, suite, status in run.tally if is_failure(status)]
+    failed = [(suite, status) for _, suite, status in run.status_counts if is_failure(status)]
     is_known = [bool(finding.known_bug) for finding in run.failures.kept() if finding.suite == "check"]
     advised = _ADVICE.keys() - ({"check"} if is_known and all(is_known) else set())
     steps = [_ADVICE[suite] for suite, _ in failed if suite in advised] + [_ALLOW_ADVICE] * any(is_known)
@@ -207,18 +208,14 @@ def _next_steps(run: Run, outcome: Outcome) -> list[str]:
 
 
 def _not_tested(run: Run) -> list[str]:
-    unavailable = {
-        name(r, "method"): show(r.get("reason"), 600)
-        for r in run.of_kind("method")
-        if r.get("available") is False
-    }
+    unavailable = run.unavailable_methods
     lines = [f"{method} is unavailable: {reason}" for method, reason in unavailable.items()]
     methods_by_reason: dict[tuple[str, str], list[str]] = {}
     for (method, suite, reason), subject in run.skipped.items():
-        what = " ".join(word for word in subject if word not in ("", "none"))
+        what = words_of(*subject)
         if method not in unavailable:
             methods_by_reason.setdefault((f"{suite} of {what}" if what else suite, reason), []).append(method)
     for (suite, reason), methods in methods_by_reason.items():
         lines.append(f"{suite}{_on_methods(methods)}: {reason or 'skipped'}")
-    suites = {suite for _, suite, _ in run.tally} | ({"train"} if run.steps else set())
+    suites = {suite for _, suite, _ in run.status_counts} | ({"train"} if run.steps else set())
     return lines + [line for suite, line in _MAIN_SUITES.items() if suite not in suites]

@@ -1,10 +1,10 @@
 """Text in, however it was saved; files out, whole or not at all."""
 
-import codecs
 import contextlib
 import gzip
 import io
 import itertools
+import json
 import os
 import sys
 import time
@@ -13,13 +13,13 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from lockstep.errors import BadInput
+from lockstep.support.errors import BadInput
 
 LONGEST_LINE = 32 << 20
 _OTHER_ARCHIVES = {b"PK\x03\x04": "zip", b"\xfd7zXZ": "xz", b"BZh91AY": "bzip2", b"\x28\xb5\x2f\xfd": "zstd"}
 
 
-class _Rejoined(io.RawIOBase):
+class _PeekedStream(io.RawIOBase):
     """A stream whose first bytes were read to identify it. A pipe cannot seek back."""
 
     def __init__(self, stream: Any) -> None:
@@ -47,17 +47,6 @@ class _Rejoined(io.RawIOBase):
         return len(data)
 
 
-def _encoding(head: bytes) -> str:
-    if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    even, odd = head[0::2].count(0), head[1::2].count(0)
-    if abs(odd - even) > len(head) / 4:
-        return "utf-16-le" if odd > even else "utf-16-be"
-    return "utf-8"
-
-
 class TextFile:
     """The lines of a file or of standard input ("-"): gzip or plain, UTF-8 or UTF-16, any line end."""
 
@@ -74,19 +63,21 @@ class TextFile:
                 if self.path == "-"
                 else open(self.path, "rb") as file
             ):
-                yield from self._lines(_Rejoined(file))
+                yield from self._lines(_PeekedStream(file))
         except OSError as error:
             raise BadInput(f"cannot read '{self.name}': {error.strerror}") from None
 
-    def _lines(self, data: _Rejoined) -> Iterator[str]:
+    def _lines(self, data: _PeekedStream) -> Iterator[str]:
         if data.head.startswith(b"\x1f\x8b"):
-            data = _Rejoined(gzip.GzipFile(fileobj=io.BufferedReader(data)))
+            data = _PeekedStream(gzip.GzipFile(fileobj=io.BufferedReader(data)))
         for magic, archive in _OTHER_ARCHIVES.items():
             if data.head.startswith(magic):
                 raise BadInput(
                     f"'{self.name}' is a {archive} file; unpack it first (only gzip is read as is)"
                 )
-        text = io.TextIOWrapper(io.BufferedReader(data, 1 << 16), _encoding(data.head), errors="replace")
+        # A log that was truncated while its writer ran starts with zeros, which are no sign of an encoding.
+        encoding = json.detect_encoding(data.head if any(data.head[:4]) else b"")
+        text = io.TextIOWrapper(io.BufferedReader(data, 1 << 16), encoding, errors="replace")
         while line := text.readline(LONGEST_LINE):
             if len(line) == LONGEST_LINE:
                 raise BadInput(f"'{self.name}' has a line of more than {LONGEST_LINE >> 20} MiB")

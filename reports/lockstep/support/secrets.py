@@ -3,12 +3,12 @@
 import functools
 import json
 import re
-from pathlib import Path
+from importlib import resources
 from typing import Any, TypeVar
 
 MASK = "…"
 
-_RULES = json.loads(Path(__file__).with_name("secret_rules.json").read_text(encoding="utf-8"))
+_RULES = json.loads(resources.files("lockstep").joinpath("secret_rules.json").read_bytes())
 _NAME = re.compile(r"[A-Za-z0-9_.-]+")
 _NOT_LETTER = re.compile("[^a-z]")
 _BEFORE_SECRET = re.compile("|".join(map(re.escape, _RULES["before_secret"])), re.IGNORECASE | re.ASCII)

@@ -1,9 +1,13 @@
-"""Numbers and foreign text, made fit to show."""
+"""Numbers, long lists and foreign text, made fit to show."""
+
+from __future__ import annotations
 
 import io
 import json
 import re
-from typing import TextIO
+from typing import TextIO, TypeVar
+
+Item = TypeVar("Item")
 
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _SIZE_UNITS = ("B", "KiB", "MiB", "GiB", "TiB")
@@ -74,6 +78,18 @@ def duration(microseconds: float) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def evenly_spaced(items: list[Item], most: int) -> list[Item]:
+    """At most so many of them, with the first and the last."""
+    if len(items) <= most:
+        return items
+    return [items[index * (len(items) - 1) // (most - 1)] for index in range(most)]
+
+
+def words_of(*labels: str) -> str:
+    """Labels such as a collective, a type and an op, without those that are empty or "none"."""
+    return " ".join(label for label in labels if label not in ("", "none"))
 
 
 def listed(names: list[str], most: int = 6) -> str:

@@ -1,0 +1,1 @@
+"""What the other sub-packages share: errors, files, text and secrets."""
