@@ -2,6 +2,10 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
+#include <iostream>
+
+#include "lib/os/machine.hpp"
 #include "tests/planted/harness.hpp"
 
 namespace lockstep::planted {
@@ -14,12 +18,14 @@ using Planted = testing::TestWithParam<Fault>;
 
 TEST_P(Planted, IsCaughtByTheDefaultCheck) {
   const Fault& fault = GetParam();
+  // Two ranks hold 2 GiB each, and the checker takes only a third of what is free.
+  if (fault.name == "nothing_past_two_gibibytes" && available_memory() < (std::uint64_t{13} << 30))
+    GTEST_SKIP() << "this fault needs 13 GiB of free memory";
   conformance::CheckSettings settings = default_check(fault);
   settings.stop_at_first_failure = true;
   settings.time_to_shrink = Seconds(0);
   const conformance::CheckResult result = check_with(fault, settings);
   const std::string summary = summary_of(result);
-  if (result.cases == 0 && summary.find("free memory") != std::string::npos) GTEST_SKIP() << summary;
 
   EXPECT_FALSE(result.passed()) << summary;
   const auto named = [&](const conformance::Cause& cause) {

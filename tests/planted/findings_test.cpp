@@ -3,6 +3,8 @@
 #include <gtest/gtest.h>
 #include <sys/wait.h>
 
+#include <algorithm>
+
 #include "lib/os/machine.hpp"
 #include "tests/planted/harness.hpp"
 
@@ -16,6 +18,13 @@ bool has(const std::string& text, std::string_view part) { return text.find(part
 std::size_t count_status(const std::vector<Record>& records, std::string_view status) {
   return std::ranges::count_if(
       records, [&](const Record& r) { return r.kind() == "check" && r.text("status") == status; });
+}
+
+/// A check that ran nothing, or whose workers did not start, fails too, so passed() alone would not do.
+testing::AssertionResult finds_unknown(Symptom symptom, const CheckResult& result) {
+  const auto is_it = [&](const Cause& cause) { return !cause.known && cause.smallest.finding.fits(symptom); };
+  if (!result.passed() && std::ranges::any_of(result.causes, is_it)) return testing::AssertionSuccess();
+  return testing::AssertionFailure() << summary_of(result);
 }
 
 CheckSettings with_cases(const Fault& fault, std::initializer_list<std::string_view> texts) {
@@ -36,9 +45,7 @@ TEST(findings, OneCauseIsGroupedShrunkAndRepeatable) {
   CheckSettings settings = default_check(fault);
   settings.scope.ranks = {3, 4};
   settings.scope.budget = Seconds(6);
-  settings.selects = [triggers_on = settings.selects](const Case& c) {
-    return triggers_on(c) && c.count < 10000;
-  };
+  settings.selects = [triggers = settings.selects](const Case& c) { return triggers(c) && c.count < 10000; };
   const CheckResult result = check_with(fault, settings);
   ASSERT_EQ(result.causes.size(), 1U) << summary_of(result);
   const Cause& cause = result.causes.front();
@@ -74,7 +81,8 @@ TEST(findings, ARareFaultIsLocatedAndItsCaseMakesEnoughCalls) {
   const Failure& failure = result.causes.front().smallest;
   EXPECT_EQ(std::tuple(failure.finding.rank, failure.finding.first, failure.finding.last),
             std::tuple(1, 65536, 65543));
-  EXPECT_FALSE(check_with(fault, with_cases(fault, {to_text(failure.c)})).passed());
+  EXPECT_TRUE(
+      finds_unknown(Symptom::wrong_value, check_with(fault, with_cases(fault, {to_text(failure.c)}))));
 }
 
 TEST(findings, RanksThatDisagreeAreLocated) {
@@ -89,7 +97,7 @@ TEST(findings, RanksThatDisagreeAreLocated) {
   EXPECT_NE(finding.expected, finding.actual);
 }
 
-TEST(findings, AHangIsLaidToItsCaseAndTheRunGoesOn) {
+TEST(findings, AHangIsAttributedToItsCaseAndTheRunGoesOn) {
   const Fault& fault = find_fault("one_size_hangs");
   const std::string hanging = "all_reduce,dtype=int8,op=sum,ranks=3,count=65536";
   std::vector<Record> records;
@@ -105,7 +113,7 @@ TEST(findings, AHangIsLaidToItsCaseAndTheRunGoesOn) {
   EXPECT_EQ(waitpid(-1, nullptr, WNOHANG), -1) << "a process is left";
 }
 
-TEST(findings, ACrashIsLaidToItsCaseAndRank) {
+TEST(findings, ACrashIsAttributedToItsCaseAndRank) {
   const Fault& fault = find_fault("all_gather_of_nothing_crashes");
   std::vector<Record> records;
   const CheckResult result = check_with(
@@ -130,12 +138,13 @@ TEST(findings, AKnownBugFailsUnlessAllowedAndCoversOnlyItsCases) {
   EXPECT_EQ(count_status(records, "known"), 1U);
 
   settings.cases.front().ranks = 4;
-  EXPECT_FALSE(check_with(fault, settings).passed()) << "another rank count";
+  EXPECT_TRUE(finds_unknown(Symptom::saturated, check_with(fault, settings))) << "another rank count";
   settings.cases.front().ranks = 3;
-  EXPECT_FALSE(check_with(find_fault("first_rank_doubled_at_odd_rank_counts"), settings).passed())
+  EXPECT_TRUE(finds_unknown(Symptom::share_doubled,
+                            check_with(find_fault("first_rank_doubled_at_odd_rank_counts"), settings)))
       << "another symptom";
   settings.known.front().through = "0.0.1";
-  EXPECT_FALSE(check_with(fault, settings).passed()) << "another version";
+  EXPECT_TRUE(finds_unknown(Symptom::saturated, check_with(fault, settings))) << "another version";
 }
 
 TEST(findings, AKnownBugThatNoLongerShowsIsFlagged) {
@@ -149,17 +158,15 @@ TEST(findings, AKnownBugThatNoLongerShowsIsFlagged) {
 }
 
 TEST(findings, FlushingIsANoteWhereTheVendorDocumentsIt) {
-  const Fault& fault = find_fault("documented_flushing");
-  const CheckResult result = check_with(
-      fault, with_cases(fault, {"all_reduce,dtype=float32,op=sum,ranks=2,count=9,values=subnormal"}));
+  const auto check_subnormals = [](std::string_view name) {
+    const Fault& fault = find_fault(name);
+    return check_with(
+        fault, with_cases(fault, {"all_reduce,dtype=float32,op=sum,ranks=2,count=9,values=subnormal"}));
+  };
+  const CheckResult result = check_subnormals("documented_flushing");
   EXPECT_TRUE(result.passed(true));
   EXPECT_TRUE(has(summary_of(result), "note: subnormals are flushed")) << summary_of(result);
-
-  const Fault& other = find_fault("fault_behind_documented_flushing");
-  EXPECT_FALSE(
-      check_with(other,
-                 with_cases(other, {"all_reduce,dtype=float32,op=sum,ranks=2,count=9,values=subnormal"}))
-          .passed());
+  EXPECT_TRUE(finds_unknown(Symptom::wrong_value, check_subnormals("fault_behind_documented_flushing")));
 }
 
 }  // namespace

@@ -78,5 +78,7 @@ int main(int argc, char** argv) {
     return 0;
   }
   testing::InitGoogleTest(&argc, argv);
-  return RUN_ALL_TESTS();
+  const int status = RUN_ALL_TESTS();
+  // ctest picks tests by a filter, and one that matches none must not pass.
+  return testing::UnitTest::GetInstance()->test_to_run_count() > 0 ? status : 1;
 }

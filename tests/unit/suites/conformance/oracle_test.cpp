@@ -104,6 +104,16 @@ TEST(Reference, AcceptsEveryOrderOfCombining) {
   }));
 }
 
+// The test above would also pass a reference that accepts everything.
+TEST(Reference, RejectsAnErrorThatNoOrderCouldMake) {
+  const Numbers& numbers = Numbers::of(float32);
+  const Reference reference({{Collective::all_reduce, float32}, 3}, false);
+  const Expected expected = expect(float32, Op::sum, false, {1.1, 2.3, 3.7});
+  for (const Bits actual :
+       {expected.bits - 4, expected.bits + 4, expected.bits ^ numbers.sign, numbers.nan()})
+    EXPECT_FALSE(reference.within(expected, actual) || reference.is_exempt(expected, actual)) << actual;
+}
+
 TEST(Inputs, ExactValuesHaveOneAnswerAndUseTheWholeMantissa) {
   for (const DataType type : {float16, bfloat16, float32, float64}) {
     for (const int ranks : {2, 3, 8, 33}) {

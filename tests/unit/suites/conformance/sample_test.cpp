@@ -68,7 +68,8 @@ TEST(Sample, SpendsItsBudgetOnWhatRemains) {
   const Scope scope{.collectives = {Collective::reduce}, .types = {DataType::int16}, .ops = {Op::min}};
   const std::vector<Case> cases = sample_of(scope, 2);
   EXPECT_GT(cases.size(), 5000U);
-  EXPECT_TRUE(std::ranges::all_of(cases, [&](const Case& c) { return scope.includes(c); }));
+  const Combination only{Collective::reduce, DataType::int16, "", Op::min};
+  EXPECT_TRUE(std::ranges::all_of(cases, [&](const Combination& c) { return c == only; }));
 }
 
 TEST(Sample, TheFullOnePassesTwoToThe31InEveryCollectiveWithData) {
@@ -81,8 +82,29 @@ TEST(Sample, TheFullOnePassesTwoToThe31InEveryCollectiveWithData) {
 }
 
 TEST(CaseText, ReadsBackAsTheSameCase) {
-  for (const Case& c : sample_of({.budget = Seconds(8)}, 3))
-    ASSERT_TRUE(parse_case(to_text(c)) == c) << to_text(c);
+  const std::vector<Case> cases = sample_of({.budget = Seconds(8)}, 3);
+  ASSERT_GT(cases.size(), 1000U);
+  for (const Case& c : cases) ASSERT_TRUE(parse_case(to_text(c)) == c) << to_text(c);
+}
+
+// Reading and writing share their tables of names, so the round trip would not show a wrong one.
+TEST(CaseText, SpellsEachFieldAsDocumented) {
+  const Case c{{Collective::reduce, DataType::float32, "MPI_FLOAT", Op::average, Extra::bfloat16_wire},
+               3,
+               2,
+               91,
+               true,
+               5,
+               Route::graph,
+               true,
+               Values::exact,
+               Pacing::back_to_back,
+               4,
+               Mismatch::none,
+               7};
+  EXPECT_EQ(to_text(c),
+            "reduce,dtype=float32,name=MPI_FLOAT,op=average,extra=bfloat16_wire,ranks=3,root=2,count=91,"
+            "in_place,offset=5,route=graph,shared,values=exact,pacing=back_to_back,calls=4,seed=7");
 }
 
 TEST(CaseText, IsEitherRefusedOrStable) {
