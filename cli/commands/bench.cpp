@@ -9,7 +9,7 @@
 #include "lib/fail.hpp"
 #include "lib/os/machine.hpp"
 #include "lib/text.hpp"
-#include "suites/conformance/judge/known_bugs.hpp"
+#include "suites/conformance/known_crashes.hpp"
 
 namespace lockstep::cli {
 namespace {
@@ -98,33 +98,6 @@ void say_if_no_data(const ComparisonFlags& flags, bool has_bytes, Progress& prog
     progress.print("\n" + *notice);
 }
 
-/// A sweep's values are too tame for any known bug but a crash.
-void name_known_crashes(const ComparisonFlags& flags, const bench::SweepResult& result, Progress& progress) {
-  for (std::size_t i = 0; i < result.methods.size(); ++i) {
-    const Outcome& outcome = result.methods[i].outcome;
-    if (outcome.kind != Outcome::Kind::failed || outcome.rank < 0) continue;
-    const auto point =
-        std::ranges::find(result.points, outcome.positions.at(outcome.rank), &bench::Point::text);
-    if (point == result.points.end()) continue;
-    conformance::Case call;
-    call.collective = point->collective;
-    call.type = point->type;
-    call.op = point->op;
-    call.ranks = point->ranks;
-    call.root = point->root;
-    call.count = point->count;
-    call.in_place = point->in_place;
-    const Method method = find_method(flags.comparison.methods[i].options);
-    for (const conformance::KnownBug& bug : conformance::known_bugs()) {
-      const bool crashes = std::ranges::count(bug.symptoms, conformance::Symptom::crash) > 0;
-      if (!crashes || !bug.affects(method, flags.libraries()[i]) || !bug.describes(call)) continue;
-      progress.warn(fmt::format(
-          "{}: the call that failed has the known bug {}: {}\n  it touches: {}\n  to avoid it: {}",
-          result.methods[i].name, bug.id, bug.title, bug.touches, bug.avoid));
-    }
-  }
-}
-
 Status sweep_command(const Arguments& arguments) {
   ComparisonFlags flags;
   const bench::Sweep sweep = parse_sweep(arguments, flags);
@@ -138,7 +111,8 @@ Status sweep_command(const Arguments& arguments) {
   const bench::SweepResult result = bench::run_sweep(sweep, flags.comparison);
   bench::write_records(result, run.sink());
   for (const std::string& line : bench::sweep_tables(result)) progress.print(line);
-  name_known_crashes(flags, result, progress);
+  for (const std::string& text : conformance::name_known_crashes(result, flags.comparison, flags.libraries()))
+    progress.warn(text);
   say_if_no_data(flags, std::ranges::any_of(result.points, &bench::Point::bytes), progress);
   // They are the host's, and say nothing of a GPU.
   if (!bench::was_interrupted(result.methods) && sweep.mode.place != bench::BufferPlace::device) {

@@ -1,7 +1,5 @@
 // lockstep check: holds methods to an independent reference.
 
-#include "suites/conformance/check.hpp"
-
 #include <algorithm>
 
 #include "cli/commands/commands.hpp"
@@ -13,7 +11,7 @@
 #include "cli/support/run_folder.hpp"
 #include "lib/fail.hpp"
 #include "lib/text.hpp"
-#include "suites/conformance/verdicts.hpp"
+#include "suites/conformance/check_run.hpp"
 
 namespace lockstep::cli {
 namespace {
@@ -22,10 +20,7 @@ using namespace conformance;
 
 struct Request {
   CommonFlags common;
-  CheckSettings settings;
-  std::vector<std::string> required;
-  std::optional<Seconds> soak;
-  KnownBugFlags known;
+  RunSettings settings;
 };
 
 Seconds parse_budget(const std::string& text) {
@@ -71,20 +66,13 @@ void add_scope_flags(Flags& flags, Scope& scope) {
   flags.toggle("--full", scope.full, "Every combination at every edge size, and counts past 2^31");
 }
 
-void refuse_contradictions(const Flags& flags, const Request& request) {
-  const Scope& scope = request.settings.scope;
+void refuse_contradictions(const Flags& flags, const Scope& scope) {
   for (const char* flag :
        {"--ranks", "--collective", "--dtype", "--op", "--count", "--seed", "--budget", "--full"}) {
     if (flags.given("--case") && flags.given(flag))
       refuse("--case says everything about its calls; drop {}", flag);
   }
-  for (const Collective collective : all_collectives) {
-    for (const DataType type : all_data_types) {
-      for (const Op op : all_ops) {
-        if (applies_to(op, type) && scope.includes(Combination{collective, type, "", op})) return;
-      }
-    }
-  }
+  if (!scope.is_empty()) return;
   refuse(
       "no call fits those flags: only all_reduce, reduce and reduce_scatter take an op, the bitwise ops take "
       "integers only, and barrier takes no type or count");
@@ -92,7 +80,8 @@ void refuse_contradictions(const Flags& flags, const Request& request) {
 
 Request parse(const Arguments& arguments) {
   Request request;
-  CheckSettings& settings = request.settings;
+  CheckSettings& settings = request.settings.check;
+  KnownBugFlags known;
   settings.scope.ranks.clear();
   request.common.options.timeout = default_call_timeout;
 
@@ -105,14 +94,15 @@ Request parse(const Arguments& arguments) {
     settings.cases.back().locate = true;
   });
   flags.value("--soak", "SECONDS", "Repeat with new seeds for this long, or until something fails",
-              [&](const std::string& text) { request.soak = parse_duration(text); });
-  request.known.add(flags);
+              [&](const std::string& text) { request.settings.soak = parse_duration(text); });
+  known.add(flags);
   flags.list("--require", "METHOD", "Check these too, and fail if one is unavailable",
-             [&](const std::string& name) { request.required.push_back(name); });
+             [&](const std::string& name) { request.settings.required.push_back(name); });
   request.common.add_timeout(flags);
   request.common.add_out(flags);
   flags.parse(arguments);
-  settings.known = request.known.bugs;
+  settings.known = known.bugs;
+  request.settings.strict = known.strict;
 
   std::vector<int>& ranks = settings.scope.ranks;
   if (ranks.empty())
@@ -120,93 +110,26 @@ Request parse(const Arguments& arguments) {
   request.common.ranks = std::ranges::max(ranks);
   require_launchers_size(request.common);
   if (!flags.given("--timeout")) request.common.options.timeout.reset();
-  refuse_contradictions(flags, request);
+  refuse_contradictions(flags, settings.scope);
   return request;
-}
-
-/// The budget is an estimate, and a library or a network may be far slower than any that it was made for.
-std::optional<Seconds> time_limit_of(const CheckSettings& settings) {
-  if (settings.scope.full || !settings.cases.empty()) return std::nullopt;
-  return std::max(4 * settings.scope.budget, Seconds(60));
-}
-
-std::vector<Method> methods_of(const Request& request) {
-  std::vector<Method> methods = request.common.chosen_methods(request.settings.scope.full);
-  for (const std::string& name : request.required) {
-    Options options = request.common.options;
-    options.method = name;
-    if (std::ranges::count(methods, name, &Method::name) == 0) methods.push_back(find_method(options));
-  }
-  return methods;
-}
-
-/// Keeps the methods that are available. Returns the status that the others' absence gives.
-Status drop_unavailable(std::vector<Method>& methods, const std::vector<Availability>& found,
-                        const Request& request, RunFolder& run) {
-  Status status = Status::ok;
-  std::vector<Method> available;
-  for (std::size_t i = 0; i < methods.size(); ++i) {
-    const std::string& name = methods[i].name;
-    run.describe(methods[i], found[i]);
-    if (found[i].available) {
-      available.push_back(methods[i]);
-    } else if (std::ranges::count(request.required, name) > 0) {
-      fmt::print("{}: FAIL, required but unavailable: {}\n", printable(name), printable(found[i].reason));
-      run.failure("check", name, "required but unavailable: " + found[i].reason);
-      status = Status::failed;
-    } else {
-      fmt::print("{}: unavailable: {}\n", printable(name), printable(found[i].reason));
-      run.not_tested("check", name, found[i].reason);
-      if (status == Status::ok && request.common.names_methods()) status = Status::unavailable;
-    }
-  }
-  methods = available;
-  return status;
 }
 
 }  // namespace
 
 Status check_command(const Arguments& arguments) {
   Request request = parse(arguments);
-  std::vector<Method> methods = methods_of(request);
-  std::vector<Availability> found;
-  for (const Method& method : methods)
-    found.push_back(probe_for_job(method, request.common.options_for(method), request.common.ranks,
-                                  request.common.cluster));
+  const std::vector<ProbedMethod> methods = probe_methods(request.common, request.settings);
   RunFolder run("check", arguments, request.common.out);
   require_hosts(run, request.common);
-  const Status absence = drop_unavailable(methods, found, request, run);
 
   Progress progress;
-  CheckSettings& settings = request.settings;
-  settings.cluster = request.common.cluster;
-  settings.on_progress = [&](const std::string& line) { progress.show(line); };
-  const Deadline soak(request.soak.value_or(Seconds(0)));
-  const bool strict = request.known.strict;
-  Verdicts verdicts;
-  bool checked = false;
-  for (bool first = true; first || (checked && verdicts.failed().empty() && !soak.passed());
-       first = false, ++settings.scope.seed) {
-    for (const Method& method : methods) {
-      settings.time_limit = first ? time_limit_of(settings) : soak.left();
-      settings.options = request.common.options_for(method);
-      const CheckResult result = check_method(settings, run.sink());
-      if (result.cases > 0 || first) progress.print(summary_of(result, strict));
-      if (result.interrupted || RunFolder::was_interrupted()) return run.finish(Status::failed, true);
-      if (result.passed() && !result.passed(strict)) run.failure("check", method.name, vanished_bug_failure);
-      checked = checked || result.cases > 0;
-      // A method that supports nothing in the scope fails only if it was asked for.
-      if (result.cases == 0 && !(first && request.common.names_methods())) continue;
-      if (result.cases == 0) run.failure("check", method.name, "nothing was checked");
-      verdicts.add(result, strict);
-    }
-  }
-  const std::vector<std::string> failed = verdicts.failed();
-  const Status status = !failed.empty() || (!checked && absence == Status::ok) ? Status::failed : absence;
-  for (const std::string& line : verdicts.lines(status != Status::ok)) progress.print(line);
-  if (!failed.empty()) progress.print("FAIL: " + join(failed, ", "));
+  request.settings.check.on_progress = [&](const std::string& line) { progress.show(line); };
+  const RunOutcome outcome = run_checks(request.common, request.settings, methods, run,
+                                        [&](const std::string& lines) { progress.print(lines); });
+  if (outcome == RunOutcome::interrupted) return run.finish(Status::failed, true);
   progress.print("Results are in " + run.folder());
-  return run.finish(status);
+  if (outcome == RunOutcome::unavailable) return run.finish(Status::unavailable);
+  return run.finish(outcome == RunOutcome::passed ? Status::ok : Status::failed);
 }
 
 }  // namespace lockstep::cli

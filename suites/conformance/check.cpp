@@ -298,13 +298,6 @@ bool CheckResult::passed(bool strict) const {
   return std::ranges::all_of(causes, &Cause::is_allowed) && (!strict || vanished.empty());
 }
 
-std::string CheckResult::no_data_heading() const {
-  if (crossed) return "";
-  return ranks == std::set{1} ? "ONE RANK ONLY"
-         : ranks.contains(1)  ? "ONE RANK AND EMPTY CALLS ONLY"
-                              : "EMPTY CALLS ONLY";
-}
-
 CheckResult check_method(const CheckSettings& settings, const RecordSink& sink) {
   const Clock::time_point start = Clock::now();
   const Method method = find_method(settings.options);

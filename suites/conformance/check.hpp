@@ -53,8 +53,6 @@ struct CheckResult {
   /// Something was checked, and nothing was wrong but for the known bugs that are allowed. With `strict`, one
   /// that has vanished fails too.
   [[nodiscard]] bool passed(bool strict = false) const;
-  /// For a result in which no data crossed: the heading that says what was tried instead.
-  [[nodiscard]] std::string no_data_heading() const;
 };
 
 /// Sends `check` records as it goes, then `finding`, `note` and `not_tested` ones. An unavailable method

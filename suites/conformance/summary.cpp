@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "bench/timing/no_data.hpp"
 #include "lib/counted.hpp"
 #include "lib/text.hpp"
 #include "suites/conformance/check.hpp"
@@ -13,7 +14,7 @@ std::string verdict_word(const CheckResult& result, bool strict) {
   if (result.interrupted) return "interrupted";
   if (!result.passed(strict)) return "FAIL";
   if (!result.causes.empty()) return "WRONG BUT ALLOWED, with " + counted(result.causes.size(), "known bug");
-  return result.crossed ? "pass" : result.no_data_heading();
+  return result.crossed ? "pass" : bench::no_data_heading(result.ranks);
 }
 
 std::string headline(const CheckResult& result, bool strict) {

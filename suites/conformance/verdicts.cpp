@@ -1,10 +1,9 @@
 #include "suites/conformance/verdicts.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <map>
 
+#include "bench/timing/no_data.hpp"
 #include "lib/text.hpp"
 
 namespace lockstep::conformance {
@@ -28,7 +27,7 @@ void Verdicts::add(const CheckResult& result, bool strict) {
   Entry& entry = entry_of(result.method);
   entry.has_allowed_bugs = entry.has_allowed_bugs || !result.causes.empty();
   entry.crossed = entry.crossed || result.crossed;
-  entry.no_data_heading = result.no_data_heading();
+  entry.no_data_heading = bench::no_data_heading(result.ranks);
 }
 
 std::vector<std::string> Verdicts::methods_with(Grade grade) const {
@@ -46,7 +45,7 @@ std::vector<std::string> Verdicts::lines(bool run_failed) const {
     if (entry.grade() == Grade::no_data) by_heading[entry.no_data_heading].push_back(entry.method);
   }
   for (const auto& [heading, methods] : by_heading)
-    lines.push_back(fmt::format("{}: {}; no data crossed between ranks", heading, join(methods, ", ")));
+    lines.push_back(bench::no_data_line(heading, join(methods, ", ")));
 
   const std::string right = join(methods_with(Grade::right), ", ");
   const std::string allowed = join(methods_with(Grade::allowed), ", ");

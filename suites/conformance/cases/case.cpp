@@ -90,8 +90,8 @@ void require_possible(const Case& c) {
   const std::vector<Values> values = values_for(c);
   if (c.root >= c.ranks) refuse("a case's root must be below its {} ranks", c.ranks);
   if (c.in_place && !can_be_in_place(c.collective)) refuse("{} has no in-place form", name_of(c.collective));
-  if (c.collective == Collective::barrier && c.route != Route::host)
-    refuse("a barrier has no buffers to route");
+  if (!has_buffers(c.collective) && c.route != Route::host)
+    refuse("a {} has no buffers to route", name_of(c.collective));
   if (!reduces(c.collective) && c.op != Op::sum) refuse("{} takes no op", name_of(c.collective));
   if (!applies_to(c.op, c.type)) refuse("the op {} takes integers only", name_of(c.op));
   if (c.extra != Extra::none && !(reduces(c.collective) && is_float(c.type))) {
@@ -112,7 +112,7 @@ std::string_view name_of(Extra extra) { return name_in(extra_names, extra); }
 std::string_view name_of(Mismatch mismatch) { return name_in(mismatch_names, mismatch); }
 
 std::string_view dtype_text(const Combination& combination) {
-  return combination.collective == Collective::barrier ? "none" : name_of(combination.type);
+  return has_buffers(combination.collective) ? name_of(combination.type) : "none";
 }
 std::string_view op_text(const Combination& combination) {
   return reduces(combination.collective) ? name_of(combination.op) : "none";
@@ -129,13 +129,13 @@ std::string to_text(const Case& c) {
   const auto add = [&](bool needed, std::string_view key, const auto& value) {
     if (needed) text += fmt::format(",{}{}", key, value);
   };
-  add(c.collective != Collective::barrier, "dtype=", name_of(c.type));
+  add(has_buffers(c.collective), "dtype=", name_of(c.type));
   add(!c.type_name.empty(), "name=", c.type_name);
   add(reduces(c.collective), "op=", name_of(c.op));
   add(c.extra != Extra::none, "extra=", name_of(c.extra));
   add(true, "ranks=", c.ranks);
   add(c.root != 0, "root=", c.root);
-  add(c.collective != Collective::barrier, "count=", c.count);
+  add(has_buffers(c.collective), "count=", c.count);
   add(c.in_place, "in_place", "");
   add(c.offset != 0, "offset=", c.offset);
   add(c.route != Route::host, "route=", name_of(c.route));
@@ -158,14 +158,17 @@ Case parse_case(std::string_view text) {
   return c;
 }
 
+bool has_buffers(Collective collective) {
+  return bench::spec_of(collective).source != bench::BlockSource::none;
+}
 bool can_be_in_place(Collective collective) { return bench::spec_of(collective).works_in_place(); }
 
 bool can_mismatch(const Combination& combination, Mismatch mismatch) {
-  const Collective collective = combination.collective;
   if (combination.extra != Extra::none || is_bitwise(combination.op)) return false;
-  if (collective == Collective::all_reduce || collective == Collective::reduce_scatter) return true;
-  return mismatch != Mismatch::op &&
-         (collective == Collective::all_gather || collective == Collective::all_to_all);
+  const bench::CollectiveSpec& spec = bench::spec_of(combination.collective);
+  if (spec.out.root_only || spec.takes_counts) return false;
+  return reduces(spec.collective) ||
+         (spec.source == bench::BlockSource::each_rank && mismatch != Mismatch::op);
 }
 
 std::vector<Values> values_for(const Combination& combination) {

@@ -111,6 +111,8 @@ std::string to_text(const Case& c);
 /// Refuses text that is not a case, or a case that cannot be made.
 Case parse_case(std::string_view text);
 
+/// Otherwise it takes no type and no count.
+bool has_buffers(Collective collective);
 bool can_be_in_place(Collective collective);
 /// Whether every rank depends on every other, so that all must notice a mismatch in that very call.
 bool can_mismatch(const Combination& combination, Mismatch mismatch);

@@ -163,7 +163,7 @@ class Sampler {
     c.shared = profile_.ours && random_.one_in(c.collective == Collective::all_reduce ? 4 : 16);
     c.values = kinds[random_.one_in(3) ? 0 : random_.next() % kinds.size()];
     c.seed = static_cast<std::uint32_t>(random_.below(1000000));
-    if (profile_.takes_device_buffers && c.collective != Collective::barrier) choose_route(c);
+    if (profile_.takes_device_buffers && has_buffers(c.collective)) choose_route(c);
     return c;
   }
 
@@ -192,8 +192,10 @@ class Sampler {
   std::size_t count_or(std::size_t count) { return scope_.counts.empty() ? count : counts_.next(); }
 
   void add(Case c) {
-    if (c.collective == Collective::barrier) c.count = 0;
-    if (c.collective == Collective::barrier) c.offset = 0;
+    if (!has_buffers(c.collective)) {
+      c.count = 0;
+      c.offset = 0;
+    }
     spent_ += profile_.costs.of(c);
     cases_.push_back(std::move(c));
   }
@@ -234,7 +236,7 @@ int Scope::covering_ranks() const {
 double Scope::share_of(int rank_count) const { return weight_of(rank_count) / total_weight(ranks); }
 
 bool Scope::includes(const Combination& combination) const {
-  const bool has_type = combination.collective != Collective::barrier;
+  const bool has_type = has_buffers(combination.collective);
   return allows(collectives, combination.collective) &&
          (has_type ? allows(types, combination.type) : types.empty() && counts.empty()) &&
          (reduces(combination.collective) ? allows(ops, combination.op) : ops.empty());
@@ -242,6 +244,17 @@ bool Scope::includes(const Combination& combination) const {
 
 bool Scope::includes(const Case& c) const {
   return includes(static_cast<const Combination&>(c)) && allows(ranks, c.ranks) && allows(counts, c.count);
+}
+
+bool Scope::is_empty() const {
+  for (const Collective collective : all_collectives) {
+    for (const DataType type : all_data_types) {
+      for (const Op op : all_ops) {
+        if (applies_to(op, type) && includes(Combination{collective, type, "", op})) return false;
+      }
+    }
+  }
+  return true;
 }
 
 std::vector<Case> sample(const Scope& scope, const MethodProfile& profile, int ranks) {
@@ -269,7 +282,7 @@ std::vector<Case> huge_cases(const Scope& scope, const MethodProfile& profile) {
   if (!scope.counts.empty() || (!scope.full && scope.budget < default_budget)) return cases;
   for (const Collective collective : all_collectives) {
     for (const Combination& combination : supported_for(profile, collective)) {
-      if (collective == Collective::barrier ||
+      if (!has_buffers(collective) ||
           (reduces(collective) && combination.op != Op::bit_xor && combination.op != Op::max))
         continue;
       // One byte type passes 2^31 elements; one wide type passes 2 GiB with a count that fits an int.

@@ -27,6 +27,8 @@ struct Scope {
   [[nodiscard]] double share_of(int rank_count) const;
   [[nodiscard]] bool includes(const Combination& combination) const;
   [[nodiscard]] bool includes(const Case& c) const;
+  /// Whether its lists rule each other out, so that it includes no call.
+  [[nodiscard]] bool is_empty() const;
 };
 
 /// What the sample needs to know about a method.

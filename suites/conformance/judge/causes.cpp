@@ -75,7 +75,7 @@ const Cause& Causes::add(const Failure& failure) {
     cause->smallest = failure;
   ++cause->cases;
   cause->collectives.insert(c.collective);
-  if (c.collective != Collective::barrier) cause->types.insert(c.type);
+  if (has_buffers(c.collective)) cause->types.insert(c.type);
   if (reduces(c.collective)) cause->ops.insert(c.op);
   cause->ranks.insert(c.ranks);
   cause->least_count = std::min(cause->least_count, c.count);

@@ -122,7 +122,7 @@ std::byte* CaseRunner::memory_for(const Case& c) {
   constexpr std::size_t huge_page = 2 << 20;
   // Growing in large steps keeps it rare, and the same on all ranks.
   const std::size_t bytes =
-      round_up(call_buffer_bytes(c) * static_cast<std::size_t>(calls_at_once(c)), 4 * huge_page);
+      round_up(guarded_bytes(c) * static_cast<std::size_t>(calls_at_once(c)), 4 * huge_page);
   if (c.shared && c.route == Route::host) {
     if (bytes > shared_.size()) shared_ = comm_.allocate<std::byte>(bytes);
     return shared_.data();
@@ -133,11 +133,11 @@ std::byte* CaseRunner::memory_for(const Case& c) {
       private_.data() + (0 - reinterpret_cast<std::uintptr_t>(private_.data())) % huge_page;
   if (grows) madvise(start, bytes, MADV_HUGEPAGE);
   if (c.route != Route::host)
-    device_->begin_case(c, {start, call_buffer_bytes(c) * static_cast<std::size_t>(calls_at_once(c))});
+    device_->begin_case(c, {start, guarded_bytes(c) * static_cast<std::size_t>(calls_at_once(c))});
   return start;
 }
 
-Call CaseRunner::call_of(const Case& c, const CallBuffers& buffers) const {
+Call CaseRunner::call_of(const Case& c, const GuardedBuffers& buffers) const {
   Call call = buffers.call();
   call.type_name = type_name_;
   return c.route == Route::host ? call : device_->on_device(call);
@@ -150,7 +150,7 @@ void CaseRunner::set_position(int call) {
 void CaseRunner::run_one_by_one(const Case& c, RankResult& result) {
   std::byte* const memory = memory_for(c);
   for (int call = 0; call < c.calls; ++call) {
-    CallBuffers buffers(c, comm_.rank(), call, ours_, memory);
+    GuardedBuffers buffers(c, comm_.rank(), call, ours_, memory);
     result.skipped = engine().objection(call_of(c, buffers));
     if (!result.skipped.empty()) return;
     if (c.pacing == Pacing::skewed &&
@@ -166,10 +166,10 @@ void CaseRunner::run_one_by_one(const Case& c, RankResult& result) {
 
 void CaseRunner::run_at_once(const Case& c, RankResult& result) {
   std::byte* const memory = memory_for(c);
-  std::deque<CallBuffers> all_buffers;
+  std::deque<GuardedBuffers> all_buffers;
   for (int call = 0; call < c.calls; ++call) {
     all_buffers.emplace_back(c, comm_.rank(), call, ours_,
-                             memory + call_buffer_bytes(c) * static_cast<std::size_t>(call));
+                             memory + guarded_bytes(c) * static_cast<std::size_t>(call));
   }
   result.skipped = engine().objection(call_of(c, all_buffers.front()));
   if (!result.skipped.empty()) return;
@@ -177,12 +177,13 @@ void CaseRunner::run_at_once(const Case& c, RankResult& result) {
   send_buffers(c);
   uses_stream(c.route) ? enqueue_at_once(c, all_buffers) : call_at_once(c, all_buffers, result);
   fetch_buffers(c);
-  for (int call = 0; CallBuffers & buffers : all_buffers) inspect(c, buffers, call++, result);
+  for (int call = 0; GuardedBuffers & buffers : all_buffers) inspect(c, buffers, call++, result);
 }
 
-void CaseRunner::call_at_once(const Case& c, const std::deque<CallBuffers>& all_buffers, RankResult& result) {
+void CaseRunner::call_at_once(const Case& c, const std::deque<GuardedBuffers>& all_buffers,
+                              RankResult& result) {
   std::vector<Request> requests;
-  for (int call = 0; const CallBuffers& buffers : all_buffers) {
+  for (int call = 0; const GuardedBuffers& buffers : all_buffers) {
     if (c.pacing == Pacing::overlapped) {
       requests.push_back(Access::start(comm_, call_of(c, buffers)));
     } else {
@@ -195,16 +196,16 @@ void CaseRunner::call_at_once(const Case& c, const std::deque<CallBuffers>& all_
   }
 }
 
-void CaseRunner::enqueue_at_once(const Case& c, const std::deque<CallBuffers>& all_buffers) {
+void CaseRunner::enqueue_at_once(const Case& c, const std::deque<GuardedBuffers>& all_buffers) {
   std::vector<Call> calls;
-  for (const CallBuffers& buffers : all_buffers) calls.push_back(call_of(c, buffers));
+  for (const GuardedBuffers& buffers : all_buffers) calls.push_back(call_of(c, buffers));
   device_->enqueue(calls, c.pacing == Pacing::overlapped);
 }
 
 void CaseRunner::run_mismatched(const Case& c, RankResult& result) {
   if (!ours_) return void(result.skipped = "only our own engines promise to notice mismatched calls");
   const Case own = comm_.rank() == c.root ? mismatched_call(c) : c;
-  const CallBuffers buffers(own, comm_.rank(), 0, ours_, memory_for(own));
+  const GuardedBuffers buffers(own, comm_.rank(), 0, ours_, memory_for(own));
   // The error poisons a communicator, so each such case gets its own.
   Communicator disposable = join();
   try {
@@ -219,7 +220,7 @@ void CaseRunner::run_mismatched(const Case& c, RankResult& result) {
   }
 }
 
-void CaseRunner::make_call(const Case& c, const CallBuffers& buffers, int call, RankResult& result) {
+void CaseRunner::make_call(const Case& c, const GuardedBuffers& buffers, int call, RankResult& result) {
   set_position(call);
   if (uses_stream(c.route)) return device_->enqueue(std::array{call_of(c, buffers)}, false);
   if (c.collective == Collective::barrier) result.barrier_times.push_back(now());
@@ -227,7 +228,7 @@ void CaseRunner::make_call(const Case& c, const CallBuffers& buffers, int call, 
   if (c.collective == Collective::barrier) result.barrier_times.push_back(now());
 }
 
-void CaseRunner::inspect(const Case& c, CallBuffers& buffers, int call, RankResult& result) {
+void CaseRunner::inspect(const Case& c, GuardedBuffers& buffers, int call, RankResult& result) {
   // One call's findings are enough unless they may be a known bug's. The rest must still be made, to stay in
   // step.
   if (std::ranges::all_of(result.findings, &Finding::is_fully_explained)) buffers.inspect(result);
@@ -240,7 +241,7 @@ void CaseRunner::inspect(const Case& c, CallBuffers& buffers, int call, RankResu
   if (c.locate) compare_with_first_rank(c, buffers, call, result);
 }
 
-void CaseRunner::compare_with_first_call(const Case& c, const CallBuffers& buffers, int call,
+void CaseRunner::compare_with_first_call(const Case& c, const GuardedBuffers& buffers, int call,
                                          RankResult& result) {
   if (call == 0) return first_output_.assign(buffers.output().begin(), buffers.output().end());
   Finding finding = difference(Numbers::of(c.type), first_output_, buffers.output().data());
@@ -256,7 +257,7 @@ void CaseRunner::compare_with_first_call(const Case& c, const CallBuffers& buffe
   result.findings.push_back(finding);
 }
 
-void CaseRunner::compare_with_first_rank(const Case& c, const CallBuffers& buffers, int call,
+void CaseRunner::compare_with_first_rank(const Case& c, const GuardedBuffers& buffers, int call,
                                          RankResult& result) {
   constexpr std::size_t piece = 512 << 10;
   const std::span<const std::byte> output = buffers.output();

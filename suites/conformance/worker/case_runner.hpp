@@ -6,8 +6,8 @@
 #include "collectives/communicator/access.hpp"
 #include "launch/worker.hpp"
 #include "lib/aligned_memory.hpp"
-#include "suites/conformance/worker/call_buffers.hpp"
 #include "suites/conformance/worker/device_buffers.hpp"
+#include "suites/conformance/worker/guarded_buffers.hpp"
 
 namespace lockstep::conformance {
 
@@ -35,7 +35,7 @@ class CaseRunner {
   std::byte* memory_for(const Case& c);
   /// Nothing if the engine has no such name for the type.
   [[nodiscard]] std::optional<std::uint8_t> type_name_of(const Case& c) const;
-  [[nodiscard]] Call call_of(const Case& c, const CallBuffers& buffers) const;
+  [[nodiscard]] Call call_of(const Case& c, const GuardedBuffers& buffers) const;
   /// Before its calls, and after them.
   void send_buffers(const Case& c);
   void fetch_buffers(const Case& c);
@@ -43,13 +43,13 @@ class CaseRunner {
 
   void run_one_by_one(const Case& c, RankResult& result);
   void run_at_once(const Case& c, RankResult& result);
-  void call_at_once(const Case& c, const std::deque<CallBuffers>& all_buffers, RankResult& result);
-  void enqueue_at_once(const Case& c, const std::deque<CallBuffers>& all_buffers);
+  void call_at_once(const Case& c, const std::deque<GuardedBuffers>& all_buffers, RankResult& result);
+  void enqueue_at_once(const Case& c, const std::deque<GuardedBuffers>& all_buffers);
   void run_mismatched(const Case& c, RankResult& result);
-  void make_call(const Case& c, const CallBuffers& buffers, int call, RankResult& result);
-  void inspect(const Case& c, CallBuffers& buffers, int call, RankResult& result);
-  void compare_with_first_rank(const Case& c, const CallBuffers& buffers, int call, RankResult& result);
-  void compare_with_first_call(const Case& c, const CallBuffers& buffers, int call, RankResult& result);
+  void make_call(const Case& c, const GuardedBuffers& buffers, int call, RankResult& result);
+  void inspect(const Case& c, GuardedBuffers& buffers, int call, RankResult& result);
+  void compare_with_first_rank(const Case& c, const GuardedBuffers& buffers, int call, RankResult& result);
+  void compare_with_first_call(const Case& c, const GuardedBuffers& buffers, int call, RankResult& result);
 
   bool ours_;
   Seconds timeout_;

@@ -1,10 +1,11 @@
-#include "suites/conformance/worker/call_buffers.hpp"
+#include "suites/conformance/worker/guarded_buffers.hpp"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <cstring>
 
+#include "bench/table/collectives.hpp"
 #include "lib/aligned_memory.hpp"
 #include "suites/conformance/oracle/inputs.hpp"
 
@@ -33,8 +34,9 @@ std::vector<std::size_t> counts_of(const std::vector<Block>& blocks) {
 
 }  // namespace
 
-std::size_t call_buffer_bytes(const Case& c) {
-  const std::size_t one = round_up(buffer_bytes(c), cache_line) + 2 * CallBuffers::guard_bytes + cache_line;
+std::size_t guarded_bytes(const Case& c) {
+  const std::size_t one =
+      round_up(buffer_bytes(c), cache_line) + 2 * GuardedBuffers::guard_bytes + cache_line;
   return c.in_place ? one : 2 * one;
 }
 
@@ -47,7 +49,7 @@ Finding difference(const Numbers& numbers, std::span<const std::byte> expected, 
   return finding;
 }
 
-CallBuffers::CallBuffers(const Case& c, int rank, int call, bool ours, std::byte* memory)
+GuardedBuffers::GuardedBuffers(const Case& c, int rank, int call, bool ours, std::byte* memory)
     : case_(c),
       numbers_(Numbers::of(c.type)),
       rank_(rank),
@@ -62,14 +64,14 @@ CallBuffers::CallBuffers(const Case& c, int rank, int call, bool ours, std::byte
   write_buffers();
 }
 
-void CallBuffers::place(std::byte* memory) {
+void GuardedBuffers::place(std::byte* memory) {
   const std::size_t size = size_of(case_.type);
   const auto start = [&](int times) {
     return guard_bytes + static_cast<std::size_t>(case_.offset * times) * size % cache_line;
   };
   if (!layout_.in.empty()) in_ = {memory + start(2 * rank_ + 1), total_count(layout_.in) * size};
   if (layout_.out.empty()) return;
-  out_ = {memory + (case_.in_place ? 0 : call_buffer_bytes(case_) / 2) + start(rank_ + 1),
+  out_ = {memory + (case_.in_place ? 0 : guarded_bytes(case_) / 2) + start(rank_ + 1),
           total_count(layout_.out) * size};
   if (!layout_.in_place) return;
   if (layout_.in.size() > layout_.out.size()) {
@@ -79,7 +81,7 @@ void CallBuffers::place(std::byte* memory) {
   }
 }
 
-void CallBuffers::compute_answers() {
+void GuardedBuffers::compute_answers() {
   const Inputs inputs(case_, call_);
   const auto pattern_of = [&](const Block& block) {
     return BlockPattern(numbers_, block.count,
@@ -100,7 +102,7 @@ void CallBuffers::compute_answers() {
   }
 }
 
-void CallBuffers::write_buffers() {
+void GuardedBuffers::write_buffers() {
   const std::size_t size = size_of(case_.type);
   // In place, an input that covers the whole output leaves nothing to poison.
   std::byte* next = out_.data;
@@ -123,7 +125,7 @@ void CallBuffers::write_buffers() {
   }
 }
 
-std::vector<CallBuffers::Region> CallBuffers::outer_regions() const {
+std::vector<GuardedBuffers::Region> GuardedBuffers::outer_regions() const {
   if (layout_.in_place) return {layout_.in.size() > layout_.out.size() ? in_ : out_};
   std::vector<Region> regions{in_, out_};
   std::erase_if(regions, [](const Region& region) { return region.data == nullptr; });
@@ -131,7 +133,7 @@ std::vector<CallBuffers::Region> CallBuffers::outer_regions() const {
 }
 
 /// Each buffer of each rank has its own, so that copying or combining guards shows too.
-std::array<std::byte, CallBuffers::guard_bytes> CallBuffers::guard(const Region& region) const {
+std::array<std::byte, GuardedBuffers::guard_bytes> GuardedBuffers::guard(const Region& region) const {
   std::array<std::byte, guard_bytes> bytes{};
   const std::uint64_t key = fold(case_.seed, rank_, call_, region.data == out_.data);
   for (std::size_t i = 0; i < guard_bytes / 8; ++i) {
@@ -140,20 +142,18 @@ std::array<std::byte, CallBuffers::guard_bytes> CallBuffers::guard(const Region&
   return bytes;
 }
 
-Call CallBuffers::call() const {
+Call GuardedBuffers::call() const {
   Call call{case_.collective, case_.type, 0, reduction_of(case_), in_.data, out_.data, case_.count};
   // An empty vector gives a null pointer.
   if (in_.bytes == 0 && case_.offset == 0 && !case_.in_place) call.in = nullptr;
   if (out_.bytes == 0 && case_.offset == 0 && !case_.in_place) call.out = nullptr;
   if (has_root(case_.collective)) call.root = case_.root;
-  if (case_.collective == Collective::all_gather_v) {
-    call.count = in_counts_.front();
-    call.out_counts = out_counts_;
-  } else if (case_.collective == Collective::all_to_all_v) {
-    call.count = 0;
-    call.in_counts = in_counts_;
-    call.out_counts = out_counts_;
-  } else if (case_.collective == Collective::send_receive) {
+  const bench::CollectiveSpec& spec = bench::spec_of(case_.collective);
+  if (spec.takes_counts) {
+    call.count = spec.in.is_per_rank() ? 0 : in_counts_.front();
+    if (spec.in.is_per_rank()) call.in_counts = in_counts_;
+    if (spec.out.is_per_rank()) call.out_counts = out_counts_;
+  } else if (spec.source == bench::BlockSource::sender) {
     call.count = total_count(layout_.in);
     call.receive_count = total_count(layout_.out);
     call.to = layout_.to;
@@ -162,14 +162,14 @@ Call CallBuffers::call() const {
   return call;
 }
 
-void CallBuffers::inspect(RankResult& result) {
+void GuardedBuffers::inspect(RankResult& result) {
   // MPI lets an in-place call use the rest of its input as scratch.
   if (!layout_.in_place || (ours_ && layout_.in.size() > layout_.out.size())) inspect_inputs(result);
   inspect_outputs(result);
   inspect_guards(result);
 }
 
-void CallBuffers::inspect_inputs(RankResult& result) {
+void GuardedBuffers::inspect_inputs(RankResult& result) {
   Finding finding{{Symptom::input_changed}, rank_};
   std::size_t start = 0;
   for (std::size_t i = 0; i < inputs_.size(); start += in_counts_[i++]) {
@@ -185,7 +185,7 @@ void CallBuffers::inspect_inputs(RankResult& result) {
   if (!layout_.in_place && in_.bytes > 0) std::memset(in_.data, 0x5a, in_.bytes);
 }
 
-void CallBuffers::inspect_outputs(RankResult& result) const {
+void GuardedBuffers::inspect_outputs(RankResult& result) const {
   constexpr std::size_t enough_elements = 24;
   Finding finding{{}, rank_};
   WrongBlock wrong{case_, ours_, rank_, call_};
@@ -216,7 +216,7 @@ void CallBuffers::inspect_outputs(RankResult& result) const {
   if (std::ranges::none_of(result.findings, is_same)) result.findings.push_back(finding);
 }
 
-void CallBuffers::note_exemption(const Expected& expected, Bits actual, RankResult& result) const {
+void GuardedBuffers::note_exemption(const Expected& expected, Bits actual, RankResult& result) const {
   if (ours_ || !result.notes.empty()) return;
   const std::string_view topic =
       expected.exemption == Exemption::nan_order   ? "can drop a NaN among its inputs"
@@ -227,7 +227,7 @@ void CallBuffers::note_exemption(const Expected& expected, Bits actual, RankResu
                                       name_of(case_.type))});
 }
 
-void CallBuffers::inspect_guards(RankResult& result) const {
+void GuardedBuffers::inspect_guards(RankResult& result) const {
   for (const Region& region : outer_regions()) {
     const auto bytes = guard(region);
     for (const std::byte* start : {region.data - guard_bytes, region.data + region.bytes}) {

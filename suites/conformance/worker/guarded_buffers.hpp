@@ -10,16 +10,17 @@
 namespace lockstep::conformance {
 
 /// The memory that one call of this case needs, which is the same on every rank.
-std::size_t call_buffer_bytes(const Case& c);
+std::size_t guarded_bytes(const Case& c);
 
 /// A finding of the elements in which two buffers differ. Its `wrong` is 0 if there are none.
 Finding difference(const Numbers& numbers, std::span<const std::byte> expected, const std::byte* actual);
 
-/// One rank's buffers for one call, filled before the call and inspected after it.
-class CallBuffers {
+/// One rank's buffers for one call, each between two guards of known bytes. They are filled before the call
+/// and inspected after it.
+class GuardedBuffers {
  public:
   /// Writes the inputs, the outputs' poison and the guards into `memory`, which starts on a cache line.
-  CallBuffers(const Case& c, int rank, int call, bool ours, std::byte* memory);
+  GuardedBuffers(const Case& c, int rank, int call, bool ours, std::byte* memory);
 
   /// Valid while this lives. The vendor's name for the type is left to the caller.
   [[nodiscard]] Call call() const;
@@ -30,7 +31,7 @@ class CallBuffers {
 
  private:
   static constexpr std::size_t guard_bytes = 256;
-  friend std::size_t call_buffer_bytes(const Case& c);
+  friend std::size_t guarded_bytes(const Case& c);
 
   struct Region {
     std::byte* data = nullptr;

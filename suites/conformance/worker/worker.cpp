@@ -32,15 +32,14 @@ std::vector<Support::Entry> list_combinations(const Engine& engine) {
   std::vector<Support::Entry> entries;
   for (const Collective collective : all_collectives) {
     for (const DataType type : all_data_types) {
-      if (collective == Collective::barrier && type != Combination{}.type) continue;
+      if (!has_buffers(collective) && type != Combination{}.type) continue;
       std::vector<std::string> names = engine.type_names(type);
-      if (names.empty() || collective == Collective::barrier) names = {""};
+      if (names.empty() || !has_buffers(collective)) names = {""};
       for (std::size_t name = 0; name < names.size(); ++name) {
         for (const Combination& combination : combinations_of(collective, type, names[name])) {
-          const Case c{combination, engine.size(), 1 % engine.size(),
-                       collective == Collective::barrier ? 0U : 1U};
-          const AlignedMemory memory(call_buffer_bytes(c));
-          const CallBuffers buffers(c, engine.rank(), 0, false, memory.data());
+          const Case c{combination, engine.size(), 1 % engine.size(), has_buffers(collective) ? 1U : 0U};
+          const AlignedMemory memory(guarded_bytes(c));
+          const GuardedBuffers buffers(c, engine.rank(), 0, false, memory.data());
           Call call = buffers.call();
           call.type_name = static_cast<std::uint8_t>(name);
           entries.push_back({combination, engine.objection(call)});

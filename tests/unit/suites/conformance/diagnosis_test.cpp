@@ -6,7 +6,7 @@
 #include "lib/names.hpp"
 #include "suites/conformance/oracle/block_pattern.hpp"
 #include "suites/conformance/oracle/inputs.hpp"
-#include "suites/conformance/worker/call_buffers.hpp"
+#include "suites/conformance/worker/guarded_buffers.hpp"
 
 namespace lockstep::conformance {
 namespace {
@@ -55,8 +55,8 @@ TEST(Diagnosis, CallsShiftedValuesShifted) { EXPECT_GT(share_called_shifted(24, 
 
 /// What rank 0 of a vendor makes of the first call, when each element of its output is `value(index)`.
 Finding finding_for(const Case& c, const std::function<Bits(std::size_t)>& value) {
-  const AlignedMemory memory(call_buffer_bytes(c));
-  CallBuffers buffers(c, 0, 0, false, memory.data());
+  const AlignedMemory memory(guarded_bytes(c));
+  GuardedBuffers buffers(c, 0, 0, false, memory.data());
   for (std::size_t i = 0; i < c.count; ++i) Numbers::of(c.type).store(buffers.call().out, i, value(i));
   RankResult result;
   buffers.inspect(result);
