@@ -2,8 +2,7 @@
 
 Usage: compare_power.py LOCKSTEP [SECONDS]
 It times runs for that long (default 150), and prints the counts in docs/reference/performance.md.
-A planted slowdown
-multiplies the recorded times of the new side, whose runs are its own.
+A planted slowdown multiplies the recorded times of the new side, whose runs are its own.
 """
 
 import itertools
