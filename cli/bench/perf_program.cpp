@@ -5,6 +5,7 @@
 #include "bench/perf/perf.hpp"
 #include "cli/bench/sweep_flags.hpp"
 #include "cli/support/common_flags.hpp"
+#include "cli/support/print.hpp"
 #include "collectives/communicator/environment.hpp"
 #include "collectives/methods/methods.hpp"
 #include "launch/process/pinning.hpp"
@@ -135,7 +136,7 @@ Status start_ranks(const Invocation& invocation) {
                   if (!write_fully(stream, fmt::format("{}\n", line)) && !is_error) output_error = errno;
                 }};
   const Outcome outcome = run_job(job);
-  if (outcome.kind != Outcome::Kind::finished) fmt::print(stderr, "lockstep: {}\n", printable(outcome.cause));
+  if (outcome.kind != Outcome::Kind::finished) print_error(outcome.cause);
   if (output_error != 0) fail(ErrorCode::aborted, "cannot write the table: {}", errno_text(output_error));
   return status_of(outcome);
 }

@@ -7,7 +7,6 @@
 #include "cli/support/progress.hpp"
 #include "cli/support/run_folder.hpp"
 #include "lib/fail.hpp"
-#include "lib/text.hpp"
 
 namespace lockstep::cli {
 namespace {
@@ -21,7 +20,7 @@ std::vector<audit::Report> audit_all(const std::vector<std::string>& folders, au
   std::vector<audit::Report> reports;
   for (const std::string& job : jobs) {
     settings.progress = [&](std::int64_t step) {
-      if (step % 1000 == 999) progress.show(fmt::format("{}: step {}", printable(job), step + 1));
+      if (step % 1000 == 999) progress.show(fmt::format("{}: step {}", job, step + 1));
     };
     // The reference may lie among the jobs that are held to it.
     std::error_code absent;
