@@ -23,6 +23,7 @@ def follow(program, prefix, name, env=None):
             script.append(re.sub(r" +# exits 1$", " && exit 1 || test $? = 1", block["text"], flags=re.M))
         elif block["kind"] == "text":
             shown.append(block["text"].rstrip())
+    assert len(script) > 1, f"{name} has no commands"
     variables = {"HOME": str(program.folder), "PYTHONPATH": "", **(env or {})}
     # The new home has no cache of fonts, which takes matplotlib seconds to make.
     variables["XDG_CACHE_HOME"] = os.environ.get("XDG_CACHE_HOME", str(Path.home() / ".cache"))

@@ -10,11 +10,11 @@ import tarfile
 from pathlib import Path
 
 import pytest
-from conftest import BUILD, Lockstep
+from built import BUILD, CACHE, need_method, need_models
+from conftest import Lockstep
 from pages import follow
 
 SOURCE = Path(__file__).resolve().parents[2]
-CACHE = dict(re.findall(r"^(\w+):\w+=(.*)$", (BUILD / "CMakeCache.txt").read_text(), re.MULTILINE))
 COMPILER = CACHE["CMAKE_CXX_COMPILER"]
 LIBDIR = CACHE["CMAKE_INSTALL_LIBDIR"]
 
@@ -123,16 +123,15 @@ def test_the_library_exports_its_api_and_links_no_vendor(prefix):
 
 
 def test_an_operator_accepts_new_nodes(installed, prefix, tmp_path):
-    if installed("train", "--help", status=None).returncode == 77:
-        pytest.skip("built without the models")
+    need_models()
     printed = follow(installed, prefix, "guides/accept-new-nodes.md")
     assert re.search(r"^(\d+) of \1 expectations met", printed, re.M)
     assert "<svg" in (tmp_path / "delivery/report.html").read_text()
 
 
 def test_a_maintainer_compares_two_builds_of_an_mpi(installed, prefix, tmp_path):
-    if installed("methods", "--method", "mpi", "--out", "found", status=None).returncode == 77:
-        pytest.skip("built without MPI")
+    need_method("mpi")
+    installed("methods", "--method", "mpi", "--out", "found")
     library = Path(installed.records("found", "method")[0]["path"])
     home = next(folder for folder in library.parents if (folder / "bin/mpirun").exists())
     for build in ("old", "new"):

@@ -90,6 +90,7 @@ def test_debug_output_inside_rows(imported, interruption):
     assert rows.count(interruption) == 2 * len(SIZES)
     run = imported(logs.nccl(rows=rows))
     assert (run.status, run.readings(*FIELDS)) == (0, imported(logs.nccl()).readings(*FIELDS))
+    assert "unreadable" not in run.out
 
 
 def test_a_host_whose_name_starts_with_a_digit_is_told_from_the_field_before_it(imported):

@@ -143,7 +143,11 @@ TEST(Kernels, EveryNarrowFloatWidensExactlyAndEveryTieGoesToEven) {
 template <class Narrow>
 void check_narrow_sum(const Kernels& set, DataType type, Stores stores) {
   const BinaryKernel sum = set.binary(type, Op::sum);
-  if (sum == nullptr) return;
+  if (sum == nullptr) {
+    // Only float16 may lack one, and only where the CPU does not convert it.
+    EXPECT_TRUE(type == DataType::float16 && !std::string_view(set.name).starts_with("AVX")) << set.name;
+    return;
+  }
   std::vector<std::uint16_t> a(65'539);
   std::vector<std::uint16_t> b(a.size());
   std::vector<std::uint16_t> out(a.size(), 7);

@@ -1,4 +1,6 @@
 // Each collective through the public calls. The conformance shards cover types, ops and sizes.
+#include <set>
+
 #include "collectives/engines/ranks.hpp"
 #include "collectives/methods/methods.hpp"
 
@@ -98,12 +100,15 @@ void check_all(const World& world, std::initializer_list<std::size_t> counts) {
 }
 
 TEST(Collectives, AreRightOnEachOfOurMethods) {
+  std::set<std::string> tried;
   for (const Method& method : all_methods()) {
     if (!method.traits.is_native || !method.same_as.empty()) continue;
+    tried.insert(method.name);
     for (const int size : {1, 2, 5}) {
       check_all({method.name, size, method.algorithm == "hierarchical" ? 2 : 1}, {0, 1, 37});
     }
   }
+  for (const char* method : methods) EXPECT_TRUE(tried.contains(method)) << method;
 }
 
 TEST(Collectives, HaveOneHierarchicalMethodUnderTwoNames) {

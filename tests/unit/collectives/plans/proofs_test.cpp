@@ -22,6 +22,7 @@ std::vector<Collective> own_collectives(const Algorithm& algorithm) {
   for (const Collective collective : planned) {
     if (algorithm.plan({collective, 0, 4, 0, hosts})) own.push_back(collective);
   }
+  EXPECT_FALSE(own.empty()) << algorithm.name << " plans nothing, so nothing would be proved";
   return own;
 }
 
