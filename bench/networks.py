@@ -1,7 +1,7 @@
 """Times allreduce across simulated hosts: network namespaces on this machine, with rate-limited links.
 
 Usage, as root: python3 bench/networks.py [--only hierarchy|line-rate] [--rounds N]
-Contenders take turns, and each figure is the median over the rounds. See docs/reference/performance.md.
+The variants take turns, and each figure is the median over the rounds. See docs/reference/performance.md.
 """
 
 import argparse
@@ -90,9 +90,9 @@ def stream_bytes_per_second(network: Any) -> float:
         return float(receiver.stdout.readline())
 
 
-def medians(contenders: dict[str, Callable[[], float]], rounds: int) -> dict[str, float]:
-    turns = [{name: measure() for name, measure in contenders.items()} for _ in range(rounds)]
-    return {name: statistics.median(turn[name] for turn in turns) for name in contenders}
+def medians(variants: dict[str, Callable[[], float]], rounds: int) -> dict[str, float]:
+    turns = [{name: measure() for name, measure in variants.items()} for _ in range(rounds)]
+    return {name: statistics.median(turn[name] for turn in turns) for name in variants}
 
 
 def hierarchy_under(control: str, rounds: int) -> None:
@@ -101,12 +101,12 @@ def hierarchy_under(control: str, rounds: int) -> None:
         for host in network.hosts:
             networks.run(network.enter, host, "sh", "-c", f"echo {control} > {CONGESTION_CONTROL}")
         blocks, dealt = sorted(network.hosts * 2), network.hosts * 2
-        contenders: dict[str, Callable[[], float]] = {
+        variants: dict[str, Callable[[], float]] = {
             "tcp:hierarchical": lambda: all_reduce_seconds(network, blocks, "tcp:hierarchical", 8),
             "tcp:ring, neighbours together": lambda: all_reduce_seconds(network, blocks, "tcp:ring", 8),
             "tcp:ring, ranks dealt in turn": lambda: all_reduce_seconds(network, dealt, "tcp:ring", 8),
         }
-        times = medians(contenders, rounds)
+        times = medians(variants, rounds)
     for name, seconds in times.items():
         print(f"  {name:30} {1000 * seconds:7.1f} ms  {seconds / times['tcp:hierarchical']:.2f}x")
 
@@ -125,12 +125,12 @@ def line_rate(rounds: int) -> None:
             sent = 2 * (ranks - 1) / ranks * (32 << 20)
             return sent / all_reduce_seconds(network, network.hosts[:ranks], "tcp", 32)
 
-        contenders: dict[str, Callable[[], float]] = {
+        variants: dict[str, Callable[[], float]] = {
             "one TCP stream": lambda: stream_bytes_per_second(network),
             "tcp, 2 hosts": lambda: bus_bandwidth(2),
             "tcp, 4 hosts": lambda: bus_bandwidth(4),
         }
-        rates = medians(contenders, rounds)
+        rates = medians(variants, rounds)
     for name, rate in rates.items():
         print(f"  {name:30} {rate / 1e6:7.1f} MB/s  {rate / rates['one TCP stream']:.0%}")
 
