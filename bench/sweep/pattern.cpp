@@ -49,6 +49,8 @@ std::uint64_t input_value(Op op, std::uint64_t room, std::uint64_t rank, std::ui
     const std::uint64_t distance = (rank | 1) < ranks ? fold(index, rank | 1) % (middle + 1) : 0;
     return rank % 2 == 0 ? middle + distance : middle - distance;
   }
+  // Over many random values these ops give the same result every time, and a stale one would pass.
+  if (turn >= 4 && op != Op::bit_xor) return op == Op::min || op == Op::bit_and ? room - 1 : 0;
   return random % room;
 }
 

@@ -3,6 +3,8 @@
 #include <gtest/gtest.h>
 #include <rapidcheck.h>
 
+#include <set>
+
 #include "bench/sweep/pattern.hpp"
 #include "launch/messages/encoding.hpp"
 #include "lib/kernels/reducer.hpp"
@@ -19,21 +21,23 @@ TEST(SizeRange, StepsOrMultiplies) {
   EXPECT_EQ((SizeRange{100, 225, 1.5}.sizes()), (Sizes{100, 150, 225}));
 }
 
-TEST(Sweep, WorkersSeeTheLaunchersPointsAndNoneRepeats) {
+TEST(Sweep, HasAPointForEachSizeInWholeElementsAndNoneRepeats) {
   EXPECT_TRUE(rc::check([] {
-    Sweep sweep{.collective = *rc::gen::elementOf(all_collectives),
+    Sweep sweep{.collective = *rc::gen::element(Collective::all_reduce, Collective::all_gather),
                 .types = {*rc::gen::elementOf(all_data_types)}};
     sweep.range = {*rc::gen::inRange(1U, 100U), *rc::gen::inRange(100U, 100000U),
                    1 + *rc::gen::inRange(1, 300) / 97.0};
     const int ranks = *rc::gen::inRange(1, 10);
-    const std::vector<Point> points = sweep.points(ranks);
-    const std::vector<Point> theirs = launch::decode<Sweep>(launch::encode(sweep)).points(ranks);
-    RC_ASSERT(theirs.size() == points.size());
-    for (std::size_t i = 0; i < points.size(); ++i) {
-      RC_ASSERT(theirs[i].count == points[i].count);
-      RC_ASSERT(points[i].bytes() <= sweep.range.last);
-      if (i > 0) RC_ASSERT(points[i - 1].count < points[i].count);
-    }
+    const std::uint64_t unit =
+        size_of(sweep.types[0]) * (sweep.collective == Collective::all_gather ? ranks : 1);
+    std::set<std::uint64_t> expected;
+    for (const std::uint64_t size : sweep.range.sizes()) expected.insert(size - size % unit);
+    expected.erase(0);
+    // A worker finds its points from the sweep that it is sent.
+    Sizes found;
+    for (const Point& point : launch::decode<Sweep>(launch::encode(sweep)).points(ranks))
+      found.push_back(point.bytes());
+    RC_ASSERT(found == Sizes(expected.begin(), expected.end()));
   }));
 }
 
@@ -43,8 +47,9 @@ TEST(Point, BusBandwidthFollowsNcclTests) {
     return point.bus_bandwidth(3) / point.algorithm_bandwidth(3);
   };
   EXPECT_DOUBLE_EQ(factor(Collective::all_reduce), 1.5);
-  for (const Collective each : {Collective::all_gather, Collective::reduce_scatter, Collective::all_to_all,
-                                Collective::gather, Collective::scatter}) {
+  for (const Collective each :
+       {Collective::all_gather, Collective::reduce_scatter, Collective::all_to_all, Collective::gather,
+        Collective::scatter, Collective::all_gather_v, Collective::all_to_all_v}) {
     EXPECT_DOUBLE_EQ(factor(each), 0.75);
   }
   for (const Collective each : {Collective::broadcast, Collective::reduce, Collective::send_receive}) {
@@ -80,6 +85,21 @@ TEST(ValuePattern, InputsReduceToTheResultExactly) {
         EXPECT_EQ(ValuePattern::of_result(type, op, ranks).compare(result.data(), count, 5).first, "")
             << name_of(type) << " " << name_of(op) << " " << ranks;
       }
+    }
+  }
+}
+
+TEST(ValuePattern, AStaleResultIsWrongOnManyRanksToo) {
+  constexpr std::size_t count = 64;
+  for (const DataType type : all_data_types) {
+    for (const Op op : all_ops) {
+      // An 8-bit float holds no exact sum of so many ranks but zero, so its average has no other value.
+      const int ranks = op == Op::average && is_float(type) && size_of(type) == 1 ? 8 : 64;
+      if (!applies_to(op, type)) continue;
+      const ValuePattern right = ValuePattern::of_result(type, op, ranks);
+      Bytes stale(count * size_of(type));
+      right.write(stale.data(), count, 0);
+      EXPECT_GE(right.compare(stale.data(), count, 1).count, 16) << name_of(type) << " " << name_of(op);
     }
   }
 }
