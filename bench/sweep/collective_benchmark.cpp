@@ -84,14 +84,13 @@ CollectiveBenchmark::CallBuffers CollectiveBenchmark::make_buffers(const SweepMe
   std::byte* in = memory.inputs() + offset;
   std::byte* out = point_.in_place ? in : memory.outputs() + offset;
   if (point_.in_place && spec_.in_place == InPlace::own_block)
-    (spec_.out.is_per_rank() ? in : out) += rank_ * point_.count * size_of(point_.type);
-  const auto buffer = [&](std::byte* data, const BufferShape& shape) {
-    const std::size_t blocks = shape.blocks_on(rank_, point_.ranks, point_.root);
+    (spec_.traits().out_per_rank ? in : out) += rank_ * point_.count * size_of(point_.type);
+  const auto buffer = [&](std::byte* data, std::size_t blocks) {
     return Buffer(blocks == 0 ? nullptr : data, point_.count * blocks, point_.type,
                   lane_ != nullptr ? Memory::device : Memory::host);
   };
-  const CallArguments arguments{.in = buffer(in, spec_.in),
-                                .out = buffer(out, spec_.out),
+  const CallArguments arguments{.in = buffer(in, spec_.in_blocks(rank_, point_.ranks, point_.root)),
+                                .out = buffer(out, spec_.out_blocks(rank_, point_.ranks, point_.root)),
                                 .op = point_.op,
                                 .root = point_.root,
                                 .counts = counts_,
@@ -122,9 +121,7 @@ std::size_t CollectiveBenchmark::source_of(const CallBuffers& buffers, std::size
 // Checking a call's arguments takes about 0.1 us, which is our cost and must not count against a vendor.
 void CollectiveBenchmark::prepare_vendor_calls() {
   if (!detail::Access::engine(comm_).info().is_plugin) return;
-  const bool has_equal_blocks =
-      !spec_.takes_counts && spec_.source != BlockSource::sender && spec_.source != BlockSource::none;
-  if (!has_equal_blocks || mode_.group > 1) return;
+  if (!spec_.traits().has_one_count || mode_.group > 1) return;
   for (const CallBuffers& buffers : buffers_) {
     vendor_calls_.push_back({.collective = point_.collective,
                              .type = point_.type,
@@ -220,7 +217,7 @@ WrongValues CollectiveBenchmark::verify(std::int64_t iterations) {
     lane_->wait();
   }
   // Where the input has a block for each rank, this rank's comes to it.
-  const std::size_t own_block = spec_.in.is_per_rank() ? rank_ * point_.count : 0;
+  const std::size_t own_block = spec_.traits().in_per_rank ? rank_ * point_.count : 0;
   for (const CallBuffers& buffers : buffers_for(iterations)) {
     for (std::size_t block = 0; block * point_.count < buffers.out.count(); ++block) {
       const std::size_t first = block * point_.count;

@@ -1,4 +1,5 @@
-// The one description of each collective's buffers, for `check`, `bench` and the *_perf programs.
+// The one description of each collective for `check`, `bench` and the *_perf programs. The shapes of its
+// buffers come from its CollectiveTraits, which the library reads too.
 #pragma once
 
 #include <lockstep/communicator.hpp>
@@ -7,20 +8,9 @@
 
 namespace lockstep::bench {
 
-/// One rank's input or output. A block is one rank's share of a buffer.
-struct BufferShape {
-  enum class Blocks : std::uint8_t { none, one, per_rank };
-
-  [[nodiscard]] bool is_per_rank() const { return blocks == Blocks::per_rank; }
-  /// How many blocks it has on that rank.
-  [[nodiscard]] std::size_t blocks_on(int rank, int ranks, int root) const;
-
-  Blocks blocks = Blocks::none;
-  bool root_only = false;
-};
-
 /// Whose input fills a block of the output. Where that input has a block for each rank, this rank's is meant.
 enum class BlockSource : std::uint8_t {
+  /// It has no buffers.
   none,
   reduction,
   root,
@@ -61,10 +51,16 @@ struct Caller {
   Request (*async)(Operations<Request>& comm, const CallArguments& arguments);
 };
 
-/// A row of the table.
+/// A row of the table. A block is one rank's share of a buffer.
 struct CollectiveSpec {
+  [[nodiscard]] const CollectiveTraits& traits() const { return traits_of(collective); }
+  /// How many blocks that rank's input has, and its output.
+  [[nodiscard]] std::size_t in_blocks(int rank, int ranks, int root) const;
+  [[nodiscard]] std::size_t out_blocks(int rank, int ranks, int root) const;
   /// The blocks in the larger buffer, which is the size that nccl-tests gives a call.
-  [[nodiscard]] std::size_t most_blocks(int ranks) const;
+  [[nodiscard]] std::size_t most_blocks(int ranks) const { return has_blocks(collective) ? ranks : 1; }
+  /// Whether the blocks may differ in length.
+  [[nodiscard]] bool takes_counts() const { return has_blocks(collective) && !traits().has_one_count; }
   [[nodiscard]] bool works_in_place() const { return in_place != InPlace::never; }
   /// Whether a call in place leaves other values where its input was.
   [[nodiscard]] bool overwrites_input() const;
@@ -72,15 +68,11 @@ struct CollectiveSpec {
   Collective collective;
   /// The program of nccl-tests that times it, if there is one. cli/CMakeLists.txt installs each.
   std::string_view perf_program;
-  BufferShape in;
-  BufferShape out;
   BlockSource source;
   InPlace in_place;
   /// Bus bandwidth over algorithm bandwidth, as nccl-tests defines them.
   double (*bus_factor)(double ranks);
   Caller call;
-  /// Whether the blocks may differ in length.
-  bool takes_counts = false;
 };
 
 const CollectiveSpec& spec_of(Collective collective);

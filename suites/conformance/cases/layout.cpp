@@ -15,7 +15,7 @@ using bench::spec_of;
 /// The length of a rank's input block. Where lengths may differ, it is often none or all of the case's count.
 std::size_t block_count(const Case& c, int rank, int number) {
   const bench::CollectiveSpec& spec = spec_of(c.collective);
-  if (!spec.takes_counts) return c.count;
+  if (!spec.takes_counts()) return c.count;
   if (c.in_place && spec.in_place == InPlace::same_buffer_and_counts) {
     // A rank with empty buffers could not tell its library that the call is in place.
     if (rank == number) return c.count;
@@ -46,10 +46,10 @@ Layout out_of_place(const Case& c, int rank) {
   const bench::CollectiveSpec& spec = spec_of(c.collective);
   if (spec.source == BlockSource::sender) return shift(c, rank);
   Layout layout;
-  const auto in_blocks = static_cast<int>(spec.in.blocks_on(rank, c.ranks, c.root));
+  const auto in_blocks = static_cast<int>(spec.in_blocks(rank, c.ranks, c.root));
   for (int i = 0; i < in_blocks; ++i) layout.in.push_back({rank, i, block_count(c, rank, i)});
-  const auto out_blocks = static_cast<int>(spec.out.blocks_on(rank, c.ranks, c.root));
-  const int number = spec.in.is_per_rank() ? rank : 0;
+  const auto out_blocks = static_cast<int>(spec.out_blocks(rank, c.ranks, c.root));
+  const int number = spec.traits().in_per_rank ? rank : 0;
   for (int i = 0; i < out_blocks; ++i) {
     int source = spec.source == BlockSource::root ? c.root : i;
     if (spec.source == BlockSource::reduction) source = Block::all_ranks;
