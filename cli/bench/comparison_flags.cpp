@@ -1,6 +1,5 @@
 #include "cli/bench/comparison_flags.hpp"
 
-#include "cli/support/host_survey.hpp"
 #include "lib/counted.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/machine.hpp"
@@ -81,7 +80,7 @@ void ComparisonFlags::settle() {
 }
 
 void ComparisonFlags::announce(RunFolder& run, Progress& progress) {
-  require_hosts(run, common);
+  run.require_hosts(common);
   comparison.cluster = common.cluster;
   for (std::size_t i = 0; i < libraries_.size(); ++i) {
     const std::string& name = comparison.methods[i].name;

@@ -5,7 +5,6 @@
 #include "cli/commands/commands.hpp"
 #include "cli/support/common_flags.hpp"
 #include "cli/support/host_flags.hpp"
-#include "cli/support/host_survey.hpp"
 #include "cli/support/known_bug_flags.hpp"
 #include "cli/support/progress.hpp"
 #include "cli/support/run_folder.hpp"
@@ -120,7 +119,7 @@ Status check_command(const Arguments& arguments) {
   Request request = parse(arguments);
   const std::vector<ProbedMethod> methods = probe_methods(request.common, request.settings);
   RunFolder run("check", arguments, request.common.out);
-  require_hosts(run, request.common);
+  run.require_hosts(request.common);
 
   Progress progress;
   request.settings.check.on_progress = [&](const std::string& line) { progress.show(line); };

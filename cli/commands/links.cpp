@@ -1,7 +1,9 @@
 // lockstep links: finds the bad hosts and links of a cluster.
 
 #include "cli/commands/commands.hpp"
-#include "cli/support/host_survey.hpp"
+#include "cli/support/common_flags.hpp"
+#include "cli/support/print.hpp"
+#include "cli/support/run_folder.hpp"
 #include "lib/aligned_memory.hpp"
 #include "lib/counted.hpp"
 #include "lib/fail.hpp"
@@ -103,7 +105,7 @@ Status links_command(const Arguments& arguments) {
 
   RunFolder run("links", arguments, common.out);
   run.describe(method, availability);
-  settings.absent = survey_hosts(run, common);
+  settings.absent = run.survey_hosts(common, print_warning);
   settings.cluster = common.cluster;
   Progress progress;
   settings.on_progress = [&progress](const std::string& text) { progress.show(text); };

@@ -3,7 +3,7 @@
 
 #ifdef LOCKSTEP_HAS_MODELS
 
-#include "cli/support/host_survey.hpp"
+#include "cli/support/run_folder.hpp"
 #include "cli/training/job_flags.hpp"
 #include "cli/training/recovery_flags.hpp"
 #include "lib/text.hpp"
@@ -109,7 +109,7 @@ Status train_command(const Arguments& arguments) {
   parse_training(arguments, given, recovery);
   const Availability library = given.require_method();
   RunFolder run("train", arguments, given.common.out);
-  require_hosts(run, given.common, job.elastic.has_value());
+  run.require_hosts(given.common, job.elastic.has_value());
   run.describe(given.method, library);
 
   job.config.history = run.folder();

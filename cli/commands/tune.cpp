@@ -7,7 +7,7 @@
 #include "cli/bench/finish_comparison.hpp"
 #include "cli/commands/commands.hpp"
 #include "cli/support/common_flags.hpp"
-#include "cli/support/host_survey.hpp"
+#include "cli/support/run_folder.hpp"
 #include "lib/counted.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/machine.hpp"
@@ -81,7 +81,7 @@ Status tune_command(const Arguments& arguments) {
   TuneFlags given = parse_tune(arguments);
   bench::Comparison& comparison = given.comparison;
   RunFolder run("tune", arguments, given.common.out);
-  require_hosts(run, given.common);
+  run.require_hosts(given.common);
   comparison.cluster = given.common.cluster;
   Progress progress;
   comparison.on_progress = [&progress](const std::string& text) { progress.show(text); };

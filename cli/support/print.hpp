@@ -15,7 +15,9 @@ inline void print_line(std::string_view line, std::FILE* stream = stdout) {
   fmt::print(stream, "{}\n", printable(line));
 }
 
-/// The same on standard error, after the program's name. A failed write is ignored.
+inline void print_warning(std::string_view line) { print_line(line, stderr); }
+
+/// On standard error, after the program's name. A failed write is ignored.
 inline void print_error(std::string_view message) {
   std::fprintf(stderr, "lockstep: %s\n", printable(message).c_str());
 }

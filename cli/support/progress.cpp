@@ -43,7 +43,7 @@ void Progress::print(std::string_view line) {
 
 void Progress::warn(std::string_view line) {
   clear();
-  print_line(line, stderr);
+  print_warning(line);
 }
 
 void Progress::clear() {

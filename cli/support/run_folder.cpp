@@ -5,6 +5,7 @@
 #include "cli/support/print.hpp"
 #include "cli/support/python.hpp"
 #include "collectives/engines/plugin/facts.hpp"
+#include "lib/fail.hpp"
 #include "lib/text.hpp"
 
 namespace lockstep::cli {
@@ -24,6 +25,15 @@ RunFolder::~RunFolder() {
   } catch (const std::exception& error) {
     print_error(error.what());
   }
+}
+
+void RunFolder::require_hosts(JobSettings& job, bool is_elastic) {
+  JobSettings copy = job;
+  const std::string cause = describe_failures(survey_hosts(is_elastic ? copy : job, print_warning));
+  if (is_elastic || cause.empty()) return;
+  failure("hosts", "", cause);
+  finish(Status::failed);
+  fail(ErrorCode::aborted, "{}", cause);
 }
 
 void RunFolder::record_facts() {

@@ -24,6 +24,10 @@ class RunFolder : public RunRecords {
   /// Whether SIGINT, SIGTERM or SIGHUP has come since the run began.
   [[nodiscard]] static bool was_interrupted() { return launch::HeldSignals::any(); }
 
+  /// survey_hosts(), for a command that needs all of its hosts: without one it closes the results and throws.
+  /// An elastic job keeps them all, and tries the absent itself.
+  void require_hosts(JobSettings& job, bool is_elastic = false);
+
   /// Holds the records so far to the expectations file, and prints and records the result. True without one.
   [[nodiscard]] bool meets_expectations(Progress& progress);
 

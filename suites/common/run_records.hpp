@@ -1,9 +1,10 @@
 #pragma once
 
+#include <functional>
 #include <utility>
 
-#include "collectives/methods/methods.hpp"
 #include "lib/results/results_file.hpp"
+#include "suites/common/job_settings.hpp"
 
 namespace lockstep {
 
@@ -21,6 +22,11 @@ class RunRecords {
   /// `method` is empty for a stage that has none.
   void failure(std::string_view stage, std::string_view method, std::string_view message);
   void not_tested(std::string_view stage, std::string_view method, std::string_view reason);
+
+  /// Records what each host has, and records and warns of how they differ. Those that do not answer are
+  /// returned, and taken out of `job.cluster`, and their ranks out of `job.ranks`, which is 0 if none is
+  /// left.
+  std::vector<HostFailure> survey_hosts(JobSettings& job, const std::function<void(std::string_view)>& warn);
 
  private:
   ResultsFile file_;

@@ -65,7 +65,7 @@ void check(Qualification& qualification, const Method& method) {
     qualification.fail_and_record(method.name,
                                   fmt::format("{}: {}", conformance::vanished_bug_failure, describe(result)));
   } else if (!result.causes.empty()) {
-    qualification.allow(method.name, describe(result));
+    qualification.add_row(method.name, Row::Status::allowed, "but allowed: " + describe(result));
   } else {
     qualification.pass(method.name, describe(result));
   }

@@ -56,18 +56,6 @@ DrillResult drill_on(const std::string& host, const Cluster& cluster, DrillTask 
   return result;
 }
 
-void add_drill_row(Qualification& qualification, const std::string& method, const DrillResult& result) {
-  if (result.interrupted) {
-    qualification.interrupted = true;
-  } else if (result.status == Row::Status::pass) {
-    qualification.pass(method, result.text);
-  } else if (result.status == Row::Status::skip) {
-    qualification.skip(method, result.text);
-  } else {
-    qualification.fail(method, result.text);
-  }
-}
-
 /// Empty for this host, unless it was rejected or never was one of the job's.
 std::string host_for_drills(const Cluster& cluster) {
   const auto is_local = [&](const HostSlots& host) { return cluster.is_local(host); };
@@ -87,8 +75,10 @@ void drill_stage(Qualification& qualification) {
   for (const Method& method : qualification.methods) {
     qualification.attempt(method.name, [&] {
       const DrillTask task{settings.ranks, job.options_for(method), folder};
-      add_drill_row(qualification, method.name,
-                    host.empty() ? drill_here(drill, task, sink) : drill_on(host, job.cluster, task, sink));
+      const DrillResult result =
+          host.empty() ? drill_here(drill, task, sink) : drill_on(host, job.cluster, task, sink);
+      qualification.interrupted = result.interrupted;
+      if (!result.interrupted) qualification.add_row(method.name, result.status, result.text);
     });
   }
 }

@@ -29,37 +29,27 @@ void Qualification::attempt_each_method(const std::function<void(Qualification&,
 
 bool Qualification::is_interrupted() const { return interrupted || launch::HeldSignals::any(); }
 
-void Qualification::add_to(std::vector<std::string>& list, const std::string& method) const {
-  const std::string entry = method.empty() ? std::string(stage) : fmt::format("{} on {}", stage, method);
-  if (std::ranges::count(list, entry) == 0) list.push_back(entry);
-}
-
-void Qualification::pass(const std::string& method, const std::string& text) {
-  ++passes_;
-  callbacks.on_row({stage, method, Row::Status::pass, text});
-}
-
-void Qualification::allow(const std::string& method, const std::string& text) {
-  ++passes_;
-  callbacks.on_row({stage, method, Row::Status::allowed, "but allowed: " + text});
-}
-
-void Qualification::fail(const std::string& method, const std::string& text) {
-  add_to(failures_, method);
-  // The links are the hosts' fault, whichever method carried the messages.
-  if (!method.empty() && stage != "links") verdicts.fail(method);
-  callbacks.on_row({stage, method, Row::Status::fail, text});
+void Qualification::add_row(const std::string& method, Row::Status status, const std::string& text) {
+  const auto add_once = [&](std::vector<std::string>& list) {
+    const std::string entry = method.empty() ? std::string(stage) : fmt::format("{} on {}", stage, method);
+    if (std::ranges::count(list, entry) == 0) list.push_back(entry);
+  };
+  if (status == Row::Status::skip) {
+    run.not_tested(stage, method, text);
+    add_once(skipped_);
+  } else if (status == Row::Status::fail) {
+    add_once(failures_);
+    // The links are the hosts' fault, whichever method carried the messages.
+    if (!method.empty() && stage != "links") verdicts.fail(method);
+  } else {
+    ++passes_;
+  }
+  callbacks.on_row({stage, method, status, text});
 }
 
 void Qualification::fail_and_record(const std::string& method, const std::string& text) {
   run.failure(stage, method, text);
   fail(method, text);
-}
-
-void Qualification::skip(const std::string& method, const std::string& reason) {
-  run.not_tested(stage, method, reason);
-  add_to(skipped_, method);
-  callbacks.on_row({stage, method, Row::Status::skip, reason});
 }
 
 void Qualification::drop_hosts(const std::vector<std::string>& names) {

@@ -70,14 +70,13 @@ class Qualification {
   void attempt_each_method(const std::function<void(Qualification&, const Method&)>& step);
   [[nodiscard]] bool is_interrupted() const;
 
-  // Each adds a row to the stage.
-  void pass(const std::string& method, const std::string& text);
-  void allow(const std::string& method, const std::string& text);
-  /// For a failure that is in the results already.
-  void fail(const std::string& method, const std::string& text);
-  /// These write a record as well.
+  /// Adds a row to the stage, and counts it for the verdict. A `skip` is recorded too, but a `fail` must be
+  /// in the results already.
+  void add_row(const std::string& method, Row::Status status, const std::string& text);
+  void pass(const std::string& method, const std::string& text) { add_row(method, Row::Status::pass, text); }
+  void fail(const std::string& method, const std::string& text) { add_row(method, Row::Status::fail, text); }
+  void skip(const std::string& method, const std::string& why) { add_row(method, Row::Status::skip, why); }
   void fail_and_record(const std::string& method, const std::string& text);
-  void skip(const std::string& method, const std::string& reason);
 
   /// Takes those hosts and their ranks out of the later stages, and adds a row that says so.
   void drop_hosts(const std::vector<std::string>& names);
@@ -101,9 +100,6 @@ class Qualification {
   bool interrupted = false;
 
  private:
-  /// Adds "STAGE on METHOD" to the list, once.
-  void add_to(std::vector<std::string>& list, const std::string& method) const;
-
   int passes_ = 0;
   std::vector<std::string> failures_;
   std::vector<std::string> skipped_;

@@ -6,7 +6,6 @@
 #include "launch/hosts/gpus.hpp"
 #include "launch/job.hpp"
 #include "lib/fail.hpp"
-#include "suites/common/host_survey.hpp"
 #include "suites/qualify/stages.hpp"
 
 namespace lockstep::qualify {
@@ -31,7 +30,7 @@ std::vector<Method> methods_to_qualify(const Settings& settings) {
 
 void hosts_stage(Qualification& qualification) {
   qualification.absent_hosts =
-      record_hosts(qualification.run, qualification.settings.job, qualification.callbacks.on_warning);
+      qualification.run.survey_hosts(qualification.settings.job, qualification.callbacks.on_warning);
   for (const HostFailure& host : qualification.absent_hosts)
     qualification.fail_and_record("", describe_failures({host}));
 }
