@@ -9,17 +9,17 @@ namespace {
 
 using namespace conformance;
 
-std::vector<Case> sample_of(const Shard& shard, const Subject& subject) {
+std::vector<Case> sample_of(const Shard& shard, const MethodProfile& profile) {
   const Scope scope = settings_of(shard).scope;
-  std::vector<Case> cases = huge_cases(scope, subject);
+  std::vector<Case> cases = huge_cases(scope, profile);
   for (const int ranks : scope.ranks)
-    std::ranges::copy(sample(scope, subject, ranks), std::back_inserter(cases));
+    std::ranges::copy(sample(scope, profile, ranks), std::back_inserter(cases));
   return cases;
 }
 
 TEST(partition, EachCaseOfEachMethodBelongsToExactlyOneShard) {
-  Subject subject{.ours = true};
-  for (const Collective collective : all_collectives) subject.supported.push_back({collective});
+  MethodProfile profile{.ours = true};
+  for (const Collective collective : all_collectives) profile.supported.push_back({collective});
   for (const Method& method : all_methods()) {
     std::vector<Shard> parts = all_shards();
     std::erase_if(parts, [&](const Shard& shard) {
@@ -28,10 +28,10 @@ TEST(partition, EachCaseOfEachMethodBelongsToExactlyOneShard) {
     });
     ASSERT_FALSE(parts.empty()) << method.name;
 
-    const std::vector<Case> cases = sample_of(parts.front(), subject);
+    const std::vector<Case> cases = sample_of(parts.front(), profile);
     std::vector<int> owners(cases.size());
     for (const Shard& part : parts) {
-      ASSERT_TRUE(parts.size() == 1 || sample_of(part, subject) == cases)
+      ASSERT_TRUE(parts.size() == 1 || sample_of(part, profile) == cases)
           << part.name() << " draws another sample";
       const auto selects = settings_of(part).selects;
       EXPECT_TRUE(std::ranges::any_of(cases, selects)) << part.name() << " is empty";
