@@ -1,5 +1,5 @@
-lockstep_room(collectives communicator elastic engines engines/native engines/plugin methods plans
-              plans/algorithms stores stores/etcd training transports transports/shm transports/tcp)
+lockstep_room(collectives communicator elastic engines engines/native engines/plugin methods network
+              plans plans/algorithms stores stores/etcd training transports transports/shm transports/tcp)
 target_link_libraries(lockstep_collectives PUBLIC lockstep_lib PRIVATE ${CMAKE_DL_LIBS})
 
 # etcd needs libcurl's header now, and the library only when it is used.

@@ -32,9 +32,9 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${secret_rules_fi
 file(READ ${secret_rules_file} secret_rules)
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/rooms/lib/secret_rules.inc CONTENT "R\"json(@secret_rules@)json\"\n" @ONLY)
 
-# The CUDA module is found as the plug-ins are, from wherever the library or the command lies.
+# The plug-ins and the CUDA module are found from wherever the library or the command lies.
 file(RELATIVE_PATH libraries_from_programs ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-set_property(SOURCE device/gpu.cpp APPEND PROPERTY
+set_property(SOURCE os/machine.cpp APPEND PROPERTY
   COMPILE_DEFINITIONS LOCKSTEP_LIBRARIES_FROM_PROGRAMS="${libraries_from_programs}")
 if(LOCKSTEP_BUILD_PLUGINS)
   add_subdirectory(device/cuda)

@@ -1,5 +1,6 @@
 #include "lib/sealing.hpp"
 
+#include <fmt/ranges.h>
 #include <sodium.h>
 
 #include <cstring>
@@ -29,11 +30,7 @@ std::array<Proof, 2> sealing_key(std::string_view token) {
 std::string derive_name(std::string_view token, std::string_view label) {
   // A peer chooses the nonce of a proof but never its message, and none of those starts like this.
   const std::string message = std::string("derived name ").append(label);
-  std::string name;
-  for (const unsigned char byte : prove(token, 0, message.data(), message.size())) {
-    name += fmt::format("{:02x}", byte);
-  }
-  return name;
+  return fmt::format("{:02x}", fmt::join(prove(token, 0, message.data(), message.size()), ""));
 }
 
 std::string seal(std::string_view token, std::string_view label, std::string_view plain) {

@@ -12,7 +12,7 @@ namespace lockstep {
 namespace {
 
 using detail::Group;
-using Listener = detail::GuardedEngine::Listener;
+using FailureListener = detail::GuardedEngine::FailureListener;
 
 Group& existing(Group* group) {
   if (group == nullptr) refuse("this communicator has been moved from");
@@ -38,7 +38,7 @@ std::string next_prefix(Store& store, int rank) {
   }
 }
 
-std::unique_ptr<Group> join(Membership membership, const Options& options, const Listener& listener,
+std::unique_ptr<Group> join(Membership membership, const Options& options, const FailureListener& listener,
                             Repairs repairs = Repairs::on) {
   check_timeout(options);
   if (membership.store) membership.prefix = next_prefix(*membership.store, membership.rank);
@@ -59,7 +59,7 @@ Membership checked_membership(int rank, int size, std::shared_ptr<Store> store) 
 }
 
 /// Lets the launcher name a job's first cause, and not a rank that failed because of it.
-Listener launcher_listener(const Membership& membership) {
+FailureListener launcher_listener(const Membership& membership) {
   if (!detail::is_under_our_launcher()) return nullptr;
   return [store = membership.store, key = fmt::format("failure/{}", membership.rank)](const Error& error) {
     try {
@@ -99,7 +99,7 @@ Communicator& Communicator::operator=(Communicator&& other) noexcept {
 
 // A forked child leaves its copy alone: it lacks the threads, and the connections are its parent's.
 Communicator::~Communicator() {
-  if (group_ != nullptr && group_->engine().is_at_home()) delete group_;
+  if (group_ != nullptr && group_->engine().is_in_owning_process()) delete group_;
 }
 
 int Communicator::rank() const { return existing(group_).rank(); }

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "collectives/stores/tidy_store.hpp"
+#include "collectives/stores/scoped_store.hpp"
 #include "lib/device/stream.hpp"
 #include "lib/fail.hpp"
 
@@ -19,7 +19,7 @@ bool has_elements(const Call& call) {
 }  // namespace
 
 Group::Group(std::unique_ptr<Engine> engine, Membership membership, bool threads,
-             GuardedEngine::Listener listener)
+             GuardedEngine::FailureListener listener)
     : membership_{engine->rank(), engine->size(), std::move(membership.store), std::move(membership.prefix),
                   std::move(membership.is_broken)},
       info_(engine->info()),
@@ -103,7 +103,7 @@ void Group::launch(std::span<const Call> calls, void* stream) {
 }
 
 void Group::synchronize(void* stream) {
-  if (!engine_.is_at_home()) refuse_forked_child();
+  if (!engine_.is_in_owning_process()) refuse_forked_child();
   require_none_held();
   if (progress_) progress_->drain();
   engine_.use([&](Engine& engine) { engine.synchronize(stream); });
@@ -117,37 +117,37 @@ std::shared_ptr<void> Group::register_buffer(ConstBuffer buffer) {
 }
 
 std::unique_ptr<Group> Group::split(int color, int key) {
-  struct Wish {
+  struct SplitRequest {
     std::int32_t color = 0;
     std::int32_t key = 0;
   };
   // A sum stands in for an all_gather, which not every method has.
-  std::vector<Wish> wishes(static_cast<std::size_t>(size()));
-  wishes[static_cast<std::size_t>(rank())] = {color, key};
-  auto* bytes = reinterpret_cast<std::byte*>(wishes.data());
+  std::vector<SplitRequest> requests(static_cast<std::size_t>(size()));
+  requests[static_cast<std::size_t>(rank())] = {color, key};
+  auto* bytes = reinterpret_cast<std::byte*>(requests.data());
   run({.collective = Collective::all_reduce,
        .type = DataType::int32,
        .in = bytes,
        .out = bytes,
-       .count = 2 * wishes.size()});
+       .count = 2 * requests.size()});
 
   Membership child{0, 0, membership_.store,
                    fmt::format("{}split{}/{}/", membership_.prefix, ++splits_, color), membership_.is_broken};
   for (int peer = 0; peer < size(); ++peer) {
-    const Wish& wish = wishes[static_cast<std::size_t>(peer)];
-    if (wish.color != color) continue;
+    const SplitRequest& request = requests[static_cast<std::size_t>(peer)];
+    if (request.color != color) continue;
     ++child.size;
-    if (std::pair(wish.key, peer) < std::pair(key, rank())) ++child.rank;
+    if (std::pair(request.key, peer) < std::pair(key, rank())) ++child.rank;
   }
   std::unique_ptr<Engine> child_engine;
-  Membership meeting = child;
-  const auto keys = child.store ? std::make_shared<TidyStore>(child.store) : nullptr;
-  meeting.store = keys;
+  Membership scoped = child;
+  const auto keys = child.store ? std::make_shared<ScopedStore>(child.store) : nullptr;
+  scoped.store = keys;
   in_turn([&](Engine& engine) {
-    child_engine = engine.split(color, meeting);
+    child_engine = engine.split(color, scoped);
     if (!child_engine || !keys || !keys->was_used()) return;
     // After this sum, no rank still needs another's keys in order to join.
-    Wish nothing;
+    SplitRequest nothing;
     auto* word = reinterpret_cast<std::byte*>(&nothing);
     child_engine->run(
         {.collective = Collective::all_reduce, .type = DataType::int32, .in = word, .out = word, .count = 1});
@@ -155,7 +155,7 @@ std::unique_ptr<Group> Group::split(int color, int key) {
   });
   if (!child_engine) return nullptr;
 
-  GuardedEngine::Listener listener;
+  GuardedEngine::FailureListener listener;
   if (engine_.listener()) {
     // A child's ranks have other numbers, which would mislead whoever listens to the parent.
     listener = [parent = engine_.listener()](const Error& error) {

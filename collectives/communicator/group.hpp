@@ -8,7 +8,7 @@ namespace lockstep::detail {
 class Group {
  public:
   Group(std::unique_ptr<Engine> engine, Membership membership, bool threads,
-        GuardedEngine::Listener listener);
+        GuardedEngine::FailureListener listener);
 
   [[nodiscard]] int rank() const { return membership_.rank; }
   [[nodiscard]] int size() const { return membership_.size; }
@@ -48,7 +48,7 @@ class Group {
   template <class Work>
   void in_turn(const Work& work) {
     if (holding_for_) require_none_held();
-    if (!progress_ || !progress_->is_busy() || !engine_.is_at_home()) return engine_.use(work);
+    if (!progress_ || !progress_->is_busy() || !engine_.is_in_owning_process()) return engine_.use(work);
     const auto operation = progress_->submit(std::function<void()>([&] { engine_.use(work); }));
     operation->await();
     operation->rethrow();

@@ -8,7 +8,7 @@ void refuse_forked_child() {
 }
 
 void GuardedEngine::poison(const Error& error) noexcept {
-  if (!is_at_home()) return;
+  if (!is_in_owning_process()) return;
   const std::scoped_lock lock(mutex_);
   if (failure_) return;
   failure_ = error;

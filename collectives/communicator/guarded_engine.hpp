@@ -15,22 +15,22 @@ namespace lockstep::detail {
 /// An engine with the rule that its first failure is also that of every later call.
 class GuardedEngine {
  public:
-  using Listener = std::function<void(const Error&)>;
+  using FailureListener = std::function<void(const Error&)>;
 
   /// The listener, if any, hears of the first failure.
-  GuardedEngine(std::unique_ptr<Engine> engine, Listener listener)
+  GuardedEngine(std::unique_ptr<Engine> engine, FailureListener listener)
       : engine_(std::move(engine)), listener_(std::move(listener)) {}
 
   /// For what an engine allows from any thread.
   [[nodiscard]] const Engine& inner() const { return *engine_; }
-  [[nodiscard]] const Listener& listener() const { return listener_; }
+  [[nodiscard]] const FailureListener& listener() const { return listener_; }
   std::unique_ptr<Engine>& replaceable() { return engine_; }
 
   /// False in a forked child, where every call is refused and none reaches the peers.
-  [[nodiscard]] bool is_at_home() const { return home_.is_current(); }
+  [[nodiscard]] bool is_in_owning_process() const { return owner_.is_current(); }
 
   void throw_if_poisoned() const {
-    if (!is_at_home()) refuse_forked_child();
+    if (!is_in_owning_process()) refuse_forked_child();
     if (poisoned_) throw Error(*failure_);
   }
 
@@ -61,9 +61,9 @@ class GuardedEngine {
  private:
   [[noreturn]] void fail_with_current_exception();
 
-  HomeProcess home_;
+  OwningProcess owner_;
   std::unique_ptr<Engine> engine_;
-  Listener listener_;
+  FailureListener listener_;
   std::mutex mutex_;
   std::optional<Error> failure_;
   std::atomic<bool> poisoned_ = false;

@@ -44,17 +44,17 @@ class Operation {
     done_.notify_all();
   }
   [[nodiscard]] bool is_done() const noexcept { return done_ != 0; }
-  [[nodiscard]] bool is_at_home() const { return home_.is_current(); }
+  [[nodiscard]] bool is_in_owning_process() const { return owner_.is_current(); }
   /// Needs no deadline of its own: the engine's waits have one. A forked child has no thread to wait for.
   void await() const noexcept {
-    if (is_at_home()) done_.wait(0);
+    if (is_in_owning_process()) done_.wait(0);
   }
   void rethrow() const {
     if (error_) std::rethrow_exception(error_);
   }
 
  private:
-  HomeProcess home_;
+  OwningProcess owner_;
   Call call_;
   std::vector<std::size_t> in_counts_;
   std::vector<std::size_t> out_counts_;

@@ -1,4 +1,4 @@
-// Each rank claims its seat in the store, with its own address. Once all are taken, rank 0 sets "welcome".
+// Each rank claims its number in the store, with its own address. Once all are taken, rank 0 sets "welcome".
 #include "collectives/communicator/rendezvous.hpp"
 
 #include <unistd.h>
@@ -11,21 +11,23 @@
 #include "collectives/stores/closable.hpp"
 #include "collectives/stores/etcd.hpp"
 #include "lib/fail.hpp"
+#include "lib/json_object.hpp"
 #include "lib/os/interfaces.hpp"
-#include "lib/results/record.hpp"
 #include "lib/token.hpp"
 
 namespace lockstep::detail {
 namespace {
 
-std::string seat_key(int rank) { return fmt::format("seat/{}", rank); }
+/// The key is spelt as in earlier releases, so that their ranks get as far as being told of the difference.
+std::string claim_key(int rank) { return fmt::format("seat/{}", rank); }
 bool is_routable(const std::string& address) {
   return !address.empty() && !Endpoint::resolve(address, 0).is_loopback();
 }
 
-class Gathering {
+/// One rank's part in finding the job's store, or serving it, and in waiting there for the other ranks.
+class StoreRendezvous {
  public:
-  Gathering(const ForeignLaunch& launch, const Options& options)
+  StoreRendezvous(const ForeignLaunch& launch, const Options& options)
       : launch_(launch),
         place_(MeetingPlace::of(launch)),
         chosen_(choose_address(options.address)),
@@ -34,11 +36,11 @@ class Gathering {
     if (is_etcd(place_.addresses.front())) {
       enter_etcd(place_.addresses.front());
     } else {
-      launch.rank == 0 ? serve() : seek();
+      launch.rank == 0 ? serve() : find_store();
     }
-    const std::string landmark = launch.rank == 0 ? welcome_all() : await_welcome();
+    const std::string routable = launch.rank == 0 ? admit_all() : await_admission();
     // A rank on the store's own host may have reached it over loopback, which is no use to the others.
-    if (!is_routable(found_) && !landmark.empty()) found_ = address_towards(Endpoint::resolve(landmark, 1));
+    if (!is_routable(found_) && !routable.empty()) found_ = address_towards(Endpoint::resolve(routable, 1));
   }
 
   [[nodiscard]] Rendezvous result() const { return {store_, found_, place_.token}; }
@@ -60,12 +62,12 @@ class Gathering {
   }
 
   /// Whatever else answers may be the last program of the same ranks, which is still ending.
-  void seek() {
+  void find_store() {
     std::string first_reason;
     for (Seconds pause{0.002}; !deadline_.passed(); pause = std::min(2 * pause, Seconds(0.1))) {
       for (const std::string& address : place_.addresses) {
         std::string reason;
-        if (try_seat_at(address, reason)) return;
+        if (try_to_join(address, reason)) return;
         const bool is_news = first_reason.empty() || !deadline_.passed();
         if (&address == &place_.addresses.front() && is_news) first_reason = reason;
       }
@@ -75,13 +77,13 @@ class Gathering {
           launch_.rank, launch_.size, launch_.name, timeout_.count(), first_reason);
   }
 
-  bool try_seat_at(const std::string& address, std::string& reason) {
-    const Seconds patience = place_.addresses.size() > 1 ? Seconds(2) : timeout_;
-    store_ = try_store(address, place_.token, timeout_, std::min(patience, deadline_.left()), reason);
+  bool try_to_join(const std::string& address, std::string& reason) {
+    const Seconds wait_limit = place_.addresses.size() > 1 ? Seconds(2) : timeout_;
+    store_ = try_store(address, place_.token, timeout_, std::min(wait_limit, deadline_.left()), reason);
     if (!store_) return false;
     if (!address.starts_with('@')) found_ = address_towards(Endpoint::parse(address));
     try {
-      if (claim_seat()) return true;
+      if (claim_rank()) return true;
       reason = fmt::format("another process has joined as rank {}", launch_.rank);
     } catch (const Error& error) {
       reason = error.what();
@@ -90,26 +92,26 @@ class Gathering {
     return false;
   }
 
-  bool claim_seat() {
-    const std::string claim = Record()
+  bool claim_rank() {
+    const std::string claim = JsonObject()
                                   .set("size", launch_.size)
                                   .set("address", chosen_.empty() ? found_ : chosen_)
                                   .set("nonce", random_token())
                                   .json();
-    return store_->compare_and_swap(seat_key(launch_.rank), "", claim) == claim;
+    return store_->compare_and_swap(claim_key(launch_.rank), "", claim) == claim;
   }
 
   /// An earlier start of this job may have left keys there, so rank 0 hands each rank a fresh name to use.
   void enter_etcd(const std::string& url) {
-    const auto lobby = connect_etcd(url, place_.token, timeout_);
+    const auto shared = connect_etcd(url, place_.token, timeout_);
     found_ = address_towards_etcd(url);
     const std::string nonce = random_token();
     if (launch_.rank != 0) {
-      lobby->set(seat_key(launch_.rank), nonce);
-      const auto fresh = lobby->wait(nonce, deadline_.left());
+      shared->set(claim_key(launch_.rank), nonce);
+      const auto fresh = shared->wait(nonce, deadline_.left());
       if (!fresh) blame(0, ErrorCode::timeout, "{}, or an earlier rank did not", absence_of(0));
       store_ = connect_etcd(url, place_.token + *fresh, timeout_);
-      if (!claim_seat()) refuse("another process has joined as rank {}", launch_.rank);
+      if (!claim_rank()) refuse("another process has joined as rank {}", launch_.rank);
       return;
     }
     store_ = connect_etcd(url, place_.token + nonce, timeout_);
@@ -117,10 +119,10 @@ class Gathering {
     for (int rank = 1; rank < launch_.size; ++rank) awaited.push_back(rank);
     while (!awaited.empty() && !deadline_.passed()) {
       for (const int rank : awaited) {
-        if (const auto asked = lobby->wait(seat_key(rank), Seconds(0))) lobby->set(*asked, nonce);
+        if (const auto asked = shared->wait(claim_key(rank), Seconds(0))) shared->set(*asked, nonce);
       }
-      store_->wait(seat_key(awaited.back()), Seconds(0.1));
-      std::erase_if(awaited, [&](int rank) { return store_->wait(seat_key(rank), Seconds(0)).has_value(); });
+      store_->wait(claim_key(awaited.back()), Seconds(0.1));
+      std::erase_if(awaited, [&](int rank) { return store_->wait(claim_key(rank), Seconds(0)).has_value(); });
     }
   }
 
@@ -129,36 +131,37 @@ class Gathering {
                        launch_.name, timeout_.count());
   }
 
-  [[noreturn]] void turn_all_away(int rank, ErrorCode code, const std::string& cause) {
-    store_->set("welcome",
-                Record().set("cause", cause).set("code", static_cast<int>(code)).set("peer", rank).json());
+  [[noreturn]] void refuse_all(int rank, ErrorCode code, const std::string& cause) {
+    store_->set(
+        "welcome",
+        JsonObject().set("cause", cause).set("code", static_cast<int>(code)).set("peer", rank).json());
     store_->close(Deadline(std::min(timeout_, Seconds(1))));
     throw Error(code, cause, rank);
   }
 
   /// Each returns some rank's address that is not loopback, if there is one.
-  std::string welcome_all() {
-    std::string landmark = is_routable(chosen_) ? chosen_ : is_routable(found_) ? found_ : "";
+  std::string admit_all() {
+    std::string routable = is_routable(chosen_) ? chosen_ : is_routable(found_) ? found_ : "";
     for (int rank = 1; rank < launch_.size; ++rank) {
-      const auto claim = store_->wait(seat_key(rank), deadline_.left());
-      if (!claim) turn_all_away(rank, ErrorCode::timeout, absence_of(rank));
-      const Record seat = Record::parse(*claim);
-      if (seat.integer("size") != launch_.size) {
-        turn_all_away(rank, ErrorCode::mismatch,
-                      fmt::format("rank 0 expects {} ranks, but rank {} expects {}", launch_.size, rank,
-                                  seat.integer("size")));
+      const auto claim = store_->wait(claim_key(rank), deadline_.left());
+      if (!claim) refuse_all(rank, ErrorCode::timeout, absence_of(rank));
+      const JsonObject theirs = JsonObject::parse(*claim);
+      if (theirs.integer("size") != launch_.size) {
+        refuse_all(rank, ErrorCode::mismatch,
+                   fmt::format("rank 0 expects {} ranks, but rank {} expects {}", launch_.size, rank,
+                               theirs.integer("size")));
       }
-      if (landmark.empty() && is_routable(seat.text("address"))) landmark = seat.text("address");
+      if (routable.empty() && is_routable(theirs.text("address"))) routable = theirs.text("address");
     }
-    store_->set("welcome", Record().set("landmark", landmark).json());
-    return landmark;
+    store_->set("welcome", JsonObject().set("landmark", routable).json());
+    return routable;
   }
 
-  std::string await_welcome() {
+  std::string await_admission() {
     // Rank 0 was there first, so it gives up first, and says on whom.
     const auto text = store_->wait("welcome", timeout_ + Seconds(1));
     if (!text) blame(0, ErrorCode::timeout, "{}", absence_of(0));
-    const Record welcome = Record::parse(*text);
+    const JsonObject welcome = JsonObject::parse(*text);
     if (!welcome.has("cause")) return welcome.text("landmark");
     throw Error(static_cast<ErrorCode>(welcome.integer("code")), welcome.text("cause"),
                 static_cast<int>(welcome.integer("peer")));
@@ -180,13 +183,14 @@ class Gathering {
 Rendezvous meet_under(const ForeignLaunch& launch, const Options& options) {
   static std::mutex mutex;
   // Never destroyed: communicators with static storage may outlive it, and a forked child lacks its threads.
-  static Gathering* gathering = nullptr;
+  static StoreRendezvous* rendezvous = nullptr;
   const std::lock_guard lock(mutex);
-  if (gathering == nullptr) {
-    gathering = new Gathering(launch, options);
-    on_exit([](int status, void* own) { static_cast<Gathering*>(own)->close(status == 0); }, gathering);
+  if (rendezvous == nullptr) {
+    rendezvous = new StoreRendezvous(launch, options);
+    on_exit([](int status, void* own) { static_cast<StoreRendezvous*>(own)->close(status == 0); },
+            rendezvous);
   }
-  return gathering->result();
+  return rendezvous->result();
 }
 
 bool can_meet_under(const ForeignLaunch& launch) { return MeetingPlace::lacks(launch).empty(); }

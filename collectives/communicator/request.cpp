@@ -16,7 +16,7 @@ Request::~Request() {
 
 void Request::wait() {
   if (!operation_) return;
-  if (!operation_->is_at_home() && !operation_->is_done()) detail::refuse_forked_child();
+  if (!operation_->is_in_owning_process() && !operation_->is_done()) detail::refuse_forked_child();
   operation_->await();
   operation_->rethrow();
   operation_.reset();

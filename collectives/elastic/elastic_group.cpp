@@ -4,8 +4,8 @@
 #include <lockstep/elastic.hpp>
 
 #include "collectives/communicator/environment.hpp"
-#include "collectives/elastic/seat.hpp"
-#include "collectives/elastic/state.hpp"
+#include "collectives/elastic/participant.hpp"
+#include "collectives/elastic/worker_state.hpp"
 #include "lib/fail.hpp"
 #include "lib/milestone.hpp"
 
@@ -49,37 +49,40 @@ elastic::Rules rules_of(const ElasticOptions& options) {
   return {options.initial_ranks, options.min_ranks, most, -1, wait.count()};
 }
 
-bool reset_may_mend(ErrorCode code) {
+bool reset_may_help(ErrorCode code) {
   return code == ErrorCode::peer_lost || code == ErrorCode::timeout || code == ErrorCode::aborted;
 }
 
 }  // namespace
 
+/// Runs the caller's body in one generation after another, and restores its state between them.
 class ElasticGroup::Worker {
  public:
   Worker(elastic::WorkerId id, std::shared_ptr<Store> store, const ElasticOptions& options)
       : rules_(rules_of(options)),
         handles_sigterm_(options.leave_on_sigterm),
         state_(options.commit_interval),
-        seat_(id, std::move(store), options.communicator) {}
+        participant_(id, std::move(store), options.communicator) {}
 
   Ending run(const std::function<void(Communicator&)>& body) {
-    if (!seat_.is_at_home()) refuse("a forked child cannot run its parent's elastic group");
+    if (!participant_.is_in_owning_process()) refuse("a forked child cannot run its parent's elastic group");
     if (std::exchange(has_run_, true)) refuse("an elastic group runs only once");
     std::optional<SigtermFlag> sigterm;
     if (handles_sigterm_) sigterm.emplace(leaving_);
-    seat_.configure(rules_);
+    participant_.configure(rules_);
     elastic::WorkerId suspect = elastic::nobody;
     for (noticed_ = Clock::now();;) {
-      const elastic::GroupState roll = seat_.await_generation(suspect, leaving_, [&] { state_.forget(); });
-      if (roll.has_ended() || leaving_ || !roll.is_member(seat_.worker())) return end(roll);
-      suspect = live_through(roll.generation(), body);
+      const elastic::GroupState group_state =
+          participant_.await_generation(suspect, leaving_, [&] { state_.forget(); });
+      if (group_state.has_ended() || leaving_ || !group_state.is_member(participant_.worker()))
+        return end(group_state);
+      suspect = run_generation(group_state.generation(), body);
     }
   }
 
   void commit() {
     if (!is_in_body_) refuse("commit() belongs in the body of run()");
-    if (!state_.end_step() || !(leaving_ || seat_.should_pause())) return;
+    if (!state_.end_step() || !(leaving_ || participant_.should_pause())) return;
     is_pausing_ = true;
     throw Error(ErrorCode::aborted, "the elastic group is re-forming; let this error reach run()");
   }
@@ -88,14 +91,15 @@ class ElasticGroup::Worker {
   friend class ElasticGroup;
 
   /// Returns the member that a timeout named, if one did.
-  elastic::WorkerId live_through(const elastic::Generation& generation,
-                                 const std::function<void(Communicator&)>& body) {
+  elastic::WorkerId run_generation(const elastic::Generation& generation,
+                                   const std::function<void(Communicator&)>& body) {
     elastic::WorkerId suspect = elastic::nobody;
     Event::Kind how = Event::Kind::finish;
     try {
       work(generation, body);
     } catch (const Error& error) {
-      if (!seat_.is_at_home() || !reset_may_mend(error.code()) || !seat_.can_reform()) throw;
+      if (!participant_.is_in_owning_process() || !reset_may_help(error.code()) || !participant_.can_reform())
+        throw;
       if (!is_pausing_) pass_milestone(Milestone::aborted);
       how = std::exchange(is_pausing_, false) ? Event::Kind::pause : Event::Kind::fail;
       const auto peer = static_cast<std::size_t>(error.peer());
@@ -105,12 +109,12 @@ class ElasticGroup::Worker {
     noticed_ = Clock::now();
     is_in_body_ = false;
     state_.restore();
-    seat_.stop(how, state_.steps(), suspect, leaving_);
+    participant_.stop(how, state_.steps(), suspect, leaving_);
     return suspect;
   }
 
   void work(const elastic::Generation& generation, const std::function<void(Communicator&)>& body) {
-    Communicator& comm = seat_.connect(generation);
+    Communicator& comm = participant_.connect(generation);
     Reset reset{generation.number, generation.ranks_before, comm.size(), 0, noticed_, Clock::now()};
     state_.sync(comm, generation);
     reset.steps = state_.steps();
@@ -123,21 +127,22 @@ class ElasticGroup::Worker {
     comm.barrier();
   }
 
-  Ending end(const elastic::GroupState& roll) {
-    const bool was_member = roll.is_member(seat_.worker()) && state_.steps() != elastic::stateless;
-    if (!roll.has_ended()) {
+  Ending end(const elastic::GroupState& group_state) {
+    const bool was_member =
+        group_state.is_member(participant_.worker()) && state_.steps() != elastic::stateless;
+    if (!group_state.has_ended()) {
       // If all leave at once, the last to go is the keeper.
-      is_keeper_ = seat_.leave(state_.steps()).keeper() == seat_.worker();
+      is_keeper_ = participant_.leave(state_.steps()).keeper() == participant_.worker();
       return is_keeper_ ? Ending::gave_up : Ending::left;
     }
-    is_keeper_ = roll.keeper() == seat_.worker();
-    if (roll.phase() == Phase::gave_up) return Ending::gave_up;
+    is_keeper_ = group_state.keeper() == participant_.worker();
+    if (group_state.phase() == Phase::gave_up) return Ending::gave_up;
     return was_member ? Ending::finished : Ending::left;
   }
 
   elastic::Rules rules_;
   bool handles_sigterm_;
-  elastic::State state_;
+  elastic::WorkerState state_;
   std::vector<std::function<void(Communicator&, const Reset&)>> callbacks_;
   std::atomic<bool> leaving_ = false;
   bool has_run_ = false;
@@ -145,7 +150,7 @@ class ElasticGroup::Worker {
   bool is_pausing_ = false;
   bool is_keeper_ = false;
   Clock::time_point noticed_;
-  elastic::Seat seat_;
+  elastic::Participant participant_;
 };
 
 ElasticGroup ElasticGroup::from_environment(ElasticOptions options) {
@@ -174,7 +179,7 @@ ElasticGroup& ElasticGroup::operator=(ElasticGroup&& other) noexcept {
 
 // A forked child leaves its copy alone, since it lacks the thread.
 ElasticGroup::~ElasticGroup() {
-  if (worker_ && !worker_->seat_.is_at_home()) std::ignore = worker_.release();
+  if (worker_ && !worker_->participant_.is_in_owning_process()) std::ignore = worker_.release();
 }
 
 void ElasticGroup::add(const std::string& name, Buffer state) {
@@ -190,14 +195,14 @@ ElasticGroup::Ending ElasticGroup::run(const std::function<void(Communicator&)>&
   try {
     return worker_->run(body);
   } catch (...) {
-    worker_->seat_.vacate();
+    worker_->participant_.withdraw();
     throw;
   }
 }
 
 void ElasticGroup::commit() { worker_->commit(); }
 void ElasticGroup::leave() noexcept { worker_->leaving_ = true; }
-std::int64_t ElasticGroup::generation() const { return worker_->seat_.generation(); }
+std::int64_t ElasticGroup::generation() const { return worker_->participant_.generation(); }
 std::int64_t ElasticGroup::steps() const { return std::max<std::int64_t>(worker_->state_.steps(), 0); }
 bool ElasticGroup::is_keeper() const { return worker_->is_keeper_; }
 

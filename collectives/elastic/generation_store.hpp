@@ -4,7 +4,7 @@
 
 #include <lockstep/store.hpp>
 
-#include "collectives/stores/tidy_store.hpp"
+#include "collectives/stores/scoped_store.hpp"
 #include "lib/deadline.hpp"
 
 namespace lockstep::elastic {

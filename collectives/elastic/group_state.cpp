@@ -11,7 +11,7 @@ namespace {
 using Kind = Event::Kind;
 
 /// The same workers failing this often in a row, at the same step, will not do better next time.
-constexpr int most_fruitless_resets = 8;
+constexpr int most_resets_without_progress = 8;
 
 bool contains(const std::vector<WorkerId>& workers, WorkerId worker) {
   return std::find(workers.begin(), workers.end(), worker) != workers.end();
@@ -51,21 +51,21 @@ void GroupState::apply(const Event& event) {
   if (event.kind == Kind::configure) {
     if (std::exchange(is_configured_, true)) return;
     rules_ = event.rules;
-    founders_ = std::max<std::int64_t>(rules_.initial_ranks, 0);
+    initial_workers_ = std::max<std::int64_t>(rules_.initial_ranks, 0);
   } else if (event.kind == Kind::join) {
     if (!has(event.worker) && !departed_.contains(event.worker)) waiting_.push_back(event.worker);
-    if (event.worker >= founders_) founders_ = 0;
+    if (event.worker >= initial_workers_) initial_workers_ = 0;
   } else if (event.kind == Kind::leave || event.kind == Kind::die) {
-    const bool is_first_word = departed_.insert(event.worker).second;
+    const bool is_new = departed_.insert(event.worker).second;
     // The start need not wait for a worker that will never come.
-    if (generation_.number == 0 && is_first_word) --rules_.initial_ranks;
+    if (generation_.number == 0 && is_new) --rules_.initial_ranks;
     if (event.kind == Kind::leave && event.steps != stateless && is_member(event.worker))
       leaver_ = event.worker;
     remove(event.worker, event.kind == Kind::leave);
   } else if (event.generation == generation_.number) {
     apply_to_generation(event);
   }
-  if (is_configured_ && phase_ < Phase::running) try_to_form();
+  if (is_configured_ && (phase_ == Phase::forming || phase_ == Phase::below_minimum)) try_to_form();
 }
 
 void GroupState::apply_to_generation(const Event& event) {
@@ -74,7 +74,7 @@ void GroupState::apply_to_generation(const Event& event) {
     for (const WorkerId member : std::vector(present_)) {
       if (!stopped_.contains(member) && (event.worker == nobody || event.worker == member)) remove(member);
     }
-  } else if (event.kind == Kind::give_up && phase_ == Phase::starving) {
+  } else if (event.kind == Kind::give_up && phase_ == Phase::below_minimum) {
     give_up(fmt::format("the job stayed below its minimum of {} ranks for {:g} s", rules_.min_ranks,
                         static_cast<double>(rules_.wait_for_minimum_ms) / 1000));
   } else if (event.kind == Kind::finish && contains(present_, event.worker)) {
@@ -137,7 +137,7 @@ void GroupState::try_to_form() {
   }
   if (is_start && !start_is_overdue_ && std::ssize(waiting_) < rules_.initial_ranks) return;
   if (std::ssize(members) < rules_.min_ranks) {
-    phase_ = Phase::starving;
+    phase_ = Phase::below_minimum;
     return;
   }
   form(std::move(members));
@@ -146,9 +146,9 @@ void GroupState::try_to_form() {
 void GroupState::form(std::vector<WorkerId> members) {
   const WorkerId source = most_advanced();
   const std::int64_t steps = source == nobody ? stateless : stopped_[source].steps;
-  const bool is_fruitless = is_broken_ && members == generation_.members && steps == generation_.steps;
-  fruitless_resets_ = is_fruitless ? fruitless_resets_ + 1 : 0;
-  if (fruitless_resets_ > most_fruitless_resets)
+  const bool made_no_progress = is_broken_ && members == generation_.members && steps == generation_.steps;
+  resets_without_progress_ = made_no_progress ? resets_without_progress_ + 1 : 0;
+  if (resets_without_progress_ > most_resets_without_progress)
     return give_up("the same workers keep failing at the same step");
   const bool follows_failure = has_lost_one_ || (is_broken_ && !has_paused_);
   if (follows_failure && resets_++ == rules_.max_resets) {

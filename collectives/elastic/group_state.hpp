@@ -73,8 +73,8 @@ struct Generation {
 class GroupState {
  public:
   enum class Phase : std::uint8_t {
-    forming,   ///< Waiting for members to stop, or at first for workers to come.
-    starving,  ///< All have stopped, and they are too few.
+    forming,        ///< Waiting for members to stop, or at first for workers to come.
+    below_minimum,  ///< All have stopped, and they are too few.
     running,
     finished,
     gave_up,
@@ -83,7 +83,7 @@ class GroupState {
   void apply(const Event& event);
 
   [[nodiscard]] Phase phase() const { return phase_; }
-  [[nodiscard]] bool has_ended() const { return phase_ >= Phase::finished; }
+  [[nodiscard]] bool has_ended() const { return phase_ == Phase::finished || phase_ == Phase::gave_up; }
   [[nodiscard]] const Rules& rules() const { return rules_; }
   [[nodiscard]] const Generation& generation() const { return generation_; }
   /// Why the job gave up, as a sentence.
@@ -103,7 +103,7 @@ class GroupState {
 
   [[nodiscard]] bool is_configured() const { return is_configured_; }
   /// The start waits for the workers below this number. It is 0 once a worker with another has come.
-  [[nodiscard]] std::int64_t founders() const { return founders_; }
+  [[nodiscard]] std::int64_t initial_workers() const { return initial_workers_; }
   /// It has yet to join the start, or to stop in this generation.
   [[nodiscard]] bool awaits(WorkerId worker) const;
   /// Another member's timeout has named it in this generation.
@@ -123,7 +123,7 @@ class GroupState {
 
   Rules rules_;
   bool is_configured_ = false;
-  std::int64_t founders_ = 0;
+  std::int64_t initial_workers_ = 0;
   Phase phase_ = Phase::forming;
   Generation generation_;
   std::vector<WorkerId> present_;
@@ -140,7 +140,7 @@ class GroupState {
   bool start_is_overdue_ = false;
   bool had_state_ = false;
   std::int64_t resets_ = 0;
-  int fruitless_resets_ = 0;
+  int resets_without_progress_ = 0;
   /// The last member to leave this generation with state. It stays until it knows that another has some.
   WorkerId leaver_ = nobody;
   WorkerId keeper_ = nobody;

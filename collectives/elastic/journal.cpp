@@ -17,7 +17,7 @@ std::size_t Journal::entries() const {
 
 Journal::View Journal::view() const {
   const std::scoped_lock lock(mutex_);
-  return {roll_, entries_};
+  return {state_, entries_};
 }
 
 void Journal::apply(std::size_t index, const std::string& text) {
@@ -26,8 +26,8 @@ void Journal::apply(std::size_t index, const std::string& text) {
   const std::vector<Event> events = decode_entry(text);
   ++entries_;
   for (const Event& event : events) {
-    roll_.apply(event);
-    if (observer_) observer_(event, roll_);
+    state_.apply(event);
+    if (observer_) observer_(event, state_);
   }
 }
 
@@ -47,7 +47,7 @@ void Journal::append_if(const std::vector<Event>& events, FunctionRef<bool(const
   const std::string text = encode_entry(events);
   for (std::string held; held != text;) {
     std::unique_lock lock(mutex_);
-    if (!is_due(roll_)) return;
+    if (!is_due(state_)) return;
     const std::size_t index = entries_;
     lock.unlock();
     held = store_->compare_and_swap(log_key(log_name, index), "", text);

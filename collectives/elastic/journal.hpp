@@ -33,7 +33,7 @@ class Journal {
   bool follow_after(std::size_t seen, Seconds span);
 
   struct View {
-    GroupState roll;
+    GroupState group_state;
     std::size_t entries;
   };
   [[nodiscard]] View view() const;
@@ -45,7 +45,7 @@ class Journal {
   std::shared_ptr<Store> store_;
   Observer observer_;
   mutable std::mutex mutex_;
-  GroupState roll_;
+  GroupState state_;
   std::size_t entries_ = 0;
 };
 

@@ -1,8 +1,9 @@
-#include "collectives/elastic/seat.hpp"
+#include "collectives/elastic/participant.hpp"
 
 #include "collectives/communicator/access.hpp"
-#include "collectives/elastic/courier.hpp"
+#include "collectives/elastic/entry.hpp"
 #include "collectives/elastic/generation_store.hpp"
+#include "collectives/elastic/tree_batcher.hpp"
 #include "lib/fail.hpp"
 #include "lib/milestone.hpp"
 #include "lib/os/quiet_thread.hpp"
@@ -14,26 +15,64 @@ using detail::Access;
 using Phase = GroupState::Phase;
 
 /// How soon a waiting thread notices that it should stop.
-constexpr Seconds glance{0.1};
+constexpr Seconds poll_interval{0.1};
 
-bool goes_on(const GroupState& roll) { return !roll.has_ended(); }
+bool goes_on(const GroupState& group_state) { return !group_state.has_ended(); }
+
+/// Makes the batcher's moves in the job's store.
+/// Returns once the worker's event is in the journal, or no longer matters. The batcher's time counts from
+/// `since`, and is up as soon as `hurry` is set.
+void deliver(TreeBatcher batcher, Journal& journal, Store& store, RunningClock::time_point since,
+             const std::atomic<bool>& hurry) {
+  using Do = TreeBatcher::Move::Kind;
+  // A wait for a batch does not end when the journal says that its worker has died.
+  constexpr Seconds longest_slice{0.1};
+  Seconds slice{0.002};
+  while (true) {
+    const auto [group_state, seen] = journal.view();
+    const TreeBatcher::Move move =
+        batcher.next(group_state, hurry ? Deadline::longest : Seconds(RunningClock::now() - since));
+    const std::string key =
+        fmt::format("generation{}/batch/{}", group_state.generation().number, move.position);
+    switch (move.kind) {
+      case Do::collect: {
+        const auto batch = store.wait(key, std::min(slice, move.span));
+        batcher.take(move, decode_entry(batch.value_or("")));
+        if (!batch) slice = std::min(2 * slice, longest_slice);
+        break;
+      }
+      case Do::post:
+        store.set(key, encode_entry(batcher.events()));
+        break;
+      case Do::wait:
+        journal.follow_after(seen, std::min(longest_slice, move.span));
+        break;
+      case Do::append:
+        return journal.append_if(batcher.events(),
+                                 [&](const GroupState& now) { return !batcher.is_over(now); });
+      case Do::rest:
+        return;
+    }
+  }
+}
 
 }  // namespace
 
-Seat::Seat(WorkerId worker, std::shared_ptr<Store> store, Options options)
+Participant::Participant(WorkerId worker, std::shared_ptr<Store> store, Options options)
     : worker_(worker),
       store_(std::move(store)),
       options_(std::move(options)),
-      journal_(store_, [this](const Event& /*event*/, const GroupState& roll) { observe(roll); }),
+      journal_(store_,
+               [this](const Event& /*event*/, const GroupState& group_state) { observe(group_state); }),
       watcher_(start_quiet_thread([this] { watch(); })) {}
 
-Seat::~Seat() {
-  vacate();
+Participant::~Participant() {
+  withdraw();
   watcher_.join();
 }
 
-void Seat::vacate() noexcept {
-  if (!is_at_home() || closing_.exchange(true)) return;
+void Participant::withdraw() noexcept {
+  if (!is_in_owning_process() || closing_.exchange(true)) return;
   try {
     // After a leave it changes nothing, but still wakes the watcher.
     journal_.append_if({{Event::Kind::die, worker_}}, &goes_on);
@@ -44,96 +83,97 @@ void Seat::vacate() noexcept {
   kept_.reset();
 }
 
-void Seat::configure(const Rules& rules) {
+void Participant::configure(const Rules& rules) {
   journal_.append_if({{.kind = Event::Kind::configure, .rules = rules}},
-                     [](const GroupState& roll) { return !roll.is_configured(); });
+                     [](const GroupState& group_state) { return !group_state.is_configured(); });
 }
 
-void Seat::observe(const GroupState& roll) {
-  const std::int64_t number = roll.generation().number;
-  pause_through_ = roll.wants_pause() ? number : number - 1;
-  broken_through_ = roll.is_broken() ? number : number - 1;
-  if (roll.phase() == Phase::forming && stopped_through_ < number) stopped_at_ = RunningClock::now();
-  stopped_through_ = roll.phase() == Phase::forming ? number : number - 1;
+void Participant::observe(const GroupState& group_state) {
+  const std::int64_t number = group_state.generation().number;
+  pause_through_ = group_state.wants_pause() ? number : number - 1;
+  broken_through_ = group_state.is_broken() ? number : number - 1;
+  if (group_state.phase() == Phase::forming && stopped_through_ < number) stopped_at_ = RunningClock::now();
+  stopped_through_ = group_state.phase() == Phase::forming ? number : number - 1;
   const std::scoped_lock lock(comm_mutex_);
-  abort_if_deserted();
+  abort_if_peers_stopped();
 }
 
 // Other methods' calls fail when a peer that has paused aborts. A kernel on a GPU only goes on waiting.
-void Seat::abort_if_deserted() {
+void Participant::abort_if_peers_stopped() {
   if (comm_ && (is_broken() || (stopped_through_ >= generation_ && comm_->device()))) comm_->abort();
 }
 
-void Seat::watch() {
+void Participant::watch() {
   try {
-    for (auto view = journal_.view(); !closing_ && goes_on(view.roll); view = journal_.view())
-      journal_.follow_after(view.entries, 10 * glance);
+    for (auto view = journal_.view(); !closing_ && goes_on(view.group_state); view = journal_.view())
+      journal_.follow_after(view.entries, 10 * poll_interval);
   } catch (const Error&) {
     // The worker then goes to the store itself, and gets the error there.
     pause_through_ = INT64_MAX;
   }
 }
 
-void Seat::ask_to_join(const GroupState& roll, const std::atomic<bool>& leaving) {
+void Participant::ask_to_join(const GroupState& group_state, const std::atomic<bool>& leaving) {
   const Event join{Event::Kind::join, worker_, generation_};
-  if (auto relay = Relay::of(join, roll, timeout())) {
-    deliver(std::move(*relay), journal_, *store_, RunningClock::now(), leaving);
+  if (auto batcher = TreeBatcher::of(join, group_state, timeout())) {
+    deliver(std::move(*batcher), journal_, *store_, RunningClock::now(), leaving);
   } else {
     journal_.append(join);
   }
   pass_milestone(Milestone::asked_to_join);
-  if (journal_.view().roll.has_departed(worker_)) refuse("worker {} has already left this job", worker_);
+  if (journal_.view().group_state.has_departed(worker_))
+    refuse("worker {} has already left this job", worker_);
 }
 
-void Seat::end_wait(Event::Kind kind, WorkerId worker, const GroupState& roll) {
-  const std::int64_t number = roll.generation().number;
+void Participant::end_wait(Event::Kind kind, WorkerId worker, const GroupState& group_state) {
+  const std::int64_t number = group_state.generation().number;
   journal_.append_if({{kind, worker, number}}, [&](const GroupState& now) {
-    return now.generation().number == number && now.phase() == roll.phase() &&
+    return now.generation().number == number && now.phase() == group_state.phase() &&
            (worker == nobody || now.awaits(worker));
   });
 }
 
-GroupState Seat::await_generation(WorkerId suspect, const std::atomic<bool>& leaving,
-                                  const std::function<void()>& on_dropped) {
+GroupState Participant::await_generation(WorkerId suspect, const std::atomic<bool>& leaving,
+                                         const std::function<void()>& on_dropped) {
   // A suspect has been silent for one timeout already.
   const Seconds suspects_grace = std::min(timeout() / 4, Seconds(1));
   std::pair<std::int64_t, Phase> stage{-1, Phase::forming};
   RunningClock::time_point since;
   while (true) {
-    const auto [roll, seen] = journal_.view();
-    const std::int64_t number = roll.generation().number;
-    const Phase phase = roll.phase();
-    if (roll.has_ended() || leaving) return roll;
-    if (!roll.has(worker_)) {
+    const auto [group_state, seen] = journal_.view();
+    const std::int64_t number = group_state.generation().number;
+    const Phase phase = group_state.phase();
+    if (group_state.has_ended() || leaving) return group_state;
+    if (!group_state.has(worker_)) {
       if (!recovery_.creates)
         fail(ErrorCode::aborted, "this worker was dropped, and on this method none can join again");
       on_dropped();
-      ask_to_join(roll, leaving);
+      ask_to_join(group_state, leaving);
       continue;
     }
-    if (number > generation_ && roll.is_member(worker_)) {
+    if (number > generation_ && group_state.is_member(worker_)) {
       generation_ = number;
-      return roll;
+      return group_state;
     }
     if (std::exchange(stage, {number, phase}) != std::pair(number, phase)) since = RunningClock::now();
 
     const Seconds waited = RunningClock::now() - since;
-    const std::chrono::milliseconds patience(roll.rules().wait_for_minimum_ms);
+    const std::chrono::milliseconds wait_limit(group_state.rules().wait_for_minimum_ms);
     // The members may all have died unseen, and then no place will ever come.
-    if (phase == Phase::running && waited >= timeout() + patience) return roll;
-    if (phase == Phase::starving && waited >= patience) {
-      end_wait(Event::Kind::give_up, nobody, roll);
+    if (phase == Phase::running && waited >= timeout() + wait_limit) return group_state;
+    if (phase == Phase::below_minimum && waited >= wait_limit) {
+      end_wait(Event::Kind::give_up, nobody, group_state);
     } else if (phase == Phase::forming && waited >= (suspect == nobody ? timeout() : suspects_grace)) {
-      end_wait(Event::Kind::expire, std::exchange(suspect, nobody), roll);
+      end_wait(Event::Kind::expire, std::exchange(suspect, nobody), group_state);
     } else {
-      journal_.follow_after(seen, glance);
+      journal_.follow_after(seen, poll_interval);
     }
   }
 }
 
 // A method that can only shrink waits for every process that lives, and the others may have begun.
-void Seat::attend_last_shrink() {
-  const Generation generation = journal_.view().roll.generation();
+void Participant::join_last_shrink() {
+  const Generation generation = journal_.view().group_state.generation();
   if (generation.number <= attempted_ || generation.parent == 0 || generation.rank_of(worker_) < 0) return;
   try {
     make_communicator(generation).abort();
@@ -142,18 +182,18 @@ void Seat::attend_last_shrink() {
   }
 }
 
-GroupState Seat::leave(std::int64_t steps) {
+GroupState Participant::leave(std::int64_t steps) {
   journal_.append({Event::Kind::leave, worker_, generation_, steps});
-  if (!recovery_.creates) attend_last_shrink();
+  if (!recovery_.creates) join_last_shrink();
   const Deadline deadline(timeout());
   while (true) {
-    const auto [roll, seen] = journal_.view();
-    if (steps == stateless || roll.phase() != Phase::forming || deadline.passed()) return roll;
+    const auto [group_state, seen] = journal_.view();
+    if (steps == stateless || group_state.phase() != Phase::forming || deadline.passed()) return group_state;
     journal_.follow_after(seen, deadline.left());
   }
 }
 
-Communicator Seat::make_communicator(const Generation& generation) {
+Communicator Participant::make_communicator(const Generation& generation) {
   attempted_ = generation.number;
   const auto is_broken = [this, number = generation.number] { return broken_through_ >= number; };
   const Membership membership{generation.rank_of(worker_), static_cast<int>(generation.members.size()),
@@ -175,7 +215,7 @@ Communicator Seat::make_communicator(const Generation& generation) {
   return Access::shrink(failed, survivors, membership);
 }
 
-Communicator& Seat::connect(const Generation& generation) {
+Communicator& Participant::connect(const Generation& generation) {
   pass_milestone(Milestone::seated, {generation.number, generation.rank_of(worker_),
                                      static_cast<int>(generation.members.size())});
   auto comm = std::make_unique<Communicator>(make_communicator(generation));
@@ -184,37 +224,38 @@ Communicator& Seat::connect(const Generation& generation) {
   recovery_ = Access::engine(*comm).info().recovery;
   const std::scoped_lock lock(comm_mutex_);
   comm_ = std::move(comm);
-  abort_if_deserted();
+  abort_if_peers_stopped();
   return *comm_;
 }
 
-std::unique_ptr<Communicator> Seat::take_communicator() {
+std::unique_ptr<Communicator> Participant::take_communicator() {
   const std::scoped_lock lock(comm_mutex_);
   return std::move(comm_);
 }
 
-void Seat::stop(Event::Kind how, std::int64_t steps, WorkerId suspect, const std::atomic<bool>& leaving) {
+void Participant::stop(Event::Kind how, std::int64_t steps, WorkerId suspect,
+                       const std::atomic<bool>& leaving) {
   std::unique_ptr<Communicator> comm = take_communicator();
   if (how == Event::Kind::finish) return journal_.append_if({{how, worker_, generation_, steps}}, &goes_on);
   if (comm && recovery_.shrinks) kept_ = std::exchange(comm, nullptr);
 
   const Event event{how, worker_, generation_, steps, {}, kept_ ? connected_.number : 0, suspect};
   // A leaver must be out before the next generation forms.
-  auto relay = leaving ? std::nullopt : Relay::of(event, journal_.view().roll, timeout());
-  if (relay) {
-    journal_.append_if({event}, [&](const GroupState& roll) { return roll.is_news(event); });
+  auto batcher = leaving ? std::nullopt : TreeBatcher::of(event, journal_.view().group_state, timeout());
+  if (batcher) {
+    journal_.append_if({event}, [&](const GroupState& group_state) { return group_state.is_news(event); });
   } else {
     journal_.append(event);
   }
   if (kept_) kept_->abort();
   // A vendor may wait for its peers in closing a group that has not failed.
   if (comm) comm->abort();
-  if (!relay) return;
+  if (!batcher) return;
   comm.reset();
   // Members are dropped one timeout after the first stop, so a worker that comes late waits for nobody.
   const auto latest =
-      stopped_at_.load() + std::chrono::duration_cast<Clock::duration>(Relay::budget(timeout()));
-  deliver(std::move(*relay), journal_, *store_, std::min(RunningClock::now(), latest), leaving);
+      stopped_at_.load() + std::chrono::duration_cast<Clock::duration>(TreeBatcher::budget(timeout()));
+  deliver(std::move(*batcher), journal_, *store_, std::min(RunningClock::now(), latest), leaving);
 }
 
 }  // namespace lockstep::elastic

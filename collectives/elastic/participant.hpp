@@ -13,12 +13,12 @@ namespace lockstep::elastic {
 
 /// One worker's place in the job: its communicator, and a thread that follows the journal so as to abort
 /// that as soon as the generation breaks.
-class Seat {
+class Participant {
  public:
-  Seat(WorkerId worker, std::shared_ptr<Store> store, Options options);
-  ~Seat();
+  Participant(WorkerId worker, std::shared_ptr<Store> store, Options options);
+  ~Participant();
   /// Counts as a death, unless the worker has left or the job has ended.
-  void vacate() noexcept;
+  void withdraw() noexcept;
 
   void configure(const Rules& rules);
 
@@ -39,7 +39,7 @@ class Seat {
   [[nodiscard]] bool can_reform() const { return recovery_.reforms(); }
 
   /// False in a forked child.
-  [[nodiscard]] bool is_at_home() const { return home_.is_current(); }
+  [[nodiscard]] bool is_in_owning_process() const { return owner_.is_current(); }
   [[nodiscard]] WorkerId worker() const { return worker_; }
   [[nodiscard]] std::int64_t generation() const { return generation_; }
   [[nodiscard]] bool should_pause() const { return pause_through_ >= generation_; }
@@ -47,18 +47,18 @@ class Seat {
  private:
   [[nodiscard]] bool is_broken() const { return broken_through_ >= generation_; }
   [[nodiscard]] Seconds timeout() const { return options_.timeout.value_or(default_timeout); }
-  void ask_to_join(const GroupState& roll, const std::atomic<bool>& leaving);
-  /// Says that a wait is over, if nobody has yet, and the job is still where `roll` found it.
-  void end_wait(Event::Kind kind, WorkerId worker, const GroupState& roll);
-  void attend_last_shrink();
+  void ask_to_join(const GroupState& group_state, const std::atomic<bool>& leaving);
+  /// Says that a wait is over, if nobody has yet, and the job is still where `group_state` found it.
+  void end_wait(Event::Kind kind, WorkerId worker, const GroupState& group_state);
+  void join_last_shrink();
   Communicator make_communicator(const Generation& generation);
   std::unique_ptr<Communicator> take_communicator();
   /// With comm_mutex_ held.
-  void abort_if_deserted();
-  void observe(const GroupState& roll);
+  void abort_if_peers_stopped();
+  void observe(const GroupState& group_state);
   void watch();
 
-  HomeProcess home_;
+  OwningProcess owner_;
   WorkerId worker_;
   std::shared_ptr<Store> store_;
   Options options_;

@@ -1,5 +1,6 @@
 // How the events of a large group reach the journal in a few entries, which all must read. The workers form a
-// tree. Each adds its event to its children's ballots and posts the lot for its parent, and the root appends.
+// tree. Each adds its event to its children's batches and posts them all for its parent, and the root
+// appends.
 //
 // No worker depends on another. One that the journal has accounted for, or suspects, is passed over. One that
 // is merely silent is waited for in stages, and within a quarter of the timeout every worker has either seen
@@ -15,12 +16,12 @@
 namespace lockstep::elastic {
 
 /// One worker's part, as a state machine with no store and no clock.
-class Relay {
+class TreeBatcher {
  public:
   struct Move {
     enum class Kind : std::uint8_t {
-      collect,  ///< Wait for the ballot at `position`, and then call take().
-      post,     ///< Post events() as the ballot at `position`.
+      collect,  ///< Wait for the batch at `position`, and then call take().
+      post,     ///< Post events() as the batch at `position`.
       wait,     ///< Follow the journal.
       append,   ///< Append events(), unless is_over() by then.
       rest,
@@ -32,24 +33,24 @@ class Relay {
   };
 
   /// For a join at the start, or a member's stop. Nothing if the event has to go by itself.
-  static std::optional<Relay> of(Event own, const GroupState& roll, Seconds timeout);
-  /// The most that a relay takes.
+  static std::optional<TreeBatcher> of(Event own, const GroupState& group_state, Seconds timeout);
+  /// The most time that it takes.
   static Seconds budget(Seconds timeout) { return timeout / 4; }
 
-  Move next(const GroupState& roll, Seconds elapsed);
+  Move next(const GroupState& group_state, Seconds elapsed);
   /// Empty if it did not come.
-  void take(const Move& move, const std::vector<Event>& ballot);
+  void take(const Move& move, const std::vector<Event>& batch);
 
-  [[nodiscard]] bool is_over(const GroupState& roll) const;
+  [[nodiscard]] bool is_over(const GroupState& group_state) const;
   [[nodiscard]] const std::vector<Event>& events() const { return events_; }
 
  private:
-  Relay(const Event& own, std::vector<WorkerId> voters, int position, Seconds timeout);
+  TreeBatcher(const Event& own, std::vector<WorkerId> members, int position, Seconds timeout);
 
-  [[nodiscard]] bool is_passed_over(const GroupState& roll, const Branch& branch) const;
-  [[nodiscard]] std::optional<int> next_to_collect(const GroupState& roll) const;
+  [[nodiscard]] bool is_skipped(const GroupState& group_state, const Branch& branch) const;
+  [[nodiscard]] std::optional<int> next_to_collect(const GroupState& group_state) const;
 
-  std::vector<WorkerId> voters_;
+  std::vector<WorkerId> members_;
   /// From the root to this worker.
   std::vector<Branch> path_;
   Seconds stage_;

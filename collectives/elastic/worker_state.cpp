@@ -1,4 +1,4 @@
-#include "collectives/elastic/state.hpp"
+#include "collectives/elastic/worker_state.hpp"
 
 #include <algorithm>
 
@@ -10,31 +10,31 @@
 
 namespace lockstep::elastic {
 
-void State::add(const std::string& name, Buffer part) {
+void WorkerState::add(const std::string& name, Buffer part) {
   if (part.data() == nullptr && part.count() != 0) refuse("the state '{}' is a null pointer", name);
   parts_.emplace_back(part.data(), part.bytes(), DataType::uint8, part.memory());
   layout_ = digest(name.data(), name.size(), fold(layout_, part.count(), part.type(), part.memory()));
 }
 
-bool State::end_step() {
+bool WorkerState::end_step() {
   if (++steps_ % interval_ != 0) return false;
   commit();
   return true;
 }
 
-void State::commit() {
+void WorkerState::commit() {
   committed_ = steps_;
   if (interval_ == 1) return;
   if (snapshot_.parts.empty()) snapshot_ = make_image();
   copy(snapshot_.parts, parts_);
 }
 
-void State::restore() {
+void WorkerState::restore() {
   if (interval_ > 1 && committed_ != stateless) copy(parts_, snapshot_.parts);
   steps_ = committed_;
 }
 
-State::Image State::make_image() const {
+WorkerState::Image WorkerState::make_image() const {
   std::size_t host_bytes = 0;
   std::size_t device_bytes = 0;
   for (const Buffer& part : parts_)
@@ -51,7 +51,7 @@ State::Image State::make_image() const {
   return image;
 }
 
-void State::copy(const std::vector<Buffer>& to, const std::vector<Buffer>& from) const {
+void WorkerState::copy(const std::vector<Buffer>& to, const std::vector<Buffer>& from) const {
   std::optional<device::Stream> stream;
   for (std::size_t i = 0; i < from.size(); ++i) {
     if (from[i].memory() == Memory::host) {
@@ -65,7 +65,7 @@ void State::copy(const std::vector<Buffer>& to, const std::vector<Buffer>& from)
   if (stream) stream->wait();
 }
 
-void State::sync(Communicator& comm, const Generation& generation) {
+void WorkerState::sync(Communicator& comm, const Generation& generation) {
   gpu_ = comm.device();
   if (!generation.needs_transfer) return;
   std::uint64_t layout = layout_;

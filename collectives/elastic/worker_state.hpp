@@ -11,9 +11,9 @@
 namespace lockstep::elastic {
 
 /// The memory that a worker registered, and how far it has come.
-class State {
+class WorkerState {
  public:
-  explicit State(int commit_interval)
+  explicit WorkerState(int commit_interval)
       : interval_(commit_interval), layout_(static_cast<std::uint64_t>(commit_interval)) {}
 
   void add(const std::string& name, Buffer part);

@@ -18,7 +18,7 @@ namespace {
 std::vector<Method> built_in_methods() {
   std::vector<Method> methods = registered_methods();
   for (Method& method : methods) {
-    if (!method.traits.is_native) method.plugin = plugin_file(*find_engine(method.engine));
+    if (!method.traits.is_native) method.plugin = installed_module(method.engine);
   }
   return methods;
 }

@@ -1,7 +1,6 @@
-#include "collectives/transports/roster.hpp"
+#include "collectives/network/bootstrap.hpp"
 
-#include "collectives/transports/arrival.hpp"
-#include "collectives/transports/tree_meeting.hpp"
+#include "collectives/network/tree_bootstrap.hpp"
 #include "lib/range_tree.hpp"
 #include "lib/token.hpp"
 
@@ -9,45 +8,38 @@ namespace lockstep {
 namespace {
 
 /// Rank 0's part.
-std::string gather_verdict(const Meeting& meeting, const Arrival& self) {
-  const Deadline deadline(meeting.timeout);
-  std::vector<Arrival> arrivals{self};
-  for (int rank = 1; rank < meeting.size; ++rank) {
-    const auto bytes = meeting.store.wait(arrival_key(meeting, rank), deadline.left());
-    if (!bytes) throw_verdict(meeting, refusal_of_absentee(meeting, rank));
-    arrivals.push_back(Arrival::decode(*bytes));
-    if (std::string verdict = refusal_of_misfit(self, arrivals.back(), rank); !verdict.empty())
-      return verdict;
+std::string decide(const BootstrapSettings& settings, const JoinRequest& self) {
+  const Deadline deadline(settings.timeout);
+  std::vector<JoinRequest> requests{self};
+  for (int rank = 1; rank < settings.size; ++rank) {
+    const auto bytes = settings.store.wait(request_key(settings, rank), deadline.left());
+    if (!bytes) throw_refusal(settings, refusal_of_missing_rank(settings, rank));
+    requests.push_back(JoinRequest::decode(*bytes));
+    if (std::string decision = refusal_of_mismatch(self, requests.back(), rank); !decision.empty())
+      return decision;
   }
-  return acceptance(random_token(), arrivals);
+  return acceptance(random_token(), requests);
 }
 
-std::string await_verdict(const Meeting& meeting, const Arrival& self) {
-  meeting.store.set(arrival_key(meeting, meeting.rank), self.encode());
-  if (auto verdict = meeting.store.wait(verdict_key(meeting), meeting.timeout)) return *verdict;
-  for (int rank = 1; rank < meeting.size; ++rank) {
-    if (!meeting.store.wait(arrival_key(meeting, rank), Seconds(0)))
-      return refusal_of_absentee(meeting, rank);
+std::string await_decision(const BootstrapSettings& settings, const JoinRequest& self) {
+  settings.store.set(request_key(settings, settings.rank), self.encode());
+  if (auto decision = settings.store.wait(decision_key(settings), settings.timeout)) return *decision;
+  for (int rank = 1; rank < settings.size; ++rank) {
+    if (!settings.store.wait(request_key(settings, rank), Seconds(0)))
+      return refusal_of_missing_rank(settings, rank);
   }
-  return refusal_of_absentee(meeting, 0);
+  return refusal_of_missing_rank(settings, 0);
 }
 
 }  // namespace
 
-std::vector<int> Roster::hosts() const {
-  std::vector<int> numbers;
-  numbers.reserve(members.size());
-  for (const Member& member : members) numbers.push_back(member.host);
-  return numbers;
-}
-
-Roster meet(const Meeting& meeting, Member self) {
-  const Arrival arrival = Arrival::of(meeting, self);
-  if (needs_tree(meeting.size)) return meet_in_tree(meeting, arrival);
-  if (meeting.rank != 0) return roster_in(meeting, await_verdict(meeting, arrival));
-  const std::string verdict = gather_verdict(meeting, arrival);
-  meeting.store.set(verdict_key(meeting), verdict);
-  return roster_in(meeting, verdict);
+PeerTable bootstrap(const BootstrapSettings& settings, PeerInfo self) {
+  const JoinRequest request = JoinRequest::of(settings, self);
+  if (needs_tree(settings.size)) return bootstrap_in_tree(settings, request);
+  if (settings.rank != 0) return peers_in(settings, await_decision(settings, request));
+  const std::string decision = decide(settings, request);
+  settings.store.set(decision_key(settings), decision);
+  return peers_in(settings, decision);
 }
 
 }  // namespace lockstep

@@ -1,4 +1,4 @@
-#include "collectives/transports/arrival.hpp"
+#include "collectives/network/join_request.hpp"
 
 #include <unistd.h>
 
@@ -16,7 +16,7 @@ constexpr std::size_t secret_length = 32;
 constexpr char accepted = '+';
 constexpr char refused = '-';
 
-std::string disagreement(const Arrival& first, const Arrival& other, int rank) {
+std::string disagreement(const JoinRequest& first, const JoinRequest& other, int rank) {
   if (other.version != first.version)
     return fmt::format("ranks 0 and {} run different versions of Lockstep", rank);
   if (other.size != first.size) {
@@ -32,93 +32,94 @@ std::string disagreement(const Arrival& first, const Arrival& other, int rank) {
 
 }  // namespace
 
-Arrival Arrival::of(const Meeting& meeting, Member self) {
-  Arrival arrival{.size = meeting.size, .tuning = meeting.tuning, .quota = cpu_quota(), .member = self};
-  arrival.member.pid = getpid();
-  meeting.method.copy(arrival.method.data(), arrival.method.size() - 1);
+JoinRequest JoinRequest::of(const BootstrapSettings& settings, PeerInfo self) {
+  JoinRequest request{.size = settings.size, .tuning = settings.tuning, .quota = cpu_quota(), .member = self};
+  request.member.pid = getpid();
+  settings.method.copy(request.method.data(), request.method.size() - 1);
   const std::string machine = host_identity();
-  arrival.machine = digest(machine.data(), machine.size());
-  arrival.host = digest(meeting.host_label.data(), meeting.host_label.size(), arrival.machine);
-  for (const int cpu : allowed_cpus()) arrival.cpus.set(static_cast<std::size_t>(cpu) % arrival.cpus.size());
-  return arrival;
+  request.machine = digest(machine.data(), machine.size());
+  request.host = digest(settings.host_label.data(), settings.host_label.size(), request.machine);
+  for (const int cpu : allowed_cpus()) request.cpus.set(static_cast<std::size_t>(cpu) % request.cpus.size());
+  return request;
 }
 
-Arrival Arrival::decode(const std::string& bytes) {
-  Arrival arrival{.version = 0};
-  if (bytes.size() == sizeof arrival) std::memcpy(&arrival, bytes.data(), sizeof arrival);
-  arrival.method.back() = '\0';
-  return arrival;
+JoinRequest JoinRequest::decode(const std::string& bytes) {
+  JoinRequest request{.version = 0};
+  if (bytes.size() == sizeof request) std::memcpy(&request, bytes.data(), sizeof request);
+  request.method.back() = '\0';
+  return request;
 }
 
-std::string Arrival::encode() const { return {reinterpret_cast<const char*>(this), sizeof *this}; }
+std::string JoinRequest::encode() const { return {reinterpret_cast<const char*>(this), sizeof *this}; }
 
-std::string arrival_key(const Meeting& meeting, int rank) {
-  return fmt::format("{}rank/{}", meeting.prefix, rank);
+std::string request_key(const BootstrapSettings& settings, int rank) {
+  return fmt::format("{}rank/{}", settings.prefix, rank);
 }
 
-std::string verdict_key(const Meeting& meeting) { return meeting.prefix + "roster"; }
+// Spelt as in earlier releases, so that their ranks hear why they are refused.
+std::string decision_key(const BootstrapSettings& settings) { return settings.prefix + "roster"; }
 
-std::string acceptance(const std::string& secret, const std::vector<Arrival>& arrivals) {
+std::string acceptance(const std::string& secret, const std::vector<JoinRequest>& requests) {
   struct Machine {
-    decltype(Arrival::cpus) cpus;
+    decltype(JoinRequest::cpus) cpus;
     int ranks = 0;
   };
   std::map<std::uint64_t, Machine> machines;
-  for (const Arrival& arrival : arrivals) {
-    machines[arrival.machine].cpus |= arrival.cpus;
-    ++machines[arrival.machine].ranks;
+  for (const JoinRequest& request : requests) {
+    machines[request.machine].cpus |= request.cpus;
+    ++machines[request.machine].ranks;
   }
   std::map<std::uint64_t, int> hosts;
-  std::string verdict = accepted + secret;
-  for (const Arrival& arrival : arrivals) {
-    const Machine& machine = machines[arrival.machine];
-    Member member = arrival.member;
-    member.host = hosts.emplace(arrival.host, static_cast<int>(hosts.size())).first->second;
+  std::string decision = accepted + secret;
+  for (const JoinRequest& request : requests) {
+    const Machine& machine = machines[request.machine];
+    PeerInfo member = request.member;
+    member.host = hosts.emplace(request.host, static_cast<int>(hosts.size())).first->second;
     member.has_core =
-        std::min(static_cast<int>(machine.cpus.count()), arrival.quota) >= machine.ranks ? 1 : 0;
-    verdict.append(reinterpret_cast<const char*>(&member), sizeof member);
+        std::min(static_cast<int>(machine.cpus.count()), request.quota) >= machine.ranks ? 1 : 0;
+    decision.append(reinterpret_cast<const char*>(&member), sizeof member);
   }
-  return verdict;
+  return decision;
 }
 
 std::size_t acceptance_bytes(int size) {
-  return 1 + secret_length + static_cast<std::size_t>(size) * sizeof(Member);
+  return 1 + secret_length + static_cast<std::size_t>(size) * sizeof(PeerInfo);
 }
 
 std::string refusal(int culprit, ErrorCode code, const std::string& reason) {
   return fmt::format("{}{}{} {}", refused, static_cast<char>('a' + static_cast<int>(code)), culprit, reason);
 }
 
-std::string refusal_of_absentee(const Meeting& meeting, int rank) {
+std::string refusal_of_missing_rank(const BootstrapSettings& settings, int rank) {
   return refusal(
       rank, ErrorCode::timeout,
-      fmt::format("rank {} of {} did not join within {:g} s", rank, meeting.size, meeting.timeout.count()));
+      fmt::format("rank {} of {} did not join within {:g} s", rank, settings.size, settings.timeout.count()));
 }
 
-std::string refusal_of_misfit(const Arrival& first, const Arrival& other, int rank) {
+std::string refusal_of_mismatch(const JoinRequest& first, const JoinRequest& other, int rank) {
   const std::string problem = disagreement(first, other, rank);
   return problem.empty() ? problem : refusal(rank, ErrorCode::mismatch, problem);
 }
 
-void throw_verdict(const Meeting& meeting, const std::string& verdict) {
-  if (!verdict.starts_with(refused)) {
-    blame(0, ErrorCode::mismatch, "rank {} expects {} ranks, and rank 0 does not", meeting.rank,
-          meeting.size);
+void throw_refusal(const BootstrapSettings& settings, const std::string& decision) {
+  if (!decision.starts_with(refused)) {
+    blame(0, ErrorCode::mismatch, "rank {} expects {} ranks, and rank 0 does not", settings.rank,
+          settings.size);
   }
-  const auto code = static_cast<ErrorCode>(verdict.at(1) - 'a');
-  const int culprit = std::stoi(verdict.substr(2));
-  blame(code == ErrorCode::mismatch && culprit == meeting.rank ? 0 : culprit, code, "{}",
-        verdict.substr(verdict.find(' ') + 1));
+  const auto code = static_cast<ErrorCode>(decision.at(1) - 'a');
+  const int culprit = std::stoi(decision.substr(2));
+  blame(code == ErrorCode::mismatch && culprit == settings.rank ? 0 : culprit, code, "{}",
+        decision.substr(decision.find(' ') + 1));
 }
 
-Roster roster_in(const Meeting& meeting, const std::string& verdict) {
-  if (!verdict.starts_with(accepted) || verdict.size() != acceptance_bytes(meeting.size))
-    throw_verdict(meeting, verdict);
-  Roster roster{meeting.rank, std::vector<Member>(static_cast<std::size_t>(meeting.size)),
-                verdict.substr(1, secret_length)};
-  std::memcpy(roster.members.data(), verdict.data() + 1 + secret_length,
-              roster.members.size() * sizeof(Member));
-  return roster;
+PeerTable peers_in(const BootstrapSettings& settings, const std::string& decision) {
+  if (!decision.starts_with(accepted) || decision.size() != acceptance_bytes(settings.size))
+    throw_refusal(settings, decision);
+  PeerTable peers{settings.rank, std::vector<PeerInfo>(static_cast<std::size_t>(settings.size)),
+                  decision.substr(1, secret_length)};
+  std::memcpy(peers.members.data(), decision.data() + 1 + secret_length,
+              peers.members.size() * sizeof(PeerInfo));
+  return peers;
 }
 
 }  // namespace lockstep

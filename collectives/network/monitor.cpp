@@ -1,4 +1,4 @@
-#include "collectives/transports/monitor.hpp"
+#include "collectives/network/monitor.hpp"
 
 #include <ctime>
 
@@ -6,29 +6,29 @@
 
 namespace lockstep {
 
-Monitor::Monitor(const Roster& roster, Descriptor socket, Seconds timeout)
-    : roster_(roster), socket_(std::move(socket)), timeout_(timeout) {}
+Monitor::Monitor(const PeerTable& peers, Descriptor socket, Seconds timeout)
+    : peers_(peers), socket_(std::move(socket)), timeout_(timeout) {}
 
 void Monitor::post(int peer, Notice& notice) const noexcept {
-  notice.from = roster_.rank;
-  notice.proof = notice.proof_for(roster_.secret, peer);
-  const Endpoint& target = roster_[peer].notices;
+  notice.from = peers_.rank;
+  notice.proof = notice.proof_for(peers_.secret, peer);
+  const Endpoint& target = peers_[peer].notices;
   // A lost notice costs only time or detail: the wait that it would have ended has a deadline.
   sendto(socket_.get(), &notice, sizeof notice, MSG_NOSIGNAL, target.address(), target.length());
 }
 
 void Monitor::post_to_all(Notice& notice) const noexcept {
-  for (int peer = 0; peer < roster_.size(); ++peer) {
-    if (peer != roster_.rank) post(peer, notice);
+  for (int peer = 0; peer < peers_.size(); ++peer) {
+    if (peer != peers_.rank) post(peer, notice);
   }
 }
 
 bool Monitor::receive(Notice& notice) const {
-  constexpr int most_strays = 256;
-  for (int i = 0; i < most_strays; ++i) {
+  constexpr int most_invalid = 256;
+  for (int i = 0; i < most_invalid; ++i) {
     const ssize_t got = recv(socket_.get(), &notice, sizeof notice, 0);
     if (got < 0) return false;
-    if (got == sizeof notice && same_proof(notice.proof, notice.proof_for(roster_.secret, roster_.rank)))
+    if (got == sizeof notice && same_proof(notice.proof, notice.proof_for(peers_.secret, peers_.rank)))
       return true;
   }
   return false;
@@ -48,15 +48,15 @@ void Monitor::adopt(Notice notice) {
   // In a very large group that would flood the network, so there a peer may blame the wrong rank.
   constexpr int most_ranks_that_relay = 256;
   const auto code = static_cast<ErrorCode>(notice.tag);
-  const bool differs_from_us = code == ErrorCode::mismatch && notice.peer == roster_.rank;
+  const bool differs_from_us = code == ErrorCode::mismatch && notice.peer == peers_.rank;
   const Error error(code, notice.text.data(), differs_from_us ? notice.finder : notice.peer);
-  if (remember(error) && roster_.size() <= most_ranks_that_relay) post_to_all(notice);
+  if (remember(error) && peers_.size() <= most_ranks_that_relay) post_to_all(notice);
 }
 
 void Monitor::fail_early() {
   if (!upcoming_) return;
   adopt(upcoming_->notice);
-  attend();
+  handle_notices();
 }
 
 void Monitor::handle(const Notice& notice, int awaited) {
@@ -64,7 +64,7 @@ void Monitor::handle(const Notice& notice, int awaited) {
   if (notice.kind == Notice::Kind::failure) {
     hear_of_failure(notice);
   } else if (own != nullptr && own->chain != notice.call.chain) {
-    const std::string text = describe_mismatch(roster_.rank, *own, notice.from, notice.call);
+    const std::string text = describe_mismatch(peers_.rank, *own, notice.from, notice.call);
     announce(Error(ErrorCode::mismatch, text, notice.from), own->number);
   } else if (notice.kind == Notice::Kind::question) {
     Notice answer{.kind = Notice::Kind::answer, .peer = awaited, .tag = notice.tag, .call = call()};
@@ -74,10 +74,10 @@ void Monitor::handle(const Notice& notice, int awaited) {
   }
 }
 
-void Monitor::attend(int awaited) {
+void Monitor::handle_notices(int awaited) {
   Notice notice;
   while (!failed_ && receive(notice)) handle(notice, awaited);
-  if (upcoming_ && (upcoming_->notice.call.number <= call().number || upcoming_->patience.passed())) {
+  if (upcoming_ && (upcoming_->notice.call.number <= call().number || upcoming_->wait_limit.passed())) {
     adopt(upcoming_->notice);
   }
   if (!failed_) return;
@@ -85,12 +85,12 @@ void Monitor::attend(int awaited) {
   throw Error(*failure_);
 }
 
-void Monitor::attend_if_due() {
+void Monitor::handle_notices_if_due() {
   timespec now{};
   clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-  if (now.tv_nsec == attended_at_) return;
-  attended_at_ = now.tv_nsec;
-  attend();
+  if (now.tv_nsec == handled_at_) return;
+  handled_at_ = now.tv_nsec;
+  handle_notices();
 }
 
 void Monitor::ask(int peer) {
@@ -100,26 +100,26 @@ void Monitor::ask(int peer) {
 }
 
 void Monitor::lost(int peer) {
-  attend();
+  handle_notices();
   fail_early();
   blame(peer, ErrorCode::peer_lost, "rank {} (process {}) has died or left, and rank {} still needed it",
-        peer, roster_[peer].pid, roster_.rank);
+        peer, peers_[peer].pid, peers_.rank);
 }
 
 std::optional<int> Monitor::awaited_by(int peer, int awaited) {
-  const Deadline patience(std::clamp(timeout_ / 4, Seconds(0.25), Seconds(1)));
+  const Deadline wait_limit(std::clamp(timeout_ / 4, Seconds(0.25), Seconds(1)));
   ask(peer);
   do {
     pollfd entry{socket_.get(), POLLIN, 0};
     poll_for({&entry, 1}, Seconds(0.005));
-    attend(awaited);
-  } while (!answer_ && !patience.passed());
+    handle_notices(awaited);
+  } while (!answer_ && !wait_limit.passed());
   return answer_;
 }
 
 void Monitor::timed_out(int awaited) {
-  std::vector<bool> visited(roster_.members.size());
-  visited[static_cast<std::size_t>(roster_.rank)] = true;
+  std::vector<bool> visited(peers_.members.size());
+  visited[static_cast<std::size_t>(peers_.rank)] = true;
   int suspect = awaited;
   while (!visited[static_cast<std::size_t>(suspect)]) {
     visited[static_cast<std::size_t>(suspect)] = true;
@@ -127,13 +127,13 @@ void Monitor::timed_out(int awaited) {
     if (next == nobody) {
       blame(suspect, ErrorCode::timeout,
             "rank {} (process {}) is stopped, or has not made the call: rank {} timed out after {:g} s",
-            suspect, roster_[suspect].pid, roster_.rank, timeout_.count());
+            suspect, peers_[suspect].pid, peers_.rank, timeout_.count());
     }
     suspect = next;
   }
   blame(awaited, ErrorCode::timeout,
         "rank {} timed out after {:g} s waiting for rank {}: ranks wait for each other, or the link is down",
-        roster_.rank, timeout_.count(), awaited);
+        peers_.rank, timeout_.count(), awaited);
 }
 
 void Monitor::refuse_message(int peer, const std::string& reason) {
@@ -159,12 +159,12 @@ void Monitor::announce(const Error& error, std::uint64_t call_number) noexcept {
   // To the others, what went wrong on this rank alone is an abort by it.
   const bool is_local = error.peer() == nobody;
   Notice notice{.kind = Notice::Kind::failure,
-                .peer = is_local ? roster_.rank : error.peer(),
+                .peer = is_local ? peers_.rank : error.peer(),
                 .tag = static_cast<std::uint32_t>(is_local ? ErrorCode::aborted : error.code()),
                 .call = {.number = call_number},
-                .finder = roster_.rank};
+                .finder = peers_.rank};
   const std::string text =
-      is_local ? fmt::format("rank {} failed: {}", roster_.rank, error.what()) : error.what();
+      is_local ? fmt::format("rank {} failed: {}", peers_.rank, error.what()) : error.what();
   text.copy(notice.text.data(), notice.text.size() - 1);
   post_to_all(notice);
 }

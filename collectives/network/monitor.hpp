@@ -8,8 +8,8 @@
 #include <atomic>
 #include <mutex>
 
-#include "collectives/transports/notice.hpp"
-#include "collectives/transports/roster.hpp"
+#include "collectives/network/notice.hpp"
+#include "collectives/transports/peer_table.hpp"
 
 namespace lockstep {
 
@@ -17,19 +17,19 @@ class Monitor {
  public:
   static constexpr int nobody = -1;
 
-  Monitor(const Roster& roster, Descriptor socket, Seconds timeout);
+  Monitor(const PeerTable& peers, Descriptor socket, Seconds timeout);
 
   [[nodiscard]] Seconds timeout() const { return timeout_; }
   [[nodiscard]] const LoggedCall& call() const { return log_.current(); }
   void begin_call(const Signature& signature) {
     log_.append(signature);
-    attend_if_due();
+    handle_notices_if_due();
   }
 
   /// Answers peers' questions, and throws if any rank has failed.
-  void attend(int awaited = nobody);
+  void handle_notices(int awaited = nobody);
   /// The same at most every few milliseconds, for a rank that never has to wait.
-  void attend_if_due();
+  void handle_notices_if_due();
   void ask(int peer);
   /// Whether ranks have failed in a later call than this rank's, which it may still finish.
   [[nodiscard]] bool fails_later() const { return upcoming_.has_value(); }
@@ -48,7 +48,7 @@ class Monitor {
  private:
   struct Upcoming {
     Notice notice;
-    Deadline patience;
+    Deadline wait_limit;
   };
 
   void post(int peer, Notice& notice) const noexcept;
@@ -62,11 +62,11 @@ class Monitor {
   /// The rank that `peer` waits for. Nothing if it stays silent.
   std::optional<int> awaited_by(int peer, int awaited);
 
-  const Roster& roster_;
+  const PeerTable& peers_;
   Descriptor socket_;
   Seconds timeout_;
   CallLog log_;
-  long attended_at_ = 0;
+  long handled_at_ = 0;
 
   std::uint32_t question_ = 0;
   std::optional<int> answer_;

@@ -1,4 +1,4 @@
-#include "collectives/transports/network.hpp"
+#include "collectives/network/network.hpp"
 
 #include <sched.h>
 
@@ -38,35 +38,35 @@ Endpoints::Endpoints(const std::string& address, bool listens) : memory(MemoryFi
   if (listens) listener = listen_on(any_port);
 }
 
-Member Endpoints::member() const {
+PeerInfo Endpoints::member() const {
   return {.stream = listener ? Endpoint::of_socket(listener.get()) : Endpoint(),
           .notices = Endpoint::of_socket(notices.get()),
           .memory_fd = memory.fd()};
 }
 
-PeerNetwork::PeerNetwork(Roster roster, Endpoints endpoints, const NetworkSettings& settings)
-    : roster_(std::move(roster)),
-      monitor_(roster_, std::move(endpoints.notices), settings.timeout),
+PeerNetwork::PeerNetwork(PeerTable peers, Endpoints endpoints, const NetworkSettings& settings)
+    : peers_(std::move(peers)),
+      monitor_(peers_, std::move(endpoints.notices), settings.timeout),
       may_spin_(settings.may_spin) {
   std::vector<int> remote;
-  for (int peer = 0; peer < roster_.size(); ++peer) {
-    const bool is_near = settings.shares_memory && roster_[peer].host == roster_[roster_.rank].host;
-    if (peer != roster_.rank && !is_near) remote.push_back(peer);
+  for (int peer = 0; peer < peers_.size(); ++peer) {
+    const bool is_near = settings.shares_memory && peers_[peer].host == peers_[peers_.rank].host;
+    if (peer != peers_.rank && !is_near) remote.push_back(peer);
   }
-  capacity_ = message_capacity(remote.empty() ? 128 * kib : 512 * kib, roster_.members.size());
-  const std::size_t near = roster_.members.size() - remote.size();
+  capacity_ = message_capacity(remote.empty() ? 128 * kib : 512 * kib, peers_.members.size());
+  const std::size_t near = peers_.members.size() - remote.size();
   try {
     if (near > 1) {
-      host_.emplace(roster_, std::move(endpoints.memory),
+      host_.emplace(peers_, std::move(endpoints.memory),
                     settings.extra_memory + ShmTransport::memory_needed(near, capacity_));
       shm_.emplace(*host_, host_->memory() + settings.extra_memory, capacity_);
     }
     if (!remote.empty()) {
-      tcp_.emplace(roster_, std::move(endpoints.listener), capacity_, settings.timeout);
-      if (roster_.size() <= most_connected_at_once) tcp_->connect(remote);
+      tcp_.emplace(peers_, std::move(endpoints.listener), capacity_, settings.timeout);
+      if (peers_.size() <= most_connected_at_once) tcp_->connect(remote);
     }
   } catch (const Error& error) {
-    monitor_.attend();
+    monitor_.handle_notices();
     poison(error);
     throw;
   }
@@ -128,7 +128,7 @@ bool PeerNetwork::check(Channel channel, Condition ready) {
   // In this order, because a rank sends its last data and its failure before it goes.
   const bool looks_lost = awaited.find_lost(channel) >= 0;
   if (ready()) return true;
-  monitor_.attend(channel.peer);
+  monitor_.handle_notices(channel.peer);
   if (channel.lane == Lane::direct) monitor_.fail_early();
   check_poison();
   const int lost = looks_lost ? awaited.find_lost(channel) : -1;
@@ -159,7 +159,7 @@ void PeerNetwork::finish_call() {
 void PeerNetwork::check_poison() {
   const int rank = host_ ? host_->poisoned_by() : -1;
   if (rank < 0) return;
-  monitor_.attend();
+  monitor_.handle_notices();
   if (!monitor_.fails_later()) blame(rank, ErrorCode::aborted, "rank {} has failed", rank);
 }
 

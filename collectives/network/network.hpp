@@ -3,17 +3,17 @@
 
 #include <functional>
 
-#include "collectives/transports/monitor.hpp"
+#include "collectives/network/monitor.hpp"
+#include "collectives/network/yield_history.hpp"
 #include "collectives/transports/shm/shm_transport.hpp"
 #include "collectives/transports/tcp/tcp_transport.hpp"
-#include "collectives/transports/yield_history.hpp"
 
 namespace lockstep {
 
-/// What a rank opens before it meets the others.
+/// What a rank opens before it joins the others.
 struct Endpoints {
   explicit Endpoints(const std::string& address, bool listens);
-  [[nodiscard]] Member member() const;
+  [[nodiscard]] PeerInfo member() const;
 
   Descriptor notices;
   Descriptor listener;
@@ -31,18 +31,18 @@ struct NetworkSettings {
 
 class PeerNetwork {
  public:
-  PeerNetwork(Roster roster, Endpoints endpoints, const NetworkSettings& settings);
+  PeerNetwork(PeerTable peers, Endpoints endpoints, const NetworkSettings& settings);
 
-  [[nodiscard]] const Roster& roster() const { return roster_; }
+  [[nodiscard]] const PeerTable& peers() const { return peers_; }
   [[nodiscard]] bool may_spin() const { return may_spin_; }
   /// The most bytes in one message. The same on every rank.
   [[nodiscard]] std::size_t capacity() const { return capacity_; }
   Monitor& monitor() { return monitor_; }
   /// Only where memory is shared. It starts with the engine's extra memory.
-  Host& host() { return *host_; }
+  HostMemory& host() { return *host_; }
 
   Transport& transport(int peer) {
-    return shm_ && roster_[peer].host == roster_[roster_.rank].host ? static_cast<Transport&>(*shm_) : *tcp_;
+    return shm_ && peers_[peer].host == peers_[peers_.rank].host ? static_cast<Transport&>(*shm_) : *tcp_;
   }
 
   /// Returns once `ready` holds, which depends on the channel's peer. Throws if it is not going to.
@@ -69,11 +69,11 @@ class PeerNetwork {
  private:
   void wait_slowly(Channel channel, Condition condition);
 
-  Roster roster_;
+  PeerTable peers_;
   Monitor monitor_;
   bool may_spin_;
   std::size_t capacity_ = 0;
-  std::optional<Host> host_;
+  std::optional<HostMemory> host_;
   std::optional<ShmTransport> shm_;
   std::optional<TcpTransport> tcp_;
   std::function<void()> background_;

@@ -1,11 +1,11 @@
-// A meeting in which no rank asks more of the store as the group grows. A rank finds only its children there.
-// Arrivals go up, and the list of members comes down, over connections that last for the meeting.
+// A start-up in which no rank asks more of the store as the group grows. A rank finds only its children
+// there. Requests go up, and the list of members comes down, over connections that last for the start-up.
 #pragma once
 
-#include "collectives/transports/arrival.hpp"
+#include "collectives/network/join_request.hpp"
 
 namespace lockstep {
 
-Roster meet_in_tree(const Meeting& meeting, const Arrival& self);
+PeerTable bootstrap_in_tree(const BootstrapSettings& settings, const JoinRequest& self);
 
 }  // namespace lockstep

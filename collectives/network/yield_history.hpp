@@ -12,7 +12,7 @@ class YieldHistory {
 
   void note(Clock::time_point now, Clock::duration took) {
     if (took < slow) {
-      if (++quick_in_a_row_ == enough_to_forgive) slow_lately_ = 0;
+      if (++quick_in_a_row_ == enough_to_reset) slow_lately_ = 0;
       return;
     }
     quick_in_a_row_ = 0;
@@ -23,7 +23,7 @@ class YieldHistory {
 
  private:
   static constexpr std::chrono::microseconds slow{500};
-  static constexpr unsigned enough_to_forgive = 16;
+  static constexpr unsigned enough_to_reset = 16;
   static constexpr int most_doublings = 11;
 
   Clock::time_point resume_;

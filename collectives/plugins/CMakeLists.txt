@@ -3,11 +3,8 @@
 
 add_custom_target(lockstep_plugins)
 
-# Plug-ins are found from wherever the library or the command lies.
-file(RELATIVE_PATH libraries_from_programs ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_property(SOURCE ../engines/plugin/vendor.cpp TARGET_DIRECTORY lockstep_collectives APPEND PROPERTY
-  COMPILE_DEFINITIONS LOCKSTEP_LIBRARIES_FROM_PROGRAMS="${libraries_from_programs}"
-                      LOCKSTEP_ARCHITECTURE="${CMAKE_LIBRARY_ARCHITECTURE}")
+  COMPILE_DEFINITIONS LOCKSTEP_ARCHITECTURE="${CMAKE_LIBRARY_ARCHITECTURE}")
 
 # lockstep_plugin(ENGINE SOURCES folder NAMES sonames... [LIBRARY file INCLUDES folders...]) tells the registry
 # where the engine's library may be and, given a LIBRARY, builds the plug-in.

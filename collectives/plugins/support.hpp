@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdio>
+#include <stdexcept>
 #include <string>
 
 #include <lockstep/plugin.h>
@@ -11,6 +12,39 @@ namespace lockstep::plugins {
 inline lockstep_status report(lockstep_error* error, lockstep_status status, const std::string& message) {
   std::snprintf(error->message, sizeof error->message, "%s", message.c_str());
   return status;
+}
+
+/// What a plug-in's parts throw, where the status is known.
+struct Failure : std::runtime_error {
+  Failure(lockstep_status kind, const std::string& message, int culprit = -1)
+      : std::runtime_error(message), status(kind), peer(culprit) {}
+
+  lockstep_status status;
+  int peer;
+};
+
+/// The status that `work` returns, or that of what it throws.
+template <class Work>
+lockstep_status guarded(lockstep_error* error, const Work& work) noexcept {
+  try {
+    return work();
+  } catch (const Failure& failure) {
+    error->peer = failure.peer;
+    return report(error, failure.status, failure.what());
+  } catch (const std::exception& problem) {
+    return report(error, LOCKSTEP_ABORTED, problem.what());
+  }
+}
+
+/// Throws what a function of the store reported, if it failed.
+inline void require(lockstep_status status, const lockstep_error& error) {
+  if (status != LOCKSTEP_OK) throw Failure(status, error.message);
+}
+
+inline bool is_float(const lockstep_call& call) {
+  return call.type == LOCKSTEP_FLOAT16 || call.type == LOCKSTEP_BFLOAT16 || call.type == LOCKSTEP_FLOAT32 ||
+         call.type == LOCKSTEP_FLOAT64 || call.type == LOCKSTEP_FLOAT8_E4M3 ||
+         call.type == LOCKSTEP_FLOAT8_E5M2;
 }
 
 /// Whether `block` is the one that begins `elements` into `whole`.

@@ -7,7 +7,7 @@
 #include "collectives/stores/etcd.hpp"
 #include "collectives/stores/log.hpp"
 #include "collectives/stores/protocol.hpp"
-#include "collectives/stores/tidy_store.hpp"
+#include "collectives/stores/scoped_store.hpp"
 #include "lib/os/fork.hpp"
 #include "lib/os/local_socket.hpp"
 #include "lib/os/socket.hpp"
@@ -26,7 +26,7 @@ LogEntries entries_of(const std::optional<std::string>& reply) {
   return entries;
 }
 
-class RemoteStore final : public ClosableStore, public LogKeeper, public KeyEraser {
+class RemoteStore final : public ClosableStore, public LogStore, public KeyEraser {
  public:
   RemoteStore(std::string address, std::string token, Duration timeout)
       : address_(std::move(address)),
@@ -161,7 +161,7 @@ class RemoteStore final : public ClosableStore, public LogKeeper, public KeyEras
   Seconds timeout_;
   std::mutex mutex_;
   std::vector<Descriptor> idle_;
-  HomeProcess connected_in_;
+  OwningProcess connected_in_;
   bool is_closed_ = false;
 };
 
@@ -177,10 +177,10 @@ std::shared_ptr<Store> Store::connect(const std::string& address, const std::str
 }
 
 std::shared_ptr<ClosableStore> try_store(const std::string& address, const std::string& token,
-                                         Seconds timeout, Seconds patience, std::string& reason) {
+                                         Seconds timeout, Seconds wait_limit, std::string& reason) {
   auto store = std::make_shared<RemoteStore>(address, token, timeout);
   try {
-    if (store->try_server(Deadline(patience))) return store;
+    if (store->try_server(Deadline(wait_limit))) return store;
     const int number = errno;
     reason = fmt::format("no store answered at {}: {}", address, errno_text(number));
   } catch (const Error& error) {

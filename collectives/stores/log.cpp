@@ -11,7 +11,7 @@ constexpr std::size_t most_log_bytes = std::size_t{256} << 10;
 std::string log_key(const std::string& name, std::size_t index) { return name + std::to_string(index); }
 
 LogEntries append_to_log(Store& store, const std::string& name, std::size_t from, const std::string& value) {
-  if (auto* keeper = dynamic_cast<LogKeeper*>(&store)) return keeper->append(name, from, value);
+  if (auto* log_store = dynamic_cast<LogStore*>(&store)) return log_store->append(name, from, value);
   LogEntries entries;
   for (std::size_t bytes = 0; bytes < most_log_bytes; bytes += entries.back().size() + 1) {
     entries.push_back(store.compare_and_swap(log_key(name, from + entries.size()), "", value));
@@ -21,7 +21,7 @@ LogEntries append_to_log(Store& store, const std::string& name, std::size_t from
 }
 
 LogEntries read_log(Store& store, const std::string& name, std::size_t from, Seconds span) {
-  if (auto* keeper = dynamic_cast<LogKeeper*>(&store)) return keeper->read(name, from, span);
+  if (auto* log_store = dynamic_cast<LogStore*>(&store)) return log_store->read(name, from, span);
   const auto entry = store.wait(log_key(name, from), span);
   return entry ? LogEntries{*entry} : LogEntries();
 }

@@ -24,15 +24,15 @@ LogEntries append_to_log(Store& store, const std::string& name, std::size_t from
 LogEntries read_log(Store& store, const std::string& name, std::size_t from, Seconds span);
 
 /// A store with its own way to do both.
-class LogKeeper {
+class LogStore {
  public:
-  virtual ~LogKeeper() = default;
+  virtual ~LogStore() = default;
   virtual LogEntries append(const std::string& name, std::size_t from, const std::string& value) = 0;
   virtual LogEntries read(const std::string& name, std::size_t from, Seconds span) = 0;
 };
 
 std::string log_key(const std::string& name, std::size_t index);
-/// Those that are there now, for the keeper of a table.
+/// Those that are there now, for whoever serves a table.
 LogEntries entries_in(Store& table, const std::string& name, std::size_t from);
 
 }  // namespace lockstep

@@ -6,7 +6,7 @@
 #include <lockstep/store.hpp>
 
 #include "collectives/stores/protocol.hpp"
-#include "collectives/stores/tidy_store.hpp"
+#include "collectives/stores/scoped_store.hpp"
 #include "lib/os/fork.hpp"
 
 namespace lockstep {
@@ -62,6 +62,6 @@ class MemoryStore final : public Store, public KeyEraser {
 
 }  // namespace
 
-std::shared_ptr<Store> Store::in_memory() { return make_shared_at_home<MemoryStore>(); }
+std::shared_ptr<Store> Store::in_memory() { return make_fork_safe<MemoryStore>(); }
 
 }  // namespace lockstep

@@ -1,8 +1,8 @@
-#include "collectives/stores/tidy_store.hpp"
+#include "collectives/stores/scoped_store.hpp"
 
 namespace lockstep {
 
-TidyStore::~TidyStore() {
+ScopedStore::~ScopedStore() {
   if (!is_formed_) return;
   try {
     for (const std::string& key : written_) erase_key(*store_, key);
@@ -11,28 +11,28 @@ TidyStore::~TidyStore() {
   }
 }
 
-void TidyStore::set(const std::string& key, const std::string& value) {
+void ScopedStore::set(const std::string& key, const std::string& value) {
   store_->set(key, value);
   const std::scoped_lock lock(mutex_);
   written_.insert(key);
 }
 
-std::optional<std::string> TidyStore::wait(const std::string& key, Duration timeout) {
+std::optional<std::string> ScopedStore::wait(const std::string& key, Duration timeout) {
   std::optional<std::string> value = store_->wait(key, timeout);
   const std::scoped_lock lock(mutex_);
   has_read_ = true;
   return value;
 }
 
-std::string TidyStore::compare_and_swap(const std::string& key, const std::string& expected,
-                                        const std::string& desired) {
+std::string ScopedStore::compare_and_swap(const std::string& key, const std::string& expected,
+                                          const std::string& desired) {
   std::string held = store_->compare_and_swap(key, expected, desired);
   const std::scoped_lock lock(mutex_);
   written_.insert(key);
   return held;
 }
 
-bool TidyStore::was_used() const {
+bool ScopedStore::was_used() const {
   const std::scoped_lock lock(mutex_);
   return has_read_ || !written_.empty();
 }

@@ -21,10 +21,10 @@ inline void erase_key(Store& store, const std::string& key) {
 
 /// One rank's use of a store for one group. It takes what it wrote with it, so that a program can form any
 /// number of groups.
-class TidyStore final : public Store {
+class ScopedStore final : public Store {
  public:
-  explicit TidyStore(std::shared_ptr<Store> store) : store_(std::move(store)) {}
-  ~TidyStore() override;
+  explicit ScopedStore(std::shared_ptr<Store> store) : store_(std::move(store)) {}
+  ~ScopedStore() override;
 
   void set(const std::string& key, const std::string& value) override;
   std::optional<std::string> wait(const std::string& key, Duration timeout) override;

@@ -2,7 +2,7 @@
 
 #include <sys/socket.h>
 
-#include "collectives/stores/tidy_store.hpp"
+#include "collectives/stores/scoped_store.hpp"
 
 namespace lockstep::store_protocol {
 namespace {
@@ -31,7 +31,7 @@ Session::Session(Descriptor socket, Store& table, std::string_view token)
       output_(bytes_of(Challenge{greeting, nonce_})) {}
 
 // A client that does not read its reply is not read from, which bounds what it can make us hold.
-pollfd Session::interest() const {
+pollfd Session::descriptor() const {
   return {socket_.get(), static_cast<short>(output_.empty() ? POLLIN : POLLOUT), 0};
 }
 
@@ -56,11 +56,11 @@ void Session::receive() {
       return;
     }
   }
-  admitted_ ? serve_request() : judge_answer();
+  admitted_ ? serve_request() : check_answer();
   input_.clear();
 }
 
-void Session::judge_answer() {
+void Session::check_answer() {
   const auto answer = decode<Answer>(input_);
   admitted_ = same_proof(answer.proof, client_proof(token_, nonce_));
   output_ = bytes_of(admitted_ ? server_proof(token_, answer.nonce) : Proof{});

@@ -80,9 +80,9 @@ struct Accumulator::State {
 
   Window close() {
     const bool fitted = sums->finish(reduction ? *reduction : choose_reduction());
-    std::array<std::int64_t, 3> tally{passes, own_samples, fitted ? 0 : 1};
-    counted.all_reduce(tally);
-    const auto [all_passes, all_samples, rejections] = tally;
+    std::array<std::int64_t, 3> totals{passes, own_samples, fitted ? 0 : 1};
+    counted.all_reduce(totals);
+    const auto [all_passes, all_samples, rejections] = totals;
     samples = all_samples;
     norm = rejections == 0 ? 0 : HUGE_VAL;
     const bool usable = samples > 0 && rejections == 0 && deliver();

@@ -5,6 +5,7 @@
 namespace lockstep {
 namespace {
 
+/// A window's sums in host memory.
 class HostSums final : public WindowSums {
  public:
   HostSums(Communicator& comm, std::span<const Buffer> gradients, const AccumulatorOptions& options)

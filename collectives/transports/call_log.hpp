@@ -41,6 +41,7 @@ struct LoggedCall {
 /// The sentence for two ranks whose calls do not match.
 std::string describe_mismatch(int rank, const LoggedCall& call, int peer, const LoggedCall& peer_call);
 
+/// This rank's latest collective calls.
 class CallLog {
  public:
   void append(const Signature& signature) {

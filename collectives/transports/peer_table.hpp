@@ -1,15 +1,14 @@
-// Start-up: every rank tells rank 0 how to reach it, and gets the list of them all.
 #pragma once
 
+#include <algorithm>
 #include <vector>
-
-#include <lockstep/store.hpp>
 
 #include "lib/os/socket.hpp"
 
 namespace lockstep {
 
-struct Member {
+/// How to reach one rank.
+struct PeerInfo {
   Endpoint stream;
   Endpoint notices;
   std::int32_t pid = 0;
@@ -21,31 +20,20 @@ struct Member {
   std::int32_t has_core = 0;
 };
 
-struct Roster {
+/// All ranks of a group, as one of them knows them.
+struct PeerTable {
   int rank = 0;
-  std::vector<Member> members;
+  std::vector<PeerInfo> members;
   /// Known only to those whom the store admitted. It proves connections and notices.
   std::string secret;
 
   [[nodiscard]] int size() const { return static_cast<int>(members.size()); }
-  [[nodiscard]] const Member& operator[](int peer) const { return members[static_cast<std::size_t>(peer)]; }
-  [[nodiscard]] std::vector<int> hosts() const;
+  [[nodiscard]] const PeerInfo& operator[](int peer) const { return members[static_cast<std::size_t>(peer)]; }
+  [[nodiscard]] std::vector<int> hosts() const {
+    std::vector<int> numbers(members.size());
+    std::ranges::transform(members, numbers.begin(), &PeerInfo::host);
+    return numbers;
+  }
 };
-
-struct Meeting {
-  Store& store;
-  std::string prefix;
-  int rank;
-  int size;
-  /// Ranks must agree on it.
-  std::string method;
-  std::string host_label;
-  Seconds timeout;
-  /// A digest of the tuning table, on which they must agree too.
-  std::uint64_t tuning = 0;
-};
-
-/// Collective. The caller fills in its endpoints and its memory file.
-Roster meet(const Meeting& meeting, Member self);
 
 }  // namespace lockstep

@@ -15,12 +15,8 @@ namespace {
 std::string module_file() {
   namespace fs = std::filesystem;
   if (const auto chosen = environment_variable("LOCKSTEP_CUDA_MODULE")) return fs::absolute(*chosen);
-  const fs::path here = fs::path(module_path(reinterpret_cast<const void*>(&module_file))).parent_path();
-  for (const fs::path& folder : {here, here / LOCKSTEP_LIBRARIES_FROM_PROGRAMS}) {
-    std::error_code ignored;
-    if (fs::exists(folder / "lockstep/cuda.so", ignored))
-      return (folder / "lockstep/cuda.so").lexically_normal();
-  }
+  std::error_code ignored;
+  if (std::string file = installed_module("cuda"); fs::exists(file, ignored)) return file;
   fail(ErrorCode::unsupported,
        "this build has no CUDA kernels (lockstep/cuda.so): build it with nvcc 12 or later on PATH");
 }

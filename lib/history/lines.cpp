@@ -6,28 +6,28 @@ namespace lockstep::history {
 namespace {
 
 template <class Value>
-void set_if_given(Record& line, std::string_view key, const std::optional<Value>& value) {
+void set_if_given(JsonObject& line, std::string_view key, const std::optional<Value>& value) {
   if (value) line.set(key, *value);
 }
 
-void set_if_given(Record& line, std::string_view key, const std::string& text) {
+void set_if_given(JsonObject& line, std::string_view key, const std::string& text) {
   if (!text.empty()) line.set(key, text);
 }
 
-void set_state(Record& line, const State& state) {
+void set_state(JsonObject& line, const State& state) {
   for (const auto& [name, member] : state_parts) {
     if ((state.*member).empty()) continue;
-    Record digests;
+    JsonObject digests;
     for (const Digest& digest : state.*member) digests.set(digest.tensor, digest.value);
     line.set(name, digests);
   }
 }
 
-State read_state(const Record& line) {
+State read_state(const JsonObject& line) {
   State state;
   for (const auto& [name, member] : state_parts) {
     if (!line.has(name)) continue;
-    const Record digests = line.object(name);
+    const JsonObject digests = line.object(name);
     for (const std::string& tensor : digests.keys())
       (state.*member).push_back({tensor, digests.text(tensor)});
   }
@@ -40,27 +40,29 @@ std::int64_t within(std::string_view key, std::int64_t value, std::int64_t least
   return value;
 }
 
-std::int64_t count(const Record& line, std::string_view key, std::int64_t least,
+std::int64_t count(const JsonObject& line, std::string_view key, std::int64_t least,
                    std::int64_t most = largest_count) {
   return within(key, line.integer(key), least, most);
 }
 
-std::optional<std::int64_t> count_if_given(const Record& line, std::string_view key, std::int64_t least) {
+std::optional<std::int64_t> count_if_given(const JsonObject& line, std::string_view key, std::int64_t least) {
   return line.has(key) ? std::optional(count(line, key, least)) : std::nullopt;
 }
 
-std::optional<double> number_if_given(const Record& line, std::string_view key) {
+std::optional<double> number_if_given(const JsonObject& line, std::string_view key) {
   return line.has(key) ? std::optional(line.number(key)) : std::nullopt;
 }
 
-std::string text_if_given(const Record& line, std::string_view key) {
+std::string text_if_given(const JsonObject& line, std::string_view key) {
   return line.has(key) ? line.text(key) : "";
 }
 
 }  // namespace
 
-Record to_line(const Header& header) {
-  Record line("history");
+JsonObject line_of_kind(std::string_view kind) { return JsonObject().set("kind", kind); }
+
+JsonObject to_line(const Header& header) {
+  JsonObject line = line_of_kind("history");
   line.set("version", version).set("rank", header.rank).set("ranks", header.ranks);
   line.set("generation", header.generation).set("first_step", header.first_step).set("exact", header.exact);
   if (header.restored) line.set("restored", true);
@@ -77,8 +79,9 @@ Record to_line(const Header& header) {
   return line;
 }
 
-Header read_header(const Record& line) {
-  if (line.kind() != "history") refuse("a history starts with a line whose 'kind' is \"history\"");
+Header read_header(const JsonObject& line) {
+  if (text_if_given(line, "kind") != "history")
+    refuse("a history starts with a line whose 'kind' is \"history\"");
   if (line.integer("version") != version) {
     refuse("the history has version {}, and this Lockstep reads version {}", line.integer("version"),
            version);
@@ -103,15 +106,15 @@ Header read_header(const Record& line) {
   return header;
 }
 
-Record to_line(const Intent& intent) {
-  Record line("intent");
+JsonObject to_line(const Intent& intent) {
+  JsonObject line = line_of_kind("intent");
   line.set("step", intent.step).set("passes", intent.passes);
   set_if_given(line, "epoch", intent.epoch);
   set_if_given(line, "samples", intent.samples);
   return line;
 }
 
-Intent read_intent(const Record& line) {
+Intent read_intent(const JsonObject& line) {
   Intent intent;
   intent.step = count(line, "step", 1);
   intent.passes = count_if_given(line, "passes", 0).value_or(1);
@@ -123,8 +126,8 @@ Intent read_intent(const Record& line) {
   return intent;
 }
 
-Record to_line(const Commit& commit) {
-  Record line("commit");
+JsonObject to_line(const Commit& commit) {
+  JsonObject line = line_of_kind("commit");
   line.set("step", commit.step);
   if (commit.skipped) line.set("skipped", true);
   if (commit.ends_epoch) line.set("ends_epoch", true);
@@ -139,7 +142,7 @@ Record to_line(const Commit& commit) {
   return line;
 }
 
-Commit read_commit(const Record& line) {
+Commit read_commit(const JsonObject& line) {
   Commit commit;
   commit.step = count(line, "step", 1);
   commit.skipped = line.has("skipped") && line.flag("skipped");

@@ -62,22 +62,22 @@ auto naming_the_line(const LineReader& lines, Read read) {
 }  // namespace
 
 Reader::Reader(const std::string& path) : lines_(path, longest_line) {
-  const std::optional<Record> line = next_line();
+  const std::optional<JsonObject> line = next_line();
   if (!line) return;
   first_step_ = header_.emplace(naming_the_line(lines_, [&] { return read_header(*line); })).first_step;
 }
 
-std::optional<Record> Reader::next_line() {
+std::optional<JsonObject> Reader::next_line() {
   const std::optional<std::string_view> text = next_text(lines_);
   if (!text) return std::nullopt;
   if (text->starts_with("\xff\xfe") || text->starts_with("\xfe\xff")) {
     refuse("{} was saved as UTF-16; a history is UTF-8", lines_.path());
   }
   try {
-    return Record::parse(*text);
+    return JsonObject::parse(*text);
   } catch (const Error&) {
     const Scanned line = scan(*text);
-    if (!line.torn) return naming_the_line(lines_, [&] { return Record::parse(line.json); });
+    if (!line.torn) return naming_the_line(lines_, [&] { return JsonObject::parse(line.json); });
   }
   const std::int64_t torn_line = lines_.number();
   if (next_text(lines_))
@@ -97,7 +97,7 @@ Step& Reader::step_numbered(std::int64_t number, std::optional<Step>& completed)
 std::optional<Step> Reader::next() {
   std::optional<Step> completed;
   while (!completed) {
-    const std::optional<Record> line = next_line();
+    const std::optional<JsonObject> line = next_line();
     if (!line) return std::exchange(open_, std::nullopt);
     naming_the_line(lines_, [&] {
       const std::string kind = line->text("kind");

@@ -6,7 +6,7 @@
 
 #include "lib/history/history.hpp"
 #include "lib/history/line_reader.hpp"
-#include "lib/results/record.hpp"
+#include "lib/json_object.hpp"
 
 namespace lockstep::history {
 
@@ -35,7 +35,7 @@ class Reader {
   [[nodiscard]] bool finished() const { return finished_; }
 
  private:
-  std::optional<Record> next_line();
+  std::optional<JsonObject> next_line();
   Step& step_numbered(std::int64_t number, std::optional<Step>& completed);
 
   LineReader lines_;

@@ -30,9 +30,9 @@ Writer::Writer(const std::string& folder, const Header& header)
 
 void Writer::write(const Intent& intent) { append(to_line(intent)); }
 void Writer::write(const Commit& commit) { append(to_line(commit)); }
-void Writer::finish() { append(Record("end")); }
+void Writer::finish() { append(line_of_kind("end")); }
 
-void Writer::append(const Record& line) {
+void Writer::append(const JsonObject& line) {
   // A line after one that was cut short would make the whole file unreadable.
   if (!error_.empty() || write_fully(file_.get(), line.json() + "\n")) return;
   error_ = fmt::format("cannot write '{}': {}", path_, errno_text(errno));

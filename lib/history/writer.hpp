@@ -3,8 +3,8 @@
 #include <string>
 
 #include "lib/history/history.hpp"
+#include "lib/json_object.hpp"
 #include "lib/os/descriptor.hpp"
-#include "lib/results/record.hpp"
 
 namespace lockstep::history {
 
@@ -28,7 +28,7 @@ class Writer {
   [[nodiscard]] const std::string& error() const { return error_; }
 
  private:
-  void append(const Record& line);
+  void append(const JsonObject& line);
 
   std::string path_;
   Descriptor file_;

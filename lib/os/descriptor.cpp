@@ -14,15 +14,15 @@ namespace lockstep {
 namespace {
 
 /// The descriptors that a forked child must not hold. No fork happens while the mutex is locked.
-struct Kept {
-  Kept() {
+struct ClosedOnFork {
+  ClosedOnFork() {
     pthread_atfork([] { all().mutex.lock(); }, [] { all().mutex.unlock(); }, [] { all().drop_in_child(); });
   }
 
   /// Never destroyed, since objects with static storage may hold descriptors.
-  static Kept& all() {
-    static Kept& kept = *new Kept;
-    return kept;
+  static ClosedOnFork& all() {
+    static ClosedOnFork& closed = *new ClosedOnFork;
+    return closed;
   }
 
   // The numbers stay taken, because the child's copies of their owners will close them.
@@ -45,11 +45,11 @@ Descriptor::Descriptor(int fd) : fd_(fd) {
   close(fd);
 }
 
-Descriptor Descriptor::kept_from_children(FunctionRef<int()> open) {
-  Kept& kept = Kept::all();
-  const std::scoped_lock lock(kept.mutex);
+Descriptor Descriptor::closed_on_fork(FunctionRef<int()> open) {
+  ClosedOnFork& closed = ClosedOnFork::all();
+  const std::scoped_lock lock(closed.mutex);
   Descriptor descriptor(open());
-  if (descriptor) descriptor.is_kept_ = kept.numbers.insert(descriptor.fd_).second;
+  if (descriptor) descriptor.closes_on_fork_ = closed.numbers.insert(descriptor.fd_).second;
   return descriptor;
 }
 
@@ -57,9 +57,9 @@ Descriptor::~Descriptor() {
   if (fd_ < 0) return;
   const int saved = errno;
   std::unique_lock<std::mutex> lock;
-  if (is_kept_) {
-    lock = std::unique_lock(Kept::all().mutex);
-    Kept::all().numbers.erase(fd_);
+  if (closes_on_fork_) {
+    lock = std::unique_lock(ClosedOnFork::all().mutex);
+    ClosedOnFork::all().numbers.erase(fd_);
   }
   close(fd_);
   errno = saved;

@@ -14,6 +14,7 @@
 
 namespace lockstep {
 
+/// Owns a file descriptor, and closes it.
 class Descriptor {
  public:
   Descriptor() = default;
@@ -22,12 +23,12 @@ class Descriptor {
   explicit Descriptor(int fd);
   /// The same for what `open` returns, which a forked child does not inherit: a peer learns of a death only
   /// when the last copy of a socket closes. `open` must not block.
-  static Descriptor kept_from_children(FunctionRef<int()> open);
+  static Descriptor closed_on_fork(FunctionRef<int()> open);
   Descriptor(Descriptor&& other) noexcept
-      : fd_(std::exchange(other.fd_, -1)), is_kept_(std::exchange(other.is_kept_, false)) {}
+      : fd_(std::exchange(other.fd_, -1)), closes_on_fork_(std::exchange(other.closes_on_fork_, false)) {}
   Descriptor& operator=(Descriptor other) noexcept {
     std::swap(fd_, other.fd_);
-    std::swap(is_kept_, other.is_kept_);
+    std::swap(closes_on_fork_, other.closes_on_fork_);
     return *this;
   }
   ~Descriptor();
@@ -37,7 +38,7 @@ class Descriptor {
 
  private:
   int fd_ = -1;
-  bool is_kept_ = false;
+  bool closes_on_fork_ = false;
 };
 
 /// Opens /dev/null for each standard stream that is closed, so that no other library's file takes its number.

@@ -4,7 +4,7 @@
 
 namespace lockstep {
 
-HomeProcess::HomeProcess() {
+OwningProcess::OwningProcess() {
   [[maybe_unused]] static const int once = pthread_atfork(nullptr, nullptr, [] { ++current_depth_; });
 }
 

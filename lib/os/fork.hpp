@@ -7,9 +7,9 @@
 namespace lockstep {
 
 /// Remembers the process in which it was made.
-class HomeProcess {
+class OwningProcess {
  public:
-  HomeProcess();
+  OwningProcess();
   /// False in a forked child. It makes no system call.
   [[nodiscard]] bool is_current() const { return depth_ == current_depth_; }
 
@@ -22,9 +22,9 @@ class HomeProcess {
 /// As std::make_shared, but a forked child never destroys its copy, which would wait for a thread that the
 /// child lacks, or act in the parent's name.
 template <class Object, class... Args>
-std::shared_ptr<Object> make_shared_at_home(Args&&... args) {
-  return {new Object(std::forward<Args>(args)...), [home = HomeProcess()](Object* object) {
-            if (home.is_current()) delete object;
+std::shared_ptr<Object> make_fork_safe(Args&&... args) {
+  return {new Object(std::forward<Args>(args)...), [owner = OwningProcess()](Object* object) {
+            if (owner.is_current()) delete object;
           }};
 }
 

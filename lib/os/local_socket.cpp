@@ -22,7 +22,7 @@ struct LocalName {
 };
 
 Descriptor open_local_socket() {
-  Descriptor socket = Descriptor::kept_from_children(
+  Descriptor socket = Descriptor::closed_on_fork(
       [] { return ::socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0); });
   if (!socket) fail_system("open a socket");
   return socket;

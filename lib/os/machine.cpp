@@ -9,6 +9,7 @@
 
 #include <array>
 #include <climits>
+#include <filesystem>
 
 #include "lib/fail.hpp"
 #include "lib/os/descriptor.hpp"
@@ -28,9 +29,8 @@ std::string first_line_of(const std::string& path) {
 }
 
 std::string link_target(const char* path) {
-  std::array<char, PATH_MAX> target{};
-  const ssize_t length = readlink(path, target.data(), target.size());
-  return {target.data(), static_cast<std::size_t>(std::max<ssize_t>(length, 0))};
+  std::error_code ignored;
+  return std::filesystem::read_symlink(path, ignored);
 }
 
 /// The value in a file of "name: value" lines.
@@ -141,6 +141,15 @@ std::string module_path(const void* address) {
   if (*module->l_name == '\0') return executable_path();
   std::array<char, PATH_MAX> resolved{};
   return realpath(module->l_name, resolved.data()) != nullptr ? resolved.data() : module->l_name;
+}
+
+std::string installed_module(std::string_view name) {
+  namespace fs = std::filesystem;
+  const fs::path here = fs::path(module_path(reinterpret_cast<const void*>(&installed_module))).parent_path();
+  const fs::path file = fmt::format("lockstep/{}.so", name);
+  std::error_code ignored;
+  if (fs::is_regular_file(here / file, ignored)) return here / file;
+  return (here / LOCKSTEP_LIBRARIES_FROM_PROGRAMS / file).lexically_normal();
 }
 
 std::optional<std::string> find_program(const std::string& name) {

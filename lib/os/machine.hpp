@@ -30,6 +30,8 @@ int usable_cores();
 std::string executable_path();
 /// The shared object or program that holds this code or data.
 std::string module_path(const void* address);
+/// lockstep/NAME.so, beside our library or in the library folder beside this program. It need not exist.
+std::string installed_module(std::string_view name);
 /// The file that a shell would run for `name`.
 std::optional<std::string> find_program(const std::string& name);
 

@@ -15,7 +15,7 @@ namespace lockstep {
 namespace {
 
 Descriptor open_socket(const Endpoint& endpoint, int type) {
-  Descriptor socket = Descriptor::kept_from_children(
+  Descriptor socket = Descriptor::closed_on_fork(
       [&] { return ::socket(endpoint.address()->sa_family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0); });
   if (!socket) fail_system("open a socket");
   return socket;
@@ -121,7 +121,7 @@ Descriptor bind_datagram(const Endpoint& endpoint) {
 }
 
 Descriptor accept_connection(int listener) {
-  Descriptor socket = Descriptor::kept_from_children(
+  Descriptor socket = Descriptor::closed_on_fork(
       [&] { return accept4(listener, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC); });
   if (!socket && (errno == EMFILE || errno == ENFILE)) fail_system("accept a connection");
   if (socket) switch_on(socket.get(), IPPROTO_TCP, TCP_NODELAY);

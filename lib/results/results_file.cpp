@@ -1,6 +1,7 @@
 #include "lib/results/results_file.hpp"
 
 #include <fcntl.h>
+#include <fmt/chrono.h>
 #include <unistd.h>
 
 #include <array>
@@ -14,14 +15,6 @@
 
 namespace lockstep {
 namespace {
-
-std::string utc_now(const char* format) {
-  const std::time_t now = std::time(nullptr);
-  std::tm parts{};
-  gmtime_r(&now, &parts);
-  std::array<char, 32> text{};
-  return {text.data(), std::strftime(text.data(), text.size(), format, &parts)};
-}
 
 /// True when this call made it.
 bool make_folder(const std::string& folder) {
@@ -57,7 +50,8 @@ ResultsFile::ResultsFile(std::string folder) : folder_(std::move(folder)) {
 }
 
 ResultsFile ResultsFile::in_new_folder(const std::string& parent, std::string_view command) {
-  const std::string stem = fmt::format("{}/{}-{}", parent, utc_now("%Y%m%d-%H%M%S"), command);
+  const std::string stem =
+      fmt::format("{}/{:%Y%m%d-%H%M%S}-{}", parent, fmt::gmtime(std::time(nullptr)), command);
   std::string folder = stem;
   for (int attempt = 2; !make_folder(folder); ++attempt) folder = fmt::format("{}-{}", stem, attempt);
   return ResultsFile(folder);
@@ -87,7 +81,7 @@ Record describe_environment(std::string_view command) {
       .set("schema", ResultsFile::schema)
       .set("lockstep_version", LOCKSTEP_VERSION)
       .set("command", command)
-      .set("started", utc_now("%Y-%m-%dT%H:%M:%SZ"))
+      .set("started", fmt::format("{:%Y-%m-%dT%H:%M:%SZ}", fmt::gmtime(std::time(nullptr))))
       .set("host", host_name())
       .set("cpu", cpu_model())
       .set("cores", usable_cores())

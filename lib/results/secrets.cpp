@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <optional>
 
-#include "lib/results/record.hpp"
+#include "lib/json_object.hpp"
 
 namespace lockstep {
 namespace {
@@ -16,7 +16,7 @@ using Words = std::vector<std::string>;
 constexpr std::size_t nowhere = std::string_view::npos;
 
 struct SecretRules {
-  Record file = Record::parse(
+  JsonObject file = JsonObject::parse(
 #include "secret_rules.inc"
   );
   Words tuning_variables = file.texts("tuning_variables");
@@ -77,6 +77,7 @@ bool is_token(std::string_view word) {
   return run == random_run && std::ranges::any_of(word, [](char c) { return is_capital(c) || is_digit(c); });
 }
 
+/// Says where the secrets in one text begin and end.
 class SecretFinder {
  public:
   struct Span {

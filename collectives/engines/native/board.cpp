@@ -5,20 +5,20 @@
 namespace lockstep {
 
 std::size_t Board::memory_needed(int ranks) {
-  return 2 * static_cast<std::size_t>(ranks) * slot_stride + ring_bytes;
+  return 2 * static_cast<std::size_t>(ranks) * area_stride + ring_bytes;
 }
 
 Board::Board(PeerNetwork& network)
     : network_(network),
-      rank_(network.roster().rank),
-      size_(network.roster().size()),
+      rank_(network.peers().rank),
+      size_(network.peers().size()),
       memory_(network.host().memory()) {
-  // Each rank commits its own slots, which puts them on its NUMA node.
-  network.host().commit(slot(rank_, 0), 2 * slot_stride);
+  // Each rank commits its own areas, which puts them on its NUMA node.
+  network.host().commit(area(rank_, 0), 2 * area_stride);
 }
 
 std::byte* Board::next_in_ring(std::size_t bytes) {
-  std::byte* const ring = slot(size_, 0);
+  std::byte* const ring = area(size_, 0);
   if (ring_used_ == 0) {
     network_.host().commit(ring, ring_bytes);
     // Or else every call of the first lap would take page faults.
@@ -34,13 +34,13 @@ void Board::arrive() {
   ++round_;
   // A rank in a different call never shows this stamp. The monitor then finds out how it differs.
   stamp_ = network_.monitor().call().chain + round_;
-  *reinterpret_cast<Stamp*>(slot(rank_, round_)) = stamp_;
+  *reinterpret_cast<Stamp*>(area(rank_, round_)) = stamp_;
 }
 
 void Board::await_all() {
   for (int peer = 0; peer < size_; ++peer) {
     if (peer == rank_) continue;
-    const auto& theirs = *reinterpret_cast<const Stamp*>(slot(peer, round_));
+    const auto& theirs = *reinterpret_cast<const Stamp*>(area(peer, round_));
     network_.wait({peer}, [&] { return theirs == stamp_; });
   }
   // No sleeper can go on before all have come, and the last to come gets here without sleeping.

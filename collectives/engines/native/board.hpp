@@ -1,16 +1,16 @@
 #pragma once
 
-#include "collectives/transports/network.hpp"
+#include "collectives/network/network.hpp"
 #include "lib/aligned_memory.hpp"
 
 namespace lockstep {
 
 /// Shared memory on which all ranks of one host act in rounds: each writes, all meet, and each
-/// reads any slot. Rounds alternate between two slots, so a round needs no closing barrier: a rank that
+/// reads any area. Rounds alternate between two areas, so a round needs no closing barrier: a rank that
 /// reaches round r + 1 has finished reading round r.
 class Board {
  public:
-  static constexpr std::size_t slot_bytes = std::size_t{128} << 10;
+  static constexpr std::size_t area_bytes = std::size_t{128} << 10;
   static std::size_t memory_needed(int ranks);
 
   explicit Board(PeerNetwork& network);
@@ -21,9 +21,9 @@ class Board {
   /// Where this rank writes `bytes` for the coming round. All ranks give the same length.
   [[nodiscard]] std::byte* own(std::size_t bytes) const { return coming(rank_, bytes); }
   [[nodiscard]] std::byte* coming(int rank, std::size_t bytes) const {
-    return slot(rank, round_ + 1) + offset(bytes);
+    return area(rank, round_ + 1) + offset(bytes);
   }
-  /// Which of its two slots each rank has for the coming round.
+  /// Which of its two areas each rank has for the coming round.
   [[nodiscard]] std::size_t coming_side() const { return (round_ + 1) % 2; }
   /// Returns once all ranks have come to this round of the same call.
   void meet() {
@@ -35,10 +35,10 @@ class Board {
   void await_all();
   /// What a rank wrote for the last round. Valid until the next meet().
   [[nodiscard]] std::byte* of(int rank, std::size_t bytes) const {
-    return slot(rank, round_) + offset(bytes);
+    return area(rank, round_) + offset(bytes);
   }
 
-  /// Room beside the slots for `bytes` of the coming round, which one rank writes. All ranks must ask for it.
+  /// Room beside the areas for `bytes` of the coming round, which one rank writes. All ranks must ask for it.
   /// It comes from a ring so long that no reader still has those lines in its own cache.
   std::byte* next_in_ring(std::size_t bytes);
 
@@ -46,14 +46,14 @@ class Board {
   using Stamp = std::atomic<std::uint64_t>;
   static constexpr std::size_t header_bytes = 2 * cache_line;
   static constexpr std::size_t ring_bytes = std::size_t{4} << 20;
-  static constexpr std::size_t slot_stride = slot_bytes + 4096;
+  static constexpr std::size_t area_stride = area_bytes + 4096;
 
   /// A few bytes travel on the stamp's own cache line.
   static std::size_t offset(std::size_t bytes) {
     return bytes <= cache_line - sizeof(Stamp) ? sizeof(Stamp) : header_bytes;
   }
-  [[nodiscard]] std::byte* slot(int rank, std::uint64_t round) const {
-    return memory_ + (2 * static_cast<std::size_t>(rank) + round % 2) * slot_stride;
+  [[nodiscard]] std::byte* area(int rank, std::uint64_t round) const {
+    return memory_ + (2 * static_cast<std::size_t>(rank) + round % 2) * area_stride;
   }
 
   PeerNetwork& network_;

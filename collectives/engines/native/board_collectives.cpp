@@ -58,7 +58,7 @@ bool BoardCollectives::trades_places(std::size_t written) {
 }
 
 void BoardCollectives::offer_to_all(const std::byte* in, std::size_t bytes) {
-  // Only in a pair does a slot have one reader.
+  // Only in a pair does an area have one reader.
   const int flip = size_ == 2 && trades_places(bytes) ? 1 : 0;
   copy_bytes(board_.coming(board_.rank() ^ flip, bytes), in, bytes);
   for (int peer = 0; peer < board_.size(); ++peer) operands_[peer].data = board_.coming(peer ^ flip, bytes);
@@ -81,7 +81,7 @@ void BoardCollectives::offer_to_each(const std::byte* in, std::size_t block, std
 void BoardCollectives::all_reduce_whole(const Call& call, const Reducer& reducer) {
   const std::size_t element = size_of(call.type);
   const Stores stores = stores_for(call.count * element);
-  for_each_tile(call.count * element, Board::slot_bytes, [&](std::size_t offset, std::size_t bytes) {
+  for_each_tile(call.count * element, Board::area_bytes, [&](std::size_t offset, std::size_t bytes) {
     offer_to_all(call.in + offset, bytes);
     board_.meet();
     pass_milestone(Milestone::in_collective);
@@ -89,22 +89,22 @@ void BoardCollectives::all_reduce_whole(const Call& call, const Reducer& reducer
   });
 }
 
-/// Each rank reduces one slice of all slots, and leaves the result where it found the terms.
+/// Each rank reduces one slice of all areas, and leaves the result where it found the terms.
 void BoardCollectives::all_reduce_by_slices(const Call& call, const Reducer& reducer) {
   // A piece is still in the first-level cache when it is copied on.
   constexpr std::size_t piece = 8192;
-  constexpr std::size_t slot = Board::slot_bytes;
+  constexpr std::size_t area = Board::area_bytes;
   const std::size_t element = size_of(call.type);
   const Stores stores = stores_for(call.count * element);
   const int neighbour = (board_.rank() + 1) % board_.size();
-  for_each_tile(call.count * element, slot, [&](std::size_t offset, std::size_t bytes) {
+  for_each_tile(call.count * element, area, [&](std::size_t offset, std::size_t bytes) {
     const std::size_t slice = round_up(ceil_div(bytes, size_), cache_line);
     const std::size_t begin = std::min(bytes, rank_ * slice);
     const std::size_t end = std::min(bytes, begin + slice);
     const std::byte* const in = call.in + offset;
     std::byte* const out = call.out + offset;
-    std::byte* const own = board_.own(slot);
-    // This slot is still read after the second round, so the third must not bring peers' data into it.
+    std::byte* const own = board_.own(area);
+    // This area is still read after the second round, so the third must not bring peers' data into it.
     traded_[board_.coming_side()] = true;
     copy_bytes(own, in, begin);
     copy_bytes(own + end, in + end, bytes - end);
@@ -112,12 +112,12 @@ void BoardCollectives::all_reduce_by_slices(const Call& call, const Reducer& red
     pass_milestone(Milestone::in_collective);
     for (std::size_t at = begin; at < end; at += piece) {
       const std::size_t length = std::min(piece, end - at);
-      for (int peer = 0; peer < board_.size(); ++peer) operands_[peer].data = board_.of(peer, slot) + at;
+      for (int peer = 0; peer < board_.size(); ++peer) operands_[peer].data = board_.of(peer, area) + at;
       operands_[rank_].data = in + at;
-      std::byte* const result = board_.of(neighbour, slot) + at;
+      std::byte* const result = board_.of(neighbour, area) + at;
       reducer.combine(result, Stage::result, operands_, length / element);
       for (int peer = 0; peer < board_.size(); ++peer) {
-        if (peer != board_.rank()) copy_bytes(board_.of(peer, slot) + at, result, length);
+        if (peer != board_.rank()) copy_bytes(board_.of(peer, area) + at, result, length);
       }
       copy_bytes(out + at, result, length, stores);
     }
@@ -144,7 +144,7 @@ void BoardCollectives::broadcast(const Call& call) {
 
 void BoardCollectives::all_gather(const Call& call) {
   const std::size_t block = call.count * size_of(call.type);
-  for_each_tile(block, Board::slot_bytes, [&](std::size_t offset, std::size_t bytes) {
+  for_each_tile(block, Board::area_bytes, [&](std::size_t offset, std::size_t bytes) {
     offer_to_all(call.in + offset, bytes);
     collect_blocks(call.out + offset, block, bytes);
   });
@@ -154,7 +154,7 @@ void BoardCollectives::all_gather(const Call& call) {
 void BoardCollectives::exchange_blocks(const Call& call, const Reducer* reducer) {
   const std::size_t element = size_of(call.type);
   const std::size_t block = call.count * element;
-  const std::size_t tile = Board::slot_bytes / size_ / cache_line * cache_line;
+  const std::size_t tile = Board::area_bytes / size_ / cache_line * cache_line;
   for_each_tile(block, tile, [&](std::size_t offset, std::size_t bytes) {
     offer_to_each(call.in + offset, block, bytes);
     if (reducer == nullptr) return collect_blocks(call.out + offset, block, bytes);

@@ -13,8 +13,8 @@ namespace lockstep {
 /// has just read. So where a line has one reader, that reader is the next to write it.
 class BoardCollectives {
  public:
-  /// A slot holds a cache line for each.
-  static constexpr int most_ranks = Board::slot_bytes / cache_line;
+  /// An area holds a cache line for each.
+  static constexpr int most_ranks = Board::area_bytes / cache_line;
   static constexpr bool has(Collective c) {
     return c == Collective::barrier || c == Collective::all_reduce || c == Collective::broadcast ||
            c == Collective::all_gather || c == Collective::reduce_scatter || c == Collective::all_to_all;
@@ -35,7 +35,7 @@ class BoardCollectives {
   /// Both write `bytes` for each peer in the coming round, and point the operands at what this rank will get.
   void offer_to_all(const std::byte* in, std::size_t bytes);
   void offer_to_each(const std::byte* in, std::size_t block, std::size_t bytes);
-  /// Whether the coming round's data goes into its reader's slot, as every other round's does.
+  /// Whether the coming round's data goes into its reader's area, as every other round's does.
   bool trades_places(std::size_t written);
   /// Meets, and lays the operands out a block apart.
   void collect_blocks(std::byte* out, std::size_t block, std::size_t bytes);

@@ -13,14 +13,14 @@ Stage stage_of(Place place) {
 
 }  // namespace
 
-Executor::Executor(PeerNetwork& network) : network_(network), hosts_(network.roster().hosts()) {}
+Executor::Executor(PeerNetwork& network) : network_(network), hosts_(network.peers().hosts()) {}
 
 const Plan& Executor::plan_for(const Algorithm& algorithm, const Call& call) {
   const auto key = std::tuple(&algorithm, call.collective, call.root);
   auto found = plans_.find(key);
   if (found == plans_.end()) {
-    const Roster& roster = network_.roster();
-    const Shape shape{call.collective, roster.rank, roster.size(), call.root, hosts_};
+    const PeerTable& peers = network_.peers();
+    const Shape shape{call.collective, peers.rank, peers.size(), call.root, hosts_};
     found = plans_.emplace(key, make_plan(algorithm, shape)).first;
   }
   return found->second;
@@ -76,7 +76,7 @@ const std::byte* Executor::receive(const Source& source, const Step& step, std::
   network_.wait({peer}, [&] { return bool(message = transport.try_receive({peer}, expected.bytes)); });
 
   const Envelope& actual = *message.envelope;
-  const int rank = network_.roster().rank;
+  const int rank = network_.peers().rank;
   if (actual.call.chain != expected.call.chain) {
     blame(peer, ErrorCode::mismatch, "{}", describe_mismatch(rank, expected.call, peer, actual.call));
   }

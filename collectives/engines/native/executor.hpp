@@ -3,8 +3,8 @@
 #include <map>
 
 #include "collectives/engines/native/tiling.hpp"
+#include "collectives/network/network.hpp"
 #include "collectives/plans/algorithms/algorithms.hpp"
-#include "collectives/transports/network.hpp"
 #include "lib/kernels/reducer.hpp"
 
 namespace lockstep {

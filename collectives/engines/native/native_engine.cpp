@@ -1,13 +1,14 @@
 #include "collectives/engines/native/native_engine.hpp"
 
-#include "collectives/engines/native/alone.hpp"
 #include "collectives/engines/native/board_collectives.hpp"
 #include "collectives/engines/native/choice.hpp"
 #include "collectives/engines/native/compression.hpp"
 #include "collectives/engines/native/executor.hpp"
-#include "collectives/engines/native/messenger.hpp"
 #include "collectives/engines/native/peer_reads.hpp"
+#include "collectives/engines/native/point_to_point.hpp"
 #include "collectives/engines/native/shared_buffers.hpp"
+#include "collectives/engines/native/single_rank.hpp"
+#include "collectives/network/bootstrap.hpp"
 #include "lib/fail.hpp"
 
 namespace lockstep {
@@ -42,17 +43,18 @@ struct BoardPath {
   PeerReads reads;
 };
 
+/// Runs each collective as a plan or on the board, over one network of peers.
 class NativeEngine final : public Engine {
  public:
-  NativeEngine(const Method& method, Method asked, Options options, Roster roster, Endpoints endpoints,
+  NativeEngine(const Method& method, Method asked, Options options, PeerTable peers, Endpoints endpoints,
                const NetworkSettings& settings, const TuningTable& tuning)
-      : Engine({.rank = roster.rank, .size = roster.size(), .method = method.name}),
+      : Engine({.rank = peers.rank, .size = peers.size(), .method = method.name}),
         asked_(std::move(asked)),
         options_(std::move(options)),
-        chooser_(method.name, roster.size(), tuning),
-        network_(std::move(roster), std::move(endpoints), settings),
+        chooser_(method.name, peers.size(), tuning),
+        network_(std::move(peers), std::move(endpoints), settings),
         executor_(network_),
-        messenger_(network_) {
+        point_to_point_(network_) {
     try {
       if (method.traits.has_board) board_.emplace(network_);
       // Nobody goes on, and perhaps away, before all have opened what they need of it.
@@ -71,15 +73,15 @@ class NativeEngine final : public Engine {
     } else if (call.to == rank()) {
       kernels().copy(call.out, call.in, call.count * size_of(call.type), Stores::cached);
     } else {
-      messenger_.run(call);
+      point_to_point_.run(call);
     }
   }
 
   std::unique_ptr<Pending> start(const Call& call) override {
-    return call.collective == Collective::send_receive && call.to != rank() ? messenger_.start(call)
+    return call.collective == Collective::send_receive && call.to != rank() ? point_to_point_.start(call)
                                                                             : nullptr;
   }
-  void idle() override { messenger_.idle(); }
+  void idle() override { point_to_point_.idle(); }
 
   std::unique_ptr<Engine> split(int color, const Membership& child) override {
     return color < 0 ? nullptr : form_group(asked_, child, options_, network_.may_spin());
@@ -98,7 +100,7 @@ class NativeEngine final : public Engine {
  private:
   void run_collective(const Call& call) {
     const auto work = [this](const Call& part, const Reducer* reducer) { dispatch(part, reducer); };
-    compressor_.perform(call, network_.roster().size(), work);
+    compressor_.perform(call, network_.peers().size(), work);
     // Only two ranks know each block's length, and the rest must hear if those differ.
     if (call.collective == Collective::all_to_all_v) dispatch({}, nullptr);
     network_.finish_call();
@@ -121,14 +123,14 @@ class NativeEngine final : public Engine {
   Chooser chooser_;
   PeerNetwork network_;
   Executor executor_;
-  Messenger messenger_;
+  PointToPoint point_to_point_;
   Compressor compressor_;
   std::optional<BoardPath> board_;
 };
 
-void require_one_host(const Roster& roster, const std::string& method) {
-  for (int peer = 1; peer < roster.size(); ++peer) {
-    if (roster[peer].host != 0) {
+void require_one_host(const PeerTable& peers, const std::string& method) {
+  for (int peer = 1; peer < peers.size(); ++peer) {
+    if (peers[peer].host != 0) {
       fail(ErrorCode::unsupported,
            "method '{}' needs all ranks on one host, but ranks 0 and {} are apart; "
            "use tcp:hierarchical, or give no method",
@@ -139,23 +141,23 @@ void require_one_host(const Roster& roster, const std::string& method) {
 
 std::unique_ptr<Engine> form_group(const Method& asked, const Membership& membership, const Options& options,
                                    bool parent_spins) {
-  if (membership.size == 1) return make_lone_engine(asked.name.empty() ? "shm" : asked.name);
+  if (membership.size == 1) return make_single_rank_engine(asked.name.empty() ? "shm" : asked.name);
   const Seconds timeout = options.timeout.value_or(default_timeout);
 
   const TuningTable tuning = options.tuning.empty() ? TuningTable() : load_tuning(options.tuning);
   const std::string tuned = tuning_text(tuning);
   Endpoints endpoints(options.address, !asked.traits.needs_one_host);
-  Roster roster = meet({*membership.store, membership.prefix, membership.rank, membership.size, asked.name,
-                        options.host, timeout, digest(tuned.data(), tuned.size())},
-                       endpoints.member());
-  if (asked.traits.needs_one_host) require_one_host(roster, asked.name);
-  const Method& method = asked.name.empty() ? registered_method(choose_method(roster.hosts())) : asked;
+  PeerTable peers = bootstrap({*membership.store, membership.prefix, membership.rank, membership.size,
+                               asked.name, options.host, timeout, digest(tuned.data(), tuned.size())},
+                              endpoints.member());
+  if (asked.traits.needs_one_host) require_one_host(peers, asked.name);
+  const Method& method = asked.name.empty() ? registered_method(choose_method(peers.hosts())) : asked;
   const NetworkSettings settings{
       .shares_memory = method.traits.shares_memory,
       .extra_memory = method.traits.has_board ? Board::memory_needed(membership.size) : 0,
-      .may_spin = parent_spins && roster[membership.rank].has_core != 0,
+      .may_spin = parent_spins && peers[membership.rank].has_core != 0,
       .timeout = timeout};
-  return std::make_unique<NativeEngine>(method, asked, options, std::move(roster), std::move(endpoints),
+  return std::make_unique<NativeEngine>(method, asked, options, std::move(peers), std::move(endpoints),
                                         settings, tuning);
 }
 

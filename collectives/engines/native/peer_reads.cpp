@@ -20,7 +20,7 @@ bool PeerReads::read_root(const Call& call) {
   for (std::size_t done = 0; done < bytes;) {
     const iovec to{call.out + done, bytes - done};
     const iovec from{theirs + done, bytes - done};
-    const ssize_t moved = process_vm_readv(network_.roster()[call.root].pid, &to, 1, &from, 1, 0);
+    const ssize_t moved = process_vm_readv(network_.peers()[call.root].pid, &to, 1, &from, 1, 0);
     if (moved <= 0) return false;
     done += static_cast<std::size_t>(moved);
   }

@@ -1,4 +1,4 @@
-#include "collectives/engines/native/messenger.hpp"
+#include "collectives/engines/native/point_to_point.hpp"
 
 #include <cstring>
 
@@ -7,7 +7,7 @@
 namespace lockstep {
 
 /// The send or the receive of an exchange, as a link in its queue.
-struct Messenger::Half {
+struct PointToPoint::Half {
   [[nodiscard]] bool has_more() const { return !has_begun || moved < bytes; }
 
   void leave_queue() {
@@ -31,9 +31,10 @@ struct Messenger::Half {
   std::size_t steps_at_end = 0;
 };
 
-class Messenger::Exchange final : public Pending {
+/// One send_receive call under way: a send, a receive, or both.
+class PointToPoint::Exchange final : public Pending {
  public:
-  Exchange(Messenger& owner, const Call& call) : owner_(owner), network_(owner.network_), call_(call) {
+  Exchange(PointToPoint& owner, const Call& call) : owner_(owner), network_(owner.network_), call_(call) {
     begin(send_, owner.sends_, call.to, call.count);
     begin(receive_, owner.receives_, call.from, call.receive_count);
   }
@@ -123,7 +124,7 @@ class Messenger::Exchange final : public Pending {
       network_.monitor().refuse_message(
           peer,
           fmt::format("rank {} sends {} {} to rank {}, which expects {} {}", peer, sent.count,
-                      name_of(sent.type), network_.roster().rank, call_.receive_count, name_of(call_.type)));
+                      name_of(sent.type), network_.peers().rank, call_.receive_count, name_of(call_.type)));
     }
     if (bytes != 0) std::memcpy(call_.out + receive_.moved, message.payload, bytes);
     network_.transport(peer).release(receive_.channel);
@@ -133,7 +134,7 @@ class Messenger::Exchange final : public Pending {
     return true;
   }
 
-  Messenger& owner_;
+  PointToPoint& owner_;
   PeerNetwork& network_;
   const Call& call_;
   Half send_;
@@ -143,15 +144,15 @@ class Messenger::Exchange final : public Pending {
   std::optional<Deadline> deadline_;
 };
 
-bool Messenger::Queue::advance() { return first != nullptr && first->exchange->move_piece(*first); }
+bool PointToPoint::Queue::advance() { return first != nullptr && first->exchange->move_piece(*first); }
 
-Messenger::Messenger(PeerNetwork& network)
-    : network_(network), sends_(network.roster().members.size()), receives_(sends_.size()) {
+PointToPoint::PointToPoint(PeerNetwork& network)
+    : network_(network), sends_(network.peers().members.size()), receives_(sends_.size()) {
   listed_.reserve(2 * sends_.size());
   network.set_background([this] { advance_all(); });
 }
 
-bool Messenger::advance_all() {
+bool PointToPoint::advance_all() {
   bool moved = false;
   for (Queue* queue : listed_) moved = queue->advance() || moved;
   std::erase_if(listed_, [](Queue* queue) {
@@ -161,8 +162,8 @@ bool Messenger::advance_all() {
   return moved;
 }
 
-void Messenger::run(const Call& call) {
-  network_.monitor().attend_if_due();
+void PointToPoint::run(const Call& call) {
+  network_.monitor().handle_notices_if_due();
   Exchange exchange(*this, call);
   while (!exchange.is_done()) {
     const std::size_t before = exchange.steps();
@@ -170,11 +171,11 @@ void Messenger::run(const Call& call) {
   }
 }
 
-std::unique_ptr<Pending> Messenger::start(const Call& call) {
+std::unique_ptr<Pending> PointToPoint::start(const Call& call) {
   return std::make_unique<Exchange>(*this, call);
 }
 
-void Messenger::idle() {
+void PointToPoint::idle() {
   // Short, because a new call may be queued meanwhile, and the other transport does not end the sleep.
   constexpr Seconds nap{0.0005};
   if (finished_ != 0 || advance_all() || listed_.empty()) return;

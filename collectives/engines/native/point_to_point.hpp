@@ -1,14 +1,14 @@
 #pragma once
 
 #include "collectives/engines/engine.hpp"
-#include "collectives/transports/network.hpp"
+#include "collectives/network/network.hpp"
 
 namespace lockstep {
 
 /// Send and receive. Any number may be under way, and they advance during every wait on the network.
-class Messenger {
+class PointToPoint {
  public:
-  explicit Messenger(PeerNetwork& network);
+  explicit PointToPoint(PeerNetwork& network);
 
   void run(const Call& call);
   std::unique_ptr<Pending> start(const Call& call);

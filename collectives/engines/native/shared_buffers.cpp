@@ -30,7 +30,7 @@ std::shared_ptr<void> SharedBuffers::allocate(std::size_t bytes) {
   }
   board_.meet();
   std::memcpy(&fd, board_.of(0, sizeof fd), sizeof fd);
-  if (!file) file = MemoryFile::open(0, network_.roster()[0].pid, fd);
+  if (!file) file = MemoryFile::open(0, network_.peers()[0].pid, fd);
   const std::shared_ptr<std::byte> mapping = file->map(inputs_.size() * stride);
   const std::size_t own = static_cast<std::size_t>(board_.rank()) * stride;
   file->commit(own, stride);

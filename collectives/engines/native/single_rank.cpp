@@ -1,4 +1,4 @@
-#include "collectives/engines/native/alone.hpp"
+#include "collectives/engines/native/single_rank.hpp"
 
 #include "collectives/engines/native/compression.hpp"
 
@@ -15,13 +15,14 @@ void pass_through(const Call& call, const Reducer* reducer) {
   }
 }
 
-class LoneEngine final : public Engine {
+/// Gives each call's input back as its output, scaled where the reduction says so.
+class SingleRankEngine final : public Engine {
  public:
-  explicit LoneEngine(std::string method) : Engine({.method = std::move(method)}) {}
+  explicit SingleRankEngine(std::string method) : Engine({.method = std::move(method)}) {}
 
   void run(const Call& call) override { compressor_.perform(call, 1, &pass_through); }
   std::unique_ptr<Engine> split(int color, const Membership& /*child*/) override {
-    return color < 0 ? nullptr : make_lone_engine(info_.method);
+    return color < 0 ? nullptr : make_single_rank_engine(info_.method);
   }
   void poison(const Error& /*error*/) noexcept override {}
 
@@ -31,8 +32,8 @@ class LoneEngine final : public Engine {
 
 }  // namespace
 
-std::unique_ptr<Engine> make_lone_engine(std::string method) {
-  return std::make_unique<LoneEngine>(std::move(method));
+std::unique_ptr<Engine> make_single_rank_engine(std::string method) {
+  return std::make_unique<SingleRankEngine>(std::move(method));
 }
 
 }  // namespace lockstep

@@ -75,7 +75,7 @@ std::string_view message_of(const lockstep_error& error) {
 }  // namespace
 
 Plugin Plugin::load(const EngineEntry& engine, const std::string& library_choice) {
-  const std::string file = plugin_file(engine);
+  const std::string file = installed_module(engine.name);
   std::error_code ignored;
   if (!std::filesystem::exists(file, ignored)) {
     fail(ErrorCode::unsupported, "its plug-in {} was not built; install {} and build Lockstep again", file,

@@ -118,13 +118,6 @@ std::string load_default(const EngineEntry& engine) {
 
 }  // namespace
 
-std::string plugin_file(const EngineEntry& engine) {
-  const fs::path here = fs::path(module_path(reinterpret_cast<const void*>(&plugin_file))).parent_path();
-  const std::string name = fmt::format("lockstep/{}.so", engine.name);
-  if (is_file(here / name)) return here / name;
-  return (here / LOCKSTEP_LIBRARIES_FROM_PROGRAMS / name).lexically_normal();
-}
-
 void load_library_file(const std::string& file) {
   if (!is_file(file)) refuse("the library {} is not a file", file);
   if (!open_global(fs::absolute(file))) refuse("cannot load the library: {}", dlerror());

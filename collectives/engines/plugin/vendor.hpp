@@ -10,9 +10,6 @@
 
 namespace lockstep {
 
-/// The plug-in's file, beside this module or in the library folder beside this program.
-std::string plugin_file(const EngineEntry& engine);
-
 /// Makes the library's symbols global, and returns its file. `choice` is a file, a prefix, or empty.
 std::string load_vendor_library(const EngineEntry& engine, const std::string& choice);
 /// The same for a file that the user named.

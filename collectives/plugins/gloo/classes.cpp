@@ -78,7 +78,7 @@ void AllreduceClass::repair(const Context& context, const lockstep_call& call) c
   }
   // gloo_ring_order and gloo_bcube_order: all take rank 0's bits.
   const bool orders_differ = name_ == "ring" || (is_bcube && std::cmp_less(call.count, context->size));
-  if (orders_differ && call.type >= LOCKSTEP_FLOAT16) {
+  if (orders_differ && is_float(call)) {
     run_function(context, {.collective = LOCKSTEP_BROADCAST,
                            .element_size = call.element_size,
                            .in = call.out,

@@ -18,6 +18,7 @@ namespace lockstep::plugins::gloo_plugin {
 inline constexpr std::array<const char*, 5> class_names = {"ring", "ring_chunked", "halving_doubling",
                                                            "bcube"};
 
+/// Runs all_reduce with one of those classes.
 class AllreduceClass {
  public:
   /// One of class_names.

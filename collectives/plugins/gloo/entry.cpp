@@ -8,14 +8,14 @@
 #include <optional>
 
 #include "classes.hpp"
-#include "mesh.hpp"
 #include "no_sigpipe.hpp"
+#include "tcp_context.hpp"
 
 namespace lockstep::plugins::gloo_plugin {
 namespace {
 
 struct State {
-  std::shared_ptr<Mesh> mesh;
+  std::shared_ptr<TcpContext> connections;
   /// The same, as Gloo's functions take it.
   Context context;
   /// Makes all_reduce when the method names a class. The function API makes everything else.
@@ -46,9 +46,9 @@ lockstep_status without_exceptions(lockstep_error* error, const Action& action) 
 lockstep_status create(const lockstep_setup* setup, lockstep_group* group, lockstep_error* error) {
   return without_exceptions(error, [&] {
     auto state = std::make_unique<State>();
-    state->mesh = std::make_shared<Mesh>(*setup, *group, bcube_base(group->size));
-    state->mesh->connect(*setup->store);
-    state->context = state->mesh;
+    state->connections = std::make_shared<TcpContext>(*setup, *group, bcube_base(group->size));
+    state->connections->connect(*setup->store);
+    state->context = state->connections;
     if (*setup->algorithm != '\0') state->all_reduce.emplace(setup->algorithm);
     group->state = state.release();
   });
@@ -91,7 +91,8 @@ lockstep_status run(lockstep_group* group, const lockstep_call* call, lockstep_e
 void give_up(lockstep_group* group) {
   state_of(group).failed = true;
   lockstep_error ignored{};
-  without_exceptions(&ignored, [&] { state_of(group).mesh->interrupt("the communicator was aborted"); });
+  without_exceptions(&ignored,
+                     [&] { state_of(group).connections->interrupt("the communicator was aborted"); });
 }
 
 lockstep_status describe(lockstep_library* library, lockstep_error* /*error*/) {
@@ -101,7 +102,7 @@ lockstep_status describe(lockstep_library* library, lockstep_error* /*error*/) {
                                      std::to_string(GLOO_VERSION_PATCH);
   library->name = "Gloo";
   library->version = version.c_str();
-  if (Transport::ends_every_wait()) library->recovery = LOCKSTEP_CREATES_AGAIN;
+  if (InterruptibleTransport::ends_every_wait()) library->recovery = LOCKSTEP_CREATES_AGAIN;
   library->function = reinterpret_cast<void (*)()>(&gloo::barrier);
   return LOCKSTEP_OK;
 }

@@ -1,4 +1,4 @@
-#include "metronome.hpp"
+#include "loop_waker.hpp"
 
 #include <sys/epoll.h>
 #include <sys/timerfd.h>
@@ -8,28 +8,28 @@
 
 namespace lockstep::plugins::gloo_plugin {
 
-Metronome::Metronome(gloo::transport::tcp::Device& device)
+LoopWaker::LoopWaker(gloo::transport::tcp::Device& device)
     : timer_(timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC)) {
   if (timer_ < 0) throw std::system_error(errno, std::generic_category(), "cannot make a timer");
   device.registerDescriptor(timer_, EPOLLIN, this);
 }
 
-Metronome::~Metronome() { close(timer_); }
+LoopWaker::~LoopWaker() { close(timer_); }
 
-void Metronome::start() const {
-  constexpr timespec beat{.tv_sec = 0, .tv_nsec = 100'000};
-  const itimerspec every_beat{beat, beat};
-  timerfd_settime(timer_, 0, &every_beat, nullptr);
+void LoopWaker::start() const {
+  constexpr timespec tick{.tv_sec = 0, .tv_nsec = 100'000};
+  const itimerspec every_tick{tick, tick};
+  timerfd_settime(timer_, 0, &every_tick, nullptr);
 }
 
-void Metronome::stop() const {
+void LoopWaker::stop() const {
   const itimerspec never{};
   timerfd_settime(timer_, 0, &never, nullptr);
 }
 
-void Metronome::handleEvents(int /*events*/) {
-  std::uint64_t beats = 0;
-  [[maybe_unused]] const ssize_t bytes = read(timer_, &beats, sizeof beats);
+void LoopWaker::handleEvents(int /*events*/) {
+  std::uint64_t ticks = 0;
+  [[maybe_unused]] const ssize_t bytes = read(timer_, &ticks, sizeof ticks);
 }
 
 }  // namespace lockstep::plugins::gloo_plugin

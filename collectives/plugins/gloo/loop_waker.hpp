@@ -6,14 +6,14 @@
 namespace lockstep::plugins::gloo_plugin {
 
 /// Each socket that Gloo gives up, in connecting as in closing, costs it a wait for the next turn of its
-/// event loop, which turns every 10 ms when idle. While this beats, the loop turns at once. It must outlive
+/// event loop, which turns every 10 ms when idle. While this ticks, the loop turns at once. It must outlive
 /// the device.
-class Metronome final : public gloo::transport::tcp::Handler {
+class LoopWaker final : public gloo::transport::tcp::Handler {
  public:
-  explicit Metronome(gloo::transport::tcp::Device& device);
-  Metronome(const Metronome&) = delete;
-  Metronome& operator=(const Metronome&) = delete;
-  ~Metronome() override;
+  explicit LoopWaker(gloo::transport::tcp::Device& device);
+  LoopWaker(const LoopWaker&) = delete;
+  LoopWaker& operator=(const LoopWaker&) = delete;
+  ~LoopWaker() override;
 
   void start() const;
   void stop() const;

@@ -1,4 +1,4 @@
-#include "mesh.hpp"
+#include "tcp_context.hpp"
 
 #include <gloo/transport/tcp/device.h>
 #include <sched.h>
@@ -32,32 +32,28 @@ std::shared_ptr<tcp::Device> open_device(const std::string& address) {
   }
 }
 
-void require(lockstep_status status, const lockstep_error& error) {
-  if (status != LOCKSTEP_OK) throw Failure(status, error.message);
-}
-
 }  // namespace
 
-Mesh::Mesh(const lockstep_setup& setup, const lockstep_group& group, int bcube_base)
+TcpContext::TcpContext(const lockstep_setup& setup, const lockstep_group& group, int bcube_base)
     : Context(group.rank, group.size, bcube_base) {
   // Rounded up, because zero would mean no timeout.
   setTimeout(std::chrono::ceil<std::chrono::milliseconds>(std::chrono::duration<double>(setup.timeout)));
   const std::shared_ptr<tcp::Device> device = open_device(setup.address);
   device_ = device;
-  metronome_.emplace(*device);
-  timekeeper_.emplace(getTimeout(), [this] { interrupt("Timed out waiting for a peer"); });
-  transportContext_ = std::make_shared<Transport>(*device, rank, size, getTimeout(), *timekeeper_);
+  loop_waker_.emplace(*device);
+  watcher_.emplace(getTimeout(), [this] { interrupt("Timed out waiting for a peer"); });
+  transportContext_ = std::make_shared<InterruptibleTransport>(*device, rank, size, getTimeout(), *watcher_);
 }
 
-Mesh::~Mesh() {
-  timekeeper_.reset();
-  metronome_->start();
+TcpContext::~TcpContext() {
+  watcher_.reset();
+  loop_waker_->start();
   transportContext_.reset();
   device_.reset();
 }
 
 /// For each peer, the address on which it listens for this rank.
-std::vector<std::vector<char>> Mesh::swap_addresses(lockstep_store& store) {
+std::vector<std::vector<char>> TcpContext::swap_addresses(lockstep_store& store) {
   std::vector<char> own;
   for (int peer = 0; peer < size; ++peer) {
     if (peer == rank) continue;
@@ -80,9 +76,9 @@ std::vector<std::vector<char>> Mesh::swap_addresses(lockstep_store& store) {
   return addresses;
 }
 
-void Mesh::connect(lockstep_store& store) {
+void TcpContext::connect(lockstep_store& store) {
   const std::vector<std::vector<char>> addresses = swap_addresses(store);
-  metronome_->start();
+  loop_waker_->start();
   std::future<void> connecting = std::async(std::launch::async, [&] {
     for (int peer = 0; peer < size; ++peer) {
       if (peer != rank) getPair(peer)->connect(addresses[peer]);
@@ -99,13 +95,13 @@ void Mesh::connect(lockstep_store& store) {
     require(status, error);
   }
   connecting.get();
-  metronome_->stop();
+  loop_waker_->stop();
 }
 
-void Mesh::interrupt(const std::string& reason) {
-  metronome_->start();
-  static_cast<Transport&>(*transportContext_).interrupt(reason);
-  metronome_->stop();
+void TcpContext::interrupt(const std::string& reason) {
+  loop_waker_->start();
+  static_cast<InterruptibleTransport&>(*transportContext_).interrupt(reason);
+  loop_waker_->stop();
 }
 
 }  // namespace lockstep::plugins::gloo_plugin

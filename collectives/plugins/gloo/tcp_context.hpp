@@ -5,25 +5,19 @@
 #include <optional>
 #include <stdexcept>
 
-#include "metronome.hpp"
+#include "loop_waker.hpp"
 #include "support.hpp"
 #include "transport.hpp"
 
 namespace lockstep::plugins::gloo_plugin {
 
-/// A failure whose status is known already.
-struct Failure : std::runtime_error {
-  Failure(lockstep_status code, const std::string& message) : std::runtime_error(message), status(code) {}
-  lockstep_status status;
-};
-
 /// Gloo's TCP connections between all ranks. Unlike Gloo's own connectFullMesh(), making them ends at the
 /// timeout, or as soon as a rank is known to be lost.
-class Mesh final : public gloo::Context {
+class TcpContext final : public gloo::Context {
  public:
   /// Listens for each peer.
-  Mesh(const lockstep_setup& setup, const lockstep_group& group, int bcube_base);
-  ~Mesh() override;
+  TcpContext(const lockstep_setup& setup, const lockstep_group& group, int bcube_base);
+  ~TcpContext() override;
 
   /// Collective.
   void connect(lockstep_store& store);
@@ -33,8 +27,8 @@ class Mesh final : public gloo::Context {
  private:
   std::vector<std::vector<char>> swap_addresses(lockstep_store& store);
 
-  std::optional<Metronome> metronome_;
-  std::optional<Timekeeper> timekeeper_;
+  std::optional<LoopWaker> loop_waker_;
+  std::optional<WaitWatcher> watcher_;
 };
 
 }  // namespace lockstep::plugins::gloo_plugin

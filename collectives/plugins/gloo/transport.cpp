@@ -21,9 +21,9 @@ SignalException signal_exception() {
 }  // namespace
 
 /// Gloo's algorithms ignore the result of a wait that was aborted, so this one throws.
-class Transport::ListedBuffer final : public gloo::transport::UnboundBuffer {
+class InterruptibleTransport::ListedBuffer final : public gloo::transport::UnboundBuffer {
  public:
-  ListedBuffer(Transport& owner, void* data, std::size_t bytes)
+  ListedBuffer(InterruptibleTransport& owner, void* data, std::size_t bytes)
       : UnboundBuffer(data, bytes), owner_(owner), tcp_(owner.tcp_->createUnboundBuffer(data, bytes)) {
     const std::scoped_lock lock(owner_.buffers_mutex_);
     owner_.buffers_.push_back(this);
@@ -58,44 +58,46 @@ class Transport::ListedBuffer final : public gloo::transport::UnboundBuffer {
   template <class Wait>
   bool await(std::chrono::milliseconds timeout, const Wait& wait) {
     if (timeout == gloo::transport::kUnsetTimeout) timeout = owner_.getTimeout();
-    owner_.timekeeper_.bound(timeout, [&] {
-      if (owner_.interrupted_ || !wait(backstop(timeout))) throw gloo::IoException("the wait was aborted");
+    owner_.watcher_.bound(timeout, [&] {
+      if (owner_.interrupted_ || !wait(gloo_timeout(timeout)))
+        throw gloo::IoException("the wait was aborted");
     });
     return true;
   }
 
-  Transport& owner_;
+  InterruptibleTransport& owner_;
   std::unique_ptr<gloo::transport::UnboundBuffer> tcp_;
 };
 
 /// What Gloo's algorithm classes wait on.
-class Transport::TimedBuffer final : public gloo::transport::Buffer {
+class InterruptibleTransport::TimedBuffer final : public gloo::transport::Buffer {
  public:
-  TimedBuffer(Transport& owner, std::unique_ptr<Buffer> tcp, int slot, void* data, std::size_t bytes)
+  TimedBuffer(InterruptibleTransport& owner, std::unique_ptr<Buffer> tcp, int slot, void* data,
+              std::size_t bytes)
       : Buffer(slot, data, bytes), owner_(owner), tcp_(std::move(tcp)) {}
 
   void send(std::size_t offset, std::size_t bytes, std::size_t peers_offset) override {
     tcp_->send(offset, bytes, peers_offset);
   }
   void waitRecv() override {
-    owner_.timekeeper_.bound(owner_.getTimeout(), [this] { tcp_->waitRecv(); });
+    owner_.watcher_.bound(owner_.getTimeout(), [this] { tcp_->waitRecv(); });
   }
   void waitSend() override {
-    owner_.timekeeper_.bound(owner_.getTimeout(), [this] { tcp_->waitSend(); });
+    owner_.watcher_.bound(owner_.getTimeout(), [this] { tcp_->waitSend(); });
   }
 
  private:
-  Transport& owner_;
+  InterruptibleTransport& owner_;
   std::unique_ptr<Buffer> tcp_;
 };
 
 /// Gloo's own pair, but for the buffers that it makes.
-class Transport::TimedPair final : public gloo::transport::Pair {
+class InterruptibleTransport::TimedPair final : public gloo::transport::Pair {
  public:
   using Buffer = gloo::transport::Buffer;
   using UnboundBuffer = gloo::transport::UnboundBuffer;
 
-  TimedPair(Transport& owner, Pair& tcp) : owner_(owner), tcp_(tcp) {}
+  TimedPair(InterruptibleTransport& owner, Pair& tcp) : owner_(owner), tcp_(tcp) {}
 
   [[nodiscard]] const gloo::transport::Address& address() const override { return tcp_.address(); }
   void connect(const std::vector<char>& address) override { tcp_.connect(address); }
@@ -115,36 +117,36 @@ class Transport::TimedPair final : public gloo::transport::Pair {
   }
 
  private:
-  Transport& owner_;
+  InterruptibleTransport& owner_;
   Pair& tcp_;
 };
 
-Transport::Transport(gloo::transport::Device& device, int own_rank, int ranks,
-                     std::chrono::milliseconds timeout, Timekeeper& timekeeper)
-    : Context(own_rank, ranks), timekeeper_(timekeeper), tcp_(device.createContext(own_rank, ranks)) {
+InterruptibleTransport::InterruptibleTransport(gloo::transport::Device& device, int own_rank, int ranks,
+                                               std::chrono::milliseconds timeout, WaitWatcher& watcher)
+    : Context(own_rank, ranks), watcher_(watcher), tcp_(device.createContext(own_rank, ranks)) {
   setTimeout(timeout);
-  tcp_->setTimeout(backstop(timeout));
+  tcp_->setTimeout(gloo_timeout(timeout));
   for (int peer = 0; peer < size; ++peer) {
-    if (peer != rank) Transport::createPair(peer);
+    if (peer != rank) InterruptibleTransport::createPair(peer);
   }
 }
 
-std::chrono::milliseconds Transport::backstop(std::chrono::milliseconds timeout) {
-  return ends_every_wait() ? Timekeeper::never : timeout;
+std::chrono::milliseconds InterruptibleTransport::gloo_timeout(std::chrono::milliseconds timeout) {
+  return ends_every_wait() ? WaitWatcher::never : timeout;
 }
 
-std::unique_ptr<gloo::transport::Pair>& Transport::createPair(int peer) {
+std::unique_ptr<gloo::transport::Pair>& InterruptibleTransport::createPair(int peer) {
   return getPair(peer) = std::make_unique<TimedPair>(*this, *tcp_->createPair(peer));
 }
 
-std::unique_ptr<gloo::transport::UnboundBuffer> Transport::createUnboundBuffer(void* data,
-                                                                               std::size_t bytes) {
+std::unique_ptr<gloo::transport::UnboundBuffer> InterruptibleTransport::createUnboundBuffer(
+    void* data, std::size_t bytes) {
   return std::make_unique<ListedBuffer>(*this, data, bytes);
 }
 
-bool Transport::ends_every_wait() { return signal_exception() != nullptr; }
+bool InterruptibleTransport::ends_every_wait() { return signal_exception() != nullptr; }
 
-void Transport::interrupt(const std::string& reason) {
+void InterruptibleTransport::interrupt(const std::string& reason) {
   const std::scoped_lock one_at_a_time(interrupt_mutex_);
   // The connections come first, so that nothing touches the caller's memory once a wait has ended.
   if (ends_every_wait()) signal_exception()(tcp_.get(), reason);

@@ -11,15 +11,15 @@
 #include <mutex>
 #include <vector>
 
-#include "timekeeper.hpp"
+#include "wait_watcher.hpp"
 
 namespace lockstep::plugins::gloo_plugin {
 
-class Transport final : public gloo::transport::Context {
+class InterruptibleTransport final : public gloo::transport::Context {
  public:
-  /// Listens for each peer. The timekeeper must outlive every wait.
-  Transport(gloo::transport::Device& device, int own_rank, int ranks, std::chrono::milliseconds timeout,
-            Timekeeper& timekeeper);
+  /// Listens for each peer. The watcher must outlive every wait.
+  InterruptibleTransport(gloo::transport::Device& device, int own_rank, int ranks,
+                         std::chrono::milliseconds timeout, WaitWatcher& watcher);
 
   std::unique_ptr<gloo::transport::Pair>& createPair(int peer) override;
   std::unique_ptr<gloo::transport::UnboundBuffer> createUnboundBuffer(void* data, std::size_t bytes) override;
@@ -35,9 +35,9 @@ class Transport final : public gloo::transport::Context {
   class TimedPair;
 
   /// The timeout for Gloo itself.
-  static std::chrono::milliseconds backstop(std::chrono::milliseconds timeout);
+  static std::chrono::milliseconds gloo_timeout(std::chrono::milliseconds timeout);
 
-  Timekeeper& timekeeper_;
+  WaitWatcher& watcher_;
   std::shared_ptr<gloo::transport::Context> tcp_;
   std::mutex interrupt_mutex_;
   std::atomic<bool> interrupted_ = false;

@@ -1,4 +1,4 @@
-#include "timekeeper.hpp"
+#include "wait_watcher.hpp"
 
 #include <utility>
 
@@ -6,7 +6,7 @@
 
 namespace lockstep::plugins::gloo_plugin {
 
-Timekeeper::Timekeeper(Seconds usual_limit, std::function<void()> end_waits)
+WaitWatcher::WaitWatcher(Seconds usual_limit, std::function<void()> end_waits)
     : thread_(start_quiet_thread([this, usual_limit, end = std::move(end_waits)] {
         if (!await_late_wait(std::clamp<Seconds>(usual_limit / 16, Seconds(0.001), RunningClock::nap)))
           return;
@@ -14,24 +14,19 @@ Timekeeper::Timekeeper(Seconds usual_limit, std::function<void()> end_waits)
         end();
       })) {}
 
-Timekeeper::~Timekeeper() {
+WaitWatcher::~WaitWatcher() {
   {
     const std::scoped_lock lock(mutex_);
-    is_dismissed_ = true;
+    is_closing_ = true;
   }
   woken_.notify_one();
   thread_.join();
 }
 
-bool Timekeeper::await_late_wait(Seconds tick) {
+bool WaitWatcher::await_late_wait(Seconds tick) {
   std::unique_lock lock(mutex_);
-  std::uint64_t seen = 0;
-  for (Deadline deadline(Deadline::longest);
-       !woken_.wait_for(lock, tick, [this] { return is_dismissed_; });) {
-    const std::uint64_t now = crossings_;
-    if (std::exchange(seen, now) != now)
-      deadline = Deadline(now % 2 == 1 ? limit_.load() : Deadline::longest);
-    if (deadline.passed()) return true;
+  while (!woken_.wait_for(lock, tick, [this] { return is_closing_; })) {
+    if (timer_.is_overdue()) return true;
   }
   return false;
 }

@@ -1,4 +1,4 @@
-#include "watch.hpp"
+#include "call_watcher.hpp"
 
 #include <unistd.h>
 
@@ -13,55 +13,49 @@
 namespace lockstep::plugins::mpi {
 namespace {
 
-std::atomic<Watch::Slot*> slots = nullptr;
+std::atomic<CallWatcher::Entry*> entries = nullptr;
 
-Watch::Slot& take_slot() {
-  for (Watch::Slot* slot = slots; slot != nullptr; slot = slot->next) {
-    if (!slot->is_taken.exchange(true)) return *slot;
+CallWatcher::Entry& take_entry() {
+  for (CallWatcher::Entry* entry = entries; entry != nullptr; entry = entry->next) {
+    if (!entry->is_taken.exchange(true)) return *entry;
   }
-  auto* slot = new Watch::Slot{.next = slots};
-  while (!slots.compare_exchange_weak(slot->next, slot)) {
+  auto* entry = new CallWatcher::Entry{.next = entries};
+  while (!entries.compare_exchange_weak(entry->next, entry)) {
   }
-  return *slot;
+  return *entry;
 }
 
-[[noreturn]] void end_stuck_process(const Watch::Slot& slot) {
+[[noreturn]] void end_stuck_process(const CallWatcher::Entry& entry) {
   const std::string who =
-      slot.rank < 0 ? "a rank" : "rank " + std::to_string(slot.rank) + " of " + std::to_string(slot.size);
+      entry.rank < 0 ? "a rank" : "rank " + std::to_string(entry.rank) + " of " + std::to_string(entry.size);
   std::array<char, 512> text{};
   const int length = std::snprintf(text.data(), text.size(),
                                    "lockstep: %s timed out: stuck for %g s in %s on " LOCKSTEP_ENGINE
                                    ", which cannot be interrupted, so the process ends. If it only needs "
                                    "longer, raise the timeout (--timeout, LOCKSTEP_TIMEOUT)\n",
-                                   who.c_str(), slot.timeout.load(), slot.name.load());
+                                   who.c_str(), entry.timer.limit().count(), entry.name.load());
   [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, text.data(), length);
   if (ftrylockfile(stdout) == 0) std::fflush(stdout);
   _exit(1);
 }
 
-[[noreturn]] void look_on() {
+[[noreturn]] void watch_all() {
   while (true) {
     std::this_thread::sleep_for(RunningClock::nap);
-    const RunningClock::time_point now = RunningClock::now();
-    for (Watch::Slot* slot = slots; slot != nullptr; slot = slot->next) {
-      const std::uint64_t edges = slot->edges;
-      if (std::exchange(slot->seen, edges) != edges) slot->since = now;
-      const Seconds timeout(slot->timeout.load());
-      const bool is_late = edges % 2 == 1 && timeout > Seconds(0) && now - slot->since >= timeout;
-      if (is_late && slot->edges == edges) end_stuck_process(*slot);
+    for (CallWatcher::Entry* entry = entries; entry != nullptr; entry = entry->next) {
+      if (entry->timer.is_overdue()) end_stuck_process(*entry);
     }
   }
 }
 
-/// The thread takes none of the program's signals.
 }  // namespace
 
-Watch::Watch(double timeout, int rank, int size) : slot_(take_slot()) {
-  slot_.timeout = timeout;
-  slot_.rank = rank;
-  slot_.size = size;
+CallWatcher::CallWatcher(double timeout, int rank, int size)
+    : entry_(take_entry()), timeout_(timeout > 0 ? Seconds(timeout) : Deadline::longest) {
+  entry_.rank = rank;
+  entry_.size = size;
   static std::once_flag once;
-  if (timeout > 0) std::call_once(once, [] { start_quiet_thread(look_on).detach(); });
+  if (timeout > 0) std::call_once(once, [] { start_quiet_thread(watch_all).detach(); });
 }
 
 double call_timeout(const lockstep_setup& setup) {

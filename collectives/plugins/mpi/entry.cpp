@@ -7,14 +7,14 @@
 #include <list>
 #include <optional>
 
+#include "call_watcher.hpp"
 #include "lib/deadline.hpp"
 #include "library.hpp"
-#include "repairs.hpp"
+#include "participation_check.hpp"
 #include "session.hpp"
 #include "transfer.hpp"
 #include "types.hpp"
 #include "ulfm.hpp"
-#include "watch.hpp"
 
 namespace lockstep::plugins::mpi {
 namespace {
@@ -32,14 +32,14 @@ const char* name_of(const lockstep_call& call) {
 struct State {
   /// Always our own, so that neither our messages nor our error handler touch the caller's.
   MPI_Comm comm = MPI_COMM_NULL;
-  Watch watch;
-  RankCount rank_count{comm};
+  CallWatcher watch;
+  ParticipationCheck participation{comm};
   Transfer blocking;
   std::list<Transfer> begun;
   /// Finished ones, kept so that a steady stream of calls allocates nothing.
   std::list<Transfer> spare;
   std::atomic<bool> failed = false;
-  std::optional<Mover> mover{std::in_place};
+  std::optional<ProgressThread> progress{std::in_place};
 };
 
 State& state_of(const lockstep_group* group) { return *static_cast<State*>(group->state); }
@@ -71,7 +71,7 @@ lockstep_status duplicate(MPI_Comm original, const lockstep_setup& setup, lockst
   MPI_Comm_rank(original, &group->rank);
   MPI_Comm_size(original, &group->size);
   MPI_Comm comm = MPI_COMM_NULL;
-  Watch watch(session_timeout(setup), group->rank, group->size);
+  CallWatcher watch(session_timeout(setup), group->rank, group->size);
   const int code = watch("the making of a communicator", [&] { return MPI_Comm_dup(original, &comm); });
   return code == MPI_SUCCESS ? adopt(comm, setup, group) : check(code, error);
 }
@@ -110,9 +110,9 @@ lockstep_status split(lockstep_group* parent, std::int32_t color, const lockstep
 
 void destroy(lockstep_group* group) noexcept {
   State& state = state_of(group);
-  state.mover.reset();
+  state.progress.reset();
   // MPI cannot cancel a collective, and may still read the counts of one that was abandoned.
-  if (!state.begun.empty()) return forgo_finalize();
+  if (!state.begun.empty()) return skip_finalize();
   // Freeing is collective, so it could wait for a rank that has gone.
   if (!state.failed && mpi_is_running()) MPI_Comm_free(&state.comm);
   delete &state;
@@ -122,7 +122,7 @@ lockstep_status run(lockstep_group* group, const lockstep_call* call, lockstep_e
   State& state = state_of(group);
   return state.watch(name_of(*call), [&] {
     const lockstep_status status = state.blocking.run(*group, state.comm, *call, error);
-    return status == LOCKSTEP_OK ? state.rank_count.confirm(*group, *call, error) : status;
+    return status == LOCKSTEP_OK ? state.participation.confirm(*group, *call, error) : status;
   });
 }
 
@@ -155,10 +155,10 @@ lockstep_status test(lockstep_group* group, void* request, lockstep_error* error
 /// process.
 void give_up(lockstep_group* group) noexcept {
   state_of(group).failed = true;
-  forgo_finalize();
+  skip_finalize();
   if (!ulfm_is_on() || !mpi_is_running() || !this_thread_may_call()) return;
   ulfm()->revoke(state_of(group).comm);
-  if (any_thread_may_call()) state_of(group).mover->start();
+  if (any_thread_may_call()) state_of(group).progress->start();
 }
 
 /// On a revoked communicator they end soon, most of them with an error.
@@ -176,11 +176,11 @@ lockstep_status shrink(lockstep_group* failed, const std::int32_t* /*survivors*/
   if (!ulfm_is_on())
     return report(error, LOCKSTEP_UNSUPPORTED, "to survive a death, it needs `mpirun --with-ft ulfm`");
   State& state = state_of(failed);
-  const auto held = state.mover->hold();
+  const auto held = state.progress->hold();
   ulfm()->revoke(state.comm);
   drop_begun(state, setup->timeout);
   MPI_Comm comm = MPI_COMM_NULL;
-  Watch watch(session_timeout(*setup), failed->rank, failed->size);
+  CallWatcher watch(session_timeout(*setup), failed->rank, failed->size);
   const lockstep_status status =
       check(watch("MPIX_Comm_shrink", [&] { return ulfm()->shrink(state.comm, &comm); }), error);
   if (status != LOCKSTEP_OK) return status;

@@ -8,9 +8,9 @@
 #include <mutex>
 #include <thread>
 
+#include "call_watcher.hpp"
 #include "library.hpp"
 #include "mpi_api.hpp"
-#include "watch.hpp"
 
 namespace lockstep::plugins::mpi {
 namespace {
@@ -58,7 +58,7 @@ void finalize_at_exit(int status, void* /*unused*/) {
   int size = 0;
   PMPI_Comm_rank(MPI_COMM_WORLD, &rank);
   PMPI_Comm_size(MPI_COMM_WORLD, &size);
-  Watch(finalize_timeout, rank, size)("MPI_Finalize", [&] {
+  CallWatcher(finalize_timeout, rank, size)("MPI_Finalize", [&] {
     avert_hang_in_finalize(rank, size);
     return MPI_Finalize();
   });
@@ -91,7 +91,7 @@ lockstep_status start_mpi(bool threads, double timeout, const lockstep_group& gr
 
   int provided = 0;
   // Under a launcher other than ours, only MPI can tell the rank.
-  const int code = Watch(timeout, group.size > 1 ? group.rank : -1, group.size)("MPI_Init_thread", [&] {
+  const int code = CallWatcher(timeout, group.size > 1 ? group.rank : -1, group.size)("MPI_Init_thread", [&] {
     return MPI_Init_thread(nullptr, nullptr, threads ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &provided);
   });
   if (code != MPI_SUCCESS) return report(error, LOCKSTEP_ABORTED, "MPI_Init_thread failed");
@@ -102,7 +102,7 @@ lockstep_status start_mpi(bool threads, double timeout, const lockstep_group& gr
   return LOCKSTEP_OK;
 }
 
-void forgo_finalize() { finalizer = 0; }
+void skip_finalize() { finalizer = 0; }
 
 lockstep_status check(int code, lockstep_error* error) {
   if (code == MPI_SUCCESS) return LOCKSTEP_OK;

@@ -6,7 +6,7 @@
 namespace lockstep::plugins::mpi {
 
 /// Initialises MPI unless someone has. Only in that case is it finalised, when the process exits with status
-/// 0. The timeout is for a Watch of each.
+/// 0. The timeout is for a CallWatcher of each.
 lockstep_status start_mpi(bool threads, double timeout, const lockstep_group& group, lockstep_error* error);
 /// Initialised, and not yet finalised.
 bool mpi_is_running();
@@ -14,7 +14,7 @@ bool mpi_is_running();
 bool spans_hosts();
 /// MPI_Finalize waits for every rank, and after a failure some may never come. A process that exits without
 /// it makes the launcher end the job.
-void forgo_finalize();
+void skip_finalize();
 
 /// Turns MPI's error code into ours.
 lockstep_status check(int code, lockstep_error* error);

@@ -28,7 +28,7 @@ bool ulfm_is_on() {
   return ulfm() != nullptr && (value == "1" || value == "true");
 }
 
-void Mover::start() {
+void ProgressThread::start() {
   thread_ = std::jthread([this](const std::stop_token& stop) {
     for (int found = 0; !stop.stop_requested(); std::this_thread::sleep_for(std::chrono::milliseconds(1))) {
       const std::scoped_lock lock(mutex_);

@@ -20,7 +20,7 @@ bool ulfm_is_on();
 
 /// Keeps MPI's messages moving while this rank is outside MPI. Revoking does not end a transfer that has
 /// begun, so a peer can be stuck in one until this rank does its part. Needs MPI_THREAD_MULTIPLE.
-class Mover {
+class ProgressThread {
  public:
   /// Once. It goes on until this is destroyed.
   void start();

@@ -2,7 +2,7 @@
 
 #include <cstdlib>
 
-#include "failure.hpp"
+#include "support.hpp"
 #include "symbols.hpp"
 
 namespace lockstep::plugins::nccl {

@@ -1,13 +1,13 @@
 #include "background.hpp"
 
-#include <pthread.h>
 #include <unistd.h>
 
 #include <condition_variable>
-#include <csignal>
 #include <cstdlib>
 #include <map>
 #include <mutex>
+
+#include "lib/os/quiet_thread.hpp"
 
 namespace lockstep::plugins::nccl {
 namespace {
@@ -40,20 +40,9 @@ void await_unfinished() {
 
 }  // namespace
 
-void start_detached(std::function<void()> work) {
-  struct Masked {
-    Masked() {
-      sigset_t all;
-      sigfillset(&all);
-      pthread_sigmask(SIG_SETMASK, &all, &previous);
-    }
-    ~Masked() { pthread_sigmask(SIG_SETMASK, &previous, nullptr); }
-    sigset_t previous{};
-  } const masked;
-  std::thread(std::move(work)).detach();
-}
+void start_detached(std::function<void()> work) { start_quiet_thread(std::move(work)).detach(); }
 
-void run_in_background(std::function<void()> work, Seconds patience, Seconds limit) noexcept {
+void run_in_background(std::function<void()> work, Seconds wait_limit, Seconds limit) noexcept {
   Unfinished& jobs = Unfinished::all();
   // NCCL and CUDA have registered theirs by now, so this runs before they shut down.
   [[maybe_unused]] static const int registered = std::atexit(await_unfinished);
@@ -72,7 +61,7 @@ void run_in_background(std::function<void()> work, Seconds patience, Seconds lim
       jobs.changed.notify_all();
     });
     jobs.limits.emplace(job, limit);
-    jobs.await(lock, job, Deadline(patience));
+    jobs.await(lock, job, Deadline(wait_limit));
   } catch (const std::exception&) {
     // With no thread to do it on, leaking is safer than blocking.
   }

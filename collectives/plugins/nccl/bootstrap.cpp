@@ -1,4 +1,4 @@
-#include "meeting.hpp"
+#include "bootstrap.hpp"
 
 #include <unistd.h>
 
@@ -16,13 +16,13 @@ namespace {
 struct Answer {
   lockstep_status status;
   lockstep_error error;
-  Agreement agreement;
+  Assignment assignment;
 };
 
 thread_local int held_ordinal = -1;
 
 /// NCCL refuses two ranks on one GPU of one host, so each process poses as a host. Only sockets join those.
-void pose_as_a_host() {
+void fake_host_id() {
   setenv("NCCL_HOSTID", (host_name() + "-" + std::to_string(getpid())).c_str(), 1);
   setenv("NCCL_NET", "Socket", 0);
   setenv("NCCL_P2P_DISABLE", "1", 0);
@@ -31,8 +31,7 @@ void pose_as_a_host() {
 
 void put(lockstep_store* store, const std::string& key, const void* value, std::size_t bytes) {
   lockstep_error error{.peer = -1};
-  const lockstep_status status = store->set(store, key.c_str(), value, bytes, &error);
-  if (status != LOCKSTEP_OK) throw Failure(status, error.message);
+  require(store->set(store, key.c_str(), value, bytes, &error), error);
 }
 
 std::string get(lockstep_store* store, const std::string& key, int author) {
@@ -46,7 +45,7 @@ std::string get(lockstep_store* store, const std::string& key, int author) {
 }
 
 /// Its host, its fixed and its held ordinal, and each visible GPU's identity and capability.
-std::string application(int fixed) {
+std::string own_request(int fixed) {
   const int count = visible_gpus();
   if (count == 0) throw Failure(LOCKSTEP_UNSUPPORTED, "CUDA finds no GPU to use");
   if (fixed >= count || fixed < -1) {
@@ -61,36 +60,36 @@ std::string application(int fixed) {
   return text;
 }
 
-std::vector<Agreement> decide(lockstep_store* store, int size) {
-  std::vector<Applicant> ranks(static_cast<std::size_t>(size));
+std::vector<Assignment> decide(lockstep_store* store, int size) {
+  std::vector<GpuRequest> ranks(static_cast<std::size_t>(size));
   std::map<std::string, int> capabilities;
-  for (int rank = 0; Applicant & applicant : ranks) {
+  for (int rank = 0; GpuRequest & request : ranks) {
     std::istringstream words(get(store, "gpus/" + std::to_string(rank), rank));
-    std::getline(words, applicant.host) >> applicant.fixed >> applicant.held;
+    std::getline(words, request.host) >> request.fixed >> request.held;
     for (std::string identity; words >> identity;)
-      words >> capabilities[applicant.visible.emplace_back(identity)];
+      words >> capabilities[request.visible.emplace_back(identity)];
     ++rank;
   }
   const std::vector<int> ordinals = place(ranks, ranks_share_gpus());
-  Agreement common{.capability = INT_MAX};
+  Assignment common{.capability = INT_MAX};
   for (std::size_t rank = 0; rank < ranks.size(); ++rank) {
     common.capability = std::min(common.capability, capabilities[ranks[rank].visible[ordinals[rank]]]);
   }
   check(api().unique_id(&common.id), "ncclGetUniqueId");
-  std::vector<Agreement> agreements(ranks.size(), common);
-  for (std::size_t rank = 0; rank < ranks.size(); ++rank) agreements[rank].ordinal = ordinals[rank];
-  return agreements;
+  std::vector<Assignment> assignments(ranks.size(), common);
+  for (std::size_t rank = 0; rank < ranks.size(); ++rank) assignments[rank].ordinal = ordinals[rank];
+  return assignments;
 }
 
 void answer_all(lockstep_store* store, int size) {
-  std::vector<Agreement> agreements;
+  std::vector<Assignment> assignments;
   Answer answer{.error = {.peer = -1}};
   answer.status = guarded(&answer.error, [&] {
-    agreements = decide(store, size);
+    assignments = decide(store, size);
     return LOCKSTEP_OK;
   });
   for (int rank = 0; rank < size; ++rank) {
-    if (answer.status == LOCKSTEP_OK) answer.agreement = agreements[static_cast<std::size_t>(rank)];
+    if (answer.status == LOCKSTEP_OK) answer.assignment = assignments[static_cast<std::size_t>(rank)];
     put(store, "answer/" + std::to_string(rank), &answer, sizeof answer);
   }
 }
@@ -115,10 +114,10 @@ bool ranks_share_gpus() {
   throw Failure(LOCKSTEP_INVALID_ARGUMENT, "LOCKSTEP_NCCL_SHARE_GPU is '" + value + "', but must be 0 or 1");
 }
 
-Agreement meet(const lockstep_setup& setup, const lockstep_group& group) {
-  static std::once_flag posed;
-  if (ranks_share_gpus()) std::call_once(posed, pose_as_a_host);
-  const std::string own = application(setup.device);
+Assignment bootstrap(const lockstep_setup& setup, const lockstep_group& group) {
+  static std::once_flag once;
+  if (ranks_share_gpus()) std::call_once(once, fake_host_id);
+  const std::string own = own_request(setup.device);
   put(setup.store, "gpus/" + std::to_string(group.rank), own.data(), own.size());
   if (group.rank == 0) answer_all(setup.store, group.size);
 
@@ -128,14 +127,13 @@ Agreement meet(const lockstep_setup& setup, const lockstep_group& group) {
     throw Failure(LOCKSTEP_MISMATCH, "rank 0 runs another build of Lockstep", 0);
   std::memcpy(&answer, bytes.data(), sizeof answer);
   if (answer.status != LOCKSTEP_OK) throw Failure(answer.status, answer.error.message, answer.error.peer);
-  held_ordinal = answer.agreement.ordinal;
-  return answer.agreement;
+  held_ordinal = answer.assignment.ordinal;
+  return answer.assignment;
 }
 
 void require_whole(lockstep_store* store) {
   lockstep_error error{.peer = -1};
-  const lockstep_status status = store->check(store, &error);
-  if (status != LOCKSTEP_OK) throw Failure(status, error.message);
+  require(store->check(store, &error), error);
 }
 
 }  // namespace lockstep::plugins::nccl

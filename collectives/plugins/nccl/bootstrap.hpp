@@ -2,11 +2,11 @@
 #pragma once
 
 #include "api.hpp"
-#include "failure.hpp"
+#include "support.hpp"
 
 namespace lockstep::plugins::nccl {
 
-struct Agreement {
+struct Assignment {
   ncclUniqueId id;
   /// Of this rank's GPU.
   int ordinal;
@@ -18,7 +18,7 @@ struct Agreement {
 bool ranks_share_gpus();
 
 /// Collective. A thread keeps its GPU, whatever its rank in later groups, unless another rank has it there.
-Agreement meet(const lockstep_setup& setup, const lockstep_group& group);
+Assignment bootstrap(const lockstep_setup& setup, const lockstep_group& group);
 
 /// Throws once an elastic job knows that the group has lost a rank.
 void require_whole(lockstep_store* store);

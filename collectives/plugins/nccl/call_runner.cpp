@@ -1,23 +1,23 @@
-#include "group.hpp"
+#include "call_runner.hpp"
 
 #include "background.hpp"
 
 namespace lockstep::plugins::nccl {
 
-Group::Group(Gpu& gpu, const lockstep_setup& setup, Place place, int capability)
-    : link_(std::make_shared<Link>(gpu, setup)), place_(place), capability_(capability) {
+CallRunner::CallRunner(Gpu& gpu, const lockstep_setup& setup, RankAndSize place, int capability)
+    : comm_handle_(std::make_shared<CommHandle>(gpu, setup)), place_(place), capability_(capability) {
   ++gpu.order.communicators;
 }
 
-Group::Owner Group::make(Gpu& gpu, const lockstep_setup& setup, Place place, int capability) {
-  Owner group(new Group(gpu, setup, place, capability));
+CallRunner::Owner CallRunner::make(Gpu& gpu, const lockstep_setup& setup, RankAndSize place, int capability) {
+  Owner group(new CallRunner(gpu, setup, place, capability));
   // The default stream must not wait for a kernel of ours that waits for a peer.
   check(driver().create_stream(&group->stream_, CU_STREAM_NON_BLOCKING), "cuStreamCreate");
   check(driver().allocate(&group->barrier_word_, sizeof(std::int32_t)), "cuMemAlloc");
   return group;
 }
 
-Transfer& Group::start(const lockstep_call& call) {
+Transfer& CallRunner::start(const lockstep_call& call) {
   const std::size_t room = Transfer::room_for(call, place_);
   auto best = spare_.end();
   for (auto each = spare_.begin(); each != spare_.end(); ++each) {
@@ -32,10 +32,10 @@ Transfer& Group::start(const lockstep_call& call) {
   return transfer;
 }
 
-bool Group::test(Transfer& transfer) {
+bool CallRunner::test(Transfer& transfer) {
   const bool is_done = transfer.is_done();
   // Second, because an abort also ends a kernel, with whatever it had by then.
-  link_->check_health();
+  comm_handle_->check_health();
   if (!is_done) return false;
   transfer.deliver();
   auto place = begun_.begin();
@@ -44,7 +44,7 @@ bool Group::test(Transfer& transfer) {
   return true;
 }
 
-void Group::copy_inputs(CUstream stream) {
+void CallRunner::copy_inputs(CUstream stream) {
   input_copies_.clear();
   for (lockstep_call& call : batch_) {
     if (!needs_copy_of_input(call, place_)) continue;
@@ -56,7 +56,7 @@ void Group::copy_inputs(CUstream stream) {
   }
 }
 
-void Group::enqueue(std::span<const lockstep_call* const> calls, CUstream stream) {
+void CallRunner::enqueue(std::span<const lockstep_call* const> calls, CUstream stream) {
   if (stream == CU_STREAM_PER_THREAD) {
     throw Failure(LOCKSTEP_UNSUPPORTED,
                   "NCCL launches from a thread of its own, so cudaStreamPerThread would not be this "
@@ -67,42 +67,42 @@ void Group::enqueue(std::span<const lockstep_call* const> calls, CUstream stream
     batch_.push_back(*call);
     if (call->collective == LOCKSTEP_BARRIER) batch_.back().out = pointer_to(barrier_word_);
   }
-  LaunchOrder& order = link_->gpu.order;
-  const Link::Turn in_order = link_->acquire(order.turn);
-  Link::Turn held = link_->take_turn();
+  LaunchOrder& order = comm_handle_->gpu.order;
+  const CommHandle::Lock in_order = comm_handle_->acquire(order.turn);
+  CommHandle::Lock held = comm_handle_->lock_comm();
   // Finds an error that has come since the last call, or a borrowed communicator that is still busy.
-  link_->settle(held, "an earlier call");
+  comm_handle_->settle(held, "an earlier call");
   copy_inputs(stream);
-  const bool is_chained = order.before(link_->number, stream);
+  const bool is_chained = order.before(comm_handle_->number, stream);
 
   check(api().group_start(), "ncclGroupStart");
   try {
-    for (const lockstep_call& call : batch_) issue(call, place_, link_->comm(held), stream);
+    for (const lockstep_call& call : batch_) issue(call, place_, comm_handle_->comm(held), stream);
   } catch (...) {
     // NCCL drops the calls of a group in which one failed, but the thread stays inside it until this.
     api().group_end();
     throw;
   }
   check(api().group_end(), "ncclGroupEnd");
-  link_->settle_launch(held);
+  comm_handle_->settle_launch(held);
 
-  if (is_chained) order.after(link_->number, stream);
+  if (is_chained) order.after(comm_handle_->number, stream);
   for (const CUdeviceptr copy : input_copies_) check(driver().free_on(copy, stream), "cuMemFreeAsync");
 }
 
-void Group::synchronize(CUstream stream) {
-  for (Wait wait(link_->timeout, "the stream's work");; wait.pause()) {
+void CallRunner::synchronize(CUstream stream) {
+  for (Wait wait(comm_handle_->timeout, "the stream's work");; wait.pause()) {
     const bool is_done = is_ready(driver().query_stream(stream));
-    link_->check_health();
+    comm_handle_->check_health();
     if (is_done) return;
   }
 }
 
-void Group::close() {
-  const Current current(link_->gpu);
-  link_->close();
+void CallRunner::close() {
+  const CurrentGpu current(comm_handle_->gpu);
+  comm_handle_->close();
   // A borrowed communicator's kernel runs until its owner aborts it. Past the deadline, the memory is leaked.
-  for (Wait wait(link_->timeout, "the last call");
+  for (Wait wait(comm_handle_->timeout, "the last call");
        stream_ != nullptr && !is_ready(driver().query_stream(stream_));)
     wait.pause();
   spare_.splice(spare_.end(), begun_);
@@ -111,16 +111,16 @@ void Group::close() {
   if (stream_ != nullptr) driver().destroy_stream(stream_);
 }
 
-void Group::Ender::operator()(Group* group) const noexcept {
-  Link& link = group->link();
-  const bool has_failed = link.has_failed();
-  --link.gpu.order.communicators;
-  if (has_failed) link.gpu.order.forget(link.number);
-  link.release();
+void CallRunner::Deleter::operator()(CallRunner* group) const noexcept {
+  CommHandle& comm_handle = group->comm_handle();
+  const bool has_failed = comm_handle.has_failed();
+  --comm_handle.gpu.order.communicators;
+  if (has_failed) comm_handle.gpu.order.forget(comm_handle.number);
+  comm_handle.release();
   // An abort may be waiting for another communicator's kernel, and that one may be the next to end.
-  const Seconds patience = std::min(link.timeout / 2, Seconds(has_failed ? 1 : 5));
-  const Seconds limit = has_failed ? 2 * patience : link.timeout + patience;
-  run_in_background([group] { std::unique_ptr<Group>(group)->close(); }, patience, limit);
+  const Seconds wait_limit = std::min(comm_handle.timeout / 2, Seconds(has_failed ? 1 : 5));
+  const Seconds limit = has_failed ? 2 * wait_limit : comm_handle.timeout + wait_limit;
+  run_in_background([group] { std::unique_ptr<CallRunner>(group)->close(); }, wait_limit, limit);
 }
 
 }  // namespace lockstep::plugins::nccl

@@ -4,24 +4,24 @@
 #include <list>
 #include <span>
 
-#include "link.hpp"
+#include "comm_handle.hpp"
 #include "transfer.hpp"
 
 namespace lockstep::plugins::nccl {
 
-class Group {
+class CallRunner {
  public:
   /// Ends a group, and never waits for long.
-  struct Ender {
-    void operator()(Group* group) const noexcept;
+  struct Deleter {
+    void operator()(CallRunner* group) const noexcept;
   };
-  using Owner = std::unique_ptr<Group, Ender>;
+  using Owner = std::unique_ptr<CallRunner, Deleter>;
 
-  /// Its link has no communicator yet. `capability` is the lowest of its ranks' GPUs.
-  static Owner make(Gpu& gpu, const lockstep_setup& setup, Place place, int capability);
+  /// Its handle has no communicator yet. `capability` is the lowest of its ranks' GPUs.
+  static Owner make(Gpu& gpu, const lockstep_setup& setup, RankAndSize place, int capability);
 
-  [[nodiscard]] Link& link() const { return *link_; }
-  [[nodiscard]] Place place() const { return place_; }
+  [[nodiscard]] CommHandle& comm_handle() const { return *comm_handle_; }
+  [[nodiscard]] RankAndSize place() const { return place_; }
   [[nodiscard]] int capability() const { return capability_; }
 
   /// On the group's own stream.
@@ -37,12 +37,12 @@ class Group {
   const char* origin = "init";
 
  private:
-  Group(Gpu& gpu, const lockstep_setup& setup, Place place, int capability);
+  CallRunner(Gpu& gpu, const lockstep_setup& setup, RankAndSize place, int capability);
   void copy_inputs(CUstream stream);
   void close();
 
-  std::shared_ptr<Link> link_;
-  Place place_;
+  std::shared_ptr<CommHandle> comm_handle_;
+  RankAndSize place_;
   int capability_;
   CUstream stream_ = nullptr;
   CUdeviceptr barrier_word_ = 0;

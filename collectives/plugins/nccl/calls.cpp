@@ -74,13 +74,14 @@ std::optional<std::uint64_t> scalar_of(const lockstep_call& call) {
   return std::nullopt;
 }
 
-std::size_t total(const std::size_t* counts, Place place) {
+std::size_t total(const std::size_t* counts, RankAndSize place) {
   return std::accumulate(counts, counts + place.size, std::size_t{0});
 }
 
+/// Makes the NCCL calls that one of our calls needs.
 class Issuer {
  public:
-  Issuer(const lockstep_call& call, Place place, ncclComm_t comm, CUstream stream)
+  Issuer(const lockstep_call& call, RankAndSize place, ncclComm_t comm, CUstream stream)
       : call_(call),
         place_(place),
         comm_(comm),
@@ -192,7 +193,7 @@ class Issuer {
   }
 
   const lockstep_call& call_;
-  Place place_;
+  RankAndSize place_;
   ncclComm_t comm_;
   CUstream stream_;
   ncclDataType_t type_;
@@ -220,7 +221,7 @@ const char* objection_to(const lockstep_call& call, int capability) {
   return nullptr;
 }
 
-std::size_t input_bytes(const lockstep_call& call, Place place) {
+std::size_t input_bytes(const lockstep_call& call, RankAndSize place) {
   if (call.in == nullptr) return 0;
   const bool has_blocks = call.collective == LOCKSTEP_REDUCE_SCATTER || call.collective == LOCKSTEP_SCATTER ||
                           call.collective == LOCKSTEP_ALL_TO_ALL;
@@ -230,7 +231,7 @@ std::size_t input_bytes(const lockstep_call& call, Place place) {
   return call.count * (has_blocks ? place.size : 1) * call.element_size;
 }
 
-std::size_t output_bytes(const lockstep_call& call, Place place) {
+std::size_t output_bytes(const lockstep_call& call, RankAndSize place) {
   if (call.out == nullptr) return 0;
   const bool has_blocks = call.collective == LOCKSTEP_ALL_GATHER || call.collective == LOCKSTEP_GATHER ||
                           call.collective == LOCKSTEP_ALL_TO_ALL;
@@ -243,12 +244,12 @@ std::size_t output_bytes(const lockstep_call& call, Place place) {
   return call.count * (has_blocks ? place.size : 1) * call.element_size;
 }
 
-bool needs_copy_of_input(const lockstep_call& call, Place place) {
+bool needs_copy_of_input(const lockstep_call& call, RankAndSize place) {
   return (call.collective == LOCKSTEP_ALL_TO_ALL || call.collective == LOCKSTEP_ALL_TO_ALL_V) &&
          call.in == call.out && input_bytes(call, place) != 0;
 }
 
-void issue(const lockstep_call& call, Place place, ncclComm_t comm, CUstream stream) {
+void issue(const lockstep_call& call, RankAndSize place, ncclComm_t comm, CUstream stream) {
   Issuer(call, place, comm, stream).issue();
 }
 

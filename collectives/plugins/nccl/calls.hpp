@@ -2,11 +2,11 @@
 #pragma once
 
 #include "api.hpp"
-#include "failure.hpp"
+#include "support.hpp"
 
 namespace lockstep::plugins::nccl {
 
-struct Place {
+struct RankAndSize {
   int rank;
   int size;
 };
@@ -15,13 +15,13 @@ struct Place {
 const char* objection_to(const lockstep_call& call, int capability);
 
 /// The lengths of the buffers that this rank has; zero for one that it has not.
-std::size_t input_bytes(const lockstep_call& call, Place place);
-std::size_t output_bytes(const lockstep_call& call, Place place);
+std::size_t input_bytes(const lockstep_call& call, RankAndSize place);
+std::size_t output_bytes(const lockstep_call& call, RankAndSize place);
 
 /// Whether NCCL would overwrite input that it has yet to send, so that issue() must be given a copy.
-bool needs_copy_of_input(const lockstep_call& call, Place place);
+bool needs_copy_of_input(const lockstep_call& call, RankAndSize place);
 
 /// Between ncclGroupStart and ncclGroupEnd. The buffers are on the device, and a barrier's is one word.
-void issue(const lockstep_call& call, Place place, ncclComm_t comm, CUstream stream);
+void issue(const lockstep_call& call, RankAndSize place, ncclComm_t comm, CUstream stream);
 
 }  // namespace lockstep::plugins::nccl

@@ -1,9 +1,9 @@
-#include "link.hpp"
+#include "comm_handle.hpp"
 
 #include <utility>
 
 #include "background.hpp"
-#include "meeting.hpp"
+#include "bootstrap.hpp"
 
 namespace lockstep::plugins::nccl {
 namespace {
@@ -31,40 +31,40 @@ std::uint64_t next_number() {
 
 }  // namespace
 
-Link::Link(Gpu& device, const lockstep_setup& setup)
+CommHandle::CommHandle(Gpu& device, const lockstep_setup& setup)
     : gpu(device), timeout(setup.timeout), number(next_number()), is_elastic_(setup.is_elastic != 0) {}
 
-void Link::create(const ncclUniqueId& id, int rank, int size, lockstep_store* store) {
-  const Turn held = take_turn();
+void CommHandle::create(const ncclUniqueId& id, int rank, int size, lockstep_store* store) {
+  const Lock held = lock_comm();
   ncclConfig_t config = non_blocking();
   check(api().init_rank(&comm_, size, id, rank, &config), "ncclCommInitRankConfig");
   settle(held, "NCCL's start-up", store);
   awaits_shrink_ = is_elastic_ && api().shrink != nullptr;
 }
 
-void Link::borrow(ncclComm_t comm) {
-  const Turn held = take_turn();
+void CommHandle::borrow(ncclComm_t comm) {
+  const Lock held = lock_comm();
   is_borrowed_ = true;
   comm_ = comm;
 }
 
-void Link::split(int color, int key, Link* child) {
-  const Turn held = take_turn();
+void CommHandle::split(int color, int key, CommHandle* child) {
+  const Lock held = lock_comm();
   ncclConfig_t config = non_blocking();
   check(api().split(comm_, child != nullptr ? color : NCCL_SPLIT_NOCOLOR, key, child_.get(), &config),
         "ncclCommSplit");
   if (child != nullptr && is_elastic_) {
     child->is_elastic_ = true;
     const std::scoped_lock lock(dependents_mutex_);
-    std::erase_if(dependents_, [](const std::weak_ptr<Link>& each) { return each.expired(); });
+    std::erase_if(dependents_, [](const std::weak_ptr<CommHandle>& each) { return each.expired(); });
     dependents_.push_back(child->weak_from_this());
   }
   adopt_child(held, child, "ncclCommSplit", nullptr);
 }
 
-void Link::shrink(std::vector<int> excluded, Link& child, lockstep_store* store) {
+void CommHandle::shrink(std::vector<int> excluded, CommHandle& child, lockstep_store* store) {
   Wait wait(timeout, "stopping the failed communicator");
-  Turn held(mutex_, std::defer_lock);
+  Lock held(mutex_, std::defer_lock);
   while (awaits_shrink_ && !held.try_lock()) wait.pause();
   if (!held || !awaits_shrink_)
     throw Failure(LOCKSTEP_ABORTED, "the communicator was aborted before it could shrink");
@@ -87,24 +87,24 @@ void Link::shrink(std::vector<int> excluded, Link& child, lockstep_store* store)
   child.awaits_shrink_ = true;
 }
 
-void Link::adopt_child(const Turn& held, Link* child, const char* what, lockstep_store* store) {
+void CommHandle::adopt_child(const Lock& held, CommHandle* child, const char* what, lockstep_store* store) {
   // Both calls may return success at once. It is the parent that is in progress, and the child comes last.
   settle(held, what, store);
   if (child == nullptr) return;
   const std::atomic_ref<ncclComm_t> made(*child_);
   for (Wait wait(timeout, what); made.load() == nullptr;) wait.pause();
-  const Turn childs = child->take_turn();
+  const Lock childs = child->lock_comm();
   child->comm_ = made.exchange(nullptr);
   child->settle(childs, what, store);
 }
 
-void Link::throw_if_failed() const {
+void CommHandle::throw_if_failed() const {
   if (has_failed()) throw Failure(LOCKSTEP_ABORTED, "the communicator has been aborted");
 }
 
-Link::Turn Link::acquire(std::mutex& mutex) {
+CommHandle::Lock CommHandle::acquire(std::mutex& mutex) {
   Wait wait(timeout, "another thread's call");
-  Turn held(mutex, std::try_to_lock);
+  Lock held(mutex, std::try_to_lock);
   // Last with the lock held, since an abort may have had it before.
   for (throw_if_failed(); !held; throw_if_failed()) {
     if (!held.try_lock()) wait.pause();
@@ -112,9 +112,9 @@ Link::Turn Link::acquire(std::mutex& mutex) {
   return held;
 }
 
-Link::Turn Link::take_turn() { return acquire(mutex_); }
+CommHandle::Lock CommHandle::lock_comm() { return acquire(mutex_); }
 
-void Link::settle(const Turn& held, const char* what, lockstep_store* store) {
+void CommHandle::settle(const Lock& held, const char* what, lockstep_store* store) {
   for (Wait wait(timeout, what);;) {
     ncclResult_t state = ncclSuccess;
     check(api().state(comm_, &state), "ncclCommGetAsyncError");
@@ -130,16 +130,16 @@ void Link::settle(const Turn& held, const char* what, lockstep_store* store) {
   }
 }
 
-void Link::settle_launch(Turn& held) {
+void CommHandle::settle_launch(Lock& held) {
   try {
     settle(held, "NCCL's launch");
   } catch (const Failure&) {
-    outlast_launch(held);
+    await_end_of_launch(held);
     throw;
   }
 }
 
-void Link::outlast_launch(Turn& held) {
+void CommHandle::await_end_of_launch(Lock& held) {
   const auto start = RunningClock::now();
   for (Seconds waited(0); waited < longest_stop; waited = RunningClock::now() - start) {
     if (held || held.try_lock()) {
@@ -155,16 +155,16 @@ void Link::outlast_launch(Turn& held) {
   }
 }
 
-void Link::check_health() {
-  const Turn held = take_turn();
+void CommHandle::check_health() {
+  const Lock held = lock_comm();
   ncclResult_t state = ncclSuccess;
   check(api().state(comm_, &state), "ncclCommGetAsyncError");
   check(state, "NCCL");
 }
 
-void* Link::register_buffer(const void* data, std::size_t bytes) {
+void* CommHandle::register_buffer(const void* data, std::size_t bytes) {
   if (api().register_buffer == nullptr) return nullptr;
-  const Turn held = take_turn();
+  const Lock held = lock_comm();
   void* handle = nullptr;
   const ncclResult_t result = api().register_buffer(comm_, const_cast<void*>(data), bytes, &handle);
   // It is only a hint, and some versions take no memory but ncclMemAlloc's.
@@ -175,38 +175,38 @@ void* Link::register_buffer(const void* data, std::size_t bytes) {
   return handle;
 }
 
-void Link::deregister_buffer(void* handle) {
-  const Turn held = take_turn();
+void CommHandle::deregister_buffer(void* handle) {
+  const Lock held = lock_comm();
   registrations_.erase(registrations_.find(handle));
   check(api().deregister_buffer(comm_, handle), "ncclCommDeregister");
 }
 
-void Link::abort() noexcept {
+void CommHandle::abort() noexcept {
   if (failed_.exchange(true)) return;
   gpu.order.forget(number);
   {
     const std::scoped_lock lock(dependents_mutex_);
-    for (const std::weak_ptr<Link>& each : dependents_) {
+    for (const std::weak_ptr<CommHandle>& each : dependents_) {
       if (const auto dependent = each.lock()) dependent->abort();
     }
   }
   if (is_borrowed_) return;
   const auto work = [self = shared_from_this()] {
-    const Current current(self->gpu);
+    const CurrentGpu current(self->gpu);
     // Whoever has it sees the flag at its next poll.
-    Turn held(self->mutex_);
+    Lock held(self->mutex_);
     self->hold_for_shrink(held);
     self->abort_now(held);
   };
   run_in_background(work, Seconds(0), Seconds(0));
 }
 
-bool Link::is_settled(const Turn& /*held*/) const {
+bool CommHandle::is_settled(const Lock& /*held*/) const {
   ncclResult_t state = ncclInProgress;
   return api().state(comm_, &state) == ncclSuccess && state == ncclSuccess;
 }
 
-void Link::revoke_once(const Turn& held) {
+void CommHandle::revoke_once(const Lock& held) {
   // Over a call that is in progress or has failed, ncclCommRevoke frees that call's job but keeps using it.
   if (api().revoke == nullptr || is_revoked_ || !is_settled(held)) return;
   is_revoked_ = true;
@@ -214,7 +214,7 @@ void Link::revoke_once(const Turn& held) {
   api().revoke(comm_, 0);
 }
 
-void Link::hold_for_shrink(Turn& held) {
+void CommHandle::hold_for_shrink(Lock& held) {
   if (!awaits_shrink_) return;
   revoke_once(held);
   // NCCL would refuse to shrink it, so its kernels need not be left to spin.
@@ -227,13 +227,13 @@ void Link::hold_for_shrink(Turn& held) {
   awaits_shrink_ = false;
 }
 
-void Link::abort_now(const Turn& /*held*/) {
+void CommHandle::abort_now(const Lock& /*held*/) {
   if (comm_ != nullptr) api().abort(std::exchange(comm_, nullptr));
   // What a split or a shrink that failed has left.
   if (*child_ != nullptr) api().abort(std::exchange(*child_, nullptr));
 }
 
-void Link::release() noexcept {
+void CommHandle::release() noexcept {
   awaits_shrink_ = false;
   shrink_settled_.notify_all();
   if (!is_borrowed_) return;
@@ -245,9 +245,9 @@ void Link::release() noexcept {
   for (void* handle : registrations_) api().deregister_buffer(comm_, handle);
 }
 
-void Link::close() {
+void CommHandle::close() {
   if (is_borrowed_) return;
-  const Turn held(mutex_);
+  const Lock held(mutex_);
   if (comm_ == nullptr || has_failed()) return abort_now(held);
   try {
     // An abort would drop what has been sent but not yet received.

@@ -12,33 +12,33 @@
 
 namespace lockstep::plugins::nccl {
 
-class Link : public std::enable_shared_from_this<Link> {
+class CommHandle : public std::enable_shared_from_this<CommHandle> {
  public:
   /// The right to call NCCL on the communicator.
-  using Turn = std::unique_lock<std::mutex>;
+  using Lock = std::unique_lock<std::mutex>;
 
   /// One of the next four gives it its communicator. All but those that end it need `gpu` to be current.
-  Link(Gpu& device, const lockstep_setup& setup);
+  CommHandle(Gpu& device, const lockstep_setup& setup);
 
   void create(const ncclUniqueId& id, int rank, int size, lockstep_store* store);
   /// The caller's, which is never aborted or destroyed here.
   void borrow(ncclComm_t comm);
   /// Collective. `child` is null for a rank that gets none.
-  void split(int color, int key, Link* child);
+  void split(int color, int key, CommHandle* child);
   /// After abort(). Throws if NCCL cannot shrink this one.
-  void shrink(std::vector<int> excluded, Link& child, lockstep_store* store);
+  void shrink(std::vector<int> excluded, CommHandle& child, lockstep_store* store);
 
   /// Each of these throws once the communicator has failed.
-  Turn take_turn();
+  Lock lock_comm();
   /// Locks `mutex` in the same way.
-  Turn acquire(std::mutex& mutex);
-  [[nodiscard]] ncclComm_t comm(const Turn& /*held*/) const { return comm_; }
+  Lock acquire(std::mutex& mutex);
+  [[nodiscard]] ncclComm_t comm(const Lock& /*held*/) const { return comm_; }
   /// Waits until the last call is no longer in progress. An abort ends the wait; or with a store, a lost
   /// rank.
-  void settle(const Turn& held, const char* what, lockstep_store* store = nullptr);
+  void settle(const Lock& held, const char* what, lockstep_store* store = nullptr);
   /// The same for a launch. If it throws, NCCL's thread has first let go of the stream, which the caller may
   /// then destroy; and the turn may have ended.
-  void settle_launch(Turn& held);
+  void settle_launch(Lock& held);
   /// Looks for an asynchronous error.
   void check_health();
 
@@ -61,13 +61,13 @@ class Link : public std::enable_shared_from_this<Link> {
  private:
   void throw_if_failed() const;
   /// Waits for a split or a shrink, and hands its result to `child`.
-  void adopt_child(const Turn& held, Link* child, const char* what, lockstep_store* store);
-  void outlast_launch(Turn& held);
+  void adopt_child(const Lock& held, CommHandle* child, const char* what, lockstep_store* store);
+  void await_end_of_launch(Lock& held);
   /// No call is in progress, and none has failed.
-  [[nodiscard]] bool is_settled(const Turn& held) const;
-  void revoke_once(const Turn& held);
-  void hold_for_shrink(Turn& held);
-  void abort_now(const Turn& held);
+  [[nodiscard]] bool is_settled(const Lock& held) const;
+  void revoke_once(const Lock& held);
+  void hold_for_shrink(Lock& held);
+  void abort_now(const Lock& held);
 
   std::mutex mutex_;
   ncclComm_t comm_ = nullptr;
@@ -82,7 +82,7 @@ class Link : public std::enable_shared_from_this<Link> {
   std::condition_variable shrink_settled_;
   std::atomic<bool> failed_ = false;
   /// In an elastic job only the first communicator hears of a death, and those split from it must fail too.
-  std::vector<std::weak_ptr<Link>> dependents_;
+  std::vector<std::weak_ptr<CommHandle>> dependents_;
   std::mutex dependents_mutex_;
 };
 

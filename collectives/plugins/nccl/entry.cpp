@@ -2,36 +2,36 @@
 
 #include <cstring>
 
-#include "group.hpp"
+#include "bootstrap.hpp"
+#include "call_runner.hpp"
 #include "log.hpp"
-#include "meeting.hpp"
 #include "symbols.hpp"
 
 namespace lockstep::plugins::nccl {
 namespace {
 
-Group& group_of(const lockstep_group* group) { return *static_cast<Group*>(group->state); }
+CallRunner& runner_of(const lockstep_group* group) { return *static_cast<CallRunner*>(group->state); }
 
 /// Does `work` on the group, with its GPU current.
 template <class Work>
 lockstep_status with(lockstep_group* group, lockstep_error* error, const Work& work) noexcept {
   return guarded(error, [&] {
-    const Current current(group_of(group).link().gpu);
-    work(group_of(group));
+    const CurrentGpu current(runner_of(group).comm_handle().gpu);
+    work(runner_of(group));
     return LOCKSTEP_OK;
   });
 }
 
-/// Makes a group whose link `connect` gives its communicator.
+/// Makes a group whose handle `connect` gives its communicator.
 template <class Connect>
 void join(Gpu& gpu, int capability, const lockstep_setup& setup, lockstep_group* group,
           const Connect& connect) {
-  const Current current(gpu);
-  Group::Owner made = Group::make(gpu, setup, {group->rank, group->size}, capability);
+  const CurrentGpu current(gpu);
+  CallRunner::Owner made = CallRunner::make(gpu, setup, {group->rank, group->size}, capability);
   try {
     connect(*made);
   } catch (...) {
-    made->link().abort();
+    made->comm_handle().abort();
     throw;
   }
   group->takes_device_buffers = 1;
@@ -63,9 +63,10 @@ lockstep_status describe(lockstep_library* library, lockstep_error* error) noexc
 lockstep_status create(const lockstep_setup* setup, lockstep_group* group, lockstep_error* error) noexcept {
   return guarded(error, [&] {
     if (setup->wants_facts != 0) listen_to_log();
-    const Agreement agreed = meet(*setup, *group);
-    join(Gpu::at(agreed.ordinal), agreed.capability, *setup, group,
-         [&](Group& made) { made.link().create(agreed.id, group->rank, group->size, setup->store); });
+    const Assignment assigned = bootstrap(*setup, *group);
+    join(Gpu::at(assigned.ordinal), assigned.capability, *setup, group, [&](CallRunner& made) {
+      made.comm_handle().create(assigned.id, group->rank, group->size, setup->store);
+    });
     return LOCKSTEP_OK;
   });
 }
@@ -87,9 +88,9 @@ lockstep_status borrow(const lockstep_setup* setup, const void* handle, std::siz
     check(api().device_of(comm, &ordinal), "ncclCommCuDevice");
     check(api().rank_in(comm, &group->rank), "ncclCommUserRank");
     check(api().size_of(comm, &group->size), "ncclCommCount");
-    join(Gpu::at(ordinal), capability_of(ordinal), *setup, group, [&](Group& made) {
+    join(Gpu::at(ordinal), capability_of(ordinal), *setup, group, [&](CallRunner& made) {
       made.origin = "borrow";
-      made.link().borrow(comm);
+      made.comm_handle().borrow(comm);
     });
     return LOCKSTEP_OK;
   });
@@ -97,11 +98,11 @@ lockstep_status borrow(const lockstep_setup* setup, const void* handle, std::siz
 
 lockstep_status split(lockstep_group* parent, std::int32_t color, const lockstep_setup* setup,
                       lockstep_group* child, lockstep_error* error) noexcept {
-  return with(parent, error, [&](Group& own) {
-    if (child == nullptr) return own.link().split(color, 0, nullptr);
-    join(own.link().gpu, own.capability(), *setup, child, [&](Group& made) {
+  return with(parent, error, [&](CallRunner& own) {
+    if (child == nullptr) return own.comm_handle().split(color, 0, nullptr);
+    join(own.comm_handle().gpu, own.capability(), *setup, child, [&](CallRunner& made) {
       made.origin = "split";
-      own.link().split(color, child->rank, &made.link());
+      own.comm_handle().split(color, child->rank, &made.comm_handle());
     });
   });
 }
@@ -110,66 +111,69 @@ lockstep_status shrink(lockstep_group* failed, const std::int32_t* survivors, co
                        lockstep_group* group, lockstep_error* error) noexcept {
   if (group->size == failed->size) {
     // NCCL cannot shrink by nobody.
-    group_of(failed).link().release();
+    runner_of(failed).comm_handle().release();
     return create(setup, group, error);
   }
-  return with(failed, error, [&](Group& old) {
+  return with(failed, error, [&](CallRunner& old) {
     std::vector<int> excluded;
     for (int rank = 0; rank < failed->size; ++rank) {
       if (!std::binary_search(survivors, survivors + group->size, rank)) excluded.push_back(rank);
     }
-    join(old.link().gpu, old.capability(), *setup, group, [&](Group& made) {
+    join(old.comm_handle().gpu, old.capability(), *setup, group, [&](CallRunner& made) {
       made.origin = "shrink";
-      old.link().shrink(excluded, made.link(), setup->store);
+      old.comm_handle().shrink(excluded, made.comm_handle(), setup->store);
     });
   });
 }
 
-void destroy(lockstep_group* group) noexcept { Group::Ender()(&group_of(group)); }
+void destroy(lockstep_group* group) noexcept { CallRunner::Deleter()(&runner_of(group)); }
 
-void give_up(lockstep_group* group) noexcept { group_of(group).link().abort(); }
+void give_up(lockstep_group* group) noexcept { runner_of(group).comm_handle().abort(); }
 
 const char* objection(const lockstep_group* group, const lockstep_call* call) noexcept {
-  return objection_to(*call, group_of(group).capability());
+  return objection_to(*call, runner_of(group).capability());
 }
 
 lockstep_status run(lockstep_group* group, const lockstep_call* call, lockstep_error* error) noexcept {
-  return with(group, error, [&](Group& own) {
+  return with(group, error, [&](CallRunner& own) {
     Transfer& transfer = own.start(*call);
-    for (Wait wait(own.link().timeout, "the call"); !own.test(transfer);) wait.pause();
+    for (Wait wait(own.comm_handle().timeout, "the call"); !own.test(transfer);) wait.pause();
   });
 }
 
 lockstep_status start(lockstep_group* group, const lockstep_call* call, void** request,
                       lockstep_error* error) noexcept {
-  return with(group, error, [&](Group& own) { *request = &own.start(*call); });
+  return with(group, error, [&](CallRunner& own) { *request = &own.start(*call); });
 }
 
 lockstep_status test(lockstep_group* group, void* request, lockstep_error* error) noexcept {
   bool is_done = false;
   const lockstep_status status =
-      with(group, error, [&](Group& own) { is_done = own.test(*static_cast<Transfer*>(request)); });
+      with(group, error, [&](CallRunner& own) { is_done = own.test(*static_cast<Transfer*>(request)); });
   return status == LOCKSTEP_OK && !is_done ? LOCKSTEP_PENDING : status;
 }
 
 lockstep_status enqueue(lockstep_group* group, const lockstep_call* const* calls, std::size_t count,
                         void* stream, lockstep_error* error) noexcept {
-  return with(group, error, [&](Group& own) { own.enqueue({calls, count}, static_cast<CUstream>(stream)); });
+  return with(group, error, [&](CallRunner& own) {
+    own.enqueue({calls, count}, static_cast<CUstream>(stream));
+  });
 }
 
 lockstep_status synchronize(lockstep_group* group, void* stream, lockstep_error* error) noexcept {
-  return with(group, error, [&](Group& own) { own.synchronize(static_cast<CUstream>(stream)); });
+  return with(group, error, [&](CallRunner& own) { own.synchronize(static_cast<CUstream>(stream)); });
 }
 
 lockstep_status register_buffer(lockstep_group* group, const void* data, std::size_t bytes, void** handle,
                                 lockstep_error* error) noexcept {
-  return with(group, error, [&](Group& own) { *handle = own.link().register_buffer(data, bytes); });
+  return with(group, error,
+              [&](CallRunner& own) { *handle = own.comm_handle().register_buffer(data, bytes); });
 }
 
 void deregister_buffer(lockstep_group* group, void* handle) noexcept {
   // It fails only with the communicator, whose end releases the buffer.
   lockstep_error ignored;
-  with(group, &ignored, [&](Group& own) { own.link().deregister_buffer(handle); });
+  with(group, &ignored, [&](CallRunner& own) { own.comm_handle().deregister_buffer(handle); });
 }
 
 void facts(lockstep_group* group, lockstep_note note, void* context) noexcept {
@@ -178,7 +182,7 @@ void facts(lockstep_group* group, lockstep_note note, void* context) noexcept {
     if (group->size > 1) {
       for (const std::string& transport : logged_transports()) note(context, "transport", transport.c_str());
     }
-    note(context, "made_by", group_of(group).origin);
+    note(context, "made_by", runner_of(group).origin);
     if (ranks_share_gpus()) note(context, "mode", "ranks may share a GPU");
     note(context, "driver", driver_description().c_str());
     note(context, "device", description_of(group->device).c_str());

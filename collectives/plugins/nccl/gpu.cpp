@@ -110,13 +110,13 @@ Gpu& Gpu::at(int ordinal) {
   return gpu;
 }
 
-Current::Current(const Gpu& gpu) {
+CurrentGpu::CurrentGpu(const Gpu& gpu) {
   check(driver().current_context(&previous_), "cuCtxGetCurrent");
   has_changed_ = previous_ != gpu.context;
   if (has_changed_) check(driver().set_context(gpu.context), "cuCtxSetCurrent");
 }
 
-Current::~Current() {
+CurrentGpu::~CurrentGpu() {
   if (has_changed_) driver().set_context(previous_);
 }
 

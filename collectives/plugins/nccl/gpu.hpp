@@ -50,12 +50,12 @@ struct Gpu {
 };
 
 /// Makes a GPU the thread's current one for a while. The program keeps its own choice, or its lack of one.
-class Current {
+class CurrentGpu {
  public:
-  explicit Current(const Gpu& gpu);
-  Current(const Current&) = delete;
-  Current& operator=(const Current&) = delete;
-  ~Current();
+  explicit CurrentGpu(const Gpu& gpu);
+  CurrentGpu(const CurrentGpu&) = delete;
+  CurrentGpu& operator=(const CurrentGpu&) = delete;
+  ~CurrentGpu();
 
  private:
   CUcontext previous_ = nullptr;

@@ -6,11 +6,11 @@
 #include <string>
 #include <vector>
 
-#include "failure.hpp"
+#include "support.hpp"
 
 namespace lockstep::plugins::nccl {
 
-struct Applicant {
+struct GpuRequest {
   std::string host;
   /// The identities of the GPUs that it sees, by ordinal.
   std::vector<std::string> visible;
@@ -20,9 +20,9 @@ struct Applicant {
   int held = -1;
 };
 
-inline Failure shortage(const std::vector<Applicant>& ranks, std::size_t rank, std::size_t owner) {
-  const Applicant& own = ranks[rank];
-  const auto neighbours = std::ranges::count(ranks, own.host, &Applicant::host);
+inline Failure shortage(const std::vector<GpuRequest>& ranks, std::size_t rank, std::size_t owner) {
+  const GpuRequest& own = ranks[rank];
+  const auto neighbours = std::ranges::count(ranks, own.host, &GpuRequest::host);
   const std::string cause =
       own.fixed >= 0
           ? "ranks " + std::to_string(owner) + " and " + std::to_string(rank) + " ask for the same one"
@@ -37,7 +37,7 @@ inline Failure shortage(const std::vector<Applicant>& ranks, std::size_t rank, s
 /// take, in rank order, the first that they see and nobody has. So ranks that see the same GPUs get them by
 /// local rank, a rank that sees only its own gets that, and a worker that joins an elastic job gets the one
 /// that was left free. With `may_share`, the least used.
-inline std::vector<int> place(const std::vector<Applicant>& ranks, bool may_share) {
+inline std::vector<int> place(const std::vector<GpuRequest>& ranks, bool may_share) {
   std::vector<int> ordinals(ranks.size(), -1);
   std::map<std::string, std::vector<std::size_t>> users;
   const auto give = [&](std::size_t rank, int ordinal) {
@@ -50,7 +50,7 @@ inline std::vector<int> place(const std::vector<Applicant>& ranks, bool may_shar
     if (ranks[rank].fixed >= 0) give(rank, ranks[rank].fixed);
   }
   for (std::size_t rank = 0; rank < ranks.size(); ++rank) {
-    const Applicant& own = ranks[rank];
+    const GpuRequest& own = ranks[rank];
     if (ordinals[rank] < 0 && own.held >= 0 && (may_share || users[own.visible[own.held]].empty()))
       give(rank, own.held);
   }

@@ -2,7 +2,7 @@
 
 #include <dlfcn.h>
 
-#include "failure.hpp"
+#include "support.hpp"
 
 namespace lockstep::plugins::nccl {
 

@@ -18,7 +18,7 @@ struct Layout {
 };
 
 /// A call that is in place stays so, where NCCL can make it so.
-Layout layout_of(const lockstep_call& call, Place place) {
+Layout layout_of(const lockstep_call& call, RankAndSize place) {
   constexpr std::size_t alignment = 256;
   Layout layout{input_bytes(call, place), output_bytes(call, place)};
   const CUdeviceptr in = address_of(call.in);
@@ -36,7 +36,7 @@ Layout layout_of(const lockstep_call& call, Place place) {
 
 }  // namespace
 
-std::size_t Transfer::room_for(const lockstep_call& call, Place place) {
+std::size_t Transfer::room_for(const lockstep_call& call, RankAndSize place) {
   constexpr std::size_t least = 4096;
   const std::size_t bytes = call.memory == LOCKSTEP_HOST_MEMORY ? layout_of(call, place).end() : 0;
   // Few sizes, so that transfers are used again.
@@ -50,7 +50,7 @@ void Transfer::reserve() {
   check(driver().allocate(&device_, room_), "allocating GPU memory for a call on host buffers");
 }
 
-lockstep_call Transfer::stage(const lockstep_call& call, Place place, CUstream stream) {
+lockstep_call Transfer::stage(const lockstep_call& call, RankAndSize place, CUstream stream) {
   reserve();
   out_bytes_ = 0;
   if (call.memory == LOCKSTEP_DEVICE_MEMORY) {

@@ -9,13 +9,13 @@ namespace lockstep::plugins::nccl {
 class Transfer {
  public:
   /// Bytes of each kind of memory that a call takes. None for device buffers.
-  static std::size_t room_for(const lockstep_call& call, Place place);
+  static std::size_t room_for(const lockstep_call& call, RankAndSize place);
 
   explicit Transfer(std::size_t room) : room_(room) {}
   [[nodiscard]] std::size_t room() const { return room_; }
 
   /// Puts what must precede the call on the stream, and returns the call as NCCL is to make it.
-  lockstep_call stage(const lockstep_call& call, Place place, CUstream stream);
+  lockstep_call stage(const lockstep_call& call, RankAndSize place, CUstream stream);
   /// Once the call is on the stream.
   void follow(CUstream stream);
   [[nodiscard]] bool is_done() const { return is_ready(driver().query_event(event_)); }

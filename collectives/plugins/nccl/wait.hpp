@@ -5,8 +5,8 @@
 #include <sstream>
 #include <thread>
 
-#include "failure.hpp"
 #include "lib/deadline.hpp"
+#include "support.hpp"
 
 namespace lockstep::plugins::nccl {
 

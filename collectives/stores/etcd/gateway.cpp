@@ -21,9 +21,9 @@ enum Code : std::uint8_t {
   unauthenticated = 16,
 };
 
-std::optional<Record> as_json(const std::string& text) {
+std::optional<JsonObject> as_json(const std::string& text) {
   try {
-    return Record::parse(text);
+    return JsonObject::parse(text);
   } catch (const Error&) {
     return std::nullopt;
   }
@@ -35,13 +35,13 @@ std::string Gateway::address_of(std::string_view path) const {
   return fmt::format("{}://{}/v3/{}", url_.tls.enabled ? "https" : "http", url_.endpoints[endpoint_], path);
 }
 
-std::optional<Record> Gateway::understand(const Http::Reply& reply, std::string& problem) const {
+std::optional<JsonObject> Gateway::parse_reply(const Http::Reply& reply, std::string& problem) const {
   const std::string& endpoint = url_.endpoints[endpoint_];
   if (reply.is_untrusted) {
     refuse("no TLS connection with etcd at {}: {}; check cacert=, cert= and key=", endpoint, reply.text);
   }
   problem = reply.status == 0 ? reply.text : fmt::format("HTTP status {}", reply.status);
-  std::optional<Record> message = reply.status == 0 ? std::nullopt : as_json(reply.text);
+  std::optional<JsonObject> message = reply.status == 0 ? std::nullopt : as_json(reply.text);
   if (!message) {
     if (reply.status == 0 || reply.status >= 500) return std::nullopt;
     refuse("what answers at {} is not etcd 3.4 or later with its gateway on, or wants TLS ({})", endpoint,
@@ -50,7 +50,7 @@ std::optional<Record> Gateway::understand(const Http::Reply& reply, std::string&
   if (reply.status == 200 && !message->has("error")) return message;
   if (message->has("message")) problem = message->text("message");
   const std::int64_t code = message->has("code") ? message->integer("code") : 0;
-  if (code == not_found && problem.find("lease") != std::string::npos) fail_evicted();
+  if (code == not_found && problem.find("lease") != std::string::npos) fail_expired();
   const bool is_full = code == resource_exhausted && problem.find("space") != std::string::npos;
   if (is_full || code == invalid_argument || code == permission_denied || code == unauthenticated) {
     refuse("etcd at {} refuses: {}", endpoint, problem);
@@ -58,7 +58,7 @@ std::optional<Record> Gateway::understand(const Http::Reply& reply, std::string&
   return std::nullopt;
 }
 
-Record Gateway::call(std::string_view path, const Record& request, const Deadline& deadline) {
+JsonObject Gateway::call(std::string_view path, const JsonObject& request, const Deadline& deadline) {
   const std::string body = request.json();
   std::vector<std::string> problems(url_.endpoints.size());
   Seconds attempt = first_attempt;
@@ -67,7 +67,7 @@ Record Gateway::call(std::string_view path, const Record& request, const Deadlin
     for (std::size_t tried = 0; tried < problems.size(); ++tried) {
       const Seconds limit = std::min(attempt, std::max(deadline.left(), Seconds(0.25)));
       const Http::Reply reply = calls_.post(address_of(path), body, limit);
-      if (auto message = understand(reply, problems[endpoint_])) return std::move(*message);
+      if (auto message = parse_reply(reply, problems[endpoint_])) return std::move(*message);
       problems[endpoint_].insert(0, url_.endpoints[endpoint_] + ": ");
       was_slow = was_slow || reply.timed_out;
       endpoint_ = (endpoint_ + 1) % problems.size();
@@ -83,7 +83,7 @@ Record Gateway::call(std::string_view path, const Record& request, const Deadlin
 
 void Gateway::watch(const std::string& key, Seconds span, const std::function<bool()>& is_needless) {
   if (!watches_) watches_.emplace(url_.tls);
-  const Record request = Record().set("create_request", Record().set("key", to_base64(key)));
+  const JsonObject request = JsonObject().set("create_request", JsonObject().set("key", to_base64(key)));
   bool began = false;
   const Http::Reply reply =
       watches_->post(address_of("watch"), request.json(), span, [&](std::string_view line) {
@@ -95,12 +95,12 @@ void Gateway::watch(const std::string& key, Seconds span, const std::function<bo
   if (!began && !reply.timed_out) std::this_thread::sleep_for(std::min(span, Seconds(0.05)));
 }
 
-void fail_evicted() {
+void fail_expired() {
   fail(ErrorCode::peer_lost,
        "the job's keys have left etcd: it has ended, or was silent for longer than its ttl");
 }
 
-std::int64_t number_in(const Record& message, std::string_view field) {
+std::int64_t number_in(const JsonObject& message, std::string_view field) {
   return message.has(field) ? to_integer(message.text(field)).value_or(0) : 0;
 }
 

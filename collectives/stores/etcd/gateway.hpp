@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "collectives/stores/etcd/http.hpp"
-#include "lib/results/record.hpp"
+#include "lib/json_object.hpp"
 
 namespace lockstep::etcd {
 
@@ -15,7 +15,7 @@ class Gateway {
 
   /// Repeats the request until an endpoint answers, so it may take effect more than once. Throws `timeout`
   /// at the deadline, and `peer_lost` if it names a lease that has gone.
-  Record call(std::string_view path, const Record& request, const Deadline& deadline);
+  JsonObject call(std::string_view path, const JsonObject& request, const Deadline& deadline);
 
   /// Returns when the key may have changed, or after about `span`. Once changes can no longer be missed, it
   /// asks `is_needless`, which may use call().
@@ -24,7 +24,7 @@ class Gateway {
  private:
   [[nodiscard]] std::string address_of(std::string_view path) const;
   /// Nothing if it is worth trying again, and then `problem` says what went wrong.
-  std::optional<Record> understand(const Http::Reply& reply, std::string& problem) const;
+  std::optional<JsonObject> parse_reply(const Http::Reply& reply, std::string& problem) const;
 
   const Url& url_;
   std::size_t endpoint_ = 0;
@@ -34,9 +34,9 @@ class Gateway {
 };
 
 /// For a job whose lease has gone.
-[[noreturn]] void fail_evicted();
+[[noreturn]] void fail_expired();
 
 /// The gateway writes 64-bit numbers as text, and leaves out whatever is zero or empty.
-std::int64_t number_in(const Record& message, std::string_view field);
+std::int64_t number_in(const JsonObject& message, std::string_view field);
 
 }  // namespace lockstep::etcd

@@ -19,6 +19,7 @@ namespace {
 /// Two values of the greatest length, in base 64, fit well within it.
 constexpr std::size_t longest_reply = std::size_t{8} << 20;
 
+/// The functions of libcurl that we call, found by name.
 class Curl {
   void* library_ = open_library();
 

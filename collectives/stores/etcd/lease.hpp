@@ -16,16 +16,16 @@
 
 namespace lockstep::etcd {
 
-class Tenancy {
+class Lease {
  public:
   /// Joins the lease or makes it, and keeps it alive from a thread. The URL must outlive it.
-  Tenancy(const Url& url, const std::string& token, const Deadline& deadline);
-  ~Tenancy() { leave(/*for_all=*/false); }
+  Lease(const Url& url, const std::string& token, const Deadline& deadline);
+  ~Lease() { leave(/*for_all=*/false); }
 
   /// The last client to leave removes the job's keys, and so does one that leaves for all.
   void leave(bool for_all) noexcept;
 
-  [[nodiscard]] std::int64_t lease() const { return lease_; }
+  [[nodiscard]] std::int64_t id() const { return id_; }
   [[nodiscard]] const std::string& folder() const { return folder_; }
   /// Exists, at version 1 or more, for as long as the table does.
   [[nodiscard]] const std::string& own_key() const { return own_key_; }
@@ -39,14 +39,14 @@ class Tenancy {
   Gateway gateway_;
   std::string lease_key_;
   std::string lease_text_;
-  std::int64_t lease_ = 0;
+  std::int64_t id_ = 0;
   std::string folder_;
   std::string own_key_;
 
   std::mutex mutex_;
   std::condition_variable woken_;
   bool has_left_ = false;
-  std::thread keeper_;
+  std::thread renewer_;
 };
 
 }  // namespace lockstep::etcd

@@ -12,15 +12,15 @@ struct Entry {
   std::int64_t revision = 0;
 };
 
-Record has_version(const std::string& key, std::int64_t version);
-Record has_revision(const std::string& key, std::int64_t revision);
-Record has_value(const std::string& key, const std::string& value);
+JsonObject has_version(const std::string& key, std::int64_t version);
+JsonObject has_revision(const std::string& key, std::int64_t revision);
+JsonObject has_value(const std::string& key, const std::string& value);
 /// A folder is a prefix that ends in '/'.
-Record is_empty(const std::string& folder);
+JsonObject is_empty(const std::string& folder);
 
-Record get(const std::string& key);
-Record put(const std::string& key, const std::string& value, std::int64_t lease);
-Record erase(const std::string& key);
+JsonObject get(const std::string& key);
+JsonObject put(const std::string& key, const std::string& value, std::int64_t lease);
+JsonObject erase(const std::string& key);
 
 struct Transaction {
   struct Result {
@@ -31,9 +31,9 @@ struct Transaction {
 
   Result run(Gateway& gateway, const Deadline& deadline) const;
 
-  std::vector<Record> conditions;
-  std::vector<Record> then;
-  std::vector<Record> otherwise;
+  std::vector<JsonObject> conditions;
+  std::vector<JsonObject> then;
+  std::vector<JsonObject> otherwise;
 };
 
 }  // namespace lockstep::etcd

@@ -3,18 +3,18 @@
 
 #include <atomic>
 
-#include "collectives/transports/roster.hpp"
+#include "collectives/transports/peer_table.hpp"
 #include "collectives/transports/shm/memory_file.hpp"
 #include "collectives/transports/transport.hpp"
 
 namespace lockstep {
 
-class Host {
+class HostMemory {
  public:
   /// Joins the ranks on this rank's host, with `bytes` of zeroed memory beside its own. `file` is the one
-  /// that this rank put on the roster.
-  Host(const Roster& roster, MemoryFile file, std::size_t bytes);
-  ~Host();
+  /// that this rank gave in its PeerInfo.
+  HostMemory(const PeerTable& peers, MemoryFile file, std::size_t bytes);
+  ~HostMemory();
 
   /// Ranks on this host are numbered from 0, in order.
   [[nodiscard]] std::size_t index_of(int rank) const { return indices_[static_cast<std::size_t>(rank)]; }
@@ -42,13 +42,13 @@ class Host {
 
  private:
   struct Common;
-  struct Seat;
+  struct RankState;
   [[nodiscard]] Common& common() const;
-  [[nodiscard]] Seat& seat(std::size_t index) const;
+  [[nodiscard]] RankState& state_of(std::size_t index) const;
   [[nodiscard]] std::size_t own_bytes() const;
   [[nodiscard]] bool has_gone(std::size_t index) const;
 
-  const Roster& roster_;
+  const PeerTable& peers_;
   std::vector<int> ranks_;
   std::vector<std::size_t> indices_;
   std::size_t own_index_ = 0;

@@ -1,4 +1,4 @@
-#include "collectives/transports/tcp/link.hpp"
+#include "collectives/transports/tcp/tcp_connection.hpp"
 
 #include <sys/socket.h>
 
@@ -6,25 +6,25 @@
 
 namespace lockstep {
 
-void Link::add_dialled(Descriptor socket) {
+void TcpConnection::add_dialled(Descriptor socket) {
   ended_[dialled] = !socket;
   sockets_[dialled] = std::move(socket);
   if (sending_fd_ < 0) sending_fd_ = sockets_[dialled].get();
 }
 
-void Link::add_accepted(Descriptor socket) {
+void TcpConnection::add_accepted(Descriptor socket) {
   // A peer dials once, so a second hello is a replay.
   if (sockets_[accepted]) return;
   sockets_[accepted] = std::move(socket);
   if (sending_fd_ < 0) sending_fd_ = sockets_[accepted].get();
 }
 
-bool Link::is_broken() const {
+bool TcpConnection::is_broken() const {
   const auto is_open = [&](std::size_t which) { return sockets_[which] && !ended_[which]; };
   return failed_ || (is_connected() && !is_open(dialled) && !is_open(accepted));
 }
 
-std::size_t Link::write(std::span<iovec> pieces) {
+std::size_t TcpConnection::write(std::span<iovec> pieces) {
   msghdr message{};
   message.msg_iov = pieces.data();
   message.msg_iovlen = pieces.size();
@@ -33,7 +33,7 @@ std::size_t Link::write(std::span<iovec> pieces) {
   return sent < 0 ? 0 : static_cast<std::size_t>(sent);
 }
 
-void Link::send(const Envelope& envelope, std::span<const iovec> pieces) {
+void TcpConnection::send(const Envelope& envelope, std::span<const iovec> pieces) {
   const iovec head{const_cast<Envelope*>(&envelope), sizeof envelope};
   std::array<iovec, 32> first;
   first[0] = head;
@@ -55,12 +55,12 @@ void Link::send(const Envelope& envelope, std::span<const iovec> pieces) {
   std::for_each(pieces.begin(), pieces.end(), keep_rest);
 }
 
-void Link::flush() {
+void TcpConnection::flush() {
   iovec rest{backlog_.data() + backlog_begin_, backlog_end_ - backlog_begin_};
   if (has_backlog()) backlog_begin_ += write({&rest, 1});
 }
 
-std::size_t Link::read(std::byte* into, std::size_t bytes) {
+std::size_t TcpConnection::read(std::byte* into, std::size_t bytes) {
   for (const std::size_t which : {dialled, accepted}) {
     const int fd = sockets_[which].get();
     if (fd < 0 || ended_[which] || (has_heard() && fd != receiving_fd_)) continue;
@@ -75,7 +75,7 @@ std::size_t Link::read(std::byte* into, std::size_t bytes) {
   return 0;
 }
 
-Message Link::try_receive(std::size_t bytes) {
+Message TcpConnection::try_receive(std::size_t bytes) {
   inbox_.reserve(cache_line + capacity_);
   std::byte* start = inbox_.data() + cache_line - sizeof(Envelope);
   const auto* envelope = reinterpret_cast<const Envelope*>(start);
@@ -85,7 +85,7 @@ Message Link::try_receive(std::size_t bytes) {
   return is_awaited_ ? Message{} : Message{envelope, inbox_.data() + cache_line};
 }
 
-void Link::watch(std::vector<pollfd>& descriptors) const {
+void TcpConnection::watch(std::vector<pollfd>& descriptors) const {
   if (has_backlog() && !failed_) descriptors.push_back({sending_fd_, POLLOUT, 0});
   if (!is_awaited_) return;
   for (const std::size_t which : {dialled, accepted}) {

@@ -8,17 +8,17 @@
 
 namespace lockstep {
 
-/// One channel's bytes over TCP. Either rank may connect, and both may at once, so a link can have two
+/// One channel's bytes over TCP. Either rank may connect, and both may at once, so it can have two
 /// sockets: each rank then sends on the first that it had, and reads from the one that data arrives on.
-class Link {
+class TcpConnection {
  public:
-  explicit Link(std::size_t capacity) : capacity_(capacity) {}
+  explicit TcpConnection(std::size_t capacity) : capacity_(capacity) {}
 
   /// An empty socket stands for a refused connection.
   void add_dialled(Descriptor socket);
   void add_accepted(Descriptor socket);
   [[nodiscard]] bool is_connected() const { return sending_fd_ >= 0 || ended_[dialled]; }
-  /// Until data has arrived, it may yet do so on a connection that is still at the door.
+  /// Until data has arrived, it may do so on a socket that is yet to be admitted.
   [[nodiscard]] bool has_heard() const { return receiving_fd_ >= 0; }
   [[nodiscard]] bool is_broken() const;
 

@@ -1,4 +1,4 @@
-// The roll under seeded schedules in virtual time: workers step, die, freeze, wake, leave and join.
+// GroupState under seeded schedules in virtual time: workers step, die, freeze, wake, leave and join.
 #include "collectives/elastic/group_state.hpp"
 
 #include <gtest/gtest.h>
@@ -35,13 +35,13 @@ class Simulation {
  public:
   explicit Simulation(std::uint64_t seed) : random_(seed) {
     rules_ = {.initial_ranks = 2 + draw(3), .min_ranks = 1 + draw(2), .max_ranks = 4 + draw(2)};
-    roll_.apply({.kind = Kind::configure, .rules = rules_});
+    state_.apply({.kind = Kind::configure, .rules = rules_});
     while (std::ssize(workers_) < rules_.initial_ranks) workers_.push_back({std::ssize(workers_)});
   }
 
   /// What went wrong, or nothing.
   std::string run() {
-    for (; !roll_.has_ended() && problem_.empty(); ++now_) {
+    for (; !state_.has_ended() && problem_.empty(); ++now_) {
       if (now_ > 100 * stormy_ticks) return all_gone() ? "" : "the job hangs";
       Worker& worker = workers_[static_cast<std::size_t>(draw(std::ssize(workers_)))];
       if (worker.state == Worker::gone || worker.frozen_until > now_) continue;
@@ -53,17 +53,17 @@ class Simulation {
         work(worker);
       }
     }
-    if (roll_.phase() == Phase::finished) {
+    if (state_.phase() == Phase::finished) {
       for (const Worker& worker : workers_) {
-        if (!roll_.is_member(worker.id)) continue;
-        require(worker.steps == total_steps && worker.lineage == at(roll_.keeper()).lineage,
+        if (!state_.is_member(worker.id)) continue;
+        require(worker.steps == total_steps && worker.lineage == at(state_.keeper()).lineage,
                 "members end apart");
       }
     }
     return problem_;
   }
 
-  [[nodiscard]] const GroupState& roll() const { return roll_; }
+  [[nodiscard]] const GroupState& group_state() const { return state_; }
 
  private:
   std::int64_t draw(std::int64_t below) {
@@ -79,13 +79,13 @@ class Simulation {
   }
 
   void append(Kind kind, WorkerId id, std::int64_t generation = 0, std::int64_t steps = stateless) {
-    const std::int64_t before = roll_.generation().number;
-    roll_.apply({kind, id, generation, steps});
-    if (roll_.generation().number != before) check_new_generation();
+    const std::int64_t before = state_.generation().number;
+    state_.apply({kind, id, generation, steps});
+    if (state_.generation().number != before) check_new_generation();
   }
 
   void check_new_generation() {
-    const Generation& next = roll_.generation();
+    const Generation& next = state_.generation();
     require(std::ssize(next.members) >= rules_.min_ranks && std::ssize(next.members) <= rules_.max_ranks,
             "a bad size");
     const Worker& source = at(next.members[static_cast<std::size_t>(next.source)]);
@@ -116,19 +116,19 @@ class Simulation {
   }
 
   void wait(Worker& worker) {
-    const std::int64_t number = roll_.generation().number;
-    if (!roll_.has(worker.id)) {
+    const std::int64_t number = state_.generation().number;
+    if (!state_.has(worker.id)) {
       worker.steps = stateless;
       append(Kind::join, worker.id);
-    } else if (number > worker.generation && roll_.is_member(worker.id)) {
+    } else if (number > worker.generation && state_.is_member(worker.id)) {
       worker = {worker.id, Worker::working, 0, now_, number, worker.steps, 0, worker.lineage};
-    } else if (roll_.phase() == Phase::running) {
+    } else if (state_.phase() == Phase::running) {
       if (now_ - worker.waiting_since <= 5 * timeout) return;
       worker.state = Worker::gone;
       append(Kind::leave, worker.id);
     } else if (now_ - worker.waiting_since > timeout) {
       worker.waiting_since = now_;
-      append(roll_.phase() == Phase::starving ? Kind::give_up : Kind::expire, nobody, number);
+      append(state_.phase() == Phase::below_minimum ? Kind::give_up : Kind::expire, nobody, number);
     }
   }
 
@@ -139,8 +139,8 @@ class Simulation {
   }
 
   void work(Worker& worker) {
-    const Generation& current = roll_.generation();
-    if (worker.generation != current.number || roll_.is_broken() || now_ - worker.waiting_since > timeout) {
+    const Generation& current = state_.generation();
+    if (worker.generation != current.number || state_.is_broken() || now_ - worker.waiting_since > timeout) {
       return stop(worker, Kind::fail);
     }
     if (!std::exchange(worker.is_synced, true) && current.needs_transfer) {
@@ -154,12 +154,12 @@ class Simulation {
     worker.waiting_since = now_;
     if (worker.steps == total_steps) return stop(worker, Kind::finish);
     worker.lineage = fold(worker.lineage, worker.generation, ++worker.steps);
-    if (roll_.wants_pause()) stop(worker, Kind::pause);
+    if (state_.wants_pause()) stop(worker, Kind::pause);
   }
 
   std::uint64_t random_;
   Rules rules_;
-  GroupState roll_;
+  GroupState state_;
   std::vector<Worker> workers_;
   /// The source of the current generation, as it was when that formed.
   Worker offered_{nobody};
@@ -173,9 +173,10 @@ TEST(GroupState, HoldsUnderTenThousandSchedules) {
   for (std::uint64_t seed = 0; seed < 10'000; ++seed) {
     Simulation simulation(seed);
     ASSERT_EQ(simulation.run(), "") << "seed " << seed;
-    const GroupState& roll = simulation.roll();
-    finished_after_resets += roll.phase() == Phase::finished && roll.generation().number > 2 ? 1 : 0;
-    gave_up += roll.phase() == Phase::gave_up ? 1 : 0;
+    const GroupState& group_state = simulation.group_state();
+    finished_after_resets +=
+        group_state.phase() == Phase::finished && group_state.generation().number > 2 ? 1 : 0;
+    gave_up += group_state.phase() == Phase::gave_up ? 1 : 0;
   }
   // The schedules are worth something only if they reach both endings.
   EXPECT_GT(finished_after_resets, 1000);
@@ -183,58 +184,58 @@ TEST(GroupState, HoldsUnderTenThousandSchedules) {
 }
 
 GroupState running_roll(const Rules& rules) {
-  GroupState roll;
-  roll.apply({.kind = Kind::configure, .rules = rules});
-  for (WorkerId worker = 0; worker < rules.initial_ranks; ++worker) roll.apply({Kind::join, worker});
-  return roll;
+  GroupState group_state;
+  group_state.apply({.kind = Kind::configure, .rules = rules});
+  for (WorkerId worker = 0; worker < rules.initial_ranks; ++worker) group_state.apply({Kind::join, worker});
+  return group_state;
 }
 
 TEST(GroupState, IgnoresAnOldGenerationsEvents) {
-  GroupState roll = running_roll({.initial_ranks = 2});
-  roll.apply({Kind::fail, 1, 1, 5});
-  roll.apply({Kind::expire, 0, 1});
-  ASSERT_EQ(roll.generation().members, std::vector<WorkerId>{1});
+  GroupState group_state = running_roll({.initial_ranks = 2});
+  group_state.apply({Kind::fail, 1, 1, 5});
+  group_state.apply({Kind::expire, 0, 1});
+  ASSERT_EQ(group_state.generation().members, std::vector<WorkerId>{1});
   for (const Kind kind : {Kind::fail, Kind::finish, Kind::expire}) {
-    for (const WorkerId worker : {0, 1}) roll.apply({kind, worker, 1, 9});
+    for (const WorkerId worker : {0, 1}) group_state.apply({kind, worker, 1, 9});
   }
-  EXPECT_EQ(roll.phase(), Phase::running);
-  EXPECT_EQ(roll.generation().steps, 5);
+  EXPECT_EQ(group_state.phase(), Phase::running);
+  EXPECT_EQ(group_state.generation().steps, 5);
 }
 
 TEST(GroupState, ALeaveBreaksOnlyAGenerationThatCountsOnTheLeaver) {
-  GroupState roll = running_roll({.initial_ranks = 2});
-  roll.apply({Kind::pause, 0, 1, 5});
-  GroupState overtaken = roll;
-  roll.apply({Kind::leave, 0, 1, 5});
-  EXPECT_FALSE(roll.is_broken());
+  GroupState group_state = running_roll({.initial_ranks = 2});
+  group_state.apply({Kind::pause, 0, 1, 5});
+  GroupState overtaken = group_state;
+  group_state.apply({Kind::leave, 0, 1, 5});
+  EXPECT_FALSE(group_state.is_broken());
   overtaken.apply({Kind::pause, 1, 1, 5});
   overtaken.apply({Kind::leave, 0, 1, 5});
   EXPECT_TRUE(overtaken.is_broken());
 }
 
 TEST(GroupState, KeepsSparesAndStopsAtTheLimitOfResets) {
-  GroupState roll = running_roll({.initial_ranks = 1, .max_ranks = 1, .max_resets = 1});
-  roll.apply({Kind::join, 7});
-  EXPECT_FALSE(roll.wants_pause());
-  roll.apply({Kind::fail, 0, 1, 3});
-  EXPECT_EQ(roll.phase(), Phase::running);
-  roll.apply({Kind::fail, 0, 2, 4});
-  EXPECT_EQ(roll.reason(), "the job passed its limit of 1 resets");
-  EXPECT_EQ(roll.keeper(), 0);
+  GroupState group_state = running_roll({.initial_ranks = 1, .max_ranks = 1, .max_resets = 1});
+  group_state.apply({Kind::join, 7});
+  EXPECT_FALSE(group_state.wants_pause());
+  group_state.apply({Kind::fail, 0, 1, 3});
+  EXPECT_EQ(group_state.phase(), Phase::running);
+  group_state.apply({Kind::fail, 0, 2, 4});
+  EXPECT_EQ(group_state.reason(), "the job passed its limit of 1 resets");
+  EXPECT_EQ(group_state.keeper(), 0);
 }
 
 TEST(GroupState, AJoinOrALeaveThatCutsAStepShortIsNoFailure) {
-  GroupState roll = running_roll({.initial_ranks = 2, .max_resets = 0});
-  roll.apply({Kind::join, 2});
-  roll.apply({Kind::pause, 0, 1, 5});
-  roll.apply({Kind::fail, 1, 1, 5});
-  ASSERT_EQ(roll.generation().members.size(), 3U);
-  roll.apply({Kind::leave, 0, 2, 5});
-  for (const WorkerId worker : {1, 2}) roll.apply({Kind::fail, worker, 2, 5});
-  ASSERT_EQ(roll.generation().members.size(), 2U);
-  roll.apply({Kind::pause, 1, 3, 6});
-  roll.apply({Kind::die, 2});
-  EXPECT_EQ(roll.reason(), "the job passed its limit of 0 resets");
+  GroupState group_state = running_roll({.initial_ranks = 2, .max_resets = 0});
+  group_state.apply({Kind::join, 2});
+  group_state.apply({Kind::pause, 0, 1, 5});
+  group_state.apply({Kind::fail, 1, 1, 5});
+  ASSERT_EQ(group_state.generation().members.size(), 3U);
+  group_state.apply({Kind::leave, 0, 2, 5});
+  for (const WorkerId worker : {1, 2}) group_state.apply({Kind::fail, worker, 2, 5});
+  ASSERT_EQ(group_state.generation().members.size(), 2U);
+  group_state.apply({Kind::pause, 1, 3, 6});
+  group_state.apply({Kind::die, 2});
+  EXPECT_EQ(group_state.reason(), "the job passed its limit of 0 resets");
 }
 
 }  // namespace

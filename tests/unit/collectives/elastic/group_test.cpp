@@ -43,7 +43,7 @@ Learner undisturbed(int steps = total_steps) {
 
 enum class Moment { before_sum, after_sum, in_reset };
 
-struct Trial {
+struct Scenario {
   using Script = std::function<void(int worker, ElasticGroup&, int step, Moment)>;
   struct Result {
     std::optional<Ending> ending;
@@ -98,7 +98,7 @@ struct Trial {
   std::latch latecomers{1};
 };
 
-void expect_finished(const Trial::Result& result) {
+void expect_finished(const Scenario::Result& result) {
   EXPECT_EQ(result.ending, Ending::finished);
   EXPECT_TRUE(result.learner == undisturbed());
 }
@@ -109,11 +109,12 @@ TEST(Elastic, ADeathAtAnyMomentChangesNoBit) {
       for (const Moment moment : {Moment::before_sum, Moment::after_sum}) {
         for (const int victim : {0, 2}) {
           const int fatal_step = victim == 0 ? 4 : total_steps - 1;
-          Trial trial{{.communicator = {.method = method}, .commit_interval = interval, .initial_ranks = 3}};
-          trial.script = [&](int worker, ElasticGroup& /*group*/, int step, Moment now) {
+          Scenario scenario{
+              {.communicator = {.method = method}, .commit_interval = interval, .initial_ranks = 3}};
+          scenario.script = [&](int worker, ElasticGroup& /*group*/, int step, Moment now) {
             if (worker == victim && step == fatal_step && now == moment) throw Death();
           };
-          const auto results = trial.run(3);
+          const auto results = scenario.run(3);
           expect_finished(results[1]);
           expect_finished(results[static_cast<std::size_t>(2 - victim)]);
           EXPECT_NE(results[1].is_keeper, results[static_cast<std::size_t>(2 - victim)].is_keeper);
@@ -125,23 +126,23 @@ TEST(Elastic, ADeathAtAnyMomentChangesNoBit) {
 }
 
 TEST(Elastic, DeathsDuringResetsLeaveOneToFinish) {
-  Trial trial{{.initial_ranks = 4}};
-  trial.script = [](int worker, ElasticGroup& group, int step, Moment now) {
+  Scenario scenario{{.initial_ranks = 4}};
+  scenario.script = [](int worker, ElasticGroup& group, int step, Moment now) {
     if (worker == 0 ? step == 3 : worker < 3 && now == Moment::in_reset && group.generation() > worker)
       throw Death();
   };
-  expect_finished(trial.run(4)[3]);
+  expect_finished(scenario.run(4)[3]);
 }
 
 TEST(Elastic, OneLeavesTheJobWaitsAndAnotherJoinsOffTheCommitCycle) {
-  Trial trial{{.commit_interval = 3, .initial_ranks = 2, .min_ranks = 2}};
+  Scenario scenario{{.commit_interval = 3, .initial_ranks = 2, .min_ranks = 2}};
   std::once_flag once;
-  trial.script = [&](int worker, ElasticGroup& group, int step, Moment /*now*/) {
+  scenario.script = [&](int worker, ElasticGroup& group, int step, Moment /*now*/) {
     if (worker != 0 || step != 4) return;
     group.leave();
-    std::call_once(once, [&] { trial.latecomers.count_down(); });
+    std::call_once(once, [&] { scenario.latecomers.count_down(); });
   };
-  const auto results = trial.run(3);
+  const auto results = scenario.run(3);
   EXPECT_EQ(results[0].ending, Ending::left);
   EXPECT_EQ(results[0].learner.step, 6);
   expect_finished(results[1]);
@@ -171,18 +172,18 @@ class KeySpy final : public Store {
 };
 
 TEST(Elastic, AFreshWorkerAfterTwoResetsReadsNoKeyOfAnOlderGeneration) {
-  Trial trial{{.initial_ranks = 3, .min_ranks = 2}};
-  trial.script = [&](int worker, ElasticGroup& group, int step, Moment now) {
+  Scenario scenario{{.initial_ranks = 3, .min_ranks = 2}};
+  scenario.script = [&](int worker, ElasticGroup& group, int step, Moment now) {
     if (now != Moment::before_sum || worker > 1 || group.generation() != worker + 1 ||
         step < 3 * (worker + 1))
       return;
-    if (worker == 1) trial.latecomers.count_down();
+    if (worker == 1) scenario.latecomers.count_down();
     throw Death();
   };
-  const auto spy = std::make_shared<KeySpy>(trial.store);
+  const auto spy = std::make_shared<KeySpy>(scenario.store);
   on_threads(4, [&](int worker) {
-    if (worker == 3) trial.latecomers.wait();
-    const Trial::Result result = trial.work(worker, worker == 3 ? spy : nullptr);
+    if (worker == 3) scenario.latecomers.wait();
+    const Scenario::Result result = scenario.work(worker, worker == 3 ? spy : nullptr);
     if (worker > 1) expect_finished(result);
   });
   ASSERT_FALSE(spy->keys.empty());
@@ -190,29 +191,29 @@ TEST(Elastic, AFreshWorkerAfterTwoResetsReadsNoKeyOfAnOlderGeneration) {
 }
 
 TEST(Elastic, BelowTheMinimumItGivesUpAndOneKeepsTheState) {
-  Trial trial{{.initial_ranks = 3, .min_ranks = 3, .wait_for_minimum = std::chrono::milliseconds(20)}};
+  Scenario scenario{{.initial_ranks = 3, .min_ranks = 3, .wait_for_minimum = std::chrono::milliseconds(20)}};
   std::latch have_made_five(3);
-  trial.script = [&](int worker, ElasticGroup& /*group*/, int step, Moment now) {
+  scenario.script = [&](int worker, ElasticGroup& /*group*/, int step, Moment now) {
     if (step != 5 || now != Moment::before_sum) return;
     have_made_five.arrive_and_wait();
     if (worker == 0) throw Death();
   };
-  const auto results = trial.run(3);
+  const auto results = scenario.run(3);
   EXPECT_EQ(results[2].ending, Ending::gave_up);
   EXPECT_TRUE(results[1].is_keeper && !results[2].is_keeper);
   EXPECT_TRUE(results[1].learner == undisturbed(5));
 }
 
 TEST(Elastic, AFrozenWorkerIsDroppedAndDoesNoHarmWhenItWakes) {
-  Trial trial{{.communicator = {.timeout = std::chrono::seconds(2)}, .initial_ranks = 3}};
+  Scenario scenario{{.communicator = {.timeout = std::chrono::seconds(2)}, .initial_ranks = 3}};
   std::latch others_went_on(1);
   std::once_flag once;
-  trial.script = [&](int worker, ElasticGroup& group, int step, Moment now) {
+  scenario.script = [&](int worker, ElasticGroup& group, int step, Moment now) {
     if (worker == 0 && step == 2 && now == Moment::after_sum && group.generation() == 1)
       others_went_on.wait();
     if (worker == 1 && step == 5) std::call_once(once, [&] { others_went_on.count_down(); });
   };
-  const auto results = trial.run(3);
+  const auto results = scenario.run(3);
   expect_finished(results[1]);
   expect_finished(results[2]);
   EXPECT_EQ(results[1].sizes[1], 2);
@@ -220,45 +221,45 @@ TEST(Elastic, AFrozenWorkerIsDroppedAndDoesNoHarmWhenItWakes) {
   if (results[0].ending != Ending::left) expect_finished(results[0]);
 }
 
-// Of 12 workers, 0 is the root of the relay, and 1 and 3 are the parents of 2 and 4.
+// Of 12 workers, 0 is the root of the tree, and 1 and 3 are the parents of 2 and 4.
 TEST(Elastic, ALargeGroupOutlivesItsRelaysParentsALeaveAndAJoin) {
-  Trial trial{{.initial_ranks = 12}};
+  Scenario scenario{{.initial_ranks = 12}};
   std::once_flag once;
-  trial.script = [&](int worker, ElasticGroup& group, int step, Moment now) {
+  scenario.script = [&](int worker, ElasticGroup& group, int step, Moment now) {
     if (worker == 1 && step == 2 && now == Moment::after_sum) throw Death();
     if (worker == 0 && group.generation() > 1) throw Death();
     if (worker == 3 && step == 4) group.leave();
     if (worker != 2 || step != 6) return;
-    std::call_once(once, [&] { trial.latecomers.count_down(); });
-    Journal journal(trial.store);
-    while (!journal.view().roll.has(12) && journal.follow(Seconds(60))) {
+    std::call_once(once, [&] { scenario.latecomers.count_down(); });
+    Journal journal(scenario.store);
+    while (!journal.view().group_state.has(12) && journal.follow(Seconds(60))) {
     }
   };
-  const auto results = trial.run(13);
+  const auto results = scenario.run(13);
   EXPECT_EQ(results[3].ending, Ending::left);
   for (const int worker : {2, 4, 11}) expect_finished(results[worker]);
   if (results[12].ending != Ending::left) expect_finished(results[12]);
 }
 
 TEST(Elastic, AFrozenParentCostsItsChildrenNothing) {
-  Trial trial{{.communicator = {.timeout = std::chrono::seconds(4)}, .initial_ranks = 12}};
+  Scenario scenario{{.communicator = {.timeout = std::chrono::seconds(4)}, .initial_ranks = 12}};
   std::latch others_went_on(1);
   std::once_flag once;
-  trial.script = [&](int worker, ElasticGroup& group, int step, Moment now) {
+  scenario.script = [&](int worker, ElasticGroup& group, int step, Moment now) {
     if (worker == 1 && step == 2 && now == Moment::after_sum && group.generation() == 1)
       others_went_on.wait();
     if (worker == 2 && step == 5) std::call_once(once, [&] { others_went_on.count_down(); });
   };
-  const auto results = trial.run(12);
+  const auto results = scenario.run(12);
   expect_finished(results[2]);
   EXPECT_EQ(results[2].sizes[1], 11);
 }
 
 TEST(Elastic, AWorkerWithOtherStateIsRefusedAndTheRestGoOn) {
-  Trial trial{{.initial_ranks = 2}, [](int, ElasticGroup&, int, Moment) {}};
+  Scenario scenario{{.initial_ranks = 2}, [](int, ElasticGroup&, int, Moment) {}};
   on_threads(2, [&](int worker) {
-    if (worker == 0) return expect_finished(trial.work(0));
-    ElasticGroup group(worker, trial.store, trial.options);
+    if (worker == 0) return expect_finished(scenario.work(0));
+    ElasticGroup group(worker, scenario.store, scenario.options);
     Values weights(7);
     group.add("weights", weights);
     EXPECT_TRUE(mentions(error_of([&] { group.run([](Communicator&) {}); }), "differs from the job's"));

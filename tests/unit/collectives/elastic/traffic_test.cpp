@@ -51,7 +51,7 @@ class CountingStore : public Store {
   std::shared_ptr<Store> store_;
 };
 
-class CountingKeeper final : public CountingStore, public LogKeeper {
+class CountingKeeper final : public CountingStore, public LogStore {
  public:
   using CountingStore::CountingStore;
 

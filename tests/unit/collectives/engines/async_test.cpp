@@ -98,7 +98,7 @@ TEST(Messages, KeepTheirOrderAndDoNotHoldUpCollectives) {
 }
 
 TEST(Messages, OfMixedSizesArriveWholeHoweverFarTheSenderIsAhead) {
-  // Around what a small slot of shm holds, and past a large one.
+  // Around what a small cell of shm holds, and past a large one.
   constexpr std::array<std::size_t, 8> counts{0, 1, 1, 239, 240, 241, 1000, 40'000};
   const auto message = [&](int tag) {
     return values_of(0, counts.at(tag < 100 ? 1 : fold(1, tag) % 8), tag);

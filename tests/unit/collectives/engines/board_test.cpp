@@ -1,4 +1,4 @@
-// What is particular to plain "shm": slots that change hands, and reading the root's input directly.
+// What is particular to plain "shm": areas that change hands, and reading the root's input directly.
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sys/prctl.h>

@@ -1,23 +1,23 @@
 // Start-up in a group so large that it meets in a tree. With 20 ranks, 1 is the parent of 2 and 3.
 #include "collectives/engines/ranks.hpp"
-#include "collectives/transports/arrival.hpp"
+#include "collectives/network/join_request.hpp"
 
 namespace lockstep::testing {
 namespace {
 
 constexpr int crowd = 20;
 
-Meeting meeting_of(Store& store, int rank, double timeout = 60) {
+BootstrapSettings meeting_of(Store& store, int rank, double timeout = 60) {
   return {store, "m/", rank, crowd, "tcp", std::to_string(rank / 8), Seconds(timeout)};
 }
 
-Member member_of(int rank) { return {.notices = Endpoint::resolve("127.0.0.1", 0), .memory_fd = rank}; }
+PeerInfo member_of(int rank) { return {.notices = Endpoint::resolve("127.0.0.1", 0), .memory_fd = rank}; }
 
 /// Every rank but the culprit must fail with that error.
 void expect_all_to_blame(Store& store, int culprit, double timeout, ErrorCode code, std::string_view words) {
   on_threads(crowd, [&](int rank) {
     if (rank == culprit) return;
-    const Error error = error_of([&] { meet(meeting_of(store, rank, timeout), member_of(rank)); });
+    const Error error = error_of([&] { bootstrap(meeting_of(store, rank, timeout), member_of(rank)); });
     EXPECT_EQ(error.code(), code) << error.what();
     EXPECT_EQ(error.peer(), culprit) << error.what();
     EXPECT_TRUE(mentions(error, words)) << error.what();
@@ -26,29 +26,29 @@ void expect_all_to_blame(Store& store, int culprit, double timeout, ErrorCode co
 
 /// As a rank does that gets no further.
 void leave_arrival(Store& store, int rank, const Descriptor& listener) {
-  Arrival arrival = Arrival::of(meeting_of(store, rank), member_of(rank));
-  arrival.door = Endpoint::of_socket(listener.get());
-  store.set(arrival_key(meeting_of(store, rank), rank), arrival.encode());
+  JoinRequest request = JoinRequest::of(meeting_of(store, rank), member_of(rank));
+  request.connector = Endpoint::of_socket(listener.get());
+  store.set(request_key(meeting_of(store, rank), rank), request.encode());
 }
 
-TEST(TreeMeeting, EveryRankGetsTheSameListInOrder) {
+TEST(TreeBootstrap, EveryRankGetsTheSameListInOrder) {
   const auto store = Store::in_memory();
-  std::vector<Roster> rosters(crowd);
-  on_threads(crowd, [&](int rank) { rosters[rank] = meet(meeting_of(*store, rank), member_of(rank)); });
-  for (const Roster& roster : rosters) {
-    EXPECT_EQ(roster.secret, rosters[0].secret);
-    ASSERT_EQ(roster.size(), crowd);
+  std::vector<PeerTable> rosters(crowd);
+  on_threads(crowd, [&](int rank) { rosters[rank] = bootstrap(meeting_of(*store, rank), member_of(rank)); });
+  for (const PeerTable& peers : rosters) {
+    EXPECT_EQ(peers.secret, rosters[0].secret);
+    ASSERT_EQ(peers.size(), crowd);
     for (int peer = 0; peer < crowd; ++peer) {
-      EXPECT_EQ(roster[peer].memory_fd, peer);
-      EXPECT_EQ(roster[peer].host, peer / 8);
+      EXPECT_EQ(peers[peer].memory_fd, peer);
+      EXPECT_EQ(peers[peer].host, peer / 8);
     }
   }
 }
 
-TEST(TreeMeeting, AllNameARankThatNeverComesOrFreezes) {
+TEST(TreeBootstrap, AllNameARankThatNeverComesOrFreezes) {
   const std::array culprits{0, 1, 3, 4};
-  on_threads(culprits.size(), [&](int trial) {
-    const int culprit = culprits[trial];
+  on_threads(culprits.size(), [&](int run) {
+    const int culprit = culprits[run];
     const auto store = Store::in_memory();
     const Descriptor listener = listen_on(member_of(0).notices);
     if (culprit == 4) leave_arrival(*store, culprit, listener);
@@ -56,7 +56,7 @@ TEST(TreeMeeting, AllNameARankThatNeverComesOrFreezes) {
   });
 }
 
-TEST(TreeMeeting, AllNameARankThatDies) {
+TEST(TreeBootstrap, AllNameARankThatDies) {
   const auto store = Store::in_memory();
   // Bound and not listening, so that no other rank gets the port.
   const Descriptor closed(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
@@ -66,31 +66,31 @@ TEST(TreeMeeting, AllNameARankThatDies) {
   expect_all_to_blame(*store, 1, 60, ErrorCode::peer_lost, "rank 1 went away");
 }
 
-TEST(TreeMeeting, AllNameARankThatExpectsAnotherSize) {
+TEST(TreeBootstrap, AllNameARankThatExpectsAnotherSize) {
   for (const int size : {4, 30}) {
     const auto store = Store::in_memory();
     const std::string words =
         std::string("rank 0 expects 20 ranks, but rank 1 expects ") + std::to_string(size);
     const std::jthread misfit([&] {
-      Meeting meeting = meeting_of(*store, 1);
-      meeting.size = size;
-      EXPECT_TRUE(mentions(error_of([&] { meet(meeting, member_of(1)); }), words));
+      BootstrapSettings settings = meeting_of(*store, 1);
+      settings.size = size;
+      EXPECT_TRUE(mentions(error_of([&] { bootstrap(settings, member_of(1)); }), words));
     });
     expect_all_to_blame(*store, 1, 60, ErrorCode::mismatch, words);
   }
 }
 
-TEST(TreeMeeting, ARankThatRankZeroDoesNotCountFailsAlone) {
+TEST(TreeBootstrap, ARankThatRankZeroDoesNotCountFailsAlone) {
   for (const int size : {2, 10}) {
     const auto store = Store::in_memory();
     on_threads(size + 1, [&](int rank) {
-      Meeting meeting = meeting_of(*store, rank);
+      BootstrapSettings settings = meeting_of(*store, rank);
       if (rank == size) {
-        EXPECT_EQ(error_of([&] { meet(meeting, member_of(rank)); }).code(), ErrorCode::mismatch);
+        EXPECT_EQ(error_of([&] { bootstrap(settings, member_of(rank)); }).code(), ErrorCode::mismatch);
         return;
       }
-      meeting.size = size;
-      EXPECT_EQ(meet(meeting, member_of(rank)).size(), size);
+      settings.size = size;
+      EXPECT_EQ(bootstrap(settings, member_of(rank)).size(), size);
     });
   }
 }

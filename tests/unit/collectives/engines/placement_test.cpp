@@ -58,14 +58,14 @@ TEST(Placement, EachRanksSlotsAndBuffersLieOnItsOwnNode) {
     EXPECT_EQ(pages_elsewhere(buffer.data(), buffer.size(), node), 0U);
 
     Endpoints endpoints("", false);
-    Roster roster = meet({*store, "board/", rank, size, "shm", "", Seconds(60)}, endpoints.member());
-    PeerNetwork network(std::move(roster), std::move(endpoints),
+    PeerTable peers = bootstrap({*store, "board/", rank, size, "shm", "", Seconds(60)}, endpoints.member());
+    PeerNetwork network(std::move(peers), std::move(endpoints),
                         {true, Board::memory_needed(size), false, Seconds(60)});
     Board board(network);
     for (int round = 0; round < 2; ++round) {
       comm.barrier();
       EXPECT_EQ(pages_elsewhere(board.own(Board::slot_bytes), Board::slot_bytes, node), 0U);
-      board.meet();
+      board.bootstrap();
     }
   });
 }

@@ -1,5 +1,5 @@
 #include "collectives/engines/ranks.hpp"
-#include "collectives/stores/tidy_store.hpp"
+#include "collectives/stores/scoped_store.hpp"
 
 namespace lockstep::testing {
 namespace {

@@ -70,6 +70,25 @@ TEST(TuningTable, NamesTheLineAndTheCause) {
   EXPECT_TRUE(mentions(refusal("lockstep-tuning 2"), "newer Lockstep"));
 }
 
+TEST(Chooser, SwitchesByDefaultAtTheSizesThatWereMeasured) {
+  const auto around = [](const char* method, int ranks, Collective collective, std::size_t bytes) {
+    const Chooser chooser(method, ranks);
+    return std::string(chooser.choose({.collective = collective, .count = bytes - 1}).name()) + " " +
+           std::string(chooser.choose({.collective = collective, .count = bytes}).name());
+  };
+  EXPECT_EQ(around("tcp", 3, Collective::all_reduce, 65537), "recursive_doubling bruck");
+  EXPECT_EQ(around("tcp", 3, Collective::all_reduce, 196608), "bruck ring");
+  EXPECT_EQ(around("tcp", 3, Collective::broadcast, 196608), "tree ring");
+  EXPECT_EQ(around("tcp", 2, Collective::reduce, 131072), "tree tree");
+  EXPECT_EQ(around("tcp", 3, Collective::all_gather, 65536), "bruck ring");
+  EXPECT_EQ(around("tcp", 4, Collective::scatter, 16384), "tree direct");
+  EXPECT_EQ(around("shm", 4, Collective::all_reduce, 10923), "board board_slices");
+  EXPECT_EQ(around("shm", 4, Collective::broadcast, 131072), "board board_reads");
+  EXPECT_EQ(around("shm", 4, Collective::broadcast, 8388608), "board_reads board");
+  EXPECT_EQ(around("shm", 5, Collective::broadcast, 131072), "board board");
+  EXPECT_EQ(around("shm", 4, Collective::gather, 1), "direct direct");
+}
+
 TEST(Chooser, FollowsTheTableOnlyForItsMethodRanksAndSizes) {
   const TuningTable table =
       parse_tuning("lockstep-tuning 1\nshm 4 all_gather 4K tree\nshm 4 all_gather 1K ring");

@@ -1,4 +1,4 @@
-// A served store among strangers, and its clients when it is late, silent or gone.
+// A served store among clients without its token, and its clients when it is late, silent or gone.
 #include <gtest/gtest.h>
 #include <rapidcheck.h>
 
@@ -26,26 +26,26 @@ std::optional<ErrorCode> error_of(const std::function<void()>& action) {
 
 class Served : public testing::Test {
  protected:
-  Descriptor stranger() { return connect_to(Endpoint::parse(address_), patience_); }
+  Descriptor unadmitted() { return connect_to(Endpoint::parse(address_), wait_limit_); }
 
   Descriptor member() {
-    Descriptor socket = stranger();
+    Descriptor socket = unadmitted();
     Challenge challenge{};
-    EXPECT_TRUE(receive_fully(socket.get(), &challenge, sizeof challenge, patience_));
+    EXPECT_TRUE(receive_fully(socket.get(), &challenge, sizeof challenge, wait_limit_));
     send(socket, bytes_of(Answer{client_proof("token", challenge.nonce), 7}));
     Proof proof{};
-    EXPECT_TRUE(receive_fully(socket.get(), &proof, sizeof proof, patience_));
+    EXPECT_TRUE(receive_fully(socket.get(), &proof, sizeof proof, wait_limit_));
     EXPECT_EQ(proof, server_proof("token", 7));
     return socket;
   }
 
   void send(const Descriptor& socket, std::string_view bytes) {
-    send_fully(socket.get(), bytes.data(), bytes.size(), patience_);
+    send_fully(socket.get(), bytes.data(), bytes.size(), wait_limit_);
   }
 
   bool is_dropped(const Descriptor& socket) {
     char byte = 0;
-    while (receive_fully(socket.get(), &byte, 1, patience_)) {
+    while (receive_fully(socket.get(), &byte, 1, wait_limit_)) {
     }
     return errno != ETIMEDOUT;
   }
@@ -58,7 +58,7 @@ class Served : public testing::Test {
 
   std::shared_ptr<Store> server_ = Store::serve("127.0.0.1:0", "token");
   std::string address_ = server_->address();
-  Deadline patience_{60s};
+  Deadline wait_limit_{60s};
 };
 
 TEST_F(Served, RefusesAWrongOrEmptyToken) {
@@ -68,7 +68,7 @@ TEST_F(Served, RefusesAWrongOrEmptyToken) {
 }
 
 TEST_F(Served, IgnoresARequestThatFollowsAWrongProof) {
-  const Descriptor socket = stranger();
+  const Descriptor socket = unadmitted();
   send(socket, std::string(bytes_of(Answer{})).append(bytes_of(RequestHeader{Verb::set, 1, 0, 1, 0})) + "kv");
   EXPECT_TRUE(is_dropped(socket));
   EXPECT_EQ(server_->wait("k", 0s), std::nullopt);
@@ -78,7 +78,7 @@ TEST_F(Served, IdleConnectionsHoldUpNobody) {
   const Descriptor halfway = member();
   send(halfway, bytes_of(RequestHeader{Verb::set, 100, 0, 100, 0}));
   std::vector<Descriptor> idle(300);
-  for (Descriptor& socket : idle) socket = stranger();
+  for (Descriptor& socket : idle) socket = unadmitted();
   EXPECT_TRUE(still_serves());
   EXPECT_TRUE(is_dropped(idle.front()));
 }
@@ -104,7 +104,7 @@ TEST_F(Served, DropsARequestThatIsTooLongOrUnknown) {
 
 TEST_F(Served, SurvivesAnyBytes) {
   EXPECT_TRUE(rc::check([&](const std::string& bytes, bool admitted) {
-    send(admitted ? member() : stranger(), bytes);
+    send(admitted ? member() : unadmitted(), bytes);
     RC_ASSERT(still_serves());
   }));
 }

@@ -95,9 +95,9 @@ class Machine {
   bool send(Rank& rank, const Step& step) {
     for (; rank.done < step.peers.size(); ++rank.done) {
       const int peer = step.peers[rank.done];
-      const auto [slot, was_free] = channels_.try_emplace(channel_of(rank.at.rank, peer));
+      const auto [held, was_free] = channels_.try_emplace(channel_of(rank.at.rank, peer));
       if (!was_free) return wait_for(rank, peer);
-      slot->second = {rank.at, rank.tile, rank.round + 1, read(rank, step.range, step.place)};
+      held->second = {rank.at, rank.tile, rank.round + 1, read(rank, step.range, step.place)};
       wake(peer, rank);
     }
     return true;
@@ -122,9 +122,9 @@ class Machine {
 
   std::vector<Value> take(Rank& rank, const Step& step, Source source) {
     if (source.peer == Source::local) return read(rank, step.range, source.place);
-    auto slot = channels_.extract(channel_of(source.peer, rank.at.rank));
-    if (!slot) refute(Flaw::deadlock, rank.at, "needs two messages from rank {} at once", source.peer);
-    Message& message = slot.mapped();
+    auto held = channels_.extract(channel_of(source.peer, rank.at.rank));
+    if (!held) refute(Flaw::deadlock, rank.at, "needs two messages from rank {} at once", source.peer);
+    Message& message = held.mapped();
     if (message.tile < rank.tile)
       refute(Flaw::left_over, message.sender, "rank {} takes it a tile late", rank.at.rank);
     if (message.tile > rank.tile)
