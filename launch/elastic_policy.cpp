@@ -45,7 +45,7 @@ void ElasticSupervisor::note_event(const elastic::GroupState& roll) {
                            generation.members.size(),
                            job_.elastic->earlier_steps + std::max<std::int64_t>(generation.steps, 0)));
   }
-  if (roll.phase() == elastic::GroupState::Phase::starving && roll_.phase() != roll.phase()) {
+  if (roll.phase() == elastic::GroupState::Phase::below_minimum && roll_.phase() != roll.phase()) {
     const bool has_no_successor = job_.elastic->replace && first_loss_.empty() && departures_.empty();
     venue_.say(fmt::format("below the minimum of {} ranks; waiting up to {:g} s{}", job_.elastic->min_ranks,
                            job_.elastic->wait_for_minimum.count(),

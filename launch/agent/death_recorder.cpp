@@ -17,7 +17,7 @@ void Regent::note_end(elastic::WorkerId worker) {
   while (journal_.follow(Seconds(0))) {
   }
   if (!ended_.contains(worker)) journal_.append({elastic::Event::Kind::die, worker});
-  const elastic::GroupState roll = journal_.view().roll;
+  const elastic::GroupState roll = journal_.view().group_state;
   const auto has_gone = [&](elastic::WorkerId member) {
     return ended_.contains(member) || !roll.is_member(member);
   };
