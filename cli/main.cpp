@@ -13,7 +13,9 @@
 #include "cli/support/host_flags.hpp"
 #include "cli/support/print.hpp"
 #include "collectives/engines/plugin/facts.hpp"
+#include "launch/agent/agent.hpp"
 #include "launch/host_survey.hpp"
+#include "launch/pools/shim.hpp"
 #include "launch/task.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/descriptor.hpp"
@@ -69,9 +71,9 @@ std::vector<Command> commands() {
 
 std::vector<Worker> workers() {
   return {
-      {shim_worker, run_shim},
-      {agent_worker, run_agent},
-      {rsh_worker, run_rsh},
+      {launch::shim_worker},
+      {launch::agent_worker},
+      {launch::rsh_worker},
       {launch::survey_worker},
       {bench::sweep_worker},
       {bench::tune_worker},

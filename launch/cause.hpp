@@ -8,9 +8,9 @@
 namespace lockstep::launch {
 
 /// The first error of a rank's communicator, which it left in the store.
-struct Complaint {
+struct RankError {
   /// From "<code> <peer or -1> <message>". Nothing if it is not that, or the peer is no rank of the job.
-  static std::optional<Complaint> parse(std::string_view text, int ranks);
+  static std::optional<RankError> parse(std::string_view text, int ranks);
 
   ErrorCode code;
   int peer;
@@ -18,26 +18,19 @@ struct Complaint {
 };
 
 /// What the launcher knows of one rank.
-struct Evidence {
-  /// From waitpid, if it ended other than at our hands.
+struct RankState {
+  /// From waitpid, if it ended other than by our signal.
   std::optional<int> status;
   bool stopped = false;
   /// The timeout that its Watchdog passed, or 0.
   double stuck_for = 0;
   std::string position;
-  std::optional<Complaint> complaint;
+  std::optional<RankError> error;
 };
 
-/// "exited with status 3", "was killed by SIGSEGV".
-std::string describe_ending(int status);
-
-// Endings that are no rank's fault.
 Outcome interrupted_by(int signal);
-Outcome out_of_time(const Job& job);
-/// `reason` is an errno.
-Outcome output_failed(int reason);
 
 /// Follows the blame from the rank whose trouble was seen first. Leaves `positions` empty.
-Outcome first_cause(const std::vector<Evidence>& ranks, int first_seen);
+Outcome first_cause(const std::vector<RankState>& ranks, int first_seen);
 
 }  // namespace lockstep::launch

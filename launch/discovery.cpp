@@ -3,7 +3,6 @@
 #include "collectives/engines/engine.hpp"
 #include "launch/cause.hpp"
 #include "launch/hosts/host_list.hpp"
-#include "launch/process/signals.hpp"
 #include "lib/fail.hpp"
 #include "lib/text.hpp"
 
@@ -17,23 +16,18 @@ constexpr Seconds least_time_to_answer{5};
 
 }  // namespace
 
-Discovery::Discovery(const Job& job, std::function<void(const std::string&)> complain)
+Discovery::Discovery(const Job& job, std::function<void(const std::string&)> warn)
     : rules_(*job.elastic),
       timeout_(std::max(job.options.timeout.value_or(default_timeout), least_time_to_answer)),
-      complain_(std::move(complain)) {}
+      warn_(std::move(warn)) {}
 
-void Discovery::add_interests(std::vector<pollfd>& interests) const {
-  if (process_) interests.insert(interests.end(), {output_->interest(), errors_->interest()});
-}
-
-void Discovery::note(const ChildChange& change) {
-  if (process_ && change.pid == process_->pid() && has_ended(change.status)) status_ = change.status;
+void Discovery::add_descriptors(std::vector<pollfd>& descriptors) const {
+  if (process_) descriptors.insert(descriptors.end(), {output_->descriptor(), errors_->descriptor()});
 }
 
 void Discovery::ask() {
   printed_.clear();
   last_error_.clear();
-  status_.reset();
   output_.emplace(
       LineSplitter(longest_answer, [this](std::string_view line, bool) { printed_.append(line) += '\n'; }));
   errors_.emplace(LineSplitter(longest_error_line, [this](std::string_view line, bool) {
@@ -44,28 +38,30 @@ void Discovery::ask() {
   deadline_ = Deadline(timeout_);
 }
 
-std::vector<HostSlots> Discovery::answer() const {
+std::vector<HostSlots> Discovery::answer(const std::optional<int>& status) const {
   if (printed_.size() > longest_answer) refuse("it printed more than {}", format_size(longest_answer));
-  if (!status_) refuse("it did not end within {:g} s", timeout_.count());
-  if (*status_ != 0) refuse("it {}{}", describe_ending(*status_), last_error_);
+  if (!status) refuse("it did not end within {:g} s", timeout_.count());
+  if (*status != 0) refuse("it {}{}", describe_ending(*status), last_error_);
   std::vector<HostSlots> hosts = parse_hostfile(printed_);
   // A pipeline whose first command fails prints nothing and exits with 0.
   if (hosts.empty()) refuse("it named no host{}", last_error_);
   return hosts;
 }
 
-std::optional<std::vector<HostSlots>> Discovery::advance() {
+std::optional<std::vector<HostSlots>> Discovery::handle_events(const Wakeup& wakeup) {
   std::optional<std::vector<HostSlots>> hosts;
   try {
+    if (process_) process_->note(wakeup.children);
     if (!process_ && deadline_.passed()) ask();
     if (!process_) return hosts;
-    for (Inlet* inlet : {&*output_, &*errors_}) status_ ? inlet->finish() : void(inlet->read_some());
-    if (!status_ && !deadline_.passed() && printed_.size() <= longest_answer) return hosts;
-    hosts = answer();
-    complaint_.clear();
+    const std::optional<int> status = process_->status();
+    for (LinePipe* pipe : {&*output_, &*errors_}) status ? pipe->finish() : void(pipe->read_some());
+    if (!status && !deadline_.passed() && printed_.size() <= longest_answer) return hosts;
+    hosts = answer(status);
+    last_warning_.clear();
   } catch (const Error& error) {
-    if (std::exchange(complaint_, error.what()) != complaint_)
-      complain_("the discovery script's answer is ignored: " + complaint_);
+    if (std::exchange(last_warning_, error.what()) != last_warning_)
+      warn_("the discovery script's answer is ignored: " + last_warning_);
   }
   process_.reset();
   deadline_ = Deadline(rules_.discovery_interval);
@@ -74,26 +70,25 @@ std::optional<std::vector<HostSlots>> Discovery::advance() {
 
 std::optional<Outcome> discover_first_hosts(Job& job) {
   const Elasticity& rules = *job.elastic;
-  Signals signals;
-  const Adoption adoption;
+  EventLoop loop;
   bool has_answered = false;
   Discovery discovery(job, [&](const std::string& sentence) {
     has_answered = true;
     fmt::print(stderr, "[lockstep] {}\n", printable(sentence));
   });
   job.cluster.hosts.clear();
+  Wakeup wakeup;
   for (const Deadline deadline(rules.wait_for_minimum); !has_answered || !deadline.passed();) {
-    while (const auto change = next_child_change()) discovery.note(*change);
-    if (const auto hosts = discovery.advance()) {
+    if (const auto hosts = discovery.handle_events(wakeup)) {
       has_answered = true;
       job.cluster.hosts = *hosts;
       job.ranks = std::min(job.cluster.slots(), rules.max_ranks > 0 ? rules.max_ranks : max_ranks);
       if (job.ranks >= rules.min_ranks) return std::nullopt;
     }
-    std::vector<pollfd> watched{signals.interest()};
-    discovery.add_interests(watched);
-    poll_for(watched, Seconds(0.05));
-    if (const int number = signals.take()) return interrupted_by(number);
+    std::vector<pollfd> descriptors;
+    discovery.add_descriptors(descriptors);
+    wakeup = loop.poll(std::move(descriptors), Seconds(0.05));
+    if (wakeup.signal != 0) return interrupted_by(wakeup.signal);
   }
   return Outcome{Outcome::Kind::failed,
                  fmt::format("the discovery script named {} slots within {:g} s, and the minimum is {}",

@@ -4,7 +4,7 @@
 
 #include "collectives/communicator/environment.hpp"
 #include "collectives/engines/native/tuning.hpp"
-#include "launch/elastic_policy.hpp"
+#include "launch/discovery.hpp"
 #include "launch/host_survey.hpp"
 #include "launch/pools/vendor_command.hpp"
 #include "launch/supervisor.hpp"
@@ -36,6 +36,23 @@ void check(const Job& job) {
   launch::require_program(job.command.front());
 }
 
+void check_elastic_method(const Job& job, const Method& method, const Availability& found) {
+  if (method.plugin.empty()) return;
+  if (!found.recovery.reforms()) {
+    refuse("an elastic job cannot run on the method {}, since {} {} does not survive a death", method.name,
+           found.library, found.version);
+  }
+  if ((!found.recovery.creates || !found.launcher.empty()) &&
+      (job.elastic->replace || may_grow(*job.elastic))) {
+    refuse("a job on {} {} can only shrink, so it takes none of --replace, --job-file and --discover",
+           found.library, found.version);
+  }
+  if (!found.launcher.empty() && !job.cluster.store.empty())
+    refuse("an elastic job on {} ends with {}, so it has no use for --store", method.name, found.launcher);
+  if (!found.launcher.empty() && !job.cluster.hosts.empty())
+    refuse("an elastic job on {} runs only on this host; across hosts use tcp, gloo or nccl", method.name);
+}
+
 /// Only a trial could show that an MPICH understands Open MPI's launcher, and a command makes none.
 bool matches(const detail::ForeignLaunch& launch, const std::string& library) {
   return launch.name.starts_with("Open MPI") ? library == "Open MPI" : launch.suits(library);
@@ -62,27 +79,15 @@ Outcome run_job(const Job& given) {
 
   const Method method = find_method(job.options);
   const Availability found = probe_for_job(method, job.options, job.ranks, job.cluster);
-  const auto vendor = method.plugin.empty() ? std::nullopt : std::optional(found);
   if (!found.available) {
     return {.kind = Outcome::Kind::unavailable,
             .cause = fmt::format("the method {} is unavailable: {}", method.name, found.reason),
             .positions = std::vector<std::string>(job.ranks)};
   }
-  if (!job.elastic) return launch::Supervisor(job, vendor).run();
-  if (vendor && !vendor->recovery.reforms()) {
-    refuse("an elastic job cannot run on the method {}, since {} {} does not survive a death", method.name,
-           vendor->library, vendor->version);
-  }
-  if (vendor && (!vendor->recovery.creates || !vendor->launcher.empty()) &&
-      (job.elastic->replace || may_grow(*job.elastic))) {
-    refuse("a job on {} {} can only shrink, so it takes none of --replace, --job-file and --discover",
-           vendor->library, vendor->version);
-  }
-  if (!found.launcher.empty() && !job.cluster.store.empty())
-    refuse("an elastic job on {} ends with {}, so it has no use for --store", method.name, found.launcher);
-  if (!found.launcher.empty() && !job.cluster.hosts.empty())
-    refuse("an elastic job on {} runs only on this host; across hosts use tcp, gloo or nccl", method.name);
-  return launch::ElasticSupervisor(job, vendor).run();
+  if (job.elastic) check_elastic_method(job, method, found);
+  launch::Supervisor supervisor(job, method.plugin.empty() ? std::nullopt : std::optional(found));
+  return supervisor.run(
+      *(job.elastic ? launch::make_elastic_policy(supervisor) : launch::make_fixed_policy(supervisor)));
 }
 
 Availability probe_for_job(const Method& method, const Options& options, int ranks, const Cluster& cluster) {

@@ -1,4 +1,4 @@
-// Starts the ranks of a job around an embedded store, and sees them to their end.
+// Starts the ranks of a job around an embedded store, and supervises them to their end.
 #pragma once
 
 #include <functional>
@@ -103,15 +103,5 @@ Availability probe_for_job(const Method& method, const Options& options, int ran
 
 /// The command for ranks that run the named worker of this program on a task.
 std::vector<std::string> worker_command(std::string_view name, const Record& task);
-
-/// The worker of this name must call run_shim(). It stands between a vendor's launcher and each rank.
-inline constexpr std::string_view shim_worker = "shim";
-void run_shim(const Record& task);
-/// The worker of this name must call run_agent(). It starts the ranks of another host.
-inline constexpr std::string_view agent_worker = "agent";
-void run_agent(const Record& task);
-/// The worker of this name must call run_rsh(). Through it a vendor's launcher reaches those agents.
-inline constexpr std::string_view rsh_worker = "rsh";
-void run_rsh(const Record& task);
 
 }  // namespace lockstep

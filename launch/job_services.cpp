@@ -2,71 +2,129 @@
 
 #include <unistd.h>
 
-#include "collectives/engines/engine.hpp"
+#include <filesystem>
+
 #include "collectives/stores/etcd.hpp"
-#include "launch/process/pinning.hpp"
-#include "lib/text.hpp"
+#include "launch/hosts/host_list.hpp"
+#include "lib/os/interfaces.hpp"
+#include "lib/os/machine.hpp"
+#include "lib/results/secrets.hpp"
 #include "lib/token.hpp"
 
 namespace lockstep::launch {
+namespace {
 
-Venue::Venue(const Job& job, bool on_plugin)
-    : job_(job),
-      rank_variable_(on_plugin ? "LOCKSTEP_PLUGIN_RANK" : "LOCKSTEP_RANK"),
-      cpus_(job.pin ? share_out_cpus(job.ranks) : std::vector<std::vector<int>>()),
-      token_(random_token()),
-      reach_(Reach::of(job)),
-      store_(job.cluster.store.empty()
-                 ? Store::serve(reach_.listen.text(), token_)
-                 : Store::connect(job.cluster.store, token_, job.options.timeout.value_or(default_timeout))),
-      board_(job.elastic ? max_ranks : job.ranks),
-      streams_(job, console_) {
-  if (job.on_store) job.on_store(store_);
+// A short timeout is meant for peers in a collective, and should not make a slow ssh look like a dead host.
+constexpr Seconds least_time_to_start{10};
+constexpr Seconds least_silence_limit{5};
+
+/// Options::address if it is set; otherwise loopback, unless the job names another host.
+ListenAddresses choose_listen_addresses(const Job& job) {
+  const auto only = [](const std::string& address) {
+    const Endpoint endpoint = Endpoint::resolve(address, 0);
+    return ListenAddresses{endpoint, {endpoint}};
+  };
+  const std::vector<HostSlots>& hosts = job.cluster.hosts;
+  const bool takes_joiners = job.elastic && !job.elastic->job_file.empty();
+  if (!job.options.address.empty() && (takes_joiners || !hosts.empty()))
+    return only(choose_address(job.options.address));
+  if (std::ranges::all_of(hosts, is_loopback_name, &HostSlots::name)) return only("127.0.0.1");
+
+  std::vector<Endpoint> addresses;
+  for (const Interface& interface : local_interfaces()) {
+    if (!interface.address.is_loopback()) addresses.push_back(interface.address);
+  }
+  if (addresses.empty()) return only("127.0.0.1");
+  const bool has_ipv6 = addresses.back().address()->sa_family == AF_INET6;
+  return {Endpoint::resolve(has_ipv6 ? "::" : "0.0.0.0", 0), addresses};
 }
 
-Venue::~Venue() {
-  if (!keeps_store_) end_job(*store_);
-}
-
-std::string Venue::store_address(const std::string& our_address) const {
-  if (!job_.cluster.store.empty()) return job_.cluster.store;
-  const Endpoint host = our_address.empty() ? reach_.addresses.front() : Endpoint::resolve(our_address, 0);
-  return host.with_port(Endpoint::parse(store_->address()).port()).text();
-}
-
-Variables Venue::shared_variables(const std::string& our_address) const {
-  Variables variables = variables_of(job_.options);
-  variables.insert(variables.end(), {{"LOCKSTEP_SIZE", std::to_string(job_.ranks)},
-                                     {"LOCKSTEP_STORE", store_address(our_address)},
-                                     {"LOCKSTEP_TOKEN", token_}});
-  variables.insert(variables.end(), job_.variables.begin(), job_.variables.end());
+/// ssh passes no variables on. Which devices are visible is each host's own affair, and the other two name
+/// the job from which this one was started.
+Variables variables_for_other_hosts() {
+  Variables variables = tuning_variables();
+  std::erase_if(variables, [](const auto& variable) {
+    const std::string& name = variable.first;
+    return name == "CUDA_VISIBLE_DEVICES" || name == "NCCL_COMM_ID" ||
+           name.ends_with("_precondition_transports");
+  });
   return variables;
 }
 
-Process::Setup Venue::seat(int rank, std::int64_t number, const Variables& shared) {
-  const Streams::OfRank& streams = streams_.open(static_cast<int>(number));
-  Process::Setup setup{job_.command, shared, -1, streams.output.writer(), streams.errors.writer()};
-  setup.variables.insert(setup.variables.end(), {{rank_variable_, std::to_string(number)},
-                                                 {records_variable, path_of(streams.records.writer())},
-                                                 {board_variable, board_.address(rank)}});
-  // Reading a terminal from outside its foreground group would stop the rank.
-  if (number == 0 && job_.pass_input && isatty(STDIN_FILENO) == 0) setup.input = STDIN_FILENO;
-  if (rank < std::ssize(cpus_)) setup.cpus = cpus_[rank];
+}  // namespace
+
+JobServices::JobServices(const Job& job, std::optional<Availability> plugin)
+    : job_(job),
+      plugin_(std::move(plugin)),
+      token_(random_token()),
+      addresses_(choose_listen_addresses(job)),
+      store_(job.cluster.store.empty() ? Store::serve(addresses_.bound.text(), token_)
+                                       : Store::connect(job.cluster.store, token_, timeout_of(job))) {
+  if (job.on_store) job.on_store(store_);
+}
+
+JobServices::~JobServices() {
+  if (!keeps_store_) end_job(*store_);
+}
+
+std::string JobServices::store_address(const Endpoint& host) const {
+  if (!job_.cluster.store.empty()) return job_.cluster.store;
+  return host.with_port(Endpoint::parse(store_->address()).port()).text();
+}
+
+PoolSetup JobServices::setup_with(const std::string& store) const {
+  PoolSetup setup{.command = job_.command,
+                  .variables = variables_of(job_.options),
+                  .rank_variable = plugin_ ? "LOCKSTEP_PLUGIN_RANK" : "LOCKSTEP_RANK",
+                  .pin = job_.pin,
+                  .output_is_terminal = !job_.on_line && isatty(STDOUT_FILENO) != 0,
+                  .errors_are_terminal = !job_.on_line && isatty(STDERR_FILENO) != 0,
+                  .is_elastic = job_.elastic.has_value(),
+                  .vendor = plugin_ && !plugin_->launcher.empty() ? plugin_ : std::nullopt};
+  Variables& variables = setup.variables;
+  variables.insert(variables.end(),
+                   {{"LOCKSTEP_SIZE", std::to_string(job_.ranks)}, {"LOCKSTEP_STORE", store}});
+  variables.insert(variables.end(), job_.variables.begin(), job_.variables.end());
   return setup;
 }
 
-void Venue::say(const std::string& line) {
-  const std::string shown = printable(line);
-  job_.on_line ? job_.on_line(-1, true, shown) : console_.print(STDERR_FILENO, "lockstep", shown);
+PoolSetup JobServices::local_setup() const {
+  PoolSetup setup = setup_with(store_address(addresses_.reachable.front()));
+  setup.variables.emplace_back("LOCKSTEP_TOKEN", token_);
+  // A vendor's launcher that stays on this host may see them all, and some may be meant for it.
+  setup.inherited = std::exchange(setup.variables, {});
+  // Reading a terminal from outside its foreground group would stop the rank.
+  setup.pass_input = job_.pass_input && isatty(STDIN_FILENO) == 0;
+  return setup;
 }
 
-int Venue::flush(Signals& signals, Seconds span) {
-  streams_.finish();
-  console_.advance();
-  for (const Deadline deadline(span);; streams_.move({signals.interest()}, deadline.left())) {
-    const int number = signals.take();
-    if (number != 0 || console_.empty() || deadline.passed()) return number;
-  }
+// It leaves out the token: the connection is not encrypted, and the agent has it already.
+OpenPool JobServices::describe_for_agent(const std::string& dialled) const {
+  const std::string store = store_address(Endpoint::resolve(dialled, 0));
+  std::error_code no_folder;
+  OpenPool pool{.setup = setup_with(store),
+                .program = executable_path(),
+                .folder = std::filesystem::current_path(no_folder),
+                .gather = job_.gather,
+                .network = job_.options.address,
+                .store = store,
+                .silence_limit = std::max(timeout_of(job_), least_silence_limit),
+                .outlives_launcher = outlives_launcher(job_)};
+  pool.setup.inherited = variables_for_other_hosts();
+  return pool;
+}
+
+AgentSettings JobServices::agent_settings() const {
+  return {.cluster = job_.cluster,
+          .addresses = addresses_,
+          .token = token_,
+          .has_chosen_network = !job_.options.address.empty(),
+          .gather = job_.gather,
+          .scatter = job_.scatter,
+          .job_file = job_.elastic ? job_.elastic->job_file : "",
+          .outlives_launcher = outlives_launcher(job_),
+          .time_to_start = std::max(timeout_of(job_), least_time_to_start),
+          .describe = [this](const std::string& dialled) { return describe_for_agent(dialled); }};
 }
 
 }  // namespace lockstep::launch

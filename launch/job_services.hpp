@@ -2,58 +2,41 @@
 
 #include <lockstep/store.hpp>
 
-#include "launch/hosts/reach.hpp"
-#include "launch/process/positions.hpp"
-#include "launch/process/process.hpp"
-#include "launch/process/signals.hpp"
-#include "launch/streams.hpp"
+#include "launch/job.hpp"
+#include "launch/pools/remote_pool.hpp"
 
 namespace lockstep::launch {
 
 /// Whether the job's workers can go on without their launcher. Agents then start them on every host.
 inline bool outlives_launcher(const Job& job) { return job.elastic && !job.cluster.store.empty(); }
+inline Seconds timeout_of(const Job& job) { return job.options.timeout.value_or(default_timeout); }
 
-/// What a launcher sets up for its ranks: a store, a board, and the way to its console.
-class Venue {
+/// A job's token and store, and the settings that lead its pools' ranks to them.
+class JobServices {
  public:
-  /// `on_plugin` is false for our own engines.
-  Venue(const Job& job, bool on_plugin);
+  /// The job must outlive it. `plugin` is empty for our own engines.
+  JobServices(const Job& job, std::optional<Availability> plugin);
+  JobServices(const JobServices&) = delete;
+  JobServices& operator=(const JobServices&) = delete;
   /// Removes the job's keys from etcd, unless it was told to keep_store().
-  ~Venue();
+  ~JobServices();
   void keep_store() { keeps_store_ = true; }
 
   [[nodiscard]] const std::shared_ptr<Store>& store() const { return store_; }
-  [[nodiscard]] const std::string& token() const { return token_; }
-  [[nodiscard]] const Reach& reach() const { return reach_; }
-  [[nodiscard]] const char* rank_variable() const { return rank_variable_; }
-  Board& board() { return board_; }
-  Console& console() { return console_; }
-  Streams& streams() { return streams_; }
-
-  /// What every rank is told, on a host that knows ours by that address. By default, on this one.
-  [[nodiscard]] Variables shared_variables(const std::string& our_address = "") const;
-  /// How to start a worker in a rank's seat on this host. It is told `number` as its rank, and its streams
-  /// go by that number.
-  [[nodiscard]] Process::Setup seat(int rank, std::int64_t number, const Variables& shared);
-
-  /// A line of the launcher's own.
-  void say(const std::string& line);
-  /// Once the ranks have gone: passes on all that they left. It waits for a slow reader until the span is
-  /// over or a signal comes, and returns that signal or 0.
-  int flush(Signals& signals, Seconds span);
+  [[nodiscard]] PoolSetup local_setup() const;
+  [[nodiscard]] AgentSettings agent_settings() const;
 
  private:
-  [[nodiscard]] std::string store_address(const std::string& our_address) const;
+  /// For ranks that reach this host there.
+  [[nodiscard]] std::string store_address(const Endpoint& host) const;
+  [[nodiscard]] PoolSetup setup_with(const std::string& store) const;
+  [[nodiscard]] OpenPool describe_for_agent(const std::string& dialled) const;
 
   const Job& job_;
-  const char* rank_variable_;
-  std::vector<std::vector<int>> cpus_;
+  std::optional<Availability> plugin_;
   std::string token_;
-  Reach reach_;
+  ListenAddresses addresses_;
   std::shared_ptr<Store> store_;
-  Board board_;
-  Console console_;
-  Streams streams_;
   bool keeps_store_ = false;
 };
 

@@ -1,179 +1,225 @@
 #include "launch/supervisor.hpp"
 
-#include "launch/hosts/agent_crew.hpp"
+#include <unistd.h>
+
+#include "collectives/engines/plugin/facts.hpp"
+#include "launch/cause.hpp"
+#include "launch/pools/vendor_command.hpp"
+#include "launch/pools/vendor_pool.hpp"
 #include "lib/fail.hpp"
+#include "lib/overloaded.hpp"
+#include "lib/sealing.hpp"
+#include "lib/text.hpp"
 
 namespace lockstep::launch {
-namespace {
 
-using Kind = Outcome::Kind;
-
-/// How long past its own timeout a rank that another has blamed may take to fail.
-constexpr Seconds time_to_fail{2};
-/// How long a job that we cut short waits for a stalled reader of its output.
-constexpr Seconds time_to_flush{1};
-
-}  // namespace
-
-Supervisor::Supervisor(const Job& job, const std::optional<Availability>& vendor)
-    : job_(job),
-      timeout_(job.options.timeout.value_or(default_timeout)),
-      has_vendors_launcher_(vendor && !vendor->launcher.empty()),
-      venue_(job, vendor.has_value()),
-      evidence_(job.ranks) {
-  if (!job.cluster.hosts.empty()) {
-    Fleet& fleet = fleet_.emplace(job, venue_, has_vendors_launcher_);
-    crew_ = has_vendors_launcher_ ? start_on_hosts_through(*vendor, job, fleet, venue_.console())
-                                  : std::make_unique<AgentCrew>(job, fleet);
-    return;
+std::vector<HostSlots> hosts_in_use(const Job& job) {
+  if (job.cluster.hosts.empty()) return {{"localhost", job.ranks}};
+  std::vector<HostSlots> hosts;
+  for (const int index : job.cluster.place(job.ranks)) {
+    if (index == std::ssize(hosts)) hosts.push_back({job.cluster.hosts[index].name, 0});
+    ++hosts.back().slots;
   }
-  const Variables shared = venue_.shared_variables();
-  std::vector<Process::Setup> seats;
-  for (int rank = 0; rank < job.ranks; ++rank)
-    seats.push_back(venue_.seat(rank, rank, has_vendors_launcher_ ? Variables() : shared));
-  crew_ = has_vendors_launcher_ ? start_through(*vendor, seats, shared, venue_.console())
-                                : start_directly(seats, venue_.streams());
+  return hosts;
 }
 
-Outcome Supervisor::run() {
-  watch();
-  if (first_seen_ >= 0) wait_for_ranks(crew_->grace(), /*stopped_too=*/false);
-  if (any_left(/*stopped_too=*/true)) {
-    // What ranks say from here on is about our signals.
-    for (int rank = 0; rank < job_.ranks; ++rank) evidence_[rank].complaint = complaint_of(rank);
-    terminated_ = true;
-    crew_->terminate();
-    wait_for_ranks(job_.time_to_exit, /*stopped_too=*/true);
-  }
-  crew_.reset();
-  if (fleet_) fleet_->disband("", signals_);
-  adoption_.end_all();
-  // Like any program, we wait for a pager as long as it takes, unless we were told to hurry.
-  const bool hurried = interruptions_ > 0 || (verdict_ && verdict_->kind == Kind::timed_out);
-  note_signal(venue_.flush(signals_, hurried ? time_to_flush : Deadline::longest));
-  return judge();
+Supervisor::Supervisor(const Job& job, const std::optional<Availability>& plugin)
+    : job_(job), services_(job, plugin), time_limit_(job.time_limit.value_or(Deadline::longest)) {
+  if (!job.cluster.hosts.empty() || (job.elastic && !job.elastic->job_file.empty()) || outlives_launcher(job))
+    agents_.emplace(services_.agent_settings(), [this](const std::string& line) { say(line); });
 }
 
-void Supervisor::watch() {
-  const Deadline limit(job_.time_limit.value_or(Deadline::longest));
-  while (first_seen_ < 0 && !verdict_ && interruptions_ == 0 && venue_.console().trouble() == 0) {
-    Seconds span = limit.left();
-    for (const auto& [rank, suspicion] : suspects_) span = std::min(span, suspicion.deadline.left());
-    turn(span);
-    if (first_seen_ >= 0 || !any_left(/*stopped_too=*/true)) return;
+Outcome Supervisor::run(Policy& policy) {
+  policy_ = &policy;
+  try {
+    supervise();
+  } catch (const Error& error) {
+    if (!outlives_launcher(job_) || error.code() != ErrorCode::timeout) throw;
+    return detach(error.what());
+  }
+  close_pools();
+  loop_.descendants().kill_all();
+  flush(policy.time_to_flush());
+  Outcome outcome = policy.outcome();
+  outcome.positions.resize(job_.ranks);
+  outcome.failed_hosts = failed_hosts();
+  return outcome;
+}
 
-    for (const auto& [rank, suspicion] : suspects_) {
-      if (suspicion.deadline.passed()) first_seen_ = suspicion.raised_by;
-    }
-    if (first_seen_ >= 0 && is_suspended()) {
-      first_seen_ = -1;
-      restart_suspicions();
-      if (!std::exchange(has_told_of_suspension_, true))
-        venue_.say("all ranks are stopped; waiting for them to be continued");
-    }
-    if (std::string cause = crew_->collapse(); !cause.empty()) verdict_ = {Kind::failed, std::move(cause)};
-    if (limit.passed()) verdict_ = out_of_time(job_);
+void Supervisor::supervise() {
+  // It waits for every host, so that all who fail are named.
+  while (std::ranges::count(pools_, RankPool::State::opening, &RankPool::state) > 0 && !forced_ending())
+    poll(time_limit_.left());
+  if (!forced_ending()) {
+    policy_->start();
+    while (policy_->advance() && !forced_ending()) poll(time_limit_.left());
+  }
+
+  const Deadline deadline(policy_->stop());
+  for (const auto& pool : pools_) {
+    if (pool->state() == RankPool::State::ready && has_running()) pool->terminate();
+  }
+  for (const int before = interruptions_; has_running() && !deadline.passed() && interruptions_ == before;) {
+    poll(deadline.left());
+    policy_->advance();
   }
 }
 
-// One more interruption cuts the wait short.
-void Supervisor::wait_for_ranks(Seconds span, bool stopped_too) {
+// Only silence bounds the wait for an agent, since a large file on a slow link takes what it takes.
+void Supervisor::close_pools() {
+  is_closing_ = true;
+  if (agents_) agents_->stop_listening();
+  const std::string cause = policy_->outcome().cause;
+  for (const auto& pool : pools_) pool->close(cause);
+  const int before = interruptions_;
+  poll(Seconds(0));
+  while (!std::ranges::all_of(pools_, &RankPool::is_finished) && interruptions_ == before)
+    poll(Deadline::longest);
+}
+
+// We have lost etcd or the agents. It may be we who are cut off, so the workers are left running.
+Outcome Supervisor::detach(const std::string& cause) {
+  loop_.descendants().spare_all();
+  services_.keep_store();
+  flush(timeout_of(job_));
+  return {.kind = Outcome::Kind::failed,
+          .cause = cause +
+                   "; workers that still reach etcd go on without this launcher, and write to "
+                   "lockstep-spool-* in their hosts' TMPDIR",
+          .positions = std::vector<std::string>(job_.ranks),
+          .failed_hosts = failed_hosts()};
+}
+
+void Supervisor::flush(Seconds span) {
   const int before = interruptions_;
   const Deadline deadline(span);
-  while (crew_->any_running() && any_left(stopped_too) && !deadline.passed() && interruptions_ == before) {
-    turn(deadline.left());
+  do {
+    wait({}, console_.empty() ? Seconds(0) : deadline.left());
+    console_.write_some();
+  } while (!console_.empty() && !deadline.passed() && interruptions_ == before);
+}
+
+RankPool& Supervisor::open_pool(const HostSlots& host, bool in_agent) {
+  if (in_agent) return *pools_.emplace_back(agents_.value().open_pool(host));
+  return *pools_.emplace_back(open_pool_here(host, local_setup_));
+}
+
+void Supervisor::start_all(const std::vector<RankPool*>& pools) {
+  std::vector<PoolShare> shares;
+  int rank = 0;
+  for (RankPool* pool : pools) {
+    const int slots = pool->host().slots;
+    shares.push_back(
+        {pool, {.first_rank = rank, .count = slots, .slots = slots, .address = address_of(*pool)}});
+    rank += slots;
+  }
+  if (local_setup_.vendor) {
+    vendor_.emplace(launcher_name(*local_setup_.vendor), shares,
+                    agents_ ? std::optional(agents_->time_to_start()) : std::nullopt);
+  } else {
+    for (const PoolShare& share : shares) share.pool->start(share.ranks);
   }
 }
 
-void Supervisor::turn(Seconds span) {
-  std::vector<pollfd> watched = crew_->interests();
-  watched.push_back(signals_.interest());
-  venue_.streams().move(std::move(watched), span);
-  note_signal(signals_.take());
-  for (const RankChange& change : crew_->changes()) note(change);
+void Supervisor::start_one(RankPool& pool, int rank, int slot, int slots) {
+  pool.start({.first_rank = rank, .first_slot = slot, .slots = slots, .address = address_of(pool)});
 }
 
-void Supervisor::note_signal(int number) {
-  if (number == 0) return;
-  interruption_ = number;
-  ++interruptions_;
-}
-
-void Supervisor::note(const RankChange& change) {
-  const auto [rank, status] = change;
-  Evidence& evidence = evidence_.at(rank);
-  if (terminated_) {
-    // A rank that was dying already, with a large core to dump, say, still tells us of what.
-    if (WIFSIGNALED(status) && WTERMSIG(status) != SIGTERM && !evidence.stopped) evidence.status = status;
-    return;
+Wakeup Supervisor::wait(std::vector<pollfd> descriptors, Seconds span) {
+  descriptors.push_back(console_.descriptor());
+  Wakeup wakeup = loop_.poll(std::move(descriptors), span);
+  if (wakeup.signal != 0) {
+    interruption_ = wakeup.signal;
+    ++interruptions_;
   }
-  if (is_suspended()) restart_suspicions();
-  evidence.stopped = WIFSTOPPED(status);
-  suspects_.erase(rank);
-  if (evidence.stopped) suspects_.insert({rank, {Deadline(timeout_), rank, WSTOPSIG(status)}});
-  if (!has_ended(status)) return;
+  return wakeup;
+}
 
-  evidence.status = status;
-  evidence.complaint = complaint_of(rank);
-  if (status != 0 && first_seen_ < 0) first_seen_ = rank;
-  const bool gave_up = evidence.complaint && evidence.complaint->code == ErrorCode::timeout;
-  if (const int peer = gave_up ? evidence.complaint->peer : -1; peer >= 0 && !evidence_[peer].status) {
-    suspects_.insert({peer, {Deadline(timeout_ + time_to_fail), rank}});
+void Supervisor::poll(Seconds span) {
+  std::vector<pollfd> descriptors;
+  for (const auto& pool : pools_) {
+    pool->hold_output(console_.full());
+    pool->add_descriptors(descriptors);
+  }
+  policy_->add_descriptors(descriptors);
+  if (agents_) {
+    agents_->add_descriptors(descriptors);
+    span = std::min(span, AgentConnection::heartbeat);
+  }
+  const Wakeup wakeup = wait(std::move(descriptors), std::min(span, policy_->longest_wait()));
+
+  if (agents_) {
+    for (const std::shared_ptr<RemotePool>& joined : agents_->handle_events()) {
+      pools_.push_back(joined);
+      policy_->on_join(*joined);
+    }
+  }
+  for (const auto& pool : pools_) {
+    pool->handle_events(wakeup);
+    for (const PoolEvent& event : pool->take_events()) dispatch(*pool, event);
+  }
+  if (!is_closing_) policy_->handle_events(wakeup);
+  console_.write_some();
+}
+
+void Supervisor::dispatch(RankPool& pool, const PoolEvent& event) {
+  std::visit(
+      Overloaded{
+          [&](const RankStarted& started) {
+            if (vendor_) vendor_->note(started);
+          },
+          [&](const RankPrinted& printed) {
+            const auto& [rank, is_error, line] = printed;
+            if (job_.on_line) return job_.on_line(rank, is_error, line);
+            console_.print(is_error ? STDERR_FILENO : STDOUT_FILENO, std::to_string(rank), line);
+          },
+          [&](const RankReplied& reply) { deliver(reply); },
+          [&](const RankLocated& position) { policy_->on_position(position); },
+          [&](const RankChanged& change) {
+            if (vendor_) vendor_->note(change);
+            if (!is_closing_) policy_->on_change(change);
+          },
+          [&](const PoolLost& loss) {
+            if (!is_closing_) policy_->on_loss(pool, loss);
+          },
+          [&](const ToolPrinted& printed) { console_.print(STDERR_FILENO, printed.tool, printed.line); },
+          [&](const DaemonWanted& request) { vendor_.value().note(request); },
+          [&](const VendorExited& exit) { vendor_.value().note(pool, exit); }},
+      event);
+}
+
+void Supervisor::deliver(const RankReplied& reply) const {
+  if (!job_.on_record && !job_.on_reply) return;
+  if (reply.line.starts_with('{')) {
+    const Record record = Record::parse(reply.line);
+    if (!gather_facts(record) && job_.on_record) job_.on_record(reply.rank, record);
+  } else if (job_.on_reply) {
+    job_.on_reply(reply.rank, from_base64(reply.line).value());
   }
 }
 
-// Ranks that were stopped for touching the terminal have nobody to continue them.
-bool Supervisor::is_suspended() const {
-  const auto is_meant = [](const auto& entry) {
-    return entry.second.stopped_by == SIGSTOP || entry.second.stopped_by == SIGTSTP;
-  };
-  return job_.ranks > 1 && std::ssize(suspects_) == job_.ranks && std::ranges::all_of(suspects_, is_meant);
+void Supervisor::say(const std::string& line) {
+  const std::string shown = printable(line);
+  job_.on_line ? job_.on_line(-1, true, shown) : console_.print(STDERR_FILENO, "lockstep", shown);
 }
 
-void Supervisor::restart_suspicions() {
-  for (auto& [rank, suspicion] : suspects_) suspicion.deadline = Deadline(timeout_);
-}
+bool Supervisor::has_running() const { return std::ranges::any_of(pools_, &RankPool::has_running); }
 
-bool Supervisor::any_left(bool stopped_too) const {
-  return std::ranges::any_of(
-      evidence_, [=](const Evidence& rank) { return !rank.status && (stopped_too || !rank.stopped); });
-}
-
-std::optional<Complaint> Supervisor::complaint_of(int rank) const {
-  return Complaint::parse(venue_.store()->wait(fmt::format("failure/{}", rank), Seconds(0)).value_or(""),
-                          job_.ranks);
-}
-
-// Whatever ranks say of each other, a host that was lost is the cause.
-void Supervisor::name_hosts(Outcome& outcome, const std::vector<HostFailure>& failures) const {
-  if (!failures.empty()) {
-    outcome = {.kind = Kind::failed, .cause = describe_failures(failures), .failed_hosts = failures};
-  } else if (outcome.rank >= 0) {
-    const HostSlots& host = job_.cluster.hosts[job_.cluster.place(job_.ranks)[outcome.rank]];
-    outcome.cause += fmt::format(" (rank {} is on {})", outcome.rank, host.name);
-    // An MPI may abort a rank whose connection closes, and does not say whose that was.
-    const auto gone = std::ranges::find(evidence_, std::optional(0), &Evidence::status);
-    if (has_vendors_launcher_ && outcome.status > 0 && gone != evidence_.end())
-      outcome.cause += fmt::format("; rank {} exited with status 0", gone - evidence_.begin());
+std::vector<HostFailure> Supervisor::failed_hosts() const {
+  std::vector<HostFailure> failures;
+  for (const auto& pool : pools_) {
+    if (pool->state() == RankPool::State::lost) failures.push_back({pool->host().name, pool->loss()});
   }
+  return failures;
 }
 
-Outcome Supervisor::judge() {
-  std::vector<std::string> positions;
-  for (int rank = 0; rank < job_.ranks; ++rank) {
-    evidence_[rank].stuck_for = venue_.board().slot(rank).stuck_for;
-    positions.push_back(evidence_[rank].position = venue_.board().slot(rank).read());
-  }
-  Outcome outcome = first_seen_ >= 0 ? first_cause(evidence_, first_seen_) : verdict_.value_or(Outcome());
-  if (fleet_) name_hosts(outcome, fleet_->failures());
-  if (interruptions_ > 0) {
-    if (outcome.cause.empty()) outcome.cause = interrupted_by(interruption_).cause;
-    outcome.kind = Kind::interrupted;
-  } else if (outcome.kind == Kind::finished && venue_.console().trouble() != 0) {
-    outcome = output_failed(venue_.console().trouble());
-  }
-  outcome.positions = std::move(positions);
-  return outcome;
+std::optional<Outcome> Supervisor::forced_ending() const {
+  if (interruption_ != 0) return interrupted_by(interruption_);
+  if (const int trouble = console_.trouble())
+    return Outcome{Outcome::Kind::failed, "cannot write the ranks' output: " + errno_text(trouble)};
+  if (!time_limit_.passed()) return std::nullopt;
+  return Outcome{Outcome::Kind::timed_out,
+                 fmt::format("the job timed out at its time limit of {:g} s", time_limit_.seconds())};
 }
 
 }  // namespace lockstep::launch

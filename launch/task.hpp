@@ -14,16 +14,11 @@
 #include <functional>
 
 #include "launch/messages/encoding.hpp"
+#include "launch/messages/worker_command.hpp"
 #include "launch/worker.hpp"
-#include "lib/os/machine.hpp"
 #include "lib/overloaded.hpp"
 
 namespace lockstep {
-
-template <class Task>
-std::vector<std::string> worker_command(const Task& task) {
-  return {executable_path(), "worker", std::string(Task::name), launch::encode_text(task)};
-}
 
 /// In a rank, from any thread. Once it returns, the reply survives this process.
 template <class Task>
@@ -44,7 +39,7 @@ std::function<void(int rank, std::string_view encoded)> reply_handler(Handlers..
 struct TaskRunner {
   template <class Task>
   TaskRunner(void (*worker)(const Task&))
-      : name(Task::name), run([worker](std::string_view task) { worker(launch::decode_text<Task>(task)); }) {}
+      : name(Task::name), run([worker](std::string_view task) { worker(task_from<Task>(task)); }) {}
 
   std::string_view name;
   /// Takes the last word of worker_command().

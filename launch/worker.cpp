@@ -19,21 +19,21 @@
 namespace lockstep {
 namespace {
 
-Descriptor open_records() {
-  const auto path = environment_variable(launch::records_variable);
-  Descriptor records(path ? open(path->c_str(), O_WRONLY | O_CLOEXEC)
+Descriptor open_replies() {
+  const auto path = environment_variable(launch::replies_variable);
+  Descriptor replies(path ? open(path->c_str(), O_WRONLY | O_CLOEXEC)
                           : fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3));
-  if (!records) fail_system("reach the launcher");
-  return records;
+  if (!replies) fail_system("reach the launcher");
+  return replies;
 }
 
 void send_line(const std::string& line) {
-  static const Descriptor records = open_records();
+  static const Descriptor replies = open_replies();
   static std::mutex mutex;
-  if (line.size() > longest_record)
-    refuse("a record takes up to {} bytes, not {}", longest_record, line.size());
+  if (line.size() > launch::longest_reply)
+    refuse("a reply takes up to {} bytes, not {}", launch::longest_reply, line.size());
   const std::lock_guard lock(mutex);
-  if (!write_fully(records.get(), line)) fail_system("report to the launcher");
+  if (!write_fully(replies.get(), line)) fail_system("report to the launcher");
 }
 
 }  // namespace
@@ -54,32 +54,32 @@ struct Watchdog::State {
   void watch(Seconds timeout) {
     const Seconds tick = std::clamp(timeout / 8, Seconds(0.001), Seconds(0.5));
     std::unique_lock lock(mutex);
-    std::uint64_t seen = beat.load(std::memory_order_relaxed);
+    std::uint64_t seen = progress.load(std::memory_order_relaxed);
     for (Seconds still{0}; still < timeout;) {
-      if (woken.wait_for(lock, tick, [this] { return dismissed; })) return;
-      const std::uint64_t now = beat.load(std::memory_order_relaxed);
-      still = now == seen && now != resting ? still + tick : Seconds(0);
+      if (woken.wait_for(lock, tick, [this] { return is_cancelled; })) return;
+      const std::uint64_t now = progress.load(std::memory_order_relaxed);
+      still = now == seen && now != disarmed ? still + tick : Seconds(0);
       seen = now;
     }
-    slot->stuck_for = timeout.count();
+    entry->stuck_for = timeout.count();
     if (!address) {
       write_fully(STDERR_FILENO, fmt::format("lockstep: timed out: stuck for {:g} s at: {}\n",
-                                             timeout.count(), slot->read()));
+                                             timeout.count(), entry->read()));
     }
     // A trainer saves its state from at_quick_exit().
     std::quick_exit(1);
   }
 
-  static constexpr std::uint64_t resting = 0;
+  static constexpr std::uint64_t disarmed = 0;
 
-  std::optional<std::string> address = environment_variable(launch::board_variable);
-  std::shared_ptr<launch::Slot> slot =
-      address ? launch::Board::open_slot(*address) : std::make_shared<launch::Slot>();
-  std::uint64_t stands = 1;
-  std::atomic<std::uint64_t> beat = stands;
+  std::optional<std::string> address = environment_variable(launch::positions_variable);
+  std::shared_ptr<launch::PositionEntry> entry =
+      address ? launch::PositionTable::open_entry(*address) : std::make_shared<launch::PositionEntry>();
+  std::uint64_t updates = 1;
+  std::atomic<std::uint64_t> progress = updates;
   std::mutex mutex;
   std::condition_variable woken;
-  bool dismissed = false;
+  bool is_cancelled = false;
   std::thread thread;
 };
 
@@ -89,10 +89,10 @@ Seconds watchdog_timeout() {
 
 void watch_exit() {
   // Rank 0 may still be writing its files.
-  constexpr Seconds least_patience{10};
+  constexpr Seconds least_timeout{10};
   if (!environment_variable("LOCKSTEP_PLUGIN_RANK")) return;
   // Never destroyed, since it must outlast every exit handler.
-  static auto* const watchdog = new Watchdog(std::max(watchdog_timeout(), least_patience));
+  static auto* const watchdog = new Watchdog(std::max(watchdog_timeout(), least_timeout));
   watchdog->set_position("the exit, where the library shuts down, as in MPI_Finalize");
 }
 
@@ -104,17 +104,17 @@ Watchdog::Watchdog(Seconds timeout) : state_(std::make_unique<State>()) {
 Watchdog::~Watchdog() {
   {
     const std::lock_guard lock(state_->mutex);
-    state_->dismissed = true;
+    state_->is_cancelled = true;
   }
   state_->woken.notify_one();
   state_->thread.join();
 }
 
 void Watchdog::set_position(std::string_view position) {
-  state_->slot->write(position);
-  state_->beat.store(++state_->stands, std::memory_order_relaxed);
+  state_->entry->write(position);
+  state_->progress.store(++state_->updates, std::memory_order_relaxed);
 }
 
-void Watchdog::disarm() { state_->beat.store(State::resting, std::memory_order_relaxed); }
+void Watchdog::disarm() { state_->progress.store(State::disarmed, std::memory_order_relaxed); }
 
 }  // namespace lockstep

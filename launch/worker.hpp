@@ -9,8 +9,6 @@
 
 namespace lockstep {
 
-inline constexpr std::size_t longest_record = std::size_t{64} << 20;
-
 /// Hands a record to Job::on_record. Once it returns, the record survives this process. From any thread.
 /// Without our launcher, it prints the record as a line of JSON.
 void report(const Record& record);

@@ -1,15 +1,15 @@
 #pragma once
 
+#include <functional>
+
 #include "collectives/elastic/group_state.hpp"
-#include "launch/discovery.hpp"
-#include "launch/pools/agent_set.hpp"
-#include "launch/pools/rank_pool.hpp"
+#include "launch/supervisor.hpp"
 
 namespace lockstep::launch {
 
-/// The processes of an elastic job. It keeps a worker in each slot that the job has, here and on other hosts,
-/// as slots come and go.
-class Workforce {
+/// Keeps a worker in each slot of an elastic job, on this host and on others, as workers die or freeze and
+/// slots come and go.
+class WorkerSlots {
  public:
   struct Departure {
     elastic::WorkerId worker;
@@ -19,36 +19,31 @@ class Workforce {
     bool may_live_on = false;
   };
 
-  /// Both must outlive it.
-  Workforce(const Job& job, Venue& venue);
+  /// Opens the pools of the job's first hosts.
+  WorkerSlots(Supervisor& supervisor, std::function<void(const Departure&)> on_departure);
 
-  /// Has a vendor's launcher fill every slot, once. Only for a job on this host.
-  void start_all_through(const Availability& vendor);
+  /// Fills every slot at once, as a vendor's launcher must. Only for a job on this host.
+  void start_all();
+  /// Starts, replaces and ends workers and agents as is due.
+  void advance(const elastic::GroupState& group);
+  /// From now on no ending is a loss.
+  void expect_endings() { expects_endings_ = true; }
 
-  /// What to wait on, besides SIGCHLD.
-  [[nodiscard]] std::vector<pollfd> interests() const;
-  /// The workers that have ended since the last call. Never blocks.
-  std::vector<Departure> advance();
-  /// Starts, replaces and ends workers as is due.
-  void tend(const elastic::GroupState& roll);
-  /// Sends every worker SIGTERM.
-  void wind_down();
-  /// Kills what is left.
-  void disband(const std::string& cause, Signals& signals);
+  void note(const RankChanged& change);
+  void note(const RankPool& pool, const PoolLost& loss);
+  void lose_all(const std::string& cause);
+  /// Returns what it has said about that.
+  std::string add_joiner(RankPool& pool);
+  /// Replaces all hosts but those that joined.
+  void set_hosts(const std::vector<HostSlots>& hosts);
 
-  [[nodiscard]] bool awaits_hosts() const { return fleet_ && fleet_->awaits_any(); }
-  /// The slots on hosts that are ready.
-  [[nodiscard]] int slots() const;
-  [[nodiscard]] bool has_workers() const;
-  [[nodiscard]] bool is_anyone_coming() const;
-  [[nodiscard]] std::vector<HostFailure> failed_hosts() const;
+  [[nodiscard]] int ready_slots() const;
+  /// Whether any slot has a worker, or is to get one.
+  [[nodiscard]] bool is_any_wanted() const { return count_slots(&Slot::is_wanted) > 0; }
 
  private:
-  /// One slot.
-  struct Chair {
+  struct Slot {
     elastic::WorkerId worker = elastic::nobody;
-    /// Only on this host.
-    std::optional<Process> process;
     /// While it is empty: when to fill it, unless it is to stay so.
     std::optional<Deadline> refill = Deadline(Seconds(0));
     /// Workers in a row that ended here without becoming a member.
@@ -57,54 +52,53 @@ class Workforce {
     std::optional<Deadline> settled;
     /// While its worker is stopped, and once it was asked to leave: when to kill it.
     std::optional<Deadline> frozen;
-    std::optional<Deadline> notice;
+    std::optional<Deadline> leaving;
     /// While it is stopped and no other member runs: when to stop waiting for it.
-    std::optional<Deadline> reprieve;
+    std::optional<Deadline> last_wait;
 
     [[nodiscard]] bool is_taken() const { return worker != elastic::nobody; }
     [[nodiscard]] bool is_wanted() const { return is_taken() || refill; }
+    [[nodiscard]] bool is_due() const { return refill && refill->passed(); }
+    [[nodiscard]] bool is_staying() const { return is_taken() && !leaving; }
   };
-  /// One host. Its chairs from `host.slots` on are being given up.
-  struct Post {
-    enum class Kind : std::uint8_t { local, summoned, joined };
-    HostSlots host;
-    Kind kind;
-    AgentLink* agent = nullptr;
-    std::vector<Chair> chairs;
+  struct Host {
+    std::string name;
+    /// The slots from this one on are being given up.
+    int size = 0;
+    std::vector<Slot> slots = std::vector<Slot>(size);
+    bool has_joined = false;
+    /// Null while it has no agent and needs one.
+    RankPool* pool = nullptr;
     std::string last_loss;
 
-    [[nodiscard]] bool is_ready() const;
+    [[nodiscard]] bool is_ready() const {
+      return pool != nullptr && pool->state() == RankPool::State::ready && !is_leaving();
+    }
+    [[nodiscard]] bool is_leaving() const { return pool != nullptr && pool->is_leaving(); }
   };
 
-  void set_hosts(const std::vector<HostSlots>& hosts);
-  void follow_crew();
-  void welcome(AgentLink& joiner);
-  void note(Post& post, Chair& chair, int status);
+  [[nodiscard]] int count_slots(const std::function<bool(const Slot&)>& counts) const;
+  [[nodiscard]] bool is_local(const Host& host) const;
+  void note(Host& host, Slot& slot, int status);
   /// If every worker is stopped, none has kept another waiting, and each gets its whole timeout again.
   void forgive_suspension();
-  void note_failure(Post& post);
-  void vacate(Post& post, Chair& chair, std::string loss, Seconds first_wait);
-  void tend_agent(Post& post);
-  void tend_worker(Post& post, int place, const elastic::GroupState& roll);
-  void seat_worker(Post& post, int place);
-  void signal(Post& post, Chair& chair, int number);
-  /// Those who have not been asked to leave.
-  [[nodiscard]] int staying() const;
+  void vacate(Host& host, Slot& slot, const Departure& departure, Seconds first_wait);
+  void open_or_close_pool(Host& host);
+  void check_worker(Host& host, int index, const elastic::GroupState& group);
   /// Whether a frozen worker has been waited for long enough.
-  bool is_overdue(Chair& chair, const elastic::GroupState& roll);
-  [[nodiscard]] bool is_state_safe(const elastic::GroupState& roll) const;
+  bool is_overdue(Slot& slot, const elastic::GroupState& group);
+  /// Whether a member that stays has the job's state.
+  [[nodiscard]] bool is_state_safe(const elastic::GroupState& group) const;
 
-  const Job& job_;
-  Venue& venue_;
-  Seconds timeout_;
-  int most_workers_;
-  std::optional<Fleet> fleet_;
-  std::optional<Discovery> discovery_;
-  std::unique_ptr<SignalledCrew> crew_;
-  std::vector<Post> posts_;
-  elastic::WorkerId next_worker_ = 0;
-  std::vector<Departure> departures_;
-  bool is_winding_down_ = false;
+  Supervisor& supervisor_;
+  const Job& job_ = supervisor_.job();
+  const Elasticity& rules_ = job_.elastic.value();
+  Seconds timeout_ = timeout_of(job_);
+  int most_workers_ = rules_.max_ranks > 0 ? rules_.max_ranks : max_ranks;
+  std::function<void(const Departure&)> on_departure_;
+  std::vector<Host> hosts_;
+  int next_worker_ = 0;
+  bool expects_endings_ = false;
 };
 
 }  // namespace lockstep::launch

@@ -12,17 +12,17 @@ namespace lockstep::cli {
 Status join_command(const Arguments& arguments) {
   Flags flags("lockstep join",
               "Adds workers on this host to a running elastic job, until it ends or Ctrl-C.");
-  launch::Offer offer{.slots = 1,
-                      .on_news = [](const std::string& news) { fmt::print("{}\n", printable(news)); }};
+  launch::JoinOptions options{
+      .slots = 1, .on_notice = [](const std::string& notice) { fmt::print("{}\n", printable(notice)); }};
   std::vector<std::string> files;
-  flags.integer("--ranks", offer.slots, 1, max_ranks, "Number of workers to add");
+  flags.integer("--ranks", options.slots, 1, max_ranks, "Number of workers to add");
   flags.value("--interface", "NAME|SUBNET", "Where other hosts reach them (default: the job's choice)",
-              [&offer](const std::string& given) { offer.address = choose_address(given); });
+              [&options](const std::string& given) { options.address = choose_address(given); });
   flags.words("FILE", files, "What `run` or `train` wrote for --job-file");
   flags.parse(arguments);
   if (files.size() != 1) refuse("name one job file, as in: lockstep join job.json");
 
-  const Outcome outcome = launch::attend(launch::JobFile::read(files.front()), offer);
+  const Outcome outcome = launch::serve_job(launch::JobFile::read(files.front()), options);
   if (outcome.kind == Outcome::Kind::finished) return Status::ok;
   fmt::print(stderr, "lockstep: {}\n", printable(outcome.cause));
   return Status::failed;

@@ -24,7 +24,7 @@ void use_allocation(Cluster& cluster, bool needs_hosts) {
 }
 
 void follow_launcher(const Flags& flags, const detail::ForeignLaunch& launch, CommonFlags& common) {
-  const auto cluster = launch::form_convoy(launch, common.options);
+  const auto cluster = launch::cluster_under(launch, common.options);
   if (!cluster) throw NothingLeftToDo{};
   common.cluster = *cluster;
   if (!flags.given("--ranks")) common.ranks = launch.size;

@@ -4,22 +4,18 @@
 
 #include <iostream>
 
-#include "collectives/engines/engine.hpp"
 #include "collectives/stores/etcd.hpp"
 #include "launch/agent/death_recorder.hpp"
-#include "launch/hosts/dial.hpp"
-#include "launch/hosts/vendor_post.hpp"
-#include "launch/messages/file_transfer.hpp"
-#include "launch/messages/protocol.hpp"
-#include "launch/process/children.hpp"
-#include "launch/process/pinning.hpp"
-#include "launch/process/positions.hpp"
-#include "launch/process/process.hpp"
-#include "launch/process/signals.hpp"
-#include "launch/streams.hpp"
+#include "launch/agent/spool.hpp"
+#include "launch/messages/connection.hpp"
+#include "launch/messages/encoding.hpp"
+#include "launch/pools/vendor_pool.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/interfaces.hpp"
 #include "lib/os/machine.hpp"
+#include "lib/os/socket.hpp"
+#include "lib/overloaded.hpp"
+#include "lib/text.hpp"
 
 namespace lockstep::launch {
 namespace {
@@ -27,298 +23,251 @@ namespace {
 /// Past this, ranks that print must wait, and files too.
 constexpr std::size_t longest_backlog = std::size_t{4} << 20;
 
+/// A connection to the launcher, and the addresses of its two ends.
+struct Dialled {
+  AgentConnection connection;
+  std::string launcher;
+  std::string own;
+};
+
+/// Takes the first of the launcher's addresses that works from here, or fails with what happened at each. A
+/// launcher listens before it hands them out, so only an address that was silent is worth another try.
+Dialled dial(const JoinInfo& info) {
+  const Deadline deadline(info.timeout);
+  for (Seconds span{0.5};; span *= 2) {
+    std::vector<std::string> troubles;
+    bool was_silent = false;
+    for (const std::string& address : info.addresses) {
+      const Endpoint launcher = Endpoint::parse(address);
+      Descriptor socket = connect_to(launcher, Deadline(std::min(span, deadline.left())));
+      if (!socket) {
+        was_silent = was_silent || errno == ETIMEDOUT;
+        troubles.push_back(fmt::format("{} ({})", address, errno_text(errno)));
+        continue;
+      }
+      const Endpoint own = Endpoint::of_socket(socket.get());
+      AgentConnection connection(std::move(socket), info.token, AgentConnection::Side::agent, info.timeout);
+      while (!connection.is_authenticated() && connection.trouble().empty()) {
+        pollfd descriptor = connection.descriptor();
+        poll_for({&descriptor, 1}, AgentConnection::heartbeat);
+        connection.exchange();
+      }
+      if (connection.is_authenticated()) return {std::move(connection), launcher.host(), own.host()};
+      troubles.push_back(fmt::format("{} ({})", address, connection.trouble()));
+    }
+    if (!was_silent || deadline.passed())
+      fail(ErrorCode::peer_lost, "cannot reach the launcher at {}", join(troubles, " or "));
+  }
+}
+
+/// Hands the launcher's messages to a pool, and the pool's events and the ranks' files to the launcher.
 class Agent {
  public:
-  Agent(const Invitation& invitation, const Offer& offer)
-      : invitation_(invitation),
-        connection_(dial(invitation)),
-        channel_(connection_.channel),
-        offer_(offer),
-        streams_(
-            {[this](int rank, bool is_error, std::string_view line) { relay_line(rank, is_error, line); },
-             [this](int rank, std::string_view json) { relay_record(rank, json); }},
-            console_) {}
+  Agent(const JoinInfo& info, const JoinOptions& options)
+      : info_(info), options_(options), dialled_(dial(info)) {}
 
   Outcome run() {
-    Record hello =
-        Record("hello").set("ticket", invitation_.ticket).set("name", host_name()).set("slots", offer_.slots);
-    hello.set("identity", host_identity()).set("dialled", connection_.launcher.host());
-    channel_.send(hello.set("spool", spool_.folder().string()));
-    while (!is_dismissed_ && refusal_.empty() && interruptions_ < 2 && channel_.trouble().empty()) turn();
+    connection_.send(encode(AgentHello{
+        info_.ticket, {host_name(), options_.slots}, host_identity(), dialled_.launcher, spool_.folder()}));
+    while (is_wanted() && is_connected()) poll();
     pause_.reset();
-    if (orders_.outlives && !is_dismissed_ && refusal_.empty() && interruptions_ < 2) go_on_alone();
+    if (pool_ && job_.outlives_launcher && is_wanted()) go_on_alone();
+    if (pool_) pool_->close("");
+    forward_events();
+    pool_.reset();
+    loop_.descendants().kill_all();
+    if (is_closing_) send_the_rest();
 
-    for (const auto& [rank, worker] : workers_) tell_position(rank, worker);
-    vendor_.reset();
-    workers_.clear();
-    adoption_.end_all();
-    streams_.finish();
-    if (is_dismissed_) take_leave();
-    if (farewell_) {
+    if (release_) {
       spool_.discard();
-      return {farewell_->empty() ? Outcome::Kind::finished : Outcome::Kind::failed, *farewell_};
+      return {release_->cause.empty() ? Outcome::Kind::finished : Outcome::Kind::failed, release_->cause};
     }
-    const bool is_lost = !channel_.trouble().empty() || !refusal_.empty();
-    std::string cause = is_lost ? "lost the launcher: " + channel_.trouble() : "interrupted";
-    if (!refusal_.empty()) cause = refusal_;
+    std::string cause = is_connected() ? "interrupted" : "lost the launcher: " + connection_.trouble();
+    if (drop_) cause = drop_->cause;
     if (!spool_.is_empty()) cause += "; this host's results are kept in " + spool_.folder().string();
-    return {is_lost ? Outcome::Kind::failed : Outcome::Kind::interrupted, cause};
+    return {drop_ || !is_connected() ? Outcome::Kind::failed : Outcome::Kind::interrupted, cause};
   }
 
  private:
-  struct Worker {
-    int place;
-    /// Empty under a vendor's launcher.
-    std::optional<Process> process;
-  };
+  [[nodiscard]] bool is_wanted() const { return !is_closing_ && !drop_ && interruptions_ < 2; }
+  [[nodiscard]] bool is_connected() const { return connection_.trouble().empty(); }
+  void send(const AgentMessage& message) { connection_.send(encode(message)); }
 
-  void turn() {
-    streams_.hold(is_held_ || channel_.backlog() > longest_backlog);
-    std::vector<pollfd> watched = vendor_ ? vendor_->interests() : std::vector<pollfd>();
-    watched.insert(watched.end(), {signals_.interest(), channel_.interest()});
-    streams_.move(std::move(watched), Channel::beat);
-    if (signals_.take() != 0 && ++interruptions_ == 1) {
-      channel_.send(Record("leaving"));
-      for (const auto& [rank, worker] : workers_) signal(rank, SIGTERM);
+  void poll(Seconds span = AgentConnection::heartbeat) {
+    std::vector<pollfd> descriptors{connection_.descriptor()};
+    if (pool_) {
+      pool_->hold_output(is_connected() && (is_held_ || connection_.backlog() > longest_backlog));
+      pool_->add_descriptors(descriptors);
     }
-    vendor_ ? follow_vendor() : follow_children();
-    if (!channel_.trouble().empty()) return;
-    if (next_scan_.passed() && send_files()) next_scan_ = Deadline(Channel::beat);
-    for (const Message& message : channel_.exchange()) obey(message);
+    const Wakeup wakeup = loop_.poll(std::move(descriptors), span);
+    if (wakeup.signal != 0 && ++interruptions_ == 1) {
+      send(AgentLeaving{});
+      if (pool_) pool_->terminate();
+    }
+    if (pool_) attempt([&] { pool_->handle_events(wakeup); });
+    if (is_connected() && next_scan_.passed() && send_files())
+      next_scan_ = Deadline(AgentConnection::heartbeat);
+    for (const std::string& message : connection_.exchange())
+      attempt([&] { handle(decode<LauncherMessage>(message)); });
   }
 
-  /// The workers settle among themselves whether the job goes on, and the spool keeps what they write.
-  void go_on_alone() {
-    const std::string news = fmt::format("lost the launcher: {}; the workers go on, and write to {}",
-                                         channel_.trouble(), spool_.folder().string());
-    spool_.keep_output("lockstep: " + news);
-    say(news);
-    is_held_ = false;
-    std::optional<Regent> regent;
+  /// If the step fails, the launcher learns why and drops this host.
+  void attempt(FunctionRef<void()> step) {
     try {
-      for (std::size_t told = 0; told < ended_.size() || (!workers_.empty() && interruptions_ < 2);) {
-        if (told == ended_.size()) turn();
-        if (told == ended_.size()) continue;
-        if (!regent) regent.emplace(store_address(), invitation_.token, orders_.patience);
-        regent->note_end(ended_[told++]);
-      }
+      step();
     } catch (const Error& error) {
-      spool_.keep_output(fmt::format("lockstep: {}", error.what()));
+      send(PoolEvent(PoolLost{error.what()}));
     }
-    while (!workers_.empty() && interruptions_ < 2) turn();
+    forward_events();
   }
 
-  /// Only the launcher's farewell says that all has arrived.
-  void take_leave() {
-    for (bool has_said_so = false; !farewell_ && channel_.trouble().empty() && signals_.take() == 0;) {
-      const bool is_all_sent = has_said_so || send_files();
-      if (is_all_sent && !std::exchange(has_said_so, true)) channel_.send(Record("done"));
-      const bool has_more = !is_all_sent && channel_.backlog() < longest_backlog;
-      streams_.move({signals_.interest(), channel_.interest()}, has_more ? Seconds(0) : Channel::beat);
-      for (const Message& message : channel_.exchange()) obey(message);
-    }
+  void handle(const LauncherMessage& message) {
+    std::visit(Overloaded{[this](const FilePiece& piece) { spool_.receive(piece); },
+                          [this](const OpenPool& job) { open_pool(job); },
+                          [this](const StartRanks& ranks) { pool().start(ranks); },
+                          [this](SignalRank order) { pool().signal(order.rank, order.number); },
+                          [this](TerminateRanks) { pool().terminate(); },
+                          [this](HoldOutput order) { is_held_ = order.is_held; },
+                          [this](ClosePool) { is_closing_ = true; },
+                          [this](SetPaused order) { set_paused(order.is_paused); },
+                          [this](const ShowNotice& notice) { options_.on_notice(notice.text); },
+                          [this](const DropAgent& drop) { drop_ = drop; },
+                          [this](const ReleaseAgent& release) { release_ = release; }},
+               message);
   }
 
-  void obey(const Message& message) {
-    const Record& head = message.head;
-    const std::string kind = head.kind();
-    try {
-      if (kind == "file") spool_.receive(message);
-      if (kind == "orders") accept(Orders::from(message));
-      if (kind == "start") start(head);
-      if (vendor_ && (kind == "launch" || kind == "daemon")) vendor_->start(message);
-    } catch (const Error& error) {
-      channel_.send(Record("refused").set("reason", error.what()));
-    }
-    if (kind == "signal")
-      signal(static_cast<int>(head.integer("rank")), static_cast<int>(head.integer("number")));
-    if (kind == "hold") is_held_ = head.flag("on");
-    if (kind == "pause") set_paused(head.flag("on"));
-    if (kind == "news") say(head.text("text"));
-    if (kind == "dismiss") is_dismissed_ = true;
-    if (kind == "refusal") refusal_ = head.text("cause");
-    if (kind == "farewell") farewell_ = head.text("cause");
-  }
-
-  /// A launcher that is stopped is silent. Should it or its host go meanwhile, the connection breaks.
-  void set_paused(bool is_paused) {
-    channel_.set_patience(is_paused ? Deadline::longest : orders_.patience);
-    if (!is_paused) return pause_.reset();
-    pause_.emplace();
-    try {
-      if (!lease_holder_ && is_etcd(store_address()))
-        lease_holder_ = connect_etcd(store_address(), invitation_.token, orders_.patience);
-    } catch (const Error& error) {
-      say(error.what());
-    }
-  }
-
-  [[nodiscard]] std::string store_address() const {
-    const auto store = std::ranges::find(orders_.variables, "LOCKSTEP_STORE", &Variables::value_type::first);
-    return store == orders_.variables.end() ? "" : store->second;
+  RankPool& pool() {
+    if (!pool_) refuse("the launcher gave an order for a pool that is not open");
+    return *pool_;
   }
 
   /// Whatever would keep a rank from starting shows here, before any host starts one.
-  void accept(Orders orders) {
-    orders_ = std::move(orders);
-    channel_.set_patience(orders_.patience);
-    streams_.sinks.output_is_seen = streams_.sinks.errors_are_seen = orders_.terminal;
+  void open_pool(const OpenPool& job) {
+    job_ = job;
+    connection_.set_silence_limit(job.silence_limit);
     // Like mpirun, we stay where we are on a host that lacks the folder.
-    [[maybe_unused]] const int ignored = chdir(orders_.folder.c_str());
-    if (orders_.command.at(0) == orders_.program) orders_.command[0] = executable_path();
-    require_program(orders_.command[0]);
-    for (const auto& variable : orders_.defaults) {
-      if (!environment_variable(variable.first.c_str())) shared_.push_back(variable);
-    }
-    if (orders_.has_vendor) vendor_.emplace(channel_, std::exchange(shared_, {}));
-    std::string choice = offer_.address;
-    for (const auto& variable : orders_.variables) {
-      shared_.push_back(variable);
-      if (variable.first == "LOCKSTEP_ADDRESS" && choice.empty()) choice = variable.second;
-    }
-    shared_.emplace_back("LOCKSTEP_TOKEN", invitation_.token);
+    [[maybe_unused]] const int ignored = chdir(job.folder.c_str());
+    PoolSetup setup = job.setup;
+    if (setup.command.at(0) == job.program) setup.command[0] = executable_path();
+    require_program(setup.command[0]);
+    std::erase_if(setup.inherited, [](const auto& variable) {
+      return environment_variable(variable.first.c_str()).has_value();
+    });
     // A choice that names the launcher's own address means the network that it is on.
-    const bool is_ours = !choice.empty() && choice != connection_.launcher.host();
-    const std::string address = is_ours ? choose_address(choice) : connection_.own.host();
-    shared_.emplace_back("LOCKSTEP_ADDRESS", address);
-    if (!orders_.gather.empty())
-      shared_.insert(shared_.end(), {{gather_variable, orders_.gather}, {spool_variable, spool_.files()}});
-    channel_.send(Record("ready").set("address", address));
+    const std::string& choice = options_.address.empty() ? job.network : options_.address;
+    const std::string address =
+        choice.empty() || choice == dialled_.launcher ? dialled_.own : choose_address(choice);
+    setup.variables.emplace_back("LOCKSTEP_TOKEN", info_.token);
+    if (!job.gather.empty())
+      setup.variables.insert(setup.variables.end(),
+                             {{gather_variable, job.gather}, {spool_variable, spool_.files()}});
+    pool_ = open_pool_here({host_name()}, setup);
+    if (interruptions_ > 0) pool_->terminate();
+    send(AgentReady{address});
   }
 
-  void start(const Record& order) {
-    const auto rank = static_cast<int>(order.integer("rank"));
-    const auto place = static_cast<int>(order.integer("place"));
-    const auto places = static_cast<int>(order.integer("places"));
-    allow_descriptors(places);
-    const Streams::OfRank& streams = streams_.open(rank);
-    Process::Setup setup{orders_.command, shared_, -1, streams.output.writer(), streams.errors.writer()};
-    setup.variables.insert(setup.variables.end(), {{orders_.rank_variable, std::to_string(rank)},
-                                                   {records_variable, path_of(streams.records.writer())},
-                                                   {board_variable, board_.address(place)}});
-    if (order.has("address")) setup.variables.emplace_back("LOCKSTEP_ADDRESS", order.text("address"));
-    if (orders_.pin) {
-      if (const auto cpus = share_out_cpus(places); !cpus.empty()) setup.cpus = cpus.at(place);
+  void forward_events() {
+    for (PoolEvent& event : pool_ ? pool_->take_events() : std::vector<PoolEvent>()) {
+      spool_.keep(event);
+      if (const auto* started = std::get_if<RankStarted>(&event))
+        options_.on_notice(fmt::format("worker {} started, as process {}", started->rank, started->pid));
+      if (const auto* change = std::get_if<RankChanged>(&event);
+          change != nullptr && has_ended(change->status))
+        ended_.push_back(change->rank);
+      send(std::move(event));
     }
-    Worker worker{place};
-    if (vendor_) {
-      vendor_->seat(rank, std::move(setup));
-    } else {
-      const pid_t pid = worker.process.emplace(setup).pid();
-      streams_.trim(rank);
-      say(fmt::format("worker {} started, as process {}", rank, pid));
-    }
-    workers_.emplace(rank, std::move(worker));
-    if (interruptions_ > 0) signal(rank, SIGTERM);
-  }
-
-  /// A job under a vendor's launcher is not elastic, so its only signal is the one that ends it.
-  void signal(int rank, int number) {
-    if (vendor_) return vendor_->terminate();
-    const auto entry = workers_.find(rank);
-    if (entry != workers_.end()) entry->second.process->signal(number);
-  }
-
-  void follow_children() {
-    while (const auto change = next_child_change()) {
-      const auto entry =
-          std::ranges::find(workers_, change->pid, [](const auto& e) { return e.second.process->pid(); });
-      if (entry != workers_.end()) note({entry->first, change->status});
-    }
-  }
-
-  void follow_vendor() {
-    try {
-      for (const RankChange& change : vendor_->changes()) note(change);
-      vendor_->report();
-    } catch (const Error& error) {
-      channel_.send(Record("refused").set("reason", error.what()));
-    }
-  }
-
-  void note(const RankChange& change) {
-    const int rank = change.rank;
-    const auto entry = workers_.find(rank);
-    if (entry == workers_.end()) return;
-    tell_position(rank, entry->second);
-    if (has_ended(change.status)) {
-      workers_.erase(entry);
-      streams_.close(rank);
-      ended_.push_back(rank);
-    }
-    channel_.send(Record("changed").set("rank", rank).set("status", change.status));
-  }
-
-  void tell_position(int rank, const Worker& worker) {
-    const Slot& slot = board_.slot(worker.place);
-    channel_.send(Record("position").set("rank", rank).set("stuck_for", slot.stuck_for.load()), slot.read());
-  }
-
-  void relay_record(int rank, std::string_view json) {
-    spool_.keep_record(json);
-    channel_.send(Record("record").set("rank", rank), json);
-  }
-
-  void relay_line(int rank, bool is_error, std::string_view line) {
-    spool_.keep_output(fmt::format("[{}] {}", rank, line));
-    channel_.send(Record("line").set("rank", rank).set("error", is_error), line);
   }
 
   /// False if more is left.
   bool send_files() {
-    if (channel_.backlog() >= longest_backlog) return false;
-    std::vector<Message> messages;
-    const bool is_all = spool_.collect(messages, longest_backlog);
-    for (const Message& message : messages) channel_.send(message.head, message.body);
+    if (connection_.backlog() >= longest_backlog) return false;
+    std::vector<FilePiece> pieces;
+    const bool is_all = spool_.collect(pieces, longest_backlog);
+    for (FilePiece& piece : pieces) send(std::move(piece));
     return is_all;
   }
 
-  void say(const std::string& sentence) const {
-    if (offer_.on_news) offer_.on_news(sentence);
+  /// Only the launcher's answer says that all has arrived.
+  void send_the_rest() {
+    const int interruptions = interruptions_;
+    for (bool is_done = false; !release_ && is_connected() && interruptions_ == interruptions;) {
+      if (!is_done && send_files()) {
+        is_done = true;
+        send(AgentDone{});
+      }
+      poll(!is_done && connection_.backlog() < longest_backlog ? Seconds(0) : AgentConnection::heartbeat);
+    }
   }
 
-  const Invitation& invitation_;
-  Connection connection_;
-  Channel& channel_;
-  const Offer& offer_;
-  Signals signals_;
-  Adoption adoption_;
-  Spool spool_;
-  Board board_{max_ranks};
-  Console console_;
-  Streams streams_;
+  /// A launcher that is stopped is silent. Should it or its host go meanwhile, the connection breaks.
+  void set_paused(bool is_paused) {
+    connection_.set_silence_limit(is_paused ? Deadline::longest : job_.silence_limit);
+    if (!is_paused) return pause_.reset();
+    pause_.emplace();
+    try {
+      if (!lease_holder_ && is_etcd(job_.store))
+        lease_holder_ = connect_etcd(job_.store, info_.token, job_.silence_limit);
+    } catch (const Error& error) {
+      options_.on_notice(error.what());
+    }
+  }
 
-  Orders orders_;
-  Variables shared_;
-  std::map<int, Worker> workers_;
-  std::optional<VendorPost> vendor_;
+  /// The workers settle among themselves whether the job goes on, and the spool keeps what they write.
+  void go_on_alone() {
+    const std::string notice = fmt::format("lost the launcher: {}; the workers go on, and write to {}",
+                                           connection_.trouble(), spool_.folder().string());
+    spool_.keep_output("lockstep: " + notice);
+    options_.on_notice(notice);
+    const auto has_workers = [this] { return pool_->has_running() && is_wanted(); };
+    std::optional<DeathRecorder> recorder;
+    try {
+      for (std::size_t recorded = 0; recorded < ended_.size() || has_workers();) {
+        if (recorded == ended_.size()) {
+          poll();
+        } else {
+          if (!recorder) recorder.emplace(job_.store, info_.token, job_.silence_limit);
+          recorder->note_end(ended_[recorded++]);
+        }
+      }
+    } catch (const Error& error) {
+      spool_.keep_output(fmt::format("lockstep: {}", error.what()));
+    }
+    while (has_workers()) poll();
+  }
+
+  const JoinInfo& info_;
+  const JoinOptions& options_;
+  Dialled dialled_;
+  AgentConnection& connection_ = dialled_.connection;
+  EventLoop loop_;
+  Spool spool_;
+  OpenPool job_;
+  std::unique_ptr<RankPool> pool_;
   std::optional<Pause> pause_;
   /// Keeps the job's keys in etcd from expiring while its other clients are stopped.
   std::shared_ptr<Store> lease_holder_;
   std::vector<int> ended_;
-  Deadline next_scan_{Channel::beat};
+  Deadline next_scan_{AgentConnection::heartbeat};
   int interruptions_ = 0;
   bool is_held_ = false;
-  bool is_dismissed_ = false;
-  /// Why the job failed, or empty.
-  std::optional<std::string> farewell_;
-  /// Why the launcher dropped this host.
-  std::string refusal_;
+  bool is_closing_ = false;
+  std::optional<DropAgent> drop_;
+  std::optional<ReleaseAgent> release_;
 };
 
 }  // namespace
 
-Outcome attend(const Invitation& invitation, const Offer& offer) {
+Outcome serve_job(const JoinInfo& info, const JoinOptions& options) {
   fill_standard_streams();
-  return Agent(invitation, offer).run();
+  return Agent(info, options).run();
 }
 
-}  // namespace lockstep::launch
-
-void lockstep::run_agent(const Record& /*task*/) {
+void agent_worker(const AgentTask& /*task*/) {
   std::string line;
   if (!std::getline(std::cin, line) || line.empty())
     refuse("nothing came on standard input, which the launcher's template must pass on");
-  const Outcome outcome = launch::attend(launch::Invitation::parse(line), {});
+  const Outcome outcome = serve_job(JoinInfo::parse(line));
   if (outcome.kind != Outcome::Kind::finished) fail(ErrorCode::aborted, "{}", outcome.cause);
 }
+
+}  // namespace lockstep::launch

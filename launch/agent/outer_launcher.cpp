@@ -10,6 +10,7 @@
 #include "collectives/communicator/rendezvous.hpp"
 #include "collectives/stores/etcd.hpp"
 #include "launch/agent/agent.hpp"
+#include "launch/messages/encoding.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/machine.hpp"
 #include "lib/sealing.hpp"
@@ -19,11 +20,11 @@ namespace lockstep::launch {
 namespace {
 
 /// A short timeout is meant for peers in a collective, and not for a launcher that is slow to start them.
-constexpr Seconds least_time_to_gather{10};
-constexpr const char* convoy_end = "convoy/end";
+constexpr Seconds least_time_to_meet{10};
+constexpr const char* command_end_key = "command/end";
 
-std::string convoy_key(std::string_view what, int rank) { return fmt::format("convoy/{}/{}", what, rank); }
-std::string call_key(int rank, int number) { return fmt::format("convoy/call/{}/{}", rank, number); }
+std::string command_key(std::string_view what, int rank) { return fmt::format("command/{}/{}", what, rank); }
+std::string job_key(int rank, int number) { return fmt::format("command/job/{}/{}", rank, number); }
 
 /// Whether a launcher set it to describe its own job. What users set for tuning is not.
 bool is_launchers_own(std::string_view entry) {
@@ -51,105 +52,109 @@ void forget_outer_launcher() {
 }
 
 /// The launcher may have bound each process to one core. Where a cgroup forbids more, we keep what we have.
-void take_host_cpus(const std::vector<std::int64_t>& cpus) {
+void take_host_cpus(const std::vector<int>& cpus) {
   std::array<cpu_set_t, 8> mask{};
-  for (const std::int64_t cpu : cpus) CPU_SET_S(cpu, sizeof mask, mask.data());
+  for (const int cpu : cpus) CPU_SET_S(cpu, sizeof mask, mask.data());
   sched_setaffinity(0, sizeof mask, mask.data());
 }
 
-Record await_convoy_record(Store& store, const std::string& key, int rank, Seconds timeout) {
+template <class Message>
+void put_message(Store& store, const std::string& key, const Message& message) {
+  store.set(key, version_name() + '\n' + encode(message));
+}
+
+template <class Message>
+Message await_message(Store& store, const std::string& key, int sender, Seconds timeout) {
   const auto text = store.wait(key, timeout);
-  if (!text) blame(rank, ErrorCode::timeout, "rank {} does not run a command of Lockstep's", rank);
-  return Record::parse(*text);
+  if (!text) blame(sender, ErrorCode::timeout, "rank {} does not run a command of Lockstep's", sender);
+  const std::string version = text->substr(0, text->find('\n'));
+  if (version != version_name()) refuse("rank {} is refused: {}", sender, describe_version_mismatch(version));
+  return decode<Message>(text->substr(version.size() + 1));
 }
 
 /// Rank 0's way to the agents. When it goes, they do.
-class Lead {
+class WaitingAgents {
  public:
-  explicit Lead(detail::Rendezvous met) : met_(std::move(met)) {}
-  Lead(const Lead&) = delete;
-  Lead& operator=(const Lead&) = delete;
-  ~Lead() {
+  explicit WaitingAgents(detail::Rendezvous met) : met_(std::move(met)) {}
+  WaitingAgents(const WaitingAgents&) = delete;
+  WaitingAgents& operator=(const WaitingAgents&) = delete;
+  ~WaitingAgents() {
     if (getpid() != process_) return;
-    for (const auto& [name, agent] : agents_) met_.store->set(call_key(agent.rank, agent.calls), "");
-    met_.store->set(convoy_end, "");
+    for (const auto& [name, agent] : agents_) met_.store->set(job_key(agent.rank, agent.jobs), "");
+    met_.store->set(command_end_key, "");
   }
 
-  /// Tells each rank its part, and returns the hosts with ours first.
-  std::vector<HostSlots> deal(int size, Seconds timeout) {
+  /// Tells each rank its role, and returns the hosts with ours first.
+  std::vector<HostSlots> assign_roles(int size, Seconds timeout) {
     std::vector<HostSlots> hosts;
-    std::vector<std::set<std::int64_t>> cpus;
+    std::vector<std::set<int>> cpus;
     std::map<std::string, std::size_t> by_identity;
     for (int rank = 0; rank < size; ++rank) {
-      const Record member = await_convoy_record(*met_.store, convoy_key("member", rank), rank, timeout);
-      const auto [entry, is_new] = by_identity.emplace(member.text("identity"), hosts.size());
+      auto hello = await_message<ProcessHello>(*met_.store, command_key("hello", rank), rank, timeout);
+      const auto [entry, is_new] = by_identity.emplace(hello.identity, hosts.size());
       if (is_new) {
         // Containers may share a name.
-        std::string name = member.text("name");
-        if (agents_.contains(name)) name += fmt::format("-rank{}", rank);
-        agents_[name] = {rank};
-        hosts.push_back({name, 0});
+        if (agents_.contains(hello.host)) hello.host += fmt::format("-rank{}", rank);
+        agents_[hello.host] = {rank};
+        hosts.push_back({hello.host, 0});
         cpus.emplace_back();
       } else {
-        met_.store->set(convoy_key("part", rank), Record().json());
+        put_message(*met_.store, command_key("role", rank), ProcessRole());
       }
       ++hosts[entry->second].slots;
-      for (const std::int64_t cpu : member.integers("cpus")) cpus[entry->second].insert(cpu);
+      cpus[entry->second].insert(hello.cpus.begin(), hello.cpus.end());
     }
     for (std::size_t i = 0; i < hosts.size(); ++i) {
-      const Record part = Record().set("cpus", std::vector(cpus[i].begin(), cpus[i].end()));
-      met_.store->set(convoy_key("part", agents_[hosts[i].name].rank), part.json());
+      put_message(*met_.store, command_key("role", agents_[hosts[i].name].rank),
+                  ProcessRole{true, {cpus[i].begin(), cpus[i].end()}});
     }
     return hosts;
   }
 
-  /// An invitation holds its job's token, and the store's traffic is not encrypted.
-  void invite(const std::string& host, const std::string& invitation) {
-    Standby& agent = agents_.at(host);
-    const std::string key = call_key(agent.rank, agent.calls++);
-    met_.store->set(key, seal(met_.token, key, invitation));
+  /// A JoinInfo holds its job's token, and the store's traffic is not encrypted.
+  void send_job(const std::string& host, const std::string& info) {
+    WaitingAgent& agent = agents_.at(host);
+    const std::string key = job_key(agent.rank, agent.jobs++);
+    met_.store->set(key, seal(met_.token, key, info));
   }
 
  private:
-  struct Standby {
+  struct WaitingAgent {
     int rank = 0;
-    int calls = 0;
+    int jobs = 0;
   };
 
   detail::Rendezvous met_;
-  std::map<std::string, Standby> agents_;
+  std::map<std::string, WaitingAgent> agents_;
   pid_t process_ = getpid();
 };
 
 /// Empty at the end. A rank 0 that is silent for the timeout fails the wait.
-std::string await_call(Store& store, const std::string& key) {
+std::string await_from_rank_0(Store& store, const std::string& key) {
   while (true) {
-    if (const auto call = store.wait(key, Seconds(10))) return *call;
+    if (const auto value = store.wait(key, Seconds(10))) return *value;
   }
 }
 
-void introduce_self(Store& store, int rank) {
-  const std::vector<int> cpus = allowed_cpus();
-  Record member = Record().set("name", host_name()).set("identity", host_identity());
-  member.set("cpus", std::vector<std::int64_t>(cpus.begin(), cpus.end()));
-  store.set(convoy_key("member", rank), member.json());
+void send_hello(Store& store, int rank) {
+  put_message(store, command_key("hello", rank), ProcessHello{host_name(), host_identity(), allowed_cpus()});
 }
 
-/// Whether this process is the first of its host.
-bool take_part(Store& store, int rank, Seconds timeout) {
-  const Record part = await_convoy_record(store, convoy_key("part", rank), 0, timeout);
-  if (part.has("cpus")) take_host_cpus(part.integers("cpus"));
-  return part.has("cpus");
+/// Whether this process serves its host.
+bool take_role(Store& store, int rank, Seconds timeout) {
+  const auto role = await_message<ProcessRole>(store, command_key("role", rank), 0, timeout);
+  if (role.serves_host) take_host_cpus(role.cpus);
+  return role.serves_host;
 }
 
-void stand_by(const detail::Rendezvous& met, int rank) {
+void serve_jobs(const detail::Rendezvous& met, int rank) {
   for (int number = 0;; ++number) {
-    const std::string key = call_key(rank, number);
-    const auto invitation = unseal(met.token, key, await_call(*met.store, key));
-    if (!invitation) return;
+    const std::string key = job_key(rank, number);
+    const auto info = unseal(met.token, key, await_from_rank_0(*met.store, key));
+    if (!info) return;
     Outcome outcome;
     try {
-      outcome = attend(Invitation::parse(*invitation), {});
+      outcome = serve_job(JoinInfo::parse(*info));
     } catch (const Error& error) {
       outcome.cause = error.what();
     }
@@ -159,11 +164,11 @@ void stand_by(const detail::Rendezvous& met, int rank) {
   }
 }
 
-void follow_lead(const detail::Rendezvous& met, int rank, Seconds timeout) {
+void follow_rank_0(const detail::Rendezvous& met, int rank, Seconds timeout) {
   try {
-    introduce_self(*met.store, rank);
-    if (take_part(*met.store, rank, timeout)) return stand_by(met, rank);
-    await_call(*met.store, convoy_end);
+    send_hello(*met.store, rank);
+    if (take_role(*met.store, rank, timeout)) return serve_jobs(met, rank);
+    await_from_rank_0(*met.store, command_end_key);
   } catch (const Error& error) {
     // Rank 0's own ending says why, and is the one that the launcher should report.
     if (error.code() != ErrorCode::peer_lost) throw;
@@ -172,23 +177,23 @@ void follow_lead(const detail::Rendezvous& met, int rank, Seconds timeout) {
 
 }  // namespace
 
-std::optional<Cluster> form_convoy(const detail::ForeignLaunch& launch, Options& options) {
+std::optional<Cluster> cluster_under(const detail::ForeignLaunch& launch, Options& options) {
   if (is_etcd(environment_variable("LOCKSTEP_STORE").value_or("")))
     refuse("under {} a command meets at rank 0, so LOCKSTEP_STORE must name its host, not etcd", launch.name);
   forget_outer_launcher();
   Options own = detail::with_environment(options);
-  const Seconds timeout = std::max(own.timeout.value_or(default_timeout), least_time_to_gather);
+  const Seconds timeout = std::max(own.timeout.value_or(default_timeout), least_time_to_meet);
   own.timeout = timeout;
   const detail::Rendezvous met = detail::meet_under(launch, own);
   if (launch.rank != 0) {
-    follow_lead(met, launch.rank, timeout);
+    follow_rank_0(met, launch.rank, timeout);
     return std::nullopt;
   }
-  static Lead lead(met);
-  introduce_self(*met.store, 0);
-  Cluster cluster{.hosts = lead.deal(launch.size, timeout), .outer = launch};
-  cluster.invite = [](const std::string& host, const std::string& text) { lead.invite(host, text); };
-  take_part(*met.store, 0, timeout);
+  static WaitingAgents agents(met);
+  send_hello(*met.store, 0);
+  Cluster cluster{.hosts = agents.assign_roles(launch.size, timeout), .outer = launch};
+  cluster.invite = [](const std::string& host, const std::string& text) { agents.send_job(host, text); };
+  take_role(*met.store, 0, timeout);
   if (own.address.empty() && cluster.hosts.size() > 1) options.address = met.address;
   return cluster;
 }

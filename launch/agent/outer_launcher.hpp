@@ -14,6 +14,6 @@ namespace lockstep::launch {
 /// Collective. Rank 0 gets the hosts, and its own address in `options` if they are several. The others get
 /// nothing, once rank 0 exits. Call it before starting any thread: it removes the launcher's variables, and
 /// takes the CPUs of all of the host's processes.
-std::optional<Cluster> form_convoy(const detail::ForeignLaunch& launch, Options& options);
+std::optional<Cluster> cluster_under(const detail::ForeignLaunch& launch, Options& options);
 
 }  // namespace lockstep::launch

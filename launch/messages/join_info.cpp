@@ -5,20 +5,20 @@
 #include <unistd.h>
 
 #include "lib/fail.hpp"
+#include "lib/json_object.hpp"
 #include "lib/os/descriptor.hpp"
-#include "lib/results/record.hpp"
 
 namespace lockstep::launch {
 namespace {
 
-constexpr int invitation_version = 1;
-constexpr std::string_view invitation_kind = "lockstep job";
+constexpr int job_file_version = 1;
+constexpr std::string_view job_file_kind = "lockstep job";
 
 /// A parser's own message might quote the token.
-std::optional<Record> as_invitation(std::string_view text) {
+std::optional<JsonObject> as_job_file(std::string_view text) {
   try {
-    Record record = Record::parse(text);
-    if (record.kind() == invitation_kind) return record;
+    JsonObject object = JsonObject::parse(text);
+    if (object.text("kind") == job_file_kind) return object;
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
   }
   return std::nullopt;
@@ -26,26 +26,28 @@ std::optional<Record> as_invitation(std::string_view text) {
 
 }  // namespace
 
-std::string Invitation::text() const {
-  Record record(invitation_kind);
-  record.set("version", invitation_version).set("addresses", addresses).set("token", token);
-  return record.set("ticket", ticket).set("patience", patience.count()).json() + '\n';
+std::string JoinInfo::text() const {
+  JsonObject object;
+  object.set("kind", job_file_kind)
+      .set("version", job_file_version)
+      .set("addresses", addresses)
+      .set("token", token);
+  return object.set("ticket", ticket).set("patience", timeout.count()).json() + '\n';
 }
 
-Invitation Invitation::parse(std::string_view text) {
-  const auto record = as_invitation(text);
-  if (!record) refuse("it is not what --job-file writes");
-  if (record->integer("version") > invitation_version) refuse("a newer version of Lockstep wrote it");
-  if (record->texts("addresses").empty()) refuse("it holds no address");
-  return {record->texts("addresses"), record->text("token"), static_cast<int>(record->integer("ticket")),
-          Seconds(record->number("patience"))};
+JoinInfo JoinInfo::parse(std::string_view text) {
+  const auto object = as_job_file(text);
+  if (!object) refuse("it is not what --job-file writes");
+  if (object->integer("version") > job_file_version) refuse("a newer version of Lockstep wrote it");
+  if (object->texts("addresses").empty()) refuse("it holds no address");
+  return {object->texts("addresses"), object->text("token"), static_cast<int>(object->integer("ticket")),
+          Seconds(object->number("patience"))};
 }
 
-JobFile::JobFile(std::string path, const Invitation& invitation)
-    : path_(std::move(path)), text_(invitation.text()) {
+JobFile::JobFile(std::string path, const JoinInfo& info) : path_(std::move(path)), text_(info.text()) {
   if (struct stat facts{}; lstat(path_.c_str(), &facts) == 0) {
     const auto held = S_ISREG(facts.st_mode) ? read_small_file(path_) : std::nullopt;
-    if (!held || !(held->empty() || as_invitation(*held)))
+    if (!held || !(held->empty() || as_job_file(*held)))
       refuse("'{}' exists and is no job file, so it is not overwritten", path_);
   }
   // Only its owner can open what mkostemp makes.
@@ -61,7 +63,7 @@ JobFile::~JobFile() {
   if (read_small_file(path_) == text_) unlink(path_.c_str());
 }
 
-Invitation JobFile::read(const std::string& path) {
+JoinInfo JobFile::read(const std::string& path) {
   struct stat facts {};
   const auto text = stat(path.c_str(), &facts) == 0 ? read_small_file(path) : std::nullopt;
   if (!text) {
@@ -69,10 +71,10 @@ Invitation JobFile::read(const std::string& path) {
            errno == ENOENT ? "; it exists only while its job runs" : "");
   }
   try {
-    Invitation invitation = Invitation::parse(*text);
+    JoinInfo info = JoinInfo::parse(*text);
     if ((facts.st_mode & (S_IRWXG | S_IRWXO)) != 0)
       refuse("it holds the job's token and is open to other users; give it mode 600");
-    return invitation;
+    return info;
   } catch (const Error& error) {
     refuse("cannot use the job file '{}': {}", path, error.what());
   }

@@ -9,10 +9,11 @@
 
 namespace lockstep::launch {
 
-struct Invitation {
+/// It is JSON with a version of its own, since people read a job file and copy it between hosts.
+struct JoinInfo {
   /// One line.
   [[nodiscard]] std::string text() const;
-  static Invitation parse(std::string_view text);
+  static JoinInfo parse(std::string_view text);
 
   /// "address:port", to be tried in order.
   std::vector<std::string> addresses;
@@ -20,20 +21,20 @@ struct Invitation {
   /// Which of the agents that the launcher started this is for; -1 for one that joins by itself.
   int ticket = -1;
   /// How long to try.
-  Seconds patience{10};
+  Seconds timeout{10};
 };
 
-/// An invitation in a file, for as long as this lives.
+/// A JoinInfo in a file, for as long as this lives.
 class JobFile {
  public:
   /// Replaces only the file of an earlier job.
-  JobFile(std::string path, const Invitation& invitation);
+  JobFile(std::string path, const JoinInfo& info);
   JobFile(const JobFile&) = delete;
   JobFile& operator=(const JobFile&) = delete;
   ~JobFile();
 
   /// Refuses one that other users can read or write.
-  static Invitation read(const std::string& path);
+  static JoinInfo read(const std::string& path);
 
  private:
   std::string path_;

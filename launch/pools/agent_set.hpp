@@ -1,59 +1,48 @@
 #pragma once
 
 #include <deque>
+#include <memory>
 
 #include "launch/messages/join_info.hpp"
 #include "launch/pools/remote_pool.hpp"
-#include "launch/process/signals.hpp"
 
 namespace lockstep::launch {
 
-/// A job's agents: those that it starts, and with a job file those that come by themselves.
-class Fleet {
+/// Starts a job's agents and takes their connections, and with a job file those of agents that come by
+/// themselves. Each gets a RemotePool, which the caller drives.
+class AgentSet {
  public:
-  /// Both must outlive it. With `has_vendor`, agents leave it to a vendor's launcher to start the ranks.
-  Fleet(const Job& job, Venue& venue, bool has_vendor = false);
+  /// `warn` gets a sentence if an agent of another version calls.
+  AgentSet(AgentSettings settings, std::function<void(const std::string&)> warn);
 
-  /// A link stays where it is for as long as the fleet lives.
-  AgentLink& summon(const HostSlots& host);
-  /// Those that came by themselves since the last call.
-  std::vector<AgentLink*> take_joiners() { return std::exchange(joiners_, {}); }
-  void start(AgentLink& agent, int rank, int place, int places);
+  std::shared_ptr<RemotePool> open_pool(const HostSlots& host);
+  /// Takes no more agents, and removes the job file.
+  void stop_listening();
 
-  /// What to wait on, besides SIGCHLD. One of them is ready at every beat.
-  [[nodiscard]] std::vector<pollfd> interests() const;
-  void note(const ChildChange& change);
-  /// Never blocks.
-  std::vector<RankChange> advance();
-  /// Dismisses every agent, and waits for what they hold, unless a signal comes.
-  void disband(const std::string& cause, Signals& signals);
+  void add_descriptors(std::vector<pollfd>& descriptors) const;
+  /// Returns the pools of agents that came by themselves. Never blocks.
+  std::vector<std::shared_ptr<RemotePool>> handle_events();
 
-  [[nodiscard]] bool awaits_any() const;
-  [[nodiscard]] std::vector<HostFailure> failures() const;
-  /// Where other hosts reach this one. Empty while the job keeps to loopback.
-  [[nodiscard]] std::string own_address() const;
-  /// Where they reach the ranks of an agent that is ready.
-  [[nodiscard]] std::string address_of(const AgentLink& agent) const;
-  [[nodiscard]] Seconds time_to_start() const { return time_to_start_; }
+  /// Where other hosts reach the ranks of a pool that is ready. Empty to leave a local pool's choice alone.
+  [[nodiscard]] std::string address_of(const RankPool& pool) const;
+  [[nodiscard]] Seconds time_to_start() const { return settings_.time_to_start; }
 
  private:
-  [[nodiscard]] Invitation invitation(int ticket) const;
-  void admit(Channel channel, const Record& hello);
-  void screen_strangers();
+  [[nodiscard]] JoinInfo join_info(int ticket) const;
+  /// Where other hosts reach this one. Empty while the job keeps to loopback.
+  [[nodiscard]] std::string own_address() const;
+  std::shared_ptr<RemotePool> add_pool(const HostSlots& host);
+  /// Null if the job has no use for that agent.
+  std::shared_ptr<RemotePool> pool_for(const AgentHello& hello);
 
-  const Job& job_;
-  Venue& venue_;
-  bool has_vendor_;
-  Seconds time_to_start_;
-  Seconds patience_;
+  AgentSettings settings_;
+  std::function<void(const std::string&)> warn_;
   Descriptor listener_;
-  Descriptor ticker_;
   std::optional<JobFile> job_file_;
   /// Connections that have not said who they are.
-  std::deque<Channel> strangers_;
+  std::deque<AgentConnection> pending_;
   /// By ticket.
-  std::deque<AgentLink> agents_;
-  std::vector<AgentLink*> joiners_;
+  std::vector<std::shared_ptr<RemotePool>> pools_;
   /// The first of our addresses that worked from another host.
   std::string dialled_;
 };

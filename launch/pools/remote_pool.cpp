@@ -1,185 +1,168 @@
 #include "launch/pools/remote_pool.hpp"
 
-#include <unistd.h>
-
-#include "launch/cause.hpp"
+#include "launch/messages/encoding.hpp"
 #include "lib/fail.hpp"
-#include "lib/os/machine.hpp"
+#include "lib/overloaded.hpp"
 #include "lib/text.hpp"
 
 namespace lockstep::launch {
 namespace {
 
-constexpr std::size_t longest_host_remark = 4096;
+constexpr std::size_t longest_ssh_line = 4096;
 /// More than a socket takes at once, so that one with room again wakes the launcher.
-constexpr std::size_t briefing_block = std::size_t{8} << 20;
+constexpr std::size_t scatter_block = std::size_t{8} << 20;
+constexpr Seconds time_for_ssh_to_exit{2};
 
 }  // namespace
 
-AgentLink::AgentLink(HostSlots host, int ticket, const Job& job, Venue& venue, Seconds time_to_start)
-    : host_(std::move(host)), ticket_(ticket), job_(job), venue_(venue), start_(time_to_start) {}
+RemotePool::RemotePool(HostSlots host, int ticket, const AgentSettings& settings)
+    : RankPool(std::move(host), State::opening),
+      ticket_(ticket),
+      settings_(settings),
+      start_deadline_(settings.time_to_start) {}
 
-void AgentLink::summon(const std::vector<std::string>& command, const std::string& invitation) {
+void RemotePool::start_agent(const std::vector<std::string>& command, const std::string& join_info) {
   program_ = command.front().substr(command.front().rfind('/') + 1);
   // It is far shorter than what a pipe holds.
   const Pipe input = Pipe::open();
-  if (!write_fully(input.writer.get(), invitation)) fail_system("write an agent's invitation");
-  remarks_.emplace(
-      LineSplitter(longest_host_remark, [this](std::string_view line, bool) { overhear(line); }));
+  if (!write_fully(input.writer.get(), join_info)) fail_system("write an agent's input");
+  output_.emplace(LineSplitter(longest_ssh_line, [this](std::string_view line, bool) { note_output(line); }));
   process_.emplace(Process::Setup{.command = command,
                                   .input = input.reader.get(),
-                                  .output = remarks_->writer(),
-                                  .errors = remarks_->writer(),
+                                  .output = output_->writer(),
+                                  .errors = output_->writer(),
                                   .cleans_up = true,
-                                  .outlives_us = outlives_launcher(job_)});
+                                  .outlives_us = settings_.outlives_launcher});
 }
 
 // Before the agent comes it is a banner, or else the reason why none will.
-void AgentLink::overhear(std::string_view line) {
+void RemotePool::note_output(std::string_view line) {
   line = trim(line);
-  if (line.empty() || is_over()) return;
-  if (is_attached()) return venue_.console().print(STDERR_FILENO, host_.name, line);
+  if (line.empty() || state_ >= State::closed) return;
+  if (connection_) return report(ToolPrinted{host_.name, std::string(line)});
   // The agent's own word says more than what srun adds to it, and srun's last line only repeats the status.
   const bool is_status = line.starts_with("srun: ") && line.find(": Exited with ") != std::string_view::npos;
-  if (!is_status && !last_remark_.starts_with("lockstep: ")) last_remark_ = line;
+  if (!is_status && !last_line_.starts_with("lockstep: ")) last_line_ = line;
 }
 
-void AgentLink::attach(Channel channel, const Record& hello) {
-  channel_ = std::move(channel);
-  has_come_by_itself_ = hello.integer("ticket") < 0;
-  spool_ = hello.text("spool");
-  identity_ = hello.text("identity");
-  is_on_this_host_ = identity_ == host_identity();
+void RemotePool::attach(AgentConnection connection, const AgentHello& hello) {
+  hello_ = hello;
+  identity_ = hello.identity;
+  job_ = settings_.describe(hello.dialled);
+  files_.emplace(settings_.gather);
+  connection_ = std::move(connection);
+  connection_->set_silence_limit(job_.silence_limit);
 }
 
-void AgentLink::go_on_briefing() {
-  if (!orders_ || state_ != State::awaited || channel_->backlog() > briefing_block) return;
+void RemotePool::send_job() {
+  if (!files_ || state_ != State::opening || connection_->backlog() > scatter_block) return;
   std::set<std::string> names;
-  for (const std::string& file : job_.scatter)
-    names.insert(std::filesystem::path(file).lexically_proximate(job_.gather));
-  if (!outbox_) outbox_.emplace(job_.gather);
-  std::vector<Message> messages;
-  if (outbox_->collect(names, messages, briefing_block)) {
-    messages.push_back(std::move(*orders_));
-    orders_.reset();
-    outbox_.reset();
-  }
-  for (const Message& message : messages) send(message);
-  start_ = Deadline(Seconds(start_.seconds()));
+  for (const std::string& file : settings_.scatter)
+    names.insert(std::filesystem::path(file).lexically_proximate(settings_.gather));
+  std::vector<FilePiece> pieces;
+  const bool is_all = files_->collect(names, pieces, scatter_block);
+  for (FilePiece& piece : pieces) send(std::move(piece));
+  start_deadline_ = Deadline(settings_.time_to_start);
+  if (!is_all) return;
+  send(job_);
+  files_.reset();
 }
 
-void AgentLink::send(const Message& message) {
-  if (!channel_) return;
-  channel_->send(message.head, message.body);
+void RemotePool::send(const LauncherMessage& message) {
+  if (connection_) connection_->send(encode(message));
 }
 
-void AgentLink::start(int rank, int place, int places, const std::string& address) {
-  Record order = Record("start").set("rank", rank).set("place", place).set("places", places);
-  send({address.empty() ? order : order.set("address", address)});
+void RemotePool::start(const StartRanks& ranks) {
+  send(ranks);
+  add_running(ranks);
   has_started_ = true;
 }
 
-void AgentLink::signal(int rank, int number) {
-  send({Record("signal").set("rank", rank).set("number", number)});
+void RemotePool::hold_output(bool is_held) {
+  if (connection_ && std::exchange(is_held_, is_held) != is_held) send(HoldOutput{is_held});
 }
 
-pid_t AgentLink::tell_of_pause(bool is_paused) {
-  send({Record("pause").set("on", is_paused)});
-  if (channel_) channel_->flush();
+pid_t RemotePool::forward_pause(bool is_paused) {
+  send(SetPaused{is_paused});
+  if (connection_) connection_->flush();
   return has_process() ? process_->pid() : 0;
 }
 
-void AgentLink::dismiss(std::string cause) {
-  if (state_ >= State::dismissed) return;
-  if (!is_attached()) {
-    if (has_process()) process_->signal(SIGTERM);
-    return close(State::gone);
+void RemotePool::close(const std::string& cause) {
+  if (state_ >= State::closing) return;
+  if (!connection_) {
+    if (process_) process_->signal(SIGTERM);
+    return disconnect(State::closed);
   }
   // An agent that we started has nobody to tell.
-  if (has_come_by_itself_) cause_ = std::move(cause);
-  send({Record("dismiss")});
-  state_ = State::dismissed;
+  if (hello_.ticket < 0) cause_ = cause;
+  send(ClosePool{});
+  state_ = State::closing;
 }
 
-void AgentLink::fail(const std::string& why) {
-  if (is_over()) return;
-  failure_ = {host_.name, (has_started_ ? "was lost: " : "never started: ") + why};
-  may_live_on_ = has_started_ && outlives_launcher(job_) && !channel_->trouble().empty();
-  if (has_started_ && (may_live_on_ || !job_.gather.empty()))
-    failure_.what += fmt::format(" (its own results are in {})", spool_);
-  if (channel_) {
-    send({Record("refusal").set("cause", why)});
-    channel_->exchange();
-  }
-  if (has_process() && !may_live_on_) process_->signal(SIGTERM);
-  close(State::failed);
+void RemotePool::fail(const std::string& why) {
+  if (state_ >= State::closed) return;
+  loss_ = (has_started_ ? "was lost: " : "never started: ") + why;
+  const bool may_live_on = has_started_ && settings_.outlives_launcher && !connection_->trouble().empty();
+  if (has_started_ && (may_live_on || !settings_.gather.empty()))
+    loss_ += fmt::format(" (its own results are in {})", hello_.spool);
+  send(DropAgent{why});
+  if (process_ && !may_live_on) process_->signal(SIGTERM);
+  disconnect(State::lost);
+  report(PoolLost{loss_, may_live_on});
 }
 
-void AgentLink::close(State state) {
+void RemotePool::disconnect(State state) {
+  if (connection_) connection_->exchange();
+  connection_.reset();
+  files_.reset();
   state_ = state;
-  channel_.reset();
-  outbox_.reset();
+  exit_deadline_ = Deadline(time_for_ssh_to_exit);
 }
 
-void AgentLink::add_interests(std::vector<pollfd>& interests) const {
-  if (remarks_) interests.push_back(remarks_->interest());
-  if (channel_) interests.push_back(channel_->interest());
+void RemotePool::add_descriptors(std::vector<pollfd>& descriptors) const {
+  if (output_) descriptors.push_back(output_->descriptor());
+  if (connection_) descriptors.push_back(connection_->descriptor());
 }
 
-void AgentLink::note(const ChildChange& change) {
-  if (has_process() && change.pid == process_->pid() && has_ended(change.status)) status_ = change.status;
-}
-
-void AgentLink::advance(std::vector<RankChange>& changes) {
-  if (remarks_) remarks_->read_some();
-  if (remarks_ && status_) remarks_->finish();
-  if (channel_) {
-    go_on_briefing();
-    const bool is_full = venue_.console().full();
-    if (std::exchange(is_held_, is_full) != is_full) send({Record("hold").set("on", is_full)});
-    for (const Message& message : channel_->exchange()) {
-      if (!is_over()) hear(message, changes);
+void RemotePool::handle_events(const Wakeup& wakeup) {
+  if (process_) process_->note(wakeup.children);
+  const std::optional<int> status = process_ ? process_->status() : std::nullopt;
+  if (output_) status ? output_->finish() : void(output_->read_some());
+  if (connection_) {
+    send_job();
+    for (const std::string& message : connection_->exchange()) {
+      if (connection_) handle(decode<AgentMessage>(message));
     }
   }
-  if (channel_ && !channel_->trouble().empty()) fail(std::string(channel_->trouble()));
-  const std::string remark = last_remark_.empty() ? "" : ": " + last_remark_;
+  if (connection_ && !connection_->trouble().empty()) fail(std::string(connection_->trouble()));
+  const std::string last_line = last_line_.empty() ? "" : ": " + last_line_;
   // A command that exits with 0 may have left the agent running.
-  if (state_ == State::awaited && !is_attached() && status_.value_or(0) != 0)
-    fail(fmt::format("{} {}{}", program_, describe_ending(status_.value_or(0)), remark));
-  if (state_ == State::awaited && start_.passed())
-    fail(fmt::format("no agent answered within {:g} s{}", start_.seconds(), remark));
-  if (is_over() && status_) remarks_.reset();
+  if (awaits_agent() && status.value_or(0) != 0)
+    fail(fmt::format("{} {}{}", program_, describe_ending(status.value_or(0)), last_line));
+  if (state_ == State::opening && start_deadline_.passed())
+    fail(fmt::format("no agent answered within {:g} s{}", start_deadline_.seconds(), last_line));
+  if (state_ >= State::closed && status) output_.reset();
 }
 
-void AgentLink::hear(const Message& message, std::vector<RankChange>& changes) {
-  const Record& head = message.head;
-  const std::string kind = head.kind();
-  const int rank = head.has("rank") ? static_cast<int>(head.integer("rank")) : -1;
-  if (kind == "line") {
-    venue_.streams().sinks.line(rank, head.flag("error"), message.body);
-  } else if (kind == "record") {
-    venue_.streams().sinks.record(rank, message.body);
-  } else if (kind == "file") {
-    gather(job_.gather, message, ticket_);
-  } else if (kind == "changed") {
-    changes.push_back({rank, static_cast<int>(head.integer("status"))});
-  } else if (kind == "position" && !job_.elastic && rank >= 0 && rank < job_.ranks) {
-    venue_.board().slot(rank).write(message.body);
-    venue_.board().slot(rank).stuck_for = head.number("stuck_for");
-  } else if (kind == "ready" && state_ == State::awaited) {
-    state_ = State::ready;
-    if (head.has("address")) address_ = head.text("address");
-  } else if (kind == "remark" || kind == "call" || kind == "seated" || kind == "collapsed") {
-    vendor_news_.push_back(message);
-  } else if (kind == "refused") {
-    fail(head.text("reason"));
-  } else if (kind == "leaving") {
-    is_leaving_ = true;
-  } else if (kind == "done") {
-    send({Record("farewell").set("cause", cause_)});
-    channel_->exchange();
-    close(State::gone);
-  }
+void RemotePool::handle(AgentMessage message) {
+  std::visit(Overloaded{[this](const AgentReady& ready) {
+                          address_ = ready.address;
+                          if (state_ == State::opening) state_ = State::ready;
+                        },
+                        [this](PoolEvent& event) {
+                          if (const auto* lost = std::get_if<PoolLost>(&event)) return fail(lost->cause);
+                          if (auto* printed = std::get_if<ToolPrinted>(&event))
+                            printed->tool += " on " + host_.name;
+                          report(std::move(event));
+                        },
+                        [this](const FilePiece& piece) { write_piece(settings_.gather, piece, ticket_); },
+                        [this](AgentLeaving) { is_leaving_ = true; },
+                        [this](AgentDone) {
+                          send(ReleaseAgent{cause_});
+                          disconnect(State::closed);
+                        }},
+             message);
 }
 
 }  // namespace lockstep::launch

@@ -1,100 +1,102 @@
 #pragma once
 
-#include "launch/job_services.hpp"
+#include <functional>
+
 #include "launch/messages/connection.hpp"
 #include "launch/messages/file_transfer.hpp"
 #include "launch/pools/rank_pool.hpp"
-#include "launch/process/children.hpp"
+#include "launch/process/line_pipe.hpp"
 #include "launch/process/pause.hpp"
+#include "launch/process/process.hpp"
+#include "lib/os/socket.hpp"
 
 namespace lockstep::launch {
 
-/// The launcher's end of one agent, from its summons to its farewell.
-class AgentLink {
+/// Where a launcher listens, for its store and its agents.
+struct ListenAddresses {
+  /// With port 0. It may stand for every interface.
+  Endpoint bound;
+  /// Those that others may try, and at least one.
+  std::vector<Endpoint> reachable;
+};
+
+/// What a launcher's side of its agents needs to know of the job.
+struct AgentSettings {
+  Cluster cluster;
+  ListenAddresses addresses;
+  std::string token;
+  /// Whether the user chose the network.
+  bool has_chosen_network = false;
+  /// As in Job and Elasticity.
+  std::string gather;
+  std::vector<std::string> scatter;
+  std::string job_file;
+  bool outlives_launcher = false;
+  /// An agent that is not ready by then is lost.
+  Seconds time_to_start{};
+  /// The job, for an agent that knows this host by that address.
+  std::function<OpenPool(const std::string& dialled)> describe;
+};
+
+/// The pool that an agent serves, as its launcher sees it: calls go over the connection, and events come
+/// back.
+class RemotePool final : public RankPool {
  public:
-  enum class State : std::uint8_t { awaited, ready, dismissed, gone, failed };
+  /// The settings must outlive it.
+  RemotePool(HostSlots host, int ticket, const AgentSettings& settings);
 
-  /// Both must outlive it. It fails unless the agent is ready within `time_to_start`.
-  AgentLink(HostSlots host, int ticket, const Job& job, Venue& venue, Seconds time_to_start);
-  AgentLink(const AgentLink&) = delete;
-  AgentLink& operator=(const AgentLink&) = delete;
-
-  /// Runs the command that starts the agent, with the invitation as its input.
-  void summon(const std::vector<std::string>& command, const std::string& invitation);
-  void attach(Channel channel, const Record& hello);
-  /// Sends the files of Job::scatter, and then the orders.
-  void brief(Message orders) { orders_ = std::move(orders); }
-
-  /// `place` of `places` is its seat on that host. An `address` overrides the one that the agent chose.
-  void start(int rank, int place, int places, const std::string& address);
-  void signal(int rank, int number);
-  void send(const Message& message);
-  /// The agent kills what is left, and sends all that it holds. A `cause` tells it that the job failed.
-  void dismiss(std::string cause);
-  /// `why` follows "never started: " or "was lost: ".
+  /// Runs the command that starts the agent, with that JoinInfo as its input.
+  void start_agent(const std::vector<std::string>& command, const std::string& join_info);
+  /// Whether its agent has yet to connect.
+  [[nodiscard]] bool awaits_agent() const { return state_ == State::opening && !connection_; }
+  void attach(AgentConnection connection, const AgentHello& hello);
+  void send(const LauncherMessage& message);
+  /// Gives the host up. `why` follows "never started: " or "was lost: ".
   void fail(const std::string& why);
 
-  void add_interests(std::vector<pollfd>& interests) const;
-  void note(const ChildChange& change);
-  /// Passes output, records and files on, and adds what became of ranks. Never blocks.
-  void advance(std::vector<RankChange>& changes);
-  /// What its VendorPost has said since the last call.
-  std::vector<Message> take_vendor_news() { return std::exchange(vendor_news_, {}); }
-
-  [[nodiscard]] const HostSlots& host() const { return host_; }
-  /// The one that it chose for its ranks, once it is ready.
-  [[nodiscard]] const std::string& address() const { return address_; }
-  /// Its host_identity(), once it is attached.
-  [[nodiscard]] const std::string& identity() const { return identity_; }
-  [[nodiscard]] State state() const { return state_; }
-  [[nodiscard]] bool is_over() const { return state_ >= State::gone; }
-  [[nodiscard]] bool is_attached() const { return channel_.has_value(); }
-  /// It was asked to end, by somebody else than us.
-  [[nodiscard]] bool is_leaving() const { return is_leaving_; }
-  /// It was lost, and its workers need no launcher.
-  [[nodiscard]] bool may_live_on() const { return may_live_on_; }
-  [[nodiscard]] bool is_on_this_host() const { return is_on_this_host_; }
-  [[nodiscard]] bool has_process() const { return process_ && !status_; }
-  [[nodiscard]] const HostFailure& failure() const { return failure_; }
+  void start(const StartRanks& ranks) override;
+  void signal(int rank, int number) override { send(SignalRank{rank, number}); }
+  void terminate() override { send(TerminateRanks{}); }
+  void hold_output(bool is_held) override;
+  void close(const std::string& cause) override;
+  void add_descriptors(std::vector<pollfd>& descriptors) const override;
+  void handle_events(const Wakeup& wakeup) override;
+  [[nodiscard]] bool is_leaving() const override { return is_leaving_; }
+  /// It gives ssh or srun a moment to exit, once the agent has.
+  [[nodiscard]] bool is_finished() const override {
+    return state_ >= State::closed && (!has_process() || exit_deadline_.passed());
+  }
 
  private:
-  void hear(const Message& message, std::vector<RankChange>& changes);
-  void overhear(std::string_view line);
-  void go_on_briefing();
-  void close(State state);
-  pid_t tell_of_pause(bool is_paused);
+  [[nodiscard]] bool has_process() const { return process_ && !process_->status(); }
+  void note_output(std::string_view line);
+  void send_job();
+  void handle(AgentMessage message);
+  void disconnect(State state);
+  pid_t forward_pause(bool is_paused);
 
-  HostSlots host_;
   int ticket_;
-  const Job& job_;
-  Venue& venue_;
-  Deadline start_;
-  State state_ = State::awaited;
+  const AgentSettings& settings_;
+  Deadline start_deadline_;
+  Deadline exit_deadline_{Seconds(0)};
 
-  /// The command that starts the agent, how it ended, and what it said before the agent came.
+  /// The command that starts the agent, and the last thing that it said before the agent came.
   std::string program_;
-  std::optional<Inlet> remarks_;
+  std::optional<LinePipe> output_;
   std::optional<Process> process_;
-  std::optional<int> status_;
-  std::string last_remark_;
+  std::string last_line_;
 
-  std::optional<Channel> channel_;
-  std::optional<Message> orders_;
-  std::optional<Outbox> outbox_;
-  std::string spool_;
-  std::string identity_;
-  std::string address_;
-  std::vector<Message> vendor_news_;
-  bool is_on_this_host_ = false;
-  bool has_come_by_itself_ = false;
+  std::optional<AgentConnection> connection_;
+  AgentHello hello_;
+  /// While the job has yet to be sent: Job::scatter, and what follows it.
+  std::optional<FileSender> files_;
+  OpenPool job_;
   bool has_started_ = false;
   bool is_leaving_ = false;
   bool is_held_ = false;
-  bool may_live_on_ = false;
   std::string cause_;
-  HostFailure failure_;
-  PauseRelay relay_{[this](bool is_paused) { return tell_of_pause(is_paused); },
-                    [this] { return state_ != State::awaited; }};
+  PauseForwarder forwarder_{[this](bool is_paused) { return forward_pause(is_paused); },
+                            [this] { return state_ != State::opening; }};
 };
 
 }  // namespace lockstep::launch

@@ -1,15 +1,16 @@
-// What a vendor's launcher starts in a rank's place. It runs the rank as its own child, joined straight to
-// the pipes of our launcher or agent on this host, and tells that what becomes of it.
+#include "launch/pools/shim.hpp"
+
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include <filesystem>
 
-#include "launch/job.hpp"
-#include "launch/process/children.hpp"
+#include "launch/messages/encoding.hpp"
+#include "launch/process/event_loop.hpp"
+#include "launch/process/pause.hpp"
 #include "launch/process/process.hpp"
-#include "launch/process/signals.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/machine.hpp"
 #include "lib/text.hpp"
@@ -21,7 +22,7 @@ constexpr Seconds time_for_hydra_to_notice{5};
 /// Nothing tells a process that a pipe has become empty, so it looks this often.
 constexpr Seconds gap_in_pause{0.05};
 
-Descriptor open_launchers(const std::string& path, int flags) {
+Descriptor open_pool_file(const std::string& path, int flags) {
   Descriptor file(open(path.c_str(), flags | O_NOCTTY | O_CLOEXEC));
   if (!file) fail_system("reach the launcher, which must be on this host");
   return file;
@@ -38,16 +39,6 @@ int rank_from_vendor() {
   refuse("the plug-in's launcher set none of OMPI_COMM_WORLD_RANK, PMIX_RANK, PMI_RANK and SLURM_PROCID");
 }
 
-std::vector<std::string> read_briefing(const std::string& path) {
-  const auto text = read_small_file(path);
-  if (!text) fail_system("read the launcher's briefing");
-  std::vector<std::string> parts;
-  for (std::size_t start = 0; start < text->size(); start += parts.back().size() + 1) {
-    parts.emplace_back(text->c_str() + start);
-  }
-  return parts;
-}
-
 void enter_folder(const std::string& path) {
   std::error_code error;
   const std::string folder = std::filesystem::read_symlink(path, error);
@@ -55,64 +46,59 @@ void enter_folder(const std::string& path) {
     setenv("PWD", folder.c_str(), 1);
 }
 
-Process start_rank(const std::vector<std::string>& briefing, int rank) {
-  const Record seats = Record::parse(briefing.at(0));
-  if (!seats.has(std::to_string(rank))) refuse("the plug-in's launcher put rank {} on the wrong host", rank);
-  const Record seat = seats.object(std::to_string(rank));
-  const Descriptor output = open_launchers(seat.text("output"), O_WRONLY);
-  const Descriptor errors = open_launchers(seat.text("errors"), O_WRONLY);
-  Process::Setup setup{.command = {briefing.begin() + 1, briefing.end()},
-                       .input = seat.flag("input") ? STDIN_FILENO : -1,
-                       .output = output.get(),
-                       .errors = errors.get()};
-  const Record variables = seat.object("variables");
-  for (const std::string& name : variables.keys()) setup.variables.emplace_back(name, variables.text(name));
-  for (const std::int64_t cpu : seat.integers("cpus")) setup.cpus.push_back(static_cast<int>(cpu));
-  return Process(setup);
+Process start_rank(const ShimSetup& setup, int number) {
+  if (!setup.ranks.contains(number)) refuse("the plug-in's launcher put rank {} on the wrong host", number);
+  const ShimRank& rank = setup.ranks.at(number);
+  const Descriptor output = open_pool_file(rank.output, O_WRONLY);
+  const Descriptor errors = open_pool_file(rank.errors, O_WRONLY);
+  return Process({setup.command, rank.variables, rank.has_input ? STDIN_FILENO : -1, output.get(),
+                  errors.get(), rank.cpus});
 }
 
+/// Runs one rank, joined straight to the pipes of the pool on this host, and tells the pool what becomes of
+/// it.
 class Shim {
  public:
-  explicit Shim(const Record& task)
-      : orders_(open_launchers(task.text("orders"), O_RDONLY | O_NONBLOCK)),
-        pause_order_(open_launchers(task.text("pause"), O_RDONLY | O_NONBLOCK)),
-        news_(open_launchers(task.text("news"), O_WRONLY)),
-        is_elastic_(task.flag("elastic")) {
-    tell(Record("starting").set("pid", 0));
+  explicit Shim(const ShimSetup& setup)
+      : terminate_pipe_(open_pool_file(setup.terminate_pipe, O_RDONLY | O_NONBLOCK)),
+        pause_pipe_(open_pool_file(setup.pause_pipe, O_RDONLY | O_NONBLOCK)),
+        message_pipe_(open_pool_file(setup.message_pipe, O_WRONLY)),
+        is_elastic_(setup.is_elastic) {
     try {
-      enter_folder(task.text("folder"));
-      process_ = start_rank(read_briefing(task.text("briefing")), rank_);
-      tell(Record("starting").set("pid", process_->pid()));
+      enter_folder(setup.folder);
+      process_ = start_rank(setup, rank_);
+      send(RankStarted{rank_, process_->pid()});
     } catch (const Error& error) {
-      tell(Record("refused").set("reason", std::string_view(error.what()).substr(0, 1000)));
+      send(ShimFailed{std::string(error.what()).substr(0, 1000)});
     }
   }
 
   /// Leaving makes the vendor's launcher kill the other ranks, unless ours has succeeded. So after a
-  /// failure we stay until one of the two launchers dismisses us. In an elastic job our leaving is
+  /// failure we stay until one of the two launchers ends us. In an elastic job our leaving is
   /// how the other ranks' library learns of the death.
-  void attend() {
-    while (true) {
-      std::array<pollfd, 3> watched{signals_.interest(),
-                                    {orders_.get(), static_cast<short>(terminated_ ? 0 : POLLIN), 0},
-                                    {pause_ ? -1 : pause_order_.get(), POLLIN, 0}};
-      poll_for(watched, pause_ ? gap_in_pause : Deadline::longest);
-      follow_pause_order();
-      const bool dismissed = signals_.take() != 0 || (watched[1].revents & POLLHUP) != 0;
-      pass_on_changes();
-      if ((watched[1].revents & POLLIN) != 0) {
-        terminated_ = true;
-        if (process_ && !status_) process_->signal(SIGTERM);
+  void run() {
+    for (bool is_terminated = false;;) {
+      const Wakeup wakeup =
+          loop_.poll({{terminate_pipe_.get(), static_cast<short>(is_terminated ? 0 : POLLIN), 0},
+                      {pause_ ? -1 : pause_pipe_.get(), POLLIN, 0}},
+                     pause_ ? gap_in_pause : Deadline::longest);
+      follow_pause_pipe();
+      if (process_) report_changes(wakeup);
+      const int events = wakeup.events_of(terminate_pipe_.get());
+      if ((events & POLLIN) != 0) {
+        is_terminated = true;
+        if (process_) process_->signal(SIGTERM);
       }
-      if (dismissed || (status_ && is_elastic_)) return;
-      if (status_ == 0 && !terminated_) return let_hydra_notice();
+      const std::optional<int> status = process_ ? process_->status() : std::nullopt;
+      if (wakeup.signal != 0 || (events & POLLHUP) != 0 || (status && is_elastic_)) return;
+      if (status == 0 && !is_terminated) return let_hydra_notice();
     }
   }
 
  private:
-  void follow_pause_order() {
-    pollfd order{pause_order_.get(), POLLIN, 0};
-    if (!poll_for({&order, 1}, Seconds(0)) || (order.revents & POLLIN) == 0) return pause_.reset();
+  void follow_pause_pipe() {
+    pollfd pipe{pause_pipe_.get(), POLLIN, 0};
+    if (!poll_for({&pipe, 1}, Seconds(0)) || (pipe.revents & POLLIN) == 0) return pause_.reset();
     if (!pause_) pause_.emplace();
   }
 
@@ -123,42 +109,53 @@ class Shim {
     const auto line = static_cast<int>(to_integer(environment_variable("PMI_FD").value_or("")).value_or(-1));
     if (char next = 0; !is_under_hydra() || recv(line, &next, 1, MSG_PEEK | MSG_DONTWAIT) == 0) return;
     if (shutdown(line, SHUT_WR) != 0) return;
-    std::array<pollfd, 2> watched{signals_.interest(), {orders_.get(), 0, 0}};
     for (const Deadline deadline(time_for_hydra_to_notice); !deadline.passed();) {
-      poll_for(watched, deadline.left());
-      if (signals_.take() != 0 || watched[1].revents != 0) return;
+      const Wakeup wakeup = loop_.poll({{terminate_pipe_.get(), 0, 0}}, deadline.left());
+      if (wakeup.signal != 0 || wakeup.events_of(terminate_pipe_.get()) != 0) return;
     }
   }
 
-  void pass_on_changes() {
-    while (const auto change = next_child_change()) {
-      tell(Record("changed").set("status", change->status));
-      if (has_ended(change->status)) status_ = change->status;
+  /// The rank's orphans are our children too.
+  void report_changes(const Wakeup& wakeup) {
+    for (const auto [pid, status] : wakeup.children) {
+      if (pid == process_->pid()) send(RankChanged{rank_, status});
     }
+    process_->note(wakeup.children);
   }
 
   /// Lines this short stay whole in a pipe that all shims share.
-  void tell(Record news) { write_fully(news_.get(), news.set("rank", rank_).json() + '\n'); }
+  void send(const ShimMessage& message) { write_fully(message_pipe_.get(), encode_text(message) + '\n'); }
 
-  Signals signals_;
-  /// Hydra waits for every process that holds its descriptors, as a rank's stray children do.
-  Adoption adoption_;
+  /// It also ends a rank's stray children, since Hydra waits for every process that holds its descriptors.
+  EventLoop loop_;
   int rank_ = rank_from_vendor();
-  Descriptor orders_;
-  Descriptor pause_order_;
-  Descriptor news_;
+  Descriptor terminate_pipe_;
+  Descriptor pause_pipe_;
+  Descriptor message_pipe_;
   bool is_elastic_;
   std::optional<Process> process_;
   std::optional<Pause> pause_;
-  std::optional<int> status_;
-  bool terminated_ = false;
 };
 
 }  // namespace
-}  // namespace lockstep::launch
 
-void lockstep::run_shim(const Record& /*task*/) {
-  const auto task = environment_variable(launch::shim_variable);
-  if (!task) refuse("the plug-in's launcher did not pass {} on to this host", launch::shim_variable);
-  launch::Shim(Record::parse(*task)).attend();
+void shim_worker(const ShimTask& /*task*/) {
+  const auto path = environment_variable(shim_variable);
+  if (!path) refuse("the plug-in's launcher did not pass {} on to this host", shim_variable);
+  const auto setup = read_small_file(*path);
+  if (!setup) fail_system("reach the launcher, which must be on this host");
+  Shim(decode<ShimSetup>(*setup)).run();
 }
+
+void rsh_worker(const RshTask& task) {
+  const std::string words = environment_variable(RshTask::words_variable).value_or("");
+  const std::size_t space = words.find(' ');
+  if (space == std::string::npos) refuse("this worker stands in for rsh, and needs a host and a command");
+  const ShimMessage message = DaemonWanted{words.substr(0, space), words.substr(space + 1)};
+  const Descriptor pipe = open_pool_file(task.message_pipe, O_WRONLY);
+  // The requests for all hosts share one pipe, and may be too long to stay whole in it.
+  if (flock(pipe.get(), LOCK_EX) != 0 || !write_fully(pipe.get(), encode_text(message) + '\n'))
+    fail_system("reach the agent");
+}
+
+}  // namespace lockstep::launch

@@ -5,7 +5,8 @@
 
 #include <filesystem>
 
-#include "launch/job.hpp"
+#include "launch/messages/protocol.hpp"
+#include "launch/messages/worker_command.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/interfaces.hpp"
 #include "lib/os/machine.hpp"
@@ -53,7 +54,7 @@ Process::Setup start_shims(const Availability& vendor, int ranks, const std::vec
                        {"I_MPI_PIN", "off"}};
   }
   add({"-n", std::to_string(ranks)});
-  add(worker_command(shim_worker, Record()));
+  add(worker_command(ShimTask()));
   std::erase_if(setup.variables, [](const auto& variable) {
     return environment_variable(variable.first.c_str()).has_value();
   });

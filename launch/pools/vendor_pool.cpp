@@ -2,159 +2,160 @@
 
 #include <unistd.h>
 
-#include <csignal>
-#include <thread>
-
-#include "launch/cause.hpp"
+#include "launch/messages/encoding.hpp"
 #include "launch/pools/vendor_command.hpp"
-#include "launch/process/children.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/machine.hpp"
+#include "lib/overloaded.hpp"
 
 namespace lockstep::launch {
 namespace {
 
-constexpr std::size_t longest_remark = 4096;
+constexpr std::size_t longest_vendor_line = 4096;
+/// Above what the kernel lets the variable with a daemon's command be.
+constexpr std::size_t longest_shim_message = std::size_t{1} << 18;
+constexpr Seconds time_to_clean_up{5};
+/// An agent is silent meanwhile, so this is well below the least silence that its launcher allows.
+constexpr Seconds time_to_clean_up_under_agent{2};
 
-Record describe_seat(const Process::Setup& setup) {
-  Record variables;
-  for (const auto& [name, value] : setup.variables) variables.set(name, value);
-  // Some launchers change the affinity even when told not to bind.
-  const std::vector<int> cpus = setup.cpus.empty() ? allowed_cpus() : setup.cpus;
-  return Record()
-      .set("input", setup.input >= 0)
-      .set("output", path_of(setup.output))
-      .set("errors", path_of(setup.errors))
-      .set("cpus", std::vector<std::int64_t>(cpus.begin(), cpus.end()))
-      .set("variables", variables);
-}
-
-/// The seats as JSON and then the command, each part ending in a zero byte. Launchers read their own
-/// meaning into words such as ":", so the command does not go through them.
-Descriptor write_briefing(const std::vector<Process::Setup>& ranks, int first_rank) {
-  Record seats;
-  for (const Process::Setup& setup : ranks) seats.set(std::to_string(first_rank++), describe_seat(setup));
-  std::string text = seats.json() + '\0';
-  for (const std::string& word : ranks.front().command) text += word + '\0';
-  return file_in_memory("lockstep-briefing", text);
+/// Open MPI's launcher and its child both set the child's process group, and it warns if the child was first.
+bool is_false_alarm(std::string_view line) {
+  return line.find("Warning: setpgid(") != std::string_view::npos && line.ends_with("(13)");
 }
 
 }  // namespace
 
-VendorCrew::VendorCrew(Setup setup)
-    : setup_(std::move(setup)),
-      briefing_(write_briefing(setup_.ranks, setup_.first_rank)),
-      news_({longest_remark, [this](std::string_view line, bool) { hear(Record::parse(line)); }}),
-      remarks_({longest_remark,
-                [this](std::string_view line, bool) {
-                  // Once we end the job, it only describes our own doing.
-                  if (!terminated_) setup_.on_remark(line);
-                }}),
-      starter_(briefed_starter()) {}
+VendorPool::VendorPool(HostSlots host, PoolSetup setup)
+    : LocalPool(std::move(host), std::move(setup)),
+      from_shims_({longest_shim_message, [this](std::string_view line, bool) { handle(line); }}),
+      from_rsh_({longest_shim_message, [this](std::string_view line, bool) { handle(line); }}),
+      vendor_output_({longest_vendor_line, [this](std::string_view line, bool) {
+                        // Once we end the job, it only describes our own doing.
+                        if (is_terminated_ || is_false_alarm(line)) return;
+                        report(ToolPrinted{launcher_name(*setup_.vendor), std::string(line)});
+                      }}) {}
 
-VendorCrew::~VendorCrew() {
-  const bool leaves_by_itself = succeeded_ == setup_.ranks.size() && !terminated_;
-  if (leaves_by_itself) orders_.writer = {};
-  if (!starter_status_ && !leaves_by_itself) starter_.signal(SIGTERM);
-  for (const Deadline deadline(setup_.time_to_clean_up); !starter_status_ && !deadline.passed(); reap()) {
-    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+ShimSetup VendorPool::prepare_shims(const StartRanks& ranks) {
+  ShimSetup shims{.command = setup_.command,
+                  .folder = fmt::format("/proc/{}/cwd", getpid()),
+                  .is_elastic = setup_.is_elastic,
+                  .terminate_pipe = path_of(terminate_pipe_.reader.get()),
+                  .pause_pipe = path_of(pause_pipe_.reader.get()),
+                  .message_pipe = path_of(from_shims_.writer())};
+  for (int index = 0; index < ranks.count; ++index) {
+    Process::Setup rank = prepare(ranks, index);
+    // Across hosts ranks fill their slots exactly, so Open MPI cannot tell by itself that they share cores.
+    if (spans_hosts_ && ranks.count > usable_cores())
+      rank.variables.emplace_back("OMPI_MCA_mpi_oversubscribe", "1");
+    // Some launchers change the affinity even when told not to bind.
+    if (rank.cpus.empty()) rank.cpus = allowed_cpus();
+    shims.ranks[ranks.first_rank + index] = {rank.variables, rank.input >= 0, path_of(rank.output),
+                                             path_of(rank.errors), rank.cpus};
   }
-  if (!starter_status_) starter_.signal(SIGKILL);
+  return shims;
 }
 
-Process::Setup VendorCrew::briefed_starter() const {
-  const Record task = Record()
-                          .set("briefing", path_of(briefing_.get()))
-                          .set("orders", path_of(orders_.reader.get()))
-                          .set("pause", path_of(pause_.reader.get()))
-                          .set("news", path_of(news_.writer()))
-                          .set("folder", fmt::format("/proc/{}/cwd", getpid()))
-                          .set("elastic", setup_.is_elastic);
-  Process::Setup starter = setup_.starter;
-  starter.variables.emplace_back(shim_variable, task.json());
-  starter.input = setup_.ranks.front().input;
-  starter.output = starter.errors = remarks_.writer();
-  starter.cleans_up = true;
-  return starter;
+Process::Setup VendorPool::vendor_for(const StartRanks& ranks) {
+  if (!spans_hosts_) return vendor_command(*setup_.vendor, ranks.count, setup_.is_elastic);
+  if (ranks.vendor_hosts.empty()) return daemon_command(ranks.daemon);
+  hostfile_ = file_in_memory("lockstep-hosts", vendor_hostfile(*setup_.vendor, ranks.vendor_hosts));
+  // A script in memory, since the vendors take no arguments for rsh and no path with a space or a colon.
+  rsh_ = file_in_memory(
+      "lockstep-rsh",
+      fmt::format("#!/bin/sh\nexport {}=\"$*\"\nexec /proc/{}/exe worker {} {}\n", RshTask::words_variable,
+                  getpid(), RshTask::name, encode_text(RshTask{path_of(from_rsh_.writer())})));
+  return vendor_command_across(*setup_.vendor, ranks.vendor_hosts, path_of(hostfile_.get()),
+                               path_of(rsh_.get()));
 }
 
-std::vector<pollfd> VendorCrew::interests() const { return {news_.interest(), remarks_.interest()}; }
+void VendorPool::start(const StartRanks& ranks) {
+  if (shim_setup_) refuse("the vendor's launcher asked for a daemon too many");
+  spans_hosts_ = !ranks.vendor_hosts.empty() || !ranks.daemon.empty();
+  shim_setup_ = file_in_memory("lockstep-shims", encode(prepare_shims(ranks)));
+  Process::Setup vendor = vendor_for(ranks);
+  // Across hosts, our settings for reaching them must win. On one host, the job's do.
+  Variables& variables = vendor.variables;
+  variables.insert(spans_hosts_ ? variables.begin() : variables.end(), setup_.inherited.begin(),
+                   setup_.inherited.end());
+  variables.emplace_back(shim_variable, path_of(shim_setup_.get()));
+  vendor.input = setup_.pass_input ? STDIN_FILENO : -1;
+  vendor.output = vendor.errors = vendor_output_.writer();
+  vendor.cleans_up = true;
+  vendor_.emplace(vendor);
+  add_running(ranks);
+}
 
-std::vector<RankChange> VendorCrew::changes() {
-  reap();
-  while (news_.read_some()) {
+void VendorPool::signal(int rank, int number) {
+  if (running_.contains(rank) && pids_.contains(rank)) signal_group(pids_.at(rank), number);
+}
+
+void VendorPool::terminate() {
+  if (!std::exchange(is_terminated_, true)) write_fully(terminate_pipe_.writer.get(), "!");
+}
+
+void VendorPool::close(const std::string& cause) {
+  stop_vendor();
+  LocalPool::close(cause);
+}
+
+void VendorPool::stop_vendor() {
+  if (!vendor_) return;
+  if (running_.empty() && !has_failed_rank_ && !is_terminated_) {
+    // Its shims leave when this closes, and then it does.
+    terminate_pipe_.writer = {};
+  } else {
+    vendor_->signal(SIGTERM);
   }
-  remarks_.read_some();
-  if (starter_status_) remarks_.finish();
-  return std::exchange(changes_, {});
+  vendor_->wait(spans_hosts_ ? time_to_clean_up_under_agent : time_to_clean_up);
+  vendor_->signal(SIGKILL);
+  vendor_.reset();
 }
 
-std::string VendorCrew::collapse() const {
-  if (!starter_status_) return {};
-  return describe_collapse(fmt::format("{} {}", setup_.name, describe_ending(*starter_status_)),
-                           first_to_end_, !running_.empty());
+void VendorPool::add_descriptors(std::vector<pollfd>& descriptors) const {
+  LocalPool::add_descriptors(descriptors);
+  if (vendor_)
+    descriptors.insert(descriptors.end(),
+                       {from_shims_.descriptor(), from_rsh_.descriptor(), vendor_output_.descriptor()});
 }
 
-std::optional<int> VendorCrew::early_status() const {
-  return ended_ < setup_.ranks.size() ? starter_status_ : std::nullopt;
+void VendorPool::handle_events(const Wakeup& wakeup) {
+  LocalPool::handle_events(wakeup);
+  if (!vendor_) return;
+  vendor_->note(wakeup.children);
+  // All that the shims said before the vendor's end must be read before that end is judged.
+  while (from_shims_.read_some()) {
+  }
+  from_rsh_.read_some();
+  vendor_output_.read_some();
+  if (!vendor_->status()) return;
+  vendor_output_.finish();
+  if (has_running()) report(VendorExited{*vendor_->status()});
 }
 
-void VendorCrew::terminate() {
-  if (!std::exchange(terminated_, true)) write_fully(orders_.writer.get(), "!");
+void VendorPool::handle(std::string_view line) {
+  std::visit(Overloaded{[this](const RankStarted& started) {
+                          pids_[started.rank] = started.pid;
+                          report(started);
+                        },
+                        [this](const RankChanged& change) {
+                          if (has_ended(change.status) && change.status != 0) has_failed_rank_ = true;
+                          note(change);
+                        },
+                        [](const ShimFailed& failure) { refuse("{}", failure.reason); },
+                        [this](const DaemonWanted& request) { report(request); }},
+             decode_text<ShimMessage>(line));
 }
 
-void VendorCrew::signal(int rank, int number) {
-  const auto found = running_.find(rank);
-  if (found == running_.end() || found->second == 0) return;
-  kill(-found->second, number);
-  kill(-found->second, SIGCONT);
-}
-
-pid_t VendorCrew::tell_of_pause(bool is_paused) {
+pid_t VendorPool::forward_pause(bool is_paused) {
   char byte = '!';
   [[maybe_unused]] const ssize_t moved =
-      is_paused ? write(pause_.writer.get(), &byte, 1) : read(pause_.reader.get(), &byte, 1);
-  return starter_status_ ? 0 : starter_.pid();
+      is_paused ? write(pause_pipe_.writer.get(), &byte, 1) : read(pause_pipe_.reader.get(), &byte, 1);
+  return vendor_ && !vendor_->status() ? vendor_->pid() : 0;
 }
 
-void VendorCrew::hear(const Record& news) {
-  const auto rank = static_cast<int>(news.integer("rank"));
-  if (news.kind() == "refused") refuse("{}", news.text("reason"));
-  if (news.kind() == "starting") {
-    running_[rank] = static_cast<pid_t>(news.integer("pid"));
-    return;
-  }
-  const auto status = static_cast<int>(news.integer("status"));
-  changes_.push_back({rank, status});
-  if (!has_ended(status)) return;
-  ended_ += running_.erase(rank);
-  if (status == 0 && succeeded_++ == 0) first_to_end_ = rank;
-}
-
-void VendorCrew::reap() {
-  while (const auto change = next_child_change()) {
-    if (change->pid == starter_.pid() && has_ended(change->status)) starter_status_ = change->status;
-  }
-}
-
-std::string describe_collapse(const std::string& ending, int first_to_end, bool has_started) {
-  if (first_to_end >= 0)
-    return fmt::format("rank {} exited before the others, and then {}", first_to_end, ending);
-  return ending + (has_started ? " and took the ranks with it" : " without starting the ranks");
-}
-
-std::unique_ptr<SignalledCrew> start_through(const Availability& vendor,
-                                             const std::vector<Process::Setup>& ranks,
-                                             const Variables& shared, Console& console, bool is_elastic) {
-  VendorCrew::Setup setup{.starter = vendor_command(vendor, static_cast<int>(ranks.size()), is_elastic),
-                          .name = launcher_name(vendor),
-                          .ranks = ranks,
-                          .is_elastic = is_elastic};
-  setup.starter.variables.insert(setup.starter.variables.end(), shared.begin(), shared.end());
-  setup.on_remark = [&console, name = setup.name](std::string_view line) {
-    console.print(STDERR_FILENO, name, line);
-  };
-  return std::make_unique<VendorCrew>(std::move(setup));
+std::unique_ptr<RankPool> open_pool_here(const HostSlots& host, const PoolSetup& setup) {
+  if (setup.vendor) return std::make_unique<VendorPool>(host, setup);
+  return std::make_unique<LocalPool>(host, setup);
 }
 
 }  // namespace lockstep::launch

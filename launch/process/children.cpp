@@ -4,9 +4,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <array>
+#include <csignal>
 #include <filesystem>
 #include <thread>
 
+#include "lib/fail.hpp"
 #include "lib/os/descriptor.hpp"
 #include "lib/text.hpp"
 
@@ -43,33 +46,53 @@ std::vector<ProcessEntry> all_processes() {
   return found;
 }
 
-std::optional<ChildChange> next_child_change() {
-  ChildChange change{};
-  change.pid = waitpid(-1, &change.status, WNOHANG | WUNTRACED | WCONTINUED);
-  return change.pid > 0 ? std::optional(change) : std::nullopt;
+std::vector<ChildChange> reap_children() {
+  std::vector<ChildChange> changes;
+  for (ChildChange next{}; (next.pid = waitpid(-1, &next.status, WNOHANG | WUNTRACED | WCONTINUED)) > 0;)
+    changes.push_back(next);
+  return changes;
 }
 
-Adoption::Adoption() : older_(children()) {
-  prctl(PR_GET_CHILD_SUBREAPER, &was_adopting_);
+std::string describe_ending(int status) {
+  return WIFSIGNALED(status) ? "was killed by " + signal_name(WTERMSIG(status))
+                             : fmt::format("exited with status {}", WEXITSTATUS(status));
+}
+
+std::string signal_name(int number) {
+  // sigabbrev_np is too new for the C libraries of many clusters.
+  constexpr std::array<std::pair<int, std::string_view>, 19> names{{
+      {SIGHUP, "HUP"},   {SIGINT, "INT"},   {SIGQUIT, "QUIT"}, {SIGILL, "ILL"},   {SIGTRAP, "TRAP"},
+      {SIGABRT, "ABRT"}, {SIGBUS, "BUS"},   {SIGFPE, "FPE"},   {SIGKILL, "KILL"}, {SIGUSR1, "USR1"},
+      {SIGSEGV, "SEGV"}, {SIGUSR2, "USR2"}, {SIGPIPE, "PIPE"}, {SIGALRM, "ALRM"}, {SIGTERM, "TERM"},
+      {SIGXCPU, "XCPU"}, {SIGXFSZ, "XFSZ"}, {SIGSYS, "SYS"},   {SIGIO, "IO"},
+  }};
+  for (const auto& [known, name] : names) {
+    if (known == number) return fmt::format("SIG{}", name);
+  }
+  return fmt::format("signal {}", number);
+}
+
+Subreaper::Subreaper() : older_(children()) {
+  prctl(PR_GET_CHILD_SUBREAPER, &was_subreaper_);
   prctl(PR_SET_CHILD_SUBREAPER, 1);
 }
 
-Adoption::~Adoption() {
-  end_all();
-  prctl(PR_SET_CHILD_SUBREAPER, was_adopting_);
+Subreaper::~Subreaper() {
+  kill_all();
+  prctl(PR_SET_CHILD_SUBREAPER, was_subreaper_);
 }
 
-void Adoption::spare_all() { older_ = children(); }
+void Subreaper::spare_all() { older_ = children(); }
 
 // Each death hands us the next generation.
-void Adoption::end_all() const {
+void Subreaper::kill_all() const {
   for (const Deadline deadline(time_to_die); !deadline.passed();) {
     std::vector<pid_t> left = children();
     std::erase_if(left, [this](pid_t pid) { return std::ranges::count(older_, pid) > 0; });
     if (left.empty()) return;
     for (const pid_t pid : left) kill(pid, SIGKILL);
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
-    for (const pid_t pid : left) waitpid(pid, nullptr, WNOHANG);
+    reap_children();
   }
 }
 

@@ -1,8 +1,9 @@
+// This process's children and their descendants.
 #pragma once
 
 #include <sys/wait.h>
 
-#include <optional>
+#include <string>
 #include <vector>
 
 namespace lockstep::launch {
@@ -12,6 +13,15 @@ struct ChildChange {
   pid_t pid;
   int status;
 };
+
+/// What has become of any child since the last call. Those that have ended are reaped. Never blocks.
+std::vector<ChildChange> reap_children();
+
+inline bool has_ended(int status) { return WIFEXITED(status) || WIFSIGNALED(status); }
+/// "exited with status 3", "was killed by SIGSEGV".
+std::string describe_ending(int status);
+/// "SIGSEGV".
+std::string signal_name(int number);
 
 struct ProcessEntry {
   pid_t pid;
@@ -23,28 +33,23 @@ struct ProcessEntry {
 /// Those in /proc.
 std::vector<ProcessEntry> all_processes();
 
-inline bool has_ended(int status) { return WIFEXITED(status) || WIFSIGNALED(status); }
-
-/// Never blocks. A child that has ended is reaped.
-std::optional<ChildChange> next_child_change();
-
 /// While it lives, this process adopts its orphaned descendants, so that one that left its process group
 /// can still be found. When it goes, it kills and reaps every descendant that is younger than itself.
-class Adoption {
+class Subreaper {
  public:
-  Adoption();
-  Adoption(const Adoption&) = delete;
-  Adoption& operator=(const Adoption&) = delete;
-  ~Adoption();
+  Subreaper();
+  Subreaper(const Subreaper&) = delete;
+  Subreaper& operator=(const Subreaper&) = delete;
+  ~Subreaper();
 
-  void end_all() const;
+  void kill_all() const;
   /// Those that are its children now will be left alone.
   void spare_all();
 
  private:
   /// Such as the `tee` of a shell's `> >(tee log)`.
   std::vector<pid_t> older_;
-  int was_adopting_ = 0;
+  int was_subreaper_ = 0;
 };
 
 }  // namespace lockstep::launch

@@ -14,16 +14,16 @@ void Console::print(int fd, std::string_view label, std::string_view line) {
   bytes_ += bytes;
 }
 
-void Console::advance() {
-  for (pollfd ready = interest(); !empty() && poll_for({&ready, 1}, Seconds(0)); ready = interest()) {
-    Run& run = queue_.front();
-    const std::string_view rest = std::string_view(run.text).substr(run.written);
+void Console::write_some() {
+  for (pollfd ready = descriptor(); !empty() && poll_for({&ready, 1}, Seconds(0)); ready = descriptor()) {
+    Chunk& chunk = queue_.front();
+    const std::string_view rest = std::string_view(chunk.text).substr(chunk.written);
     // A pipe that polls as writable takes this much without blocking.
-    const ssize_t written = write(run.fd, rest.data(), std::min<std::size_t>(rest.size(), PIPE_BUF));
+    const ssize_t written = write(chunk.fd, rest.data(), std::min<std::size_t>(rest.size(), PIPE_BUF));
     if (written < 0 && (errno == EAGAIN || errno == EINTR)) return;
-    if (written < 0 && run.fd == STDOUT_FILENO) trouble_ = errno;
+    if (written < 0 && chunk.fd == STDOUT_FILENO) trouble_ = errno;
     const std::size_t done = written < 0 ? rest.size() : static_cast<std::size_t>(written);
-    run.written += done;
+    chunk.written += done;
     bytes_ -= done;
     if (done == rest.size()) queue_.pop_front();
   }

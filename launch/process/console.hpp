@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <string>
 
 #include "lib/os/descriptor.hpp"
 
@@ -12,9 +13,9 @@ class Console {
  public:
   void print(int fd, std::string_view label, std::string_view line);
   /// Writes what can be written without blocking.
-  void advance();
+  void write_some();
 
-  [[nodiscard]] pollfd interest() const { return {empty() ? -1 : queue_.front().fd, POLLOUT, 0}; }
+  [[nodiscard]] pollfd descriptor() const { return {empty() ? -1 : queue_.front().fd, POLLOUT, 0}; }
   [[nodiscard]] bool empty() const { return queue_.empty(); }
   /// Those who feed it should pause.
   [[nodiscard]] bool full() const { return bytes_ > (std::size_t{1} << 20); }
@@ -22,12 +23,12 @@ class Console {
   [[nodiscard]] int trouble() const { return trouble_; }
 
  private:
-  struct Run {
+  struct Chunk {
     int fd;
     std::string text;
     std::size_t written = 0;
   };
-  std::deque<Run> queue_;
+  std::deque<Chunk> queue_;
   std::size_t bytes_ = 0;
   int trouble_ = 0;
 };

@@ -14,7 +14,7 @@ std::vector<std::string> environment_with(const Variables& changes) {
     std::erase_if(entries,
                   [start = name + "="](const std::string& entry) { return entry.starts_with(start); });
   };
-  for (const char* name : {"LOCKSTEP_RANK", "LOCKSTEP_PLUGIN_RANK", records_variable, board_variable,
+  for (const char* name : {"LOCKSTEP_RANK", "LOCKSTEP_PLUGIN_RANK", replies_variable, positions_variable,
                            spool_variable, shim_variable})
     unset(name);
   for (const auto& [name, value] : changes) {

@@ -13,13 +13,14 @@ namespace lockstep::launch {
 
 using Variables = std::vector<std::pair<std::string, std::string>>;
 
-/// Where a rank writes its records, and its slot on the Board, as "rank:path".
-inline constexpr const char* records_variable = "LOCKSTEP_RECORDS";
-inline constexpr const char* board_variable = "LOCKSTEP_BOARD";
+/// Where a rank writes its replies, and its entry in the PositionTable, as "slot:path".
+inline constexpr const char* replies_variable = "LOCKSTEP_RECORDS";
+inline constexpr const char* positions_variable = "LOCKSTEP_BOARD";
+inline constexpr std::size_t longest_reply = std::size_t{64} << 20;
 /// Under an agent: Job::gather, and the folder that stands for it on this host.
 inline constexpr const char* gather_variable = "LOCKSTEP_GATHER";
 inline constexpr const char* spool_variable = "LOCKSTEP_SPOOL";
-/// How a shim finds the launcher or the agent on its host. Its command line is the same on all.
+/// The path of a shim's ShimSetup. Its command line is the same on all hosts.
 inline constexpr const char* shim_variable = "LOCKSTEP_SHIM";
 
 /// This process's environment as "NAME=value" entries, with the changes made in order. Whatever an outer

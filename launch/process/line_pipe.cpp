@@ -29,7 +29,7 @@ std::optional<Pipe> open_terminal() {
   return Pipe{std::move(reader), std::move(writer)};
 }
 
-Pipe open_inlet(bool terminal) {
+Pipe open_pipe(bool terminal) {
   std::optional<Pipe> pipe = terminal ? open_terminal() : std::nullopt;
   if (!pipe) pipe = Pipe::open();
   fcntl(pipe->reader.get(), F_SETFL, O_NONBLOCK);
@@ -42,9 +42,9 @@ void LineSplitter::feed(std::string_view bytes) {
   while (!bytes.empty()) {
     if (bytes.front() == '\n') {
       bytes.remove_prefix(1);
-      hand_over(true);
+      emit(true);
     } else if (line_.size() == longest_) {
-      hand_over(false);
+      emit(false);
     } else {
       const std::string_view room = bytes.substr(0, longest_ - line_.size());
       const std::string_view piece = room.substr(0, room.find('\n'));
@@ -55,22 +55,23 @@ void LineSplitter::feed(std::string_view bytes) {
 }
 
 void LineSplitter::finish() {
-  if (!line_.empty()) hand_over(false);
+  if (!line_.empty()) emit(false);
 }
 
-void LineSplitter::hand_over(bool whole) {
+void LineSplitter::emit(bool whole) {
   sink_(line_, whole);
   line_.clear();
 }
 
-Inlet::Inlet(LineSplitter lines, bool terminal) : pipe_(open_inlet(terminal)), lines_(std::move(lines)) {}
+LinePipe::LinePipe(LineSplitter lines, bool terminal)
+    : pipe_(open_pipe(terminal)), lines_(std::move(lines)) {}
 
-void Inlet::join_ends() {
+void LinePipe::join_ends() {
   const Descriptor both(open(path_of(writer()).c_str(), O_RDWR | O_NONBLOCK | O_CLOEXEC));
   if (both && dup3(both.get(), writer(), O_CLOEXEC) >= 0) pipe_.reader = std::exchange(pipe_.writer, {});
 }
 
-bool Inlet::read_some() {
+bool LinePipe::read_some() {
   std::array<char, std::size_t{64} << 10> block;
   const ssize_t got = read(pipe_.reader.get(), block.data(), block.size());
   if (got > 0) lines_.feed({block.data(), static_cast<std::size_t>(got)});
@@ -79,7 +80,7 @@ bool Inlet::read_some() {
   return got > 0;
 }
 
-void Inlet::finish() {
+void LinePipe::finish() {
   // No pipe holds more. The bound is for a writer that is not ours to end.
   constexpr int most_blocks = 256;
   for (int blocks = 0; blocks < most_blocks && read_some(); ++blocks) {

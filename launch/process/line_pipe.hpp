@@ -7,6 +7,7 @@
 
 namespace lockstep::launch {
 
+/// Cuts a stream of bytes into lines of a bounded length.
 class LineSplitter {
  public:
   /// Gets a line without its end. `whole` is false for a piece of a longer one, or one that never ended.
@@ -19,7 +20,7 @@ class LineSplitter {
   void finish();
 
  private:
-  void hand_over(bool whole);
+  void emit(bool whole);
 
   std::size_t longest_;
   Sink sink_;
@@ -27,13 +28,13 @@ class LineSplitter {
 };
 
 /// A pipe whose lines come to us. We keep its writing end too, so that others can open it by path_of().
-class Inlet {
+class LinePipe {
  public:
   /// With `terminal` it is a pseudo-terminal if one can be had, which makes C programs flush each line.
-  explicit Inlet(LineSplitter lines, bool terminal = false);
+  explicit LinePipe(LineSplitter lines, bool terminal = false);
 
   [[nodiscard]] int writer() const { return pipe_.writer.get(); }
-  [[nodiscard]] pollfd interest() const { return {pipe_.reader.get(), POLLIN, 0}; }
+  [[nodiscard]] pollfd descriptor() const { return {pipe_.reader.get(), POLLIN, 0}; }
   /// Frees a descriptor, once the only process that will write has its copy of writer().
   void close_writer() { pipe_.writer = {}; }
   /// Frees one too, but leaves path_of() what writer() was as a way in.

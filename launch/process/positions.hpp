@@ -1,15 +1,17 @@
-// Shared memory in which each rank's Watchdog says where it stands. The launcher reads it after the end.
+// Shared memory in which each rank's Watchdog says where it updates. It outlasts the rank.
 #pragma once
 
 #include <array>
 #include <atomic>
 #include <memory>
+#include <string>
 
 #include "lib/os/descriptor.hpp"
 
 namespace lockstep::launch {
 
-class alignas(128) Slot {
+/// One rank's position, which it writes without a system call.
+class alignas(128) PositionEntry {
  public:
   void write(std::string_view position);
   [[nodiscard]] std::string read() const;
@@ -23,19 +25,20 @@ class alignas(128) Slot {
   std::atomic<unsigned> current_ = 0;
 };
 
-class Board {
+/// An entry for each slot of a host.
+class PositionTable {
  public:
-  explicit Board(int ranks);
+  explicit PositionTable(int slots);
 
-  [[nodiscard]] Slot& slot(int rank) const { return slots_.get()[rank]; }
-  /// What to give that rank in `board_variable`.
-  [[nodiscard]] std::string address(int rank) const;
-  /// The slot that such an address names.
-  static std::shared_ptr<Slot> open_slot(const std::string& address);
+  [[nodiscard]] PositionEntry& entry(int slot) const { return entries_.get()[slot]; }
+  /// What to give the rank in that slot in `positions_variable`.
+  [[nodiscard]] std::string address(int slot) const;
+  /// The entry that such an address names.
+  static std::shared_ptr<PositionEntry> open_entry(const std::string& address);
 
  private:
   Descriptor file_;
-  std::shared_ptr<Slot> slots_;
+  std::shared_ptr<PositionEntry> entries_;
 };
 
 }  // namespace lockstep::launch

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <thread>
 
 #include "lib/fail.hpp"
 #include "lib/os/machine.hpp"
@@ -36,9 +37,9 @@ bool kill_my_group_on_hangup(const Descriptor& end) {
 }
 
 /// Everything that the child needs, made beforehand: after a fork among threads it may not allocate.
-class Birth {
+class ChildSetup {
  public:
-  explicit Birth(const Process::Setup& setup)
+  explicit ChildSetup(const Process::Setup& setup)
       : setup_(setup),
         path_(require_program(setup.command.front())),
         words_(setup.command),
@@ -46,21 +47,21 @@ class Birth {
         mask_(mask_of(setup.cpus)) {}
 
   /// Returns only on failure, with the reason in errno.
-  void become_program(const Pipe& lifeline) const {
-    if (tie_to_parent(lifeline) && take_streams() && take_cpus()) {
+  void exec(const Pipe& kill_pipe) const {
+    if (tie_to_parent(kill_pipe) && take_streams() && take_cpus()) {
       reset_signals();
       execve(path_.c_str(), arguments_.data(), environment_.data());
     }
   }
 
  private:
-  [[nodiscard]] bool tie_to_parent(const Pipe& lifeline) const {
+  [[nodiscard]] bool tie_to_parent(const Pipe& kill_pipe) const {
     if (setpgid(0, 0) != 0) return false;
     if (setup_.outlives_us) return true;
     if (prctl(PR_SET_PDEATHSIG, setup_.cleans_up ? SIGTERM : SIGKILL) != 0) return false;
     if (getppid() != parent_) _exit(1);
     return setup_.cleans_up ||
-           (kill_my_group_on_hangup(lifeline.reader) && kill_my_group_on_hangup(lifeline.writer));
+           (kill_my_group_on_hangup(kill_pipe.reader) && kill_my_group_on_hangup(kill_pipe.writer));
   }
 
   [[nodiscard]] bool take_streams() const {
@@ -90,7 +91,7 @@ class Birth {
 };
 
 /// The child starts with every signal blocked, so that it never runs the parent's handlers.
-pid_t fork_quietly() {
+pid_t fork_with_signals_blocked() {
   sigset_t all;
   sigset_t before;
   sigfillset(&all);
@@ -103,13 +104,13 @@ pid_t fork_quietly() {
 }  // namespace
 
 Process::Process(const Setup& setup) {
-  const Birth birth(setup);
+  const ChildSetup child(setup);
   Pipe trouble = Pipe::open();
-  pid_ = fork_quietly();
+  pid_ = fork_with_signals_blocked();
   if (pid_ < 0) fail_system("start a process");
   int reason = 0;
   if (pid_ == 0) {
-    birth.become_program(lifeline_);
+    child.exec(kill_pipe_);
     reason = errno;
     [[maybe_unused]] const ssize_t written = write(trouble.writer.get(), &reason, sizeof reason);
     _exit(127);
@@ -122,12 +123,27 @@ Process::Process(const Setup& setup) {
 }
 
 void Process::signal(int number) const {
-  kill(-pid_, number);
-  kill(-pid_, SIGCONT);
+  if (!status_) signal_group(pid_, number);
+}
+
+void Process::note(const std::vector<ChildChange>& changes) {
+  for (const ChildChange& change : changes) {
+    if (change.pid == pid_ && has_ended(change.status) && !status_) status_ = change.status;
+  }
+}
+
+void Process::wait(Seconds span) {
+  for (const Deadline deadline(span); !status_ && !deadline.passed(); note(reap_children()))
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+}
+
+void signal_group(pid_t group, int number) {
+  kill(-group, number);
+  kill(-group, SIGCONT);
 }
 
 void allow_descriptors(int ranks) {
-  // Three inlets, both ends of a lifeline and two connections to the store for each.
+  // Three pipes to read, both ends of the one that kills it, and two connections to the store for each.
   const rlim_t needed = 64 + 7 * static_cast<rlim_t>(ranks);
   const rlim_t ample = 256 + 12 * static_cast<rlim_t>(ranks);
   rlimit limit{};

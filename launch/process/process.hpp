@@ -2,8 +2,10 @@
 
 #include <sys/types.h>
 
+#include <optional>
 #include <vector>
 
+#include "launch/process/children.hpp"
 #include "launch/process/environment.hpp"
 #include "lib/os/descriptor.hpp"
 
@@ -32,14 +34,26 @@ class Process {
   explicit Process(const Setup& setup);
 
   [[nodiscard]] pid_t pid() const { return pid_; }
-  /// Signals the group, and wakes it if it is stopped. Not after the child is reaped: its id is then free.
+  /// Signals the group, and wakes it if it is stopped. Does nothing once it has a status: its id is then
+  /// free.
   void signal(int number) const;
+
+  /// Looks for its own end among what reap_children() found.
+  void note(const std::vector<ChildChange>& changes);
+  /// Reaps until it has ended or the span is over. What becomes of other children meanwhile is dropped.
+  void wait(Seconds span);
+  /// waitpid's, once it has ended.
+  [[nodiscard]] const std::optional<int>& status() const { return status_; }
 
  private:
   /// Only we hold its ends, and the closing of either sends SIGKILL to the owner of the other: the group.
-  Pipe lifeline_ = Pipe::open();
+  Pipe kill_pipe_ = Pipe::open();
   pid_t pid_ = -1;
+  std::optional<int> status_;
 };
+
+/// Signals a process group, and wakes it if it is stopped.
+void signal_group(pid_t group, int number);
 
 /// Raises the limit on open files for that many ranks, who inherit it and need it for their connections.
 void allow_descriptors(int ranks);

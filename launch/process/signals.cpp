@@ -3,15 +3,20 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <array>
 #include <atomic>
 
-#include "lib/fail.hpp"
+#include "launch/process/pause.hpp"
 
 namespace lockstep::launch {
 namespace {
 
-std::atomic<int> bell = -1;
+/// How long Ctrl-Z waits for the forwarders of a pause to become ready.
+constexpr Seconds time_to_prepare_pause{5};
+
+std::atomic<int> wake_pipe = -1;
 std::atomic<int> request = 0;
+std::atomic<bool> wants_stop = false;
 /// The first request to end since a HeldSignals was made: 0 for none, and -1 without such an object.
 std::atomic<int> held = -1;
 
@@ -20,75 +25,91 @@ void hold(int number) {
   held.compare_exchange_strong(none, number);
 }
 
-void note(int number) {
+void note_signal(int number) {
   const int saved = errno;
-  if (number != SIGCHLD) request = number;
-  if (number != SIGCHLD) hold(number);
-  [[maybe_unused]] const ssize_t written = write(bell, "!", 1);  // A full pipe is readable already.
+  if (number == SIGTSTP || number == SIGCONT) {
+    // Slurm sends SIGTSTP and then SIGSTOP, so a request that is still open at SIGCONT has been met.
+    wants_stop = number == SIGTSTP;
+  } else if (number != SIGCHLD) {
+    request = number;
+    hold(number);
+  }
+  [[maybe_unused]] const ssize_t written = write(wake_pipe, "!", 1);  // A full pipe is readable already.
   errno = saved;
+}
+
+/// By SIGTSTP, which a shell reports as Ctrl-Z, and which does nothing where no shell could continue us.
+void stop_unless_continued() {
+  sigset_t stop;
+  sigset_t mask;
+  sigemptyset(&stop);
+  sigaddset(&stop, SIGTSTP);
+  pthread_sigmask(SIG_BLOCK, &stop, &mask);
+  struct sigaction action {};
+  struct sigaction ours {};
+  action.sa_handler = SIG_DFL;
+  sigaction(SIGTSTP, &action, &ours);
+  // From here on a SIGCONT discards it, and so does ignoring it.
+  std::raise(SIGTSTP);
+  if (!wants_stop.exchange(false)) std::signal(SIGTSTP, SIG_IGN);
+  pthread_sigmask(SIG_SETMASK, &mask, nullptr);
+  sigaction(SIGTSTP, &ours, nullptr);
 }
 
 }  // namespace
 
+SignalHandlers::SignalHandlers(std::initializer_list<int> numbers, void (*handler)(int)) {
+  for (const int number : numbers) {
+    struct sigaction& previous = previous_[number];
+    sigaction(number, nullptr, &previous);
+    if (previous.sa_handler == SIG_IGN && (number == SIGHUP || number == SIGTSTP || number == SIGCONT))
+      continue;
+    struct sigaction action {};
+    action.sa_handler = handler;
+    action.sa_flags = SA_RESTART;
+    sigaction(number, &action, nullptr);
+  }
+}
+
+SignalHandlers::~SignalHandlers() {
+  for (const auto& [number, previous] : previous_) sigaction(number, &previous, nullptr);
+}
+
 Signals::Signals() {
   fcntl(pipe_.reader.get(), F_SETFL, O_NONBLOCK);
   fcntl(pipe_.writer.get(), F_SETFL, O_NONBLOCK);
-  bell = pipe_.writer.get();
+  wake_pipe = pipe_.writer.get();
   request = 0;
-  for (std::size_t i = 0; i < handled.size(); ++i) {
-    sigaction(handled[i], nullptr, &previous_[i]);
-    const bool under_nohup = handled[i] == SIGHUP && previous_[i].sa_handler == SIG_IGN;
-    struct sigaction action {};
-    action.sa_handler = under_nohup || handled[i] == SIGPIPE ? SIG_IGN : note;
-    action.sa_flags = SA_RESTART;
-    sigaction(handled[i], &action, nullptr);
-  }
-  if (held > 0) note(held);
+  wants_stop = false;
+  handlers_.emplace({SIGINT, SIGTERM, SIGHUP, SIGCHLD, SIGTSTP, SIGCONT}, note_signal);
+  if (held > 0) note_signal(held);
 }
 
 Signals::~Signals() {
-  for (std::size_t i = 0; i < handled.size(); ++i) sigaction(handled[i], &previous_[i], nullptr);
+  handlers_.reset();
+  if (wants_stop) stop_unless_continued();
 }
 
 int Signals::take() {
-  std::array<char, 256> rings{};
-  while (read(pipe_.reader.get(), rings.data(), rings.size()) > 0) {
+  std::array<char, 256> bytes{};
+  while (read(pipe_.reader.get(), bytes.data(), bytes.size()) > 0) {
   }
-  stop_requests_.obey();
+  if (wants_stop && !pause_due_) pause_due_.emplace(time_to_prepare_pause);
+  if (wants_stop && pause_due_ && (PauseForwarder::are_all_ready() || pause_due_->passed())) {
+    const Pause pause;
+    stop_unless_continued();
+  }
+  if (!wants_stop) pause_due_.reset();
   return request.exchange(0);
 }
 
 HeldSignals::HeldSignals() {
   held = 0;
-  for (std::size_t i = 0; i < requests.size(); ++i) {
-    sigaction(requests[i], nullptr, &previous_[i]);
-    if (requests[i] == SIGHUP && previous_[i].sa_handler == SIG_IGN) continue;
-    struct sigaction action {};
-    action.sa_handler = hold;
-    action.sa_flags = SA_RESTART;
-    sigaction(requests[i], &action, nullptr);
-  }
+  handlers_.emplace({SIGINT, SIGTERM, SIGHUP}, hold);
 }
 
-HeldSignals::~HeldSignals() {
-  for (std::size_t i = 0; i < requests.size(); ++i) sigaction(requests[i], &previous_[i], nullptr);
-  held = -1;
-}
+HeldSignals::~HeldSignals() { held = -1; }
 
 bool HeldSignals::any() { return held > 0; }
-
-std::string signal_name(int number) {
-  // sigabbrev_np is too new for the C libraries of many clusters.
-  constexpr std::array<std::pair<int, std::string_view>, 19> names{{
-      {SIGHUP, "HUP"},   {SIGINT, "INT"},   {SIGQUIT, "QUIT"}, {SIGILL, "ILL"},   {SIGTRAP, "TRAP"},
-      {SIGABRT, "ABRT"}, {SIGBUS, "BUS"},   {SIGFPE, "FPE"},   {SIGKILL, "KILL"}, {SIGUSR1, "USR1"},
-      {SIGSEGV, "SEGV"}, {SIGUSR2, "USR2"}, {SIGPIPE, "PIPE"}, {SIGALRM, "ALRM"}, {SIGTERM, "TERM"},
-      {SIGXCPU, "XCPU"}, {SIGXFSZ, "XFSZ"}, {SIGSYS, "SYS"},   {SIGIO, "IO"},
-  }};
-  for (const auto& [known, name] : names) {
-    if (known == number) return fmt::format("SIG{}", name);
-  }
-  return fmt::format("signal {}", number);
-}
 
 }  // namespace lockstep::launch

@@ -2,10 +2,8 @@
 
 #include <thread>
 
-#include "launch/cause.hpp"
-#include "launch/process/children.hpp"
+#include "launch/process/event_loop.hpp"
 #include "launch/process/process.hpp"
-#include "launch/process/signals.hpp"
 #include "lib/fail.hpp"
 #include "lib/hash.hpp"
 #include "lib/text.hpp"
@@ -46,27 +44,24 @@ class CommandMonitor {
 
   void run() {
     int interruption = 0;
-    while (!status_ && interruption == 0 && !next_step_due_.passed()) {
+    while (!launcher_.status() && interruption == 0 && !next_step_due_.passed()) {
       interruption = poll();
       watch_.poll([this](const JobPosition& where) { note_step(where); });
       inject_if_due();
     }
     round_.outcome = outcome(interruption);
     round_.folder = watch_.folder();
-    if (!status_) launcher_.signal(SIGTERM);
-    for (const Deadline grace(time_to_clean_up); !status_ && !grace.passed() && poll() == 0;) {
+    launcher_.signal(SIGTERM);
+    for (const Deadline grace(time_to_clean_up); !launcher_.status() && !grace.passed() && poll() == 0;) {
     }
   }
 
  private:
   /// Returns the signal that asked us to end, or 0.
   int poll() {
-    std::array interest{signals_.interest()};
-    poll_for(interest, reading_gap);
-    while (const auto change = launch::next_child_change()) {
-      if (change->pid == launcher_.pid() && launch::has_ended(change->status)) status_ = change->status;
-    }
-    return signals_.take();
+    const launch::Wakeup wakeup = loop_.poll({}, reading_gap);
+    launcher_.note(wakeup.children);
+    return wakeup.signal;
   }
 
   void note_step(const JobPosition& where) {
@@ -83,7 +78,7 @@ class CommandMonitor {
 
   void inject_if_due() {
     FaultLog& faults = round_.faults;
-    if (!latest_ || status_ || !faults.may_inject_in(latest_->generation)) return;
+    if (!latest_ || launcher_.status() || !faults.may_inject_in(latest_->generation)) return;
     const Fault& fault = *faults.pending();
     JobPosition where = *std::exchange(latest_, std::nullopt);
     if (std::ranges::max(fault.ranks) >= where.ranks) return;
@@ -106,25 +101,23 @@ class CommandMonitor {
     const auto& injected = round_.faults.injected();
     const bool is_down = !injected.empty() && !round_.faults.has_recovered();
     const std::string since = is_down ? " after " + injected.back().fault.text() : "";
-    if (!status_) {
+    if (!launcher_.status()) {
       return {Kind::timed_out, fmt::format("the job {} for {:g} s{}; if it needs longer, raise --timeout",
                                            watch_.folder().empty() ? "opened no history" : "finished no step",
                                            drill_.timeout.count(), since)};
     }
     const std::string ending =
-        fmt::format("{} {}", drill_.command.front(), launch::describe_ending(*status_));
+        fmt::format("{} {}", drill_.command.front(), launch::describe_ending(*launcher_.status()));
     if (is_down) return {Kind::failed, fmt::format("the job did not recover{}: {}", since, ending)};
-    return *status_ == 0 ? Outcome() : Outcome{Kind::failed, ending};
+    return *launcher_.status() == 0 ? Outcome() : Outcome{Kind::failed, ending};
   }
 
   const CommandDrill& drill_;
   Round& round_;
-  launch::Signals signals_;
-  launch::Adoption adoption_;
+  launch::EventLoop loop_;
   HistoryWatch watch_;
   launch::Process launcher_;
   Deadline next_step_due_;
-  std::optional<int> status_;
   /// The last step that was finished, until it has been considered for a strike.
   std::optional<JobPosition> latest_;
 };

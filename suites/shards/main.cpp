@@ -7,7 +7,9 @@
 
 #include "launch/hosts/gpus.hpp"
 #include "launch/job.hpp"
+#include "launch/pools/shim.hpp"
 #include "launch/task.hpp"
+#include "lib/fail.hpp"
 #include "lib/os/machine.hpp"
 #include "suites/conformance/worker/worker.hpp"
 #include "suites/shards/gpus.hpp"
@@ -62,14 +64,14 @@ class ShardTest : public testing::Test {
 };
 
 void run_worker(const std::string& name, const std::string& text) {
-  std::vector<TaskRunner> runners{conformance::check_worker};
+  std::vector<TaskRunner> runners{launch::shim_worker, conformance::check_worker};
 #ifdef LOCKSTEP_HAS_MODELS
   runners.insert(runners.end(), {train_worker, drill::drill_worker, sync_checks_worker});
 #endif
   for (const TaskRunner& runner : runners) {
     if (runner.name == name) return runner.run(text);
   }
-  run_shim(Record::parse(text));
+  refuse("unknown worker '{}'", name);
 }
 
 int run_tests(int argc, char** argv) {

@@ -1,5 +1,5 @@
 // For test_run.py. As `launched_rank FAULT`, a user's program that catches nothing, in which rank 1 has the
-// fault. As `launched_rank job METHOD FAULT`, a command with workers, which prints their records and outcome.
+// fault. As `launched_rank job METHOD FAULT`, a command with workers, which prints their replies and outcome.
 #include <unistd.h>
 
 #include <csignal>
@@ -9,11 +9,23 @@
 #include <lockstep/lockstep.hpp>
 
 #include "launch/job.hpp"
-#include "launch/worker.hpp"
+#include "launch/pools/shim.hpp"
+#include "launch/task.hpp"
 
 namespace {
 
 using namespace lockstep;
+
+struct Numbered {
+  int index = 0;
+  std::string padding;
+};
+
+struct FaultTask {
+  static constexpr std::string_view name = "test";
+  using Reply = std::variant<Numbered>;
+  std::string fault;
+};
 
 void commit(const std::string& fault) {
   if (fault == "crash") std::raise(SIGSEGV);
@@ -38,13 +50,14 @@ void user_program(const std::string& fault) {
   std::printf("sum %d on %s\n", data[0], comm.method().c_str());
 }
 
-void worker(const std::string& fault) {
+void worker(const FaultTask& task) {
+  const std::string& fault = task.fault;
   Communicator comm = Communicator::from_environment();
   const bool faulty = comm.rank() == 1;
   Watchdog watchdog(Seconds(faulty && fault == "hang" ? 0.5 : 1000));
   watchdog.disarm();
   for (int index = 0; index < 3; ++index) {
-    report(Record("test").set("index", index).set("padding", std::string(100'000, 'x')));
+    reply<FaultTask>(Numbered{index, std::string(100'000, 'x')});
   }
   if (faulty && fault == "hang") usleep(700'000);
   if (!faulty) watchdog.set_position("the barrier");
@@ -55,10 +68,10 @@ void worker(const std::string& fault) {
 }
 
 void job(const std::string& method, const std::string& fault) {
-  Job job{.command = worker_command("test", Record().set("fault", fault)),
-          .ranks = 2,
-          .options = {.method = method}};
-  job.on_record = [](int rank, Record record) { std::puts(record.set("rank", rank).json().c_str()); };
+  Job job{.command = worker_command(FaultTask{fault}), .ranks = 2, .options = {.method = method}};
+  job.on_reply = reply_handler<FaultTask>([](int rank, const Numbered& numbered) {
+    std::puts(Record("test").set("index", numbered.index).set("rank", rank).json().c_str());
+  });
   const Outcome outcome = run_job(job);
   std::puts(Record("outcome")
                 .set("timed_out", outcome.kind == Outcome::Kind::timed_out)
@@ -78,9 +91,7 @@ int main(int count, char** given) {  // NOLINT(bugprone-exception-escape): that 
     user_program(words[0]);
   } else if (words.at(0) == "job") {
     job(words.at(1), words.at(2));
-  } else if (words.at(1) == shim_worker) {
-    run_shim(Record::parse(words.at(2)));
   } else {
-    worker(Record::parse(words.at(2)).text("fault"));
+    (words.at(1) == FaultTask::name ? TaskRunner(worker) : TaskRunner(launch::shim_worker)).run(words.at(2));
   }
 }

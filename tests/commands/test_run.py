@@ -210,6 +210,11 @@ def test_what_a_finished_rank_left_running_is_ended(lockstep, method):
     assert not environments(lockstep)
 
 
+def test_the_end_of_a_ranks_orphan_is_not_taken_for_the_ranks(lockstep, method):
+    text = "(sh -c 'sleep 0.1; exit 3' & echo $! >orphan); while kill -0 $(cat orphan); do sleep 0.01; done"
+    assert lockstep(*script(f"{text}; echo done", "--ranks", 1, "--method", method)).stdout == "[0] done\n"
+
+
 def test_a_child_that_is_older_than_the_job_is_spared(lockstep):
     text = '{ sleep 1000 & echo $! >older; } >/dev/null 2>&1; exec "$0" run -- true'
     lockstep("-c", text, lockstep.path, program="sh")
