@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdlib>
 #include <type_traits>
 
 namespace lockstep::launch {
@@ -12,9 +13,12 @@ concept PlainStruct = std::is_class_v<T> && std::is_aggregate_v<T> && !requires 
   typename T::iterator;
 };
 
+/// Never converted, but Clang wants a body for a type that is local to a file.
 struct AnyField {
   template <class T>
-  operator T() const;
+  operator T() const {
+    std::abort();
+  }
 };
 
 /// A struct has as many fields as the most values that initialise it.
