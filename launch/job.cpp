@@ -53,7 +53,7 @@ void check_elastic_method(const Job& job, const Method& method, const Availabili
     refuse("an elastic job on {} runs only on this host; across hosts use tcp, gloo or nccl", method.name);
 }
 
-/// Only a trial could show that an MPICH understands Open MPI's launcher, and a command makes none.
+/// Only trying could show that an MPICH understands Open MPI's launcher, and a command does not try.
 bool matches(const detail::ForeignLaunch& launch, const std::string& library) {
   return launch.name.starts_with("Open MPI") ? library == "Open MPI" : launch.suits(library);
 }

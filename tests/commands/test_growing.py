@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import socket
 import stat
 from pathlib import Path
 
@@ -130,6 +131,18 @@ def test_only_a_good_job_file_admits(lockstep):
     assert "only while its job runs" in lockstep("join", "none", status=2).stderr
     job.stop()
     assert "joins" not in job.said
+
+
+def test_an_agent_of_another_version_is_refused_by_name(lockstep):
+    job = GrowingJob(lockstep, "--ranks", 1, "--min-ranks", 1, "--job-file", "job")
+    job.await_ranks(1)
+    (address,) = json.loads((lockstep.folder / "job").read_text())["addresses"]
+    with socket.create_connection(("127.0.0.1", int(address.rpartition(":")[2])), timeout=60) as agent:
+        # How the first release greets.
+        agent.sendall(b"lkagent1" + b"0" * 32)
+        ours = agent.makefile().readline().strip()
+    assert f"it runs Lockstep 0.1.0 (protocol 1), and this is {ours};" in job.await_line("is refused")
+    job.stop()
 
 
 def test_a_job_file_overwrites_no_other_file(lockstep):

@@ -16,7 +16,7 @@ struct Mirror {
     spool.discard();
     results.discard();
   }
-  bool relay() {
+  bool copy_some() {
     std::vector<FilePiece> pieces;
     const bool is_all = spool.collect(pieces, 1);
     for (const FilePiece& piece : pieces) write_piece(results.files(), piece, 0);
@@ -42,11 +42,11 @@ RC_GTEST_PROP(Spool, MirrorsFilesAndShowsNoneInPart, ()) {
       std::ofstream(source / "weights.partial") << std::string(size, version);
       std::filesystem::rename(source / "weights.partial", source / "weights");
     }
-    if (action > 2) mirror.relay();
+    if (action > 2) mirror.copy_some();
     if (const auto held = read_small_file(target / "weights"))
       RC_ASSERT(*held == std::string(size, held->at(0)));
   }
-  while (!mirror.relay()) {
+  while (!mirror.copy_some()) {
   }
   for (const char* name : {"sub/history.jsonl", "weights"})
     RC_ASSERT((read_small_file(source / name) == read_small_file(target / name)));
