@@ -42,6 +42,10 @@ void report(const Record& record) { send_line(record.json() + '\n'); }
 
 void send_reply(std::string_view encoded) { send_line(to_base64(encoded) + '\n'); }
 
+void spool_record(const Record& record) {
+  if (environment_variable(launch::spool_variable)) send_line(launch::spool_mark + record.json() + '\n');
+}
+
 std::string spooled(const std::string& path) {
   const auto folder = environment_variable(launch::gather_variable);
   const auto spool = environment_variable(launch::spool_variable);

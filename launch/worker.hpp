@@ -15,6 +15,9 @@ void report(const Record& record);
 /// Hands an encoded reply to Job::on_reply. Workers call reply(), in task.hpp.
 void send_reply(std::string_view encoded);
 
+/// Under an agent, adds a record to its spool's records.jsonl, which is what remains if the launcher is lost.
+void spool_record(const Record& record);
+
 /// Where this rank must write a file that belongs at `path`, under Job::gather, on the launcher's host.
 /// A file named *.jsonl may grow. Any other must appear whole, as replace_file() makes it.
 std::string spooled(const std::string& path);

@@ -168,7 +168,13 @@ class Agent {
 
   void forward_events() {
     for (PoolEvent& event : pool_ ? pool_->take_events() : std::vector<PoolEvent>()) {
-      spool_.keep(event);
+      if (const auto* reply = std::get_if<RankReplied>(&event);
+          reply != nullptr && reply->line.starts_with(spool_mark)) {
+        spool_.keep_record(reply->line.substr(1));
+        continue;
+      }
+      if (const auto* printed = std::get_if<RankPrinted>(&event))
+        spool_.keep_output(fmt::format("[{}] {}", printed->rank, printed->line));
       if (const auto* started = std::get_if<RankStarted>(&event))
         options_.on_notice(fmt::format("worker {} started, as process {}", started->rank, started->pid));
       if (const auto* change = std::get_if<RankChanged>(&event);

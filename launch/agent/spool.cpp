@@ -46,13 +46,6 @@ void Spool::discard() {
   fs::remove_all(folder_, ignored);
 }
 
-void Spool::keep(const PoolEvent& event) {
-  if (const auto* printed = std::get_if<RankPrinted>(&event))
-    keep_output(fmt::format("[{}] {}", printed->rank, printed->line));
-  if (const auto* reply = std::get_if<RankReplied>(&event); reply != nullptr && reply->line.starts_with('{'))
-    append(records_, reply->line);
-}
-
 // It is only a copy, so a full disk does not end the job.
 void Spool::append(Log& log, std::string_view line) {
   const std::string path = folder_ / log.name;

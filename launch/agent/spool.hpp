@@ -19,8 +19,7 @@ class Spool {
   [[nodiscard]] std::filesystem::path files() const { return folder_ / "files"; }
   [[nodiscard]] bool is_empty() const;
 
-  /// Copies what a rank printed, or a record that it sent.
-  void keep(const PoolEvent& event);
+  void keep_record(std::string_view json) { append(records_, json); }
   void keep_output(std::string_view line) { append(output_, line); }
   /// Adds what has changed in files(), up to about `room` bytes. False if more is left.
   bool collect(std::vector<FilePiece>& pieces, std::size_t room);

@@ -33,8 +33,7 @@ Record reset_record(const GenerationStart& start, const ResetTimes& times, bool 
   return record.set("time", time);
 }
 
-Record training_record(const TrainingSummary& summary) {
-  const TrainingConfig& config = summary.config;
+Record rank_summary_record(const RankSummary& summary, const TrainingConfig& config) {
   Record record("training");
   record.set("method", summary.method).set("model", config.model).set("ranks", summary.ranks);
   record.set("strategy", config.strategy.name).set("generation", summary.generation);
@@ -43,8 +42,12 @@ Record training_record(const TrainingSummary& summary) {
   record.set("skipped_steps", summary.skipped_steps).set("weights_digest", summary.weights_digest);
   record.set("exposed_us", summary.exposed_us).set("peak_memory_bytes", summary.peak_memory_bytes);
   if (summary.accuracy) record.set("accuracy", *summary.accuracy);
-  record.set("settings", all_settings(config)).set("rank", summary.rank);
-  return record.set("samples_per_second", summary.samples_per_second)
+  return record.set("settings", all_settings(config)).set("rank", summary.rank);
+}
+
+Record training_record(const TrainingSummary& summary) {
+  return rank_summary_record(summary, summary.config)
+      .set("samples_per_second", summary.samples_per_second)
       .set("replicas_equal", summary.replicas_equal);
 }
 

@@ -17,6 +17,8 @@ Record step_record(const StepMade& step, const TrainingConfig& config);
 Record checkpoint_record(const CheckpointWrite& write, const TrainingConfig& config);
 /// `time` is since the job began.
 Record reset_record(const GenerationStart& start, const ResetTimes& times, bool restarted, double time);
+/// The part of a training record that one rank knows.
+Record rank_summary_record(const RankSummary& summary, const TrainingConfig& config);
 Record training_record(const TrainingSummary& summary);
 
 }  // namespace lockstep

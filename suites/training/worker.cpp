@@ -4,6 +4,7 @@
 #include "models/training/checkpoints/save_on_exit.hpp"
 #include "models/training/trainer/failure.hpp"
 #include "models/training/trainer/step_loop.hpp"
+#include "suites/training/records.hpp"
 
 namespace lockstep {
 namespace {
@@ -98,7 +99,18 @@ TrainingConfig with_spooled_paths(TrainingConfig config) {
 
 }  // namespace
 
-void train_worker(const TrainTask& task) { train_rank(task, reply<TrainTask>); }
+void train_worker(const TrainTask& task) {
+  // The job may outlive its launcher, and these are then all that says how it went.
+  const Overloaded spool{
+      [&](const StepMade& step) { spool_record(step_record(step, task.config)); },
+      [&](const CheckpointWrite& write) { spool_record(checkpoint_record(write, task.config)); },
+      [&](const RankSummary& summary) { spool_record(rank_summary_record(summary, task.config)); },
+      [](const auto& /*other*/) {}};
+  train_rank(task, [&](const TrainTask::Reply& message) {
+    std::visit(spool, message);
+    reply<TrainTask>(message);
+  });
+}
 
 void train_rank(const TrainTask& task, const OnTrainReply& send, const MakeTrainer& make) {
   const TrainingConfig config = with_spooled_paths(task.config);

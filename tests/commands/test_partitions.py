@@ -1,6 +1,7 @@
 """Exact training while its network fails. Each host is a network namespace, with a disk of its own."""
 
 import contextlib
+import json
 import shutil
 
 import pytest
@@ -115,6 +116,8 @@ def test_with_etcd_only_its_side_goes_on_and_needs_no_launcher(network, lockstep
         until(lambda: not etcd.contents(), "the keys to go")
     (keeper,) = [host for host in hosts if (spooled(network, host) / WEIGHTS).exists()]
     assert keeper in left
+    records = map(json.loads, (spooled(network, keeper).parent / "records.jsonl").read_text().splitlines())
+    assert [record["steps"] for record in records if record["kind"] == "training"] == [STEPS]
     for host in hosts:
         shutil.copytree(spooled(network, host), lockstep.folder / "gathered", dirs_exist_ok=True)
     assert_same_training(lockstep, lockstep.folder / "gathered", undisturbed)
