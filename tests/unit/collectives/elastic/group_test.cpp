@@ -222,7 +222,7 @@ TEST(Elastic, AFrozenWorkerIsDroppedAndDoesNoHarmWhenItWakes) {
 }
 
 // Of 12 workers, 0 is the root of the tree, and 1 and 3 are the parents of 2 and 4.
-TEST(Elastic, ALargeGroupOutlivesItsRelaysParentsALeaveAndAJoin) {
+TEST(Elastic, ALargeGroupOutlivesItsTreesParentsALeaveAndAJoin) {
   Scenario scenario{{.initial_ranks = 12}};
   std::once_flag once;
   scenario.script = [&](int worker, ElasticGroup& group, int step, Moment now) {

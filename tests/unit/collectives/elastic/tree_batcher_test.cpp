@@ -24,9 +24,9 @@ struct Member {
   std::optional<TreeBatcher> batcher;
 };
 
-class Simulation {
+class BatchSimulation {
  public:
-  explicit Simulation(int size) : members(static_cast<std::size_t>(size)) {
+  explicit BatchSimulation(int size) : members(static_cast<std::size_t>(size)) {
     group_state.apply({.kind = Event::Kind::configure, .rules = {.initial_ranks = size}});
     for (WorkerId worker = 0; worker < size; ++worker) group_state.apply({Event::Kind::join, worker});
   }
@@ -87,7 +87,7 @@ TEST(TreeBatcher, NoLiveMemberIsLeftOutOrHeldUpPastTheBudget) {
     const auto draw = [&](int below) { return static_cast<int>((random = fold(random, 1)) >> 33) % below; };
     const int size = 9 + draw(100);
     const int rarity = 2 + draw(size);
-    Simulation simulation(size);
+    BatchSimulation simulation(size);
     for (Member& member : simulation.members) {
       member.stops_at = draw(draw(rarity) == 0 ? 2 * batch_ticks : 3);
       if (draw(rarity) == 0) member = {member.stops_at, draw(12), draw(2) == 0};
@@ -111,7 +111,7 @@ TEST(TreeBatcher, NoLiveMemberIsLeftOutOrHeldUpPastTheBudget) {
 TEST(TreeBatcher, ADeathAnywhereTakesAFewEntriesAndNoStage) {
   for (const int size : {9, 10, 73, 300}) {
     for (int victim = 0; victim < size; victim += 1 + size / 20) {
-      Simulation simulation(size);
+      BatchSimulation simulation(size);
       simulation.members[static_cast<std::size_t>(victim)] = {.silent_from = 0, .is_missed = true};
       while (simulation.now < 5) simulation.play_tick(static_cast<std::uint64_t>(victim));
       EXPECT_EQ(std::ssize(simulation.group_state.generation().members), size - 1);
@@ -123,7 +123,7 @@ TEST(TreeBatcher, ADeathAnywhereTakesAFewEntriesAndNoStage) {
 }
 
 TEST(TreeBatcher, ASuspectIsNotWaitedFor) {
-  Simulation simulation(40);
+  BatchSimulation simulation(40);
   for (Member& member : simulation.members) member.suspect = 1;
   simulation.members[1].silent_from = 0;
   while (simulation.now < 5) simulation.play_tick(0);

@@ -1,13 +1,14 @@
 // Start-up in a group so large that it meets in a tree. With 20 ranks, 1 is the parent of 2 and 3.
+#include "collectives/network/bootstrap.hpp"
+
 #include "collectives/engines/ranks.hpp"
-#include "collectives/network/join_request.hpp"
 
 namespace lockstep::testing {
 namespace {
 
 constexpr int crowd = 20;
 
-BootstrapSettings meeting_of(Store& store, int rank, double timeout = 60) {
+BootstrapSettings settings_of(Store& store, int rank, double timeout = 60) {
   return {store, "m/", rank, crowd, "tcp", std::to_string(rank / 8), Seconds(timeout)};
 }
 
@@ -17,7 +18,7 @@ PeerInfo member_of(int rank) { return {.notices = Endpoint::resolve("127.0.0.1",
 void expect_all_to_blame(Store& store, int culprit, double timeout, ErrorCode code, std::string_view words) {
   on_threads(crowd, [&](int rank) {
     if (rank == culprit) return;
-    const Error error = error_of([&] { bootstrap(meeting_of(store, rank, timeout), member_of(rank)); });
+    const Error error = error_of([&] { bootstrap(settings_of(store, rank, timeout), member_of(rank)); });
     EXPECT_EQ(error.code(), code) << error.what();
     EXPECT_EQ(error.peer(), culprit) << error.what();
     EXPECT_TRUE(mentions(error, words)) << error.what();
@@ -26,17 +27,17 @@ void expect_all_to_blame(Store& store, int culprit, double timeout, ErrorCode co
 
 /// As a rank does that gets no further.
 void leave_arrival(Store& store, int rank, const Descriptor& listener) {
-  JoinRequest request = JoinRequest::of(meeting_of(store, rank), member_of(rank));
-  request.connector = Endpoint::of_socket(listener.get());
-  store.set(request_key(meeting_of(store, rank), rank), request.encode());
+  JoinRequest request = JoinRequest::of(settings_of(store, rank), member_of(rank));
+  request.listener = Endpoint::of_socket(listener.get());
+  store.set(request_key(settings_of(store, rank), rank), request.encode());
 }
 
 TEST(TreeBootstrap, EveryRankGetsTheSameListInOrder) {
   const auto store = Store::in_memory();
-  std::vector<PeerTable> rosters(crowd);
-  on_threads(crowd, [&](int rank) { rosters[rank] = bootstrap(meeting_of(*store, rank), member_of(rank)); });
-  for (const PeerTable& peers : rosters) {
-    EXPECT_EQ(peers.secret, rosters[0].secret);
+  std::vector<PeerTable> tables(crowd);
+  on_threads(crowd, [&](int rank) { tables[rank] = bootstrap(settings_of(*store, rank), member_of(rank)); });
+  for (const PeerTable& peers : tables) {
+    EXPECT_EQ(peers.secret, tables[0].secret);
     ASSERT_EQ(peers.size(), crowd);
     for (int peer = 0; peer < crowd; ++peer) {
       EXPECT_EQ(peers[peer].memory_fd, peer);
@@ -72,7 +73,7 @@ TEST(TreeBootstrap, AllNameARankThatExpectsAnotherSize) {
     const std::string words =
         std::string("rank 0 expects 20 ranks, but rank 1 expects ") + std::to_string(size);
     const std::jthread misfit([&] {
-      BootstrapSettings settings = meeting_of(*store, 1);
+      BootstrapSettings settings = settings_of(*store, 1);
       settings.size = size;
       EXPECT_TRUE(mentions(error_of([&] { bootstrap(settings, member_of(1)); }), words));
     });
@@ -84,7 +85,7 @@ TEST(TreeBootstrap, ARankThatRankZeroDoesNotCountFailsAlone) {
   for (const int size : {2, 10}) {
     const auto store = Store::in_memory();
     on_threads(size + 1, [&](int rank) {
-      BootstrapSettings settings = meeting_of(*store, rank);
+      BootstrapSettings settings = settings_of(*store, rank);
       if (rank == size) {
         EXPECT_EQ(error_of([&] { bootstrap(settings, member_of(rank)); }).code(), ErrorCode::mismatch);
         return;

@@ -8,6 +8,7 @@
 
 #include "collectives/engines/native/board.hpp"
 #include "collectives/engines/ranks.hpp"
+#include "collectives/network/bootstrap.hpp"
 #include "lib/os/machine.hpp"
 
 namespace lockstep::testing {
@@ -45,7 +46,7 @@ std::size_t pages_elsewhere(const std::byte* start, std::size_t bytes, int node)
   return count;
 }
 
-TEST(Placement, EachRanksSlotsAndBuffersLieOnItsOwnNode) {
+TEST(Placement, EachRanksAreasAndBuffersLieOnItsOwnNode) {
   const std::vector<int> cpus = one_cpu_of_each_node();
   if (cpus.size() < 2) GTEST_SKIP() << "this machine has one NUMA node";
   const auto size = static_cast<int>(cpus.size());
@@ -64,8 +65,8 @@ TEST(Placement, EachRanksSlotsAndBuffersLieOnItsOwnNode) {
     Board board(network);
     for (int round = 0; round < 2; ++round) {
       comm.barrier();
-      EXPECT_EQ(pages_elsewhere(board.own(Board::slot_bytes), Board::slot_bytes, node), 0U);
-      board.bootstrap();
+      EXPECT_EQ(pages_elsewhere(board.own(Board::area_bytes), Board::area_bytes, node), 0U);
+      board.meet();
     }
   });
 }

@@ -55,7 +55,7 @@ class PluginEngine : public ::testing::Test {
   }
 
   std::unique_ptr<Engine> make(const Membership& membership = {}) {
-    return make_plugin_engine(plugin, "", membership, options);
+    return make_plugin_engine(plugin, "", membership, options, Repairs::on);
   }
 
   Plugin plugin;
@@ -78,11 +78,11 @@ TEST_F(PluginEngine, KeepsScalingAndCompressionFromAPluginThatDidNotAsk) {
   const Call compressed{.collective = Collective::all_reduce,
                         .reduction = Reduction().compressed(Compression::float16)};
   EXPECT_NE(make()->objection(scaled), "");
-  EXPECT_FALSE(make()->flushes_to_zero());
+  EXPECT_FALSE(make()->info().flushes_to_zero);
   plugin.table.flags = LOCKSTEP_TAKES_SCALES | LOCKSTEP_FLUSHES_TO_ZERO;
   EXPECT_EQ(make()->objection(scaled), "");
   EXPECT_NE(make()->objection(compressed), "");
-  EXPECT_TRUE(make()->flushes_to_zero());
+  EXPECT_TRUE(make()->info().flushes_to_zero);
 }
 
 TEST_F(PluginEngine, AFailureKeepsItsCodeAndPeerAndEndsAllCalls) {
