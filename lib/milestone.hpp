@@ -8,9 +8,9 @@ namespace lockstep {
 enum class Milestone : std::uint8_t {
   // The elastic group's.
   asked_to_join,
-  seated,       ///< In a new generation, before connecting. Gives the generation, rank and ranks.
-  in_transfer,  ///< Part of the state has moved.
-  aborted,      ///< Its generation has failed, and it has not yet told the others.
+  in_generation,  ///< In a new generation, before connecting. Gives the generation, rank and ranks.
+  in_transfer,    ///< Part of the state has moved.
+  aborted,        ///< Its generation has failed, and it has not yet told the others.
 
   // The trainer's.
   resumed,      ///< It has the state. Gives the generation, rank, ranks and the steps made.

@@ -3,7 +3,7 @@
 #include "bench/timing/statistics.hpp"
 #include "collectives/communicator/access.hpp"
 #include "collectives/communicator/environment.hpp"
-#include "collectives/training/device_lane.hpp"
+#include "collectives/training/comm_stream.hpp"
 #include "launch/task.hpp"
 #include "lib/fail.hpp"
 #include "lib/hash.hpp"
@@ -26,7 +26,7 @@ class MessageBuffer {
  public:
   MessageBuffer(Communicator& comm, std::size_t bytes) : words_(bytes / sizeof(std::uint64_t)) {
     try {
-      if (comm.device()) on_device_ = device::Allocation(lane_.emplace(comm).gpu(), bytes);
+      if (comm.device()) on_device_ = device::Allocation(comm_stream_.emplace(comm).gpu(), bytes);
     } catch (const Error& error) {
       // A build without our CUDA module leaves the copies to the method.
       if (error.code() != ErrorCode::unsupported) throw;
@@ -34,15 +34,17 @@ class MessageBuffer {
   }
 
   [[nodiscard]] std::size_t bytes() const { return words_.size() * sizeof(std::uint64_t); }
-  Buffer buffer() { return lane_ ? on_device_.buffer() : Buffer(words_.data(), bytes(), DataType::uint8); }
+  Buffer buffer() {
+    return comm_stream_ ? on_device_.buffer() : Buffer(words_.data(), bytes(), DataType::uint8);
+  }
 
   void write(std::uint64_t seed) {
     for (std::uint64_t& word : words_) word = mix(seed++);
-    if (lane_) lane_->stream().transfer(on_device_.data(), words_.data(), bytes());
+    if (comm_stream_) comm_stream_->stream().transfer(on_device_.data(), words_.data(), bytes());
   }
 
   std::int64_t count_wrong_bytes(std::uint64_t seed) {
-    if (lane_) lane_->stream().transfer(words_.data(), on_device_.data(), bytes());
+    if (comm_stream_) comm_stream_->stream().transfer(words_.data(), on_device_.data(), bytes());
     std::int64_t wrong = 0;
     for (const std::uint64_t word : words_) {
       for (std::uint64_t bits = word ^ mix(seed++); bits != 0; bits >>= 8)
@@ -53,7 +55,7 @@ class MessageBuffer {
 
  private:
   std::vector<std::uint64_t> words_;
-  std::optional<DeviceLane> lane_;
+  std::optional<CommStream> comm_stream_;
   device::Allocation on_device_;
 };
 

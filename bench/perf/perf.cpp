@@ -71,7 +71,7 @@ class PerfRun {
  public:
   PerfRun(const PerfSettings& settings, ProgramRanks& group, std::span<const Point> points)
       : settings_(settings), group_(group), memory_(group.comm(), points, settings.sweep.mode) {
-    if (memory_.lane() != nullptr) group.share_gpu(memory_.lane()->gpu());
+    if (memory_.comm_stream() != nullptr) group.share_gpu(memory_.comm_stream()->gpu());
   }
 
   void print(const std::string& text) const {

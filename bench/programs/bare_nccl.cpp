@@ -34,7 +34,7 @@ class BareNccl {
   void close() { require(find<decltype(ncclCommDestroy)>("ncclCommDestroy")(comm_)); }
 
   double loop_us(const SweepMemory& memory, std::size_t count) {
-    const device::Stream& stream = memory.lane()->stream();
+    const device::Stream& stream = memory.comm_stream()->stream();
     auto* const handle = static_cast<cudaStream_t>(stream.handle());
     const auto start = Clock::now();
     for (std::int64_t call = 0; call < calls; ++call) {

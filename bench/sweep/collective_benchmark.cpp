@@ -42,12 +42,12 @@ SweepMemory::SweepMemory(Communicator& comm, std::span<const Point> points, cons
     half_ = std::max(half_, stride_of(point, mode) * buffer_sets(point, mode));
   half_ = round_up(half_ + 1, page_bytes);
   if (mode.place == BufferPlace::device) {
-    lane_ = DeviceLane::for_worker(comm);
-    on_device_ = device::Allocation(lane_->gpu(), 2 * half_);
+    comm_stream_ = CommStream::for_worker(comm);
+    on_device_ = device::Allocation(comm_stream_->gpu(), 2 * half_);
     if (mode.shared) registration_ = comm.register_buffer(on_device_.buffer());
     start_ = on_device_.data();
-    lane_->stream().zero(start_, 2 * half_);
-    lane_->wait();
+    comm_stream_->stream().zero(start_, 2 * half_);
+    comm_stream_->wait();
     return;
   }
   if (mode.shared) {
@@ -62,9 +62,9 @@ SweepMemory::SweepMemory(Communicator& comm, std::span<const Point> points, cons
 CollectiveBenchmark::CollectiveBenchmark(Communicator& comm, const Point& point, const Mode& mode,
                                          const SweepMemory& memory)
     : comm_(comm),
-      lane_(memory.lane()),
+      comm_stream_(memory.comm_stream()),
       point_(point),
-      mode_(mode.placed(lane_ != nullptr)),
+      mode_(mode.placed(comm_stream_ != nullptr)),
       rank_(comm.rank()),
       spec_(spec_of(point.collective)),
       input_(reduces(point.collective) ? ValuePattern::of_input(point.type, point.op, rank_, point.ranks)
@@ -75,7 +75,7 @@ CollectiveBenchmark::CollectiveBenchmark(Communicator& comm, const Point& point,
   for (std::size_t index = 0; index < buffer_sets(point, mode_); ++index)
     buffers_.push_back(make_buffers(memory, index));
   requests_.reserve(mode.group);
-  if (lane_ != nullptr) device_patterns_.emplace(lane_->stream(), input_, result_);
+  if (comm_stream_ != nullptr) device_patterns_.emplace(comm_stream_->stream(), input_, result_);
 }
 
 CollectiveBenchmark::CallBuffers CollectiveBenchmark::make_buffers(const SweepMemory& memory,
@@ -87,7 +87,7 @@ CollectiveBenchmark::CallBuffers CollectiveBenchmark::make_buffers(const SweepMe
     (spec_.traits().out_per_rank ? in : out) += rank_ * point_.count * size_of(point_.type);
   const auto buffer = [&](std::byte* data, std::size_t blocks) {
     return Buffer(blocks == 0 ? nullptr : data, point_.count * blocks, point_.type,
-                  lane_ != nullptr ? Memory::device : Memory::host);
+                  comm_stream_ != nullptr ? Memory::device : Memory::host);
   };
   const CallArguments arguments{.in = buffer(in, spec_.in_blocks(rank_, point_.ranks, point_.root)),
                                 .out = buffer(out, spec_.out_blocks(rank_, point_.ranks, point_.root)),
@@ -149,12 +149,12 @@ void CollectiveBenchmark::write_inputs(std::int64_t iterations) {
       input_.write(bytes_of(buffers.in), buffers.in.count(), start_of(buffers, rank_));
     }
   }
-  if (lane_ != nullptr) lane_->wait();
+  if (comm_stream_ != nullptr) comm_stream_->wait();
   written_ = true;
 }
 
 void CollectiveBenchmark::enqueue(std::int64_t iterations) {
-  OnStream calls = lane_->calls();
+  OnStream calls = comm_stream_->calls();
   for (std::int64_t iteration = 0; iteration < iterations; ++iteration) {
     const std::span group_buffers(&buffers_[mode_.fresh ? iteration * mode_.group : 0], mode_.group);
     if (mode_.group == 1) {
@@ -172,21 +172,21 @@ void CollectiveBenchmark::capture(std::int64_t iterations) {
   // A first call may set up connections, which a graph should not be made to hold.
   if (graphs_.empty()) {
     enqueue(1);
-    lane_->wait();
+    comm_stream_->wait();
     written_ = false;
   }
-  graphs_[iterations] = lane_->stream().capture([&] { enqueue(iterations); });
+  graphs_[iterations] = comm_stream_->stream().capture([&] { enqueue(iterations); });
 }
 
 void CollectiveBenchmark::run_on_stream(std::int64_t iterations) {
   if (mode_.graph_launches == 0) enqueue(iterations);
   for (std::int64_t launch = 0; launch < mode_.graph_launches; ++launch)
-    lane_->stream().replay(graphs_[iterations]);
-  lane_->wait();
+    comm_stream_->stream().replay(graphs_[iterations]);
+  comm_stream_->wait();
 }
 
 void CollectiveBenchmark::run(std::int64_t iterations) {
-  if (lane_ != nullptr && lane_->has_streams()) return run_on_stream(iterations);
+  if (comm_stream_ != nullptr && comm_stream_->has_streams()) return run_on_stream(iterations);
   for (std::int64_t iteration = 0; iteration < iterations; ++iteration) {
     const std::size_t first = mode_.fresh ? iteration * mode_.group : 0;
     if (!vendor_calls_.empty()) {
@@ -213,8 +213,8 @@ WrongValues CollectiveBenchmark::verify(std::int64_t iterations) {
   if (mode_.graph_launches > 1 && point_.in_place) {
     // Each launch but the first took the result before it as its input.
     write_inputs(iterations);
-    lane_->stream().replay(graphs_[iterations]);
-    lane_->wait();
+    comm_stream_->stream().replay(graphs_[iterations]);
+    comm_stream_->wait();
   }
   // Where the input has a block for each rank, this rank's comes to it.
   const std::size_t own_block = spec_.traits().in_per_rank ? rank_ * point_.count : 0;

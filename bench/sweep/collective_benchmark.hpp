@@ -6,7 +6,7 @@
 #include "bench/sweep/sweep.hpp"
 #include "bench/table/collectives.hpp"
 #include "collectives/engines/call.hpp"
-#include "collectives/training/device_lane.hpp"
+#include "collectives/training/comm_stream.hpp"
 #include "lib/aligned_memory.hpp"
 
 namespace lockstep::bench {
@@ -23,13 +23,13 @@ class SweepMemory {
   [[nodiscard]] std::byte* inputs() const { return start_; }
   [[nodiscard]] std::byte* outputs() const { return start_ + half_; }
   /// Null if it is in host memory.
-  [[nodiscard]] const DeviceLane* lane() const { return lane_ ? &*lane_ : nullptr; }
+  [[nodiscard]] const CommStream* comm_stream() const { return comm_stream_ ? &*comm_stream_ : nullptr; }
 
  private:
   std::size_t half_ = 0;
   AlignedMemory private_;
   SharedBuffer<std::byte> shared_;
-  std::optional<DeviceLane> lane_;
+  std::optional<CommStream> comm_stream_;
   device::Allocation on_device_;
   Registration registration_;
   std::byte* start_ = nullptr;
@@ -45,7 +45,7 @@ class CollectiveBenchmark : public Benchmark {
   [[nodiscard]] std::int64_t calls_per_iteration() const override {
     return mode_.group * std::max<std::int64_t>(mode_.graph_launches, 1);
   }
-  [[nodiscard]] bool on_device() const override { return lane_ != nullptr; }
+  [[nodiscard]] bool on_device() const override { return comm_stream_ != nullptr; }
   void begin_timing() override { written_ = false; }
   void prepare(std::int64_t iterations) override;
   void run(std::int64_t iterations) override;
@@ -71,7 +71,7 @@ class CollectiveBenchmark : public Benchmark {
   void run_on_stream(std::int64_t iterations);
 
   Communicator& comm_;
-  const DeviceLane* lane_;
+  const CommStream* comm_stream_;
   Point point_;
   Mode mode_;
   int rank_;

@@ -6,7 +6,7 @@
 
 #include "bench/sweep/device_patterns.hpp"
 #include "bench/workloads/workloads.hpp"
-#include "collectives/training/device_lane.hpp"
+#include "collectives/training/comm_stream.hpp"
 
 namespace lockstep::bench {
 namespace {
@@ -15,13 +15,13 @@ namespace {
 class DeviceGradientBenchmark : public Benchmark {
  public:
   /// The values suit bfloat16, so that with passes that are a power of two, every way of summing is exact.
-  DeviceGradientBenchmark(const Communicator& comm, const DeviceLane& lane, int passes)
-      : lane_(lane),
-        patterns_(lane.stream(),
+  DeviceGradientBenchmark(const Communicator& comm, const CommStream& comm_stream, int passes)
+      : comm_stream_(comm_stream),
+        patterns_(comm_stream.stream(),
                   ValuePattern::of_input(DataType::bfloat16, Op::sum, comm.rank(), comm.size()).widened(1),
                   ValuePattern::of_result(DataType::bfloat16, Op::sum, comm.size())
                       .widened(static_cast<float>(passes))),
-        memory_(lane.gpu(), count_ * sizeof(float)),
+        memory_(comm_stream.gpu(), count_ * sizeof(float)),
         tensors_(tensors_at(memory_.data(), resnet50_tensors(), Memory::device)) {}
 
   [[nodiscard]] const std::vector<Buffer>& tensors() const { return tensors_; }
@@ -29,7 +29,7 @@ class DeviceGradientBenchmark : public Benchmark {
   [[nodiscard]] bool on_device() const override { return true; }
   void prepare(std::int64_t /*iterations*/) override {
     patterns_.write(memory_.data(), count_, ++phase_);
-    lane_.wait();
+    comm_stream_.wait();
   }
   void run(std::int64_t /*iterations*/) override { step(); }
   WrongValues verify(std::int64_t /*iterations*/) override {
@@ -40,7 +40,7 @@ class DeviceGradientBenchmark : public Benchmark {
   std::function<void()> step;
 
  private:
-  const DeviceLane& lane_;
+  const CommStream& comm_stream_;
   DevicePatterns patterns_;
   std::size_t count_ = resnet50_bytes() / sizeof(float);
   device::Allocation memory_;
@@ -48,11 +48,11 @@ class DeviceGradientBenchmark : public Benchmark {
   std::size_t phase_ = 0;
 };
 
-void time_fusion(Launch& launch, const DeviceLane& lane, const BucketOptions& buckets) {
-  DeviceGradientBenchmark benchmark(launch.comm(), lane, 1);
+void time_fusion(Launch& launch, const CommStream& comm_stream, const BucketOptions& buckets) {
+  DeviceGradientBenchmark benchmark(launch.comm(), comm_stream, 1);
   benchmark.step = [&] {
-    for (const Buffer& tensor : benchmark.tensors()) lane.all_reduce(tensor, Op::sum);
-    lane.wait();
+    for (const Buffer& tensor : benchmark.tensors()) comm_stream.all_reduce(tensor, Op::sum);
+    comm_stream.wait();
   };
   launch.run(benchmark, "a call for each tensor");
   for (const Compression wire : {Compression::none, Compression::bfloat16}) {
@@ -62,8 +62,8 @@ void time_fusion(Launch& launch, const DeviceLane& lane, const BucketOptions& bu
   }
 }
 
-void time_accumulation(Launch& launch, const DeviceLane& lane, const AccumulatorOptions& options) {
-  DeviceGradientBenchmark benchmark(launch.comm(), lane, options.passes);
+void time_accumulation(Launch& launch, const CommStream& comm_stream, const AccumulatorOptions& options) {
+  DeviceGradientBenchmark benchmark(launch.comm(), comm_stream, options.passes);
   Accumulator accumulator(launch.comm(), benchmark.tensors(), options);
   benchmark.step = [&] {
     do accumulator.begin_pass();
@@ -74,12 +74,12 @@ void time_accumulation(Launch& launch, const DeviceLane& lane, const Accumulator
 
 void time_on_device(const LaunchTask& task) {
   Launch launch(task, false);
-  const DeviceLane lane = DeviceLane::for_worker(launch.comm());
-  const BucketOptions buckets{.bytes = 25 << 20, .stream = lane.stream().handle()};
-  time_fusion(launch, lane, buckets);
+  const CommStream comm_stream = CommStream::for_worker(launch.comm());
+  const BucketOptions buckets{.bytes = 25 << 20, .stream = comm_stream.stream().handle()};
+  time_fusion(launch, comm_stream, buckets);
   for (const int passes : {1, 4})
-    time_accumulation(launch, lane, {.passes = passes, .average = false, .buckets = buckets});
-  time_accumulation(launch, lane, {.passes = 4, .average = false, .exact = true, .buckets = buckets});
+    time_accumulation(launch, comm_stream, {.passes = passes, .average = false, .buckets = buckets});
+  time_accumulation(launch, comm_stream, {.passes = 4, .average = false, .exact = true, .buckets = buckets});
 }
 
 std::string conclude_on_device(std::span<const double> times) {

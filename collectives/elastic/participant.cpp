@@ -216,8 +216,8 @@ Communicator Participant::make_communicator(const Generation& generation) {
 }
 
 Communicator& Participant::connect(const Generation& generation) {
-  pass_milestone(Milestone::seated, {generation.number, generation.rank_of(worker_),
-                                     static_cast<int>(generation.members.size())});
+  pass_milestone(Milestone::in_generation, {generation.number, generation.rank_of(worker_),
+                                            static_cast<int>(generation.members.size())});
   auto comm = std::make_unique<Communicator>(make_communicator(generation));
   kept_.reset();
   connected_ = generation;

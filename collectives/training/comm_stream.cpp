@@ -1,4 +1,4 @@
-#include "collectives/training/device_lane.hpp"
+#include "collectives/training/comm_stream.hpp"
 
 #include "collectives/communicator/access.hpp"
 #include "lib/fail.hpp"
@@ -20,22 +20,22 @@ device::Gpu gpu_of(const Communicator& comm, std::optional<int> spare) {
 }  // namespace
 
 // The stream's own timeout bounds only waits that involve no peer.
-DeviceLane::DeviceLane(Communicator& comm, std::optional<int> spare_gpu)
+CommStream::CommStream(Communicator& comm, std::optional<int> spare_gpu)
     : comm_(&comm), stream_(gpu_of(comm, spare_gpu), default_timeout) {}
 
-DeviceLane DeviceLane::for_worker(Communicator& comm) {
+CommStream CommStream::for_worker(Communicator& comm) {
   require_device_buffers(comm);
-  return DeviceLane(comm, comm.rank() % device::count_gpus());
+  return CommStream(comm, comm.rank() % device::count_gpus());
 }
 
-device::Stream DeviceLane::borrow(void* handle) const { return {gpu(), handle, default_timeout}; }
+device::Stream CommStream::borrow(void* handle) const { return {gpu(), handle, default_timeout}; }
 
-void DeviceLane::all_reduce(Buffer data, Op op) const {
+void CommStream::all_reduce(Buffer data, Op op) const {
   if (has_streams()) return calls().all_reduce(data, op);
   stream_.wait();
   comm_->all_reduce(data, op);
 }
 
-void DeviceLane::wait() const { has_streams() ? calls().synchronize() : stream_.wait(); }
+void CommStream::wait() const { has_streams() ? calls().synchronize() : stream_.wait(); }
 
 }  // namespace lockstep

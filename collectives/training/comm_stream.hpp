@@ -8,14 +8,14 @@
 namespace lockstep {
 
 /// On a method without streams, such as CUDA-aware MPI, its calls wait for the stream and then block.
-class DeviceLane {
+class CommStream {
  public:
   /// Throws `unsupported` unless the method takes device buffers and the kernels load. A method that has no
   /// GPU of its own works on `spare_gpu`, or else on the current one.
-  explicit DeviceLane(Communicator& comm, std::optional<int> spare_gpu = std::nullopt);
+  explicit CommStream(Communicator& comm, std::optional<int> spare_gpu = std::nullopt);
 
   /// For the harness, whose ranks share out a host's GPUs where the method does not.
-  static DeviceLane for_worker(Communicator& comm);
+  static CommStream for_worker(Communicator& comm);
 
   [[nodiscard]] bool has_streams() const { return comm_->device().has_value(); }
   [[nodiscard]] const device::Stream& stream() const { return stream_; }

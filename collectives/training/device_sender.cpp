@@ -35,12 +35,12 @@ void require_suitable(DataType type, const Reduction& reduction) {
 }  // namespace
 
 DeviceSender::DeviceSender(Communicator& comm, std::vector<Tensors> buckets, const Reduction& reduction,
-                           const BucketOptions& options, const DeviceLane& lane)
+                           const BucketOptions& options, const CommStream& comm_stream)
     : ranks_(comm.size()),
       buckets_(std::move(buckets)),
-      lane_(lane),
-      callers_(lane.borrow(options.stream)),
-      overlap_(options.overlap && lane.has_streams()) {
+      comm_stream_(comm_stream),
+      callers_(comm_stream.borrow(options.stream)),
+      overlap_(options.overlap && comm_stream.has_streams()) {
   std::size_t most_bytes = 0;
   for (Tensors& tensors : buckets_) {
     std::erase_if(tensors, [](const Buffer& tensor) { return tensor.count() == 0; });
@@ -51,12 +51,12 @@ DeviceSender::DeviceSender(Communicator& comm, std::vector<Tensors> buckets, con
     }
     if (needs_packing(tensors, reduction)) most_bytes = std::max(most_bytes, bytes);
   }
-  packed_ = device::Allocation(lane.gpu(), most_bytes);
+  packed_ = device::Allocation(comm_stream.gpu(), most_bytes);
 }
 
 DeviceSender::~DeviceSender() {
   try {
-    if (in_flight_) lane_.wait();
+    if (in_flight_) comm_stream_.wait();
   } catch (const Error&) {
     // The communicator's next call throws it.
   }
@@ -64,21 +64,21 @@ DeviceSender::~DeviceSender() {
 
 void DeviceSender::send(std::size_t bucket, const Reduction& reduction) {
   if (!overlap_) return void(deferred_.emplace_back(bucket, reduction));
-  lane_.stream().follow(callers_);
+  comm_stream_.stream().follow(callers_);
   launch(buckets_[bucket], reduction);
 }
 
 void DeviceSender::wait() {
-  lane_.stream().follow(callers_);
+  comm_stream_.stream().follow(callers_);
   for (const auto& [bucket, reduction] : std::exchange(deferred_, {})) launch(buckets_[bucket], reduction);
   in_flight_ = false;
-  lane_.wait();
+  comm_stream_.wait();
 }
 
 void DeviceSender::launch(const Tensors& tensors, const Reduction& reduction) {
   if (tensors.empty()) return;
   in_flight_ = true;
-  if (!needs_packing(tensors, reduction)) return lane_.all_reduce(tensors.front(), reduction.op);
+  if (!needs_packing(tensors, reduction)) return comm_stream_.all_reduce(tensors.front(), reduction.op);
 
   const DataType type = tensors.front().type();
   const DataType wire = wire_type(type, reduction);
@@ -93,10 +93,10 @@ void DeviceSender::launch(const Tensors& tensors, const Reduction& reduction) {
   }
   // As on the host, a compressed average divides first, because its partial sums are narrow too.
   const bool divides = wire != type && reduction.op == Op::average;
-  device::convert(lane_.stream(), packing, wire, type,
+  device::convert(comm_stream_.stream(), packing, wire, type,
                   divides ? reduction.prescale / ranks_ : reduction.prescale);
-  lane_.all_reduce({packed_.data(), count, wire, Memory::device}, divides ? Op::sum : reduction.op);
-  device::convert(lane_.stream(), unpacking, type, wire, reduction.postscale);
+  comm_stream_.all_reduce({packed_.data(), count, wire, Memory::device}, divides ? Op::sum : reduction.op);
+  device::convert(comm_stream_.stream(), unpacking, type, wire, reduction.postscale);
 }
 
 }  // namespace lockstep

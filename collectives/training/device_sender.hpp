@@ -3,7 +3,7 @@
 
 #include <lockstep/fusion.hpp>
 
-#include "collectives/training/device_lane.hpp"
+#include "collectives/training/comm_stream.hpp"
 
 namespace lockstep {
 
@@ -14,7 +14,7 @@ class DeviceSender {
 
   /// Refuses a reduction that does not suit some bucket's type. Later ones may differ from it in scale.
   DeviceSender(Communicator& comm, std::vector<Tensors> buckets, const Reduction& reduction,
-               const BucketOptions& options, const DeviceLane& lane);
+               const BucketOptions& options, const CommStream& comm_stream);
   DeviceSender(const DeviceSender&) = delete;
   DeviceSender& operator=(const DeviceSender&) = delete;
   /// Waits for the buckets in flight.
@@ -29,7 +29,7 @@ class DeviceSender {
 
   int ranks_;
   std::vector<Tensors> buckets_;
-  DeviceLane lane_;
+  CommStream comm_stream_;
   device::Stream callers_;
   bool overlap_;
   /// Buckets follow each other on one stream, so they can all be packed here.

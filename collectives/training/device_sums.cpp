@@ -11,18 +11,18 @@ namespace {
 class DeviceSums final : public WindowSums {
  public:
   DeviceSums(Communicator& comm, std::span<const Buffer> gradients, const AccumulatorOptions& options)
-      : lane_(comm),
-        callers_(lane_.borrow(options.buckets.stream)),
+      : comm_stream_(comm),
+        callers_(comm_stream_.borrow(options.buckets.stream)),
         gradients_(gradients.begin(), gradients.end()),
         extents_(end_to_end(gradients)),
         type_(options.exact ? DataType::int64 : DataType::float32),
         bound_(term_bound(sum_options(comm, options).exact_terms)),
         queue_(make_queue(extents_, sum_options(comm, options))),
-        sums_(lane_.gpu(), (extents_.back().first + extents_.back().count) * size_of(type_)),
-        rejected_(lane_.gpu(), sizeof(std::uint64_t)),
-        squares_(lane_.gpu()),
+        sums_(comm_stream_.gpu(), (extents_.back().first + extents_.back().count) * size_of(type_)),
+        rejected_(comm_stream_.gpu(), sizeof(std::uint64_t)),
+        squares_(comm_stream_.gpu()),
         has_term_(gradients.size()),
-        sender_(comm, buckets(), Reduction().compressed(options.compression), options.buckets, lane_) {
+        sender_(comm, buckets(), Reduction().compressed(options.compression), options.buckets, comm_stream_) {
     callers_.zero(rejected_.data(), rejected_.size());
   }
 
@@ -42,7 +42,7 @@ class DeviceSums final : public WindowSums {
     sender_.wait();
     if (!exact()) return true;
     std::uint64_t rejected = 0;
-    lane_.stream().transfer(&rejected, rejected_.data(), sizeof rejected);
+    comm_stream_.stream().transfer(&rejected, rejected_.data(), sizeof rejected);
     if (rejected != 0) callers_.zero(rejected_.data(), rejected_.size());
     return rejected == 0;
   }
@@ -52,15 +52,15 @@ class DeviceSums final : public WindowSums {
     for (std::size_t i = 0; i < gradients_.size(); ++i)
       totals_.push_back({gradients_[i].data(), sum_of(i), extents_[i].count});
     if (exact()) {
-      device::from_fixed(lane_.stream(), totals_);
+      device::from_fixed(comm_stream_.stream(), totals_);
       for (device::Move& move : totals_) move.in = move.out;
     }
-    return std::sqrt(squares_.of(lane_.stream(), totals_));
+    return std::sqrt(squares_.of(comm_stream_.stream(), totals_));
   }
 
   void write(float scale) override {
-    device::accumulate(lane_.stream(), totals_, scale, false);
-    lane_.wait();
+    device::accumulate(comm_stream_.stream(), totals_, scale, false);
+    comm_stream_.wait();
   }
 
   void next_window() override {
@@ -104,7 +104,7 @@ class DeviceSums final : public WindowSums {
     while (const auto bucket = queue_.take()) sender_.send(*bucket, sending);
   }
 
-  DeviceLane lane_;
+  CommStream comm_stream_;
   device::Stream callers_;
   std::vector<Buffer> gradients_;
   std::vector<Extent> extents_;

@@ -29,7 +29,7 @@ struct Fusion::State {
       groups.emplace_back();
       for (const std::size_t tensor : bucket.tensors) groups.back().push_back(tensors[tensor]);
     }
-    device_sender.emplace(comm, std::move(groups), reduction, options, DeviceLane(comm));
+    device_sender.emplace(comm, std::move(groups), reduction, options, CommStream(comm));
   }
 
   void place_on_host(Communicator& comm) {

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "lib/kernels/anywhere.hpp"
+#include "lib/kernels/host_device.hpp"
 
 namespace lockstep {
 
@@ -13,7 +13,7 @@ struct FloatFormat {
   using Bits = Storage;
 
   /// Rounds to nearest, ties to even. Overflow gives infinity, or NaN where there is none.
-  LOCKSTEP_ANYWHERE static constexpr Bits narrow(float value) {
+  LOCKSTEP_HOST_DEVICE static constexpr Bits narrow(float value) {
     const auto bits = same_bits<std::uint32_t>(value);
     const std::uint32_t magnitude = bits & 0x7fffffffU;
     const std::uint32_t odd = (magnitude >> shift) & 1U;
@@ -28,7 +28,7 @@ struct FloatFormat {
     return static_cast<Bits>(code | (bits >> 31 << sign_position));
   }
 
-  LOCKSTEP_ANYWHERE static constexpr float widen(Bits narrow_bits) {
+  LOCKSTEP_HOST_DEVICE static constexpr float widen(Bits narrow_bits) {
     const std::uint32_t code = narrow_bits & nan;
     std::uint32_t bits = (code << shift) + rebias;
     if constexpr (rebias != 0) {

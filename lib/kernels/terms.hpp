@@ -2,13 +2,13 @@
 // fuse a multiplication with an addition.
 #pragma once
 
-#include "lib/kernels/anywhere.hpp"
+#include "lib/kernels/host_device.hpp"
 #include "lib/kernels/training.hpp"
 
 namespace lockstep {
 
-LOCKSTEP_ANYWHERE float first_term(float weight, float value) { return weight * value; }
-LOCKSTEP_ANYWHERE float add_term(float sum, float weight, float value) { return sum + weight * value; }
+LOCKSTEP_HOST_DEVICE float first_term(float weight, float value) { return weight * value; }
+LOCKSTEP_HOST_DEVICE float add_term(float sum, float weight, float value) { return sum + weight * value; }
 
 struct FixedTerm {
   std::int64_t units;
@@ -16,7 +16,7 @@ struct FixedTerm {
   std::int64_t rejected;
 };
 
-LOCKSTEP_ANYWHERE FixedTerm fixed_term(double weight, float value, double bound) {
+LOCKSTEP_HOST_DEVICE FixedTerm fixed_term(double weight, float value, double bound) {
   // Adding a number whose last place is one unit makes the hardware round; AVX2 has no such conversion.
   constexpr double anchor = 0x1.8p52 * fixed_point_unit;
   const double term = weight * value;
@@ -25,11 +25,11 @@ LOCKSTEP_ANYWHERE FixedTerm fixed_term(double weight, float value, double bound)
   return {(same_bits<std::int64_t>(term + anchor) & fits) - (same_bits<std::int64_t>(anchor) & fits), ~fits};
 }
 
-LOCKSTEP_ANYWHERE float float_of_fixed(std::int64_t units) {
+LOCKSTEP_HOST_DEVICE float float_of_fixed(std::int64_t units) {
   return static_cast<float>(units) * static_cast<float>(fixed_point_unit);
 }
 
 /// Exact.
-LOCKSTEP_ANYWHERE double square_of(float value) { return static_cast<double>(value) * value; }
+LOCKSTEP_HOST_DEVICE double square_of(float value) { return static_cast<double>(value) * value; }
 
 }  // namespace lockstep

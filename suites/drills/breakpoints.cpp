@@ -28,7 +28,7 @@ class Breakpoints {
     switch (milestone) {
       case Milestone::asked_to_join:
         return tell(WorkerEvent::Kind::asked_to_join);
-      case Milestone::seated:
+      case Milestone::in_generation:
         is_elastic_ = true;
         enter(given);
         tell(WorkerEvent::Kind::entered_generation);

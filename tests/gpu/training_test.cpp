@@ -8,7 +8,7 @@
 #include <lockstep/lockstep.hpp>
 
 #include "collectives/communicator/environment.hpp"
-#include "collectives/training/device_lane.hpp"
+#include "collectives/training/comm_stream.hpp"
 #include "lib/hash.hpp"
 
 namespace lockstep {
@@ -47,19 +47,19 @@ class OnDevice : public testing::Test {
   /// On another stream, since a result must be whole by now.
   Floats result() {
     Floats values(total);
-    lane_.borrow(nullptr).transfer(values.data(), memory_.data(), memory_.size());
+    comm_stream_.borrow(nullptr).transfer(values.data(), memory_.data(), memory_.size());
     return values;
   }
 
-  [[nodiscard]] const device::Stream& stream() const { return lane_.stream(); }
+  [[nodiscard]] const device::Stream& stream() const { return comm_stream_.stream(); }
   [[nodiscard]] BucketOptions buckets(bool overlap = true) const {
     return {bucket_bytes, overlap, stream().handle()};
   }
 
   Communicator& comm_ = *world;
-  DeviceLane lane_ = DeviceLane::for_worker(comm_);
-  device::Allocation source_{lane_.gpu(), total * sizeof(float)};
-  device::Allocation memory_{lane_.gpu(), total * sizeof(float)};
+  CommStream comm_stream_ = CommStream::for_worker(comm_);
+  device::Allocation source_{comm_stream_.gpu(), total * sizeof(float)};
+  device::Allocation memory_{comm_stream_.gpu(), total * sizeof(float)};
   std::vector<Buffer> tensors_;
 };
 
@@ -170,7 +170,7 @@ TEST_F(OnDevice, OneBadValueSkipsOneWindow) {
 
 TEST_F(OnDevice, AResetGoesBackToTheSnapshot) {
   Options alone = detail::with_environment({});
-  alone.device = lane_.gpu().ordinal();
+  alone.device = comm_stream_.gpu().ordinal();
   ElasticGroup group(0, Store::in_memory(), {.communicator = alone, .commit_interval = 2});
   int on_host = 0;
   group.add_object("counter", on_host);

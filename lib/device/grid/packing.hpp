@@ -10,13 +10,13 @@ namespace lockstep::device {
 
 template <class Word>
 struct Copy {
-  LOCKSTEP_ANYWHERE static void run(const Work& work, Thread thread) {
+  LOCKSTEP_HOST_DEVICE static void run(const Work& work, Thread thread) {
     Copy body;
     walk<Word, Word>(work, thread, body);
   }
 
   template <unsigned lanes>
-  LOCKSTEP_ANYWHERE void at(const Piece& piece, std::uint64_t index) const {
+  LOCKSTEP_HOST_DEVICE void at(const Piece& piece, std::uint64_t index) const {
     store_aligned(piece.out, index, load<Word, lanes>(piece.in, index));
   }
 };
@@ -25,8 +25,8 @@ struct Copy {
 template <class T>
 struct NativeFormat {
   using Bits = T;
-  LOCKSTEP_ANYWHERE static T narrow(T value) { return value; }
-  LOCKSTEP_ANYWHERE static T widen(T value) { return value; }
+  LOCKSTEP_HOST_DEVICE static T narrow(T value) { return value; }
+  LOCKSTEP_HOST_DEVICE static T widen(T value) { return value; }
 };
 
 /// As the CPU's compression does, it scales at full width and reaches a narrow type by way of float32.
@@ -37,13 +37,13 @@ struct Convert {
   using Real = std::conditional_t<sizeof(Out) == 8 || sizeof(In) == 8, double, float>;
   using Last = std::conditional_t<sizeof(Out) == 8, double, float>;
 
-  LOCKSTEP_ANYWHERE static void run(const Work& work, Thread thread) {
+  LOCKSTEP_HOST_DEVICE static void run(const Work& work, Thread thread) {
     Convert body{static_cast<Real>(work.factor)};
     walk<Out, In>(work, thread, body);
   }
 
   template <unsigned lanes>
-  LOCKSTEP_ANYWHERE void at(const Piece& piece, std::uint64_t index) const {
+  LOCKSTEP_HOST_DEVICE void at(const Piece& piece, std::uint64_t index) const {
     const auto in = load<In, lanes>(piece.in, index);
     Vector<Out, lanes> out;
     for (unsigned i = 0; i < lanes; ++i) {

@@ -7,7 +7,7 @@ namespace lockstep::device {
 
 /// The pattern's elements from `position` on, in one aligned load that adjoins the neighbouring threads'.
 template <class Word, unsigned lanes>
-LOCKSTEP_ANYWHERE Vector<Word, lanes> pattern_at(const void* table, std::uint64_t position) {
+LOCKSTEP_HOST_DEVICE Vector<Word, lanes> pattern_at(const void* table, std::uint64_t position) {
   // Dividing the entry by `lanes`, modulo the period, gives the vector that begins with it.
   constexpr unsigned half = (pattern_period + 1) / 2;
   unsigned inverse = 1;
@@ -19,13 +19,13 @@ LOCKSTEP_ANYWHERE Vector<Word, lanes> pattern_at(const void* table, std::uint64_
 
 template <class Word>
 struct Fill {
-  LOCKSTEP_ANYWHERE static void run(const Work& work, Thread thread) {
+  LOCKSTEP_HOST_DEVICE static void run(const Work& work, Thread thread) {
     Fill body{work.start};
     walk<Word, Word>(work, thread, body);
   }
 
   template <unsigned lanes>
-  LOCKSTEP_ANYWHERE void at(const Piece& piece, std::uint64_t index) const {
+  LOCKSTEP_HOST_DEVICE void at(const Piece& piece, std::uint64_t index) const {
     store_aligned(piece.out, index, pattern_at<Word, lanes>(piece.in, start + index));
   }
 
@@ -33,7 +33,7 @@ struct Fill {
 };
 
 /// Each place keeps the lowest position that reaches it and hands on the other, in any order of threads.
-LOCKSTEP_ANYWHERE void keep_if_early(Mismatches& found, std::uint64_t position) {
+LOCKSTEP_HOST_DEVICE void keep_if_early(Mismatches& found, std::uint64_t position) {
   if (position > static_cast<volatile std::uint64_t&>(found.first[Mismatches::kept - 1])) return;
   for (std::uint64_t& place : found.first) {
     const std::uint64_t before = atomic_min(&place, position);
@@ -43,14 +43,14 @@ LOCKSTEP_ANYWHERE void keep_if_early(Mismatches& found, std::uint64_t position) 
 
 template <class Word>
 struct Verify {
-  LOCKSTEP_ANYWHERE static void run(const Work& work, Thread thread) {
+  LOCKSTEP_HOST_DEVICE static void run(const Work& work, Thread thread) {
     Verify body{work.start, work.label, static_cast<Mismatches*>(work.result)};
     walk<Word, Word>(work, thread, body);
     if (body.wrong != 0) atomic_add(&body.found->count, body.wrong);
   }
 
   template <unsigned lanes>
-  LOCKSTEP_ANYWHERE void at(const Piece& piece, std::uint64_t index) {
+  LOCKSTEP_HOST_DEVICE void at(const Piece& piece, std::uint64_t index) {
     if constexpr (lanes == 1) {
       if (load_aligned<Word, 1>(piece.out, index).lane[0] ==
           pattern_at<Word, 1>(piece.in, start + index).lane[0])

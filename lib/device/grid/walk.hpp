@@ -5,7 +5,7 @@
 #include <type_traits>
 
 #include "lib/device/work.hpp"
-#include "lib/kernels/anywhere.hpp"
+#include "lib/kernels/host_device.hpp"
 
 /// Before a loop that seldom runs, whose copies would only cost registers.
 #ifdef __CUDA_ARCH__
@@ -28,13 +28,13 @@ struct alignas(lanes * sizeof(T)) Vector {
 };
 
 template <class T, unsigned lanes>
-LOCKSTEP_ANYWHERE Vector<T, lanes> load_aligned(const void* data, std::uint64_t index) {
+LOCKSTEP_HOST_DEVICE Vector<T, lanes> load_aligned(const void* data, std::uint64_t index) {
   return *reinterpret_cast<const Vector<T, lanes>*>(static_cast<const T*>(data) + index);
 }
 
 /// A piece's input need not be aligned where its output is.
 template <class T, unsigned lanes>
-LOCKSTEP_ANYWHERE Vector<T, lanes> load(const void* data, std::uint64_t index) {
+LOCKSTEP_HOST_DEVICE Vector<T, lanes> load(const void* data, std::uint64_t index) {
   const T* const first = static_cast<const T*>(data) + index;
   if constexpr (lanes > 1) {
     if (reinterpret_cast<std::uintptr_t>(first) % sizeof(Vector<T, lanes>) != 0) {
@@ -48,7 +48,7 @@ LOCKSTEP_ANYWHERE Vector<T, lanes> load(const void* data, std::uint64_t index) {
 }
 
 template <class T, unsigned lanes>
-LOCKSTEP_ANYWHERE void store_aligned(void* data, std::uint64_t index, const Vector<T, lanes>& vector) {
+LOCKSTEP_HOST_DEVICE void store_aligned(void* data, std::uint64_t index, const Vector<T, lanes>& vector) {
   T* const first = static_cast<T*>(data) + index;
 #ifdef __CUDA_ARCH__
   // nvcc splits a plain store, to share its last lane with the store of a piece's head and tail.
@@ -63,7 +63,7 @@ LOCKSTEP_ANYWHERE void store_aligned(void* data, std::uint64_t index, const Vect
   }
 }
 
-LOCKSTEP_ANYWHERE void atomic_add(std::uint64_t* word, std::uint64_t amount) {
+LOCKSTEP_HOST_DEVICE void atomic_add(std::uint64_t* word, std::uint64_t amount) {
 #ifdef __CUDA_ARCH__
   atomicAdd(reinterpret_cast<unsigned long long*>(word), amount);
 #else
@@ -72,7 +72,7 @@ LOCKSTEP_ANYWHERE void atomic_add(std::uint64_t* word, std::uint64_t amount) {
 }
 
 /// Returns what the word held before.
-LOCKSTEP_ANYWHERE std::uint64_t atomic_min(std::uint64_t* word, std::uint64_t value) {
+LOCKSTEP_HOST_DEVICE std::uint64_t atomic_min(std::uint64_t* word, std::uint64_t value) {
 #ifdef __CUDA_ARCH__
   return atomicMin(reinterpret_cast<unsigned long long*>(word), value);
 #else
@@ -82,7 +82,7 @@ LOCKSTEP_ANYWHERE std::uint64_t atomic_min(std::uint64_t* word, std::uint64_t va
 #endif
 }
 
-LOCKSTEP_ANYWHERE unsigned piece_of(const Work& work, std::uint64_t tile) {
+LOCKSTEP_HOST_DEVICE unsigned piece_of(const Work& work, std::uint64_t tile) {
   unsigned low = 0;
   for (unsigned high = work.piece_count - 1; low < high;) {
     const unsigned middle = (low + high) / 2;
@@ -98,7 +98,7 @@ LOCKSTEP_ANYWHERE unsigned piece_of(const Work& work, std::uint64_t tile) {
 /// Calls `body.at<lanes>(piece, index)` for this thread's vectors, at which the output is aligned, and
 /// `body.at<1>` for its share of the elements before a piece's first vector and after its last.
 template <class Out, class In, class Body>
-LOCKSTEP_ANYWHERE void walk(const Work& work, Thread thread, Body& body) {
+LOCKSTEP_HOST_DEVICE void walk(const Work& work, Thread thread, Body& body) {
   constexpr unsigned lanes = vector_bytes / (sizeof(Out) > sizeof(In) ? sizeof(Out) : sizeof(In));
   const std::uint64_t tiles = work.pieces[work.piece_count - 1].tiles_so_far;
   for (std::uint64_t tile = thread.block; tile < tiles; tile += work.blocks) {

@@ -8,7 +8,7 @@ namespace lockstep::conformance {
 bool DeviceBuffers::grow(device::Allocation& memory) {
   if (memory.size() >= host_.size()) return false;
   memory = {};
-  memory = device::Allocation(lane_.gpu(), round_up(host_.size(), 8 << 20));
+  memory = device::Allocation(comm_stream_.gpu(), round_up(host_.size(), 8 << 20));
   return true;
 }
 
@@ -31,14 +31,14 @@ Call DeviceBuffers::on_device(Call call) const {
 }
 
 void DeviceBuffers::upload() {
-  const device::Stream& stream = lane_.stream();
+  const device::Stream& stream = comm_stream_.stream();
   if (route_ == Route::device) return stream.transfer(memory_, host_.data(), host_.size());
   stream.transfer(staging_.data(), host_.data(), host_.size());
   stream.copy(memory_, staging_.data(), host_.size());
 }
 
 void DeviceBuffers::enqueue(std::span<const Call> calls, bool as_group) {
-  const device::Stream& stream = lane_.stream();
+  const device::Stream& stream = comm_stream_.stream();
   const auto put = [&] {
     if (as_group) return detail::Access::enqueue(comm_, calls, stream.handle());
     for (const Call& call : calls) detail::Access::enqueue(comm_, {&call, 1}, stream.handle());
@@ -49,10 +49,10 @@ void DeviceBuffers::enqueue(std::span<const Call> calls, bool as_group) {
 }
 
 void DeviceBuffers::download() {
-  const device::Stream& stream = lane_.stream();
+  const device::Stream& stream = comm_stream_.stream();
   if (route_ == Route::device) return stream.transfer(host_.data(), memory_, host_.size());
   stream.copy(staging_.data(), memory_, host_.size());
-  lane_.wait();
+  comm_stream_.wait();
   stream.transfer(host_.data(), staging_.data(), host_.size());
 }
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "collectives/engines/call.hpp"
-#include "collectives/training/device_lane.hpp"
+#include "collectives/training/comm_stream.hpp"
 #include "suites/conformance/cases/case.hpp"
 
 namespace lockstep::conformance {
@@ -12,7 +12,7 @@ namespace lockstep::conformance {
 class DeviceBuffers {
  public:
   /// Throws `unsupported` if there can be no device buffers.
-  explicit DeviceBuffers(Communicator& comm) : comm_(comm), lane_(DeviceLane::for_worker(comm)) {}
+  explicit DeviceBuffers(Communicator& comm) : comm_(comm), comm_stream_(CommStream::for_worker(comm)) {}
 
   /// Begins a case whose buffers lie in `host`, which is as long on every rank.
   void begin_case(const Case& c, std::span<std::byte> host);
@@ -28,7 +28,7 @@ class DeviceBuffers {
   bool grow(device::Allocation& memory);
 
   Communicator& comm_;
-  DeviceLane lane_;
+  CommStream comm_stream_;
   device::Allocation plain_;
   device::Allocation registered_;
   Registration registration_;

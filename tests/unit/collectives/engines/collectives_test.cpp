@@ -120,6 +120,11 @@ TEST(Collectives, HaveOneHierarchicalMethodUnderTwoNames) {
   on_ranks({spelling.name, 2}, [](Communicator& comm) { EXPECT_EQ(comm.method(), "tcp:hierarchical"); });
 }
 
+TEST(Methods, GiveAUsersPluginSafeTraitsUnlessItIsAVariantOfNccl) {
+  EXPECT_TRUE(plugin_traits("mpi-of-ours") == Traits());
+  EXPECT_TRUE(plugin_traits("nccl-double") == (Traits{.needs_gpus = true, .reads_nccl_variables = true}));
+}
+
 TEST(Collectives, AreRightOverSeveralTiles) {
   for (const char* method : {"shm", "shm:bruck", "tcp"}) check_all({method, 3}, {140'001});
   check_all({"shm", 2}, {70'001});
