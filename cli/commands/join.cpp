@@ -1,19 +1,18 @@
 // lockstep join: adds workers to an elastic job that is running.
 
 #include "cli/commands/commands.hpp"
+#include "cli/support/print.hpp"
 #include "collectives/engines/engine.hpp"
 #include "launch/agent/agent.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/interfaces.hpp"
-#include "lib/text.hpp"
 
 namespace lockstep::cli {
 
 Status join_command(const Arguments& arguments) {
   Flags flags("lockstep join",
               "Adds workers on this host to a running elastic job, until it ends or Ctrl-C.");
-  launch::JoinOptions options{
-      .slots = 1, .on_notice = [](const std::string& notice) { fmt::print("{}\n", printable(notice)); }};
+  launch::JoinOptions options{.slots = 1, .on_notice = [](const std::string& notice) { print_line(notice); }};
   std::vector<std::string> files;
   flags.integer("--ranks", options.slots, 1, max_ranks, "Number of workers to add");
   flags.value("--interface", "NAME|SUBNET", "Where other hosts reach them (default: the job's choice)",
@@ -24,7 +23,7 @@ Status join_command(const Arguments& arguments) {
 
   const Outcome outcome = launch::serve_job(launch::JobFile::read(files.front()), options);
   if (outcome.kind == Outcome::Kind::finished) return Status::ok;
-  fmt::print(stderr, "lockstep: {}\n", printable(outcome.cause));
+  print_error(outcome.cause);
   return Status::failed;
 }
 

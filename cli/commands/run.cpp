@@ -3,8 +3,8 @@
 #include "cli/commands/commands.hpp"
 #include "cli/support/common_flags.hpp"
 #include "cli/support/elastic_flags.hpp"
+#include "cli/support/print.hpp"
 #include "lib/fail.hpp"
-#include "lib/text.hpp"
 
 namespace lockstep::cli {
 
@@ -28,7 +28,7 @@ Status run_command(const Arguments& arguments) {
 
   const Outcome outcome = run_job(job);
   if (outcome.kind == Outcome::Kind::finished) return Status::ok;
-  std::fprintf(stderr, "lockstep: %s\n", printable(outcome.cause).c_str());
+  print_error(outcome.cause);
   // A user's program has its own meanings for 2 and 77.
   return outcome.rank >= 0 ? Status::failed : status_of(outcome);
 }
