@@ -166,7 +166,7 @@ bool can_be_in_place(Collective collective) { return bench::spec_of(collective).
 bool can_mismatch(const Combination& combination, Mismatch mismatch) {
   if (combination.extra != Extra::none || is_bitwise(combination.op)) return false;
   const bench::CollectiveSpec& spec = bench::spec_of(combination.collective);
-  if (spec.out.root_only || spec.takes_counts) return false;
+  if (spec.traits().root_receives || spec.takes_counts()) return false;
   return reduces(spec.collective) ||
          (spec.source == bench::BlockSource::each_rank && mismatch != Mismatch::op);
 }

@@ -149,10 +149,10 @@ Call GuardedBuffers::call() const {
   if (out_.bytes == 0 && case_.offset == 0 && !case_.in_place) call.out = nullptr;
   if (has_root(case_.collective)) call.root = case_.root;
   const bench::CollectiveSpec& spec = bench::spec_of(case_.collective);
-  if (spec.takes_counts) {
-    call.count = spec.in.is_per_rank() ? 0 : in_counts_.front();
-    if (spec.in.is_per_rank()) call.in_counts = in_counts_;
-    if (spec.out.is_per_rank()) call.out_counts = out_counts_;
+  if (spec.takes_counts()) {
+    call.count = spec.traits().in_per_rank ? 0 : in_counts_.front();
+    if (spec.traits().in_per_rank) call.in_counts = in_counts_;
+    if (spec.traits().out_per_rank) call.out_counts = out_counts_;
   } else if (spec.source == bench::BlockSource::sender) {
     call.count = total_count(layout_.in);
     call.receive_count = total_count(layout_.out);
