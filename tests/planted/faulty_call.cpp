@@ -40,6 +40,12 @@ void FaultyCall::recompute(std::size_t count, const std::function<Bits(const Ter
   }
 }
 
+Bits FaultyCall::rounded_sum(const Terms& terms) const {
+  Real sum = -0.0L;
+  for (const Bits term : terms) sum = numbers.round(sum + numbers.decode(term));
+  return numbers.encode(sum);
+}
+
 std::vector<std::int64_t> FaultyCall::exchange(std::int64_t value) const {
   std::vector<std::int64_t> all(static_cast<std::size_t>(ranks));
   engine.run({.collective = Collective::all_gather,

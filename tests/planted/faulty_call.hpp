@@ -38,6 +38,8 @@ struct FaultyCall {
   void run_then(const std::function<Bits(Bits)>& change) const;
   /// Runs an all_reduce, and works its first `count` elements out afresh from every rank's term.
   void recompute(std::size_t count, const std::function<Bits(const Terms&)>& combine) const;
+  /// Adds in the order of the terms, and rounds after each.
+  [[nodiscard]] Bits rounded_sum(const Terms& terms) const;
   /// Every rank's value, in rank order.
   [[nodiscard]] std::vector<std::int64_t> exchange(std::int64_t value) const;
 };

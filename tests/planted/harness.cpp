@@ -19,8 +19,8 @@ const std::vector<Fault>& special_faults() {
     documented.quirk = Fault::Quirk::documents_flushing;
     Fault hidden = documented;
     hidden.name = "fault_behind_documented_flushing";
-    hidden.run = [](FaultyCall& s) { s.run_then([](Bits x) { return x ^ 0x40000000; }); };
-    const Fault none{"none", {}, [](const CallShape&) { return true; }, [](FaultyCall& s) { s.run(); }};
+    hidden.run = [](FaultyCall& c) { c.run_then([](Bits x) { return x ^ 0x40000000; }); };
+    const Fault none{"none", {}, [](const CallShape&) { return true; }, [](FaultyCall& c) { c.run(); }};
     return std::vector{documented, hidden, none};
   }();
   return faults;

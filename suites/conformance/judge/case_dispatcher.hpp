@@ -18,7 +18,7 @@ struct Interrupted {};
 /// Starts workers and runs cases on them. A hang, a crash or an error ends the workers: it is attributed to
 /// its case, and fresh workers go on with the next.
 struct CaseDispatcher {
-  /// Asked shortly before a case is handed out, and again if it must be handed to fresh workers.
+  /// Asked shortly before a case is sent, and again if it must be sent to fresh workers.
   using Wanted = std::function<bool(const Case&)>;
   using OnResult = std::function<void(const Case&, const CaseResult&)>;
 

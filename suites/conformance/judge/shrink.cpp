@@ -8,7 +8,7 @@
 namespace lockstep::conformance {
 namespace {
 
-/// The case with enough calls to meet a fault that strikes only now and then.
+/// The case with enough calls to meet a fault that shows only now and then.
 std::vector<Case> with_more_calls(Case c, const Costs& costs) {
   constexpr double seconds = 0.1;
   constexpr std::uint64_t most_bytes = 256 << 20;
