@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "lib/deadline.hpp"
 #include "suites/conformance/judge/causes.hpp"
 
 namespace lockstep::conformance {
