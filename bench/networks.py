@@ -141,8 +141,8 @@ def main() -> int:
     parser.add_argument("--only", choices=comparisons)
     parser.add_argument("--rounds", type=int, choices=range(1, 100), metavar="N", default=3)
     arguments = parser.parse_args()
-    if obstacle := networks.obstacle() or (not PERF.exists() and f"{PERF} is not built"):
-        print(obstacle, file=sys.stderr)
+    if reason := networks.why_unavailable() or (not PERF.exists() and f"{PERF} is not built"):
+        print(reason, file=sys.stderr)
         return 77
     for name, compare in comparisons.items():
         if arguments.only in (None, name):
