@@ -46,6 +46,23 @@ def test_a_fall_back_to_sockets_fails(imported, site, networks, status):
     assert (run.status, run.of("expectation")[0]["status"]) == (status, "fail" if status else "pass")
 
 
+@pytest.mark.parametrize(
+    ("messages", "transports"),
+    [
+        (["NVLS comm 0x55d0c8 headRank 3", "Channel 00/0 : 0[0] -> 1[1] via P2P/CUMEM"], ["NVLS", "P2P"]),
+        (["NVLS comm 0x55d0c8 headRank 3", "Using network IB"], ["NET/IB", "NVLS"]),
+        (["NVLS multicast support is available on dev 3", "Using network IB"], ["NET/IB"]),
+    ],
+)
+def test_nvls_is_a_transport_where_it_was_set_up_as_for_the_plugin(imported, site, messages, transports):
+    debug = "".join(f"gpu00:1:2 [0] NCCL INFO {message}\n" for message in messages)
+    run = imported(
+        logs.nccl(rows=debug + logs.nccl_rows()), "--expect", site('transport = { nccl = "NVLS" }')
+    )
+    assert run.of("method")[0]["transports"] == transports
+    assert run.status == (0 if "NVLS" in transports else 1)
+
+
 def test_one_slow_run_among_many_is_found(imported, site):
     slow = logs.nccl().replace("20.10", "99.00")
     run = imported(

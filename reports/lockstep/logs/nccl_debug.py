@@ -23,6 +23,7 @@ class DebugLines:
     def _forget(self) -> None:
         self._channels: set[str] = set()
         self._networks: set[str] = set()
+        self._uses_nvls = False
         self._version: str | None = None
         self._warning = ""
 
@@ -46,7 +47,9 @@ class DebugLines:
     def _note(self, message: str) -> None:
         if len(self._channels) + len(self._networks) > _MOST_TRANSPORTS:
             return
-        if channel := _CHANNEL.search(message):
+        if "NVLS comm " in message:  # it has no channels of its own
+            self._uses_nvls = True
+        elif channel := _CHANNEL.search(message):
             self._channels.add(excerpt(channel[1]).replace("direct shared memory", "SHM"))
         elif network := _NETWORK.search(message):
             self._networks.add(excerpt(f"NET/{network[1]}"))
@@ -69,6 +72,8 @@ class DebugLines:
         # A network is chosen even by a job on one host, so it counts only where no channel is listed.
         for transport in self._channels or self._networks:
             log.add_name(run.transports, transport)
+        if self._uses_nvls:
+            log.add_name(run.transports, "NVLS")
         run.library_version = run.library_version or self._version
         if run.failure and self._warning:
             run.failure += f"\nNCCL's last warning: {excerpt(self._warning)}"
