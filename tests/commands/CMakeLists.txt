@@ -32,8 +32,10 @@ add_library(unreliable_plugin MODULE unreliable_plugin.c)
 target_include_directories(unreliable_plugin PRIVATE ${PROJECT_SOURCE_DIR}/collectives/include)
 set_target_properties(unreliable_plugin PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
-add_library(bad_host MODULE bad_host.c)
-set_target_properties(bad_host PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+foreach(preload bad_host late_death)
+  add_library(${preload} MODULE ${preload}.c)
+  set_target_properties(${preload} PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+endforeach()
 
 # Beside lib/, where it finds the plug-ins.
 add_executable(launched_rank launched_rank.cpp)

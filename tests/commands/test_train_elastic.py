@@ -17,7 +17,6 @@ from training_runs import (
     digest_of,
     most_repeated_steps,
     steps_of,
-    write_images,
 )
 
 pytestmark = pytest.mark.usefixtures("training_data")
@@ -118,17 +117,14 @@ def test_a_job_that_cannot_go_on_saves_and_exits_1(lockstep, flags, reason):
     assert_ends_undisturbed(lockstep, "out")
 
 
-def test_a_death_after_the_last_step_costs_neither_the_accuracy_nor_the_weights(lockstep):
-    write_images(lockstep.folder / "many", 1500)
-    flags = (*QUICK[2:], "--data", "many", "--steps", 3)
+@pytest.mark.parametrize("moment", ["evaluating", "saving"])
+def test_a_death_after_the_last_step_costs_neither_the_accuracy_nor_the_weights(lockstep, moment):
+    flags = (*QUICK, "--steps", 3)
     lockstep("train", *flags, "--ranks", 1, "--out", "alone")
-    run = Run(lockstep, *flags, "--min-ranks", 1)
-    workers = run.until(lambda: len(found := run.workers()) == 2 and found)
-    history = run.out / "history-g1-r0.jsonl"
-    run.until(lambda: history.exists() and '"end"' in history.read_text())
-    with contextlib.suppress(ProcessLookupError):
-        os.kill(workers[0], signal.SIGKILL)
-    run.end(0)
+    death = {"LD_PRELOAD": str(lockstep.build / "tests/commands/late_death.so"), "LATE_DEATH": moment}
+    run = Run(lockstep, *flags, "--min-ranks", 1, env=death)
+    assert "SIGKILL" in run.end(0)
+    assert run.resets() == [(2, 1)]
     (training,) = lockstep.records("out", "training")
     assert training["accuracy"] == lockstep.records("alone", "training")[0]["accuracy"]
     assert steps_of(lockstep, "out") == [1, 2, 3]
