@@ -50,20 +50,8 @@ def hosts(count: int, rate: str) -> Iterator[Any]:
 def all_reduce_seconds(network: Any, places: list[str], method: str, mebibytes: int) -> float:
     """Out of place, with rank r on places[r]. Every timed call is verified."""
     job = {"WORLD_SIZE": str(len(places)), "MASTER_ADDR": places[0], "LOCKSTEP_TOKEN": secrets.token_hex(16)}
-    flags = [
-        "-b",
-        f"{mebibytes}M",
-        "-e",
-        f"{mebibytes}M",
-        "-n",
-        "2",
-        "-w",
-        "1",
-        "-a",
-        "3",
-        "--method",
-        method,
-    ]
+    size = f"{mebibytes}M"
+    flags = ["-b", size, "-e", size, "-n", "2", "-w", "1", "-a", "3", "--method", method]
     ranks = [
         subprocess.Popen(
             [network.enter, host, PERF, *flags],

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import ddp_peer
 import torch
-from ddp_peer import Job
+from ddp_peer import RANKS, SAMPLES_PER_RANK
 from torch_data import FASHION_MNIST
 
 STEPS = {"mlp": 150, "lenet": 50, "resnet20": 8}  # A second or two of PyTorch each.
@@ -26,15 +26,15 @@ PATIENCE_SECONDS = 600
 class PyTorchRanks:
     """Kept between rounds, because importing PyTorch takes longer than a round."""
 
-    def __init__(self, job: Job, scratch: Path) -> None:
+    def __init__(self, scratch: Path) -> None:
         before = dict(os.environ)
         os.environ.update(ddp_peer.ENVIRONMENT)
         context = multiprocessing.get_context("spawn")
         self._pipes = []
-        for rank in range(job.ranks):
+        for rank in range(RANKS):
             ours, theirs = context.Pipe()
             context.Process(
-                target=ddp_peer.serve, args=(job, rank, scratch / "store", theirs), daemon=True
+                target=ddp_peer.serve, args=(rank, scratch / "store", theirs), daemon=True
             ).start()
             self._pipes.append(ours)
         os.environ.clear()
@@ -48,12 +48,12 @@ class PyTorchRanks:
         return min(float(pipe.recv()) for pipe in self._pipes)
 
 
-def lockstep_speed(program: Path, job: Job, model: str, out: Path) -> float:
+def lockstep_speed(program: Path, model: str, out: Path) -> float:
     flags = {
         "--model": model,
-        "--data": job.data,
-        "--ranks": job.ranks,
-        "--batch": job.ranks * job.samples_per_rank,
+        "--data": FASHION_MNIST,
+        "--ranks": RANKS,
+        "--batch": RANKS * SAMPLES_PER_RANK,
         "--steps": 2 * STEPS[model],
         "--lr": 0.05,
         "--momentum": 0.9,
@@ -105,21 +105,18 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> int:
     arguments = parse_arguments()
-    job = Job(FASHION_MNIST, ranks=2, samples_per_rank=64)
-    print(f"Samples/s, {job.ranks} ranks of {job.samples_per_rank}, medians of {arguments.rounds} rounds")
+    print(f"Samples/s, {RANKS} ranks of {SAMPLES_PER_RANK}, medians of {arguments.rounds} rounds")
     print(f"PyTorch {torch.__version__}, {torch.backends.cpu.get_cpu_capability()}")
     print("model      Lockstep   PyTorch   ratio   range         target", flush=True)
     verdicts = []
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
-        pytorch = PyTorchRanks(job, scratch)
+        pytorch = PyTorchRanks(scratch)
         for model in dict.fromkeys(arguments.model or STEPS):
             pairs = []
             for turn in range(arguments.rounds):
                 theirs = pytorch.speed(model)  # First, so that its start-up is over before ours is timed.
-                pairs.append(
-                    (lockstep_speed(arguments.lockstep, job, model, scratch / f"{model}-{turn}"), theirs)
-                )
+                pairs.append((lockstep_speed(arguments.lockstep, model, scratch / f"{model}-{turn}"), theirs))
             verdicts.append(print_row(model, pairs))
     return 0 if all(verdicts) else 1
 

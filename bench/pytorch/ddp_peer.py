@@ -3,15 +3,16 @@
 import contextlib
 import os
 import time
-from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from pathlib import Path
 
 import torch
 import torch.distributed as dist
 import torch_models
-from torch_data import first_samples
+from torch_data import FASHION_MNIST, first_samples
 
+RANKS = 2
+SAMPLES_PER_RANK = 64
 WARM_UP_STEPS = 3
 SAMPLES_IN_MEMORY = 8192
 
@@ -24,14 +25,7 @@ ENVIRONMENT = {
 }
 
 
-@dataclass(frozen=True)
-class Job:
-    data: Path
-    ranks: int
-    samples_per_rank: int
-
-
-def samples_per_second(job: Job, name: str, steps: int, images: torch.Tensor, labels: torch.Tensor) -> float:
+def samples_per_second(name: str, steps: int, images: torch.Tensor, labels: torch.Tensor) -> float:
     model = torch.nn.parallel.DistributedDataParallel(
         torch_models.build(name).to(memory_format=torch.channels_last),
         forward_sync_buffers=False,
@@ -39,7 +33,7 @@ def samples_per_second(job: Job, name: str, steps: int, images: torch.Tensor, la
         static_graph=True,
     )
     optimizer = torch.optim.SGD(model.parameters(), lr=0.05, momentum=0.9, fused=True)
-    batches = torch.randint(len(labels), (WARM_UP_STEPS + steps, job.samples_per_rank))
+    batches = torch.randint(len(labels), (WARM_UP_STEPS + steps, SAMPLES_PER_RANK))
 
     def train(part: torch.Tensor) -> None:
         for batch in part:
@@ -52,7 +46,7 @@ def samples_per_second(job: Job, name: str, steps: int, images: torch.Tensor, la
     dist.barrier()
     start = time.perf_counter()
     train(batches[WARM_UP_STEPS:])
-    return steps * job.ranks * job.samples_per_rank / (time.perf_counter() - start)
+    return steps * RANKS * SAMPLES_PER_RANK / (time.perf_counter() - start)
 
 
 def keep_gloo_from_preempting() -> None:
@@ -63,18 +57,16 @@ def keep_gloo_from_preempting() -> None:
             os.sched_setscheduler(int(thread.name), os.SCHED_BATCH, os.sched_param(0))
 
 
-def serve(job: Job, rank: int, store: Path, driver: Connection) -> None:
+def serve(rank: int, store: Path, driver: Connection) -> None:
     """One rank. Answers each (model, steps) with its speed, and sleeps in between."""
     cores = sorted(os.sched_getaffinity(0))
-    if len(cores) == job.ranks:  # With more, Gloo's threads are better off on the spare ones.
+    if len(cores) == RANKS:  # With more, Gloo's threads are better off on the spare ones.
         os.sched_setaffinity(0, {cores[rank]})
     torch.manual_seed(rank)
-    dist.init_process_group(
-        "gloo", store=dist.FileStore(str(store), job.ranks), rank=rank, world_size=job.ranks
-    )
+    dist.init_process_group("gloo", store=dist.FileStore(str(store), RANKS), rank=rank, world_size=RANKS)
     keep_gloo_from_preempting()
-    images, labels = first_samples(job.data, SAMPLES_IN_MEMORY)
+    images, labels = first_samples(FASHION_MNIST, SAMPLES_IN_MEMORY)
     with contextlib.suppress(EOFError):
         while True:
             name, steps = driver.recv()
-            driver.send(samples_per_second(job, name, steps, images, labels))
+            driver.send(samples_per_second(name, steps, images, labels))
