@@ -16,15 +16,7 @@ from typing import Any, Union
 
 import numpy as np
 
-from lockstep.recording.digests import (
-    MARKED_ELEMENTS,
-    Finiteness,
-    FiniteWeights,
-    digests_of,
-    first_unread,
-    mark_of,
-)
-from lockstep.recording.files import Line
+from lockstep.recording.digests import MARKED_ELEMENTS, Finiteness, StateReader
 from lockstep.recording.history_writer import COUNT_LIMIT, HistoryWriter, Settings, whole_numbers
 from lockstep.recording.world import World, current_world
 
@@ -75,7 +67,7 @@ class Recorder:
         self._history = history
         self._guard = history.guard
         self._before: dict[str, Any] = {}
-        self._finite = FiniteWeights(_finiteness)
+        self._reader = StateReader(self._guard, _bytes, _excerpt, _finiteness)
         with self._guard.stopping_on_error():
             self._take_start(world)
 
@@ -107,13 +99,14 @@ class Recorder:
         with self._guard.stopping_on_error():
             self._begin()
             weights = _by_name(self._weights)
-            fields = self._state(weights) if self._history.sampled else self._mark(weights)
             if self._history.sampled:
-                fields["non_finite"] = self._finite.first_that_is_not(weights)
+                fields = self._reader.state(weights, _by_name(self._optimizer))
+            else:
+                fields = self._reader.mark(weights)
             if self._history.sampled or skipped:
                 fields["gradient_norm"] = _norm(_numbers(_by_name(gradients)).values())
             # Infinity less infinity is NaN.
-            if self._history.detailed and not skipped and not self._finite.masks:
+            if self._history.detailed and not skipped and not self._reader.masks:
                 before, self._before = self._before, _numbers(weights)
                 fields["update_norm"] = _norm(
                     self._before[n] - before[n] for n in before if n in self._before
@@ -142,9 +135,7 @@ class Recorder:
     def _take_start(self, world: World | None) -> None:
         weights = _by_name(self._weights)
         self._given_world = world
-        self._start = self._state(weights)
-        self._start["unread_weights"] = first_unread(weights, self._start["weights"])
-        self._finite.start(weights)
+        self._start = self._reader.first_state(weights, weights, _by_name(self._optimizer))
         self._before = _numbers(weights)
 
     def _begin(self) -> None:
@@ -152,16 +143,6 @@ class Recorder:
         if not self._history.world:
             world = self._given_world or current_world()
             self._history.begin(world, self._start, window_passes=self._history.settings.passes)
-
-    def _mark(self, weights: dict[str, Any]) -> Line:
-        return {"mark": mark_of(weights, _excerpt, self._guard)}
-
-    def _state(self, weights: dict[str, Any]) -> Line:
-        return {
-            **self._mark(weights),
-            "weights": digests_of(weights, _bytes, self._guard),
-            "optimizer": digests_of(_by_name(self._optimizer), _bytes, self._guard) or None,
-        }
 
 
 def _given_world(rank: int | None, ranks: int | None) -> World | None:

@@ -198,7 +198,7 @@ class Recorder:
         before, self._weights_before = self._weights_before, []
         moves = (now.detach().cpu() - then for now, then in zip(self._replica.trained(), before))  # noqa: B905
         # Infinity less infinity is NaN.
-        self._commit(skipped, update_norm=None if skipped or self._replica.finite.masks else norm_of(moves))
+        self._commit(skipped, update_norm=None if skipped or self._replica.reader.masks else norm_of(moves))
         self._cleared = False
 
     def _commit(self, skipped: bool, **fields: Any) -> None:

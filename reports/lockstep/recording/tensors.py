@@ -9,14 +9,7 @@ from typing import Any
 
 import torch
 
-from lockstep.recording.digests import (
-    MARKED_ELEMENTS,
-    Finiteness,
-    FiniteWeights,
-    digests_of,
-    first_unread,
-    mark_of,
-)
+from lockstep.recording.digests import MARKED_ELEMENTS, Finiteness, StateReader
 from lockstep.recording.files import Line
 from lockstep.recording.guard import ErrorGuard
 
@@ -95,9 +88,8 @@ class Replica:
     def __init__(self, model: torch.nn.Module, optimizer: torch.optim.Optimizer, guard: ErrorGuard) -> None:
         self._model = model
         self._optimizer = optimizer
-        self._guard = guard
         self._names: dict[torch.Tensor, str] = {}
-        self.finite = FiniteWeights(finiteness_of)
+        self.reader = StateReader(guard, bytes_of, excerpt_of, finiteness_of)
 
     def trained(self) -> list[torch.Tensor]:
         groups = self._optimizer.param_groups
@@ -111,38 +103,25 @@ class Replica:
         return None if rate is None else float(rate)
 
     def mark(self) -> Line:
-        return {"mark": mark_of(self._named(self.trained()), excerpt_of, self._guard)}
+        return self.reader.mark(self._named(self.trained()))
 
     def first_state(self) -> Line:
-        """For a generation's first line."""
-        trained = self._named(self.trained())
-        self.finite.start(trained)
-        state = self._state(self._named([*self._model.parameters(), *self.trained()]))
+        weights = self._named([*self._model.parameters(), *self.trained()])
+        state = self.reader.first_state(self._named(self.trained()), weights, self._moments())
         # ZeroRedundancyOptimizer keeps this rank's part of its state in an optimizer of its own.
         is_sharded = isinstance(getattr(self._optimizer, "optim", None), torch.optim.Optimizer)
-        return {
-            **state,
-            "unread_weights": first_unread(trained, state["weights"]),
-            "unread_optimizer": "optim.state" if is_sharded and not state["optimizer"] else None,
-        }
+        return {**state, "unread_optimizer": "optim.state" if is_sharded and not state["optimizer"] else None}
 
     def state(self) -> Line:
-        """For a commit."""
-        weights = self._named(self.trained())
-        return {**self._state(weights), "non_finite": self.finite.first_that_is_not(weights)}
+        return self.reader.state(self._named(self.trained()), self._moments())
 
-    def _state(self, weights: dict[str, torch.Tensor]) -> Line:
+    def _moments(self) -> dict[str, Any]:
         held = self._optimizer.state
-        moments = {
+        return {
             f"{name}.{key}": value
             for name, weight in self._named([key for key in held if torch.is_tensor(key)]).items()
             for key, value in held[weight].items()
             if value is not None
-        }
-        return {
-            **self.mark(),
-            "weights": digests_of(weights, bytes_of, self._guard),
-            "optimizer": digests_of(moments, bytes_of, self._guard) or None,
         }
 
     def _named(self, weights: list[torch.Tensor]) -> dict[str, torch.Tensor]:
