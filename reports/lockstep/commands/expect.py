@@ -10,7 +10,7 @@ from lockstep.gates.expect_file import format_expectations, read_expectations
 from lockstep.results.fields import Record
 from lockstep.results.reader import read_runs
 from lockstep.results.run import Run
-from lockstep.results.verdict import Outcome, is_failure, judge
+from lockstep.results.verdict import Outcome, Verdict, is_failure
 from lockstep.support.errors import BadInput
 from lockstep.support.files import write_whole
 from lockstep.support.text import counted, printable
@@ -50,7 +50,7 @@ def print_judgements(judgements: list[Record]) -> None:
 def _write(path: Path, run: Run, margin: float) -> int:
     if path.exists():
         raise BadInput(f"'{path}' exists, and is never overwritten; name a new file")
-    verdict, expectations = judge(run), expectations_from(run, margin)
+    verdict, expectations = Verdict(run), expectations_from(run, margin)
     if verdict.outcome in (Outcome.FAIL, Outcome.INCOMPLETE) or not expectations.methods:
         print(f"Nothing written: only a passing run can set expectations. {verdict.word}: {verdict.headline}")
         return 1
@@ -92,7 +92,7 @@ def execute(options: argparse.Namespace) -> int:
     print_judgements(judgements)
     if options.record:
         _append(judgements, run)
-    elif (verdict := judge(run)).outcome is not Outcome.PASS:
+    elif (verdict := Verdict(run)).outcome is not Outcome.PASS:
         print(f"The run itself is {verdict.word}: {verdict.headline}")
         # Timings that nobody verified can still meet their bounds, but there must be something to meet.
         if not verdict.outcome.is_accepted and not (verdict.outcome is Outcome.UNCHECKED and judgements):

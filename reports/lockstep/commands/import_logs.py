@@ -12,7 +12,7 @@ from lockstep.gates.expect_file import Expectations, read_expectations
 from lockstep.logs import names
 from lockstep.logs.model import Log, LoggedRun
 from lockstep.logs.reader import TOOLS, read_log
-from lockstep.logs.records import caveats, has_failed, import_records, why_incomplete, why_unchecked
+from lockstep.logs.records import caveats, import_records, why_incomplete, why_unchecked
 from lockstep.logs.storage import Storage
 from lockstep.results.fields import Record
 from lockstep.results.reader import FILE_NAME
@@ -79,8 +79,8 @@ def _fill_in(run: LoggedRun, options: argparse.Namespace) -> list[str]:
 
 
 def _outcome(run: LoggedRun) -> str:
-    if has_failed(run):
-        wrong = run.rows.first_wrong
+    wrong = run.rows.first_wrong
+    if wrong or run.failure:
         rows = f"wrong values at {wrong.bytes} bytes (line {wrong.line})" if wrong else ""
         return "FAILED: " + "; ".join(filter(None, (rows, run.failure.replace("\n", " "))))
     if reason := why_incomplete(run):
@@ -137,23 +137,19 @@ class _Results:
         yield self._line({"kind": "end", "status": self.status})
 
 
-def _import(options: argparse.Namespace, results: _Results, storage: Storage) -> None:
-    logs = [read_log(path, storage) for path in dict.fromkeys(options.files)]
-    if not any(log.runs or log.shards for log in logs):
-        raise BadInput("a list of tests holds no results; also give the file from `ctest --output-junit`")
-    summary = [line for log in logs for line in _describe(log, options)]
-    path = (options.out or new_folder("import")) / FILE_NAME
-    write_whole(path, results.lines(logs))
-    print(*summary, sep="\n")
-    print_judgements(results.judgements)
-    print(path.absolute())
-
-
 def execute(options: argparse.Namespace) -> int:
     if options.out and any((options.out / name).exists() for name in (FILE_NAME, "report.html")):
         raise EarlierRun(options.out)
     expectations = read_expectations(options.expect) if options.expect is not None else None
     results = _Results(expectations)
     with contextlib.closing(Storage(has_expectations=expectations is not None)) as storage:
-        _import(options, results, storage)
+        logs = [read_log(path, storage) for path in dict.fromkeys(options.files)]
+        if not any(log.runs or log.shards for log in logs):
+            raise BadInput("a list of tests holds no results; also give the file from `ctest --output-junit`")
+        summary = [line for log in logs for line in _describe(log, options)]
+        path = (options.out or new_folder("import")) / FILE_NAME
+        write_whole(path, results.lines(logs))
+    print(*summary, sep="\n")
+    print_judgements(results.judgements)
+    print(path.absolute())
     return 0 if results.status == "pass" else 1

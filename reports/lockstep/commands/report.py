@@ -9,7 +9,7 @@ from lockstep.report.markdown import render_markdown
 from lockstep.report.spreadsheet import render_csv
 from lockstep.results.reader import FILE_NAME, read_runs
 from lockstep.results.run import Run
-from lockstep.results.verdict import Verdict, judge, overall
+from lockstep.results.verdict import Verdict, overall
 from lockstep.support.errors import BadInput, EarlierRun
 from lockstep.support.files import new_folder, write_whole
 
@@ -65,7 +65,7 @@ def _write_other_formats(options: argparse.Namespace, verdicts: list[Verdict], p
 
 def execute(options: argparse.Namespace) -> int:
     runs = read_runs(options.runs)
-    verdicts = [judge(run) for run in runs]
+    verdicts = [Verdict(run) for run in runs]
     page = _output_folder(options.out, runs) / "report.html"
     _write_other_formats(options, verdicts, page)
     write_whole(page, _render_page(verdicts))

@@ -8,12 +8,19 @@ from dataclasses import dataclass, field
 
 from lockstep.gates.noise import change_between
 from lockstep.gates.slowdowns import Criteria, Curve, compare_curves
-from lockstep.results.fields import child, name, positive
+from lockstep.results.fields import child, name, names, positive
 from lockstep.results.run import Case, Run, worst
 from lockstep.results.timings import Series
 from lockstep.results.verdict import is_failure
 from lockstep.support.errors import BadInput
 from lockstep.support.text import counted, listed, show
+
+Statuses = dict[Case, str]
+Curves = dict[Series, list[Run]]
+"""The runs that timed each. Its figures are unpacked only while it is compared."""
+Samples = dict[str, list[float]]
+Limits = dict[tuple[str, str], float]
+"""The logarithm of each limit's time, by its name and size."""
 
 _HARDWARE = ("cpu", "cores", "simd", "gpu")
 _SOFTWARE = ("host", "os", "lockstep_version")
@@ -38,20 +45,20 @@ class Comparison:
     """Whether more runs, taken in turns, would settle something that is unjudged."""
 
 
-def _statuses(runs: list[Run]) -> dict[Case, str]:
-    statuses: dict[Case, str] = {}
+def _statuses(runs: list[Run]) -> Statuses:
+    statuses: Statuses = {}
     for run in runs:
         for case, status in run.cases.items():
             statuses[case] = worst(statuses.get(case, status), status)
     return statuses
 
 
-def _methods(cases: dict[Case, str], curves: Iterable[Series]) -> set[str]:
+def _methods(cases: Statuses, curves: Iterable[Series]) -> set[str]:
     checked = {case.method for case in cases if cases[case] != "skip"}
     return (checked | {series.method for series in curves}) - {""}
 
 
-def _compare_cases(old: dict[Case, str], new: dict[Case, str], found: Comparison) -> None:
+def _compare_cases(old: Statuses, new: Statuses, found: Comparison) -> None:
     for case, status in new.items():
         before = old.get(case, "absent")
         if is_failure(status) and case in old and is_failure(before):
@@ -74,9 +81,8 @@ def _compare_cases(old: dict[Case, str], new: dict[Case, str], found: Comparison
     found.cases = sum(case in old and case in working and status != "skip" for case, status in new.items())
 
 
-def _curves(runs: list[Run]) -> dict[Series, list[Run]]:
-    """The runs that timed each. Its figures are unpacked only while it is compared."""
-    curves: dict[Series, list[Run]] = {}
+def _curves(runs: list[Run]) -> Curves:
+    curves: Curves = {}
     for run in runs:
         for series in run.timings.series():
             curves.setdefault(series, []).append(run)
@@ -118,11 +124,8 @@ def _compare_curve(title: str, old: Curve, new: Curve, criteria: Criteria, found
     change = compare_curves(old, new, criteria)
     spans = listed([str(span) for span in change.slower or change.suspects], 4)
     if change.slower:
-        most = (
-            ""
-            if change.worst.sizes in [span.sizes for span in change.slower]
-            else f"; most of all {change.worst}"
-        )
+        is_listed = any(span.sizes == change.worst.sizes for span in change.slower)
+        most = "" if is_listed else f"; most of all {change.worst}"
         found.regressions.append(f"slower: {title}: {spans}{most}")
     elif change.suspects:
         found.needs_alternating_runs = True
@@ -133,9 +136,7 @@ def _compare_curve(title: str, old: Curve, new: Curve, criteria: Criteria, found
         found.unjudged.append(f"{title}: {counted(len(lost), 'size')} no longer timed")
 
 
-def _compare_timings(
-    old: dict[Series, list[Run]], new: dict[Series, list[Run]], criteria: Criteria, found: Comparison
-) -> None:
+def _compare_timings(old: Curves, new: Curves, criteria: Criteria, found: Comparison) -> None:
     modes = {(series.workload, series.label): series.mode for series in new if series not in old}
     for series, runs in old.items():
         title = f"{series.label} {series.workload}"
@@ -149,20 +150,16 @@ def _compare_timings(
             found.unjudged.append(f"timed before, and now at none of the same sizes: {title}")
 
 
-def _times_per_sample(runs: list[Run]) -> dict[str, list[float]]:
-    times: dict[str, list[float]] = {}
+def _times_per_sample(runs: list[Run]) -> Samples:
+    times: Samples = {}
     for record in (record for run in runs for record in run.of_kind("training")):
         if rate := positive(record, "samples_per_second"):
-            job = (
-                f"{name(record, 'method')} training {name(record, 'model')} on {name(record, 'ranks')} ranks"
-            )
-            times.setdefault(job, []).append(-math.log(rate))
+            method, model, ranks = names(record, ("method", "model", "ranks"))
+            times.setdefault(f"{method} training {model} on {ranks} ranks", []).append(-math.log(rate))
     return times
 
 
-def _compare_training(
-    old: dict[str, list[float]], new: dict[str, list[float]], criteria: Criteria, found: Comparison
-) -> None:
+def _compare_training(old: Samples, new: Samples, criteria: Criteria, found: Comparison) -> None:
     """A run trains once, so only several runs on a side measure the noise."""
     for job in (job for job in old if job in new):
         change = change_between(old[job], new[job])
@@ -206,8 +203,7 @@ def _compare_settings(old: dict[str, set[str]], new: dict[str, set[str]], found:
             found.differences.append(f"{key}: {before} before; {now} now")
 
 
-def _limits(runs: list[Run]) -> dict[tuple[str, str], float]:
-    """The logarithm of each limit's time, by its name and size."""
+def _limits(runs: list[Run]) -> Limits:
     samples: dict[tuple[str, str], list[float]] = {}
     for limit in (limit for run in runs for limit in run.of_kind("limit")):
         time, rate = positive(limit, "time_us"), positive(limit, "busbw")
@@ -216,9 +212,7 @@ def _limits(runs: list[Run]) -> dict[tuple[str, str], float]:
     return {key: statistics.median(values) for key, values in samples.items()}
 
 
-def _compare_limits(
-    old: dict[tuple[str, str], float], new: dict[tuple[str, str], float], threshold: float, found: Comparison
-) -> float:
+def _compare_limits(old: Limits, new: Limits, threshold: float, found: Comparison) -> float:
     """They use none of the code under test, so a change in them is the machine's. Returns the worst."""
     slowest = 0.0
     common = [key for key in old if key in new]
@@ -230,9 +224,7 @@ def _compare_limits(
     return slowest
 
 
-def _compare_unlike(
-    new: dict[Case, str], old_methods: set[str], new_runs: list[Run], found: Comparison
-) -> None:
+def _compare_unlike(new: Statuses, old_methods: set[str], new_runs: list[Run], found: Comparison) -> None:
     """The sides ran different things, so only a method that has stopped working is a regression."""
     for case, status in new.items():
         if is_failure(status):
@@ -252,9 +244,8 @@ def compare(old: list[Run], new: list[Run], threshold: float) -> Comparison:
     ]
     _compare_settings(_settings(old), _settings(new), found)
     machine_change = _compare_limits(_limits(old), _limits(new), threshold, found)
-    (old_cases, old_curves), (new_cases, new_curves) = (
-        (_statuses(side), _curves(side)) for side in (old, new)
-    )
+    old_cases, new_cases = _statuses(old), _statuses(new)
+    old_curves, new_curves = _curves(old), _curves(new)
     old_methods, new_methods = _methods(old_cases, old_curves), _methods(new_cases, new_curves)
     common_curves = len(old_curves.keys() & new_curves.keys())
     criteria = Criteria(threshold, common_curves, _sees_drift(old, new), machine_change)

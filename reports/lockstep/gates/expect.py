@@ -1,6 +1,7 @@
 """Holds a run to expectations, and derives expectations from a run."""
 
 import math
+from collections.abc import Iterator
 
 from lockstep.gates.expect_file import Expectations, TimingRule
 from lockstep.gates.expect_names import is_method, matches
@@ -16,37 +17,23 @@ _OWN_TRANSPORTS = ("shm", "tcp")
 
 
 def _judgement(title: str, method: str | None, is_met: bool, detail: str) -> Record:
-    return {
-        "kind": "expectation",
-        "name": title,
-        "method": method,
-        "status": "pass" if is_met else "fail",
-        "detail": detail,
-    }
+    status = "pass" if is_met else "fail"
+    return {"kind": "expectation", "name": title, "method": method, "status": status, "detail": detail}
 
 
 def _working_methods(run: Run) -> list[str]:
-    ran = [
-        method
-        for method, suite, status in run.status_counts
-        if suite != "expect" and status in ("pass", "known", "measured")
-    ]
-    failed = {
-        method for method, suite, status in run.status_counts if suite != "expect" and is_failure(status)
-    }
-    return [method for method in dict.fromkeys(ran) if method and method not in failed]
+    seen = [(method, status) for method, suite, status in run.status_counts if method and suite != "expect"]
+    ran = dict.fromkeys(method for method, status in seen if status in ("pass", "known", "measured"))
+    failed = {method for method, status in seen if is_failure(status)}
+    return [method for method in ran if method not in failed]
 
 
 def _require_method(wanted: str, run: Run) -> Record:
     working = _working_methods(run)
-    is_met = any(is_method(wanted, method) for method in working)
-    missing = f"It did not run, or it failed. The methods that worked: {listed(working) or 'none'}."
-    if not is_met:
+    if not any(is_method(wanted, method) for method in working):
+        missing = f"It did not run, or it failed. The methods that worked: {listed(working) or 'none'}."
         return _judgement("required method", wanted, False, missing)
-    its = {
-        method_verdict for method, method_verdict in method_verdicts(run).items() if is_method(wanted, method)
-    }
-    if ALLOWED in its:
+    if any(is_method(wanted, method) and its == ALLOWED for method, its in method_verdicts(run).items()):
         return {**_judgement("required method", wanted, True, f"It ran, and is {ALLOWED}."), "status": "note"}
     return _judgement("required method", wanted, True, "It ran, and nothing failed.")
 
@@ -91,17 +78,13 @@ def _fields(series: Series) -> Record:
     }
 
 
-def _selected(rule: TimingRule, run: Run) -> list[tuple[Series, Point]]:
-    def applies(fields: Record) -> bool:
-        return all(matches(key, value, fields[key]) for key, value in rule.selection.items())
-
-    matching = [series for series in run.timings.series() if applies(_fields(series))]
-    return [
-        (series, point)
-        for series in matching
-        for point in run.timings.curve(series)
-        if rule.min_size <= point.bytes <= rule.max_size
-    ]
+def _selected(rule: TimingRule, run: Run) -> Iterator[tuple[Series, Point]]:
+    for series in run.timings.series():
+        fields = _fields(series)
+        if all(matches(key, value, fields[key]) for key, value in rule.selection.items()):
+            for point in run.timings.curve(series):
+                if rule.min_size <= point.bytes <= rule.max_size:
+                    yield series, point
 
 
 def _title(rule: TimingRule, key: str) -> str:
@@ -143,13 +126,10 @@ def _require_timing(rule: TimingRule, key: str, run: Run) -> Record:
 
 def check_expectations(expectations: Expectations, run: Run) -> list[Record]:
     """One `expectation` record for each thing that is expected."""
+    transports = expectations.transports.items()
     return [
         *(_require_method(method, run) for method in expectations.methods),
-        *(
-            _require_transport(method, wanted, run)
-            for method, wanted in expectations.transports.items()
-            if wanted
-        ),
+        *(_require_transport(method, wanted, run) for method, wanted in transports if wanted),
         *(_require_timing(rule, key, run) for rule in expectations.timings for key in rule.bounds),
     ]
 
@@ -169,17 +149,12 @@ def _rule_from(series: Series, point: Point, margin: float) -> TimingRule:
 
 def expectations_from(run: Run, margin: float) -> Expectations:
     methods = _working_methods(run)
-    used = {
-        method: _transports(method, run)
-        for method in methods
-        if method.partition(":")[0] not in _OWN_TRANSPORTS
-    }
-    # Only what every run of the method would meet.
-    transports = {
-        method: runs[0]
-        for method, runs in used.items()
-        if runs and runs[0] and all(_uses(runs[0], each) for each in runs)
-    }
+    transports = {}
+    for method in methods:
+        runs = [] if method.partition(":")[0] in _OWN_TRANSPORTS else _transports(method, run)
+        # Only what every run of the method would meet.
+        if runs and runs[0] and all(_uses(runs[0], each) for each in runs):
+            transports[method] = runs[0]
     rules = [
         _rule_from(series, point, margin)
         for series in run.timings.series()

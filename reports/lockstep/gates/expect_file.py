@@ -5,7 +5,7 @@ import math
 import os
 import re
 import sys
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NoReturn
 
 from lockstep.results.fields import Record, as_positive
@@ -22,6 +22,8 @@ VERSION = 1
 BOUNDS = ("min_busbw", "max_time_us")
 _LARGEST_FILE = 4 << 20
 _TEXTS = ("method", "collective", "dtype", "op", "pacing", "buffers", "memory")
+_SELECTORS = dict.fromkeys(_TEXTS, str) | {"ranks": int, "in_place": bool}
+_FORMS = {str: "a name in quotes", int: "a whole number", bool: "true or false"}
 _SIZES = ("size", "min_size", "max_size")
 _SIZE = re.compile(r"(\d{1,19}(?:\.\d+)?) ?(?:([KMGT])(?:iB)?|B)?", re.IGNORECASE)
 
@@ -44,7 +46,7 @@ class Expectations:
     methods: list[str]
     transports: dict[str, list[str]]
     timings: list[TimingRule]
-    allow: list[str] = field(default_factory=list)
+    allow: list[str]
     """The ids of known vendor bugs that do not fail the run, or "known" for all."""
 
 
@@ -82,24 +84,11 @@ def _size(value: object, where: str, key: str) -> float:
     return float(found[1]) * 1024.0 ** ("KMGT".index(found[2].upper()) + 1 if found[2] else 0)
 
 
-def _selection(table: Record, where: str) -> Record:
-    selection = {key: table[key] for key in (*_TEXTS, "ranks", "in_place") if key in table}
-    for key, value in selection.items():
-        kind, wanted = {"ranks": (int, "a whole number"), "in_place": (bool, "true or false")}.get(
-            key, (str, "a name in quotes")
-        )
-        if type(value) is not kind:
-            _refuse(where, key, value, wanted)
-    return selection
-
-
 def _rule(table: Record, where: str) -> TimingRule:
-    _require_keys(table, (*_TEXTS, "ranks", "in_place", *_SIZES, *BOUNDS), where)
+    _require_keys(table, (*_SELECTORS, *_SIZES, *BOUNDS), where)
     sizes = {key: _size(table[key], where, key) for key in _SIZES if key in table}
-    low, high = (
-        sizes.get("size", sizes.get("min_size", 0)),
-        sizes.get("size", sizes.get("max_size", math.inf)),
-    )
+    low = sizes.get("size", sizes.get("min_size", 0))
+    high = sizes.get("size", sizes.get("max_size", math.inf))
     if low > high or ("size" in sizes and len(sizes) > 1):
         raise BadInput(f"{where}: give either size, or a min_size that is not above max_size")
     bounds = {
@@ -109,7 +98,11 @@ def _rule(table: Record, where: str) -> TimingRule:
     }
     if not bounds:
         raise BadInput(f"{where} expects nothing; give {' or '.join(BOUNDS)}")
-    return TimingRule(_selection(table, where), low, high, bounds)
+    selection = {key: table[key] for key in _SELECTORS if key in table}
+    for key, value in selection.items():
+        if type(value) is not _SELECTORS[key]:
+            _refuse(where, key, value, _FORMS[_SELECTORS[key]])
+    return TimingRule(selection, low, high, bounds)
 
 
 def _parse(path: str) -> Record:

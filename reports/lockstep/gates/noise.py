@@ -55,10 +55,8 @@ def change_between(old: list[float], new: list[float]) -> Change:
     if len(old) == len(new):
         mean, variance, degrees = _trimmed([after - before for before, after in zip(old, new, strict=True)])
         return Change(mean, math.sqrt(variance), degrees)
-    (old_mean, old_variance, old_degrees), (new_mean, new_variance, new_degrees) = (
-        _trimmed(old),
-        _trimmed(new),
-    )
+    old_mean, old_variance, old_degrees = _trimmed(old)
+    new_mean, new_variance, new_degrees = _trimmed(new)
     if not (old_variance and new_variance):
         variance = old_variance * (1 + len(old) / len(new)) + new_variance * (1 + len(new) / len(old))
         return Change(new_mean - old_mean, math.sqrt(variance), max(old_degrees, new_degrees))

@@ -74,29 +74,8 @@ def _samples(measurements: list[Measurement]) -> list[float]:
     return [math.log(time) + offset for time in first.launches_us]
 
 
-def _span(
-    sizes: list[int],
-    old: dict[int, list[float]],
-    new: dict[int, list[float]],
-    each: dict[int, Change],
-    least_error: float,
-) -> Span:
-    """A launch is slow or fast at all its sizes together, so launches are the samples, not sizes."""
-    mean = statistics.fmean(each[at].size for at in sizes)
-    if all(len({len(side[at]) for at in sizes}) == 1 for side in (old, new)):
-        launches = (
-            [statistics.fmean(times) for times in zip(*(side[at] for at in sizes), strict=True)]
-            for side in (old, new)
-        )
-        _, error, degrees = change_between(*launches)
-    else:
-        error, degrees = (
-            statistics.fmean(each[at].error for at in sizes),
-            min(each[at].degrees for at in sizes),
-        )
-    if (floor := least_error / math.sqrt(len(sizes))) > error:
-        error, degrees = floor, max(degrees, len(each) - 1)
-    return Span(sizes, Change(mean, error, degrees))
+def _by_launch(samples: dict[int, list[float]], sizes: list[int]) -> list[float]:
+    return [statistics.fmean(times) for times in zip(*(samples[at] for at in sizes), strict=True)]
 
 
 def _thirds(sizes: list[int]) -> list[list[int]]:
@@ -134,18 +113,29 @@ def compare_curves(old_curve: Curve, new_curve: Curve, criteria: Criteria) -> Cu
     each = {at: change_between(old[at], new[at]) for at in sizes}
     least_error, limit = scatter(list(each.values())), math.log1p(criteria.threshold)
 
+    def span_of(part: list[int]) -> Span:
+        """A launch is slow or fast at all its sizes together, so launches are the samples, not sizes."""
+        if all(len({len(side[at]) for at in part}) == 1 for side in (old, new)):
+            _, error, degrees = change_between(_by_launch(old, part), _by_launch(new, part))
+        else:
+            error = statistics.fmean(each[at].error for at in part)
+            degrees = min(each[at].degrees for at in part)
+        if (floor := least_error / math.sqrt(len(part))) > error:
+            error, degrees = floor, max(degrees, len(each) - 1)
+        return Span(part, Change(statistics.fmean(each[at].size for at in part), error, degrees))
+
     def slower(parts: list[list[int]], risk: float) -> list[Span]:
         suspects = [part for part in parts if statistics.fmean(each[at].size for at in part) > limit]
-        spans = (_span(part, old, new, each, least_error) for part in suspects)
+        spans = map(span_of, suspects)
         return [span for span in spans if span.change.is_beyond_noise(risk / criteria.curves / len(parts))]
 
-    whole = _span(sizes, old, new, each, least_error)
+    whole = span_of(sizes)
     found = (
         slower([sizes], _RISK_OF_WHOLE)
         or slower(_thirds(sizes) if len(sizes) >= _SIZES_FOR_THIRDS else [], _RISK_OF_PARTS)
         or slower([[at] for at in sizes], _RISK_OF_PARTS)
     )
-    worst = _span([max(sizes, key=lambda at: each[at].size)], old, new, each, least_error)
+    worst = span_of([max(sizes, key=lambda at: each[at].size)])
     suspects = found or ([whole] if whole.change.size > limit else [])
     # A curve may have been timed only once although others were repeated.
     sees_drift = criteria.sees_drift and any(
@@ -155,12 +145,8 @@ def compare_curves(old_curve: Curve, new_curve: Curve, criteria: Criteria) -> Cu
         is_whole = bool(found) and found[0].sizes == sizes
         is_gross = is_whole and _is_gross(each, sum(map(len, new.values())), criteria)
         found = found if is_gross else _cliffs(each, criteria)
-    # Slower within the threshold is no regression only where noise could not hide twice the threshold.
-    is_too_noisy = not whole.change._replace(size=2 * limit - whole.change.size).is_beyond_noise(
-        _RISK_OF_WHOLE
-    )
     if suspects and not sees_drift:
         return CurveChange(whole, found, worst, suspects, "the machine may have changed")
-    return CurveChange(
-        whole, found, worst, suspects or ([whole] if is_too_noisy else []), "too noisy to tell"
-    )
+    # Slower within the threshold is no regression only where noise could not hide twice the threshold.
+    is_clear = whole.change._replace(size=2 * limit - whole.change.size).is_beyond_noise(_RISK_OF_WHOLE)
+    return CurveChange(whole, found, worst, suspects or ([] if is_clear else [whole]), "too noisy to tell")

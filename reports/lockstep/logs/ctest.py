@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 from lockstep.logs.documents import Document
 from lockstep.logs.model import Log, excerpt
-from lockstep.results.fields import Record, children, items, name, positive
+from lockstep.results.fields import Record, as_positive, children, items, name, positive
 from lockstep.support.errors import BadInput
 
 XML_START = re.compile(r"<\?xml|<testsuites?\b")
@@ -37,7 +37,7 @@ def read_junit(text: str, log: Log) -> None:
             "kind": "shard",
             "name": title,
             "status": status,
-            "seconds": positive({"time": duration}, "time") or 0,
+            "seconds": as_positive(duration) or 0,
         }
         if status != "pass":
             shard["detail"] = excerpt(f"{title}: {detail}" if status == "skip" else detail)

@@ -28,28 +28,18 @@ def _row(labels: Record, time_us: float | None, line: int, in_place: bool) -> Ro
     size = whole(labels, "size")
     if size is None or time_us is None or time_us < 0:
         raise Malformed("a result has no size or no time")
-    return Row(
-        line,
-        size,
-        time_us,
-        in_place,
-        names.dtype(name(labels, "type")) or None,
-        name(labels, "redop") or "none",
-    )
+    dtype, op = names.dtype(name(labels, "type")), name(labels, "redop")
+    return Row(line, size, time_us, in_place, dtype or None, op or "none")
 
 
 def _rows(result: Record, line: int) -> list[Row]:
     rows = []
     for key in ("out_of_place", "in_place"):
         if figures := child(result, key):
-            row = _row(
-                result, number(figures, "time" if "time" in figures else "cpu_time"), line, key == "in_place"
-            )
-            row.algbw, row.busbw, row.wrong = (
-                number(figures, "alg_bw"),
-                number(figures, "bus_bw"),
-                _wrong(figures.get("nwrong")),
-            )
+            time_us = number(figures, "time" if "time" in figures else "cpu_time")
+            row = _row(result, time_us, line, key == "in_place")
+            row.algbw, row.busbw = number(figures, "alg_bw"), number(figures, "bus_bw")
+            row.wrong = _wrong(figures.get("nwrong"))
             row.extra["count"] = whole(result, "count")
             rows.append(row)
     if not rows:
@@ -76,9 +66,8 @@ def _describe(run: LoggedRun, top: Record, log: Log) -> None:
         run.pacing = "barrier"
     if version := number(top, "nccl_version"):
         run.library_version = names.nccl_version(int(version))
-    run.collective = next(
-        (names.collective_of_program(str(program)) for program in items(top, "args")[:1]), None
-    )
+    if arguments := items(top, "args"):
+        run.collective = names.collective_of_program(str(arguments[0]))
     log.facts.setdefault(
         "variables", recorded_variables([str(each)[:4000] for each in items(top, "env")[:4000]])
     )
@@ -120,10 +109,8 @@ def read_rccl_json(document: Document, log: Log) -> bool:
         return False
     run = log.runs[-1] if log.runs and not isinstance(document.value, list) else None
     for result in results:
-        collective, ranks = (
-            names.collective(name(result, "name")) or None,
-            int(number(result, "ranks") or 0) or None,
-        )
+        collective = names.collective(name(result, "name")) or None
+        ranks = int(number(result, "ranks") or 0) or None
         if not run or (run.tool, run.collective, run.ranks) != ("rccl-tests JSON", collective, ranks):
             run = log.begin("rccl-tests JSON", document.line, "rccl", "back_to_back")
             run.collective, run.ranks = collective, ranks

@@ -37,10 +37,6 @@ def why_incomplete(run: LoggedRun) -> str:
     return "; ".join(filter(None, (run.cut_off, rows if run.damaged_rows else "")))
 
 
-def has_failed(run: LoggedRun) -> bool:
-    return bool(run.failure or run.rows.first_wrong)
-
-
 def why_unchecked(run: LoggedRun, is_validated: bool) -> str:
     return "; ".join(caveats(run) + ([] if is_validated else [f"{run.tool} did not check the values"]))
 
@@ -59,15 +55,8 @@ def _bandwidths(run: LoggedRun, row: Row) -> tuple[float | None, float | None]:
 def _repeat(collective: str, row: Row) -> str:
     """To be started as the logged run was."""
     program = {"all_to_all": "alltoall", "send_receive": "sendrecv"}.get(collective, collective)
-    words = [
-        f"{program}_perf",
-        "-b",
-        str(row.bytes),
-        "-e",
-        str(row.bytes),
-        "-d",
-        names.nccl_dtype(row.dtype or "all"),
-    ]
+    size, dtype = str(row.bytes), names.nccl_dtype(row.dtype or "all")
+    words = [f"{program}_perf", "-b", size, "-e", size, "-d", dtype]
     return shlex.join(words + (["-o", row.op] if row.op and row.op != "none" else []))
 
 
@@ -79,8 +68,6 @@ def _timing(run: LoggedRun, row: Row) -> Record:
         "bytes": row.bytes,
         "in_place": row.in_place,
         "time_us": row.time_us,
-    }
-    timing |= {
         "algbw": algbw,
         "busbw": busbw,
         "buffers": run.buffers,
@@ -111,22 +98,12 @@ def _run_records(log: Log, run: LoggedRun) -> Iterator[Record]:
     subject = {"method": method, "collective": run.collective, "ranks": run.ranks}
     where = {"stage": "import", "logged_run": source, "host": listed(sorted(run.hosts), 4) or None}
     if run.tool:
+        tool = f"{run.tool} {run.tool_version or ''}".strip()
         library = {"version": run.library_version, "transports": sorted(run.transports), "source": source}
-        yield {
-            "kind": "method",
-            "method": method,
-            "available": True,
-            "tool": f"{run.tool} {run.tool_version or ''}".strip(),
-            **library,
-        }
+        yield {"kind": "method", "method": method, "available": True, "tool": tool, **library}
     for row in run.rows:
-        yield {
-            "kind": "timing",
-            **subject,
-            **_timing(run, row),
-            **(where if row.wrong else {}),
-            "source": _source(log, row.line),
-        }
+        place = where if row.wrong else {}
+        yield {"kind": "timing", **subject, **_timing(run, row), **place, "source": _source(log, row.line)}
     for check in _checks(run):
         yield {"kind": "check", **subject, **check, **where, "source": source}
     for reason in run.left_out:

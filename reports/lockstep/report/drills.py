@@ -2,7 +2,7 @@
 
 import statistics
 
-from lockstep.report.plot import NO_LINE, Chart, Palette, Pen, Plot
+from lockstep.report.plot import BLACK, Chart, Palette, Pen, Plot
 from lockstep.results.fields import Record, name, number, positive
 from lockstep.results.run import Run
 from lockstep.support.text import evenly_spaced, figure
@@ -13,23 +13,18 @@ _MOST_EVENTS = 40
 _MOST_POINTS = 300
 _FAILED = "#f6d5d0"
 _MARKS = {
-    "kill": ("SIGKILL", Pen("#b3261e", "v", NO_LINE)),
-    "term": ("SIGTERM", Pen("#000000", "D", NO_LINE)),
-    **dict.fromkeys(("stall", "freeze", "wake"), ("SIGSTOP", Pen("#332288", "s", NO_LINE))),
+    "kill": ("SIGKILL", Pen("#b3261e", "v")),
+    "term": ("SIGTERM", Pen(BLACK, "D")),
+    **dict.fromkeys(("stall", "freeze", "wake"), ("SIGSTOP", Pen("#332288", "s"))),
 }
 
 
 def drill_charts(runs: list[Run], palette: Palette) -> list[Chart]:
-    drilled = list(
-        dict.fromkeys(
-            (index, name(r, "method")) for index, run in enumerate(runs) for r in run.of_kind("drill")
-        )
-    )
+    drilled = dict.fromkeys((run, name(drill, "method")) for run in runs for drill in run.of_kind("drill"))
     charts, times = [], Plot("Recovery in drills", "Round", "From the signal to the next step (ms)")
     medians = []
-    for index, method in drilled[:_MOST_METHODS]:
-        run, pen = runs[index], palette.pen(method)
-        label = run.title(method, runs)
+    for run, method in list(drilled)[:_MOST_METHODS]:
+        label, pen = run.title(method), palette.pen(method)
         charts.append(_timeline(f"Ranks in drills: {label}", pen, run, method))
         points = [
             (number(reset, "round") or 0, time)
@@ -38,8 +33,7 @@ def drill_charts(runs: list[Run], palette: Palette) -> list[Chart]:
         ]
         if points:
             xs, ys = zip(*evenly_spaced(points, _MOST_POINTS), strict=True)
-            times.axes.scatter(xs, ys, 14, pen.colour, pen.marker)
-            times.legend[label] = Pen(pen.colour, pen.marker, NO_LINE)
+            times.marks(label, pen, xs, ys, 14)
             medians.append(f"{label} {figure(statistics.median(time for _, time in points))} ms")
     if medians:
         times.logarithmic_y()
@@ -71,12 +65,11 @@ def _timeline(title: str, pen: Pen, run: Run, method: str) -> Chart:
     total = sum(
         count for (its, suite, _), count in run.status_counts.items() if (its, suite) == (method, "drill")
     )
-    notes = (
+    return plot.finish(
         f"{len(shown)} of {total:,} rounds." if len(shown) < len(rounds) else "",
         "Shaded rounds did not pass." if any(name(r, "status") != "pass" for r in shown) else "",
         "Each loss restarts the job from a checkpoint." if name(shown[0], "recovery") == "restart" else "",
     )
-    return plot.finish(" ".join(filter(None, notes)))
 
 
 def _draw_round(
@@ -97,11 +90,8 @@ def _draw_round(
     if name(drill, "status") != "pass":
         plot.axes.axvspan(place, place + 1, color=_FAILED, zorder=0)
     if resets:
-        plot.axes.scatter(xs[1:-1], ys[1:-1], 12, "#000000", "o", zorder=3)
-        plot.legend["reset"] = Pen("#000000", "o", NO_LINE)
+        plot.marks("reset", Pen(BLACK, "o"), xs[1:-1], ys[1:-1], 12, zorder=3)
     for fault in faults:
         if mark := _MARKS.get(name(fault, "action")):
-            label, mark_pen = mark
             before = [level for x, level in levels if x < at(fault)] or [levels[0][1]]
-            plot.axes.scatter(at(fault), before[-1] + 0.15, 22, mark_pen.colour, mark_pen.marker, zorder=4)
-            plot.legend[label] = mark_pen
+            plot.marks(*mark, at(fault), before[-1] + 0.15, 22, zorder=4)

@@ -1,7 +1,6 @@
 """The bandwidth between hosts as a table of colours, in which names and figures stay text."""
 
 import math
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from lockstep.results.network import Network
@@ -14,8 +13,6 @@ _MOST_WITH_FIGURES = 16
 _LONGEST_LABEL = 40
 _SHADE_ENDS = (0.25, 0.5, 0.75, 1, 1.4)
 """Where each of the page's shades ends, as a multiple of the speed below which a link is slow."""
-_MARKS = {"wrong": "✕", "failed": "!"}
-_FAULT_NAMES = {"wrong": "wrong data", "failed": "failed"}
 
 
 class Square(NamedTuple):
@@ -27,6 +24,10 @@ class Square(NamedTuple):
     description: str = ""
 
 
+_FAULTS = (Square("wrong", "✕", "wrong data"), Square("failed", "!", "failed"))
+"""The worst first. Each class is named after its fault."""
+
+
 class Band(NamedTuple):
     """One host, or several neighbours."""
 
@@ -35,23 +36,33 @@ class Band(NamedTuple):
     is_rejected: bool
 
 
-@dataclass(frozen=True)
 class HeatMap:
     """What the template needs to draw one heat map."""
 
-    title: str
-    caption: str
-    bands: list[Band]
-    rows: list[list[Square]]
-    legend: list[Square]
-    has_figures: bool
+    def __init__(self, title: str, network: Network) -> None:
+        self.title = title
+        self.bands = bands = _bands(network)
+        self.has_figures = len(bands) <= _MOST_WITH_FIGURES
+        fastest = max((speed for row in network.speeds.values() for speed in row.values()), default=0)
+        least = (network.usual or fastest) * (network.slow_below or 0.6)
+        self.rows = [
+            [_square(network, senders, receivers, least) for receivers in bands] for senders in bands
+        ]
+        limits = [f"below {figure(end * least)}" for end in _SHADE_ENDS] + ["more GB/s"]
+        shades = [Square(f"shade{shade}", "", limit) for shade, limit in enumerate(limits) if least]
+        self.legend = [*shades, *_FAULTS, Square(description="not measured")]
+        notes = (
+            "Each row sends to each column.",
+            "A square shows the worst link between two groups of hosts." * (len(bands[0].hosts) > 1),
+            network.summary and f"{network.summary}.",
+        )
+        self.caption = " ".join(filter(None, notes))
 
 
 def heat_maps(runs: list[Run]) -> list[HeatMap]:
     found = [(run, *each) for run in runs for each in run.networks.items() if each[1].speeds]
     return [
-        _heat_map(run.title(f"Bandwidth on {method}", runs), network)
-        for run, method, network in found[:_MOST_MAPS]
+        HeatMap(run.title(f"Bandwidth on {method}"), network) for run, method, network in found[:_MOST_MAPS]
     ]
 
 
@@ -72,34 +83,12 @@ def _bands(network: Network) -> list[Band]:
 def _square(network: Network, senders: Band, receivers: Band, least: float) -> Square:
     """The worst of the links that it stands for."""
     faults = {network.faults.get((one, other)) for one in senders.hosts for other in receivers.hosts}
-    if fault := next((fault for fault in _MARKS if fault in faults), None):
-        return Square(fault, _MARKS[fault], _FAULT_NAMES[fault])
+    for square in _FAULTS:
+        if square.css_class in faults:
+            return square
     rows = [network.speeds.get(host, {}) for host in senders.hosts]
     speed = min((row[host] for row in rows for host in receivers.hosts if host in row), default=None)
     if speed is None:
         return Square()
     shade = sum(speed >= end * least for end in _SHADE_ENDS)
     return Square(f"shade{shade}", figure(speed), f"{figure(speed)} GB/s")
-
-
-def _heat_map(title: str, network: Network) -> HeatMap:
-    bands = _bands(network)
-    fastest = max((speed for row in network.speeds.values() for speed in row.values()), default=0)
-    least = (network.usual or fastest) * (network.slow_below or 0.6)
-    rows = [[_square(network, senders, receivers, least) for receivers in bands] for senders in bands]
-    limits = [f"below {figure(end * least)}" for end in _SHADE_ENDS] + ["more GB/s"]
-    legend = [Square(f"shade{shade}", "", limit) for shade, limit in enumerate(limits) if least]
-    legend += [Square(fault, mark, _FAULT_NAMES[fault]) for fault, mark in _MARKS.items()]
-    notes = (
-        "Each row sends to each column.",
-        "A square shows the worst link between two groups of hosts." * (len(bands[0].hosts) > 1),
-        network.summary and f"{network.summary}.",
-    )
-    return HeatMap(
-        title,
-        " ".join(filter(None, notes)),
-        bands,
-        rows,
-        [*legend, Square(description="not measured")],
-        len(bands) <= _MOST_WITH_FIGURES,
-    )

@@ -17,10 +17,9 @@ def _case(
         SubElement(case, outcome, message=message).text = text
 
 
-def _full_description(finding: Finding) -> str:
-    return "\n".join(
-        filter(None, (*finding.places, finding.description, finding.repeat and f"Repeat: {finding.repeat}"))
-    )
+def _finding(suite: Element, finding: Finding, outcome: str, message: str) -> None:
+    lines = (*finding.places, finding.description, finding.repeat and f"Repeat: {finding.repeat}")
+    _case(suite, finding.suite, finding.title, outcome, message, "\n".join(filter(None, lines)))
 
 
 def _count(element: Element) -> None:
@@ -36,23 +35,9 @@ def _suite(verdict: Verdict) -> Element:
     description = "\n".join([*verdict.run.gaps, *verdict.next_steps])
     _case(suite, "run", "verdict", outcome, f"{verdict.word}: {verdict.headline}", description)
     for finding in verdict.failures:
-        _case(
-            suite,
-            finding.suite,
-            finding.title,
-            "failure",
-            finding.detail or finding.status,
-            _full_description(finding),
-        )
+        _finding(suite, finding, "failure", finding.detail or finding.status)
     for finding in verdict.known_bugs:
-        _case(
-            suite,
-            finding.suite,
-            finding.title,
-            "skipped",
-            f"{ALLOWED}: the known bug {finding.known_bug}",
-            _full_description(finding),
-        )
+        _finding(suite, finding, "skipped", f"{ALLOWED}: the known bug {finding.known_bug}")
     # The name holds no count, so that CI follows one test from run to run.
     judged = method_verdicts(verdict.run)
     for (method, name), counts in counts_by_cell(verdict.run).items():

@@ -2,7 +2,7 @@
 
 import re
 
-from lockstep.report.matrix import method_matrix
+from lockstep.report.matrix import Matrix
 from lockstep.results.findings import Finding
 from lockstep.results.verdict import Verdict, heading
 from lockstep.support.text import clip, counted, figure
@@ -55,7 +55,7 @@ def _table(rows: list[list[str]]) -> list[str]:
 
 
 def _matrix(verdict: Verdict) -> list[str]:
-    matrix = method_matrix([verdict.run])
+    matrix = Matrix([verdict.run])
     rows = [["method", *(suite for suite, _ in matrix.columns)]]
     rows += [
         [method or "whole run", *(cell.text for cell in cells)] for method, cells in matrix.rows[:_MOST_ITEMS]

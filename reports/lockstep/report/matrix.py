@@ -9,10 +9,7 @@ from lockstep.results.verdict import is_failure, method_verdicts
 
 _MOST_ROWS = 200
 _MOST_SUITES = 12
-_SUITE_ORDER = {
-    suite: index
-    for index, suite in enumerate(("links", "check", "bench", "train", "drill", "audit", "expect"))
-}
+_SUITE_ORDER = ("links", "check", "bench", "train", "drill", "audit", "expect")
 _WORDS = {
     "pass": "passed",
     "fail": "failed",
@@ -30,16 +27,6 @@ class Cell:
     status: str
     """fail, known, pass, measured or skip: the worst that happened."""
     text: str
-
-
-@dataclass(frozen=True)
-class Matrix:
-    """A row for each method, and a column for each suite."""
-
-    columns: list[tuple[str, str]]
-    """(suite, run's label)"""
-    rows: list[tuple[str, list[Cell]]]
-    rows_left_out: int
 
 
 def summarise(counts: Counter[str], is_proven: bool) -> Cell:
@@ -67,31 +54,27 @@ def counts_by_cell(run: Run) -> dict[tuple[str, str], Counter[str]]:
     return cells
 
 
-def method_matrix(runs: list[Run]) -> Matrix:
-    cells = [counts_by_cell(run) for run in runs]
-    suites = sorted(
-        dict.fromkeys(suite for found in cells for _, suite in found), key=lambda s: _SUITE_ORDER.get(s, 99)
-    )
-    columns = [
-        (suite, index)
-        for suite in suites[:_MOST_SUITES]
-        for index, found in enumerate(cells)
-        if any(its == suite for _, its in found)
-    ]
-    unavailable = {method for run in runs for method in run.unavailable_methods}
-    methods = dict.fromkeys([*(method for found in cells for method, _ in found), *sorted(unavailable)])
-    ordered = sorted(methods, key=lambda method: (not method, method in unavailable))
-    judged = [method_verdicts(run) for run in runs]
+class Matrix:
+    """A row for each method, and a column for each suite of each run."""
 
-    def cell(method: str, suite: str, index: int) -> Cell:
-        is_proven = judged[index].get(method, "right") == "right"
-        return summarise(cells[index].get((method, suite), Counter()), is_proven)
+    def __init__(self, runs: list[Run]) -> None:
+        cells = {run: counts_by_cell(run) for run in runs}
+        suites = dict.fromkeys([*_SUITE_ORDER, *(suite for run in runs for _, suite in cells[run])])
+        tried = {(suite, run) for run in runs for _, suite in cells[run]}
+        shown = [suite for suite in suites if any((suite, run) in tried for run in runs)][:_MOST_SUITES]
+        self.columns = [(suite, run) for suite in shown for run in runs if (suite, run) in tried]
+        unavailable = {method for run in runs for method in run.unavailable_methods}
+        methods = dict.fromkeys([*(method for run in runs for method, _ in cells[run]), *sorted(unavailable)])
+        ordered = sorted(methods, key=lambda method: (not method, method in unavailable))
+        judged = {run: method_verdicts(run) for run in runs}
 
-    rows = [
-        (method, [cell(method, suite, index) for suite, index in columns])
-        for method in ordered[: min(_MOST_ROWS, 5000 // max(1, len(columns)) + 1)]
-    ]
-    rows = [row for row in rows if row[0] or any(cell.status != "skip" for cell in row[1])]
-    return Matrix(
-        [(suite, runs[index].label) for suite, index in columns], rows, max(0, len(ordered) - len(rows) - 1)
-    )
+        def cell(method: str, suite: str, run: Run) -> Cell:
+            is_proven = judged[run].get(method, "right") == "right"
+            return summarise(cells[run].get((method, suite), Counter()), is_proven)
+
+        rows = [
+            (method, [cell(method, suite, run) for suite, run in self.columns])
+            for method in ordered[: min(_MOST_ROWS, 5000 // max(1, len(self.columns)) + 1)]
+        ]
+        self.rows = [row for row in rows if row[0] or any(cell.status != "skip" for cell in row[1])]
+        self.rows_left_out = max(0, len(ordered) - len(self.rows) - 1)

@@ -12,7 +12,7 @@ from markupsafe import Markup, escape
 from lockstep.report import tables
 from lockstep.report.drills import drill_charts
 from lockstep.report.heat_map import heat_maps
-from lockstep.report.matrix import method_matrix
+from lockstep.report.matrix import Matrix
 from lockstep.report.plot import Chart, Palette
 from lockstep.report.shards import shard_charts
 from lockstep.report.speed import speed_groups
@@ -109,7 +109,7 @@ def render_page(verdicts: list[Verdict]) -> str:
         heading=heading(verdicts),
         findings_budget=_FINDINGS_BUDGET // len(runs),
         palette=palette,
-        matrix=method_matrix(runs),
+        matrix=Matrix(runs),
         groups=groups,
         groups_left_out=groups_left_out,
         oversubscribed=any(run.oversubscribed for run in runs),

@@ -6,7 +6,7 @@ import math
 import re
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import matplotlib
@@ -28,6 +28,7 @@ _ENGINE_COLOURS = {
 _OTHER_COLOURS = ("#332288", "#882255", "#999933", "#44aa99", "#cc6677", "#117733", "#aa4499", "#000000")
 _MARKERS = {"o": "●", "s": "■", "^": "▲", "D": "◆", "v": "▼"}
 _DASHES = ((), (4, 2), (1, 1.5), (5, 1.5, 1, 1.5), (8, 2), (2, 3))
+BLACK = "#000000"
 GREY = "#5f6b76"
 NO_LINE = (0, 99)
 _SETTINGS = {
@@ -80,21 +81,17 @@ class Chart:
     caption: str
 
 
-@dataclass
 class Plot:
     """One pair of axes. The title and legend are HTML, so that they wrap on a phone."""
 
-    title: str
-    x_label: str
-    y_label: str
-    legend: dict[str, Pen] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
+    def __init__(self, title: str, x_label: str, y_label: str) -> None:
+        self.title = title
+        self.legend: dict[str, Pen] = {}
         matplotlib.rcdefaults()  # a user's own matplotlibrc must not change the page
         matplotlib.rcParams.update(_SETTINGS)
         self._figure = Figure(figsize=(4.8, 3.2))
         self.axes: Any = self._figure.add_axes((0.18, 0.15, 0.765, 0.82))
-        self.axes.set(xlabel=self.x_label, ylabel=self.y_label)
+        self.axes.set(xlabel=x_label, ylabel=y_label)
 
     def line(self, label: str, pen: Pen, xs: Sequence[float], ys: Sequence[float], **style: object) -> None:
         self.legend[label] = pen
@@ -110,6 +107,11 @@ class Plot:
             linestyle=dashes,
             **style,
         )
+
+    def marks(self, label: str, pen: Pen, xs: object, ys: object, area: int = 36, **style: object) -> None:
+        """Points without a line."""
+        self.legend[label] = Pen(pen.colour, pen.marker, NO_LINE)
+        self.axes.scatter(xs, ys, area, color=pen.colour, marker=pen.marker, **style)
 
     def band(self, pen: Pen, xs: Sequence[float], lows: Sequence[float], highs: Sequence[float]) -> None:
         if lows != highs:
@@ -138,7 +140,9 @@ class Plot:
         self.axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: label(value)))
         self.axes.yaxis.set_minor_locator(NullLocator())
 
-    def finish(self, caption: str = "") -> Chart:
+    def finish(self, *sentences: str) -> Chart:
+        """The sentences that are not empty make the caption."""
+        caption = " ".join(filter(None, sentences))
         text = io.StringIO()
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph")  # the browser draws the text, with its own fonts

@@ -23,61 +23,44 @@ class Curve:
 
     label: str
     pen: Pen
-    series: Series
+    method: str
     points: list[Point]
 
 
-@dataclass(frozen=True)
 class SpeedGroup:
     """The charts of one workload in one timing mode."""
 
-    title: str
-    mode: str
-    charts: list[Chart]
-    ratios: list[str]
-    curves_left_out: int
+    def __init__(self, members: list[tuple[Run, Series]], palette: Palette) -> None:
+        self.workload, self.mode, *_ = members[0][1]
+        self.curves_left_out = max(0, len(members) - _MOST_CURVES)
+        curves: list[Curve] = []
+        for run, series in members[:_MOST_CURVES]:
+            pen = palette.pen(series.method, sum(curve.method == series.method for curve in curves))
+            points = [point for point in run.timings.curve(series) if point.bytes]
+            curves.append(Curve(run.title(series.label), pen, series.method, points))
+        limits = [limit for run in dict(members) for limit in run.of_kind("limit")]
+        self.charts = [_latency(curves, limits)]
+        self.ratios: list[str] = []
+        if any(point.busbw for curve in curves for point in evenly_spaced(curve.points, _MOST_POINTS)):
+            self.charts.append(_bandwidth(curves, limits))
+        if compared := _ratios(curves):
+            chart, self.ratios = compared
+            self.charts.append(chart)
 
 
 def speed_groups(runs: list[Run], palette: Palette) -> tuple[list[SpeedGroup], int]:
     """The groups to draw, and how many more there are."""
+    members: dict[tuple[Workload, Mode], list[tuple[Run, Series]]] = {}
     # Where not all fit, the first of each collective comes before anyone's second.
     firsts: dict[str, tuple[Workload, Mode]] = {}
-    keys: dict[tuple[Workload, Mode], None] = {}
-    drawable = [(run, list(filter(run.timings.has_sizes, run.timings.series()))) for run in runs]
-    for workload, mode, _, _ in (series for _, found in drawable for series in found):
-        firsts.setdefault(workload.collective, (workload, mode))
-        keys[workload, mode] = None
-    chosen = set([*dict.fromkeys([*firsts.values(), *itertools.islice(keys, _MOST_GROUPS)])][:_MOST_GROUPS])
-    members: dict[tuple[Workload, Mode], list[tuple[Run, Series]]] = {
-        key: [] for key in keys if key in chosen
-    }
-    for run, found in drawable:
-        for series in found:
-            members.get((series.workload, series.mode), []).append((run, series))
-    groups = [_group(*key, found, runs, palette) for key, found in members.items()]
-    return groups, len(keys) - len(groups)
-
-
-def _group(
-    workload: Workload, mode: Mode, members: list[tuple[Run, Series]], runs: list[Run], palette: Palette
-) -> SpeedGroup:
-    curves: list[Curve] = []
-    for run, series in members[:_MOST_CURVES]:
-        pen = palette.pen(series.method, sum(curve.series.method == series.method for curve in curves))
-        label = run.title(series.label, runs)
-        curves.append(
-            Curve(label, pen, series, [point for point in run.timings.curve(series) if point.bytes])
-        )
-    limits = [
-        limit for run in {id(run): run for run, _ in members}.values() for limit in run.of_kind("limit")
-    ]
-    charts, ratios = [_latency(curves, limits)], list[str]()
-    if any(point.busbw for curve in curves for point in evenly_spaced(curve.points, _MOST_POINTS)):
-        charts.append(_bandwidth(curves, limits))
-    if compared := _ratios(curves):
-        chart, ratios = compared
-        charts.append(chart)
-    return SpeedGroup(str(workload), str(mode), charts, ratios, max(0, len(members) - _MOST_CURVES))
+    for run in runs:
+        for series in filter(run.timings.has_sizes, run.timings.series()):
+            key = (series.workload, series.mode)
+            members.setdefault(key, []).append((run, series))
+            firsts.setdefault(series.workload.collective, key)
+    chosen = set(itertools.islice(dict.fromkeys([*firsts.values(), *members]), _MOST_GROUPS))
+    groups = [SpeedGroup(found, palette) for key, found in members.items() if key in chosen]
+    return groups, len(members) - len(groups)
 
 
 def _draw_limits(plot: Plot, limits: list[Record], key: str) -> None:
@@ -107,7 +90,7 @@ def _latency(curves: list[Curve], limits: list[Record]) -> Chart:
     plot.sizes_on_x()
     plot.logarithmic_y(duration)
     return plot.finish(
-        "Lower is better. " + ("Bands show the spread." if has_spread else "No spread was recorded.")
+        "Lower is better.", "Bands show the spread." if has_spread else "No spread was recorded."
     )
 
 
@@ -128,16 +111,14 @@ def _bandwidth(curves: list[Curve], limits: list[Record]) -> Chart:
     plot.sizes_on_x()
     is_clipped = plot.axes.dataLim.ymax > ceiling > 0
     plot.axes.set_ylim(0, ceiling if is_clipped else None)
-    return plot.finish(
-        "Higher is better." + (" The limit leaves the chart at the top." if is_clipped else "")
-    )
+    return plot.finish("Higher is better.", "The limit leaves the chart at the top." if is_clipped else "")
 
 
 def _ratios(curves: list[Curve]) -> tuple[Chart, list[str]] | None:
     """Against MPI, the usual yardstick, or else the first curve."""
     if len(curves) < 2:
         return None
-    base = next((curve for curve in curves if curve.series.method == "mpi"), curves[0])
+    base = next((curve for curve in curves if curve.method == "mpi"), curves[0])
     base_points = {point.bytes: point for point in base.points}
     plot = Plot(f"Speed relative to {base.label}", "Message size", "Times as fast")
     sentences = []

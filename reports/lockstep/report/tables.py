@@ -4,7 +4,6 @@ import heapq
 import html
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from lockstep.results.fields import Record, as_number, number
@@ -34,14 +33,25 @@ class Value(NamedTuple):
     status: str = ""
 
 
-@dataclass(frozen=True)
 class Table:
-    """The rows that fit on the page, and how many there are in all."""
+    """The rows that fit in a budget of bytes, without the columns that are empty throughout."""
 
-    title: str
-    columns: list[str]
-    rows: list[list[Value]]
-    total: int
+    def __init__(
+        self, title: str, columns: list[str], rows: Iterable[Sequence[object]], total: int, budget: int
+    ) -> None:
+        self.title = title
+        self.total = total
+        """How many rows there are in all."""
+        kept = []
+        for row in itertools.islice(rows, _MOST_ROWS):
+            values = [_value(value) for value in row]
+            budget -= sum(len(html.escape(value.text).encode()) + _MARKUP_PER_CELL for value in values)
+            if budget < 0:
+                break
+            kept.append(values)
+        used = [index for index in range(len(columns)) if any(row[index].text for row in kept)]
+        self.columns = [columns[index] for index in used]
+        self.rows = [[row[index] for index in used] for row in kept]
 
 
 def _value(value: object) -> Value:
@@ -54,25 +64,8 @@ def _status(status: str) -> Value:
     return Value(status, status="fail" if status and is_failure(status) else status)
 
 
-def _table(
-    title: str, columns: list[str], rows: Iterable[Sequence[object]], total: int, budget: int
-) -> Table:
-    """Leaves out the columns that are empty throughout."""
-    kept = []
-    for row in itertools.islice(rows, _MOST_ROWS):
-        values = [_value(value) for value in row]
-        budget -= sum(len(html.escape(value.text).encode()) + _MARKUP_PER_CELL for value in values)
-        if budget < 0:
-            break
-        kept.append(values)
-    used = [index for index in range(len(columns)) if any(row[index].text for row in kept)]
-    return Table(
-        title, [columns[index] for index in used], [[row[index] for index in used] for row in kept], total
-    )
-
-
-def _label(run: Run, runs: list[Run]) -> str:
-    return run.label if len(runs) > 1 else ""
+def _label(run: Run) -> str:
+    return run.label if run.is_one_of_several else ""
 
 
 def case_table(runs: list[Run]) -> Table:
@@ -84,17 +77,10 @@ def case_table(runs: list[Run]) -> Table:
         if case.suite in _CHECK_SUITES
     )
     first = heapq.nsmallest(_MOST_ROWS, cases, key=lambda each: (not is_failure(each[2]), each[2] != "known"))
-    rows = (
-        (_status(status), _label(run, runs), *case[1:5], case.ranks or None) for run, case, status in first
-    )
+    rows = ((_status(status), _label(run), *case[1:5], case.ranks or None) for run, case, status in first)
     total = sum(case.suite in _CHECK_SUITES for run in runs for case in run.cases)
-    return _table(
-        "Checked cases",
-        ["status", "run", "method", "collective", "type", "op", "ranks"],
-        rows,
-        total,
-        800_000,
-    )
+    columns = ["status", "run", "method", "collective", "type", "op", "ranks"]
+    return Table("Checked cases", columns, rows, total, 800_000)
 
 
 def node_table(runs: list[Run]) -> Table:
@@ -103,7 +89,7 @@ def node_table(runs: list[Run]) -> Table:
         (
             node.host,
             Value(node.verdict, status="fail" if node.is_rejected else node.status),
-            _label(run, runs),
+            _label(run),
             method,
             node.sends,
             node.receives,
@@ -115,7 +101,7 @@ def node_table(runs: list[Run]) -> Table:
     )
     columns = ["host", "verdict", "run", "method", "sends (GB/s)", "receives (GB/s)", "latency (µs)", "why"]
     total = sum(len(network.nodes) for _, _, network in networks)
-    return _table("Verdict for each host", columns, rows, total, 800_000)
+    return Table("Verdict for each host", columns, rows, total, 800_000)
 
 
 def _timing_rows(runs: list[Run]) -> Iterator[Sequence[object]]:
@@ -124,7 +110,7 @@ def _timing_rows(runs: list[Run]) -> Iterator[Sequence[object]]:
             for point in run.timings.curve(series):
                 low, high = point.spread_us
                 yield (
-                    _label(run, runs),
+                    _label(run),
                     series.label,
                     Value(size(point.bytes), point.bytes),
                     float(point.time_us),
@@ -148,7 +134,7 @@ def timing_table(runs: list[Run]) -> Table:
         "workload",
         "mode",
     ]
-    return _table(
+    return Table(
         "Timings", columns, _timing_rows(runs), sum(run.timings.count_points() for run in runs), 1_000_000
     )
 
@@ -174,14 +160,10 @@ def _field(record: Record, key: str) -> object:
 def record_table(title: str, kind: str, runs: list[Run], first: Sequence[str] = ()) -> Table:
     """Every field of the records of one kind, known to this version or not."""
     records = [(run, record) for run in runs for record in run.of_kind(kind)]
-    keys = [
-        key
-        for key in dict.fromkeys([*first, *(key for _, record in records for key in record)])
-        if key != "kind"
-    ]
-    keys = keys[:_MOST_COLUMNS]
-    rows = ([_label(run, runs), *(_field(record, key) for key in keys)] for run, record in records)
-    return _table(title, ["run", *map(_heading, keys)], rows, sum(run.kinds[kind] for run in runs), 80_000)
+    fields = dict.fromkeys([*first, *(key for _, record in records for key in record)])
+    keys = [key for key in fields if key != "kind"][:_MOST_COLUMNS]
+    rows = ([_label(run), *(_field(record, key) for key in keys)] for run, record in records)
+    return Table(title, ["run", *map(_heading, keys)], rows, sum(run.kinds[kind] for run in runs), 80_000)
 
 
 def _facts(environment: Record) -> dict[str, object]:
@@ -202,10 +184,5 @@ def environment_table(runs: list[Run]) -> Table:
     facts = [_facts(run.environment) for run in runs]
     keys = list(dict.fromkeys(key for found in facts for key in found))
     rows = ([key, *(show(found.get(key)) for found in facts)] for key in keys)
-    return _table(
-        "Machine and settings",
-        ["setting", *(_label(run, runs) or "value" for run in runs)],
-        rows,
-        len(keys),
-        200_000,
-    )
+    columns = ["setting", *(_label(run) or "value" for run in runs)]
+    return Table("Machine and settings", columns, rows, len(keys), 200_000)

@@ -4,7 +4,7 @@ import dataclasses
 import math
 import statistics
 
-from lockstep.report.plot import GREY, NO_LINE, Chart, Palette, Pen, Plot
+from lockstep.report.plot import BLACK, GREY, NO_LINE, Chart, Palette, Pen, Plot
 from lockstep.results.fields import Record, name, names, number, positive
 from lockstep.results.run import Run, Step
 from lockstep.support.text import evenly_spaced, figure
@@ -13,11 +13,13 @@ _MOST_CHARTS = 4
 _MOST_CURVES = 16
 _MOST_POINTS = 300
 _MOST_RESETS = 40
+_CHANGES = {-1: ("ranks lost", "v"), 1: ("ranks joined", "^"), 0: ("reset at the same size", "D")}
+"""By the sign of a reset's change in ranks: its label and marker."""
 _PHASES = {"detect_ms": "#332288", "reform_ms": "#44aa99", "transfer_ms": "#999933"}
 
 
-def _label(method: str, run: Run, runs: list[Run]) -> str:
-    return run.title(method or "unknown method", runs)
+def _label(method: str, run: Run) -> str:
+    return run.title(method or "unknown method")
 
 
 def loss_charts(runs: list[Run], palette: Palette) -> list[Chart]:
@@ -27,49 +29,39 @@ def loss_charts(runs: list[Run], palette: Palette) -> list[Chart]:
 
 def _loss_chart(model: str, runs: list[Run], palette: Palette) -> Chart:
     plot = Plot(f"Loss of {model}" if model else "Loss", "Step", "Loss (mean over the batch)")
-    curves = [
-        (index, method, steps)
-        for index, run in enumerate(runs)
-        for (method, its), steps in run.steps.items()
-        if its == model
-    ]
-    curves = curves[:_MOST_CURVES]
+    jobs = [(run, method) for run in runs for method, its in run.steps if its == model]
+    curves = [(run, method, run.steps[method, model]) for run, method in jobs[:_MOST_CURVES]]
     window = math.ceil(max(len(steps) for _, _, steps in curves) / _MOST_POINTS)
     lost = 0
-    for order, (index, method, steps) in enumerate(curves):
+    for order, (run, method, steps) in enumerate(curves):
         finite = sorted((step.step, step.loss) for step in steps if step.loss is not None)
         lost += len(steps) - len(finite)
         windows = [finite[start : start + window] for start in range(0, len(finite), window)]
         xs = [float(part[-1][0]) for part in windows]
         ys = [statistics.fmean(loss for _, loss in part) for part in windows]
-        pen = palette.pen(method, index)
+        pen = palette.pen(method, runs.index(run))
+        if len(xs) >= 30:
+            pen = dataclasses.replace(pen, marker="")
         # Methods that agree draw the same curve, so each is thinner than the one under it.
         width = 1.1 + 5 * (len(curves) - 1 - order) / len(curves)
-        plot.line(
-            _label(method, runs[index], runs),
-            pen if len(xs) < 30 else dataclasses.replace(pen, marker=""),
-            xs,
-            ys,
-            linewidth=width,
-        )
+        plot.line(_label(method, run), pen, xs, ys, linewidth=width)
     plot.whole_numbers_on(plot.axes.xaxis)
-    notes = (
+    return plot.finish(
         f"Each point is the mean of {window:,} steps." if window > 1 else "",
         "Methods that agree lie on top of each other." if len(curves) > 1 else "",
         f"Steps whose loss is not finite are left out: {lost:,}." if lost else "",
     )
-    return plot.finish(" ".join(filter(None, notes)))
 
 
 def accumulation_charts(runs: list[Run], palette: Palette) -> list[Chart]:
-    curves: dict[str, dict[tuple[int, str], dict[float, float]]] = {}
-    for index, run in enumerate(runs):
+    curves: dict[str, dict[tuple[Run, str], dict[float, float]]] = {}
+    for run in runs:
         for record in run.of_kind("accumulation"):
             passes, rate = positive(record, "passes"), positive(record, "samples_per_second")
             if passes and rate:
                 model, ranks, method = names(record, ("model", "ranks", "method"))
                 subject = ", ".join(filter(None, (model, ranks and f"{ranks} ranks")))
-                curves.setdefault(subject, {}).setdefault((index, method), {})[float(passes)] = rate
+                curves.setdefault(subject, {}).setdefault((run, method), {})[float(passes)] = rate
     charts = []
     for subject, by_method in list(curves.items())[:_MOST_CHARTS]:
         plot = Plot(
@@ -77,11 +69,9 @@ def accumulation_charts(runs: list[Run], palette: Palette) -> list[Chart]:
             "Passes accumulated per step",
             "Samples per second",
         )
-        for (index, method), rates in list(by_method.items())[:_MOST_CURVES]:
+        for (run, method), rates in list(by_method.items())[:_MOST_CURVES]:
             xs = evenly_spaced(sorted(rates), _MOST_POINTS)
-            plot.line(
-                _label(method, runs[index], runs), palette.pen(method, index), xs, [rates[x] for x in xs]
-            )
+            plot.line(_label(method, run), palette.pen(method, runs.index(run)), xs, [rates[x] for x in xs])
         plot.axes.set_ylim(0, 1.1 * plot.axes.dataLim.ymax)
         plot.whole_numbers_on(plot.axes.xaxis)
         plot.whole_numbers_on(plot.axes.yaxis)
@@ -90,20 +80,19 @@ def accumulation_charts(runs: list[Run], palette: Palette) -> list[Chart]:
 
 
 def recovery_charts(runs: list[Run], palette: Palette) -> list[Chart]:
-    jobs: dict[tuple[int, str], list[Record]] = {}
+    jobs: dict[tuple[Run, str], list[Record]] = {}
     timed: dict[tuple[str, str], list[float]] = {}
-    for index, run in enumerate(runs):
+    for run in runs:
         for reset in run.of_kind("reset"):
             method = name(reset, "method")
             if "state_bytes" in reset:  # a benchmark's, which is a job of its own
                 if time := positive(reset, "recovery_ms"):
-                    timed.setdefault((method, _label(method, run, runs)), []).append(time)
+                    timed.setdefault((method, _label(method, run)), []).append(time)
             elif "round" not in reset:  # a drill's has charts of its own
-                jobs.setdefault((index, method), []).append(reset)
+                jobs.setdefault((run, method), []).append(reset)
     charts = [_kills(timed, palette)] if timed else []
-    for (index, method), resets in list(jobs.items())[:_MOST_CHARTS]:
-        run = runs[index]
-        where = f": {_label(method, run, runs)}" if method else f": {run.label}"
+    for (run, method), resets in list(jobs.items())[:_MOST_CHARTS]:
+        where = f": {_label(method, run)}" if method else f": {run.label}"
         steps = [step for (its, _), found in run.steps.items() if method in ("", its) for step in found]
         pen = palette.pen(method) if method else Pen(GREY)
         charts += [
@@ -145,20 +134,11 @@ def _timeline(title: str, pen: Pen, resets: list[Record], steps: list[Step]) -> 
         [events[0][1], *(after for _, _, after in events), events[-1][2]],
     )
     plot.line("ranks", Pen(pen.colour), xs, ys, drawstyle="steps-post")
-    for label, marker, sign in (
-        ("ranks lost", "v", -1),
-        ("ranks joined", "^", 1),
-        ("reset at the same size", "D", 0),
-    ):
+    for sign, (label, marker) in _CHANGES.items():
         marks = [(at, after) for at, before, after in events if (after > before) - (after < before) == sign]
         if marks:
-            plot.axes.scatter(
-                *zip(*evenly_spaced(marks, _MOST_POINTS), strict=True),
-                marker=marker,
-                color="#000000",
-                zorder=3,
-            )
-            plot.legend[label] = Pen("#000000", marker, NO_LINE)
+            moments, ranks = zip(*evenly_spaced(marks, _MOST_POINTS), strict=True)
+            plot.marks(label, Pen(BLACK, marker), moments, ranks, zorder=3)
     plot.axes.set_ylim(0, max(ys) * 1.15 + 0.2)
     plot.whole_numbers_on(plot.axes.yaxis)
     if key != "time":

@@ -2,7 +2,6 @@
 
 import shlex
 from collections.abc import Container
-from dataclasses import dataclass, field, replace
 
 from lockstep.results.fields import Record, name, names, number
 from lockstep.support.text import counted, show, words_of
@@ -18,23 +17,26 @@ _MOST_PLACES = 8
 _ADVICE = {"touches": "It touches", "avoid": "To avoid it,"}
 
 
-@dataclass
 class Finding:
-    """The records that share one cause."""
+    """The records that share one cause. It is made from the first of them."""
 
-    suite: str
-    status: str
-    method: str
-    detail: str
-    repeat: str
-    known_bug: str
-    cause: str
-    extent: str = ""
-    """What the cases have in common, where the checker worked that out."""
-    advice: tuple[str, ...] = ()
-    """For a known bug: which calls it touches, and how to avoid it."""
-    places: list[str] = field(default_factory=list)
-    count: int = 1
+    def __init__(self, record: Record, suite: str, status: str, detail: str = "") -> None:
+        self.suite = suite
+        self.status = status
+        self.method = name(record, "method")
+        self.detail = detail or show(record.get("message") or record.get("detail") or record.get("reason"))
+        self.repeat = _repeat(record)
+        self.known_bug = show(record.get("known_bug"), 600)
+        self.cause = show(record.get("cause"), 600)
+        extent = show(record.get("extent"), 600)
+        self.extent = extent and f"Seen in {extent}"
+        """What the cases have in common, where the checker worked that out."""
+        self.advice = [
+            f"{title} {show(record[key], 600)}" for key, title in _ADVICE.items() if record.get(key)
+        ]
+        """For a known bug: which calls it touches, and how to avoid it."""
+        self.places: list[str] = []
+        self.count = 1
 
     @property
     def tag(self) -> str:
@@ -81,22 +83,6 @@ def _shared_key(record: Record, suite: str) -> tuple[str, ...]:
     return (suite, name(record, "method"), show(shared, 300)) if shared else ()
 
 
-def _finding(record: Record, suite: str, status: str, detail: str) -> Finding:
-    detail = detail or show(record.get("message") or record.get("detail") or record.get("reason"))
-    known_bug, cause, extent = (show(record.get(key), 600) for key in ("known_bug", "cause", "extent"))
-    return Finding(
-        suite,
-        status,
-        name(record, "method"),
-        detail,
-        _repeat(record),
-        known_bug,
-        cause,
-        extent and f"Seen in {extent}",
-        tuple(f"{title} {show(record[key], 600)}" for key, title in _ADVICE.items() if record.get(key)),
-    )
-
-
 class Findings:
     """Keeps the first thousand causes and counts every record."""
 
@@ -112,7 +98,7 @@ class Findings:
         if finding:
             finding.count += 1
         elif len(self._by_cause) < _MOST_FINDINGS:
-            finding = _finding(record, suite, status, detail)
+            finding = Finding(record, suite, status, detail)
             finding.repeat = finding.repeat or self.command
             self._by_cause[key or (str(self.count),)] = finding
         if (
@@ -128,7 +114,7 @@ class Findings:
         cases = self._by_cause.get(key)
         if not cases:
             return False
-        finding = _finding(record, suite, cases.status, "")
+        finding = Finding(record, suite, cases.status)
         finding.places = [_place(record)]
         if not cases.extent:
             finding.count, self._by_cause[key] = cases.count, finding
@@ -143,7 +129,7 @@ class Findings:
             del self._by_cause[key]
             self.count -= finding.count
             allowed.count += finding.count
-            allowed._by_cause[key] = replace(finding, status="known")
+            allowed._by_cause[key] = finding
         return list(moved.values())
 
     def kept(self) -> list[Finding]:

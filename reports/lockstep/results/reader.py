@@ -36,7 +36,9 @@ def read_runs(paths: list[Path]) -> list[Run]:
     files = list({file.resolve(): file for path in paths for file in find_results(path)}.values())
     if len(files) > MOST_RUNS:
         raise BadInput(f"{len(files)} runs are more than the limit of {MOST_RUNS}; name fewer")
-    return [_read_run(file, label) for file, label in zip(files, _labels(files), strict=True)]
+    return [
+        _fill(Run(file, label, len(files) > 1)) for file, label in zip(files, _labels(files), strict=True)
+    ]
 
 
 def _labels(files: list[Path]) -> list[str]:
@@ -68,8 +70,8 @@ def _require_known_schema(record: Record, path: Path) -> None:
         )
 
 
-def _read_run(path: Path, label: str) -> Run:
-    run = Run(path, label)
+def _fill(run: Run) -> Run:
+    path = run.path
     file = TextFile(os.path.abspath(path))
     unreadable: list[str] = []
     count = 0

@@ -82,12 +82,13 @@ def worst(first: str, second: str) -> str:
     return second if _MILDNESS.get(second, 0) < _MILDNESS.get(first, 0) else first
 
 
-@dataclass
+@dataclass(eq=False)
 class Run:
     """The summary of one result file, built record by record."""
 
     path: Path
     label: str
+    is_one_of_several: bool = False
     environment: Record = field(default_factory=dict)
     cases: dict[Case, str] = field(default_factory=dict)
     """A known bug is "known" here even if it failed the run, so that runs compare whatever each allowed."""
@@ -124,9 +125,9 @@ class Run:
         records = (record for record in self.of_kind("method") if record.get("available") is False)
         return {name(record, "method"): show(record.get("reason"), 600) for record in records}
 
-    def title(self, text: str, runs: "list[Run]") -> str:
+    def title(self, text: str) -> str:
         """The text, with this run's label if it is one of several."""
-        return f"{text} in {self.label}" if len(runs) > 1 else text
+        return f"{text} in {self.label}" if self.is_one_of_several else text
 
     def of_kind(self, kind: str) -> list[Record]:
         return self.records.get(kind, [])
@@ -137,6 +138,7 @@ class Run:
         for finding in self.failures.move_known(known if "known" in ids else ids, self.known_bugs):
             self.status_counts[finding.method, finding.suite, "known"] += finding.count
             self.status_counts -= Counter({(finding.method, finding.suite, finding.status): finding.count})
+            finding.status = "known"
 
     def add(self, record: Record) -> None:
         kind, method = names(record, ("kind", "method"))
@@ -208,16 +210,13 @@ class Run:
             return status
         method, stage, dtype, op, *subjects = names(record, _CASE_LABELS)
         suite = stage or _SUITE_OF_KIND.get(kind, kind)
-        if kind == "finding" and (self.known_bugs if status == "known" else self.failures).replace_cases(
-            record, suite
-        ):
+        findings = self.known_bugs if status == "known" else self.failures
+        if kind == "finding" and findings.replace_cases(record, suite):
             return status
         if status in ("pass", "known") and kind != "timing":
             self.data_movement.add(kind, method, record)
-        if status not in HARMLESS:
-            self.failures.add(record, suite, status, detail)
-        elif status == "known":
-            self.known_bugs.add(record, suite, status)
+        if status == "known" or status not in HARMLESS:
+            findings.add(record, suite, status, detail)
         elif status == "skip":
             self._skip(record, method, suite)
         self.status_counts[

@@ -2,9 +2,8 @@
 
 import enum
 from collections import Counter
-from dataclasses import dataclass
 
-from lockstep.results.findings import ALLOWED, HARMLESS, Finding
+from lockstep.results.findings import ALLOWED, HARMLESS
 from lockstep.results.run import Run
 from lockstep.support.text import counted, listed, words_of
 
@@ -58,17 +57,17 @@ class Outcome(enum.Enum):
         return self in (Outcome.ALLOWED, Outcome.NO_DATA, Outcome.PASS)
 
 
-@dataclass(frozen=True)
 class Verdict:
     """A run's outcome, with all that a report says about it."""
 
-    run: Run
-    outcome: Outcome
-    headline: str
-    failures: list[Finding]
-    known_bugs: list[Finding]
-    next_steps: list[str]
-    not_tested: list[str]
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self.outcome = _outcome(run)
+        self.headline = _headline(run, self.outcome)
+        self.failures = run.failures.kept()
+        self.known_bugs = run.known_bugs.kept()
+        self.next_steps = _next_steps(run, self.outcome)
+        self.not_tested = _not_tested(run)
 
     @property
     def word(self) -> str:
@@ -103,27 +102,16 @@ def method_verdicts(run: Run) -> dict[str, str]:
     return found
 
 
-def judge(run: Run) -> Verdict:
+def _outcome(run: Run) -> Outcome:
     if run.failures.count:
-        outcome = Outcome.FAIL
-    elif run.gaps:
-        outcome = Outcome.INCOMPLETE
-    elif run.known_bugs.count:
-        outcome = Outcome.ALLOWED
-    elif any(status == "pass" and suite != "expect" for _, suite, status in run.status_counts):
-        outcome = Outcome.NO_DATA if run.data_movement.no_data_heading() else Outcome.PASS
-    else:
-        outcome = Outcome.UNCHECKED
-    failures, known_bugs = run.failures.kept(), run.known_bugs.kept()
-    return Verdict(
-        run,
-        outcome,
-        _headline(run, outcome),
-        failures,
-        known_bugs,
-        _next_steps(run, outcome),
-        _not_tested(run),
-    )
+        return Outcome.FAIL
+    if run.gaps:
+        return Outcome.INCOMPLETE
+    if run.known_bugs.count:
+        return Outcome.ALLOWED
+    if any(status == "pass" and suite != "expect" for _, suite, status in run.status_counts):
+        return Outcome.NO_DATA if run.data_movement.no_data_heading() else Outcome.PASS
+    return Outcome.UNCHECKED
 
 
 def overall(verdicts: list[Verdict]) -> Outcome:
