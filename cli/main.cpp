@@ -12,7 +12,6 @@
 #include "cli/commands/commands.hpp"
 #include "cli/support/host_flags.hpp"
 #include "cli/support/print.hpp"
-#include "collectives/engines/plugin/facts.hpp"
 #include "launch/agent/agent.hpp"
 #include "launch/host_survey.hpp"
 #include "launch/pools/shim.hpp"
@@ -38,17 +37,6 @@ struct Command {
   std::string_view summary;
 };
 
-/// What each rank of a command's job runs, as `lockstep worker NAME JSON`; see worker_command().
-struct Worker {
-  Worker(std::string_view worker, void (*untyped)(const Record&))
-      : name(worker), run([untyped](std::string_view task) { untyped(Record::parse(task)); }) {}
-  template <class Task>
-  Worker(void (*worker)(const Task&)) : name(Task::name), run(TaskRunner(worker).run) {}
-
-  std::string_view name;
-  std::function<void(std::string_view task)> run;
-};
-
 std::vector<Command> commands() {
   return {
       {"qualify", qualify_command, "Check, time, train and report: start here"},
@@ -69,25 +57,26 @@ std::vector<Command> commands() {
   };
 }
 
-std::vector<Worker> workers() {
+/// What the ranks of a command's job run, as `lockstep worker NAME TASK`.
+std::vector<TaskRunner> workers() {
   return {
-      {launch::shim_worker},
-      {launch::agent_worker},
-      {launch::rsh_worker},
-      {launch::survey_worker},
-      {bench::sweep_worker},
-      {bench::tune_worker},
-      {bench::workload_worker},
-      {bench::reset_worker},
-      {links::links_worker},
-      {bench::perf_worker},
-      {sync_checks_worker},
+      launch::shim_worker,
+      launch::agent_worker,
+      launch::rsh_worker,
+      launch::survey_worker,
+      bench::sweep_worker,
+      bench::tune_worker,
+      bench::workload_worker,
+      bench::reset_worker,
+      links::links_worker,
+      bench::perf_worker,
+      sync_checks_worker,
 #ifdef LOCKSTEP_HAS_MODELS
-      {train_worker},
-      {drill::drill_worker},
-      {qualify::drill_stage_worker},
+      train_worker,
+      drill::drill_worker,
+      qualify::drill_stage_worker,
 #endif
-      {conformance::check_worker},
+      conformance::check_worker,
   };
 }
 
@@ -122,7 +111,7 @@ Status dispatch(const Arguments& words) {
     if (!arguments.empty()) return find_named(commands(), "command", arguments.front()).run({"--help"});
     print_usage(stdout);
   } else if (name == "worker" && arguments.size() == 2) {
-    send_facts_to(report);
+    send_facts_to(send_group_facts);
     find_named(workers(), "worker", arguments[0]).run(arguments[1]);
     watch_exit();
   } else {

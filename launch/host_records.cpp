@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
+#include "launch/hosts/cluster_facts.hpp"
 #include "lib/results/results_file.hpp"
 #include "lib/text.hpp"
 
@@ -62,6 +64,21 @@ Record host_record(const HostInfo& info) {
 Record gpu_record(const HostGpus& gpus) {
   Record record = Record("gpus").set("host", gpus.host).set("present", gpus.present);
   return record.set("granted", gpus.granted).set("usable", gpus.usable).set("trouble", gpus.trouble);
+}
+
+std::vector<Record> take_group_records(ClusterFacts& facts) {
+  std::vector<Record> records;
+  for (auto& [group, values] : std::exchange(facts.groups, {})) {
+    Record& record = records.emplace_back("group").set("method", group.first).set("ranks", group.second);
+    for (const std::string name : {"transport", "device"}) {
+      record.set(name + "s", std::vector(values[name].begin(), values[name].end()));
+      values.erase(name);
+    }
+    JsonObject others;
+    for (const auto& [name, said] : values) others.set(name, std::vector(said.begin(), said.end()));
+    record.set("facts", others);
+  }
+  return records;
 }
 
 std::vector<Record> differences_between(const std::vector<HostInfo>& hosts) {

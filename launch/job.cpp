@@ -105,8 +105,4 @@ Availability probe_for_job(const Method& method, const Options& options, int ran
   return found;
 }
 
-std::vector<std::string> worker_command(std::string_view name, const Record& task) {
-  return {executable_path(), "worker", std::string(name), task.json()};
-}
-
 }  // namespace lockstep

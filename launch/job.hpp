@@ -10,7 +10,6 @@
 
 #include "launch/hosts/cluster.hpp"
 #include "lib/deadline.hpp"
-#include "lib/results/record.hpp"
 
 namespace lockstep {
 
@@ -59,8 +58,6 @@ struct Job {
 
   // These are called on the thread that called run_job. In an elastic job `rank` is the worker's
   // number, which is never used twice and so may pass `ranks`.
-  /// What a rank gave to report(), in that rank's order.
-  std::function<void(int rank, const Record& record)> on_record;
   /// What a rank gave to reply(), in that rank's order. reply_handler() makes it.
   std::function<void(int rank, std::string_view encoded)> on_reply;
   /// A line of a rank's output, without its end. By default it is printed with the rank as a label.
@@ -100,8 +97,5 @@ Outcome run_job(const Job& given);
 
 /// probe(), for a job of that many ranks on those hosts: not every method can span them.
 Availability probe_for_job(const Method& method, const Options& options, int ranks, const Cluster& cluster);
-
-/// The command for ranks that run the named worker of this program on a task.
-std::vector<std::string> worker_command(std::string_view name, const Record& task);
 
 }  // namespace lockstep

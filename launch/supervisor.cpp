@@ -2,13 +2,12 @@
 
 #include <unistd.h>
 
-#include "collectives/engines/plugin/facts.hpp"
 #include "launch/cause.hpp"
+#include "launch/hosts/cluster_facts.hpp"
 #include "launch/pools/vendor_command.hpp"
 #include "launch/pools/vendor_pool.hpp"
 #include "lib/fail.hpp"
 #include "lib/overloaded.hpp"
-#include "lib/sealing.hpp"
 #include "lib/text.hpp"
 
 namespace lockstep::launch {
@@ -189,13 +188,16 @@ void Supervisor::dispatch(RankPool& pool, const PoolEvent& event) {
 }
 
 void Supervisor::deliver(const RankReplied& reply) const {
-  if (!job_.on_record && !job_.on_reply) return;
-  if (reply.line.starts_with('{')) {
-    const Record record = Record::parse(reply.line);
-    if (!gather_facts(record) && job_.on_record) job_.on_record(reply.rank, record);
-  } else if (job_.on_reply) {
-    job_.on_reply(reply.rank, from_base64(reply.line).value());
-  }
+  std::visit(Overloaded{[&](const TaskReply& task) {
+                          if (job_.on_reply) job_.on_reply(reply.rank, task.encoded);
+                        },
+                        [](const SpooledRecord& /*for_an_agent*/) {},
+                        [&](const GroupFacts& facts) {
+                          auto& known = job_.cluster.facts->groups[{facts.method, facts.ranks}];
+                          for (const auto& [name, values] : facts.values)
+                            known[name].insert(values.begin(), values.end());
+                        }},
+             reply.message);
 }
 
 void Supervisor::say(const std::string& line) {

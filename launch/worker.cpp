@@ -10,11 +10,12 @@
 
 #include "collectives/communicator/environment.hpp"
 #include "collectives/engines/plugin/has_watchdog.hpp"
+#include "launch/messages/encoding.hpp"
+#include "launch/messages/protocol.hpp"
 #include "launch/process/environment.hpp"
 #include "launch/process/positions.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/machine.hpp"
-#include "lib/sealing.hpp"
 
 namespace lockstep {
 namespace {
@@ -27,9 +28,10 @@ Descriptor open_replies() {
   return replies;
 }
 
-void send_line(const std::string& line) {
+void send_to_pool(const launch::WorkerMessage& message) {
   static const Descriptor replies = open_replies();
   static std::mutex mutex;
+  const std::string line = launch::encode_text(message) + '\n';
   if (line.size() > launch::longest_reply)
     refuse("a reply takes up to {} bytes, not {}", launch::longest_reply, line.size());
   const std::lock_guard lock(mutex);
@@ -38,12 +40,12 @@ void send_line(const std::string& line) {
 
 }  // namespace
 
-void report(const Record& record) { send_line(record.json() + '\n'); }
+void send_group_facts(const GroupFacts& facts) { send_to_pool(facts); }
 
-void send_reply(std::string_view encoded) { send_line(to_base64(encoded) + '\n'); }
+void send_reply(std::string encoded) { send_to_pool(launch::TaskReply{std::move(encoded)}); }
 
 void spool_record(const Record& record) {
-  if (environment_variable(launch::spool_variable)) send_line(launch::spool_mark + record.json() + '\n');
+  if (environment_variable(launch::spool_variable)) send_to_pool(launch::SpooledRecord{record.json()});
 }
 
 std::string spooled(const std::string& path) {

@@ -4,16 +4,16 @@
 #include <memory>
 #include <string_view>
 
+#include "collectives/engines/plugin/facts.hpp"
 #include "lib/deadline.hpp"
 #include "lib/results/record.hpp"
 
 namespace lockstep {
 
-/// Hands a record to Job::on_record. Once it returns, the record survives this process. From any thread.
-/// Without our launcher, it prints the record as a line of JSON.
-void report(const Record& record);
 /// Hands an encoded reply to Job::on_reply. Workers call reply(), in task.hpp.
-void send_reply(std::string_view encoded);
+void send_reply(std::string encoded);
+/// For send_facts_to(). They end in the `group` records.
+void send_group_facts(const GroupFacts& facts);
 
 /// Under an agent, adds a record to its spool's records.jsonl, which is what remains if the launcher is lost.
 void spool_record(const Record& record);

@@ -33,7 +33,6 @@ struct JsonObject::Fields {
 };
 
 JsonObject::JsonObject() : fields_(std::make_unique<Fields>()) {}
-JsonObject::JsonObject(std::string_view kind) : JsonObject() { set("kind", kind); }
 JsonObject::JsonObject(const JsonObject& other) : fields_(std::make_unique<Fields>(*other.fields_)) {}
 JsonObject::JsonObject(JsonObject&& other) noexcept = default;
 JsonObject::~JsonObject() = default;
@@ -119,8 +118,6 @@ std::vector<std::string> JsonObject::keys() const {
     names.push_back(field.key());
   return names;
 }
-
-std::string JsonObject::kind() const { return has("kind") ? text("kind") : ""; }
 
 std::string JsonObject::text(std::string_view key) const {
   return fields_->find(key, "text", &Json::is_string).get<std::string>();

@@ -13,8 +13,6 @@ namespace lockstep {
 class JsonObject {
  public:
   JsonObject();
-  /// Starts with the field "kind".
-  explicit JsonObject(std::string_view kind);
   JsonObject(const JsonObject& other);
   JsonObject(JsonObject&& other) noexcept;
   JsonObject& operator=(JsonObject other) noexcept;
@@ -43,8 +41,6 @@ class JsonObject {
 
   [[nodiscard]] bool has(std::string_view key) const;
   [[nodiscard]] std::vector<std::string> keys() const;
-  /// Empty when there is none.
-  [[nodiscard]] std::string kind() const;
 
   // Each refuses a field that is missing or has another type. number() reads null as NaN.
   [[nodiscard]] std::string text(std::string_view key) const;

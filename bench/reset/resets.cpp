@@ -20,7 +20,7 @@ namespace {
 /// `index` counts the methods, and then the peers.
 Job job_of(const ResetComparison& resets, std::size_t index) {
   const std::vector<MethodVariant>& methods = resets.comparison.methods;
-  Job job;
+  Job job{.cluster = resets.comparison.cluster};
   if (index < methods.size()) {
     job.command = worker_command(ResetTask{resets.on_device});
     job.ranks = resets.comparison.ranks;

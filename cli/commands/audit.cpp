@@ -65,7 +65,7 @@ Status audit_command(const Arguments& arguments) {
   const std::vector<audit::Report> reports = audit_all(folders, settings);
   const Status status = std::ranges::all_of(reports, &audit::Report::passed) ? Status::ok : Status::failed;
   if (out.empty()) return status;
-  RunFolder run("audit", arguments, out);
+  RunFolder run("audit", arguments, out, Cluster());
   for (const audit::Report& report : reports) {
     for (const Record& record : audit::records_of(report)) run.append(record);
   }

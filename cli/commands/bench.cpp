@@ -101,7 +101,7 @@ void say_if_no_data(const ComparisonFlags& flags, bool has_bytes, Progress& prog
 Status sweep_command(const Arguments& arguments) {
   ComparisonFlags flags;
   const bench::Sweep sweep = parse_sweep(arguments, flags);
-  RunFolder run("bench", arguments, flags.common.out, flags.common.expect);
+  RunFolder run("bench", arguments, flags.common.out, flags.common.cluster, flags.common.expect);
   Progress progress;
   flags.announce(run, progress);
   progress.print(fmt::format("Buffers: {} and {}. Pacing: {}.{}", sweep.mode.buffers(), sweep.mode.memory(),
@@ -152,7 +152,7 @@ Status workload_command(const bench::Workload& workload, const Arguments& argume
   given.comparison.pin = !workload.overlaps;
   if (workload.once) given.comparison.iterations = 1;
 
-  RunFolder run("bench", arguments, given.common.out, given.common.expect);
+  RunFolder run("bench", arguments, given.common.out, given.common.cluster, given.common.expect);
   Progress progress;
   given.announce(run, progress);
   const std::vector<bench::MethodResult> methods = bench::run_workload(workload, given.comparison);

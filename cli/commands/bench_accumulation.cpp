@@ -61,7 +61,7 @@ Status bench_accumulation_command(const Arguments& arguments) {
   const Availability library = given.require_method();
   Arguments words{"accumulation"};
   words.insert(words.end(), arguments.begin(), arguments.end());
-  RunFolder run("bench", words, given.common.out);
+  RunFolder run("bench", words, given.common.out, given.common.cluster);
   run.describe(given.method, library);
 
   const TrainingConfig& config = sweep.job.config;

@@ -43,7 +43,7 @@ Status bench_reset_command(const Arguments& arguments) {
 
   Arguments words = arguments;
   words.insert(words.begin(), "reset");
-  RunFolder run("bench", words, given.common.out, given.common.expect);
+  RunFolder run("bench", words, given.common.out, given.common.cluster, given.common.expect);
   Progress progress;
   given.announce(run, progress);
   resets.comparison.on_progress = given.comparison.on_progress;

@@ -118,7 +118,7 @@ Request parse(const Arguments& arguments) {
 Status check_command(const Arguments& arguments) {
   Request request = parse(arguments);
   const std::vector<ProbedMethod> methods = probe_methods(request.common, request.settings);
-  RunFolder run("check", arguments, request.common.out);
+  RunFolder run("check", arguments, request.common.out, request.common.cluster);
   run.require_hosts(request.common);
 
   Progress progress;

@@ -28,7 +28,7 @@ Status close_drill(RunFolder& run, Progress& progress, bool passed, bool interru
 Status drill_their_job(const drill::CommandDrill& settings, const Arguments& arguments,
                        const std::string& out) {
   drill::check_command_drill(settings);
-  RunFolder run("drill", arguments, out);
+  RunFolder run("drill", arguments, out, Cluster());
   const drill::Round round = drill::drill_command(settings);
   Progress progress;
   const bool interrupted = round.outcome.kind == Outcome::Kind::interrupted;
@@ -80,8 +80,9 @@ Status drill_our_job(OurJobFlags given, const drill::CommandDrill& shared, const
     }
   }
 
-  RunFolder run("drill", arguments, common.out);
+  RunFolder run("drill", arguments, common.out, common.cluster);
   Progress progress;
+  settings.cluster = common.cluster;
   drill::TrainingDrill drill(settings, run.folder() + "/histories");
   bool passed = true;
   for (const auto& [method, library] : candidates) {

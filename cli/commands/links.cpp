@@ -103,7 +103,7 @@ Status links_command(const Arguments& arguments) {
          "{} cannot carry links, since one pair's failure would end all its ranks; use tcp", method.name);
   }
 
-  RunFolder run("links", arguments, common.out);
+  RunFolder run("links", arguments, common.out, common.cluster);
   run.describe(method, availability);
   settings.absent = run.survey_hosts(common, print_warning);
   settings.cluster = common.cluster;

@@ -77,7 +77,7 @@ Status qualify_command(const Arguments& arguments) {
   const qualify::Settings settings = parse_qualify(arguments, common);
   const std::vector<qualify::Candidate> candidates = qualify::find_candidates(settings);
 
-  RunFolder run("qualify", arguments, common.out, common.expect);
+  RunFolder run("qualify", arguments, common.out, common.cluster, common.expect);
   Progress progress;
   qualify::Qualification qualification(settings, candidates, run,
                                        printing_to(progress, settings.full ? 22 : 6));

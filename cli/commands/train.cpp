@@ -108,7 +108,7 @@ Status train_command(const Arguments& arguments) {
   RecoveryFlags recovery(job);
   parse_training(arguments, given, recovery);
   const Availability library = given.require_method();
-  RunFolder run("train", arguments, given.common.out);
+  RunFolder run("train", arguments, given.common.out, given.common.cluster);
   run.require_hosts(given.common, job.elastic.has_value());
   run.describe(given.method, library);
 

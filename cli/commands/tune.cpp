@@ -80,7 +80,7 @@ std::string describe_tuned(const bench::TuningResult& tuned) {
 Status tune_command(const Arguments& arguments) {
   TuneFlags given = parse_tune(arguments);
   bench::Comparison& comparison = given.comparison;
-  RunFolder run("tune", arguments, given.common.out);
+  RunFolder run("tune", arguments, given.common.out, given.common.cluster);
   run.require_hosts(given.common);
   comparison.cluster = given.common.cluster;
   Progress progress;

@@ -4,15 +4,16 @@
 
 #include "cli/support/print.hpp"
 #include "cli/support/python.hpp"
-#include "collectives/engines/plugin/facts.hpp"
+#include "launch/host_records.hpp"
 #include "lib/fail.hpp"
 #include "lib/text.hpp"
 
 namespace lockstep::cli {
 
 RunFolder::RunFolder(const std::string& command, const Arguments& arguments, const std::string& out,
-                     std::string expectations)
+                     const Cluster& cluster, std::string expectations)
     : RunRecords(out.empty() ? ResultsFile::in_new_folder("lockstep-results", command) : ResultsFile(out)),
+      facts_(cluster.facts),
       expectations_(std::move(expectations)) {
   Arguments words{"lockstep", command};
   words.insert(words.end(), arguments.begin(), arguments.end());
@@ -37,7 +38,7 @@ void RunFolder::require_hosts(JobSettings& job, bool is_elastic) {
 }
 
 void RunFolder::record_facts() {
-  for (const Record& group : take_gathered_facts()) append(group);
+  for (const Record& group : launch::take_group_records(*facts_)) append(group);
 }
 
 bool RunFolder::meets_expectations(Progress& progress) {

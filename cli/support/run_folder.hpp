@@ -13,9 +13,9 @@ namespace lockstep::cli {
 /// command, which can then close the run.
 class RunFolder : public RunRecords {
  public:
-  /// In `out`, or if that is empty in a new folder under lockstep-results/.
+  /// In `out`, or if that is empty in a new folder under lockstep-results/. Its jobs run on `cluster`.
   RunFolder(const std::string& command, const Arguments& arguments, const std::string& out,
-            std::string expectations = "");
+            const Cluster& cluster, std::string expectations = "");
   RunFolder(const RunFolder&) = delete;
   RunFolder& operator=(const RunFolder&) = delete;
   /// Closes a run whose interruption left the command by an exception.
@@ -41,6 +41,7 @@ class RunFolder : public RunRecords {
 
   launch::HeldSignals signals_;
   bool is_finished_ = false;
+  std::shared_ptr<launch::ClusterFacts> facts_;
   std::string expectations_;
   Clock::time_point start_ = Clock::now();
 };

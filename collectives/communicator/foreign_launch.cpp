@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <filesystem>
 
@@ -186,6 +187,21 @@ std::optional<ForeignLaunch> innermost_launch() {
   return launch;
 }
 
+/// Whether a launcher set it to describe its own job. What users set for tuning is not.
+bool is_launchers_own(std::string_view entry) {
+  const auto starts = [&](std::initializer_list<std::string_view> prefixes) {
+    return std::ranges::any_of(prefixes, [&](std::string_view prefix) { return entry.starts_with(prefix); });
+  };
+  if (!entry.starts_with("OMPI_MCA_")) {
+    return starts({"OMPI_", "PRTE_", "PMIX_", "PMI_", "MPI_LOCAL", "HYDI_",
+                   "MPIR_CVAR_CH3_INTERFACE_HOSTNAME="}) &&
+           !starts({"OMPI_ALLOW_", "PRTE_MCA_"});
+  }
+  entry.remove_prefix(std::string_view("OMPI_MCA_").size());
+  return starts({"orte_", "ess", "pmix=", "plm=", "routed=", "rmaps_", "hwloc_base_", "mpi_oversubscribe=",
+                 "initial_wdir=", "num_procs=", "cpu_type=", "shmem_RUNTIME_", "PREFIXES="});
+}
+
 }  // namespace
 
 bool ForeignLaunch::suits(const std::string& library) const {
@@ -229,6 +245,28 @@ void refuse_larger_world_size() {
     refuse("WORLD_SIZE is {}, but without RANK each process would be a world of one; set both, or neither",
            promised);
   }
+}
+
+void forget_foreign_launch() {
+  std::vector<std::string> names;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    if (const std::string_view text = *entry; is_launchers_own(text))
+      names.emplace_back(text.substr(0, text.find('=')));
+  }
+  for (const std::string& name : names) unsetenv(name.c_str());
+}
+
+int rank_from_vendor() {
+  // Hydra's comes first, since an outer launcher's PMIX_RANK passes through it.
+  for (const char* name : {is_set("MPI_LOCALRANKID") ? "PMI_RANK" : "OMPI_COMM_WORLD_RANK", "PMIX_RANK",
+                           "PMI_RANK", "SLURM_PROCID"}) {
+    if (const auto rank = to_integer(value_of(name))) return static_cast<int>(*rank);
+  }
+  refuse("the plug-in's launcher set none of OMPI_COMM_WORLD_RANK, PMIX_RANK, PMI_RANK and SLURM_PROCID");
+}
+
+int descriptor_to_hydra() {
+  return is_set("MPI_LOCALRANKID") ? static_cast<int>(to_integer(value_of("PMI_FD")).value_or(-1)) : -1;
 }
 
 bool is_under_our_launcher() { return is_set("LOCKSTEP_RANK") || is_set("LOCKSTEP_PLUGIN_RANK"); }

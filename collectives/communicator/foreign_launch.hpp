@@ -35,6 +35,14 @@ void refuse_unknown_launcher();
 /// For a rank that is about to form a world of one: refuses a WORLD_SIZE that promises more.
 void refuse_larger_world_size();
 
+/// Unsets that launcher's variables. A vendor's launcher that we start would take itself for a part of it.
+void forget_foreign_launch();
+
+/// Under a vendor's launcher that we started: the rank that it gave this process.
+int rank_from_vendor();
+/// The connection that Hydra gave this process, or -1.
+int descriptor_to_hydra();
+
 bool is_under_our_launcher();
 /// Whether any launcher, ours included, has spread the work already.
 bool is_one_of_several();

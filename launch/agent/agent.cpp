@@ -168,9 +168,9 @@ class Agent {
 
   void forward_events() {
     for (PoolEvent& event : pool_ ? pool_->take_events() : std::vector<PoolEvent>()) {
-      if (const auto* reply = std::get_if<RankReplied>(&event);
-          reply != nullptr && reply->line.starts_with(spool_mark)) {
-        spool_.keep_record(reply->line.substr(1));
+      const auto* reply = std::get_if<RankReplied>(&event);
+      if (const auto* record = reply != nullptr ? std::get_if<SpooledRecord>(&reply->message) : nullptr) {
+        spool_.keep_record(record->json);
         continue;
       }
       if (const auto* printed = std::get_if<RankPrinted>(&event))

@@ -26,31 +26,6 @@ constexpr const char* command_end_key = "command/end";
 std::string command_key(std::string_view what, int rank) { return fmt::format("command/{}/{}", what, rank); }
 std::string job_key(int rank, int number) { return fmt::format("command/job/{}/{}", rank, number); }
 
-/// Whether a launcher set it to describe its own job. What users set for tuning is not.
-bool is_launchers_own(std::string_view entry) {
-  const auto starts = [&](std::initializer_list<std::string_view> prefixes) {
-    return std::ranges::any_of(prefixes, [&](std::string_view prefix) { return entry.starts_with(prefix); });
-  };
-  if (!entry.starts_with("OMPI_MCA_")) {
-    return starts({"OMPI_", "PRTE_", "PMIX_", "PMI_", "MPI_LOCAL", "HYDI_",
-                   "MPIR_CVAR_CH3_INTERFACE_HOSTNAME="}) &&
-           !starts({"OMPI_ALLOW_", "PRTE_MCA_"});
-  }
-  entry.remove_prefix(std::string_view("OMPI_MCA_").size());
-  return starts({"orte_", "ess", "pmix=", "plm=", "routed=", "rmaps_", "hwloc_base_", "mpi_oversubscribe=",
-                 "initial_wdir=", "num_procs=", "cpu_type=", "shmem_RUNTIME_", "PREFIXES="});
-}
-
-/// A vendor's launcher that we start would take itself for a part of the outer one.
-void forget_outer_launcher() {
-  std::vector<std::string> names;
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    if (const std::string_view text = *entry; is_launchers_own(text))
-      names.emplace_back(text.substr(0, text.find('=')));
-  }
-  for (const std::string& name : names) unsetenv(name.c_str());
-}
-
 /// The launcher may have bound each process to one core. Where a cgroup forbids more, we keep what we have.
 void take_host_cpus(const std::vector<int>& cpus) {
   std::array<cpu_set_t, 8> mask{};
@@ -180,7 +155,7 @@ void follow_rank_0(const detail::Rendezvous& met, int rank, Seconds timeout) {
 std::optional<Cluster> cluster_under(const detail::ForeignLaunch& launch, Options& options) {
   if (is_etcd(environment_variable("LOCKSTEP_STORE").value_or("")))
     refuse("under {} a command meets at rank 0, so LOCKSTEP_STORE must name its host, not etcd", launch.name);
-  forget_outer_launcher();
+  detail::forget_foreign_launch();
   Options own = detail::with_environment(options);
   const Seconds timeout = std::max(own.timeout.value_or(default_timeout), least_time_to_meet);
   own.timeout = timeout;

@@ -3,6 +3,7 @@
 #include <map>
 #include <tuple>
 
+#include "collectives/engines/plugin/facts.hpp"
 #include "launch/hosts/host_gpus.hpp"
 
 namespace lockstep::launch {
@@ -13,6 +14,8 @@ struct ClusterFacts {
   std::map<std::string, HostFailure> failures;
   /// By method, plug-in and library, and then by host.
   std::map<std::tuple<std::string, std::string, std::string>, std::map<std::string, HostGpus>> gpus;
+  /// By method and size: all that any rank's plug-in has said of such groups, until it is recorded.
+  std::map<std::pair<std::string, int>, decltype(GroupFacts::values)> groups;
 };
 
 }  // namespace lockstep::launch

@@ -33,7 +33,7 @@ std::string save_minimal(const Archive& /*archive*/, const lockstep::Record& rec
 }
 template <class Archive>
 void load_minimal(const Archive& /*archive*/, lockstep::Record& record, const std::string& json) {
-  record = lockstep::Record::parse(json);
+  static_cast<lockstep::JsonObject&>(record) = lockstep::JsonObject::parse(json);
 }
 
 }  // namespace cereal

@@ -10,6 +10,7 @@
 #include <variant>
 #include <vector>
 
+#include "collectives/engines/plugin/facts.hpp"
 #include "collectives/methods/methods.hpp"
 #include "launch/hosts/cluster.hpp"
 #include "launch/process/environment.hpp"
@@ -58,6 +59,19 @@ struct StartRanks {
   std::string daemon;
 };
 
+// ---- From a worker to its pool, one on each line of a pipe.
+
+/// A task's Reply, which only the command that made the task can decode.
+struct TaskReply {
+  std::string encoded;
+};
+/// For an agent to keep, in case the launcher is lost.
+struct SpooledRecord {
+  std::string json;
+};
+
+using WorkerMessage = std::variant<TaskReply, SpooledRecord, GroupFacts>;
+
 // ---- What a pool reports.
 
 struct RankStarted {
@@ -70,10 +84,9 @@ struct RankPrinted {
   bool is_error = false;
   std::string line;
 };
-/// A line that worker.cpp wrote.
 struct RankReplied {
   int rank = 0;
-  std::string line;
+  WorkerMessage message;
 };
 /// What its Watchdog last said, and the timeout that it passed or 0.
 struct RankLocated {

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "launch/messages/encoding.hpp"
 #include "launch/process/pinning.hpp"
 
 namespace lockstep::launch {
@@ -24,7 +25,7 @@ Process::Setup LocalPool::prepare(const StartRanks& ranks, int index) {
   };
   // A rank that died while it replied leaves half a line.
   const auto reply = [this, rank](std::string_view line, bool whole) {
-    if (whole) report(RankReplied{rank, std::string(line)});
+    if (whole) report(RankReplied{rank, decode_text<WorkerMessage>(line)});
   };
   Rank fresh{slot, text_pipe(false, setup_.output_is_terminal), text_pipe(true, setup_.errors_are_terminal),
              LinePipe({longest_reply, reply})};

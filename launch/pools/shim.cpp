@@ -7,6 +7,7 @@
 
 #include <filesystem>
 
+#include "collectives/communicator/foreign_launch.hpp"
 #include "launch/messages/encoding.hpp"
 #include "launch/process/event_loop.hpp"
 #include "launch/process/pause.hpp"
@@ -26,17 +27,6 @@ Descriptor open_pool_file(const std::string& path, int flags) {
   Descriptor file(open(path.c_str(), flags | O_NOCTTY | O_CLOEXEC));
   if (!file) fail_system("reach the launcher, which must be on this host");
   return file;
-}
-
-bool is_under_hydra() { return environment_variable("MPI_LOCALRANKID").has_value(); }
-
-int rank_from_vendor() {
-  // Hydra's comes first, since an outer launcher's PMIX_RANK passes through it.
-  for (const char* name :
-       {is_under_hydra() ? "PMI_RANK" : "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"}) {
-    if (const auto rank = to_integer(environment_variable(name).value_or(""))) return static_cast<int>(*rank);
-  }
-  refuse("the plug-in's launcher set none of OMPI_COMM_WORLD_RANK, PMIX_RANK, PMI_RANK and SLURM_PROCID");
 }
 
 void enter_folder(const std::string& path) {
@@ -106,8 +96,8 @@ class Shim {
   /// other hosts only if that killed one. So unless it has hung up, as it does on MPI_Finalize, we wait for
   /// it.
   void let_hydra_notice() {
-    const auto line = static_cast<int>(to_integer(environment_variable("PMI_FD").value_or("")).value_or(-1));
-    if (char next = 0; !is_under_hydra() || recv(line, &next, 1, MSG_PEEK | MSG_DONTWAIT) == 0) return;
+    const auto line = detail::descriptor_to_hydra();
+    if (char next = 0; line < 0 || recv(line, &next, 1, MSG_PEEK | MSG_DONTWAIT) == 0) return;
     if (shutdown(line, SHUT_WR) != 0) return;
     for (const Deadline deadline(time_for_hydra_to_notice); !deadline.passed();) {
       const Wakeup wakeup = loop_.poll({{terminate_pipe_.get(), 0, 0}}, deadline.left());
@@ -128,7 +118,7 @@ class Shim {
 
   /// It also ends a rank's stray children, since Hydra waits for every process that holds its descriptors.
   EventLoop loop_;
-  int rank_ = rank_from_vendor();
+  int rank_ = detail::rank_from_vendor();
   Descriptor terminate_pipe_;
   Descriptor pause_pipe_;
   Descriptor message_pipe_;

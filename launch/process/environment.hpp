@@ -17,8 +17,6 @@ using Variables = std::vector<std::pair<std::string, std::string>>;
 inline constexpr const char* replies_variable = "LOCKSTEP_RECORDS";
 inline constexpr const char* positions_variable = "LOCKSTEP_BOARD";
 inline constexpr std::size_t longest_reply = std::size_t{64} << 20;
-/// Starts a line there that is only for the spool of the rank's agent.
-inline constexpr char spool_mark = '#';
 /// Under an agent: Job::gather, and the folder that stands for it on this host.
 inline constexpr const char* gather_variable = "LOCKSTEP_GATHER";
 inline constexpr const char* spool_variable = "LOCKSTEP_SPOOL";

@@ -1,4 +1,4 @@
-// A history: what one rank of a training job did in one generation. docs/history-format.md has the file
+// A history: what one rank of a training job did in one generation. docs/reference/formats.md has the file
 // format.
 //
 // Nearly everything is optional, and the auditor lists the checks that it could not make for lack of it.

@@ -1,4 +1,4 @@
-// Combines ranks' values under the numeric rules in docs/api.md.
+// Combines ranks' values under the numeric rules in docs/reference/library.md.
 #pragma once
 
 #include <span>

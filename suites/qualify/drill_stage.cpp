@@ -67,7 +67,8 @@ std::string host_for_drills(const Cluster& cluster) {
 void drill_stage(Qualification& qualification) {
   const JobSettings& job = qualification.settings.job;
   if (job.ranks == 1) return qualification.skip("", "one rank has no peer to lose");
-  const drill::Settings settings = short_drill(job.ranks);
+  drill::Settings settings = short_drill(job.ranks);
+  settings.cluster.facts = job.cluster.facts;
   const std::string folder = qualification.run.folder() + "/histories/drill";
   const std::string host = host_for_drills(job.cluster);
   const RecordSink sink = qualification.run.sink();

@@ -11,8 +11,8 @@
 #include <lockstep/lockstep.hpp>
 
 #include "lib/deadline.hpp"
+#include "lib/json_object.hpp"
 #include "lib/names.hpp"
-#include "lib/results/record.hpp"
 
 namespace {
 
@@ -21,7 +21,7 @@ using lockstep::Record;
 
 std::atomic<long> allocations = 0;
 
-void print(const Record& record) {
+void print(const JsonObject& record) {
   std::puts(record.json().c_str());
   std::fflush(stdout);
 }
@@ -59,7 +59,7 @@ void measure_cost(Communicator& comm) {
   const long earlier = allocations;
   for (int i = 0; i < 20; ++i) exercise(comm, data, spare);
   const long made = allocations - earlier;
-  print(Record().set("extra_kib", extra).set("allocations", made).set("counted_at_all", earlier > 0));
+  print(JsonObject().set("extra_kib", extra).set("allocations", made).set("counted_at_all", earlier > 0));
 }
 
 /// Sums until it fails, or until rank 0 reads a line from its input.
@@ -90,7 +90,7 @@ int main(int count, char** words) {
   try {
     if (task == "store") {
       const auto store = lockstep::Store::serve("127.0.0.1:0", "token");
-      print(Record().set("address", store->address()));
+      print(JsonObject().set("address", store->address()));
       return std::getchar() == EOF ? 0 : 1;
     }
     Communicator comm = Communicator::from_environment();

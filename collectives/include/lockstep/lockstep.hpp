@@ -1,4 +1,4 @@
-// Everything that a program needs. The manual is docs/api.md.
+// Everything that a program needs. The manual is docs/reference/library.md.
 #pragma once
 
 #include <lockstep/accumulator.hpp>

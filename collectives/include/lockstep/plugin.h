@@ -1,4 +1,4 @@
-/* The C interface through which a collective library becomes a Lockstep method. See docs/plugins.md.
+/* The C interface that makes a collective library a Lockstep method. See docs/guides/plug-in-your-library.md.
  *
  * A plug-in is a shared object that defines lockstep_plugin_entry() and links nothing of Lockstep's. It is
  * never unloaded. No exception may leave it. Unless noted, one thread at a time uses a group, and a pointer
@@ -161,7 +161,7 @@ typedef struct lockstep_group {
   int32_t device;               /* The CUDA device that the group works on. Arrives as -1, for none. */
 } lockstep_group;
 
-/* Takes one fact about a group. "transport" and "device" may be given several times; see docs/plugins.md. */
+/* Takes one fact about a group. "transport" and "device" may be given several times. */
 typedef void (*lockstep_note)(void* context, const char* name, const char* value);
 
 /* The library behind a plug-in. It arrives zeroed, and the texts must outlive the call. */

@@ -30,7 +30,7 @@ struct RecorderOptions {
   std::int64_t epoch_padding = 0;
 };
 
-/// Writes one rank's history of a training job, for `lockstep audit`. See docs/recorders.md.
+/// Writes one rank's history of a training job, for `lockstep audit`. See docs/reference/recorders.md.
 ///
 /// It never communicates. It borrows the tensors, which must outlive it and stay where they are. One thread
 /// at a time may use it. Only the constructor throws, `invalid_argument` for wrong options or device memory.

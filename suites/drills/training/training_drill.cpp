@@ -55,7 +55,10 @@ bool has_action(const Script& script, Action action) {
 TrainingJob job_of(const Settings& settings, const Options& options, const JobTraits& traits,
                    const Round& round) {
   const Script& script = round.faults.script();
-  TrainingJob job{.config = config_of(settings), .ranks = settings.ranks, .options = options};
+  TrainingJob job{.config = config_of(settings),
+                  .ranks = settings.ranks,
+                  .cluster = settings.cluster,
+                  .options = options};
   if (!options.timeout) {
     const bool freezes = has_action(script, Action::freeze) || has_action(script, Action::wake);
     // NCCL takes seconds to start, which must fit in the timeout too.

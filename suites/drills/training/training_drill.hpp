@@ -22,6 +22,8 @@ struct Settings {
   std::int64_t rounds = 0;
   /// Above zero, rounds go on until so many processes were killed.
   std::int64_t kills = 0;
+  /// It has no hosts, since a drill signals its workers itself.
+  Cluster cluster;
 };
 
 /// Refuses settings that cannot be drilled on a method with this recovery.

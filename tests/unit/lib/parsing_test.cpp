@@ -86,11 +86,11 @@ TEST(Records, AreOneLineWhateverTheyHold) {
   EXPECT_TRUE(rc::check([](const std::string& bytes, std::int64_t number) {
     const std::string line = Record("kind").set("text", bytes).set("number", number).json();
     RC_ASSERT(line.find('\n') == std::string::npos);
-    RC_ASSERT(Record::parse(line).integer("number") == number);
-    RC_ASSERT(Record::parse(line).json() == line);
+    RC_ASSERT(JsonObject::parse(line).integer("number") == number);
+    RC_ASSERT(JsonObject::parse(line).json() == line);
   }));
-  EXPECT_TRUE(std::isnan(Record::parse(Record().set("loss", HUGE_VAL).json()).number("loss")));
-  EXPECT_NE(refusal_of([] { Record::parse("[1]"); }), "");
+  EXPECT_TRUE(std::isnan(JsonObject::parse(JsonObject().set("loss", HUGE_VAL).json()).number("loss")));
+  EXPECT_NE(refusal_of([] { JsonObject::parse("[1]"); }), "");
   EXPECT_NE(refusal_of([] { return Record("step").integer("ranks"); }).find("ranks"), std::string::npos);
 }
 

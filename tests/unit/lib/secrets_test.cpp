@@ -14,17 +14,18 @@ namespace lockstep {
 namespace {
 
 /// The Python package is held to the same table.
-Record secret_cases() {
+JsonObject secret_cases() {
   std::ifstream file(SECRET_CASES);
-  return Record::parse(std::string(std::istreambuf_iterator<char>(file), {}));
+  return JsonObject::parse(std::string(std::istreambuf_iterator<char>(file), {}));
 }
 
 TEST(Secrets, AreMaskedAndOrdinarySettingsAreNot) {
-  for (const Record& each : secret_cases().objects("texts")) {
+  for (const JsonObject& each : secret_cases().objects("texts")) {
     const std::string stored = each.text("stored");
     EXPECT_EQ(mask_secrets(each.text("text")), stored);
     EXPECT_EQ(mask_secrets(stored), stored);
-    EXPECT_EQ(mask_json(Record().set("key", each.text("text")).json()), Record().set("key", stored).json());
+    EXPECT_EQ(mask_json(JsonObject().set("key", each.text("text")).json()),
+              JsonObject().set("key", stored).json());
   }
 }
 
