@@ -1,7 +1,5 @@
 #include <algorithm>
-#include <cstdio>
 #include <cstring>
-#include <filesystem>
 #include <map>
 #include <set>
 
@@ -11,6 +9,7 @@
 #include "lib/history/lines.hpp"
 #include "lib/history/reader.hpp"
 #include "lib/history/writer.hpp"
+#include "lib/os/folder.hpp"
 
 namespace lockstep {
 namespace {
@@ -48,13 +47,8 @@ void check_recorded_tensors(const std::vector<Recorder::Tensor>& tensors) {
 /// answer, in whichever order they ask.
 std::int64_t free_generation(const std::string& folder, const RecorderOptions& options) {
   std::map<std::int64_t, std::map<int, std::string>> files;
-  std::error_code absent;
-  for (const auto& entry : std::filesystem::directory_iterator(folder, absent)) {
-    long long generation = 0;
-    int rank = 0;
-    // NOLINTNEXTLINE(cert-err34-c): the widths rule out an overflow.
-    if (std::sscanf(entry.path().filename().c_str(), "history-g%12lld-r%7d.jsonl", &generation, &rank) == 2)
-      files[generation][rank] = entry.path();
+  for (const std::filesystem::path& file : list_folder(folder)) {
+    if (const auto name = history::parse_file_name(file)) files[name->generation][name->rank] = file;
   }
   if (files.empty()) return 0;
   const auto& [latest, ranks] = *files.rbegin();

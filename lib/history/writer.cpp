@@ -7,12 +7,28 @@
 #include "lib/fail.hpp"
 #include "lib/hash.hpp"
 #include "lib/history/lines.hpp"
+#include "lib/text.hpp"
 #include "lib/token.hpp"
 
 namespace lockstep::history {
 
 Digest digest_of(std::string_view tensor, const void* data, std::size_t bytes) {
   return {std::string(tensor), fmt::format("{:016x}", digest(data, bytes))};
+}
+
+bool is_history_name(std::string_view name) {
+  return name.starts_with("history-") && name.ends_with(".jsonl");
+}
+
+std::optional<FileName> parse_file_name(const std::string& path) {
+  const std::filesystem::path name = std::filesystem::path(path).filename();
+  const std::vector<std::string> parts = split(name.stem().string(), '-');
+  if (!is_history_name(name.string()) || parts.size() != 3 || parts[1][0] != 'g' || parts[2][0] != 'r')
+    return std::nullopt;
+  const auto generation = to_integer(parts[1].substr(1));
+  const auto rank = to_integer(parts[2].substr(1));
+  if (!generation || !rank || *generation > largest_count || *rank >= most_ranks) return std::nullopt;
+  return FileName{*generation, static_cast<int>(*rank)};
 }
 
 Writer::Writer(const std::string& folder, const Header& header)

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "lib/history/history.hpp"
@@ -10,6 +11,16 @@ namespace lockstep::history {
 
 /// XXH3 of a tensor's bytes, in hexadecimal.
 Digest digest_of(std::string_view tensor, const void* data, std::size_t bytes);
+
+/// Whether a file of this name holds a history. Only its header says for sure whose it is.
+bool is_history_name(std::string_view name);
+
+struct FileName {
+  std::int64_t generation = 0;
+  int rank = 0;
+};
+/// Nothing unless the file is named as a Writer names it.
+std::optional<FileName> parse_file_name(const std::string& path);
 
 /// Writes FOLDER/history-gGENERATION-rRANK.jsonl. Each line is one write, so a killed rank loses nothing that
 /// it had recorded. After a reset, make a new one. For one thread at a time.

@@ -7,6 +7,7 @@
 
 #include "lib/fail.hpp"
 #include "lib/history/reader.hpp"
+#include "lib/history/writer.hpp"
 #include "suites/audit/audit.hpp"
 
 namespace lockstep::audit {
@@ -21,8 +22,7 @@ std::set<fs::path> history_files(const std::string& folder) {
     if (fs::is_regular_file(folder))
       refuse("'{}' is a file; give the folder that holds all ranks' histories", folder);
     for (const fs::directory_entry& entry : Iterator(folder)) {
-      const std::string name = entry.path().filename();
-      if (name.starts_with("history-") && name.ends_with(".jsonl") && entry.is_regular_file())
+      if (history::is_history_name(entry.path().filename().string()) && entry.is_regular_file())
         files.insert(entry.path());
     }
   } catch (const fs::filesystem_error& error) {

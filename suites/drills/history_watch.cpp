@@ -5,11 +5,11 @@
 
 #include <algorithm>
 #include <array>
-#include <filesystem>
 
 #include "lib/fail.hpp"
 #include "lib/history/lines.hpp"
-#include "lib/text.hpp"
+#include "lib/history/writer.hpp"
+#include "lib/os/folder.hpp"
 
 namespace lockstep::drill {
 namespace {
@@ -17,19 +17,6 @@ namespace {
 /// A search reads all of /proc.
 constexpr Seconds search_gap{0.02};
 constexpr std::size_t longest_partial = std::size_t{64} << 20;
-
-struct HistoryName {
-  std::int64_t generation;
-  std::int64_t rank;
-};
-
-std::optional<HistoryName> read_history_name(const std::filesystem::path& path) {
-  const auto parts = split(path.stem().string(), '-');
-  if (path.extension() != ".jsonl" || parts.size() != 3 || parts[0] != "history") return std::nullopt;
-  const auto generation = to_integer(parts[1].substr(1));
-  const auto rank = to_integer(parts[2].substr(1));
-  return generation && rank ? std::optional(HistoryName{*generation, *rank}) : std::nullopt;
-}
 
 }  // namespace
 
@@ -54,7 +41,7 @@ void HistoryWatch::find_folder() {
   next_search_ = Deadline(search_gap);
   for (const ProcessId& process : job_processes()) {
     for (const std::filesystem::path file : process.written_files()) {
-      if (!read_history_name(file)) continue;
+      if (!history::parse_file_name(file)) continue;
       folder_ = file.parent_path();
       return;
     }
@@ -62,12 +49,11 @@ void HistoryWatch::find_folder() {
 }
 
 void HistoryWatch::find_generation() {
-  std::error_code error;
-  for (std::filesystem::directory_iterator entry(folder_, error), end; entry != end; entry.increment(error)) {
-    const auto name = read_history_name(entry->path());
+  for (const std::filesystem::path& file : list_folder(folder_)) {
+    const auto name = history::parse_file_name(file);
     if (!name || name->generation <= generation_) continue;
     generation_ = name->generation;
-    file_ = Descriptor(open(entry->path().c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+    file_ = Descriptor(open(file.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
     partial_.clear();
     workers_.clear();
   }
@@ -106,7 +92,7 @@ std::optional<std::int64_t> HistoryWatch::read_line(std::string line) {
 std::optional<ProcessId> HistoryWatch::worker(int rank) {
   for (const ProcessId& process : workers_.contains(rank) ? std::vector<ProcessId>() : job_processes()) {
     for (const std::filesystem::path file : process.written_files()) {
-      const auto name = read_history_name(file);
+      const auto name = history::parse_file_name(file);
       if (name && name->generation == generation_ && file.parent_path() == folder_)
         workers_.emplace(name->rank, process);
     }

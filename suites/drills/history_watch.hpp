@@ -45,7 +45,7 @@ class HistoryWatch {
   std::string partial_;
   history::Header header_;
   /// Those of that generation that have been found, by rank.
-  std::map<std::int64_t, ProcessId> workers_;
+  std::map<int, ProcessId> workers_;
 };
 
 }  // namespace lockstep::drill

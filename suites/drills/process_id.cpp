@@ -4,10 +4,10 @@
 #include <unistd.h>
 
 #include <csignal>
-#include <filesystem>
 #include <map>
 
 #include "lib/os/descriptor.hpp"
+#include "lib/os/folder.hpp"
 #include "lib/text.hpp"
 
 namespace lockstep::drill {
@@ -28,15 +28,6 @@ std::optional<ProcessEntry> look_up(pid_t pid) {
                       static_cast<pid_t>(to_integer(fields[1]).value_or(0))};
 }
 
-/// The folder may vanish meanwhile.
-std::vector<std::filesystem::path> entries_of(const std::string& folder) {
-  std::vector<std::filesystem::path> paths;
-  std::error_code error;
-  for (std::filesystem::directory_iterator entry(folder, error), end; entry != end; entry.increment(error))
-    paths.push_back(entry->path());
-  return paths;
-}
-
 }  // namespace
 
 ProcessId ProcessId::self() { return look_up(getpid()).value().id; }
@@ -49,7 +40,7 @@ bool ProcessId::signal(int number, int value) const {
 
 std::vector<std::string> ProcessId::written_files() const {
   std::vector<std::string> files;
-  for (const auto& link : entries_of(fmt::format("/proc/{}/fd", pid))) {
+  for (const auto& link : list_folder(fmt::format("/proc/{}/fd", pid))) {
     std::error_code error;
     using std::filesystem::perms;
     const perms mode = std::filesystem::symlink_status(link, error).permissions();
@@ -61,7 +52,7 @@ std::vector<std::string> ProcessId::written_files() const {
 
 std::vector<ProcessId> descendants() {
   std::map<pid_t, std::vector<ProcessId>> children;
-  for (const auto& folder : entries_of("/proc")) {
+  for (const auto& folder : list_folder("/proc")) {
     const auto pid = to_integer(folder.filename().string());
     if (const auto found = pid ? look_up(static_cast<pid_t>(*pid)) : std::nullopt)
       children[found->parent].push_back(found->id);

@@ -7,6 +7,7 @@
 
 #include "lib/fail.hpp"
 #include "lib/os/descriptor.hpp"
+#include "lib/os/folder.hpp"
 #include "lib/os/replace_file.hpp"
 #include "lib/text.hpp"
 
@@ -42,9 +43,8 @@ std::optional<Listed> recognise(const std::filesystem::path& path) {
 /// The latest first.
 std::vector<Listed> list_checkpoints(const std::string& folder) {
   std::vector<Listed> files;
-  std::error_code error;
-  for (std::filesystem::directory_iterator entry(folder, error), end; entry != end; entry.increment(error)) {
-    if (const auto file = recognise(entry->path())) files.push_back(*file);
+  for (const std::filesystem::path& path : list_folder(folder)) {
+    if (const auto file = recognise(path)) files.push_back(*file);
   }
   std::ranges::sort(files, std::greater(), &Listed::order);
   return files;

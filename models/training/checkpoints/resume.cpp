@@ -1,25 +1,12 @@
 #include "models/training/checkpoints/resume.hpp"
 
 #include "lib/fail.hpp"
-#include "lib/text.hpp"
+#include "lib/history/writer.hpp"
+#include "lib/os/folder.hpp"
 
 namespace lockstep {
-namespace {
 
 namespace fs = std::filesystem;
-
-void each_history(const fs::path& folder, const std::function<void(const fs::path&, std::int64_t)>& visit) {
-  const std::string_view start = "history-g";
-  std::error_code error;
-  for (fs::directory_iterator entry(folder, error), end; entry != end; entry.increment(error)) {
-    const std::string name = entry->path().filename();
-    if (!name.starts_with(start) || !name.ends_with(".jsonl")) continue;
-    const auto generation = to_integer(name.substr(start.size(), name.find("-r") - start.size()));
-    if (generation && *generation < INT64_MAX / 2) visit(entry->path(), *generation);
-  }
-}
-
-}  // namespace
 
 FoundCheckpoint find_checkpoint(const std::string& given,
                                 const std::function<void(const std::string&)>& on_bad) {
@@ -42,13 +29,15 @@ void prepare_resume(const FoundCheckpoint& found, TrainingConfig& config) {
   const fs::path folder = fs::absolute(found.path, error).lexically_normal().parent_path();
   std::int64_t last = found.checkpoint.generation;
   if (folder.filename() == checkpoint_folder) {
-    each_history(folder.parent_path(), [&](const fs::path& file, std::int64_t generation) {
-      last = std::max(last, generation);
+    for (const fs::path& file : list_folder(folder.parent_path())) {
+      const auto name = history::parse_file_name(file);
+      if (!name) continue;
+      last = std::max(last, name->generation);
       if (!fs::copy_file(file, config.history / file.filename(), error)) {
         fail(ErrorCode::aborted, "cannot copy '{}' to '{}': {}", file.string(), config.history,
              error.message());
       }
-    });
+    }
   }
   config.recovery.resume = store_checkpoint(config.recovery.checkpoints, found.checkpoint);
   config.recovery.generation = last + 1;

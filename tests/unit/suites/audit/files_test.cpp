@@ -24,6 +24,17 @@ class Files : public AuditTest {
   }
 };
 
+TEST_F(Files, ANameGivesItsGenerationAndRank) {
+  const history::Writer writer(folder(), {.rank = 3, .ranks = 4, .generation = 12});
+  const auto name = history::parse_file_name(std::filesystem::directory_iterator(folder())->path());
+  ASSERT_TRUE(name);
+  EXPECT_EQ(name->generation, 12);
+  EXPECT_EQ(name->rank, 3);
+  for (const char* other : {"history-copy.jsonl", "history-g0-r0.jsonl.bak", "history-r0-g0.jsonl",
+                            "history-g-r.jsonl", "history-g0-r4294967296.jsonl", "history-g0-r0.jsonl/x"})
+    EXPECT_FALSE(history::parse_file_name(other)) << other;
+}
+
 TEST_F(Files, ReadBackAsWritten) {
   // More than one block of the reader, on one line.
   const std::vector<std::int64_t> samples(40'000, 4'000'000'000);
