@@ -38,17 +38,8 @@ void withhold_unfounded_passes(std::vector<Verdict>& verdicts) {
 }  // namespace
 
 std::string_view name_of(Status status) {
-  switch (status) {
-    case Status::pass:
-      return "pass";
-    case Status::fail:
-      return "fail";
-    case Status::inconclusive:
-      return "inconclusive";
-    case Status::skip:
-      break;
-  }
-  return "skip";
+  constexpr std::array names{"pass", "fail", "inconclusive", "skip"};
+  return names.at(static_cast<std::size_t>(status));
 }
 
 Status Report::status() const {

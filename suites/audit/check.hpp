@@ -28,7 +28,16 @@ class Findings {
   [[nodiscard]] bool failed() const { return failure_.has_value(); }
 
   /// With nothing found, the verdict has `status` and `message`.
-  [[nodiscard]] Verdict or_else(Status status, std::string message) const;
+  [[nodiscard]] Verdict or_else(Status status, std::string message) const {
+    const std::optional<Finding>& found = failure_ ? failure_ : missing_;
+    if (!found) return {.status = status, .message = std::move(message)};
+    return {.status = failure_ ? Status::fail : Status::inconclusive,
+            .message = found->message,
+            .cause = found->cause,
+            .step = found->step,
+            .rank = found->rank,
+            .tensor = found->tensor};
+  }
 
  private:
   std::optional<Finding> failure_;

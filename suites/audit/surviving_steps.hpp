@@ -1,10 +1,44 @@
 #pragma once
 
+#include <compare>
+#include <map>
+
+#include "lib/history/reader.hpp"
 #include "suites/audit/check.hpp"
 #include "suites/audit/job_files.hpp"
-#include "suites/audit/stops.hpp"
 
 namespace lockstep::audit {
+
+/// Where a rank stopped.
+struct Stop {
+  enum class Kind : std::uint8_t { in_step, after_step, finished };
+
+  std::int64_t step = 0;
+  Kind kind = Kind::after_step;
+
+  /// From the furthest behind.
+  auto operator<=>(const Stop&) const = default;
+};
+
+/// Follows one rank's history to its end.
+class RankReader {
+ public:
+  explicit RankReader(const std::string& path);
+
+  [[nodiscard]] const std::optional<history::Header>& header() const { return reader_.header(); }
+  std::optional<history::Step> next();
+  [[nodiscard]] bool finished() const { return reader_.finished(); }
+  /// After the last step.
+  [[nodiscard]] Stop stop() const;
+
+ private:
+  history::Reader reader_;
+  Stop last_;
+  std::int64_t committed_ = 0;
+};
+
+/// By rank.
+using Stops = std::map<int, Stop>;
 
 /// The steps of a job that no reset rolled back, merged over its ranks. It holds one step of each at a time.
 class SurvivingSteps {
