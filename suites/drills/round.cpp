@@ -5,7 +5,6 @@
 #include "lib/counted.hpp"
 #include "lib/fail.hpp"
 #include "lib/text.hpp"
-#include "suites/audit/check.hpp"
 
 namespace lockstep::drill {
 namespace {

@@ -4,6 +4,7 @@
 #include <array>
 #include <optional>
 #include <set>
+#include <span>
 
 #include "lib/fail.hpp"
 #include "lib/text.hpp"
@@ -11,29 +12,10 @@
 namespace lockstep::drill {
 namespace {
 
-template <class Enum>
-struct Named {
-  Enum value;
-  std::string_view name;
-};
-
-constexpr std::array<Named<Action>, 6> action_names{{{Action::kill, "kill"},
-                                                     {Action::term, "term"},
-                                                     {Action::stall, "stall"},
-                                                     {Action::freeze, "freeze"},
-                                                     {Action::wake, "wake"},
-                                                     {Action::join, "join"}}};
-constexpr std::array<Named<Phase>, 11> phase_names{{{Phase::start, "start"},
-                                                    {Phase::epoch, "epoch"},
-                                                    {Phase::backward, "backward"},
-                                                    {Phase::window, "window"},
-                                                    {Phase::collective, "collective"},
-                                                    {Phase::last_collective, "last-collective"},
-                                                    {Phase::update, "update"},
-                                                    {Phase::commit, "commit"},
-                                                    {Phase::abort, "abort"},
-                                                    {Phase::reset, "reset"},
-                                                    {Phase::transfer, "transfer"}}};
+// In the order of the enums.
+constexpr std::array action_names{"kill", "term", "stall", "freeze", "wake", "join"};
+constexpr std::array phase_names{"start",  "epoch",  "backward", "window", "collective", "last-collective",
+                                 "update", "commit", "abort",    "reset",  "transfer"};
 
 constexpr std::size_t most_faults = 1000;
 constexpr std::int64_t highest_rank = (1 << 20) - 1;
@@ -49,14 +31,12 @@ std::optional<std::string_view> cut_at(std::string_view& text, char mark) {
   return rest;
 }
 
-template <class Enum, std::size_t count>
-Enum read_name(std::string_view text, const std::array<Named<Enum>, count>& names, const char* what) {
-  std::vector<std::string> choices;
-  for (const auto& [value, name] : names) {
-    if (name == text) return value;
-    choices.emplace_back(name);
-  }
-  refuse("unknown {} '{}'; choose from {}", what, text, join(choices, ", "));
+template <class Enum>
+Enum read_name(std::string_view text, std::span<const char* const> names, const char* what) {
+  const auto found = std::find(names.begin(), names.end(), text);
+  if (found != names.end()) return static_cast<Enum>(found - names.begin());
+  refuse("unknown {} '{}'; choose from {}", what, text,
+         join(std::vector<std::string>(names.begin(), names.end()), ", "));
 }
 
 std::int64_t read_count(std::string_view text, std::int64_t least, std::int64_t most, const char* what) {
@@ -129,12 +109,8 @@ std::string objection_to(const Fault& fault, const JobTraits& traits, bool follo
 
 }  // namespace
 
-std::string_view name_of(Action action) {
-  return std::ranges::find(action_names, action, &Named<Action>::value)->name;
-}
-std::string_view name_of(Phase phase) {
-  return std::ranges::find(phase_names, phase, &Named<Phase>::value)->name;
-}
+std::string_view name_of(Action action) { return action_names.at(static_cast<std::size_t>(action)); }
+std::string_view name_of(Phase phase) { return phase_names.at(static_cast<std::size_t>(phase)); }
 
 std::string Fault::text() const {
   std::string text(name_of(action));

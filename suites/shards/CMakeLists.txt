@@ -1,13 +1,13 @@
 find_package(GTest REQUIRED)
 
-add_library(shard_list STATIC gpus.cpp shards.cpp)
+add_library(shard_list STATIC shards.cpp)
 target_link_libraries(shard_list PUBLIC lockstep_suites)
 target_compile_options(shard_list PRIVATE -O0)
 add_executable(shards main.cpp)
 target_link_libraries(shards PRIVATE shard_list GTest::gtest)
 target_compile_options(shards PRIVATE -O0)
 if(TARGET lockstep_models)
-  target_sources(shards PRIVATE drill.cpp training.cpp)
+  target_sources(shards PRIVATE training.cpp)
 endif()
 
 # The program itself lists its shards, so a method that is added to the registry gets its own.

@@ -11,13 +11,12 @@
 #include "launch/task.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/machine.hpp"
+#include "lib/text.hpp"
 #include "suites/conformance/worker/worker.hpp"
-#include "suites/shards/gpus.hpp"
 #include "suites/shards/shards.hpp"
 
 #ifdef LOCKSTEP_HAS_MODELS
 #include "suites/drills/training/training_drill.hpp"
-#include "suites/shards/drill.hpp"
 #include "suites/shards/training.hpp"
 #include "suites/sync/sync_checks.hpp"
 #include "suites/training/worker.hpp"
@@ -62,6 +61,42 @@ class ShardTest : public testing::Test {
 
   Shard shard_;
 };
+
+/// Writes ctest's resource file, and returns how many GPUs are in it.
+int write_gpu_file(const std::string& path) {
+  // With it, a method counts the ranks that may share the GPUs.
+  unsetenv("LOCKSTEP_NCCL_SHARE_GPU");
+  int count = 0;
+  for (const Shard& shard : all_shards()) {
+    if (shard.needs_gpus() && shard.suite == "drill")
+      count = std::max(count, probe(shard.method, options_for(shard.method.name)).gpus);
+  }
+  std::vector<std::string> gpus;
+  gpus.reserve(count);
+  for (int ordinal = 0; ordinal < count; ++ordinal) gpus.push_back(fmt::format(R"({{"id": "{}"}})", ordinal));
+  if (count > 0) {
+    std::ofstream(path) << fmt::format(
+        R"({{"version": {{"major": 1, "minor": 0}}, "local": [{{"gpus": [{}]}}]}})", join(gpus, ", "));
+  }
+  return count;
+}
+
+/// Hides the GPUs that ctest has not given to this test.
+void keep_to_given_gpus() {
+  const std::vector<std::string> visible =
+      split(environment_variable("CUDA_VISIBLE_DEVICES").value_or(""), ',');
+  std::vector<std::string> given;
+  // Each is "id:ORDINAL,slots:1".
+  while (const auto group =
+             environment_variable(fmt::format("CTEST_RESOURCE_GROUP_{}_GPUS", given.size()).c_str())) {
+    const auto ordinal = to_integer(group->substr(3, group->find(',') - 3));
+    if (!ordinal) refuse("ctest gave the GPU '{}', but a GPU's id must be its ordinal", *group);
+    given.push_back(visible.empty() ? std::to_string(*ordinal) : visible.at(*ordinal));
+  }
+  if (given.empty()) return;
+  setenv("CUDA_VISIBLE_DEVICES", join(given, ",").c_str(), 1);
+  fmt::print("ctest gives this test the GPUs {}\n", join(given, ", "));
+}
 
 void run_worker(const std::string& name, const std::string& text) {
   std::vector<TaskRunner> runners{launch::shim_worker, conformance::check_worker};

@@ -6,13 +6,32 @@
 #include <filesystem>
 
 #include "lib/os/machine.hpp"
-#include "suites/shards/gpus.hpp"
 
 #ifdef LOCKSTEP_HAS_MODELS
 #include "models/training/strategy.hpp"
 #endif
 
 namespace lockstep::shards {
+namespace {
+
+/// A script for ctest, which runs `program --list-gpus FILE` each time that it starts, since the tests may
+/// run on another host than the build. Afterwards `gpu_groups` is the RESOURCE_GROUPS of a shard on GPUs.
+std::string gpu_script(const std::string& program, const std::string& file) {
+  // Without a resource file ctest ignores the groups, and a shard finds no GPU and is skipped.
+  return fmt::format(R"cmake(set(gpu_file [==[{2}]==])
+execute_process(COMMAND [==[{0}]==] --list-gpus "${{gpu_file}}" OUTPUT_VARIABLE gpus)
+if(gpus GREATER 0)
+  set(CTEST_RESOURCE_SPEC_FILE "${{gpu_file}}")
+endif()
+if(NOT gpus GREATER 0 OR gpus GREATER {1})
+  set(gpus {1})
+endif()
+set(gpu_groups "${{gpus}},gpus:1")
+)cmake",
+                     program, most_gpus, file);
+}
+
+}  // namespace
 
 std::string Shard::name() const {
   return fmt::format("{}.{}{}{}", suite, method.name, part.empty() ? "" : ".", part);

@@ -3,8 +3,10 @@
 #include <fmt/core.h>
 #include <gtest/gtest.h>
 
+#include "launch/hosts/gpus.hpp"
 #include "models/training/strategy.hpp"
 #include "suites/audit/audit.hpp"
+#include "suites/drills/training/training_drill.hpp"
 #include "suites/shards/shards.hpp"
 #include "suites/sync/sync_checks.hpp"
 #include "suites/training/training_job.hpp"
@@ -31,7 +33,7 @@ TrainingConfig config_of(const std::string& model, bool exact) {
   return config;
 }
 
-/// ComparedRuns of one model, each held to one process.
+/// Runs of one model, each held to one process.
 class ComparedRuns {
  public:
   ComparedRuns(const std::filesystem::path& folder, const std::string& model, bool exact)
@@ -62,7 +64,7 @@ class ComparedRuns {
     job.config.history = history;
     job.config.strategy.name = strategy;
     job.config.strategy.buckets.overlap = ranks % 2 == 0;
-    const auto [outcome, summary] = run_training(job, [](const Record& /*record*/) {});
+    const auto [outcome, summary] = run_training(job);
     EXPECT_EQ(outcome.kind, Outcome::Kind::finished) << outcome.cause;
     EXPECT_TRUE(summary && summary->skipped_steps == 0);
     return summary ? summary->weights_digest : "none";
@@ -118,6 +120,21 @@ void test_strategy_on_gpus(const Method& method, const std::string& strategy, in
   ComparedRuns lenet(folder, "lenet", true);
   for (int ranks = 1; ranks <= std::min(most_gpus, most_ranks); ++ranks)
     lenet.expect_same(method.name, strategy, ranks);
+}
+
+void test_drills(const Method& method, const Availability& library, const std::filesystem::path& folder) {
+  if (most_ranks(library, {}) < 2)
+    GTEST_SKIP() << "a drill takes two ranks, but " << too_few_gpus(library, {});
+  // Every scenario where a reset is quick; a few where each loss takes a restart, or NCCL's start-up.
+  const drill::Settings few{.ranks = std::min(3, most_ranks(library, {})), .rounds = 3};
+  drill::TrainingDrill drill(library.recovery.reforms() && library.gpus == 0 ? drill::Settings() : few,
+                             folder);
+  const drill::Totals totals =
+      drill.run(options_for(method.name), library.recovery,
+                [](const drill::Round& round) { std::cout << describe(round) << std::endl; });
+  EXPECT_TRUE(totals.passed()) << totals.text();
+  EXPECT_GE(totals.kills, 3);
+  EXPECT_GE(totals.resets, 3);
 }
 
 }  // namespace lockstep::shards

@@ -1,4 +1,4 @@
-// The bodies of the shards of the suite "train". Each leaves its runs' histories in `folder`.
+// The bodies of the shards of the suites "train" and "drill". Each leaves its runs' histories in `folder`.
 #pragma once
 
 #include <filesystem>
@@ -14,5 +14,7 @@ void test_training_strategy(const Method& method, const std::string& strategy,
 /// The same exact digests, at each number of ranks that has GPUs.
 void test_strategy_on_gpus(const Method& method, const std::string& strategy, int most_ranks,
                            const std::filesystem::path& folder);
+/// Keeps only the histories of the rounds that fail.
+void test_drills(const Method& method, const Availability& library, const std::filesystem::path& folder);
 
 }  // namespace lockstep::shards

@@ -2,16 +2,87 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 
+#include <lockstep/accumulator.hpp>
+
 #include "lib/hash.hpp"
-#include "suites/sync/scenario_run.hpp"
 
 namespace lockstep {
+
+/// One rank's run of a scenario. A wrong result is noted and not thrown, so that the ranks stay in step.
+struct ScenarioRun {
+  Communicator& comm;
+  bool overlap;
+  /// The first.
+  std::string fault;
+
+  void expect(bool holds, const std::string& otherwise) {
+    if (!holds && fault.empty()) fault = otherwise;
+  }
+};
+
 namespace {
 
+using Window = Accumulator::Window;
 using enum Accumulator::Window;
+
+Accumulator make_accumulator(ScenarioRun& run, std::span<float> values, AccumulatorOptions options) {
+  options.buckets = {.bytes = 256, .overlap = run.overlap};
+  return {run.comm, {values.first(1), values.subspan(1, 32), values.subspan(33)}, options};
+}
+
+std::string_view name_of(Window window) {
+  if (window == open) return "open";
+  if (window == update) return "update";
+  return window == skipped ? "skipped" : "finished";
+}
+
+/// An Accumulator over a few tensors in several buckets, whose elements all hold one value.
+class UniformModel {
+ public:
+  /// A square, so that the norm of such a gradient is a round number.
+  static constexpr std::size_t elements = 100;
+
+  UniformModel(ScenarioRun& run, AccumulatorOptions options)
+      : run_(run), values_(elements), accumulator_(make_accumulator(run, values_, options)) {}
+
+  /// Makes a pass, and expects that outcome.
+  void pass(float gradient, Window expected, std::size_t samples = 1) {
+    accumulator_.begin_pass(samples);
+    std::ranges::fill(values_, gradient);
+    accumulator_.ready(run_.comm.rank() % 3);
+    expect_window(accumulator_.end_pass(), expected);
+  }
+
+  void flush(Window expected) { expect_window(accumulator_.flush(), expected); }
+
+  void expect_gradient(double expected) {
+    const auto wrong = std::ranges::find_if_not(
+        values_, [&](float value) { return std::abs(value - expected) <= 1e-6 * std::abs(expected); });
+    if (wrong == values_.end()) return;
+    run_.expect(false, fmt::format("after call {}, element {} is {}, not {}", calls_, wrong - values_.begin(),
+                                   *wrong, expected));
+  }
+
+  void expect_updates(std::int64_t expected) {
+    run_.expect(accumulator_.updates() == expected, fmt::format("after call {} there were {} updates, not {}",
+                                                                calls_, accumulator_.updates(), expected));
+  }
+
+ private:
+  void expect_window(Window actual, Window expected) {
+    run_.expect(actual == expected, fmt::format("call {} left the window '{}', not '{}'", ++calls_,
+                                                name_of(actual), name_of(expected)));
+  }
+
+  ScenarioRun& run_;
+  std::vector<float> values_;
+  Accumulator accumulator_;
+  int calls_ = 0;
+};
 
 bool is_last_rank(const ScenarioRun& run) { return run.comm.rank() == run.comm.size() - 1; }
 /// 1, 3, 5 and so on, whose mean is the number of ranks.
@@ -212,9 +283,9 @@ std::span<const AccumulationScenario> accumulation_scenarios() {
 }
 
 std::string run_scenario(const AccumulationScenario& scenario, Communicator& comm, bool overlap) {
-  ScenarioRun run(comm, overlap);
+  ScenarioRun run{comm, overlap};
   scenario.body(run);
-  return run.fault();
+  return run.fault;
 }
 
 }  // namespace lockstep

@@ -8,7 +8,7 @@
 
 namespace lockstep {
 
-class ScenarioRun;
+struct ScenarioRun;
 
 struct AccumulationScenario {
   std::string_view name;

@@ -36,10 +36,6 @@ TrainingJob job_at(const AccumulationSweep& sweep, const Point& point, std::int6
   return job;
 }
 
-TrainingResult launch_once(const TrainingJob& job) {
-  return run_training(job, [](const Record& /*record*/) {});
-}
-
 double median_of(const std::vector<TrainingSummary>& launches, double TrainingSummary::*field) {
   std::vector<double> values;
   values.reserve(launches.size());
@@ -82,7 +78,7 @@ Outcome run_sweep(const AccumulationSweep& sweep, const RecordSink& sink,
   }
   std::int64_t timed_passes = 0;
   if (sweep.steps == 0) {
-    const auto [outcome, calibration] = launch_once(job_at(sweep, {1, sweep.bucket_bytes.front()}, 0));
+    const auto [outcome, calibration] = run_training(job_at(sweep, {1, sweep.bucket_bytes.front()}, 0));
     if (!calibration || outcome.kind != Outcome::Kind::finished) return outcome;
     const auto batch = static_cast<double>(sweep.job.config.micro_batch * sweep.job.ranks);
     timed_passes = static_cast<std::int64_t>(seconds_a_launch * calibration->samples_per_second / batch);
@@ -91,7 +87,7 @@ Outcome run_sweep(const AccumulationSweep& sweep, const RecordSink& sink,
     for (Point& point : points) {
       on_progress(fmt::format("launch {}/{}: {} passes, buckets of {}", round, sweep.launches, point.passes,
                               format_size(point.bucket_bytes)));
-      const auto [outcome, summary] = launch_once(job_at(sweep, point, timed_passes));
+      const auto [outcome, summary] = run_training(job_at(sweep, point, timed_passes));
       if (!summary || outcome.kind != Outcome::Kind::finished) return outcome;
       point.launches.push_back(*summary);
     }

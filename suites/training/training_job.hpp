@@ -48,7 +48,8 @@ struct TrainingResult {
 
 /// Sends `step`, `reset` and `checkpoint` records, and last the `training` record, to the sink. The program
 /// must have train_worker.
-TrainingResult run_training(const TrainingJob& training, const RecordSink& sink);
+TrainingResult run_training(
+    const TrainingJob& training, const RecordSink& sink = [](const Record& /*record*/) {});
 
 /// One line for people.
 std::string describe_training(const TrainingSummary& summary);

@@ -1,9 +1,20 @@
 // A training run as a job: each rank's side.
 #pragma once
 
-#include "suites/training/elastic_worker.hpp"
+#include "models/training/trainer/trainer.hpp"
+#include "suites/training/train_task.hpp"
 
 namespace lockstep {
+
+/// Makes a trainer that has no communicator yet.
+using MakeTrainer =
+    std::function<std::unique_ptr<Trainer>(const TrainingConfig&, const Dataset&, Trainer::OnWait)>;
+
+template <class Kind>
+std::unique_ptr<Trainer> make_trainer(const TrainingConfig& config, const Dataset& data,
+                                      Trainer::OnWait on_wait) {
+  return std::make_unique<Kind>(config, data, std::move(on_wait));
+}
 
 void train_worker(const TrainTask& task);
 

@@ -1,10 +1,10 @@
 #include "models/training/trainer/step_loop.hpp"
 
 #include "lib/fail.hpp"
+#include "lib/history/writer.hpp"
 #include "lib/milestone.hpp"
 #include "lib/os/descriptor.hpp"
 #include "models/nn/weights_file.hpp"
-#include "models/training/trainer/failure.hpp"
 
 namespace lockstep {
 namespace {
@@ -22,6 +22,81 @@ std::int64_t peak_memory() {
 
 }  // namespace
 
+/// Writes one rank's history, with only what the strategy keeps alike on all ranks. Each call throws
+/// TrainingFailure if the file cannot be written, since a run without its histories cannot be judged.
+class StepLoop::HistoryLog {
+ public:
+  /// The trainer must outlive it. `first` is what its start() or connect() returned.
+  HistoryLog(const Trainer& trainer, const Communicator& comm, std::int64_t generation,
+             std::size_t epoch_samples, const StateDigests& first)
+      : state_(trainer.state()),
+        optimizer_(find_strategy(trainer.config().strategy.name).optimizer),
+        writer_(trainer.config().history, {.rank = comm.rank(),
+                                           .ranks = comm.size(),
+                                           .generation = generation,
+                                           .first_step = state_.steps + 1,
+                                           .restored = generation > 0,
+                                           .exact = trainer.config().exact,
+                                           .method = comm.method(),
+                                           .epoch_samples = epoch_samples,
+                                           .window_samples = trainer.config().batch,
+                                           .state = shared_state(first)}) {
+    check();
+  }
+
+  void intend(const StepPlan& plan) {
+    std::vector<std::int64_t> samples;
+    for (const Sampler::Indices part : plan.micro_batches)
+      samples.insert(samples.end(), part.begin(), part.end());
+    writer_.write(history::Intent{plan.step, std::ssize(plan.micro_batches), plan.epoch, std::move(samples)});
+    check();
+  }
+
+  void commit(const StepPlan& plan, const StepResult& result) {
+    history::Commit commit{.step = plan.step,
+                           .skipped = result.skipped,
+                           .ends_epoch = plan.ends_epoch,
+                           .updates = state_.updates,
+                           .schedule = result.schedule_position,
+                           .rate = result.rate,
+                           .loss = result.loss};
+    if (optimizer_ != OptimizerState::local) {
+      commit.gradient_norm = result.gradient_norm;
+      commit.update_norm = result.update_norm;
+    }
+    if (state_.replicas_agree) commit.state = shared_state(result.digests);
+    writer_.write(commit);
+    check();
+  }
+
+  void finish() {
+    writer_.finish();
+    check();
+  }
+
+ private:
+  [[nodiscard]] history::State shared_state(const StateDigests& digests) const {
+    history::State state;
+    auto part = digests.parts.begin();
+    for (const NamedTensor& tensor : state_.network.parameter_tensors()) {
+      state.weights.push_back({tensor.name, digest_text(*part++)});
+    }
+    for (const NamedTensor& tensor : state_.network.buffer_tensors()) {
+      state.buffers.push_back({tensor.name, digest_text(*part++)});
+    }
+    if (optimizer_ == OptimizerState::replicated) state.optimizer.push_back({"moments", digest_text(*part)});
+    return state;
+  }
+
+  void check() const {
+    if (!writer_.error().empty()) throw TrainingFailure(writer_.error());
+  }
+
+  const TrainingState& state_;
+  OptimizerState optimizer_;
+  history::Writer writer_;
+};
+
 StepLoop::StepLoop(Trainer& trainer, const Dataset& data, OnStep on_step, OnCheckpoint on_checkpoint)
     : trainer_(trainer),
       config_(trainer.config()),
@@ -32,6 +107,8 @@ StepLoop::StepLoop(Trainer& trainer, const Dataset& data, OnStep on_step, OnChec
     checkpointer_.emplace(config_, data, state_, std::move(on_checkpoint));
 }
 
+StepLoop::~StepLoop() = default;
+
 void StepLoop::begin_generation(const Communicator& comm, std::int64_t generation,
                                 const StateDigests& first) {
   generation_ = generation;
@@ -40,7 +117,8 @@ void StepLoop::begin_generation(const Communicator& comm, std::int64_t generatio
   ranks_ = comm.size();
   method_ = comm.method();
   if (checkpointer_) checkpointer_->begin_generation(generation);
-  if (!config_.history.empty()) log_.emplace(trainer_, comm, generation, data_.train.size(), first);
+  if (!config_.history.empty())
+    log_ = std::make_unique<HistoryLog>(trainer_, comm, generation, data_.train.size(), first);
   start_ = Clock::now();
   pass_milestone(Milestone::resumed, {generation, rank_, ranks_, state_.steps});
 }

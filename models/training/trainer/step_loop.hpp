@@ -1,16 +1,26 @@
 #pragma once
 
+#include <stdexcept>
+
 #include "lib/function_ref.hpp"
 #include "models/training/checkpoints/checkpointer.hpp"
-#include "models/training/trainer/history_log.hpp"
+#include "models/training/trainer/trainer.hpp"
 
 namespace lockstep {
+
+/// A failure that no reset or restart would mend, such as divergence or a file that cannot be written. It is
+/// no Error, so that an ElasticGroup lets it through.
+class TrainingFailure : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
 
 /// Takes one worker's trainer through its steps, over one generation or many, and records them.
 class StepLoop {
  public:
   /// The trainer and the data must outlive it. Only rank 0 calls the two functions.
   StepLoop(Trainer& trainer, const Dataset& data, OnStep on_step, OnCheckpoint on_checkpoint);
+  ~StepLoop();
 
   /// `first` is what the trainer's start() or connect() returned.
   void begin_generation(const Communicator& comm, std::int64_t generation, const StateDigests& first);
@@ -27,6 +37,8 @@ class StepLoop {
   void report_last_step();
 
  private:
+  class HistoryLog;
+
   void check_progress() const;
   void save() const;
 
@@ -45,7 +57,7 @@ class StepLoop {
   int rank_ = 0;
   int ranks_ = 0;
   std::string method_;
-  std::optional<HistoryLog> log_;
+  std::unique_ptr<HistoryLog> log_;
   Clock::time_point start_;
 };
 

@@ -109,9 +109,6 @@ void check_settings(const Settings& settings, const Recovery& recovery) {
     refuse("--kills needs a script that kills");
 }
 
-TrainingDrill::TrainingDrill(Settings settings, std::string folder)
-    : settings_(std::move(settings)), folder_(std::move(folder)) {}
-
 Totals TrainingDrill::run(const Options& options, const Recovery& recovery,
                           const std::function<void(const Round&)>& on_round) {
   const JobTraits traits = traits_of(settings_, recovery);
@@ -138,7 +135,7 @@ bool TrainingDrill::make_reference() {
   job.config.history = folder_ + "/undisturbed";
   job.config.strategy.name = Settings().strategy;
   job.time_limit = longest_round * settings_.ranks;
-  const auto [outcome, summary] = run_training(job, [](const Record& /*record*/) {});
+  const auto [outcome, summary] = run_training(job);
   if (outcome.kind == Outcome::Kind::interrupted) return false;
   if (!summary) fail(ErrorCode::aborted, "the run without faults failed: {}", outcome.cause);
   expected_digest_ = summary->weights_digest;
@@ -177,7 +174,7 @@ Round TrainingDrill::run_round(const Options& options, const JobTraits& traits, 
         [&take](int /*worker*/, const TrainTask::Reply& message) { take(message); },
         [&injector](int /*worker*/, const WorkerEvent& event) { injector.handle(event); });
   };
-  const auto [outcome, summary] = run_training(training, [](const Record& /*record*/) {});
+  const auto [outcome, summary] = run_training(training);
   round.outcome = outcome;
   if (summary) round.digest = summary->weights_digest;
   judge(round, {.reference = folder_ + "/undisturbed"});

@@ -34,7 +34,8 @@ void check_settings(const Settings& settings, const Recovery& recovery);
 class TrainingDrill {
  public:
   /// The histories go under `folder`. Of several rounds, only those that fail keep theirs.
-  TrainingDrill(Settings settings, std::string folder);
+  TrainingDrill(Settings settings, std::string folder)
+      : settings_(std::move(settings)), folder_(std::move(folder)) {}
 
   /// Without a timeout in the options, a round that freezes a worker gets a short one.
   Totals run(const Options& options, const Recovery& recovery,

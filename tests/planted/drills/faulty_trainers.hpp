@@ -1,7 +1,7 @@
 // Trainers with the classic faults of elastic training. Each is right until its job has a reset.
 #pragma once
 
-#include "suites/training/elastic_worker.hpp"
+#include "suites/training/worker.hpp"
 
 namespace lockstep::planted {
 
