@@ -4,22 +4,17 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <filesystem>
 
 #include "collectives/engines/plugin/child.hpp"
 #include "launch/hosts/scheduler.hpp"
 #include "lib/counted.hpp"
 #include "lib/os/descriptor.hpp"
+#include "lib/os/folder.hpp"
 #include "lib/os/machine.hpp"
 #include "lib/text.hpp"
 
 namespace lockstep::launch {
 namespace {
-
-std::vector<std::filesystem::path> entries_of(const std::string& folder) {
-  std::error_code absent;
-  return {std::filesystem::directory_iterator(folder, absent), std::filesystem::directory_iterator()};
-}
 
 bool attribute_starts(const std::filesystem::path& device, const char* attribute, std::string_view text) {
   return read_small_file(device / attribute).value_or("").starts_with(text);
@@ -50,7 +45,7 @@ struct DeviceFiles {
 DeviceFiles count_device_files(const std::string& root) {
   constexpr std::string_view stem = "nvidia";
   DeviceFiles files;
-  for (const std::filesystem::path& file : entries_of(root + "/dev")) {
+  for (const std::filesystem::path& file : list_folder(root + "/dev")) {
     const std::string name = file.filename();
     if (!name.starts_with(stem) || to_integer(name.substr(stem.size())).value_or(-1) < 0) continue;
     ++files.all;
@@ -101,9 +96,9 @@ std::string ask_cuda_for_count() {
 
 HostGpus count_gpus(const std::string& root) {
   const DeviceFiles files = count_device_files(root);
-  const std::vector<std::filesystem::path> bus = entries_of(root + "/sys/bus/pci/devices");
+  const std::vector<std::filesystem::path> bus = list_folder(root + "/sys/bus/pci/devices");
   const auto on_bus = std::max(std::ranges::count_if(bus, is_nvidia_gpu),
-                               std::ssize(entries_of(root + "/proc/driver/nvidia/gpus")));
+                               std::ssize(list_folder(root + "/proc/driver/nvidia/gpus")));
   // Some sites make more device files than there are GPUs.
   HostGpus gpus{.present = on_bus > 0 ? static_cast<int>(on_bus) : files.all};
   // Slurm's count still holds a GPU that has left the bus.

@@ -6,11 +6,11 @@
 
 #include <array>
 #include <csignal>
-#include <filesystem>
 #include <thread>
 
 #include "lib/fail.hpp"
 #include "lib/os/descriptor.hpp"
+#include "lib/os/folder.hpp"
 #include "lib/text.hpp"
 
 namespace lockstep::launch {
@@ -31,17 +31,25 @@ std::vector<pid_t> children() {
 
 }  // namespace
 
+std::optional<ProcessEntry> find_process(pid_t pid) {
+  // "pid (name) state parent group ...", where the name may hold anything, and the 22nd is the start time.
+  const std::string stat = read_small_file(fmt::format("/proc/{}/stat", pid)).value_or("");
+  const auto fields = split(std::string_view(stat).substr(stat.rfind(')') + 1), ' ');
+  if (fields.size() < 20) return std::nullopt;
+  return ProcessEntry{.pid = pid,
+                      .parent = static_cast<pid_t>(to_integer(fields[1]).value_or(0)),
+                      .group = static_cast<pid_t>(to_integer(fields[2]).value_or(0)),
+                      .start_time = to_integer(fields[19]).value_or(0),
+                      .is_stopped = fields[0] == "T",
+                      .is_zombie = fields[0] == "Z" || fields[0] == "X"};
+}
+
 std::vector<ProcessEntry> all_processes() {
-  const auto id = [](std::string_view text) { return static_cast<pid_t>(to_integer(text).value_or(0)); };
   std::vector<ProcessEntry> found;
-  std::error_code error;
-  for (std::filesystem::directory_iterator entry("/proc", error), end; entry != end; entry.increment(error)) {
-    const pid_t pid = id(entry->path().filename().string());
-    if (pid == 0) continue;
-    // "pid (name) state parent group ...", where the name may hold anything.
-    const std::string stat = read_small_file(entry->path() / "stat").value_or("");
-    const auto fields = split(std::string_view(stat).substr(stat.rfind(')') + 1), ' ');
-    if (fields.size() > 2) found.push_back({pid, id(fields[1]), id(fields[2]), fields[0] == "T"});
+  for (const std::filesystem::path& folder : list_folder("/proc")) {
+    const auto pid = to_integer(folder.filename().string());
+    if (const auto entry = pid ? find_process(static_cast<pid_t>(*pid)) : std::nullopt)
+      found.push_back(*entry);
   }
   return found;
 }

@@ -3,6 +3,8 @@
 
 #include <sys/wait.h>
 
+#include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -27,9 +29,14 @@ struct ProcessEntry {
   pid_t pid;
   pid_t parent;
   pid_t group;
+  /// In clock ticks since the machine started.
+  std::int64_t start_time;
   bool is_stopped;
+  /// It has ended, and is not yet reaped.
+  bool is_zombie;
 };
 
+std::optional<ProcessEntry> find_process(pid_t pid);
 /// Those in /proc.
 std::vector<ProcessEntry> all_processes();
 

@@ -10,6 +10,7 @@
 
 #include "lib/fail.hpp"
 #include "lib/kernels/simd.hpp"
+#include "lib/os/folder.hpp"
 #include "lib/os/machine.hpp"
 #include "lib/results/secrets.hpp"
 
@@ -27,11 +28,10 @@ bool make_folder(const std::string& folder) {
 /// Whether it has what a run leaves beside its results. The folder of checkpoints may have been made ready,
 /// as a link to another disk.
 bool holds_products(const std::filesystem::path& folder) {
-  std::error_code error;
-  for (std::filesystem::directory_iterator file(folder / "checkpoints", error), end; file != end;
-       file.increment(error)) {
-    if (file->path().extension() == ".safetensors") return true;
+  for (const std::filesystem::path& file : list_folder(folder / "checkpoints")) {
+    if (file.extension() == ".safetensors") return true;
   }
+  std::error_code error;
   return exists(folder / "report.html", error) || exists(folder / "weights.safetensors", error);
 }
 

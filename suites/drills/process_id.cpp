@@ -5,36 +5,18 @@
 
 #include <csignal>
 #include <map>
+#include <utility>
 
-#include "lib/os/descriptor.hpp"
+#include "launch/process/children.hpp"
 #include "lib/os/folder.hpp"
-#include "lib/text.hpp"
 
 namespace lockstep::drill {
-namespace {
 
-struct ProcessEntry {
-  ProcessId id;
-  pid_t parent;
-};
-
-/// Nothing for a process that has ended.
-std::optional<ProcessEntry> look_up(pid_t pid) {
-  // "pid (name) state parent ...", where the name may hold anything, and the 22nd field is the start time.
-  const std::string stat = read_small_file(fmt::format("/proc/{}/stat", pid)).value_or("");
-  const auto fields = split(std::string_view(stat).substr(stat.rfind(')') + 1), ' ');
-  if (fields.size() < 20 || fields[0] == "Z" || fields[0] == "X") return std::nullopt;
-  return ProcessEntry{{pid, to_integer(fields[19]).value_or(0)},
-                      static_cast<pid_t>(to_integer(fields[1]).value_or(0))};
-}
-
-}  // namespace
-
-ProcessId ProcessId::self() { return look_up(getpid()).value().id; }
+ProcessId ProcessId::self() { return {getpid(), launch::find_process(getpid()).value().start_time}; }
 
 bool ProcessId::signal(int number, int value) const {
-  const auto now = look_up(pid);
-  if (!now || now->id != *this) return false;
+  const auto now = launch::find_process(pid);
+  if (!now || now->is_zombie || now->start_time != start_time) return false;
   return (number >= SIGRTMIN ? sigqueue(pid, number, {.sival_int = value}) : kill(pid, number)) == 0;
 }
 
@@ -52,10 +34,8 @@ std::vector<std::string> ProcessId::written_files() const {
 
 std::vector<ProcessId> descendants() {
   std::map<pid_t, std::vector<ProcessId>> children;
-  for (const auto& folder : list_folder("/proc")) {
-    const auto pid = to_integer(folder.filename().string());
-    if (const auto found = pid ? look_up(static_cast<pid_t>(*pid)) : std::nullopt)
-      children[found->parent].push_back(found->id);
+  for (const launch::ProcessEntry& entry : launch::all_processes()) {
+    if (!entry.is_zombie) children[entry.parent].push_back({entry.pid, entry.start_time});
   }
   std::vector<ProcessId> processes = std::exchange(children[getpid()], {});
   for (std::size_t i = 0; i < processes.size(); ++i) {
