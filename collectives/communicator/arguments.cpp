@@ -16,6 +16,19 @@ std::uintptr_t address_of(const void* data) { return reinterpret_cast<std::uintp
 
 }  // namespace
 
+std::optional<std::string> reduction_problem(const Reduction& reduction, DataType type) {
+  if (!applies_to(reduction.op, type))
+    return fmt::format("{} takes integers, not {}", name_of(reduction.op), name_of(type));
+  if (has_scales(reduction)) {
+    if (!is_float(type)) return fmt::format("scaling takes floats, not {}", name_of(type));
+    if (!std::isfinite(reduction.prescale) || !std::isfinite(reduction.postscale))
+      return "a scale is not finite";
+  }
+  if (reduction.compression != Compression::none && (!is_float(type) || is_narrow_float(type)))
+    return fmt::format("compression takes float32 or float64, not {}", name_of(type));
+  return std::nullopt;
+}
+
 void Arguments::reject(const std::string& reason) const {
   refuse("{}: {}", name_of(call_.collective), reason);
 }
@@ -29,17 +42,7 @@ void Arguments::take_reduction(const Reduction& reduction) {
   call_.reduction = reduction;
   if (reduction.op > all_ops.back() || reduction.compression > Compression::bfloat16)
     reject("no such reduction");
-  if (!applies_to(reduction.op, call_.type)) {
-    reject(fmt::format("{} takes integers, not {}", name_of(reduction.op), name_of(call_.type)));
-  }
-  if (reduction.prescale != 1 || reduction.postscale != 1) {
-    if (!is_float(call_.type)) reject(fmt::format("scaling takes floats, not {}", name_of(call_.type)));
-    if (!std::isfinite(reduction.prescale) || !std::isfinite(reduction.postscale))
-      reject("a scale is not finite");
-  }
-  if (reduction.compression != Compression::none && (!is_float(call_.type) || is_narrow_float(call_.type))) {
-    reject(fmt::format("compression takes float32 or float64, not {}", name_of(call_.type)));
-  }
+  if (const auto problem = reduction_problem(reduction, call_.type)) reject(*problem);
 }
 
 template <class Void>

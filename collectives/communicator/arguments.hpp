@@ -1,4 +1,3 @@
-// Fills in a Call from a caller's arguments, or refuses them.
 #pragma once
 
 #include <optional>
@@ -7,6 +6,10 @@
 
 namespace lockstep::detail {
 
+/// Why the reduction does not suit the type, if it does not.
+std::optional<std::string> reduction_problem(const Reduction& reduction, DataType type);
+
+/// Fills in a Call from a caller's arguments, or refuses them.
 class Arguments {
  public:
   using Counts = std::span<const std::size_t>;

@@ -138,6 +138,26 @@ void Communicator::abort() noexcept {
   if (group_ != nullptr) group_->engine().poison(Error(ErrorCode::aborted, "abort() was called"));
 }
 
+Request& Request::operator=(Request&& other) noexcept {
+  if (operation_ && this != &other) operation_->await();
+  if (this != &other) operation_ = std::move(other.operation_);
+  return *this;
+}
+
+Request::~Request() {
+  if (operation_) operation_->await();
+}
+
+void Request::wait() {
+  if (!operation_) return;
+  if (!operation_->is_in_owning_process() && !operation_->is_done()) detail::refuse_forked_child();
+  operation_->await();
+  operation_->rethrow();
+  operation_.reset();
+}
+
+bool Request::done() const noexcept { return !operation_ || operation_->is_done(); }
+
 namespace detail {
 
 Communicator Access::from_environment(Options options, Repairs repairs) {
@@ -175,6 +195,12 @@ void Access::repeat(Communicator& comm, const Call& call) { existing(comm.group_
 
 void Access::enqueue(Communicator& comm, std::span<const Call> calls, void* stream) {
   existing(comm.group_).enqueue(calls, stream);
+}
+
+Request Access::request(std::shared_ptr<Operation> operation) {
+  Request request;
+  request.operation_ = std::move(operation);
+  return request;
 }
 
 Request Access::start(Communicator& comm, const Call& call) {

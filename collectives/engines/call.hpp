@@ -32,4 +32,14 @@ struct Call {
   Memory memory = Memory::host;
 };
 
+/// The type in which values travel.
+constexpr DataType wire_type(DataType type, const Reduction& reduction) {
+  if (reduction.compression == Compression::none) return type;
+  return reduction.compression == Compression::float16 ? DataType::float16 : DataType::bfloat16;
+}
+
+constexpr bool has_scales(const Reduction& reduction) {
+  return reduction.prescale != 1 || reduction.postscale != 1;
+}
+
 }  // namespace lockstep

@@ -4,6 +4,7 @@
 
 #include <lockstep/accumulator.hpp>
 
+#include "collectives/training/counted_sums.hpp"
 #include "collectives/training/layout.hpp"
 #include "collectives/training/norm.hpp"
 #include "collectives/training/window_sums.hpp"
@@ -41,28 +42,12 @@ void check(Communicator& comm, std::span<const Buffer> gradients, const Accumula
 
 }  // namespace
 
-std::vector<Extent> end_to_end(std::span<const Buffer> tensors) {
-  std::vector<Extent> extents;
-  std::size_t next = 0;
-  for (const Buffer& tensor : tensors) {
-    extents.push_back({next, tensor.count()});
-    next += tensor.count();
-  }
-  return extents;
-}
-
-SumOptions sum_options(const Communicator& comm, const AccumulatorOptions& options) {
-  return {.bucket_bytes = options.buckets.bytes,
-          .exact_terms = options.exact ? static_cast<std::size_t>(options.passes) * comm.size() : 0};
-}
-
 struct Accumulator::State {
   State(Communicator& communicator, std::span<const Buffer> gradients, const AccumulatorOptions& given)
       : counted(communicator),
         options(given),
         taken(gradients.size()),
-        sums((memory_of(gradients) == Memory::device ? sums_on_device : sums_on_host)(communicator, gradients,
-                                                                                      given)) {}
+        sums(make_window_sums(communicator, gradients, given)) {}
 
   void take(std::span<const std::size_t> tensors) {
     if (passes == options.passes && !reduction) reduction = choose_reduction();

@@ -38,7 +38,7 @@ CountedSums::CountedSums(Communicator& comm)
 bool CountedSums::counts(Buffer values, const Reduction& reduction) const {
   const DataType type = values.type();
   return is_on_ && values.count() > 0 && values.memory() == Memory::host && reduction.op == Op::sum &&
-         reduction.compression == Compression::none && reduction.prescale == 1 && reduction.postscale == 1 &&
+         reduction.compression == Compression::none && !has_scales(reduction) &&
          (type == DataType::float32 || type == DataType::float64 || type == DataType::int32 ||
           type == DataType::int64);
 }

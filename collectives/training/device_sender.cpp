@@ -1,7 +1,6 @@
 #include "collectives/training/device_sender.hpp"
 
-#include <cmath>
-
+#include "collectives/communicator/arguments.hpp"
 #include "lib/device/kernels.hpp"
 #include "lib/fail.hpp"
 #include "lib/names.hpp"
@@ -9,27 +8,9 @@
 namespace lockstep {
 namespace {
 
-bool scales(const Reduction& reduction) { return reduction.prescale != 1 || reduction.postscale != 1; }
-
-DataType wire_type(DataType type, const Reduction& reduction) {
-  if (reduction.compression == Compression::none) return type;
-  return reduction.compression == Compression::float16 ? DataType::float16 : DataType::bfloat16;
-}
-
 /// A tensor that travels alone and unchanged is reduced where it lies.
 bool needs_packing(const DeviceSender::Tensors& tensors, const Reduction& reduction) {
-  return tensors.size() > 1 || scales(reduction) || reduction.compression != Compression::none;
-}
-
-void require_suitable(DataType type, const Reduction& reduction) {
-  if (!applies_to(reduction.op, type))
-    refuse("{} takes integers, not {}", name_of(reduction.op), name_of(type));
-  if (scales(reduction) && !is_float(type)) refuse("scaling takes floats, not {}", name_of(type));
-  if (!std::isfinite(reduction.prescale) || !std::isfinite(reduction.postscale))
-    refuse("a scale is not finite");
-  if (reduction.compression != Compression::none && (!is_float(type) || is_narrow_float(type))) {
-    refuse("compression takes float32 or float64, not {}", name_of(type));
-  }
+  return tensors.size() > 1 || has_scales(reduction) || reduction.compression != Compression::none;
 }
 
 }  // namespace
@@ -46,7 +27,7 @@ DeviceSender::DeviceSender(Communicator& comm, std::vector<Tensors> buckets, con
     std::erase_if(tensors, [](const Buffer& tensor) { return tensor.count() == 0; });
     std::size_t bytes = 0;
     for (const Buffer& tensor : tensors) {
-      require_suitable(tensor.type(), reduction);
+      if (const auto problem = detail::reduction_problem(reduction, tensor.type())) refuse("{}", *problem);
       bytes += tensor.count() * size_of(wire_type(tensor.type(), reduction));
     }
     if (needs_packing(tensors, reduction)) most_bytes = std::max(most_bytes, bytes);

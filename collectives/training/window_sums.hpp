@@ -1,9 +1,9 @@
 // The arithmetic of an Accumulator's window, on the host or on the device.
 #pragma once
 
-#include <lockstep/accumulator.hpp>
+#include <optional>
 
-#include "collectives/training/gradient_sum.hpp"
+#include <lockstep/accumulator.hpp>
 
 namespace lockstep {
 
@@ -24,13 +24,8 @@ class WindowSums {
   virtual void next_window() = 0;
 };
 
-std::vector<Extent> end_to_end(std::span<const Buffer> tensors);
-SumOptions sum_options(const Communicator& comm, const AccumulatorOptions& options);
-
-/// Collective.
-std::unique_ptr<WindowSums> sums_on_host(Communicator& comm, std::span<const Buffer> gradients,
-                                         const AccumulatorOptions& options);
-std::unique_ptr<WindowSums> sums_on_device(Communicator& comm, std::span<const Buffer> gradients,
-                                           const AccumulatorOptions& options);
+/// Collective. The sums lie where the gradients do.
+std::unique_ptr<WindowSums> make_window_sums(Communicator& comm, std::span<const Buffer> gradients,
+                                             const AccumulatorOptions& options);
 
 }  // namespace lockstep

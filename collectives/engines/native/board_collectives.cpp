@@ -1,5 +1,7 @@
 #include "collectives/engines/native/board_collectives.hpp"
 
+#include <sys/uio.h>
+
 #include <algorithm>
 #include <bit>
 #include <cstring>
@@ -29,8 +31,9 @@ void copy_bytes(std::byte* out, const std::byte* in, std::size_t bytes, Stores s
 
 }  // namespace
 
-BoardCollectives::BoardCollectives(Board& board)
-    : board_(board),
+BoardCollectives::BoardCollectives(PeerNetwork& network, Board& board)
+    : network_(network),
+      board_(board),
       rank_(static_cast<std::size_t>(board.rank())),
       size_(static_cast<std::size_t>(board.size())),
       operands_(size_, {nullptr, Stage::input}) {}
@@ -140,6 +143,37 @@ void BoardCollectives::broadcast(const Call& call) {
     board_.await_all();
     if (!is_root) copy_bytes(call.out + offset, posted, bytes, stores_for(total));
   });
+}
+
+bool BoardCollectives::read_root(const Call& call) {
+  const std::size_t bytes = call.count * size_of(call.type);
+  if (call.root == board_.rank()) {
+    kernels().copy(call.out, call.in, bytes, stores_for(bytes));
+    return true;
+  }
+  std::byte* theirs = nullptr;
+  std::memcpy(&theirs, board_.of(call.root, sizeof theirs), sizeof theirs);
+  // One call moves at most 2 GiB.
+  for (std::size_t done = 0; done < bytes;) {
+    const iovec to{call.out + done, bytes - done};
+    const iovec from{theirs + done, bytes - done};
+    const ssize_t moved = process_vm_readv(network_.peers()[call.root].pid, &to, 1, &from, 1, 0);
+    if (moved <= 0) return false;
+    done += static_cast<std::size_t>(moved);
+  }
+  return true;
+}
+
+bool BoardCollectives::broadcast_by_reads(const Call& call) {
+  if (reads_refused_) return false;
+  std::memcpy(board_.own(sizeof call.in), &call.in, sizeof call.in);
+  board_.meet();
+  *board_.own(1) = read_root(call) ? std::byte{1} : std::byte{0};
+  board_.meet();
+  // A root that gave up waiting has handed its input back to its caller.
+  network_.check_poison();
+  for (int peer = 0; peer < board_.size(); ++peer) reads_refused_ |= *board_.of(peer, 1) == std::byte{0};
+  return !reads_refused_;
 }
 
 void BoardCollectives::all_gather(const Call& call) {

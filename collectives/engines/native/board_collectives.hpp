@@ -20,15 +20,20 @@ class BoardCollectives {
            c == Collective::all_gather || c == Collective::reduce_scatter || c == Collective::all_to_all;
   }
 
-  explicit BoardCollectives(Board& board);
+  BoardCollectives(PeerNetwork& network, Board& board);
 
   /// For a collective that it has. `by_slices` is for all_reduce.
   void run(const Call& call, const Reducer* reducer, bool by_slices);
+  /// A broadcast with one copy where the board makes two: each rank has the kernel read the root's private
+  /// input. That costs a system call and a second round, so it pays only for large messages. False on all
+  /// ranks if the call must be made another way.
+  bool broadcast_by_reads(const Call& call);
 
  private:
   void all_reduce_whole(const Call& call, const Reducer& reducer);
   void all_reduce_by_slices(const Call& call, const Reducer& reducer);
   void broadcast(const Call& call);
+  bool read_root(const Call& call);
   void all_gather(const Call& call);
   void exchange_blocks(const Call& call, const Reducer* reducer);
 
@@ -40,12 +45,15 @@ class BoardCollectives {
   /// Meets, and lays the operands out a block apart.
   void collect_blocks(std::byte* out, std::size_t block, std::size_t bytes);
 
+  PeerNetwork& network_;
   Board& board_;
   std::size_t rank_;
   std::size_t size_;
   std::vector<Operand> operands_;
   /// For each side of the board.
   std::array<bool, 2> traded_{};
+  /// Containers and Yama's ptrace_scope often forbid reading another process.
+  bool reads_refused_ = false;
 };
 
 }  // namespace lockstep

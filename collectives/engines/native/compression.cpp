@@ -8,8 +8,7 @@ void Compressor::perform_in_pieces(const Call& call, int ranks,
                                    FunctionRef<void(const Call&, const Reducer*)> work) {
   constexpr std::size_t piece_elements = std::size_t{256} << 10;
   constexpr std::size_t wire_size = 2;
-  const DataType wire =
-      call.reduction.compression == Compression::float16 ? DataType::float16 : DataType::bfloat16;
+  const DataType wire = wire_type(call.type, call.reduction);
   const std::size_t element = size_of(call.type);
   const std::size_t blocks = traits_of(call.collective).in_per_rank ? static_cast<std::size_t>(ranks) : 1;
   const std::size_t piece = piece_elements / blocks;

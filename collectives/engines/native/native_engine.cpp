@@ -4,19 +4,13 @@
 #include "collectives/engines/native/choice.hpp"
 #include "collectives/engines/native/compression.hpp"
 #include "collectives/engines/native/executor.hpp"
-#include "collectives/engines/native/peer_reads.hpp"
 #include "collectives/engines/native/point_to_point.hpp"
 #include "collectives/engines/native/shared_buffers.hpp"
-#include "collectives/engines/native/single_rank.hpp"
 #include "collectives/network/bootstrap.hpp"
 #include "lib/fail.hpp"
 
 namespace lockstep {
 namespace {
-
-/// `parent_spins` is false inside a larger group whose ranks do not have a core each.
-std::unique_ptr<Engine> form_group(const Method& asked, const Membership& membership, const Options& options,
-                                   bool parent_spins);
 
 Signature signature_of(const Call& call) {
   Signature signature{
@@ -33,14 +27,39 @@ Signature signature_of(const Call& call) {
   return signature;
 }
 
+void pass_through(const Call& call, const Reducer* reducer) {
+  const std::size_t count = call.in_counts.empty() ? call.count : call.in_counts[0];
+  if (reducer != nullptr) {
+    const Operand input{call.in, Stage::input};
+    reducer->combine(call.out, Stage::result, {&input, 1}, count);
+  } else {
+    kernels().copy(call.out, call.in, count * size_of(call.type), Stores::cached);
+  }
+}
+
+/// Our own methods in a world of one, which needs no store, socket or shared memory. It gives each call's
+/// input back as its output, scaled where the reduction says so.
+class SingleRankEngine final : public Engine {
+ public:
+  explicit SingleRankEngine(std::string method) : Engine({.method = std::move(method)}) {}
+
+  void run(const Call& call) override { compressor_.perform(call, 1, &pass_through); }
+  std::unique_ptr<Engine> split(int color, const Membership& /*child*/) override {
+    return color < 0 ? nullptr : std::make_unique<SingleRankEngine>(info_.method);
+  }
+  void poison(const Error& /*error*/) noexcept override {}
+
+ private:
+  Compressor compressor_;
+};
+
 /// What plain "shm" has beside plans.
 struct BoardPath {
   explicit BoardPath(PeerNetwork& network)
-      : board(network), collectives(board), buffers(network, board), reads(network, board) {}
+      : board(network), collectives(network, board), buffers(network, board) {}
   Board board;
   BoardCollectives collectives;
   SharedBuffers buffers;
-  PeerReads reads;
 };
 
 /// Runs each collective as a plan or on the board, over one network of peers.
@@ -84,7 +103,7 @@ class NativeEngine final : public Engine {
   void idle() override { point_to_point_.idle(); }
 
   std::unique_ptr<Engine> split(int color, const Membership& child) override {
-    return color < 0 ? nullptr : form_group(asked_, child, options_, network_.may_spin());
+    return color < 0 ? nullptr : make_native_engine(asked_, child, options_, network_.may_spin());
   }
 
   std::shared_ptr<void> allocate(std::size_t bytes) override {
@@ -112,7 +131,7 @@ class NativeEngine final : public Engine {
     const Choice choice = chooser_.choose(call);
     if (choice.algorithm != nullptr) {
       executor_.run(*choice.algorithm, call, reducer);
-    } else if (!choice.by_reads || !board_->reads.broadcast(call)) {
+    } else if (!choice.by_reads || !board_->collectives.broadcast_by_reads(call)) {
       board_->collectives.run(call, reducer, choice.by_slices);
     }
   }
@@ -139,9 +158,12 @@ void require_one_host(const PeerTable& peers, const std::string& method) {
   }
 }
 
-std::unique_ptr<Engine> form_group(const Method& asked, const Membership& membership, const Options& options,
-                                   bool parent_spins) {
-  if (membership.size == 1) return make_single_rank_engine(asked.name.empty() ? "shm" : asked.name);
+}  // namespace
+
+std::unique_ptr<Engine> make_native_engine(const Method& asked, const Membership& membership,
+                                           const Options& options, bool parent_spins) {
+  if (membership.size == 1)
+    return std::make_unique<SingleRankEngine>(asked.name.empty() ? "shm" : asked.name);
   const Seconds timeout = options.timeout.value_or(default_timeout);
 
   const TuningTable tuning = options.tuning.empty() ? TuningTable() : load_tuning(options.tuning);
@@ -159,13 +181,6 @@ std::unique_ptr<Engine> form_group(const Method& asked, const Membership& member
       .timeout = timeout};
   return std::make_unique<NativeEngine>(method, asked, options, std::move(peers), std::move(endpoints),
                                         settings, tuning);
-}
-
-}  // namespace
-
-std::unique_ptr<Engine> make_native_engine(const Method& method, const Membership& membership,
-                                           const Options& options) {
-  return form_group(method, membership, options, true);
 }
 
 }  // namespace lockstep

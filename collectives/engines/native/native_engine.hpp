@@ -5,8 +5,9 @@
 
 namespace lockstep {
 
-/// Collective. Our own engine. A method with no name picks one from the topology.
-std::unique_ptr<Engine> make_native_engine(const Method& method, const Membership& membership,
-                                           const Options& options);
+/// Collective. Our own engine. A method with no name picks one from the topology. `parent_spins` is false
+/// inside a larger group whose ranks do not have a core each.
+std::unique_ptr<Engine> make_native_engine(const Method& asked, const Membership& membership,
+                                           const Options& options, bool parent_spins = true);
 
 }  // namespace lockstep

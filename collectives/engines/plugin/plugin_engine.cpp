@@ -1,12 +1,13 @@
 #include "collectives/engines/plugin/plugin_engine.hpp"
 
 #include <atomic>
+#include <cstdio>
 #include <limits>
 #include <mutex>
 
 #include "collectives/engines/plugin/facts.hpp"
 #include "collectives/engines/plugin/has_watchdog.hpp"
-#include "collectives/engines/plugin/plugin_store.hpp"
+#include "lib/deadline.hpp"
 #include "lib/fail.hpp"
 #include "lib/milestone.hpp"
 
@@ -38,6 +39,63 @@ lockstep_call to_plugin(const Call& call, bool is_repaired) {
           .memory = static_cast<int>(call.memory),
           .unrepaired = is_repaired ? 0 : 1};
 }
+
+template <class Action>
+lockstep_status without_exceptions(lockstep_error* error, const Action& action) noexcept {
+  try {
+    action();
+    return LOCKSTEP_OK;
+  } catch (const std::exception& problem) {
+    std::snprintf(error->message, sizeof error->message, "%s", problem.what());
+    const auto* ours = dynamic_cast<const Error*>(&problem);
+    if (ours == nullptr) return LOCKSTEP_ABORTED;
+    return static_cast<lockstep_status>(LOCKSTEP_INVALID_ARGUMENT + static_cast<int>(ours->code()));
+  }
+}
+
+/// A group's corner of a Store, as a plug-in sees it.
+struct PluginStore : lockstep_store {
+  PluginStore(const Membership& membership, Seconds limit)
+      : lockstep_store{sizeof(lockstep_store), set_key, wait_for_key, check_group},
+        store(membership.store ? membership.store : Store::in_memory()),
+        prefix(membership.prefix + "plugin/"),
+        timeout(limit),
+        is_broken(membership.is_broken) {}
+
+  static lockstep_status set_key(lockstep_store* base, const char* key, const void* data, std::size_t bytes,
+                                 lockstep_error* error) {
+    auto& self = *static_cast<PluginStore*>(base);
+    const auto* first = static_cast<const char*>(data);
+    return without_exceptions(error, [&] { self.store->set(self.prefix + key, {first, first + bytes}); });
+  }
+
+  static lockstep_status wait_for_key(lockstep_store* base, const char* key, const void** data,
+                                      std::size_t* bytes, lockstep_error* error) {
+    auto& self = *static_cast<PluginStore*>(base);
+    return without_exceptions(error, [&] {
+      const std::optional<std::string> found = self.store->wait(self.prefix + key, self.timeout);
+      if (!found)
+        fail(ErrorCode::timeout, "no rank set the key '{}' within {:g} s", key, self.timeout.count());
+      self.value.assign(found->begin(), found->end());
+      *data = self.value.data();
+      *bytes = self.value.size();
+    });
+  }
+
+  static lockstep_status check_group(lockstep_store* base, lockstep_error* error) {
+    const auto& self = *static_cast<PluginStore*>(base);
+    return without_exceptions(error, [&] {
+      if (self.is_broken && self.is_broken()) fail(ErrorCode::aborted, "a worker of the group has failed");
+    });
+  }
+
+  std::shared_ptr<Store> store;
+  std::string prefix;
+  Seconds timeout;
+  std::function<bool()> is_broken;
+  /// What the last wait lent. Unlike a short string, a vector is aligned for any type.
+  std::vector<char> value;
+};
 
 /// Hands each call to a plug-in's function, and turns what that reports into an Error.
 class PluginEngine final : public Engine {
@@ -85,12 +143,8 @@ class PluginEngine final : public Engine {
   }
 
   [[nodiscard]] std::string objection(const Call& call) const override {
-    const Reduction& reduction = call.reduction;
-    if (reduction.compression != Compression::none) return "it has no compression";
-    if ((reduction.prescale != 1 || reduction.postscale != 1) &&
-        (table_.flags & LOCKSTEP_TAKES_SCALES) == 0) {
-      return "it has no scaling";
-    }
+    if (call.reduction.compression != Compression::none) return "it has no compression";
+    if (has_scales(call.reduction) && (table_.flags & LOCKSTEP_TAKES_SCALES) == 0) return "it has no scaling";
     const lockstep_call theirs = to_plugin(call, info_.is_repaired);
     const char* reason = table_.objection(&group_, &theirs);
     if (reason == nullptr) return {};

@@ -1,13 +1,90 @@
+#include "collectives/training/window_sums.hpp"
+
 #include <cmath>
 
 #include "collectives/training/device_sender.hpp"
-#include "collectives/training/window_sums.hpp"
+#include "collectives/training/gradient_sum.hpp"
+#include "collectives/training/layout.hpp"
+#include "collectives/training/norm.hpp"
 #include "lib/device/kernels.hpp"
+#include "lib/kernels/training.hpp"
 
 namespace lockstep {
 namespace {
 
-/// Terms are added on the caller's stream, so its next pass cannot overwrite one too early.
+std::vector<Extent> end_to_end(std::span<const Buffer> tensors) {
+  std::vector<Extent> extents;
+  std::size_t next = 0;
+  for (const Buffer& tensor : tensors) {
+    extents.push_back({next, tensor.count()});
+    next += tensor.count();
+  }
+  return extents;
+}
+
+SumOptions sum_options(const Communicator& comm, const AccumulatorOptions& options) {
+  return {.bucket_bytes = options.buckets.bytes,
+          .exact_terms = options.exact ? static_cast<std::size_t>(options.passes) * comm.size() : 0};
+}
+
+/// A window's sums in host memory.
+class HostSums final : public WindowSums {
+ public:
+  HostSums(Communicator& comm, std::span<const Buffer> gradients, const AccumulatorOptions& options)
+      : sums_(comm, end_to_end(gradients), sum_options(comm, options)),
+        sender_(comm, options.buckets.overlap) {
+    for (const Buffer& gradient : gradients)
+      gradients_.emplace_back(static_cast<float*>(gradient.data()), gradient.count());
+  }
+
+  void take(std::span<const std::size_t> tensors, double weight,
+            const std::optional<Reduction>& sending) override {
+    for (const std::size_t tensor : tensors) {
+      if (weight > 0) sums_.add(tensor, gradients_[tensor].data(), weight);
+      if (!sending) continue;
+      sums_.seal(tensor);
+      send_sealed(*sending);
+    }
+  }
+
+  bool finish(const Reduction& sending) override {
+    sums_.seal_rest();
+    send_sealed(sending);
+    sender_.wait();
+    return !sums_.rejected();
+  }
+
+  double norm() override {
+    Norm length;
+    totals_.clear();
+    for (std::size_t i = 0; i < gradients_.size(); ++i) {
+      length.add(totals_.emplace_back(sums_.read(sums_.tensors()[i], gradients_[i])));
+    }
+    return length.value();
+  }
+
+  void write(float scale) override {
+    for (std::size_t i = 0; i < gradients_.size(); ++i) {
+      training_kernels().accumulate(gradients_[i].data(), totals_[i].data(), totals_[i].size(), scale, false);
+    }
+  }
+
+  void next_window() override { sums_.next_window(); }
+
+ private:
+  void send_sealed(const Reduction& sending) {
+    while (const auto bucket = sums_.take_bucket()) sender_.send(*bucket, sending);
+  }
+
+  std::vector<std::span<float>> gradients_;
+  std::vector<std::span<const float>> totals_;
+  GradientSum sums_;
+  /// Last, so that its calls end before the sums go.
+  BucketSender sender_;
+};
+
+/// A window's sums on the device. Terms are added on the caller's stream, so its next pass cannot overwrite
+/// one too early.
 class DeviceSums final : public WindowSums {
  public:
   DeviceSums(Communicator& comm, std::span<const Buffer> gradients, const AccumulatorOptions& options)
@@ -123,9 +200,10 @@ class DeviceSums final : public WindowSums {
 
 }  // namespace
 
-std::unique_ptr<WindowSums> sums_on_device(Communicator& comm, std::span<const Buffer> gradients,
-                                           const AccumulatorOptions& options) {
-  return std::make_unique<DeviceSums>(comm, gradients, options);
+std::unique_ptr<WindowSums> make_window_sums(Communicator& comm, std::span<const Buffer> gradients,
+                                             const AccumulatorOptions& options) {
+  if (memory_of(gradients) == Memory::device) return std::make_unique<DeviceSums>(comm, gradients, options);
+  return std::make_unique<HostSums>(comm, gradients, options);
 }
 
 }  // namespace lockstep
