@@ -41,6 +41,11 @@ def test_each_method_has_the_collectives_that_its_vendor_has(lockstep, method, r
     assert {name for name in COLLECTIVES if output.count(f"has {name}\n") == 2} == COLLECTIVES - lacking
 
 
+@pytest.mark.parametrize("method", [*MPIS, "gloo"])
+def test_all_to_all_v_works_in_place_beside_a_rank_with_only_empty_blocks(lockstep, method):
+    play(lockstep, method, 3, "empty_rank")
+
+
 @pytest.mark.parametrize("method", [*MPIS, "gloo", "gloo:ring"])
 def test_split(lockstep, method):
     play(lockstep, method, 3, "split")

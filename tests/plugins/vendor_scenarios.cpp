@@ -92,6 +92,23 @@ void makes_each_collective() {
   each_collective(comm, comm.async());
 }
 
+/// The last rank's buffer is empty, so its address cannot say that the call is in place.
+void exchanges_in_place_beside_an_empty_rank() {
+  Communicator comm = Communicator::from_environment();
+  const int others = comm.size() - 1;
+  const std::size_t n = comm.rank() < others ? 50'000 : 0;
+  std::vector<std::size_t> counts(others, n);
+  counts.push_back(0);
+  for (const bool blocks : {true, false}) {
+    Values data = values_of(comm.rank(), n * others);
+    if (blocks) comm.all_to_all_v(data, counts, data, counts);
+    if (!blocks) comm.async().all_to_all_v(data, counts, data, counts).wait();
+    expect(data == joined(others, [&](int r) { return values_of(r, n, n * comm.rank()); }),
+           "each peer's block");
+  }
+  comm.barrier();
+}
+
 void splits() {
   Communicator comm = Communicator::from_environment();
   std::optional<Communicator> pair = comm.split(comm.rank() == 1 ? -1 : 0, -comm.rank());
@@ -184,6 +201,7 @@ void aborts() {
 int main(int argc, char** argv) {
   using namespace lockstep::scenarios;
   return play({{"collectives", makes_each_collective},
+               {"empty_rank", exchanges_in_place_beside_an_empty_rank},
                {"split", splits},
                {"large", answers_for_large_counts},
                {"both_ways", calls_both_ways},

@@ -136,8 +136,12 @@ class Functions {
   }
 
   void all_to_all_v() const {
+    // In place, Gloo would overwrite blocks that it has yet to send.
+    std::vector<T> copy(
+        in_, in_ + (in_ == out_ ? std::reduce(call_.in_counts, call_.in_counts + context_->size) : 0));
     gloo::AlltoallvOptions options(context_);
-    options.setInput(in_, std::vector<std::int64_t>(call_.in_counts, call_.in_counts + context_->size));
+    options.setInput(copy.empty() ? in_ : copy.data(),
+                     std::vector<std::int64_t>(call_.in_counts, call_.in_counts + context_->size));
     options.setOutput(out_, std::vector<std::int64_t>(call_.out_counts, call_.out_counts + context_->size));
     gloo::alltoallv(options);
   }
@@ -171,11 +175,12 @@ bool any_elements(const std::size_t* counts, int ranks) {
   return std::any_of(counts, counts + ranks, [](std::size_t count) { return count > 0; });
 }
 
-bool exchanges_in_place(const lockstep_group& group, const lockstep_call& call) {
+bool is_refused_in_place(const lockstep_group& group, const lockstep_call& call) {
   if (!lies_at(call.in, call.out, 0, call)) return false;
   if (call.collective == LOCKSTEP_ALL_TO_ALL) return call.count > 0;
-  return call.collective == LOCKSTEP_ALL_TO_ALL_V && any_elements(call.in_counts, group.size) &&
-         any_elements(call.out_counts, group.size);
+  // A rank with only empty blocks cannot tell that the others object, so a program's call runs from a copy.
+  return call.collective == LOCKSTEP_ALL_TO_ALL_V && call.unrepaired != 0 &&
+         any_elements(call.in_counts, group.size) && any_elements(call.out_counts, group.size);
 }
 
 }  // namespace
@@ -186,7 +191,7 @@ const char* function_objection(const lockstep_group& group, const lockstep_call&
   }
   if (call.op > LOCKSTEP_MAX) return "Gloo has no such op";
   if (call.op != LOCKSTEP_NO_OP && kernel_of(call) == nullptr) return "Gloo has no such type";
-  if (exchanges_in_place(group, call)) return "Gloo cannot do it in place";
+  if (is_refused_in_place(group, call)) return "Gloo cannot do it in place";
   if (call.collective == LOCKSTEP_SEND_RECEIVE && (call.to == group.rank || call.from == group.rank)) {
     return "Gloo has no connection from a rank to itself";
   }

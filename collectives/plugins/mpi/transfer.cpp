@@ -148,6 +148,21 @@ int Transfer::variable_counts(const Api& api, const lockstep_group& group, MPI_C
   in.assign(call.in_counts, group.size);
   // Where one buffer is empty, equal addresses mean nothing.
   const void* input = in.counts == out.counts ? source(call) : call.in;
+  // All ranks or none must give MPI_IN_PLACE, and one with only empty blocks cannot tell what the others do.
+  if (input == MPI_IN_PLACE && call.unrepaired == 0) {
+    copy_.reset(new (std::nothrow)
+                    std::byte[std::reduce(call.in_counts, call.in_counts + group.size) * call.element_size]);
+    if (!copy_) return MPI_ERR_NO_MEM;
+    lockstep_call block = call;
+    for (int peer = 0; peer < group.size; ++peer) {
+      const std::size_t start = static_cast<std::size_t>(in.offsets[peer]) * call.element_size;
+      block.in = static_cast<const std::byte*>(call.in) + start;
+      block.count = call.in_counts[peer];
+      if (const int code = copy_input(api, block, copy_.get() + start, group.rank, comm); code != MPI_SUCCESS)
+        return code;
+    }
+    input = copy_.get();
+  }
   return api.all_to_all_v(request, input, in.counts.data(), in.offsets.data(), type, call.out,
                           out.counts.data(), out.offsets.data(), type, comm);
 }
@@ -192,6 +207,7 @@ lockstep_status Transfer::run(const lockstep_group& group, MPI_Comm comm, const 
                               lockstep_error* error) {
   call_ = &call;
   const lockstep_status status = issue(group, comm, nullptr, error);
+  copy_.reset();
   return status == LOCKSTEP_OK ? check_received(error) : status;
 }
 
@@ -209,6 +225,7 @@ lockstep_status Transfer::test(lockstep_error* error) {
     if (status != LOCKSTEP_OK) return status;
     if (done == 0) return LOCKSTEP_PENDING;
   }
+  copy_.reset();
   return check_received(error);
 }
 

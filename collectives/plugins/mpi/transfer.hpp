@@ -2,6 +2,8 @@
 #pragma once
 
 #include <array>
+#include <cstddef>
+#include <memory>
 #include <tuple>
 #include <vector>
 
@@ -50,6 +52,8 @@ class Transfer {
 
   const lockstep_call* call_ = nullptr;
   std::tuple<Layouts<IntFunctions>, Layouts<LargeFunctions>> layouts_;
+  /// The input of an in-place all_to_all_v.
+  std::unique_ptr<std::byte[]> copy_;
   /// The collective or the send, then the receive.
   std::array<MPI_Request, 2> requests_{MPI_REQUEST_NULL, MPI_REQUEST_NULL};
   MPI_Status received_{};
