@@ -2,7 +2,7 @@ find_package(CLI11 2.1 REQUIRED)
 
 lockstep_room(cli bench commands support)
 if(TARGET lockstep_models)
-  target_sources(lockstep_cli PRIVATE training/job_flags.cpp training/recovery_flags.cpp)
+  target_sources(lockstep_cli PRIVATE training/job_flags.cpp)
 endif()
 target_link_libraries(lockstep_cli PUBLIC lockstep_suites PRIVATE CLI11::CLI11)
 # Nothing in this room is hot, and it compiles in half the time without the optimiser.

@@ -10,8 +10,9 @@
 #include "bench/workloads/workloads.hpp"
 #include "cli/bench/perf_program.hpp"
 #include "cli/commands/commands.hpp"
-#include "cli/support/host_flags.hpp"
+#include "cli/support/common_flags.hpp"
 #include "cli/support/print.hpp"
+#include "cli/support/python.hpp"
 #include "launch/agent/agent.hpp"
 #include "launch/host_survey.hpp"
 #include "launch/pools/shim.hpp"
@@ -37,16 +38,19 @@ struct Command {
   std::string_view summary;
 };
 
+/// For a command that the Python package in reports/ carries out.
+constexpr auto in_python = nullptr;
+
 std::vector<Command> commands() {
   return {
       {"qualify", qualify_command, "Check, time, train and report: start here"},
       {"bench", bench_command, "Time a collective, on one method or several"},
-      {"report", report_command, "Write report.html from results"},
+      {"report", in_python, "Write report.html from results"},
       {"check", check_command, "Hold each method to an independent reference"},
       {"links", links_command, "Check and time every pair of hosts, and name the bad ones"},
-      {"import", import_command, "Read the logs of nccl-tests, OSU and other benchmarks"},
-      {"compare", compare_command, "Find regressions between two runs"},
-      {"expect", expect_command, "Write a site's acceptance figures, or hold a finished run to them"},
+      {"import", in_python, "Read the logs of nccl-tests, OSU and other benchmarks"},
+      {"compare", in_python, "Find regressions between two runs"},
+      {"expect", in_python, "Write a site's acceptance figures, or hold a finished run to them"},
       {"methods", methods_command, "List the methods and the library behind each"},
       {"run", run_command, "Start the ranks of any program"},
       {"join", join_command, "Add workers to a running elastic job"},
@@ -98,6 +102,12 @@ void print_usage(std::FILE* stream) {
              "\n`lockstep COMMAND --help` lists its flags; `lockstep --version` gives the version.\n");
 }
 
+Status run_named(const std::string& name, const Arguments& arguments) {
+  const Command command = find_named(commands(), "command", name);
+  if (command.run == in_python) exec_python(name, arguments);
+  return command.run(arguments);
+}
+
 Status dispatch(const Arguments& words) {
   if (words.empty()) {
     print_usage(stderr);
@@ -108,14 +118,14 @@ Status dispatch(const Arguments& words) {
   if (name == "--version") {
     fmt::print("lockstep {}\n", LOCKSTEP_VERSION);
   } else if (name == "--help" || name == "-h" || name == "help") {
-    if (!arguments.empty()) return find_named(commands(), "command", arguments.front()).run({"--help"});
+    if (!arguments.empty()) return run_named(arguments.front(), {"--help"});
     print_usage(stdout);
   } else if (name == "worker" && arguments.size() == 2) {
     send_facts_to(send_group_facts);
     find_named(workers(), "worker", arguments[0]).run(arguments[1]);
     watch_exit();
   } else {
-    return find_named(commands(), "command", name).run(arguments);
+    return run_named(name, arguments);
   }
   return Status::ok;
 }
@@ -130,8 +140,6 @@ Status run_program(const std::string& path, const Arguments& words) {
   try {
     fill_standard_streams();
     return is_perf_program(name) ? perf_program(name, words) : dispatch(words);
-  } catch (const HelpShown&) {
-    return Status::ok;
   } catch (const NothingLeftToDo&) {
     return Status::ok;
   } catch (const Error& error) {

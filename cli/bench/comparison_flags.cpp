@@ -1,5 +1,6 @@
 #include "cli/bench/comparison_flags.hpp"
 
+#include "bench/timing/problems.hpp"
 #include "lib/counted.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/machine.hpp"
@@ -41,6 +42,10 @@ void ComparisonFlags::add(Flags& flags, bool has_budget) {
                 "Launches of each method, in turns");
   if (has_budget)
     flags.seconds("--time", comparison.budget, "The time for each figure, over all its launches");
+  flags.after_parsing([&flags] {
+    if (flags.given("-n") && flags.given("--time"))
+      refuse("give the iterations (-n) or the --time, not both");
+  });
 }
 
 void ComparisonFlags::add_method(bench::MethodVariant variant, const std::string& method_at_library) {
@@ -73,10 +78,8 @@ void ComparisonFlags::settle() {
   }
   if (comparison.methods.empty())
     add_method({}, common.options.plugin.empty() ? common.default_method() : "");
-  for (std::size_t i = 0; i < libraries_.size(); ++i) {
-    if (libraries_[i].available) continue;
-    fail(ErrorCode::unsupported, "{} is unavailable: {}", comparison.methods[i].name, libraries_[i].reason);
-  }
+  for (std::size_t i = 0; i < libraries_.size(); ++i)
+    require_available(comparison.methods[i].name, libraries_[i]);
 }
 
 void ComparisonFlags::announce(RunFolder& run, Progress& progress) {
@@ -96,6 +99,30 @@ void ComparisonFlags::announce(RunFolder& run, Progress& progress) {
   progress.print(fmt::format("{} on {}; the median of {}", counted(comparison.ranks, "rank"), where,
                              counted(comparison.launches, "launch")));
   comparison.on_progress = [&progress](const std::string& text) { progress.show(text); };
+}
+
+Status finish_comparison(std::span<const bench::MethodResult> methods, const std::vector<std::string>& labels,
+                         RunFolder& run, Progress& progress) {
+  bool timed = false;
+  bool failed = false;
+  for (const bench::MethodResult& method : methods) {
+    const bench::Problems problems = problems_of(method, labels);
+    for (const std::string& reason : problems.left_out) {
+      run.not_tested("bench", method.name, reason);
+      progress.warn(fmt::format("{}: not timed: {}", method.name, reason));
+    }
+    for (const std::string& failure : problems.failures) {
+      run.failure("bench", method.name, failure);
+      progress.warn(fmt::format("{}: FAILED: {}", method.name, failure));
+      failed = true;
+    }
+    for (const bench::Series& series : method.cases) timed = timed || series.has_figure();
+  }
+  const bool interrupted = bench::was_interrupted(methods);
+  if (!interrupted && !run.meets_expectations(progress)) failed = true;
+  progress.print("\nResults are in " + run.folder());
+  if (failed) return run.finish(Status::failed, interrupted);
+  return run.finish(timed ? Status::ok : Status::unavailable);
 }
 
 }  // namespace lockstep::cli

@@ -1,9 +1,7 @@
-// The flags that say which methods a benchmark times, and for how long.
+// What all benchmarks share: the flags that choose methods and times, and a run's first and last lines.
 #pragma once
 
 #include "bench/timing/comparison.hpp"
-#include "cli/support/common_flags.hpp"
-#include "cli/support/progress.hpp"
 #include "cli/support/run_folder.hpp"
 
 namespace lockstep::cli {
@@ -29,5 +27,10 @@ class ComparisonFlags {
   std::vector<std::string> variants_;
   std::vector<Availability> libraries_;
 };
+
+/// Prints and records every problem, and ends the run. It is `unavailable` if nothing could be timed.
+/// `labels` names the cases.
+Status finish_comparison(std::span<const bench::MethodResult> methods, const std::vector<std::string>& labels,
+                         RunFolder& run, Progress& progress);
 
 }  // namespace lockstep::cli

@@ -18,6 +18,7 @@
 namespace lockstep::cli {
 namespace {
 
+/// What the command line asks for.
 struct Invocation {
   bench::PerfSettings settings;
   /// -g times -t.
@@ -77,7 +78,6 @@ Invocation parse(const std::string& name, const Arguments& arguments) {
   common.add_method(flags);
   common.add_plugin(flags);
   flags.parse(arguments);
-  given.settle(flags);
   read_variables(settings);
 
   given.sweep.collective = parse_collective(name.substr(0, name.rfind("_perf")));
@@ -120,10 +120,6 @@ void settle_method(Invocation& invocation) {
   }
 }
 
-Status run_as_rank(const Invocation& invocation) {
-  return bench::run_perf(invocation.settings) ? Status::ok : Status::failed;
-}
-
 Status start_ranks(const Invocation& invocation) {
   // No line callback may throw, so the failure waits for the job's end.
   int output_error = 0;
@@ -151,11 +147,11 @@ Status perf_program(const std::string& name, const Arguments& arguments) {
   if (!bench::has_launcher()) {
     detail::refuse_unknown_launcher();
     invocation.settings.sweep.validate(invocation.ranks, invocation.ranks);
-    return invocation.ranks > 1 ? start_ranks(invocation) : run_as_rank(invocation);
-  }
-  if (invocation.ranks > 1)
+    if (invocation.ranks > 1) return start_ranks(invocation);
+  } else if (invocation.ranks > 1) {
     refuse("under a launcher each process is one rank: give -g 1 and -t 1, and start more processes");
-  return run_as_rank(invocation);
+  }
+  return bench::run_perf(invocation.settings) ? Status::ok : Status::failed;
 }
 
 }  // namespace lockstep::cli

@@ -12,11 +12,6 @@ namespace {
 
 constexpr std::int64_t most_iterations = 100'000'000;
 
-void add_size(Flags& flags, const std::string& names, std::uint64_t& target, const std::string& help) {
-  flags.value(names, "SIZE", target == 0 ? help : fmt::format("{} (default {})", help, format_size(target)),
-              [&target](const std::string& given) { target = parse_size(given); });
-}
-
 template <class Enum>
 void add_names(Flags& flags, const std::string& names, const std::string& hint, const std::string& help,
                std::vector<Enum>& target, const std::vector<Enum>& all, Enum (*parse)(std::string_view)) {
@@ -24,18 +19,29 @@ void add_names(Flags& flags, const std::string& names, const std::string& hint, 
     target = given == "all" ? all : std::vector<Enum>();
     for (const std::string& name : split(given == "all" ? "" : given, ',')) {
       const Enum value = parse(name);
-      if (std::count(target.begin(), target.end(), value) == 0) target.push_back(value);
+      if (std::ranges::count(target, value) == 0) target.push_back(value);
     }
     if (target.empty()) refuse("the list is empty");
   });
 }
 
+/// The flags that were given override the defaults that contradict them.
+void settle_range(const Flags& flags, bench::SizeRange& range) {
+  if (flags.given("-i") && flags.given("-f") && range.factor > 1)
+    refuse("give a step (-i) or a factor (-f), not both");
+  if (flags.given("-i")) range.factor = 1;
+  if (flags.given("-f") && !flags.given("-i")) range.step = 0;
+  if (!flags.given("-e")) range.last = std::max(range.first, range.last);
+  if (!flags.given("-b")) range.first = std::min(range.first, range.last);
+}
+
 void add_coverage(Flags& flags, SweepFlags& target) {
   bench::Sweep& sweep = target.sweep;
-  add_size(flags, "-b,--minbytes", sweep.range.first, "The first size");
-  add_size(flags, "-e,--maxbytes", sweep.range.last, "The last size");
-  add_size(flags, "-i,--stepbytes", sweep.range.step, "Add this to each size");
+  flags.size("-b,--minbytes", sweep.range.first, "The first size");
+  flags.size("-e,--maxbytes", sweep.range.last, "The last size");
+  flags.size("-i,--stepbytes", sweep.range.step, "Add this to each size");
   flags.number("-f,--stepfactor", sweep.range.factor, 1, "Or multiply each by this");
+  flags.after_parsing([&flags, &sweep] { settle_range(flags, sweep.range); });
   add_names(flags, "-d,--datatype,--dtype", "TYPE", "The type (default float32)", sweep.types,
             target.all_types, parse_data_type);
   add_names(flags, "-o,--op", "OP", "The reduction (default sum)", sweep.ops, target.all_ops, parse_op);
@@ -61,7 +67,9 @@ void add_mode(Flags& flags, bench::Mode& mode) {
            [&mode](int code) { mode.shared = code != 0; });
   flags.integer("-G,--cudagraph", mode.graph_launches, 0, 1'000'000,
                 "Capture the calls in a CUDA graph, and launch it this often");
-  add_place_flag(flags, mode.place);
+  flags.either("--buffers-on", mode.place, {"host", bench::BufferPlace::host},
+               {"device", bench::BufferPlace::device},
+               "Where the buffers lie (default: on the GPU of a method that has one)");
 }
 
 }  // namespace
@@ -75,16 +83,6 @@ void add_code(Flags& flags, const std::string& names, int count, const std::stri
   });
 }
 
-void add_place_flag(Flags& flags, bench::BufferPlace& place) {
-  flags.value("--buffers-on", "host|device",
-              "Where the buffers lie (default: on the GPU of a method that has one)",
-              [&place](const std::string& given) {
-                if (given != "host" && given != "device")
-                  refuse("unknown value '{}'; choose from host, device", given);
-                place = given == "host" ? bench::BufferPlace::host : bench::BufferPlace::device;
-              });
-}
-
 void SweepFlags::add(Flags& flags) {
   add_coverage(flags, *this);
   flags.integer("-n,--iters", iterations, 1, most_iterations, "Timed iterations for each size");
@@ -95,16 +93,6 @@ void SweepFlags::add(Flags& flags) {
              using enum bench::RankAverage;
              average = std::array{first_rank, mean, fastest, slowest}.at(code);
            });
-}
-
-void SweepFlags::settle(const Flags& flags) {
-  bench::SizeRange& range = sweep.range;
-  if (flags.given("-i") && flags.given("-f") && range.factor > 1)
-    refuse("give a step (-i) or a factor (-f), not both");
-  if (flags.given("-i")) range.factor = 1;
-  if (flags.given("-f") && !flags.given("-i")) range.step = 0;
-  if (!flags.given("-e")) range.last = std::max(range.first, range.last);
-  if (!flags.given("-b")) range.first = std::min(range.first, range.last);
 }
 
 }  // namespace lockstep::cli

@@ -11,11 +11,10 @@ namespace lockstep::cli {
 void add_code(Flags& flags, const std::string& names, int count, const std::string& help,
               std::function<void(int)> store);
 
+/// Which sizes, types and ops to time, and how to make the calls.
 struct SweepFlags {
   /// The fields' values at this point are the defaults.
   void add(Flags& flags);
-  /// After parsing. Refuses flags that contradict each other.
-  void settle(const Flags& flags);
 
   bench::Sweep sweep;
   /// Zero and negative mean what they do in a Comparison.
@@ -26,7 +25,5 @@ struct SweepFlags {
   std::vector<DataType> all_types{all_data_types.begin(), all_data_types.end()};
   std::vector<Op> all_ops{lockstep::all_ops.begin(), lockstep::all_ops.end()};
 };
-
-void add_place_flag(Flags& flags, bench::BufferPlace& place);
 
 }  // namespace lockstep::cli

@@ -4,7 +4,6 @@
 #include <filesystem>
 
 #include "cli/commands/commands.hpp"
-#include "cli/support/progress.hpp"
 #include "cli/support/run_folder.hpp"
 #include "lib/fail.hpp"
 
@@ -39,7 +38,7 @@ Status audit_command(const Arguments& arguments) {
   Flags flags("lockstep audit", "Judges the histories that a training job left.");
   std::vector<std::string> folders;
   audit::Settings settings;
-  std::string out;
+  CommonFlags common;
   flags.words("DIR...", folders, "Folders to search. Each folder that holds histories is one job");
   flags.text("--reference", settings.reference, "DIR", "A job whose trajectory these must share");
   flags.integer(
@@ -54,18 +53,18 @@ Status audit_command(const Arguments& arguments) {
   flags.toggle(
       "--same-order", settings.same_order,
       "The job is meant to take its samples in one order in every epoch, though that looks shuffled");
-  flags.text("--out", out, "DIR", "Also write the verdicts to DIR/results.jsonl, for `lockstep report`");
+  flags.text("--out", common.out, "DIR",
+             "Also write the verdicts to DIR/results.jsonl, for `lockstep report`");
+  flags.needs("--steps", "--reference");
+  flags.needs("--tolerance", "--reference");
   flags.parse(arguments);
   if (folders.empty()) refuse("give the folder that a job wrote its histories to: lockstep audit DIR");
   if (settings.tolerance >= 1) refuse("--tolerance is a fraction below 1, such as 0.01 for 1%");
-  for (const char* flag : {"--steps", "--tolerance"}) {
-    if (flags.given(flag) && settings.reference.empty()) refuse("{} needs --reference", flag);
-  }
 
   const std::vector<audit::Report> reports = audit_all(folders, settings);
   const Status status = std::ranges::all_of(reports, &audit::Report::passed) ? Status::ok : Status::failed;
-  if (out.empty()) return status;
-  RunFolder run("audit", arguments, out, Cluster());
+  if (common.out.empty()) return status;
+  RunFolder run("audit", arguments, common);
   for (const audit::Report& report : reports) {
     for (const Record& record : audit::records_of(report)) run.append(record);
   }

@@ -1,9 +1,9 @@
 #include "bench/limits/limits.hpp"
+#include "bench/reset/resets.hpp"
 #include "bench/sweep/results.hpp"
 #include "bench/timing/no_data.hpp"
 #include "bench/workloads/workloads.hpp"
 #include "cli/bench/comparison_flags.hpp"
-#include "cli/bench/finish_comparison.hpp"
 #include "cli/bench/sweep_flags.hpp"
 #include "cli/commands/commands.hpp"
 #include "lib/fail.hpp"
@@ -35,22 +35,6 @@ Collective collective_in(const std::vector<std::string>& words) {
   }
 }
 
-void add_mode_flags(Flags& flags, bench::Sweep& sweep) {
-  const auto either = [&flags](const char* name, bool& target, const std::string& no, const std::string& yes,
-                               const char* help) {
-    flags.value(name, no + "|" + yes, fmt::format("{} (default {})", help, target ? yes : no),
-                [&target, no, yes](const std::string& given) {
-                  if (given != no && given != yes)
-                    refuse("unknown value '{}'; choose from {}, {}", given, no, yes);
-                  target = given == yes;
-                });
-  };
-  flags.toggle("--in-place", sweep.in_place, "The output is the input");
-  either("--pacing", sweep.mode.back_to_back, "barrier", "back_to_back", "What comes between calls");
-  either("--buffers", sweep.mode.fresh, "reused", "fresh", "Whether the input is written before each call");
-  either("--memory", sweep.mode.shared, "private", "shared", "Shared buffers come from the communicator");
-}
-
 /// Where all the buffers are on GPUs, calls come back to back unless told otherwise, as programs enqueue
 /// them.
 void settle_place(bench::Mode& mode, const ComparisonFlags& given, bool pacing_given) {
@@ -72,12 +56,16 @@ bench::Sweep parse_sweep(const Arguments& arguments, ComparisonFlags& comparison
   flags.legend("WORKLOAD", workload_names());
   comparison_flags.add(flags);
   given.add(flags);
-  add_mode_flags(flags, given.sweep);
-  flags.parse(arguments);
-  given.settle(flags);
-  if (flags.given("-n") && flags.given("--time")) refuse("give the iterations (-n) or the --time, not both");
-
   bench::Sweep& sweep = given.sweep;
+  flags.toggle("--in-place", sweep.in_place, "The output is the input");
+  flags.either("--pacing", sweep.mode.back_to_back, {"barrier", false}, {"back_to_back", true},
+               "What comes between calls");
+  flags.either("--buffers", sweep.mode.fresh, {"reused", false}, {"fresh", true},
+               "Whether the input is written before each call");
+  flags.either("--memory", sweep.mode.shared, {"private", false}, {"shared", true},
+               "Shared buffers come from the communicator");
+  flags.parse(arguments);
+
   const int ranks = comparison_flags.common.ranks;
   sweep.collective = collective_in(words);
   sweep.validate(ranks, 0);
@@ -101,7 +89,7 @@ void say_if_no_data(const ComparisonFlags& flags, bool has_bytes, Progress& prog
 Status sweep_command(const Arguments& arguments) {
   ComparisonFlags flags;
   const bench::Sweep sweep = parse_sweep(arguments, flags);
-  RunFolder run("bench", arguments, flags.common.out, flags.common.cluster, flags.common.expect);
+  RunFolder run("bench", arguments, flags.common);
   Progress progress;
   flags.announce(run, progress);
   progress.print(fmt::format("Buffers: {} and {}. Pacing: {}.{}", sweep.mode.buffers(), sweep.mode.memory(),
@@ -135,8 +123,6 @@ Status workload_command(const bench::Workload& workload, const Arguments& argume
     flags.integer("-n,--iters", given.comparison.iterations, 1, 1'000'000,
                   "Iterations in a launch, in place of --time");
   flags.parse({arguments.begin() + 1, arguments.end()});
-  if (given.comparison.iterations > 0 && flags.given("--time"))
-    refuse("give the iterations (-n) or the --time, not both");
   const int ranks = given.common.ranks;
   if (workload.bytes * ranks > available_memory()) {
     refuse("{} does not fit in memory: {} ranks need {} each", workload.name, ranks,
@@ -152,7 +138,7 @@ Status workload_command(const bench::Workload& workload, const Arguments& argume
   given.comparison.pin = !workload.overlaps;
   if (workload.once) given.comparison.iterations = 1;
 
-  RunFolder run("bench", arguments, given.common.out, given.common.cluster, given.common.expect);
+  RunFolder run("bench", arguments, given.common);
   Progress progress;
   given.announce(run, progress);
   const std::vector<bench::MethodResult> methods = bench::run_workload(workload, given.comparison);
@@ -162,17 +148,52 @@ Status workload_command(const bench::Workload& workload, const Arguments& argume
   return finish_comparison(methods, workload.cases, run, progress);
 }
 
+bench::ResetPeer reset_peer_in(const std::string& text) {
+  const std::size_t sign = text.find('=');
+  if (sign == 0 || sign == std::string::npos || sign + 1 == text.size())
+    refuse("'{}' does not fit NAME=COMMAND", text);
+  return {text.substr(0, sign), text.substr(sign + 1)};
+}
+
+Status reset_command(const Arguments& arguments) {
+  Flags flags("lockstep bench reset",
+              "Kills a rank in each launch, and times how soon the others are back at work.");
+  bench::ResetComparison resets;
+  ComparisonFlags given;
+  given.common.ranks = 4;
+  given.common.is_for_one_host = true;
+  given.comparison.launches = 21;
+  given.comparison.pin = false;
+  given.add(flags, /*has_budget=*/false);
+  flags.size("--state", resets.state_bytes,
+             "What a survivor that has fallen behind receives in each reset (default 0)");
+  flags.value("--peer", "NAME=COMMAND",
+              "One more: a program that starts its own ranks, and recovers in its own way",
+              [&](const std::string& text) { resets.peers.push_back(reset_peer_in(text)); });
+  flags.either("--buffers-on", resets.on_device, {"host", false}, {"device", true},
+               "Where the state lies; on the device it is ResNet-50's tensors, unless --state is given");
+  flags.parse({arguments.begin() + 1, arguments.end()});
+  given.settle();
+  resets.comparison = given.comparison;
+  resets.validate();
+
+  RunFolder run("bench", arguments, given.common);
+  Progress progress;
+  given.announce(run, progress);
+  resets.comparison.on_progress = given.comparison.on_progress;
+  const bench::ResetResults results = bench::run_resets(resets, run.sink());
+  for (const std::string& line : bench::reset_table(results)) progress.print(line);
+  return finish_comparison(results.methods, {"recovery"}, run, progress);
+}
+
 }  // namespace
 
 Status bench_command(const Arguments& arguments) {
-  if (!arguments.empty() && arguments.front() == "accumulation") {
-    return bench_accumulation_command({arguments.begin() + 1, arguments.end()});
-  }
-  if (!arguments.empty() && arguments.front() == "reset")
-    return bench_reset_command({arguments.begin() + 1, arguments.end()});
+  const std::string first = arguments.empty() ? "" : arguments.front();
+  if (first == "accumulation") return bench_accumulation_command(arguments);
+  if (first == "reset") return reset_command(arguments);
   for (const bench::Workload& workload : bench::all_workloads()) {
-    if (!arguments.empty() && arguments.front() == workload.name)
-      return workload_command(workload, arguments);
+    if (first == workload.name) return workload_command(workload, arguments);
   }
   return sweep_command(arguments);
 }

@@ -1,22 +1,14 @@
-#include "cli/commands/commands.hpp"
-#include "lib/fail.hpp"
+// lockstep bench accumulation. In a build without models, train.cpp says that they are missing.
 
 #ifdef LOCKSTEP_HAS_MODELS
 
+#include "cli/commands/commands.hpp"
 #include "cli/training/job_flags.hpp"
 #include "lib/text.hpp"
 #include "suites/training/accumulation_sweep.hpp"
 
 namespace lockstep::cli {
 namespace {
-
-std::size_t parse_passes(const std::string& text) {
-  const auto passes = to_integer(text);
-  if (!passes || *passes < 1 || *passes > TrainingConfig::most_batch) {
-    refuse("give whole numbers from 1 to {}, not '{}'", TrainingConfig::most_batch, text);
-  }
-  return static_cast<std::size_t>(*passes);
-}
 
 bench::AccumulationSweep parse_accumulation(const Arguments& arguments, TrainingJobFlags& given) {
   Flags flags("lockstep bench accumulation",
@@ -27,15 +19,16 @@ bench::AccumulationSweep parse_accumulation(const Arguments& arguments, Training
   given.add(flags);
   flags.integer("--micro-batch", given.job.config.micro_batch, 1, TrainingConfig::most_batch,
                 "Samples in one pass");
-  flags.list("--passes", "N", "Passes on each rank in one window (default 1,2,4,8)",
-             [&](const std::string& text) { passes.push_back(parse_passes(text)); });
+  flags.list(
+      "--passes", "N", "Passes on each rank in one window (default 1,2,4,8)",
+      [&](const std::string& text) { passes.push_back(parse_list_item(text, TrainingConfig::most_batch)); });
   flags.list("--bucket-size", "SIZE", "Sizes of a bucket (default 16K,256K,4M)",
              [&](const std::string& text) { bucket_bytes.push_back(parse_size(text)); });
   flags.integer("--steps", sweep.steps, 1, TrainingConfig::most_steps,
                 "Steps in each launch (default: about 0.4 s of them)");
   flags.integer("-N,--launches", sweep.launches, 1, 1000,
                 "Launches of each point; the table has their medians");
-  flags.parse(arguments);
+  flags.parse({arguments.begin() + 1, arguments.end()});
   given.resolve();
 
   sweep.job = given.job;
@@ -59,9 +52,7 @@ Status bench_accumulation_command(const Arguments& arguments) {
   TrainingJobFlags given;
   const bench::AccumulationSweep sweep = parse_accumulation(arguments, given);
   const Availability library = given.require_method();
-  Arguments words{"accumulation"};
-  words.insert(words.end(), arguments.begin(), arguments.end());
-  RunFolder run("bench", words, given.common.out, given.common.cluster);
+  RunFolder run("bench", arguments, given.common);
   run.describe(given.method, library);
 
   const TrainingConfig& config = sweep.job.config;
@@ -77,15 +68,6 @@ Status bench_accumulation_command(const Arguments& arguments) {
   const Outcome outcome = bench::run_sweep(sweep, take, [&](std::string_view line) { progress.show(line); });
   return given.finish(outcome, "bench", run, progress);
 }
-
-}  // namespace lockstep::cli
-
-#else
-
-namespace lockstep::cli {
-
-/// Says that the models are missing.
-Status bench_accumulation_command(const Arguments& arguments) { return train_command(arguments); }
 
 }  // namespace lockstep::cli
 

@@ -4,9 +4,6 @@
 
 #include "cli/commands/commands.hpp"
 #include "cli/support/common_flags.hpp"
-#include "cli/support/host_flags.hpp"
-#include "cli/support/known_bug_flags.hpp"
-#include "cli/support/progress.hpp"
 #include "cli/support/run_folder.hpp"
 #include "lib/fail.hpp"
 #include "lib/text.hpp"
@@ -17,23 +14,13 @@ namespace {
 
 using namespace conformance;
 
-struct Request {
-  CommonFlags common;
-  RunSettings settings;
-};
-
 Seconds parse_budget(const std::string& text) {
   const Seconds budget = parse_duration(text);
   if (budget > Seconds(600)) refuse("give at most 600 s, not '{}'; --soak goes on for longer", text);
   return budget;
 }
 
-int parse_ranks(const std::string& text) {
-  const auto ranks = to_integer(text);
-  if (!ranks || *ranks < 1 || *ranks > max_ranks)
-    refuse("give whole numbers from 1 to {}, not '{}'", max_ranks, text);
-  return static_cast<int>(*ranks);
-}
+int parse_ranks(const std::string& text) { return parse_list_item(text, max_ranks); }
 
 std::size_t parse_count(const std::string& text) {
   const std::uint64_t count = parse_size(text);
@@ -77,38 +64,34 @@ void refuse_contradictions(const Flags& flags, const Scope& scope) {
       "integers only, and barrier takes no type or count");
 }
 
-Request parse(const Arguments& arguments) {
-  Request request;
-  CheckSettings& settings = request.settings.check;
-  KnownBugFlags known;
+RunSettings parse_check(const Arguments& arguments, CommonFlags& common) {
+  RunSettings request;
+  CheckSettings& settings = request.check;
   settings.scope.ranks.clear();
-  request.common.options.timeout = default_call_timeout;
+  common.options.timeout = default_call_timeout;
 
   Flags flags("lockstep check", "Holds each method's collectives to an independent reference.");
-  request.common.add_methods(flags, "The methods to check (default: each engine's own; with --full, all)");
-  request.common.add_plugin(flags);
+  common.add_methods(flags, "The methods to check (default: each engine's own; with --full, all)");
+  common.add_plugin(flags);
   add_scope_flags(flags, settings.scope);
   flags.value("--case", "CASE", "Only this case, as a finding spells it", [&](const std::string& text) {
     settings.cases.push_back(parse_case(text));
     settings.cases.back().locate = true;
   });
   flags.value("--soak", "SECONDS", "Repeat with new seeds for this long, or until something fails",
-              [&](const std::string& text) { request.settings.soak = parse_duration(text); });
-  known.add(flags);
+              [&](const std::string& text) { request.soak = parse_duration(text); });
+  add_known_bug_flags(flags, settings.known, request.strict);
   flags.list("--require", "METHOD", "Check these too, and fail if one is unavailable",
-             [&](const std::string& name) { request.settings.required.push_back(name); });
-  request.common.add_timeout(flags);
-  request.common.add_out(flags);
+             [&](const std::string& name) { request.required.push_back(name); });
+  common.add_timeout(flags);
+  common.add_out(flags);
   flags.parse(arguments);
-  settings.known = known.bugs;
-  request.settings.strict = known.strict;
 
   std::vector<int>& ranks = settings.scope.ranks;
-  if (ranks.empty())
-    ranks = request.common.cluster.hosts.empty() ? Scope{}.ranks : std::vector{request.common.ranks};
-  request.common.ranks = std::ranges::max(ranks);
-  require_launchers_size(request.common);
-  if (!flags.given("--timeout")) request.common.options.timeout.reset();
+  if (ranks.empty()) ranks = common.cluster.hosts.empty() ? Scope{}.ranks : std::vector{common.ranks};
+  common.ranks = std::ranges::max(ranks);
+  require_launchers_size(common);
+  if (!flags.given("--timeout")) common.options.timeout.reset();
   refuse_contradictions(flags, settings.scope);
   return request;
 }
@@ -116,15 +99,16 @@ Request parse(const Arguments& arguments) {
 }  // namespace
 
 Status check_command(const Arguments& arguments) {
-  Request request = parse(arguments);
-  const std::vector<ProbedMethod> methods = probe_methods(request.common, request.settings);
-  RunFolder run("check", arguments, request.common.out, request.common.cluster);
-  run.require_hosts(request.common);
+  CommonFlags common;
+  RunSettings request = parse_check(arguments, common);
+  const std::vector<ProbedMethod> methods = probe_methods(common, request);
+  RunFolder run("check", arguments, common);
+  run.require_hosts(common);
 
   Progress progress;
-  request.settings.check.on_progress = [&](const std::string& line) { progress.show(line); };
-  const RunOutcome outcome = run_checks(request.common, request.settings, methods, run,
-                                        [&](const std::string& lines) { progress.print(lines); });
+  request.check.on_progress = [&](const std::string& line) { progress.show(line); };
+  const RunOutcome outcome =
+      run_checks(common, request, methods, run, [&](const std::string& lines) { progress.print(lines); });
   if (outcome == RunOutcome::interrupted) return run.finish(Status::failed, true);
   progress.print("Results are in " + run.folder());
   if (outcome == RunOutcome::unavailable) return run.finish(Status::unavailable);

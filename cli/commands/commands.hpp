@@ -9,17 +9,12 @@ namespace lockstep::cli {
 
 Status qualify_command(const Arguments& arguments);
 Status bench_command(const Arguments& arguments);
-/// `lockstep bench accumulation`, given the words after those.
+/// Its arguments start with "accumulation".
 Status bench_accumulation_command(const Arguments& arguments);
-Status bench_reset_command(const Arguments& arguments);
-Status report_command(const Arguments& arguments);
 Status check_command(const Arguments& arguments);
 Status links_command(const Arguments& arguments);
 Status drill_command(const Arguments& arguments);
 Status audit_command(const Arguments& arguments);
-Status import_command(const Arguments& arguments);
-Status compare_command(const Arguments& arguments);
-Status expect_command(const Arguments& arguments);
 Status methods_command(const Arguments& arguments);
 Status run_command(const Arguments& arguments);
 Status join_command(const Arguments& arguments);

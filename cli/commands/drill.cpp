@@ -1,10 +1,7 @@
 // lockstep drill: injects faults into a training job, ours or a user's, and judges what comes out.
 
-#include <filesystem>
-
 #include "cli/commands/commands.hpp"
 #include "cli/support/common_flags.hpp"
-#include "cli/support/host_flags.hpp"
 #include "cli/support/run_folder.hpp"
 #include "lib/fail.hpp"
 #include "lib/text.hpp"
@@ -26,9 +23,9 @@ Status close_drill(RunFolder& run, Progress& progress, bool passed, bool interru
 }
 
 Status drill_their_job(const drill::CommandDrill& settings, const Arguments& arguments,
-                       const std::string& out) {
+                       const CommonFlags& common) {
   drill::check_command_drill(settings);
-  RunFolder run("drill", arguments, out, Cluster());
+  RunFolder run("drill", arguments, common);
   const drill::Round round = drill::drill_command(settings);
   Progress progress;
   const bool interrupted = round.outcome.kind == Outcome::Kind::interrupted;
@@ -42,26 +39,20 @@ Status drill_their_job(const drill::CommandDrill& settings, const Arguments& arg
 
 #ifdef LOCKSTEP_HAS_MODELS
 
-struct OurJobFlags {
-  void add(Flags& flags, CommonFlags& common) {
-    flags.integer("--ranks", settings.ranks, 2, drill::most_ranks, "Number of ranks at the start");
-    common.add_methods(flags, "The methods to drill (default: each available engine's default)");
-    common.add_plugin(flags);
-    flags.integer(
-        "--rounds", settings.rounds, 1, 1'000'000,
-        "Jobs on each method, with consecutive seeds (default: one of each scenario, or of --fault)");
-    flags.integer("--kills", settings.kills, 1, 1'000'000,
-                  "Go on until so many workers were killed on each method");
-    flags.choice("--model", settings.model, model_names(), "The network");
-    flags.choice("--strategy", settings.strategy, strategy_names(), "How ranks combine their gradients");
-  }
+void add_our_job_flags(Flags& flags, drill::Settings& settings, CommonFlags& common) {
+  flags.integer("--ranks", settings.ranks, 2, drill::most_ranks, "Number of ranks at the start");
+  common.add_methods(flags, "The methods to drill (default: each available engine's default)");
+  common.add_plugin(flags);
+  flags.integer("--rounds", settings.rounds, 1, 1'000'000,
+                "Jobs on each method, with consecutive seeds (default: one of each scenario, or of --fault)");
+  flags.integer("--kills", settings.kills, 1, 1'000'000,
+                "Go on until so many workers were killed on each method");
+  flags.choice("--model", settings.model, model_names(), "The network");
+  flags.choice("--strategy", settings.strategy, strategy_names(), "How ranks combine their gradients");
+}
 
-  drill::Settings settings;
-};
-
-Status drill_our_job(OurJobFlags given, const drill::CommandDrill& shared, const CommonFlags& common,
+Status drill_our_job(drill::Settings settings, const drill::CommandDrill& shared, const CommonFlags& common,
                      const Arguments& arguments) {
-  drill::Settings& settings = given.settings;
   settings.script = shared.script;
   settings.seed = shared.seed;
   std::vector<std::pair<Method, Availability>> candidates;
@@ -71,8 +62,7 @@ Status drill_our_job(OurJobFlags given, const drill::CommandDrill& shared, const
       found.available = false;
       found.reason = fmt::format("each rank needs a GPU, and this host has {}; lower --ranks", found.gpus);
     }
-    if (!found.available && common.names_methods())
-      fail(ErrorCode::unsupported, "{} is unavailable: {}", method.name, found.reason);
+    if (common.names_methods()) require_available(method.name, found);
     try {
       if (found.available) drill::check_settings(settings, found.recovery);
     } catch (const Error& error) {
@@ -80,7 +70,7 @@ Status drill_our_job(OurJobFlags given, const drill::CommandDrill& shared, const
     }
   }
 
-  RunFolder run("drill", arguments, common.out, common.cluster);
+  RunFolder run("drill", arguments, common);
   Progress progress;
   settings.cluster = common.cluster;
   drill::TrainingDrill drill(settings, run.folder() + "/histories");
@@ -105,18 +95,6 @@ Status drill_our_job(OurJobFlags given, const drill::CommandDrill& shared, const
   return close_drill(run, progress, passed, false);
 }
 
-#else
-
-struct OurJobFlags {
-  void add(Flags& /*flags*/, CommonFlags& /*common*/) {}
-};
-
-Status drill_our_job(OurJobFlags /*given*/, const drill::CommandDrill& /*shared*/,
-                     const CommonFlags& /*common*/, const Arguments& /*arguments*/) {
-  fail(ErrorCode::unsupported,
-       "this build has no models, so it can only drill a command: lockstep drill -- COMMAND");
-}
-
 #endif
 
 }  // namespace
@@ -126,7 +104,6 @@ Status drill_command(const Arguments& arguments) {
               "Kills and freezes the workers of a training job, and judges what comes out.");
   drill::CommandDrill theirs;
   CommonFlags common;
-  OurJobFlags ours;
   std::vector<std::string> faults;
   flags.list(
       "--fault", "FAULT",
@@ -135,7 +112,10 @@ Status drill_command(const Arguments& arguments) {
       "update, commit; without a step abort, reset, transfer. Also join@STEP",
       [&](const std::string& given) { faults.push_back(given); });
   flags.integer("--seed", theirs.seed, 0, std::int64_t{1} << 52, "The first round's seed");
-  ours.add(flags, common);
+#ifdef LOCKSTEP_HAS_MODELS
+  drill::Settings ours;
+  add_our_job_flags(flags, ours, common);
+#endif
   flags.value(
       "--timeout", "SECONDS",
       "Bounds each wait (default 20, and less where a worker freezes); for a COMMAND, the wait for "
@@ -148,19 +128,22 @@ Status drill_command(const Arguments& arguments) {
   refuse_other_launchers();
   if (!faults.empty()) theirs.script = drill::parse_script(join(faults, ","));
 
-  if (theirs.command.empty()) {
-    if (flags.given("--reference")) refuse("--reference is for a command's job: lockstep drill -- COMMAND");
-    return drill_our_job(ours, theirs, common, arguments);
-  }
-  for (const std::string& word : Arguments(arguments.begin(), std::ranges::find(arguments, "--"))) {
-    for (const std::string flag :
+  if (!theirs.command.empty()) {
+    for (const char* flag :
          {"--ranks", "--method", "--plugin", "--library", "--rounds", "--kills", "--model", "--strategy"}) {
-      if (word == flag || word.starts_with(flag + "="))
+      if (flags.given(flag))
         refuse("{} is for Lockstep's own job, and cannot be used with the command '{}'", flag,
                theirs.command[0]);
     }
+    return drill_their_job(theirs, arguments, common);
   }
-  return drill_their_job(theirs, arguments, common.out);
+  if (flags.given("--reference")) refuse("--reference is for a command's job: lockstep drill -- COMMAND");
+#ifdef LOCKSTEP_HAS_MODELS
+  return drill_our_job(ours, theirs, common, arguments);
+#else
+  fail(ErrorCode::unsupported,
+       "this build has no models, so it can only drill a command: lockstep drill -- COMMAND");
+#endif
 }
 
 }  // namespace lockstep::cli

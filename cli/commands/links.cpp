@@ -96,14 +96,13 @@ Status links_command(const Arguments& arguments) {
   const Method method = find_method(common.options);
   settings.options = common.options_for(method);
   const Availability availability = probe_for_job(method, settings.options, common.ranks, common.cluster);
-  if (!availability.available)
-    fail(ErrorCode::unsupported, "{} is unavailable: {}", method.name, availability.reason);
+  require_available(method.name, availability);
   if (!availability.launcher.empty()) {
     fail(ErrorCode::unsupported,
          "{} cannot carry links, since one pair's failure would end all its ranks; use tcp", method.name);
   }
 
-  RunFolder run("links", arguments, common.out, common.cluster);
+  RunFolder run("links", arguments, common);
   run.describe(method, availability);
   settings.absent = run.survey_hosts(common, print_warning);
   settings.cluster = common.cluster;

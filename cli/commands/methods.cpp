@@ -39,7 +39,7 @@ Status methods_command(const Arguments& arguments) {
   }
 
   std::optional<RunFolder> run;
-  if (!common.out.empty()) run.emplace("methods", arguments, common.out);
+  if (!common.out.empty()) run.emplace("methods", arguments, common);
   for (std::size_t i = 0; i < methods.size(); ++i) {
     print_line(fmt::format("{:{}}  {}", methods[i].name, width, describe_library(found[i])));
     if (run) run->describe(methods[i], found[i]);

@@ -6,7 +6,6 @@
 
 #include "cli/commands/commands.hpp"
 #include "cli/support/common_flags.hpp"
-#include "cli/support/known_bug_flags.hpp"
 #include "cli/support/python.hpp"
 #include "cli/support/run_folder.hpp"
 #include "lib/fail.hpp"
@@ -19,25 +18,22 @@ qualify::Settings parse_qualify(const Arguments& arguments, CommonFlags& common)
   Flags flags("lockstep qualify",
               "Checks, times and drills each engine, trains a model, and writes a report.");
   qualify::Settings settings;
-  KnownBugFlags known;
   common.add_job(flags);
   common.add_methods(flags, "The methods to qualify (default: each available engine's default)");
   common.add_plugin(flags);
   common.add_out(flags);
   common.add_expect(flags);
   flags.toggle("--full", settings.full, "Every method of each engine; takes longer");
-  known.add(flags);
+  add_known_bug_flags(flags, settings.known_bugs, settings.strict);
   flags.list("--require", "METHOD", "Qualify these too, and fail if one is unavailable",
              [&](const std::string& name) { settings.required.push_back(name); });
   flags.text("--data", settings.data, "DIR",
              "Training data (default: Debian's Fashion-MNIST, or else synthetic data)");
   flags.parse(arguments);
-  for (const std::string& id : common.allowed_by_expectations) conformance::allow(known.bugs, id);
+  for (const std::string& id : common.allowed_by_expectations) conformance::allow(settings.known_bugs, id);
   if (flags.given("--library") && !common.names_methods())
     refuse("--library needs the --method whose library it is");
   settings.job = static_cast<const JobSettings&>(common);
-  settings.known_bugs = known.bugs;
-  settings.strict = known.strict;
   return settings;
 }
 
@@ -77,7 +73,7 @@ Status qualify_command(const Arguments& arguments) {
   const qualify::Settings settings = parse_qualify(arguments, common);
   const std::vector<qualify::Candidate> candidates = qualify::find_candidates(settings);
 
-  RunFolder run("qualify", arguments, common.out, common.cluster, common.expect);
+  RunFolder run("qualify", arguments, common);
   Progress progress;
   qualify::Qualification qualification(settings, candidates, run,
                                        printing_to(progress, settings.full ? 22 : 6));

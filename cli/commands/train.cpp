@@ -3,25 +3,25 @@
 
 #ifdef LOCKSTEP_HAS_MODELS
 
+#include <filesystem>
+
+#include "cli/support/elastic_flags.hpp"
 #include "cli/support/run_folder.hpp"
 #include "cli/training/job_flags.hpp"
-#include "cli/training/recovery_flags.hpp"
 #include "lib/text.hpp"
+#include "models/training/checkpoints/folder.hpp"
+#include "models/training/checkpoints/resume.hpp"
 #include "models/training/optimizer.hpp"
 #include "models/training/schedule.hpp"
+#include "models/training/strategy.hpp"
 
 namespace lockstep::cli {
 namespace {
 
 constexpr double default_adamw_rate = 0.001;
+constexpr std::int64_t longest_commit_interval = 100'000;
 
-/// The flags that do not map straight onto a field of the configuration.
-struct Choices {
-  bool no_shuffle = false;
-  bool no_evaluate = false;
-};
-
-void add_run_flags(Flags& flags, TrainingConfig& config, Choices& choices) {
+void add_run_flags(Flags& flags, TrainingConfig& config) {
   flags.text("--data", config.data, "DIR", "MNIST-format or CIFAR-10 binary files, or 'synthetic'");
   flags.text("--init", config.init, "FILE", "Start from these safetensors weights");
   flags.integer("--epochs", config.epochs, 1, TrainingConfig::most_epochs, "Passes over the data");
@@ -32,8 +32,8 @@ void add_run_flags(Flags& flags, TrainingConfig& config, Choices& choices) {
                 "Samples in one pass (default: a rank's share, or with --exact at most 64)");
   flags.integer("--seed", config.seed, 0, Flags::unlimited,
                 "The seed of the first weights and the samples' order");
-  flags.toggle("--no-shuffle", choices.no_shuffle, "Take the samples in the files' order");
-  flags.toggle("--no-evaluate", choices.no_evaluate, "Leave out the test accuracy");
+  flags.toggle("--no-shuffle", config.shuffle, "Take the samples in the files' order");
+  flags.toggle("--no-evaluate", config.evaluate, "Leave out the test accuracy");
   flags.toggle("--sync-bn", config.sync_batch_norm, "BatchNorm joins one micro-batch of every rank");
 }
 
@@ -54,13 +54,43 @@ void add_optimizer_flags(Flags& flags, OptimizerConfig& optimizer, ScheduleConfi
 }
 
 void add_strategy_flags(Flags& flags, StrategyConfig& strategy) {
-  flags.value("--bucket-size", "SIZE",
-              fmt::format("Small tensors travel together up to this size (default {})",
-                          format_size(strategy.buckets.bytes)),
-              [&](const std::string& text) { strategy.buckets.bytes = parse_size(text); });
+  flags.size("--bucket-size", strategy.buckets.bytes, "Small tensors travel together up to this size");
   flags.integer("--sync-every", strategy.sync_every, 1, TrainingConfig::most_steps,
                 "Updates between local_sgd's averagings");
   flags.number("--density", strategy.density, 0, "The share of the gradient that dgc sends");
+}
+
+void add_recovery_flags(Flags& flags, TrainingJob& job, Cluster& cluster, std::string& resume) {
+  RecoveryConfig& recovery = job.config.recovery;
+  add_elastic_flags(flags, job.elastic, cluster);
+  flags.integer("--commit-every", recovery.commit_interval, 1, longest_commit_interval,
+                "With --min-ranks: steps between the commits at which workers join and leave");
+  flags.needs("--commit-every", "--min-ranks");
+  flags.integer("--checkpoint-every", recovery.checkpoint_every, 1, TrainingConfig::most_steps,
+                "Steps between checkpoints (default: with --min-ranks or --resume, about 10 s of them)");
+  flags.text("--resume", resume, "PATH", "Go on from a run's folder, or from one checkpoint");
+}
+
+/// A checkpoint keeps these paths, and may be resumed from another folder.
+void make_absolute(std::string& path) {
+  if (path.empty()) return;
+  const std::filesystem::path whole = std::filesystem::absolute(path).lexically_normal();
+  path = whole.has_filename() ? whole : whole.parent_path();
+}
+
+void check_elasticity(const Flags& flags, const TrainingJob& job, int most_ranks) {
+  const Elasticity& elastic = *job.elastic;
+  if (elastic.min_ranks > most_ranks && elastic.discovery.empty() && elastic.job_file.empty()) {
+    refuse("--min-ranks must be from 1 to the job's {} ranks, not {}", most_ranks, elastic.min_ranks);
+  }
+  if (recovers_in_place(job)) return;
+  const bool takes_joiners =
+      most_ranks > job.ranks || !elastic.discovery.empty() || !elastic.job_file.empty();
+  if (takes_joiners || flags.given("--commit-every")) {
+    refuse("{} cannot re-form in place and is restarted after a failure, so {}",
+           find_method(job.options).name,
+           takes_joiners ? "no worker can join it" : "it has no use for --commit-every");
+  }
 }
 
 /// A flag that would have no effect is a mistake, and the run would not be the one that was meant.
@@ -72,29 +102,62 @@ void refuse_idle_flags(const Flags& flags, const TrainingConfig& config) {
   needs("--decay-factor", config.schedule.name == "step", "--schedule step");
   needs("--sync-every", config.strategy.name == "local_sgd", "--strategy local_sgd");
   needs("--density", config.strategy.name == "dgc", "--strategy dgc");
-  needs("--init", !config.init.empty(), "a file");
 }
 
-void parse_training(const Arguments& arguments, TrainingJobFlags& given, RecoveryFlags& recovery) {
+/// Returns the checkpoint to resume, if any, whose settings the job has taken.
+std::optional<FoundCheckpoint> parse_training(const Arguments& arguments, TrainingJobFlags& given) {
   Flags flags("lockstep train", "Trains a reference model on several ranks.");
-  TrainingConfig& config = given.job.config = {.data = default_data(), .micro_batch = 0};
-  Choices choices;
+  TrainingJob& job = given.job;
+  TrainingConfig& config = job.config = {.data = default_data(), .micro_batch = 0};
+  std::string resume;
   given.add(flags);
-  add_run_flags(flags, config, choices);
+  add_run_flags(flags, config);
   add_optimizer_flags(flags, config.optimizer, config.schedule);
   add_strategy_flags(flags, config.strategy);
-  recovery.add(flags, given.common.cluster);
+  add_recovery_flags(flags, job, given.common.cluster, resume);
   flags.parse(arguments);
   given.resolve();
 
+  const int most_ranks = std::max(job.ranks, job.elastic ? job.elastic->max_ranks : 0);
   if (flags.given("--steps") && !flags.given("--epochs")) config.epochs = 0;
-  if (!flags.given("--micro-batch")) config.micro_batch = default_micro_batch(config, recovery.most_ranks());
+  if (!flags.given("--micro-batch")) config.micro_batch = default_micro_batch(config, most_ranks);
   if (!flags.given("--lr") && config.optimizer.name == "adamw") config.schedule.rate = default_adamw_rate;
-  config.shuffle = !choices.no_shuffle;
-  config.evaluate = !choices.no_evaluate;
-  recovery.resolve(flags);
+  if (job.elastic) check_elasticity(flags, job, most_ranks);
+  for (const char* flag : {"--min-ranks", "--checkpoint-every", "--resume"}) {
+    if (!flags.given(flag)) continue;
+    require_replicated(config.strategy.name, flag);
+    make_absolute(config.init);
+    if (config.data != TrainingConfig::synthetic) make_absolute(config.data);
+  }
+  std::optional<FoundCheckpoint> found;
+  if (!resume.empty()) {
+    found = find_checkpoint(resume, job.on_notice);
+    adopt_settings(config, found->checkpoint.settings,
+                   [&](const std::string& flag) { return flags.given(flag); });
+  }
   refuse_idle_flags(flags, config);
-  check_training(config, given.job.ranks, recovery.resumed());
+  check_training(config, job.ranks, found ? &found->checkpoint : nullptr);
+  return found;
+}
+
+/// Gives the job its folder of checkpoints, and what it inherits.
+void prepare_checkpoints(TrainingJob& job, const std::optional<FoundCheckpoint>& found, RunFolder& run) {
+  TrainingConfig& config = job.config;
+  if (!job.elastic && !found && config.recovery.checkpoint_every == 0) return;
+  config.recovery.checkpoints = std::filesystem::path(run.folder()) / checkpoint_folder;
+  if (!found) return;
+  prepare_resume(*found, config);
+  const std::int64_t step = found->checkpoint.steps;
+  run.append(Record("resume").set("step", step).set("path", found->path));
+  job.on_notice(fmt::format("resuming after step {}, from '{}'", step, found->path));
+}
+
+void say_how_to_resume(const TrainingJob& job) {
+  const TrainingConfig& config = job.config;
+  if (const auto found = latest_checkpoint(config.recovery.checkpoints, job.on_notice)) {
+    job.on_notice(fmt::format("step {} is saved in '{}'; go on with: {}", found->checkpoint.steps,
+                              found->path, shell_command({"lockstep", "train", "--resume", config.history})));
+  }
 }
 
 }  // namespace
@@ -105,19 +168,19 @@ Status train_command(const Arguments& arguments) {
   TrainingJob& job = given.job;
   job.on_progress = [&](std::string_view line) { progress.show(line); };
   job.on_notice = [&](std::string_view line) { progress.warn(fmt::format("lockstep: {}", line)); };
-  RecoveryFlags recovery(job);
-  parse_training(arguments, given, recovery);
+  std::optional<FoundCheckpoint> found = parse_training(arguments, given);
   const Availability library = given.require_method();
-  RunFolder run("train", arguments, given.common.out, given.common.cluster);
+  RunFolder run("train", arguments, given.common);
   run.require_hosts(given.common, job.elastic.has_value());
   run.describe(given.method, library);
 
   job.config.history = run.folder();
   job.config.save = run.folder() + "/weights.safetensors";
-  recovery.prepare_checkpoints(run);
+  prepare_checkpoints(job, found, run);
+  found.reset();  // It holds all the weights.
   const auto [outcome, summary] = run_training(job, run.sink());
 
-  summary ? progress.print(describe_training(*summary)) : recovery.say_how_to_resume();
+  summary ? progress.print(describe_training(*summary)) : say_how_to_resume(job);
   return given.finish(outcome, "train", run, progress);
 }
 
@@ -130,6 +193,8 @@ namespace lockstep::cli {
 Status train_command(const Arguments& /*arguments*/) {
   fail(ErrorCode::unsupported, "this build has no models: install oneDNN and zlib, then build again");
 }
+
+Status bench_accumulation_command(const Arguments& arguments) { return train_command(arguments); }
 
 }  // namespace lockstep::cli
 

@@ -4,7 +4,7 @@
 
 #include <filesystem>
 
-#include "cli/bench/finish_comparison.hpp"
+#include "cli/bench/comparison_flags.hpp"
 #include "cli/commands/commands.hpp"
 #include "cli/support/common_flags.hpp"
 #include "cli/support/run_folder.hpp"
@@ -17,53 +17,45 @@
 namespace lockstep::cli {
 namespace {
 
-struct TuneFlags {
-  CommonFlags common;
-  bench::Comparison comparison{.launches = 5, .budget = Seconds(0.02)};
-  /// One for each collective.
-  std::vector<bench::Sweep> sweeps;
-};
-
-TuneFlags parse_tune(const Arguments& arguments) {
+/// A sweep for each collective.
+std::vector<bench::Sweep> parse_tune(const Arguments& arguments, CommonFlags& common,
+                                     bench::Comparison& comparison) {
   Flags flags("lockstep tune",
               "Measures where shm and tcp should switch algorithms here, and writes a table.");
-  TuneFlags given;
   bench::SizeRange range{.first = 16, .last = 16 << 20, .factor = 4};
   std::vector<Collective> collectives;
-  given.common.add_job(flags);
-  given.common.add_methods(flags, "shm or tcp (default: both)");
-  given.common.add_out(flags);
+  common.add_job(flags);
+  common.add_methods(flags, "shm or tcp (default: both)");
+  common.add_out(flags);
   flags.list("--collective", "COLLECTIVE", "Only these (default: all whose blocks are equal)",
              [&](const std::string& name) {
                const Collective collective = parse_collective(name);
                if (!is_tunable(collective)) refuse("{} has no switch points", name);
                if (std::ranges::count(collectives, collective) == 0) collectives.push_back(collective);
              });
-  flags.value("-b,--minbytes", "SIZE", "The first size (default 16)",
-              [&](const std::string& text) { range.first = parse_size(text); });
-  flags.value("-e,--maxbytes", "SIZE", "The last size (default 16M)",
-              [&](const std::string& text) { range.last = parse_size(text); });
+  flags.size("-b,--minbytes", range.first, "The first size");
+  flags.size("-e,--maxbytes", range.last, "The last size");
   flags.number("-f,--stepfactor", range.factor, 1.1, "From one size to the next");
-  flags.integer("-N,--launches", given.comparison.launches, 1, 1000, "Launches for each collective");
-  flags.seconds("--time", given.comparison.budget, "The time for each figure, over all its launches");
+  flags.integer("-N,--launches", comparison.launches, 1, 1000, "Launches for each collective");
+  flags.seconds("--time", comparison.budget, "The time for each figure, over all its launches");
   flags.parse(arguments);
 
-  const int ranks = given.comparison.ranks = given.common.ranks;
+  const int ranks = comparison.ranks = common.ranks;
   if (ranks < 2) refuse("one rank has no algorithm to choose; give --ranks 2 or more");
   const std::vector<std::string> tunable = tunable_methods();
-  if (given.common.methods.empty()) given.common.methods = tunable;
-  for (const std::string& method : given.common.methods) {
+  if (common.methods.empty()) common.methods = tunable;
+  for (const std::string& method : common.methods) {
     if (std::ranges::find(tunable, method) == tunable.end())
       refuse("'{}' takes no tuning table; choose from {}", method, join(tunable, ", "));
   }
   if (collectives.empty()) std::ranges::copy_if(all_collectives, std::back_inserter(collectives), is_tunable);
+  std::vector<bench::Sweep> sweeps;
   for (const Collective collective : collectives) {
-    const bench::Sweep& sweep =
-        given.sweeps.emplace_back(bench::Sweep{.collective = collective, .range = range});
+    const bench::Sweep& sweep = sweeps.emplace_back(bench::Sweep{.collective = collective, .range = range});
     sweep.validate(ranks, ranks);
     sweep.require_points(ranks);
   }
-  return given;
+  return sweeps;
 }
 
 std::string describe_tuned(const bench::TuningResult& tuned) {
@@ -78,20 +70,21 @@ std::string describe_tuned(const bench::TuningResult& tuned) {
 }  // namespace
 
 Status tune_command(const Arguments& arguments) {
-  TuneFlags given = parse_tune(arguments);
-  bench::Comparison& comparison = given.comparison;
-  RunFolder run("tune", arguments, given.common.out, given.common.cluster);
-  run.require_hosts(given.common);
-  comparison.cluster = given.common.cluster;
+  CommonFlags common;
+  bench::Comparison comparison{.launches = 5, .budget = Seconds(0.02)};
+  const std::vector<bench::Sweep> sweeps = parse_tune(arguments, common, comparison);
+  RunFolder run("tune", arguments, common);
+  run.require_hosts(common);
+  comparison.cluster = common.cluster;
   Progress progress;
   comparison.on_progress = [&progress](const std::string& text) { progress.show(text); };
   progress.print(
       fmt::format("{} ranks on {}. Each line has the gain over the built-in choice, and the switch points.",
                   comparison.ranks, counted(usable_cores(), "core")));
   TuningTable table;
-  for (const std::string& method : given.common.methods) {
-    comparison.methods = {{.name = method, .options = given.common.options_for({.name = method})}};
-    for (const bench::Sweep& sweep : given.sweeps) {
+  for (const std::string& method : common.methods) {
+    comparison.methods = {{.name = method, .options = common.options_for({.name = method})}};
+    for (const bench::Sweep& sweep : sweeps) {
       const bench::TuningResult tuned = bench::tune(sweep, comparison);
       bench::write_records(tuned.timings, run.sink());
       if (tuned.table.empty())

@@ -3,6 +3,7 @@
 
 #include "cli/support/flags.hpp"
 #include "suites/common/job_settings.hpp"
+#include "suites/conformance/judge/known_bugs.hpp"
 
 namespace lockstep::cli {
 
@@ -14,7 +15,8 @@ std::string existing_path(const std::string& given);
 struct CommonFlags : JobSettings {
   /// --ranks, and all that add_timeout() adds.
   void add_job(Flags& flags);
-  /// --timeout, and the flags that name hosts.
+  /// --timeout, and the flags that name hosts. Parsing sets `cluster` from them, or else from someone else's
+  /// launcher or the batch job's allocation, and makes its slots the default number of ranks.
   void add_timeout(Flags& flags);
   /// --plugin and --library.
   void add_plugin(Flags& flags);
@@ -38,5 +40,13 @@ struct CommonFlags : JobSettings {
   /// The known bugs in its `allow`.
   std::vector<std::string> allowed_by_expectations;
 };
+
+/// Refuses a number of ranks that contradicts someone else's launcher.
+void require_launchers_size(const CommonFlags& common);
+/// For a command that cannot run under one.
+void refuse_other_launchers();
+
+/// --allow and --strict. `bugs` gets all the known ones, with those that the user allows marked so.
+void add_known_bug_flags(Flags& flags, std::vector<conformance::KnownBug>& bugs, bool& strict);
 
 }  // namespace lockstep::cli

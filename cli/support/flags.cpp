@@ -22,21 +22,12 @@ void refuse_unknown_flags(const CLI::App& app) {
   }
 }
 
-CLI::Option* add_option(CLI::App& app, const std::string& names, const std::string& hint,
-                        const std::string& help, Flags::Reader read) {
-  const auto read_each = [name = split(names, ',').back(), read = std::move(read)](const Arguments& values) {
-    try {
-      for (const std::string& given : values) {
-        if (given.empty()) refuse("the value is empty");
-        if (given.starts_with("--")) refuse("a value is missing before {}", given);
-        read(given);
-      }
-    } catch (const Error& error) {
-      throw Error(error.code(), fmt::format("{}: {}", name, error.what()));
-    }
-    return true;
-  };
-  return app.add_option(names, CLI::callback_t(read_each), help)->type_name(hint)->take_all();
+/// CLI11 gives the flags' names only inside its text: "--ranks: 1 required N missing", "--a requires --b".
+std::string in_plain_words(const CLI::ParseError& error) {
+  const std::string text = error.what();
+  const std::string flag = text.substr(0, text.find_first_of(": "));
+  if (error.get_name() == "RequiresError") return flag + " needs" + text.substr(text.rfind(' '));
+  return (text.ends_with(" missing") ? flag + " needs a value" : text) + "; see --help";
 }
 
 std::optional<Seconds> to_duration(std::string_view text) {
@@ -52,6 +43,12 @@ Seconds parse_duration(const std::string& text) {
   const Seconds span = to_duration(text).value_or(Seconds(0));
   if (span.count() <= 0) refuse("give a time above 0, such as 90, 90s, 5m or 2h, not '{}'", text);
   return span;
+}
+
+int parse_list_item(const std::string& text, int most) {
+  const std::int64_t item = to_integer(text).value_or(0);
+  if (item < 1 || item > most) refuse("give whole numbers from 1 to {}, not '{}'", most, text);
+  return static_cast<int>(item);
 }
 
 struct Flags::Parser {
@@ -70,19 +67,36 @@ Flags::~Flags() = default;
 
 void Flags::value(const std::string& names, const std::string& hint, const std::string& help, Reader read,
                   const std::string& shown_default) {
-  add_option(parser_->app, names, hint, help, std::move(read))->default_str(shown_default);
+  const auto read_each = [name = split(names, ',').back(), read = std::move(read)](const Arguments& values) {
+    try {
+      for (const std::string& given : values) {
+        if (given.empty()) refuse("the value is empty");
+        if (given.starts_with("--")) refuse("a value is missing before {}", given);
+        read(given);
+      }
+    } catch (const Error& error) {
+      throw Error(error.code(), fmt::format("{}: {}", name, error.what()));
+    }
+    return true;
+  };
+  parser_->app.add_option(names, CLI::callback_t(read_each), help)
+      ->type_name(hint)
+      ->default_str(shown_default)
+      ->take_all();
 }
 
 void Flags::list(const std::string& names, const std::string& hint, const std::string& help, Reader read) {
-  const auto read_item = [read = std::move(read)](const std::string& item) { read(std::string(trim(item))); };
-  add_option(parser_->app, names, hint + ",...", help, read_item)->delimiter(',');
+  // Not CLI11's delimiter, which answers a list without items by taking the next word for it.
+  value(names, hint + ",...", help, [read = std::move(read)](const std::string& given) {
+    const auto items = split(given, ',');
+    if (items.empty()) refuse("the list is empty");
+    for (const std::string& item : items) read(std::string(trim(item)));
+  });
 }
 
 void Flags::toggle(const std::string& names, bool& target, const std::string& help) {
-  parser_->app
-      .add_flag_callback(
-          names, [&target] { target = true; }, help)
-      ->disable_flag_override();
+  const auto set = [&target, flipped = !target] { target = flipped; };
+  parser_->app.add_flag_callback(names, set, help)->disable_flag_override();
 }
 
 void Flags::text(const std::string& names, std::string& target, const std::string& hint,
@@ -93,12 +107,22 @@ void Flags::text(const std::string& names, std::string& target, const std::strin
 
 void Flags::choice(const std::string& names, std::string& target, const std::vector<std::string>& choices,
                    const std::string& help) {
-  const auto read = [&target, choices](const std::string& given) {
+  one_of(names, choices, help, target, [&target](const std::string& given) { target = given; });
+}
+
+void Flags::one_of(const std::string& names, const std::vector<std::string>& choices, const std::string& help,
+                   const std::string& start, Reader store) {
+  const auto read = [choices, store = std::move(store)](const std::string& given) {
     if (std::ranges::count(choices, given) == 0)
       refuse("unknown value '{}'; choose from {}", given, join(choices, ", "));
-    target = given;
+    store(given);
   };
-  value(names, join(choices, "|"), help, read, target);
+  value(names, join(choices, "|"), help, read, start);
+}
+
+void Flags::size(const std::string& names, std::uint64_t& target, const std::string& help) {
+  const auto read = [&target](const std::string& given) { target = parse_size(given); };
+  value(names, "SIZE", help, read, target == 0 ? "" : format_size(target));
 }
 
 void Flags::number(const std::string& names, double& target, double least, const std::string& help) {
@@ -158,10 +182,10 @@ void Flags::parse(const Arguments& arguments) {
     app.parse(Arguments(std::make_reverse_iterator(dashes), arguments.rend()));
   } catch (const CLI::CallForHelp&) {
     fmt::print("{}", app.help());
-    throw HelpShown();
+    throw NothingLeftToDo();
   } catch (const CLI::ParseError& error) {
     refuse_unknown_flags(app);
-    refuse("{}; see --help", error.what());
+    refuse("{}", in_plain_words(error));
   }
   refuse_unknown_flags(app);
   std::vector<std::string> others = app.remaining();

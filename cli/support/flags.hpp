@@ -6,6 +6,7 @@
 #include <limits>
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "lib/deadline.hpp"
@@ -15,11 +16,14 @@ namespace lockstep::cli {
 /// The words after the command's name.
 using Arguments = std::vector<std::string>;
 
-/// Thrown by Flags::parse once it has printed the help. The program then exits 0.
-struct HelpShown {};
+/// Thrown by Flags::parse when the program is to exit 0: after the help, and under someone else's launcher in
+/// every process but rank 0, once it has served that one.
+struct NothingLeftToDo {};
 
 /// A time above 0, written as for Flags::seconds.
 Seconds parse_duration(const std::string& text);
+/// An item of a list of whole numbers from 1 to `most`.
+int parse_list_item(const std::string& text, int most);
 
 /// Declares a command's flags, parses them and prints its help.
 ///
@@ -42,10 +46,22 @@ class Flags {
   /// The same for each item of comma-separated lists.
   void list(const std::string& names, const std::string& hint, const std::string& help, Reader read);
 
+  /// Giving it turns the target's default over.
   void toggle(const std::string& names, bool& target, const std::string& help);
   void text(const std::string& names, std::string& target, const std::string& hint, const std::string& help);
   void choice(const std::string& names, std::string& target, const std::vector<std::string>& choices,
               const std::string& help);
+  /// One of two words, each of which stands for a value.
+  template <class T>
+  void either(const std::string& names, T& target, const std::pair<std::string, T>& one,
+              const std::pair<std::string, T>& other, const std::string& help) {
+    const std::string start = target == one.second ? one.first : target == other.second ? other.first : "";
+    one_of(names, {one.first, other.first}, help, start, [&target, one, other](const std::string& given) {
+      target = given == one.first ? one.second : other.second;
+    });
+  }
+  /// In bytes, or with K, M or G. The help shows no default of 0.
+  void size(const std::string& names, std::uint64_t& target, const std::string& help);
   /// A finite number of at least `least`.
   void number(const std::string& names, double& target, double least, const std::string& help);
   /// A time such as 90, 90s, 5m or 2h, which may be zero.
@@ -78,6 +94,8 @@ class Flags {
   [[nodiscard]] bool given(const std::string& name) const;
 
  private:
+  void one_of(const std::string& names, const std::vector<std::string>& choices, const std::string& help,
+              const std::string& start, Reader store);
   void whole_number(const std::string& names, std::int64_t least, std::int64_t most, const std::string& help,
                     std::int64_t start, std::function<void(std::int64_t)> store);
 

@@ -18,15 +18,11 @@ constexpr Seconds log_interval{5};
 Progress::Progress() : terminal_(isatty(STDERR_FILENO) == 1 && environment_variable("TERM") != "dumb") {}
 
 void Progress::show(std::string_view text) {
-  text_ = printable(text);
   const bool due = Clock::now() - last_shown_ >= (terminal_ ? terminal_interval : log_interval);
-  if (due || (terminal_ && !drawn_)) draw();
-}
-
-void Progress::draw() {
+  if (!due && (!terminal_ || drawn_)) return;
   last_shown_ = Clock::now();
   const auto seconds = static_cast<int>(seconds_since(start_));
-  const std::string line = fmt::format("[{}:{:02}] {}", seconds / 60, seconds % 60, text_);
+  const std::string line = fmt::format("[{}:{:02}] {}", seconds / 60, seconds % 60, printable(text));
   if (terminal_) {
     // A line that wrapped could not be redrawn, so the terminal's wrapping is off while it is written.
     fmt::print(stderr, "\r\033[?7l{}\033[K\033[?7h", line);

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <string>
 #include <string_view>
 
 #include "lib/deadline.hpp"
@@ -26,11 +25,8 @@ class Progress {
   void clear();
 
  private:
-  void draw();
-
   bool terminal_;
   bool drawn_ = false;
-  std::string text_;
   Clock::time_point start_ = Clock::now();
   Clock::time_point last_shown_ = start_;
 };

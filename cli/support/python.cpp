@@ -3,7 +3,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <array>
+#include <csignal>
 #include <filesystem>
 
 #include "launch/process/process.hpp"
@@ -37,30 +37,21 @@ launch::Variables python_variables() {
 }
 
 PythonResult run_child(const std::vector<std::string>& command) {
-  Pipe pipe = Pipe::open();
-  const launch::Process child({.command = command,
-                               .variables = python_variables(),
-                               .output = pipe.writer.get(),
-                               .errors = pipe.writer.get()});
-  pipe.writer = Descriptor();
-  const Deadline deadline(longest_run);
-  std::string output;
-  std::array<char, 4096> chunk{};
-  while (wait_until_ready(pipe.reader.get(), POLLIN, deadline)) {
-    const ssize_t bytes = read(pipe.reader.get(), chunk.data(), chunk.size());
-    if (bytes <= 0) break;
-    output.append(chunk.data(), bytes);
-  }
-  if (deadline.passed()) {
-    child.signal(SIGKILL);
-    output += fmt::format("{} did not finish in {:g} s", command.front(), deadline.seconds());
-  }
-  int status = 0;
-  const bool exited = waitpid(child.pid(), &status, 0) > 0 && WIFEXITED(status);
-  return {exited ? static_cast<Status>(WEXITSTATUS(status)) : Status::failed, std::string(trim(output))};
+  const Descriptor file = launch::file_in_memory("python-output", "");
+  // If our parent ignored it, the child would leave no status.
+  std::signal(SIGCHLD, SIG_DFL);
+  launch::Process child(
+      {.command = command, .variables = python_variables(), .output = file.get(), .errors = file.get()});
+  child.wait(longest_run);
+  std::string output = read_small_file(launch::path_of(file.get())).value_or("its output cannot be read");
+  const std::optional<int> status = child.status();
+  if (!status) output += fmt::format("{} did not finish in {:g} s", command.front(), longest_run.count());
+  const bool exited = status && WIFEXITED(*status);
+  return {exited ? static_cast<Status>(WEXITSTATUS(*status)) : Status::failed, std::string(trim(output))};
 }
 
-/// The first on PATH is often a private one, which lacks the system's packages.
+/// The first on PATH is often a private one, which lacks the system's packages. One that cannot draw is the
+/// last resort: it still writes everything but the page.
 std::string find_python() {
   if (const auto chosen = environment_variable("LOCKSTEP_PYTHON")) {
     if (const auto path = find_program(*chosen)) return *path;

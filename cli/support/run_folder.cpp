@@ -10,11 +10,11 @@
 
 namespace lockstep::cli {
 
-RunFolder::RunFolder(const std::string& command, const Arguments& arguments, const std::string& out,
-                     const Cluster& cluster, std::string expectations)
-    : RunRecords(out.empty() ? ResultsFile::in_new_folder("lockstep-results", command) : ResultsFile(out)),
-      facts_(cluster.facts),
-      expectations_(std::move(expectations)) {
+RunFolder::RunFolder(const std::string& command, const Arguments& arguments, const CommonFlags& common)
+    : RunRecords(common.out.empty() ? ResultsFile::in_new_folder("lockstep-results", command)
+                                    : ResultsFile(common.out)),
+      facts_(common.cluster.facts),
+      expectations_(common.expect) {
   Arguments words{"lockstep", command};
   words.insert(words.end(), arguments.begin(), arguments.end());
   append(describe_environment(shell_command(words)));
@@ -22,7 +22,7 @@ RunFolder::RunFolder(const std::string& command, const Arguments& arguments, con
 
 RunFolder::~RunFolder() {
   try {
-    if (!is_finished_ && was_interrupted()) finish(Status::failed, true);
+    if (!is_finished_ && launch::HeldSignals::any()) finish(Status::failed, true);
   } catch (const std::exception& error) {
     print_error(error.what());
   }
@@ -53,7 +53,7 @@ bool RunFolder::meets_expectations(Progress& progress) {
 
 Status RunFolder::finish(Status status, bool interrupted) {
   is_finished_ = true;
-  if (was_interrupted() && !interrupted) {
+  if (launch::HeldSignals::any() && !interrupted) {
     print_error("interrupted");
     status = Status::failed;
     interrupted = true;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cli/support/flags.hpp"
+#include "cli/support/common_flags.hpp"
 #include "cli/support/progress.hpp"
 #include "cli/support/status.hpp"
 #include "launch/process/signals.hpp"
@@ -13,16 +13,12 @@ namespace lockstep::cli {
 /// command, which can then close the run.
 class RunFolder : public RunRecords {
  public:
-  /// In `out`, or if that is empty in a new folder under lockstep-results/. Its jobs run on `cluster`.
-  RunFolder(const std::string& command, const Arguments& arguments, const std::string& out,
-            const Cluster& cluster, std::string expectations = "");
+  /// In `common.out`, or if that is empty in a new folder under lockstep-results/.
+  RunFolder(const std::string& command, const Arguments& arguments, const CommonFlags& common);
   RunFolder(const RunFolder&) = delete;
   RunFolder& operator=(const RunFolder&) = delete;
   /// Closes a run whose interruption left the command by an exception.
   ~RunFolder();
-
-  /// Whether SIGINT, SIGTERM or SIGHUP has come since the run began.
-  [[nodiscard]] static bool was_interrupted() { return launch::HeldSignals::any(); }
 
   /// survey_hosts(), for a command that needs all of its hosts: without one it closes the results and throws.
   /// An elastic job keeps them all, and tries the absent itself.

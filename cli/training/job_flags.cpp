@@ -1,6 +1,5 @@
 #include "cli/training/job_flags.hpp"
 
-#include "lib/fail.hpp"
 #include "models/nn/network.hpp"
 #include "models/training/strategy.hpp"
 
@@ -29,7 +28,7 @@ void TrainingJobFlags::resolve() {
 
 Availability TrainingJobFlags::require_method() const {
   Availability found = probe_for_job(method, job.options, job.ranks, job.cluster);
-  if (!found.available) fail(ErrorCode::unsupported, "{} is unavailable: {}", method.name, found.reason);
+  require_available(method.name, found);
   return found;
 }
 

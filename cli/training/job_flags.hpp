@@ -8,6 +8,7 @@
 
 namespace lockstep::cli {
 
+/// The flags that describe a training job, and the job that they make.
 struct TrainingJobFlags {
   /// The common flags, --model, --exact, --strategy and --overlap.
   void add(Flags& flags);

@@ -1,5 +1,7 @@
 #include "suites/common/job_settings.hpp"
 
+#include "lib/fail.hpp"
+
 namespace lockstep {
 
 std::vector<Method> JobSettings::chosen_methods(bool every) const {
@@ -29,6 +31,10 @@ Options JobSettings::options_for(const Method& method) const {
   Options chosen = options;
   chosen.method = method.name;
   return chosen;
+}
+
+void require_available(std::string_view method, const Availability& found) {
+  if (!found.available) fail(ErrorCode::unsupported, "{} is unavailable: {}", method, found.reason);
 }
 
 }  // namespace lockstep

@@ -26,4 +26,7 @@ struct JobSettings {
   std::vector<std::string> methods;
 };
 
+/// Throws `unsupported` with the reason, unless it is.
+void require_available(std::string_view method, const Availability& found);
+
 }  // namespace lockstep

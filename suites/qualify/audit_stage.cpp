@@ -21,19 +21,13 @@ void check_sync(Qualification& qualification, const Method& method) {
                           .time_limit = sync_time_limit};
   std::vector<std::string> made;
   bool has_finding = false;
-  const Outcome outcome = run_sync_checks(checks, [&](const Record& verdict) {
+  Outcome outcome = run_sync_checks(checks, [&](const Record& verdict) {
     qualification.run.append(verdict);
     has_finding |= verdict.text("status") != "pass";
     made.push_back(verdict.text("check"));
   });
-  if (outcome.kind == Outcome::Kind::finished) {
-    qualification.pass(method.name, join(made, ", "));
-  } else if (outcome.kind == Outcome::Kind::unavailable && !has_finding) {
-    qualification.skip(method.name, outcome.cause);
-  } else {
-    qualification.fail_and_record(method.name, outcome.cause);
-  }
-  qualification.interrupted = outcome.kind == Outcome::Kind::interrupted;
+  if (has_finding && outcome.kind == Outcome::Kind::unavailable) outcome.kind = Outcome::Kind::failed;
+  qualification.add_outcome(method.name, outcome, join(made, ", "));
 }
 
 }  // namespace

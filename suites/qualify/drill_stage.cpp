@@ -19,8 +19,7 @@ drill::Settings short_drill(int ranks) { return {.ranks = std::clamp(ranks, 3, 4
 
 DrillResult drill_here(drill::TrainingDrill& drill, const DrillTask& task, const RecordSink& sink) {
   const Availability library = probe(find_method(task.options), task.options);
-  if (!library.available)
-    fail(ErrorCode::unsupported, "{} is unavailable: {}", task.options.method, library.reason);
+  require_available(task.options.method, library);
   if (library.gpus > 0 && library.gpus < task.ranks) {
     return {Row::Status::skip,
             fmt::format("it takes {} GPUs on this host, which has {}", task.ranks, library.gpus)};

@@ -52,6 +52,13 @@ void Qualification::fail_and_record(const std::string& method, const std::string
   fail(method, text);
 }
 
+void Qualification::add_outcome(const std::string& method, const Outcome& outcome, const std::string& text) {
+  if (outcome.kind == Outcome::Kind::finished) return pass(method, text);
+  if (outcome.kind == Outcome::Kind::unavailable) return skip(method, outcome.cause);
+  fail_and_record(method, outcome.cause);
+  interrupted = outcome.kind == Outcome::Kind::interrupted;
+}
+
 void Qualification::drop_hosts(const std::vector<std::string>& names) {
   if (names.empty()) return;
   settings.job.ranks = settings.job.cluster.drop_hosts(names, settings.job.ranks);

@@ -4,6 +4,7 @@
 #include <functional>
 #include <set>
 
+#include "launch/job.hpp"
 #include "suites/common/job_settings.hpp"
 #include "suites/common/run_records.hpp"
 #include "suites/conformance/verdicts.hpp"
@@ -77,6 +78,8 @@ class Qualification {
   void fail(const std::string& method, const std::string& text) { add_row(method, Row::Status::fail, text); }
   void skip(const std::string& method, const std::string& why) { add_row(method, Row::Status::skip, why); }
   void fail_and_record(const std::string& method, const std::string& text);
+  /// The row for a job that ended so. `text` is for one that finished.
+  void add_outcome(const std::string& method, const Outcome& outcome, const std::string& text);
 
   /// Takes those hosts and their ranks out of the later stages, and adds a row that says so.
   void drop_hosts(const std::vector<std::string>& names);

@@ -5,7 +5,6 @@
 
 #include "launch/hosts/gpus.hpp"
 #include "launch/job.hpp"
-#include "lib/fail.hpp"
 #include "suites/qualify/stages.hpp"
 
 namespace lockstep::qualify {
@@ -86,7 +85,7 @@ std::vector<Candidate> find_candidates(const Settings& settings) {
     const Availability availability = probe_for_job(method, job.options_for(method), job.ranks, job.cluster);
     const bool is_required = std::ranges::count(settings.required, method.name) > 0;
     if (!availability.available && job.names_methods() && !is_required && !has_gpu_faults(job, method))
-      fail(ErrorCode::unsupported, "{} is unavailable: {}", method.name, availability.reason);
+      require_available(method.name, availability);
     candidates.push_back({method, availability, is_required});
   }
   check_training_data(settings);

@@ -29,14 +29,8 @@ void train(Qualification& qualification, const Method& method) {
         qualification.callbacks.on_progress(fmt::format("train {}: {}", method.name, line));
       }};
   const TrainingResult result = run_training(training, qualification.run.sink());
-  if (result.outcome.kind == Outcome::Kind::finished) {
-    qualification.pass(method.name, describe_training(*result.summary));
-  } else if (result.outcome.kind == Outcome::Kind::unavailable) {
-    qualification.skip(method.name, result.outcome.cause);
-  } else {
-    qualification.fail_and_record(method.name, result.outcome.cause);
-  }
-  if (result.outcome.kind == Outcome::Kind::interrupted) qualification.interrupted = true;
+  qualification.add_outcome(method.name, result.outcome,
+                            result.summary ? describe_training(*result.summary) : "");
 }
 
 }  // namespace
