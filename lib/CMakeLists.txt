@@ -23,9 +23,6 @@ if(LOCKSTEP_XXHASH_DISPATCHES)
   set_source_files_properties(hash.cpp PROPERTIES COMPILE_DEFINITIONS LOCKSTEP_XXHASH_DISPATCHES)
 endif()
 
-# nlohmann-json's templates take long to compile, which a change to a neighbour should not repeat.
-set_source_files_properties(json_object.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-
 # The rules for secrets are one file, which the Python package holds since it can be installed alone.
 set(secret_rules_file ${PROJECT_SOURCE_DIR}/reports/lockstep/secret_rules.json)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${secret_rules_file})

@@ -14,8 +14,6 @@ using Json = nlohmann::ordered_json;
 struct JsonObject::Fields {
   Json json = Json::object();
 
-  Json& operator[](std::string_view key) { return json[std::string(key)]; }
-
   template <class Test>
   const Json& find(std::string_view key, std::string_view expected, Test is_expected) const {
     const auto field = json.find(std::string(key));
@@ -64,50 +62,37 @@ std::string JsonObject::json() const {
   return fields_->json.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
-JsonObject& JsonObject::set(std::string_view key, std::string_view value) {
-  (*fields_)[key] = std::string(value);
+template <class Value>
+JsonObject& JsonObject::store(std::string_view key, const Value& value) {
+  fields_->json[std::string(key)] = value;
   return *this;
 }
+template JsonObject& JsonObject::store(std::string_view, const double&);
+template JsonObject& JsonObject::store(std::string_view, const std::int64_t&);
+template JsonObject& JsonObject::store(std::string_view, const bool&);
+
+JsonObject& JsonObject::set(std::string_view key, std::string_view value) { return store(key, value); }
 
 JsonObject& JsonObject::set(std::string_view key, const JsonObject& value) {
-  (*fields_)[key] = value.fields_->json;
-  return *this;
+  return store(key, value.fields_->json);
 }
 
 JsonObject& JsonObject::set(std::string_view key, const std::vector<JsonObject>& values) {
-  Json& list = (*fields_)[key] = Json::array();
+  Json& list = fields_->json[std::string(key)] = Json::array();
   for (const JsonObject& value : values) list.push_back(value.fields_->json);
   return *this;
 }
 
 JsonObject& JsonObject::set(std::string_view key, const std::vector<std::string>& values) {
-  (*fields_)[key] = values;
-  return *this;
+  return store(key, values);
 }
 
 JsonObject& JsonObject::set(std::string_view key, const std::vector<std::int64_t>& values) {
-  (*fields_)[key] = values;
-  return *this;
+  return store(key, values);
 }
 
 JsonObject& JsonObject::set(std::string_view key, const std::vector<double>& values) {
-  (*fields_)[key] = values;
-  return *this;
-}
-
-JsonObject& JsonObject::set_number(std::string_view key, double value) {
-  (*fields_)[key] = value;
-  return *this;
-}
-
-JsonObject& JsonObject::set_integer(std::string_view key, std::int64_t value) {
-  (*fields_)[key] = value;
-  return *this;
-}
-
-JsonObject& JsonObject::set_flag(std::string_view key, bool value) {
-  (*fields_)[key] = value;
-  return *this;
+  return store(key, values);
 }
 
 bool JsonObject::has(std::string_view key) const { return fields_->json.contains(std::string(key)); }

@@ -29,14 +29,10 @@ class JsonObject {
   JsonObject& set(std::string_view key, const std::vector<std::string>& values);
   JsonObject& set(std::string_view key, const std::vector<std::int64_t>& values);
   JsonObject& set(std::string_view key, const std::vector<double>& values);
-  JsonObject& set(std::string_view key, std::floating_point auto value) { return set_number(key, value); }
+  JsonObject& set(std::string_view key, std::floating_point auto value) { return store<double>(key, value); }
   template <std::integral T>
   JsonObject& set(std::string_view key, T value) {
-    if constexpr (std::is_same_v<T, bool>) {
-      return set_flag(key, value);
-    } else {
-      return set_integer(key, static_cast<std::int64_t>(value));
-    }
+    return store(key, static_cast<std::conditional_t<std::is_same_v<T, bool>, bool, std::int64_t>>(value));
   }
 
   [[nodiscard]] bool has(std::string_view key) const;
@@ -53,9 +49,8 @@ class JsonObject {
   [[nodiscard]] std::vector<std::int64_t> integers(std::string_view key) const;
 
  private:
-  JsonObject& set_number(std::string_view key, double value);
-  JsonObject& set_integer(std::string_view key, std::int64_t value);
-  JsonObject& set_flag(std::string_view key, bool value);
+  template <class Value>
+  JsonObject& store(std::string_view key, const Value& value);
 
   struct Fields;
   std::unique_ptr<Fields> fields_;

@@ -10,8 +10,8 @@
 #include "cli/support/run_folder.hpp"
 #include "lib/counted.hpp"
 #include "lib/fail.hpp"
+#include "lib/os/descriptor.hpp"
 #include "lib/os/machine.hpp"
-#include "lib/os/replace_file.hpp"
 #include "lib/text.hpp"
 
 namespace lockstep::cli {

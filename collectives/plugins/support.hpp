@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdio>
+#include <cstdlib>
 #include <stdexcept>
 #include <string>
 
@@ -39,6 +40,12 @@ lockstep_status guarded(lockstep_error* error, const Work& work) noexcept {
 /// Throws what a function of the store reported, if it failed.
 inline void require(lockstep_status status, const lockstep_error& error) {
   if (status != LOCKSTEP_OK) throw Failure(status, error.message);
+}
+
+/// An environment variable's value; empty if it is not set.
+inline std::string environment_value(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
 }
 
 inline bool is_float(const lockstep_call& call) {

@@ -9,7 +9,6 @@
 #include "collectives/stores/protocol.hpp"
 #include "collectives/stores/scoped_store.hpp"
 #include "lib/os/fork.hpp"
-#include "lib/os/local_socket.hpp"
 #include "lib/os/socket.hpp"
 
 namespace lockstep {

@@ -11,7 +11,6 @@
 #include "collectives/stores/scoped_store.hpp"
 #include "collectives/stores/session.hpp"
 #include "lib/os/fork.hpp"
-#include "lib/os/local_socket.hpp"
 #include "lib/os/quiet_thread.hpp"
 #include "lib/os/socket.hpp"
 

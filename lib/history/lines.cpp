@@ -5,35 +5,6 @@
 namespace lockstep::history {
 namespace {
 
-template <class Value>
-void set_if_given(JsonObject& line, std::string_view key, const std::optional<Value>& value) {
-  if (value) line.set(key, *value);
-}
-
-void set_if_given(JsonObject& line, std::string_view key, const std::string& text) {
-  if (!text.empty()) line.set(key, text);
-}
-
-void set_state(JsonObject& line, const State& state) {
-  for (const auto& [name, member] : state_parts) {
-    if ((state.*member).empty()) continue;
-    JsonObject digests;
-    for (const Digest& digest : state.*member) digests.set(digest.tensor, digest.value);
-    line.set(name, digests);
-  }
-}
-
-State read_state(const JsonObject& line) {
-  State state;
-  for (const auto& [name, member] : state_parts) {
-    if (!line.has(name)) continue;
-    const JsonObject digests = line.object(name);
-    for (const std::string& tensor : digests.keys())
-      (state.*member).push_back({tensor, digests.text(tensor)});
-  }
-  return state;
-}
-
 std::int64_t within(std::string_view key, std::int64_t value, std::int64_t least, std::int64_t most) {
   if (value < least || value > most)
     refuse("'{}' holds {}, which is not from {} to {}", key, value, least, most);
@@ -45,16 +16,77 @@ std::int64_t count(const JsonObject& line, std::string_view key, std::int64_t le
   return within(key, line.integer(key), least, most);
 }
 
-std::optional<std::int64_t> count_if_given(const JsonObject& line, std::string_view key, std::int64_t least) {
-  return line.has(key) ? std::optional(count(line, key, least)) : std::nullopt;
+/// Adds to a line the fields that may be left out: those that are not empty, false or zero.
+struct FieldWriter {
+  template <class Value>
+  void operator()(std::string_view key, const Value& value, std::int64_t /*least*/ = 0) const {
+    if (value != Value{}) line.set(key, value);
+  }
+  template <class Value>
+  void operator()(std::string_view key, const std::optional<Value>& value, std::int64_t /*least*/ = 0) const {
+    if (value) line.set(key, *value);
+  }
+  void operator()(std::string_view key, const std::vector<Digest>& digests) const {
+    if (digests.empty()) return;
+    JsonObject object;
+    for (const Digest& digest : digests) object.set(digest.tensor, digest.value);
+    line.set(key, object);
+  }
+
+  JsonObject& line;
+};
+
+/// Reads those fields. One that the line lacks keeps its default.
+struct FieldReader {
+  void operator()(std::string_view key, bool& flag) const {
+    if (line.has(key)) flag = line.flag(key);
+  }
+  void operator()(std::string_view key, std::string& text) const {
+    if (line.has(key)) text = line.text(key);
+  }
+  void operator()(std::string_view key, std::optional<double>& number) const {
+    if (line.has(key)) number = line.number(key);
+  }
+  void operator()(std::string_view key, auto& number, std::int64_t least) const {
+    if (line.has(key)) number = count(line, key, least);
+  }
+  void operator()(std::string_view key, std::vector<Digest>& digests) const {
+    if (!line.has(key)) return;
+    const JsonObject object = line.object(key);
+    for (const std::string& tensor : object.keys()) digests.push_back({tensor, object.text(tensor)});
+  }
+
+  const JsonObject& line;
+};
+
+// Each of these gives `field`, a writer or a reader, the fields that may be left out. A count comes with its
+// least value.
+
+void header_fields(auto& header, const auto& field) {
+  field("restored", header.restored);
+  field("method", header.method);
+  field("id", header.id);
+  field("epoch_samples", header.epoch_samples, 1);
+  field("epoch_padding", header.epoch_padding, 0);
+  field("window_samples", header.window_samples, 1);
+  field("window_passes", header.window_passes, 1);
+  field("schedule_start", header.schedule_start, 0);
+  field("unread_weights", header.unread_weights);
+  field("unread_optimizer", header.unread_optimizer);
+  for (const StatePart& part : state_parts) field(part.name, header.state.*part.digests);
 }
 
-std::optional<double> number_if_given(const JsonObject& line, std::string_view key) {
-  return line.has(key) ? std::optional(line.number(key)) : std::nullopt;
-}
-
-std::string text_if_given(const JsonObject& line, std::string_view key) {
-  return line.has(key) ? line.text(key) : "";
+void commit_fields(auto& commit, const auto& field) {
+  field("skipped", commit.skipped);
+  field("ends_epoch", commit.ends_epoch);
+  field("updates", commit.updates, 0);
+  field("schedule", commit.schedule, 0);
+  field("rate", commit.rate);
+  field("loss", commit.loss);
+  field("gradient_norm", commit.gradient_norm);
+  field("update_norm", commit.update_norm);
+  field("non_finite", commit.non_finite);
+  for (const StatePart& part : state_parts) field(part.name, commit.state.*part.digests);
 }
 
 }  // namespace
@@ -65,22 +97,12 @@ JsonObject to_line(const Header& header) {
   JsonObject line = line_of_kind("history");
   line.set("version", version).set("rank", header.rank).set("ranks", header.ranks);
   line.set("generation", header.generation).set("first_step", header.first_step).set("exact", header.exact);
-  if (header.restored) line.set("restored", true);
-  set_if_given(line, "method", header.method);
-  set_if_given(line, "id", header.id);
-  set_if_given(line, "epoch_samples", header.epoch_samples);
-  if (header.epoch_padding != 0) line.set("epoch_padding", header.epoch_padding);
-  set_if_given(line, "window_samples", header.window_samples);
-  set_if_given(line, "window_passes", header.window_passes);
-  set_if_given(line, "schedule_start", header.schedule_start);
-  set_if_given(line, "unread_weights", header.unread_weights);
-  set_if_given(line, "unread_optimizer", header.unread_optimizer);
-  set_state(line, header.state);
+  header_fields(header, FieldWriter{line});
   return line;
 }
 
 Header read_header(const JsonObject& line) {
-  if (text_if_given(line, "kind") != "history")
+  if (!line.has("kind") || line.text("kind") != "history")
     refuse("a history starts with a line whose 'kind' is \"history\"");
   if (line.integer("version") != version) {
     refuse("the history has version {}, and this Lockstep reads version {}", line.integer("version"),
@@ -89,36 +111,27 @@ Header read_header(const JsonObject& line) {
   Header header;
   header.ranks = static_cast<int>(count(line, "ranks", 1, most_ranks));
   header.rank = static_cast<int>(count(line, "rank", 0, header.ranks - 1));
-  header.generation = count_if_given(line, "generation", 0).value_or(0);
-  header.first_step = count_if_given(line, "first_step", 1).value_or(1);
-  header.exact = line.has("exact") && line.flag("exact");
-  header.restored = line.has("restored") && line.flag("restored");
-  header.method = text_if_given(line, "method");
-  header.id = text_if_given(line, "id");
-  header.epoch_samples = count_if_given(line, "epoch_samples", 1);
-  header.epoch_padding = count_if_given(line, "epoch_padding", 0).value_or(0);
-  header.window_samples = count_if_given(line, "window_samples", 1);
-  header.window_passes = count_if_given(line, "window_passes", 1);
-  header.schedule_start = count_if_given(line, "schedule_start", 0);
-  header.unread_weights = text_if_given(line, "unread_weights");
-  header.unread_optimizer = text_if_given(line, "unread_optimizer");
-  header.state = read_state(line);
+  const FieldReader field{line};
+  field("generation", header.generation, 0);
+  field("first_step", header.first_step, 1);
+  field("exact", header.exact);
+  header_fields(header, field);
   return header;
 }
 
 JsonObject to_line(const Intent& intent) {
   JsonObject line = line_of_kind("intent");
   line.set("step", intent.step).set("passes", intent.passes);
-  set_if_given(line, "epoch", intent.epoch);
-  set_if_given(line, "samples", intent.samples);
+  if (intent.epoch) line.set("epoch", *intent.epoch);
+  if (intent.samples) line.set("samples", *intent.samples);
   return line;
 }
 
 Intent read_intent(const JsonObject& line) {
-  Intent intent;
-  intent.step = count(line, "step", 1);
-  intent.passes = count_if_given(line, "passes", 0).value_or(1);
-  intent.epoch = count_if_given(line, "epoch", 0);
+  Intent intent{.step = count(line, "step", 1)};
+  const FieldReader field{line};
+  field("passes", intent.passes, 0);
+  field("epoch", intent.epoch, 0);
   if (line.has("samples")) {
     intent.samples = line.integers("samples");
     for (const std::int64_t sample : *intent.samples) within("samples", sample, 0, largest_sample);
@@ -129,32 +142,13 @@ Intent read_intent(const JsonObject& line) {
 JsonObject to_line(const Commit& commit) {
   JsonObject line = line_of_kind("commit");
   line.set("step", commit.step);
-  if (commit.skipped) line.set("skipped", true);
-  if (commit.ends_epoch) line.set("ends_epoch", true);
-  set_if_given(line, "updates", commit.updates);
-  set_if_given(line, "schedule", commit.schedule);
-  set_if_given(line, "rate", commit.rate);
-  set_if_given(line, "loss", commit.loss);
-  set_if_given(line, "gradient_norm", commit.gradient_norm);
-  set_if_given(line, "update_norm", commit.update_norm);
-  set_if_given(line, "non_finite", commit.non_finite);
-  set_state(line, commit.state);
+  commit_fields(commit, FieldWriter{line});
   return line;
 }
 
 Commit read_commit(const JsonObject& line) {
-  Commit commit;
-  commit.step = count(line, "step", 1);
-  commit.skipped = line.has("skipped") && line.flag("skipped");
-  commit.ends_epoch = line.has("ends_epoch") && line.flag("ends_epoch");
-  commit.updates = count_if_given(line, "updates", 0);
-  commit.schedule = count_if_given(line, "schedule", 0);
-  commit.rate = number_if_given(line, "rate");
-  commit.loss = number_if_given(line, "loss");
-  commit.gradient_norm = number_if_given(line, "gradient_norm");
-  commit.update_norm = number_if_given(line, "update_norm");
-  commit.non_finite = text_if_given(line, "non_finite");
-  commit.state = read_state(line);
+  Commit commit{.step = count(line, "step", 1)};
+  commit_fields(commit, FieldReader{line});
   return commit;
 }
 

@@ -5,7 +5,9 @@
 #include <unistd.h>
 
 #include <array>
+#include <cstdio>
 #include <mutex>
+#include <random>
 #include <set>
 
 #include "lib/fail.hpp"
@@ -117,6 +119,18 @@ std::optional<std::string> read_small_file(const std::string& path) {
   }
   errno = EFBIG;
   return std::nullopt;
+}
+
+void replace_file(const std::string& path, std::string_view bytes) {
+  const std::string partial = fmt::format("{}.{:08x}.partial", path, std::random_device()());
+  const Descriptor file(open(partial.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+  if (file && write_fully(file.get(), bytes) && fsync(file.get()) == 0 &&
+      std::rename(partial.c_str(), path.c_str()) == 0) {
+    return;
+  }
+  const int cause = errno;
+  if (file) unlink(partial.c_str());
+  fail(ErrorCode::aborted, "cannot write '{}': {}", path, errno_text(cause));
 }
 
 }  // namespace lockstep

@@ -1,4 +1,4 @@
-// File descriptors: owning, writing, and waiting on them.
+// Owning file descriptors and waiting on them, and reading and writing whole files.
 #pragma once
 
 #include <poll.h>
@@ -60,5 +60,7 @@ bool wait_until_ready(int fd, short events, const Deadline& deadline);
 bool write_fully(int fd, std::string_view bytes);
 /// Nothing if the file cannot be opened. For small files, such as those under /proc.
 std::optional<std::string> read_small_file(const std::string& path);
+/// Makes `path` hold `bytes`. A reader, or a crash, finds the whole old file or the whole new one.
+void replace_file(const std::string& path, std::string_view bytes);
 
 }  // namespace lockstep

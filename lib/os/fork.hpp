@@ -2,6 +2,8 @@
 // no part in the job.
 #pragma once
 
+#include <pthread.h>
+
 #include <memory>
 
 namespace lockstep {
@@ -9,7 +11,9 @@ namespace lockstep {
 /// Remembers the process in which it was made.
 class OwningProcess {
  public:
-  OwningProcess();
+  OwningProcess() {
+    [[maybe_unused]] static const int once = pthread_atfork(nullptr, nullptr, [] { ++current_depth_; });
+  }
   /// False in a forked child. It makes no system call.
   [[nodiscard]] bool is_current() const { return depth_ == current_depth_; }
 

@@ -2,6 +2,8 @@
 
 #include <netdb.h>
 #include <netinet/tcp.h>
+#include <sys/un.h>
+#include <unistd.h>
 
 #include <array>
 #include <cstddef>
@@ -14,9 +16,20 @@
 namespace lockstep {
 namespace {
 
-Descriptor open_socket(const Endpoint& endpoint, int type) {
+/// The address of a local socket with an abstract name.
+struct LocalName {
+  explicit LocalName(const std::string& name)
+      : length(static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 +
+                                      name.copy(storage.sun_path + 1, sizeof storage.sun_path - 1))) {}
+  [[nodiscard]] const sockaddr* address() const { return reinterpret_cast<const sockaddr*>(&storage); }
+
+  sockaddr_un storage{.sun_family = AF_UNIX};
+  socklen_t length;
+};
+
+Descriptor open_socket(const sockaddr* address, int type) {
   Descriptor socket = Descriptor::closed_on_fork(
-      [&] { return ::socket(endpoint.address()->sa_family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0); });
+      [&] { return ::socket(address->sa_family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0); });
   if (!socket) fail_system("open a socket");
   return socket;
 }
@@ -105,7 +118,7 @@ bool Endpoint::is_loopback() const {
 }
 
 Descriptor listen_on(const Endpoint& endpoint) {
-  Descriptor socket = open_socket(endpoint, SOCK_STREAM);
+  Descriptor socket = open_socket(endpoint.address(), SOCK_STREAM);
   switch_on(socket.get(), SOL_SOCKET, SO_REUSEADDR);
   const int off = 0;
   setsockopt(socket.get(), IPPROTO_IPV6, IPV6_V6ONLY, &off, sizeof off);
@@ -115,7 +128,7 @@ Descriptor listen_on(const Endpoint& endpoint) {
 }
 
 Descriptor bind_datagram(const Endpoint& endpoint) {
-  Descriptor socket = open_socket(endpoint, SOCK_DGRAM);
+  Descriptor socket = open_socket(endpoint.address(), SOCK_DGRAM);
   bind_or_refuse(socket.get(), endpoint);
   return socket;
 }
@@ -129,7 +142,7 @@ Descriptor accept_connection(int listener) {
 }
 
 Descriptor connect_to(const Endpoint& endpoint, const Deadline& deadline) {
-  Descriptor socket = open_socket(endpoint, SOCK_STREAM);
+  Descriptor socket = open_socket(endpoint.address(), SOCK_STREAM);
   switch_on(socket.get(), IPPROTO_TCP, TCP_NODELAY);
   if (connect(socket.get(), endpoint.address(), endpoint.length()) == 0) return socket;
   if (errno != EINPROGRESS && errno != EINTR) return {};
@@ -141,6 +154,35 @@ Descriptor connect_to(const Endpoint& endpoint, const Deadline& deadline) {
   if (reason == 0) return socket;
   errno = reason;
   return {};
+}
+
+Descriptor listen_locally(const std::string& name) {
+  const LocalName place(name);
+  Descriptor socket = open_socket(place.address(), SOCK_STREAM);
+  if (bind(socket.get(), place.address(), place.length) != 0 || listen(socket.get(), SOMAXCONN) != 0) {
+    const int reason = errno;
+    refuse("cannot listen on @{}: {}", name, errno_text(reason));
+  }
+  return socket;
+}
+
+Descriptor connect_locally(const std::string& name) {
+  const LocalName place(name);
+  Descriptor socket = open_socket(place.address(), SOCK_STREAM);
+  if (connect(socket.get(), place.address(), place.length) != 0) return {};
+  if (!is_another_users(socket.get())) return socket;
+  errno = EACCES;
+  return {};
+}
+
+bool is_another_users(int connection) {
+  int family = AF_UNIX;
+  socklen_t length = sizeof family;
+  getsockopt(connection, SOL_SOCKET, SO_DOMAIN, &family, &length);
+  if (family != AF_UNIX) return false;
+  ucred peer{};
+  length = sizeof peer;
+  return getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &length) != 0 || peer.uid != geteuid();
 }
 
 bool send_fully(int fd, const void* data, std::size_t bytes, const Deadline& deadline) {

@@ -1,4 +1,4 @@
-// Sockets over IPv4 and IPv6. All are non-blocking and close on exec.
+// Sockets over IPv4 and IPv6, and local ones. All are non-blocking and close on exec.
 #pragma once
 
 #include <netinet/in.h>
@@ -43,6 +43,14 @@ Descriptor bind_datagram(const Endpoint& endpoint);
 Descriptor accept_connection(int listener);
 /// Empty on failure, with the reason in errno; ETIMEDOUT if the deadline passed.
 Descriptor connect_to(const Endpoint& endpoint, const Deadline& deadline);
+
+// Local streams join one user's processes on one host. Their names are abstract, so they leave no file.
+/// Refuses a name that is taken.
+Descriptor listen_locally(const std::string& name);
+/// Empty on failure, with the reason in errno; EACCES if another user listens there.
+Descriptor connect_locally(const std::string& name);
+/// True only for a local connection whose other end belongs to another user.
+bool is_another_users(int connection);
 
 /// Each moves every byte or returns false, with the reason in errno; ECONNRESET at the stream's end.
 bool send_fully(int fd, const void* data, std::size_t bytes, const Deadline& deadline);

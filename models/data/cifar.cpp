@@ -1,12 +1,9 @@
 // A file has no header. Each record is a label and then the red, green and blue planes of a 32x32 image.
-#include "models/data/cifar.hpp"
-
 #include <algorithm>
 #include <array>
 
 #include "lib/text.hpp"
-#include "models/data/input_file.hpp"
-#include "models/data/labels.hpp"
+#include "models/data/formats.hpp"
 
 namespace lockstep {
 namespace {

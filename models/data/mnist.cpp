@@ -1,12 +1,9 @@
 // An IDX file is two zero bytes, a type code, the number of dimensions, each dimension as a big-endian
 // 32-bit number, and then the values.
-#include "models/data/mnist.hpp"
-
 #include <algorithm>
 
 #include "lib/text.hpp"
-#include "models/data/input_file.hpp"
-#include "models/data/labels.hpp"
+#include "models/data/formats.hpp"
 
 namespace lockstep {
 namespace {

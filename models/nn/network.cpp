@@ -1,12 +1,12 @@
 #include "models/nn/network.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "lib/fail.hpp"
 #include "lib/os/machine.hpp"
 #include "lib/text.hpp"
 #include "models/nn/architectures.hpp"
-#include "models/nn/cross_entropy.hpp"
 #include "models/nn/graph/matrix_loops.hpp"
 #include "models/nn/graph/onednn.hpp"
 
@@ -55,6 +55,30 @@ void check_batch(const Batch& batch, const NetworkOptions& options) {
     if (label < 0 || label >= options.classes)
       refuse("labels must be 0 to {}, not {}", options.classes - 1, label);
   }
+}
+
+/// Scores the logits, and writes their gradient for `scale` times the sum of the losses.
+Score cross_entropy(const Activation& logits, std::span<const int> labels, float scale) {
+  const int classes = logits.shape.channels;
+  const float* row = logits.values;
+  float* gradient = logits.gradient;
+  Score score;
+  for (const int label : labels) {
+    const float* best = std::max_element(row, row + classes);
+    double total = 0;
+    for (int i = 0; i < classes; ++i) {
+      gradient[i] = std::exp(row[i] - *best);
+      total += gradient[i];
+    }
+    for (int i = 0; i < classes; ++i) {
+      gradient[i] = static_cast<float>(gradient[i] / total - (i == label ? 1 : 0)) * scale;
+    }
+    score.loss_sum += std::log(total) + *best - row[label];
+    if (best == row + label && std::isfinite(total)) ++score.correct;
+    row += classes;
+    gradient += classes;
+  }
+  return score;
 }
 
 }  // namespace

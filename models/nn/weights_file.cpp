@@ -7,7 +7,7 @@
 #include <cstring>
 
 #include "lib/fail.hpp"
-#include "lib/os/replace_file.hpp"
+#include "lib/os/descriptor.hpp"
 #include "models/nn/safetensors.hpp"
 
 namespace lockstep {

@@ -4,7 +4,7 @@
 
 #include <filesystem>
 
-#include "lib/os/replace_file.hpp"
+#include "lib/os/descriptor.hpp"
 #include "lib/text.hpp"
 
 namespace lockstep {

@@ -2,14 +2,15 @@
 
 #include <gloo/common/error.h>
 
+#include <algorithm>
 #include <atomic>
-#include <condition_variable>
 #include <functional>
-#include <mutex>
+#include <future>
 #include <string>
 #include <thread>
 
 #include "call_timer.hpp"
+#include "lib/os/quiet_thread.hpp"
 
 namespace lockstep::plugins::gloo_plugin {
 
@@ -21,8 +22,18 @@ class WaitWatcher {
   static constexpr std::chrono::hours never{24 * 365 * 10};
 
   /// A thread of its own calls `end_waits`, once, when a wait has lasted for too long.
-  WaitWatcher(Seconds usual_limit, std::function<void()> end_waits);
-  ~WaitWatcher();
+  WaitWatcher(Seconds usual_limit, std::function<void()> end_waits) {
+    const Seconds tick = std::clamp<Seconds>(usual_limit / 16, Seconds(0.001), RunningClock::nap);
+    thread_ = start_quiet_thread([this, tick, closed = closing_.get_future(), end = std::move(end_waits)] {
+      while (!is_late_ && closed.wait_for(tick) == std::future_status::timeout)
+        is_late_ = timer_.is_overdue();
+      if (is_late_) end();
+    });
+  }
+  ~WaitWatcher() {
+    closing_.set_value();
+    thread_.join();
+  }
 
   /// One thread at a time.
   template <class Wait>
@@ -39,14 +50,9 @@ class WaitWatcher {
   }
 
  private:
-  /// False if it is destroyed first.
-  bool await_late_wait(Seconds tick);
-
   CallTimer timer_;
   std::atomic<bool> is_late_ = false;
-  std::mutex mutex_;
-  std::condition_variable woken_;
-  bool is_closing_ = false;
+  std::promise<void> closing_;
   std::thread thread_;
 };
 

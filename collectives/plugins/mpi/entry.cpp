@@ -10,7 +10,7 @@
 #include "call_watcher.hpp"
 #include "lib/deadline.hpp"
 #include "library.hpp"
-#include "participation_check.hpp"
+#include "repairs.hpp"
 #include "session.hpp"
 #include "transfer.hpp"
 #include "types.hpp"

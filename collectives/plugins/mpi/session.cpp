@@ -77,8 +77,7 @@ bool mpi_is_running() {
 bool spans_hosts() {
   int size = 0;
   PMPI_Comm_size(MPI_COMM_WORLD, &size);
-  const char* on_this_host = std::getenv("MPI_LOCALNRANKS");
-  return size > 1 && (on_this_host == nullptr || on_this_host != std::to_string(size));
+  return size > 1 && environment_value("MPI_LOCALNRANKS") != std::to_string(size);
 }
 
 lockstep_status start_mpi(bool threads, double timeout, const lockstep_group& group, lockstep_error* error) {

@@ -3,8 +3,6 @@
 #include <dlfcn.h>
 
 #include <chrono>
-#include <cstdlib>
-#include <string_view>
 
 #include "library.hpp"
 #include "session.hpp"
@@ -23,8 +21,7 @@ const Ulfm* ulfm() {
 }
 
 bool ulfm_is_on() {
-  const char* setting = std::getenv("OMPI_MCA_mpi_ft_enable");
-  const std::string_view value = setting != nullptr ? setting : "";
+  const std::string value = environment_value("OMPI_MCA_mpi_ft_enable");
   return ulfm() != nullptr && (value == "1" || value == "true");
 }
 

@@ -81,6 +81,12 @@ void check(CUresult result, const char* action) {
   throw Failure(LOCKSTEP_ABORTED, std::string(action) + " failed: " + explanation(driver(), result));
 }
 
+ncclResult_t comm_state(ncclComm_t comm) {
+  ncclResult_t state = ncclSuccess;
+  check(api().state(comm, &state), "ncclCommGetAsyncError");
+  return state;
+}
+
 bool is_ready(CUresult result) {
   if (result == CUDA_ERROR_NOT_READY) return false;
   check(result, "work on the GPU");

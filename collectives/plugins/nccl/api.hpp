@@ -108,6 +108,8 @@ const Driver& driver();
 /// Each throws a Failure for an error. ncclInProgress is none.
 void check(ncclResult_t result, const char* action);
 void check(CUresult result, const char* action);
+/// An asynchronous error, ncclInProgress while its last call goes on, or else ncclSuccess.
+ncclResult_t comm_state(ncclComm_t comm);
 /// For the answer to a query: false for "not ready".
 bool is_ready(CUresult result);
 

@@ -40,8 +40,6 @@ void await_unfinished() {
 
 }  // namespace
 
-void start_detached(std::function<void()> work) { start_quiet_thread(std::move(work)).detach(); }
-
 void run_in_background(std::function<void()> work, Seconds wait_limit, Seconds limit) noexcept {
   Unfinished& jobs = Unfinished::all();
   // NCCL and CUDA have registered theirs by now, so this runs before they shut down.
@@ -49,7 +47,7 @@ void run_in_background(std::function<void()> work, Seconds wait_limit, Seconds l
   try {
     std::unique_lock lock(jobs.mutex);
     const std::uint64_t job = ++jobs.started;
-    start_detached([&jobs, job, task = std::move(work)]() mutable {
+    start_quiet_thread([&jobs, job, task = std::move(work)]() mutable {
       try {
         task();
       } catch (const std::exception&) {
@@ -59,7 +57,7 @@ void run_in_background(std::function<void()> work, Seconds wait_limit, Seconds l
       const std::scoped_lock finishing(jobs.mutex);
       jobs.limits.erase(job);
       jobs.changed.notify_all();
-    });
+    }).detach();
     jobs.limits.emplace(job, limit);
     jobs.await(lock, job, Deadline(wait_limit));
   } catch (const std::exception&) {

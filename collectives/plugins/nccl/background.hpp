@@ -7,9 +7,6 @@
 
 namespace lockstep::plugins::nccl {
 
-/// The thread takes none of the program's signals.
-void start_detached(std::function<void()> work);
-
 /// Waits at most `wait_limit` for the work. If the process exits first, it waits until `limit` after now.
 /// What the work throws is dropped.
 void run_in_background(std::function<void()> work, Seconds wait_limit, Seconds limit) noexcept;

@@ -108,8 +108,7 @@ std::string await_answer(lockstep_store* store, int rank) {
 }  // namespace
 
 bool ranks_share_gpus() {
-  const char* given = std::getenv("LOCKSTEP_NCCL_SHARE_GPU");
-  const std::string value = given != nullptr ? given : "";
+  const std::string value = environment_value("LOCKSTEP_NCCL_SHARE_GPU");
   if (value.empty() || value == "0" || value == "1") return value == "1";
   throw Failure(LOCKSTEP_INVALID_ARGUMENT, "LOCKSTEP_NCCL_SHARE_GPU is '" + value + "', but must be 0 or 1");
 }

@@ -10,11 +10,11 @@ CallRunner::CallRunner(Gpu& gpu, const lockstep_setup& setup, RankAndSize place,
 }
 
 CallRunner::Owner CallRunner::make(Gpu& gpu, const lockstep_setup& setup, RankAndSize place, int capability) {
-  Owner group(new CallRunner(gpu, setup, place, capability));
+  Owner runner(new CallRunner(gpu, setup, place, capability));
   // The default stream must not wait for a kernel of ours that waits for a peer.
-  check(driver().create_stream(&group->stream_, CU_STREAM_NON_BLOCKING), "cuStreamCreate");
-  check(driver().allocate(&group->barrier_word_, sizeof(std::int32_t)), "cuMemAlloc");
-  return group;
+  check(driver().create_stream(&runner->stream_, CU_STREAM_NON_BLOCKING), "cuStreamCreate");
+  check(driver().allocate(&runner->barrier_word_, sizeof(std::int32_t)), "cuMemAlloc");
+  return runner;
 }
 
 Transfer& CallRunner::start(const lockstep_call& call) {
@@ -68,7 +68,7 @@ void CallRunner::enqueue(std::span<const lockstep_call* const> calls, CUstream s
     if (call->collective == LOCKSTEP_BARRIER) batch_.back().out = pointer_to(barrier_word_);
   }
   LaunchOrder& order = comm_handle_->gpu.order;
-  const CommHandle::Lock in_order = comm_handle_->acquire(order.turn);
+  const CommHandle::Lock in_order = comm_handle_->acquire(order.mutex);
   CommHandle::Lock held = comm_handle_->lock_comm();
   // Finds an error that has come since the last call, or a borrowed communicator that is still busy.
   comm_handle_->settle(held, "an earlier call");
@@ -111,8 +111,8 @@ void CallRunner::close() {
   if (stream_ != nullptr) driver().destroy_stream(stream_);
 }
 
-void CallRunner::Deleter::operator()(CallRunner* group) const noexcept {
-  CommHandle& comm_handle = group->comm_handle();
+void CallRunner::Deleter::operator()(CallRunner* runner) const noexcept {
+  CommHandle& comm_handle = runner->comm_handle();
   const bool has_failed = comm_handle.has_failed();
   --comm_handle.gpu.order.communicators;
   if (has_failed) comm_handle.gpu.order.forget(comm_handle.number);
@@ -120,7 +120,7 @@ void CallRunner::Deleter::operator()(CallRunner* group) const noexcept {
   // An abort may be waiting for another communicator's kernel, and that one may be the next to end.
   const Seconds wait_limit = std::min(comm_handle.timeout / 2, Seconds(has_failed ? 1 : 5));
   const Seconds limit = has_failed ? 2 * wait_limit : comm_handle.timeout + wait_limit;
-  run_in_background([group] { std::unique_ptr<CallRunner>(group)->close(); }, wait_limit, limit);
+  run_in_background([runner] { std::unique_ptr<CallRunner>(runner)->close(); }, wait_limit, limit);
 }
 
 }  // namespace lockstep::plugins::nccl

@@ -13,7 +13,7 @@ class CallRunner {
  public:
   /// Ends a group, and never waits for long.
   struct Deleter {
-    void operator()(CallRunner* group) const noexcept;
+    void operator()(CallRunner* runner) const noexcept;
   };
   using Owner = std::unique_ptr<CallRunner, Deleter>;
 

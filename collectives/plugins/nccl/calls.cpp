@@ -1,5 +1,6 @@
 #include "calls.hpp"
 
+#include <array>
 #include <cstring>
 #include <numeric>
 #include <optional>
@@ -7,53 +8,21 @@
 namespace lockstep::plugins::nccl {
 namespace {
 
-std::optional<ncclDataType_t> nccl_type(int type) {
-  switch (type) {
-    case LOCKSTEP_INT8:
-      return ncclInt8;
-    case LOCKSTEP_UINT8:
-      return ncclUint8;
-    case LOCKSTEP_INT32:
-      return ncclInt32;
-    case LOCKSTEP_UINT32:
-      return ncclUint32;
-    case LOCKSTEP_INT64:
-      return ncclInt64;
-    case LOCKSTEP_UINT64:
-      return ncclUint64;
-    case LOCKSTEP_FLOAT16:
-      return ncclFloat16;
-    case LOCKSTEP_BFLOAT16:
-      return ncclBfloat16;
-    case LOCKSTEP_FLOAT32:
-      return ncclFloat32;
-    case LOCKSTEP_FLOAT64:
-      return ncclFloat64;
-    // By number, since an older header has no names for them.
-    case LOCKSTEP_FLOAT8_E4M3:
-    case LOCKSTEP_FLOAT8_E5M2:
-      if (!api().has_float8) return std::nullopt;
-      return static_cast<ncclDataType_t>(type == LOCKSTEP_FLOAT8_E4M3 ? 10 : 11);
-    default:
-      return std::nullopt;
-  }
+std::optional<ncclDataType_t> nccl_type(std::size_t type) {
+  // In the order of ours. NCCL has no 16-bit integers.
+  static constexpr std::array<std::optional<ncclDataType_t>, LOCKSTEP_FLOAT64 + 1> types{
+      ncclInt8,  ncclUint8,  std::nullopt, std::nullopt, ncclInt32,   ncclUint32,
+      ncclInt64, ncclUint64, ncclFloat16,  ncclBfloat16, ncclFloat32, ncclFloat64};
+  if (type < types.size()) return types[type];
+  if (type > LOCKSTEP_FLOAT8_E5M2 || !api().has_float8) return std::nullopt;
+  // By number, since an older header has no names for them.
+  return static_cast<ncclDataType_t>(type == LOCKSTEP_FLOAT8_E4M3 ? 10 : 11);
 }
 
-std::optional<ncclRedOp_t> nccl_op(int op) {
-  switch (op) {
-    case LOCKSTEP_SUM:
-      return ncclSum;
-    case LOCKSTEP_PRODUCT:
-      return ncclProd;
-    case LOCKSTEP_MIN:
-      return ncclMin;
-    case LOCKSTEP_MAX:
-      return ncclMax;
-    case LOCKSTEP_AVERAGE:
-      return ncclAvg;
-    default:
-      return std::nullopt;
-  }
+std::optional<ncclRedOp_t> nccl_op(std::size_t op) {
+  // In the order of ours.
+  static constexpr std::array ops{ncclSum, ncclProd, ncclMin, ncclMax, ncclAvg};
+  return op < ops.size() ? std::optional(ops[op]) : std::nullopt;
 }
 
 /// The prescale in the call's type, as NCCL takes it. Nothing where a narrow type would change it.

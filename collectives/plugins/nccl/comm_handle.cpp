@@ -73,9 +73,8 @@ void CommHandle::shrink(std::vector<int> excluded, CommHandle& child, lockstep_s
   awaits_shrink_ = false;
   shrink_settled_.notify_all();
 
-  ncclResult_t state = ncclSuccess;
   if (is_revoked_) settle(held, "ncclCommRevoke", store);
-  check(api().state(comm_, &state), "ncclCommGetAsyncError");
+  const ncclResult_t state = comm_state(comm_);
   check(state, "the communicator to shrink");
   // NCCL would refuse: a call that waits to connect to the lost rank is still in progress.
   if (state == ncclInProgress) throw Failure(LOCKSTEP_ABORTED, "the communicator is too busy to shrink");
@@ -116,8 +115,7 @@ CommHandle::Lock CommHandle::lock_comm() { return acquire(mutex_); }
 
 void CommHandle::settle(const Lock& held, const char* what, lockstep_store* store) {
   for (Wait wait(timeout, what);;) {
-    ncclResult_t state = ncclSuccess;
-    check(api().state(comm_, &state), "ncclCommGetAsyncError");
+    const ncclResult_t state = comm_state(comm_);
     if (state != ncclInProgress) return check(state, what);
     try {
       store != nullptr ? require_whole(store) : throw_if_failed();
@@ -157,9 +155,7 @@ void CommHandle::await_end_of_launch(Lock& held) {
 
 void CommHandle::check_health() {
   const Lock held = lock_comm();
-  ncclResult_t state = ncclSuccess;
-  check(api().state(comm_, &state), "ncclCommGetAsyncError");
-  check(state, "NCCL");
+  check(comm_state(comm_), "NCCL");
 }
 
 void* CommHandle::register_buffer(const void* data, std::size_t bytes) {

@@ -37,7 +37,7 @@ class CommHandle : public std::enable_shared_from_this<CommHandle> {
   /// rank.
   void settle(const Lock& held, const char* what, lockstep_store* store = nullptr);
   /// The same for a launch. If it throws, NCCL's thread has first let go of the stream, which the caller may
-  /// then destroy; and the turn may have ended.
+  /// then destroy; and `held` may have been unlocked.
   void settle_launch(Lock& held);
   /// Looks for an asynchronous error.
   void check_health();

@@ -78,11 +78,9 @@ lockstep_status borrow(const lockstep_setup* setup, const void* handle, std::siz
     if (bytes == sizeof(ncclComm_t)) std::memcpy(&comm, handle, bytes);
     if (comm == nullptr) throw Failure(LOCKSTEP_INVALID_ARGUMENT, "the handle is null, or is no ncclComm_t");
     // Until it has started, NCCL answers no question about it.
-    ncclResult_t state = ncclInProgress;
-    for (Wait wait(Seconds(setup->timeout), "the communicator's start-up");; wait.pause()) {
-      check(api().state(comm, &state), "ncclCommGetAsyncError");
-      if (state != ncclInProgress) break;
-    }
+    Wait wait(Seconds(setup->timeout), "the communicator's start-up");
+    ncclResult_t state = comm_state(comm);
+    for (; state == ncclInProgress; state = comm_state(comm)) wait.pause();
     check(state, "the communicator");
     int ordinal = 0;
     check(api().device_of(comm, &ordinal), "ncclCommCuDevice");

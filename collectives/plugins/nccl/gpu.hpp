@@ -24,7 +24,7 @@ std::string host_name();
 class LaunchOrder {
  public:
   /// Held from before() to after().
-  std::mutex turn;
+  std::mutex mutex;
   std::atomic<int> communicators = 0;
 
   /// Says whether after() must follow.

@@ -11,17 +11,13 @@
 #include <fstream>
 #include <mutex>
 
-#include "background.hpp"
 #include "gpu.hpp"
+#include "lib/os/quiet_thread.hpp"
 #include "log_lines.hpp"
+#include "support.hpp"
 
 namespace lockstep::plugins::nccl {
 namespace {
-
-std::string log_setting(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
 
 /// NCCL's own rule for the name: %h is the host up to its first dot, and %p the process.
 std::string expanded(const std::string& pattern) {
@@ -61,7 +57,7 @@ class Log {
 
  private:
   Log() {
-    const std::string file = log_setting("NCCL_DEBUG_FILE");
+    const std::string file = environment_value("NCCL_DEBUG_FILE");
     if (file == "/dev/stderr") {
       shown_on_ = stderr;
     } else if (!file.empty() && file != "/dev/stdout") {
@@ -72,10 +68,10 @@ class Log {
     if (pipe2(ends.data(), O_CLOEXEC) != 0) return;
     reader_ = ends[0];
     fcntl(reader_, F_SETFL, O_NONBLOCK);
-    start_detached([this] {
+    start_quiet_thread([this] {
       pollfd readable{.fd = reader_, .events = POLLIN};
       while (poll(&readable, 1, -1) >= 0 && (readable.revents & POLLIN) != 0) drain();
-    });
+    }).detach();
 
     if (!filter_.shows_info()) {
       setenv("NCCL_DEBUG", "INFO", 1);
@@ -111,7 +107,7 @@ class Log {
 
   std::string users_file_;
   int reader_ = -1;
-  LogFilter filter_{log_setting("NCCL_DEBUG"), log_setting("NCCL_DEBUG_LEVELS")};
+  LogFilter filter_{environment_value("NCCL_DEBUG"), environment_value("NCCL_DEBUG_LEVELS")};
   std::FILE* shown_on_ = stdout;
   std::mutex mutex_;
   std::string line_;

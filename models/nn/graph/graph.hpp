@@ -37,7 +37,8 @@ struct Pass {
 /// One operation of a network, with its forward and its backward pass.
 class Layer {
  public:
-  Layer() = default;
+  /// Its first input and its first output, which are the same if it works in place.
+  Layer(const Activation& in, const Activation& out) : in_(in), out_(out) {}
   Layer(const Layer&) = delete;
   Layer& operator=(const Layer&) = delete;
   virtual ~Layer() = default;
@@ -46,6 +47,10 @@ class Layer {
   /// Writes the gradients of the layer's inputs and parameters (the latter only if there are samples).
   /// May overwrite the gradients of its outputs.
   virtual void backward(const Pass& pass) = 0;
+
+ protected:
+  const Activation& in_;
+  const Activation& out_;
 };
 
 /// Owns the layers and the memory of their activations, and runs them in order.

@@ -20,8 +20,7 @@ struct Offsets {
 class BatchNorm : public Layer {
  public:
   BatchNorm(const Activation& in, const Activation& out, AfterNorm after, Offsets at)
-      : in_(in),
-        out_(out),
+      : Layer(in, out),
         after_(after),
         at_(at),
         channels_(in.shape.channels),
@@ -110,8 +109,6 @@ class BatchNorm : public Layer {
     shift_[c] = static_cast<float>(pass.parameters[at_.bias + c] - mean * scale_[c]);
   }
 
-  const Activation& in_;
-  const Activation& out_;
   AfterNorm after_;
   Offsets at_;
   std::size_t channels_;

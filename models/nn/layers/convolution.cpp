@@ -10,8 +10,7 @@ class Convolution : public Layer {
  public:
   Convolution(const Activation& in, const Activation& out, const ConvolutionShape& shape, std::size_t weight,
               std::size_t bias)
-      : in_(in),
-        out_(out),
+      : Layer(in, out),
         kernels_(suits_winograd(shape) ? winograd_convolution(shape) : onednn_convolution(shape)),
         weight_(weight),
         bias_(bias) {}
@@ -40,8 +39,6 @@ class Convolution : public Layer {
             .scratch = pass.scratch};
   }
 
-  const Activation& in_;
-  const Activation& out_;
   std::unique_ptr<ConvolutionKernels> kernels_;
   std::size_t weight_;
   std::size_t bias_;

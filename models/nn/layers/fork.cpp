@@ -8,18 +8,16 @@ namespace {
 class Fork : public Layer {
  public:
   Fork(const Activation& in, const Activation& first, const Activation& second)
-      : in_(in), first_(first), second_(second) {}
+      : Layer(in, first), second_(second) {}
 
   void forward(const Pass& /*pass*/) override {}
 
   void backward(const Pass& pass) override {
     const std::size_t count = pass.samples * in_.shape.size();
-    std::transform(first_.gradient, first_.gradient + count, second_.gradient, in_.gradient, std::plus());
+    std::transform(out_.gradient, out_.gradient + count, second_.gradient, in_.gradient, std::plus());
   }
 
  private:
-  const Activation& in_;
-  const Activation& first_;
   const Activation& second_;
 };
 

@@ -9,7 +9,7 @@ namespace {
 
 class Flatten : public Layer {
  public:
-  Flatten(const Activation& in, const Activation& out) : in_(in), out_(out) {}
+  using Layer::Layer;
 
   void forward(const Pass& pass) override {
     transpose_each(in_.values, pass.samples, in_.shape.area(), in_.shape.channels, out_.values);
@@ -19,21 +19,12 @@ class Flatten : public Layer {
     if (in_.gradient == nullptr) return;
     transpose_each(out_.gradient, pass.samples, in_.shape.channels, in_.shape.area(), in_.gradient);
   }
-
- private:
-  const Activation& in_;
-  const Activation& out_;
 };
 
 class Linear : public Layer {
  public:
   Linear(const Activation& in, const Activation& out, std::size_t weight, std::size_t bias)
-      : in_(in),
-        out_(out),
-        inputs_(in.shape.size()),
-        outputs_(out.shape.size()),
-        weight_(weight),
-        bias_(bias) {}
+      : Layer(in, out), inputs_(in.shape.size()), outputs_(out.shape.size()), weight_(weight), bias_(bias) {}
 
   void forward(const Pass& pass) override {
     if (pass.samples == 0) return;
@@ -54,8 +45,6 @@ class Linear : public Layer {
     return {pass.parameters + weight_, outputs_, inputs_};
   }
 
-  const Activation& in_;
-  const Activation& out_;
   std::size_t inputs_;
   std::size_t outputs_;
   std::size_t weight_;

@@ -10,7 +10,7 @@ namespace {
 
 class MaxPool : public Layer {
  public:
-  MaxPool(const Activation& in, const Activation& out, Window window) : in_(in), out_(out), window_(window) {}
+  MaxPool(const Activation& in, const Activation& out, Window window) : Layer(in, out), window_(window) {}
 
   void forward(const Pass& pass) override {
     const int channels = in_.shape.channels;
@@ -67,15 +67,13 @@ class MaxPool : public Layer {
     }
   }
 
-  const Activation& in_;
-  const Activation& out_;
   Window window_;
 };
 
 class GlobalAveragePool : public Layer {
  public:
   GlobalAveragePool(const Activation& in, const Activation& out)
-      : in_(in), out_(out), channels_(in.shape.channels), area_(in.shape.area()) {}
+      : Layer(in, out), channels_(in.shape.channels), area_(in.shape.area()) {}
 
   void forward(const Pass& pass) override {
     for (std::size_t sample = 0; sample < pass.samples; ++sample) {
@@ -99,8 +97,6 @@ class GlobalAveragePool : public Layer {
     for (float& value : std::span(pixel, channels_)) value /= static_cast<float>(area_);
   }
 
-  const Activation& in_;
-  const Activation& out_;
   std::size_t channels_;
   std::size_t area_;
 };

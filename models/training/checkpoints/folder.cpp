@@ -8,7 +8,6 @@
 #include "lib/fail.hpp"
 #include "lib/os/descriptor.hpp"
 #include "lib/os/folder.hpp"
-#include "lib/os/replace_file.hpp"
 #include "lib/text.hpp"
 
 namespace lockstep {

@@ -4,7 +4,7 @@
 // seen.safetensors, initial.safetensors (before loading) and saved.safetensors (after).
 #include <fmt/core.h>
 
-#include "lib/os/replace_file.hpp"
+#include "lib/os/descriptor.hpp"
 #include "models/nn/safetensors.hpp"
 #include "models/nn/weights_file.hpp"
 
