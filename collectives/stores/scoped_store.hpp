@@ -3,6 +3,7 @@
 #include <mutex>
 #include <set>
 
+#include <lockstep/error.hpp>
 #include <lockstep/store.hpp>
 
 namespace lockstep {
@@ -24,14 +25,41 @@ inline void erase_key(Store& store, const std::string& key) {
 class ScopedStore final : public Store {
  public:
   explicit ScopedStore(std::shared_ptr<Store> store) : store_(std::move(store)) {}
-  ~ScopedStore() override;
+  ~ScopedStore() override {
+    if (!is_formed_) return;
+    try {
+      for (const std::string& key : written_) erase_key(*store_, key);
+    } catch (const Error&) {
+      // The store has gone, and its keys with it.
+    }
+  }
 
-  void set(const std::string& key, const std::string& value) override;
-  std::optional<std::string> wait(const std::string& key, Duration timeout) override;
+  void set(const std::string& key, const std::string& value) override {
+    store_->set(key, value);
+    const std::scoped_lock lock(mutex_);
+    written_.insert(key);
+  }
+
+  std::optional<std::string> wait(const std::string& key, Duration timeout) override {
+    std::optional<std::string> value = store_->wait(key, timeout);
+    const std::scoped_lock lock(mutex_);
+    has_read_ = true;
+    return value;
+  }
+
   std::string compare_and_swap(const std::string& key, const std::string& expected,
-                               const std::string& desired) override;
+                               const std::string& desired) override {
+    std::string held = store_->compare_and_swap(key, expected, desired);
+    const std::scoped_lock lock(mutex_);
+    written_.insert(key);
+    return held;
+  }
 
-  [[nodiscard]] bool was_used() const;
+  [[nodiscard]] bool was_used() const {
+    const std::scoped_lock lock(mutex_);
+    return has_read_ || !written_.empty();
+  }
+
   /// Every rank has joined the group. Until then the keys stay, since they may tell a late rank what failed.
   void mark_formed() { is_formed_ = true; }
 

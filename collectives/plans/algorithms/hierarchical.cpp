@@ -6,13 +6,59 @@
 // Rounds, on H hosts: 4 for all_reduce; H+1 on even hosts for reduce_scatter and all_gather; log2 H + 2 for
 // reduce and broadcast, which take a binomial tree between hosts.
 // Bytes that leave a host: n(H-1)/H for each half of all_reduce, however many ranks it has.
+#include <algorithm>
+
 #include "collectives/plans/algorithms/list.hpp"
 #include "collectives/plans/builder.hpp"
 #include "collectives/plans/forest.hpp"
-#include "collectives/plans/hosts.hpp"
 
 namespace lockstep {
 namespace {
+
+/// Which ranks share a host. With no hosts in the shape, all do.
+class Hosts {
+ public:
+  explicit Hosts(const Shape& shape) : host_of_(shape.hosts.begin(), shape.hosts.end()) {
+    host_of_.resize(shape.size, 0);
+    ranks_.resize(std::ranges::max(host_of_) + 1);
+    for (int rank = 0; rank < shape.size; ++rank) ranks_[host_of_[rank]].push_back(rank);
+  }
+
+  [[nodiscard]] int count() const { return static_cast<int>(ranks_.size()); }
+  [[nodiscard]] int host_of(int rank) const { return host_of_[rank]; }
+  /// Ascending.
+  [[nodiscard]] const std::vector<int>& ranks(int host) const { return ranks_[host]; }
+  /// Among the ranks of its host.
+  [[nodiscard]] int position_of(int rank) const { return ranks_below(host_of(rank), rank); }
+  [[nodiscard]] int fewest_ranks() const {
+    return static_cast<int>(std::ranges::min_element(ranks_, {}, &std::vector<int>::size)->size());
+  }
+
+  /// Who acts for `rank` on `host`: itself at home. Remote ranks are dealt evenly to the host's ranks.
+  [[nodiscard]] int relay(int host, int rank) const {
+    if (host_of(rank) == host) return rank;
+    return ranks_[host][(rank - ranks_below(host, rank)) % ranks_[host].size()];
+  }
+
+  /// All ranks, in groups within which no two have the same relay on `host`.
+  [[nodiscard]] std::vector<std::vector<int>> turns(int host) const {
+    std::vector<std::vector<int>> turns{ranks_[host]};
+    for (int rank = 0; rank < static_cast<int>(host_of_.size()); ++rank) {
+      if (host_of(rank) == host) continue;
+      if (turns.back().size() == ranks_[host].size()) turns.emplace_back();
+      turns.back().push_back(rank);
+    }
+    return turns;
+  }
+
+ private:
+  [[nodiscard]] int ranks_below(int host, int rank) const {
+    return static_cast<int>(std::ranges::lower_bound(ranks_[host], rank) - ranks_[host].begin());
+  }
+
+  std::vector<int> host_of_;
+  std::vector<std::vector<int>> ranks_;
+};
 
 /// A host with one rank has nothing to reduce before it sends.
 Place host_partial(const Hosts& hosts, int host) {
