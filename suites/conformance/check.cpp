@@ -6,12 +6,13 @@
 
 #include "launch/host_survey.hpp"
 #include "launch/hosts/gpus.hpp"
+#include "lib/counted.hpp"
 #include "lib/text.hpp"
 #include "suites/conformance/cases/layout.hpp"
+#include "suites/conformance/cases/sizes.hpp"
 #include "suites/conformance/judge/case_dispatcher.hpp"
 #include "suites/conformance/judge/case_filter.hpp"
 #include "suites/conformance/judge/check_records.hpp"
-#include "suites/conformance/judge/gaps.hpp"
 #include "suites/conformance/judge/nccl_settings.hpp"
 #include "suites/conformance/judge/repeat_command.hpp"
 
@@ -22,6 +23,47 @@ std::vector<KnownBug> bugs_affecting(std::vector<KnownBug> bugs, const Method& m
                                      const Availability& library) {
   std::erase_if(bugs, [&](const KnownBug& bug) { return !bug.affects(method, library); });
   return bugs;
+}
+
+/// The collectives, types, ops and extras that no supported combination has.
+std::vector<std::string> wholly_missing(const MethodProfile& profile,
+                                        const std::vector<Support::Entry>& unsupported) {
+  std::vector<std::string> missing;
+  const auto add_absent = [&](auto Combination::*field) {
+    for (const Support::Entry& entry : unsupported) {
+      const std::string name(name_of(entry.combination.*field));
+      const bool supported = std::ranges::count(profile.supported, entry.combination.*field, field) > 0;
+      if (!supported && name != "none" && std::ranges::count(missing, name) == 0) missing.push_back(name);
+    }
+  };
+  add_absent(&Combination::collective);
+  add_absent(&Combination::type);
+  add_absent(&Combination::op);
+  add_absent(&Combination::extra);
+  return missing;
+}
+
+/// Says what a sample leaves out. `unsupported` holds the combinations in the scope that the engine lacks.
+std::vector<std::string> describe_gaps(const Scope& scope, const MethodProfile& profile,
+                                       const std::vector<Support::Entry>& unsupported) {
+  std::vector<std::string> lines;
+  if (profile.supported.empty() && !unsupported.empty())
+    return {"everything that was asked for: " + unsupported.front().why_not};
+  if (!unsupported.empty()) {
+    const std::vector<std::string> missing = wholly_missing(profile, unsupported);
+    lines.push_back(fmt::format("{} combinations that it does not support{}{}", unsupported.size(),
+                                missing.empty() ? "" : ", with all of ", join(missing, ", ")));
+  }
+  if (scope.full) return lines;
+  const std::string sizes = !scope.counts.empty()
+                                ? "other counts"
+                                : fmt::format("buffers over {}{}", format_size(size_bands.back().high),
+                                              huge_cases(scope, profile).empty() ? "" : " but one of 2 GiB");
+  lines.push_back(
+      fmt::format("other rank counts, {}, and most pairings of its {} with sizes and options; "
+                  "see --full and --soak",
+                  sizes, counted(profile.supported.size(), "combination")));
+  return lines;
 }
 
 /// One method's check under one setting of its library. It adds to `result` as it goes.
@@ -35,20 +77,34 @@ class MethodCheck {
         settings_text_(with_settings("", setting.variables)),
         sink_(sink),
         result_(result),
-        dispatcher_{settings.options, settings.cluster, method.plugin.empty(),
-                    settings.options.timeout.value_or(default_call_timeout), setting.variables},
+        dispatcher_{settings.options,
+                    settings.cluster,
+                    {.ours = method.plugin.empty(),
+                     .timeout = settings.options.timeout.value_or(default_call_timeout)},
+                    setting.variables},
         profile_{.costs = costs_of(method, result.library),
-                 .ours = dispatcher_.ours,
+                 .ours = dispatcher_.task.ours,
                  .takes_device_buffers = result.library.takes_device_buffers || result.library.gpus > 0,
                  .has_streams = result.library.gpus > 0},
         causes_(bugs_affecting(settings.known, method, result.library)),
-        records_(method.name),
         filter_(settings.time_limit) {
     dispatcher_.options.method = method.name;
-    dispatcher_.barrier_after_each_case = std::ranges::any_of(causes_.known(), &KnownBug::intermittent);
+    dispatcher_.task.barrier_after_each_case = std::ranges::any_of(causes_.known(), &KnownBug::intermittent);
   }
 
-  void run() {
+  /// Returns the part of `result.left_out` that is about cases of the sample.
+  std::vector<std::string> run() {
+    try {
+      run_all_cases();
+    } catch (const Interrupted&) {
+      result_.interrupted = true;
+    }
+    finish();
+    return filter_.left_out();
+  }
+
+ private:
+  void run_all_cases() {
     if (!settings_.cases.empty()) return run_cases(settings_.cases);
     if (scope_.ranks.empty() || !complete_profile()) return;
     double share = 0;
@@ -58,19 +114,18 @@ class MethodCheck {
       if (!setting_.empty()) std::stable_partition(cases.begin(), cases.end(), NcclRejections::is_basic);
       run_cases(selected(with_examples(std::move(cases), ranks)));
     }
-    run_huge_cases();
+    // Fresh workers for each, so that one's buffers are gone before the next needs its own.
+    for (const Case& c : selected(huge_cases(scope_, profile_))) run_cases({c});
     shrink_causes();
   }
 
   void finish() {
-    flush();
+    records_.flush(result_.method, setting_, sink_);
     result_.causes = causes_.all();
     for (Cause& cause : result_.causes) {
       const bool alone = cause.recurs && cause.symptom != Symptom::no_start;
-      cause.repeat = alone || !settings_.cases.empty()
-                         ? repeat_command(dispatcher_.options, dispatcher_.cluster, cause.smallest.c)
-                         : repeat_command(dispatcher_.options, dispatcher_.cluster, scope_);
-      cause.repeat = settings_text_ + cause.repeat;
+      cause.repeat =
+          alone || !settings_.cases.empty() ? command_to_repeat(cause.smallest.c) : command_to_repeat(scope_);
     }
     std::stable_partition(result_.causes.begin(), result_.causes.end(),
                           [](const Cause& cause) { return !cause.known; });
@@ -82,9 +137,11 @@ class MethodCheck {
     for (const std::string& line : filter_.left_out()) result_.left_out.push_back(line);
   }
 
-  [[nodiscard]] std::vector<std::string> left_out() const { return filter_.left_out(); }
+  /// For a case, or for the scope.
+  [[nodiscard]] std::string command_to_repeat(const auto& what) const {
+    return settings_text_ + repeat_command(dispatcher_.options, dispatcher_.cluster, what);
+  }
 
- private:
   /// Asks the engine what it supports. False if its workers do not start.
   bool complete_profile() {
     const int ranks = scope_.covering_ranks();
@@ -124,27 +181,16 @@ class MethodCheck {
     return cases;
   }
 
-  void run_huge_cases() {
-    // Fresh workers for each, so that one's buffers are gone before the next needs its own.
-    for (const Case& c : selected(huge_cases(scope_, profile_))) run_cases({c});
-  }
-
   void run_cases(const std::vector<Case>& cases) {
     dispatcher_.run(
         cases, [&](const Case& c) { return accepts(c); },
-        [&](const Case& c, const CaseResult& outcome) {
+        [&](const Case& c, const CaseOutcome& outcome) {
           add_result(c, outcome);
           if (result_.cases % 16 == 1)
             show(fmt::format("{} at {} ranks, {} calls so far", name_of(c.collective), c.ranks,
                              result_.calls));
         });
-    flush();
-  }
-
-  void flush() {
-    records_.flush([&](const Record& record) {
-      sink_(setting_.empty() ? record : Record(record).set("setting", setting_));
-    });
+    records_.flush(result_.method, setting_, sink_);
   }
 
   void skip(const Case& c, const std::string& reason) {
@@ -158,7 +204,7 @@ class MethodCheck {
     return false;
   }
 
-  void add_result(const Case& c, const CaseResult& outcome) {
+  void add_result(const Case& c, const CaseOutcome& outcome) {
     if (!outcome.skipped.empty()) return skip(c, outcome.skipped);
     if (!setting_.empty() && std::ranges::any_of(outcome.findings, is_rejection)) {
       rejections_.add(c);
@@ -178,8 +224,7 @@ class MethodCheck {
 
     const Failure failure{c, causes_.most_serious(c, outcome.findings)};
     const Cause& cause = causes_.add(failure);
-    records_.fail(failure, cause,
-                  settings_text_ + repeat_command(dispatcher_.options, dispatcher_.cluster, c));
+    records_.fail(failure, cause, command_to_repeat(c));
     filter_.note_failure(c, cause);
     if (settings_.stop_at_first_failure && !cause.is_allowed()) filter_.stop("an earlier case failed");
   }
@@ -204,12 +249,12 @@ class MethodCheck {
     // Each step of shrinking a hang waits for one, so the wait is cut to what the case could need.
     CaseDispatcher dispatcher = dispatcher_;
     const Seconds ample(2 + 100 * profile_.costs.of(cause.smallest.c));
-    dispatcher.timeout = cause.symptom == Symptom::hang ? std::min(dispatcher.timeout, ample)
-                                                        : std::max(dispatcher.timeout, ample);
+    Seconds& timeout = dispatcher.task.timeout;
+    timeout = cause.symptom == Symptom::hang ? std::min(timeout, ample) : std::max(timeout, ample);
     std::vector<Failure> failures;
     dispatcher.run(
         candidates, [&](const Case&) { return failures.size() < enough && !deadline.passed(); },
-        [&](const Case& c, const CaseResult& outcome) {
+        [&](const Case& c, const CaseOutcome& outcome) {
           const auto same = std::ranges::find_if(outcome.findings, [&](const Finding& finding) {
             return finding.fits(cause.symptom) && causes_.known_bug(c, finding) == nullptr;
           });
@@ -239,19 +284,6 @@ class MethodCheck {
   NcclRejections rejections_;
 };
 
-/// Returns the part of `result.left_out` that is about cases of the sample.
-std::vector<std::string> run_check(const CheckSettings& settings, const Method& method,
-                                   const NcclSetting& setting, const RecordSink& sink, CheckResult& result) {
-  MethodCheck check(settings, method, setting, sink, result);
-  try {
-    check.run();
-  } catch (const Interrupted&) {
-    result.interrupted = true;
-  }
-  check.finish();
-  return check.left_out();
-}
-
 void check_each_nccl_setting(const CheckSettings& settings, const Method& method, const RecordSink& sink,
                              CheckResult& result) {
   for (const NcclSetting& setting : all_nccl_settings()) {
@@ -259,7 +291,7 @@ void check_each_nccl_setting(const CheckSettings& settings, const Method& method
     narrow.scope = scope_under(setting, settings.scope);
     if (narrow.scope.collectives.empty() || result.interrupted) continue;
     CheckResult part{.method = result.method, .library = result.library};
-    const std::vector<std::string> left_out = run_check(narrow, method, setting, sink, part);
+    const std::vector<std::string> left_out = MethodCheck(narrow, method, setting, sink, part).run();
     result.interrupted = part.interrupted;
     result.cases += part.cases;
     result.calls += part.calls;
@@ -280,7 +312,7 @@ void check_available(CheckSettings settings, const Method& method, const RecordS
     return true;
   });
   const NcclSetting inherited = method.traits.reads_nccl_variables ? inherited_nccl_setting() : NcclSetting();
-  run_check(settings, method, inherited, sink, result);
+  MethodCheck(settings, method, inherited, sink, result).run();
   if (!settings.cases.empty()) return;
   if (!too_many.empty())
     result.left_out.push_back(
@@ -307,7 +339,7 @@ CheckResult check_method(const CheckSettings& settings, const RecordSink& sink) 
                      .seed = settings.scope.seed};
   if (result.library.available) check_available(settings, method, sink, result);
   result.seconds = seconds_since(start);
-  for (const Record& record : records_of(result)) sink(record);
+  write_records(result, sink);
   return result;
 }
 

@@ -64,6 +64,6 @@ std::string summary_of(const CheckResult& result, bool strict = false);
 /// For a known bug, the lines that say which calls it touches and how to avoid it.
 std::vector<std::string> advice_on(const Cause& cause);
 /// The result's `finding`, `note` and `not_tested` records.
-std::vector<Record> records_of(const CheckResult& result);
+void write_records(const CheckResult& result, const RecordSink& sink);
 
 }  // namespace lockstep::conformance

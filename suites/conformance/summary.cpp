@@ -48,11 +48,8 @@ std::string note_text(const Note& note) { return fmt::format("{}: {}", note.topi
 
 Record finding_record(const std::string& method, const Cause& cause) {
   const Finding& finding = cause.smallest.finding;
-  std::vector<std::string> symptoms;
-  symptoms.reserve(finding.symptoms.size());
-  for (const Symptom symptom : finding.symptoms) symptoms.emplace_back(name_of(symptom));
   Record record("finding");
-  record.set("symptoms", symptoms).set("rank", finding.rank).set("host", finding.host);
+  record.set("symptoms", names_of(finding.symptoms)).set("rank", finding.rank).set("host", finding.host);
   record.set("detail", finding.detail);
   if (finding.wrong > 0) {
     record.set("call", finding.call).set("wrong", finding.wrong).set("first", finding.first);
@@ -83,21 +80,18 @@ std::string summary_of(const CheckResult& result, bool strict) {
   return join(lines, "\n");
 }
 
-std::vector<Record> records_of(const CheckResult& result) {
-  std::vector<Record> records;
+void write_records(const CheckResult& result, const RecordSink& sink) {
   const auto add_note = [&](const std::string& message) {
-    records.push_back(Record("note").set("method", result.method).set("message", message));
+    sink(Record("note").set("method", result.method).set("message", message));
   };
   const auto add_gap = [&](const std::string& reason) {
-    records.push_back(
-        Record("not_tested").set("stage", "check").set("method", result.method).set("reason", reason));
+    sink(Record("not_tested").set("stage", "check").set("method", result.method).set("reason", reason));
   };
-  for (const Cause& cause : result.causes) records.push_back(finding_record(result.method, cause));
+  for (const Cause& cause : result.causes) sink(finding_record(result.method, cause));
   for (const KnownBug& bug : result.vanished) add_note(vanished_text(bug));
   for (const Note& note : result.notes) add_note(note_text(note));
   for (const std::string& gap : result.left_out) add_gap(gap);
   if (!result.library.available) add_gap(result.library.reason);
-  return records;
 }
 
 }  // namespace lockstep::conformance

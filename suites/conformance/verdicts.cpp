@@ -8,12 +8,6 @@
 
 namespace lockstep::conformance {
 
-Verdicts::Grade Verdicts::Entry::grade() const {
-  if (failed) return Grade::failed;
-  if (has_allowed_bugs) return Grade::allowed;
-  return crossed ? Grade::right : Grade::no_data;
-}
-
 Verdicts::Entry& Verdicts::entry_of(const std::string& method) {
   const auto found = std::ranges::find(entries_, method, &Entry::method);
   return found != entries_.end() ? *found : entries_.emplace_back(Entry{method});
@@ -25,15 +19,15 @@ void Verdicts::add(const CheckResult& result, bool strict) {
   }
   if (!result.passed(strict)) return fail(result.method);
   Entry& entry = entry_of(result.method);
-  entry.has_allowed_bugs = entry.has_allowed_bugs || !result.causes.empty();
-  entry.crossed = entry.crossed || result.crossed;
+  if (result.crossed) entry.grade = std::max(entry.grade, Grade::right);
+  if (!result.causes.empty()) entry.grade = std::max(entry.grade, Grade::allowed);
   entry.no_data_heading = bench::no_data_heading(result.ranks);
 }
 
 std::vector<std::string> Verdicts::methods_with(Grade grade) const {
   std::vector<std::string> found;
   for (const Entry& entry : entries_) {
-    if (entry.grade() == grade) found.push_back(entry.method);
+    if (entry.grade == grade) found.push_back(entry.method);
   }
   return found;
 }
@@ -42,7 +36,7 @@ std::vector<std::string> Verdicts::lines(bool run_failed) const {
   std::vector<std::string> lines;
   std::map<std::string, std::vector<std::string>> by_heading;
   for (const Entry& entry : entries_) {
-    if (entry.grade() == Grade::no_data) by_heading[entry.no_data_heading].push_back(entry.method);
+    if (entry.grade == Grade::no_data) by_heading[entry.no_data_heading].push_back(entry.method);
   }
   for (const auto& [heading, methods] : by_heading)
     lines.push_back(bench::no_data_line(heading, join(methods, ", ")));

@@ -12,7 +12,7 @@ class Verdicts {
   /// A method may be added several times, and the worst counts.
   void add(const CheckResult& result, bool strict);
   /// For a method that failed outside its check.
-  void fail(const std::string& method) { entry_of(method).failed = true; }
+  void fail(const std::string& method) { entry_of(method).grade = Grade::failed; }
 
   [[nodiscard]] std::vector<std::string> failed() const { return methods_with(Grade::failed); }
   /// Which methods are right, which are wrong but allowed, and which saw no data cross. For a run that
@@ -20,17 +20,13 @@ class Verdicts {
   [[nodiscard]] std::vector<std::string> lines(bool run_failed) const;
 
  private:
+  /// A method has the last of these that any of its results has.
   enum class Grade : std::uint8_t { no_data, right, allowed, failed };
 
-  /// What a method's results have shown between them.
   struct Entry {
     std::string method;
-    bool failed = false;
-    bool has_allowed_bugs = false;
-    bool crossed = false;
+    Grade grade = Grade::no_data;
     std::string no_data_heading;
-
-    [[nodiscard]] Grade grade() const;
   };
 
   Entry& entry_of(const std::string& method);

@@ -1,5 +1,7 @@
 #include "suites/conformance/cases/case.hpp"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 #include "bench/table/collectives.hpp"
@@ -10,44 +12,19 @@
 namespace lockstep::conformance {
 namespace {
 
-template <class Enum, std::size_t n>
-using NameTable = std::array<std::pair<Enum, std::string_view>, n>;
+// Each is in the order of its enum.
+constexpr std::array values_names{"general", "exact",     "equal",    "extreme", "cancelling",
+                                  "wide",    "subnormal", "infinite", "zeros",   "nan"};
+constexpr std::array pacing_names{"single", "repeated", "skewed", "back_to_back", "overlapped"};
+constexpr std::array route_names{"host", "device", "stream", "graph"};
+constexpr std::array extra_names{"none", "scaled", "float16_wire", "bfloat16_wire"};
+constexpr std::array mismatch_names{"none", "count", "dtype", "op", "collective"};
 
-// clang-format off
-constexpr NameTable<Values, 10> values_names{{
-    {Values::general, "general"}, {Values::exact, "exact"}, {Values::equal, "equal"},
-    {Values::extreme, "extreme"}, {Values::cancelling, "cancelling"}, {Values::wide, "wide"},
-    {Values::subnormal, "subnormal"}, {Values::infinite, "infinite"}, {Values::zeros, "zeros"},
-    {Values::nan, "nan"}}};
-constexpr NameTable<Pacing, 5> pacing_names{{
-    {Pacing::single, "single"}, {Pacing::repeated, "repeated"}, {Pacing::skewed, "skewed"},
-    {Pacing::back_to_back, "back_to_back"}, {Pacing::overlapped, "overlapped"}}};
-constexpr NameTable<Route, 4> route_names{{
-    {Route::host, "host"}, {Route::device, "device"}, {Route::stream, "stream"}, {Route::graph, "graph"}}};
-constexpr NameTable<Extra, 4> extra_names{{
-    {Extra::none, "none"}, {Extra::scaled, "scaled"}, {Extra::float16_wire, "float16_wire"},
-    {Extra::bfloat16_wire, "bfloat16_wire"}}};
-constexpr NameTable<Mismatch, 5> mismatch_names{{
-    {Mismatch::none, "none"}, {Mismatch::count, "count"}, {Mismatch::dtype, "dtype"}, {Mismatch::op, "op"},
-    {Mismatch::collective, "collective"}}};
-// clang-format on
-
-template <class Enum, std::size_t n>
-std::string_view name_in(const NameTable<Enum, n>& table, Enum wanted) {
-  for (const auto& [value, name] : table) {
-    if (value == wanted) return name;
-  }
-  return "unknown";
-}
-
-template <class Enum, std::size_t n>
-Enum parse_name(std::string_view what, std::string_view text, const NameTable<Enum, n>& table) {
-  std::vector<std::string> choices;
-  for (const auto& [value, name] : table) {
-    if (name == text) return value;
-    choices.emplace_back(name);
-  }
-  refuse("unknown {} '{}'; choose from: {}", what, text, join(choices, ", "));
+template <class Enum>
+void read_name(Enum& field, std::string_view key, std::string_view text, const auto& names) {
+  const auto found = std::find(names.begin(), names.end(), text);
+  if (found == names.end()) refuse("unknown {} '{}'; choose from: {}", key, text, fmt::join(names, ", "));
+  field = static_cast<Enum>(found - names.begin());
 }
 
 template <class Number>
@@ -66,11 +43,11 @@ void read_field(Case& c, std::string_view field) {
   if (key == "dtype") return void(c.type = parse_data_type(text));
   if (key == "name") return void(c.type_name = text);
   if (key == "op") return void(c.op = parse_op(text));
-  if (key == "extra") return void(c.extra = parse_name(key, text, extra_names));
-  if (key == "values") return void(c.values = parse_name(key, text, values_names));
-  if (key == "pacing") return void(c.pacing = parse_name(key, text, pacing_names));
-  if (key == "route") return void(c.route = parse_name(key, text, route_names));
-  if (key == "mismatch") return void(c.mismatch = parse_name(key, text, mismatch_names));
+  if (key == "extra") return read_name(c.extra, key, text, extra_names);
+  if (key == "values") return read_name(c.values, key, text, values_names);
+  if (key == "pacing") return read_name(c.pacing, key, text, pacing_names);
+  if (key == "route") return read_name(c.route, key, text, route_names);
+  if (key == "mismatch") return read_name(c.mismatch, key, text, mismatch_names);
   if (key == "ranks") return read_number(c.ranks, key, text, 1, max_ranks);
   if (key == "root") return read_number(c.root, key, text, 0, max_ranks);
   if (key == "count") return read_number(c.count, key, text, 0, max_count);
@@ -105,11 +82,11 @@ void require_possible(const Case& c) {
 
 }  // namespace
 
-std::string_view name_of(Values values) { return name_in(values_names, values); }
-std::string_view name_of(Pacing pacing) { return name_in(pacing_names, pacing); }
-std::string_view name_of(Route route) { return name_in(route_names, route); }
-std::string_view name_of(Extra extra) { return name_in(extra_names, extra); }
-std::string_view name_of(Mismatch mismatch) { return name_in(mismatch_names, mismatch); }
+std::string_view name_of(Values values) { return values_names.at(static_cast<std::size_t>(values)); }
+std::string_view name_of(Pacing pacing) { return pacing_names.at(static_cast<std::size_t>(pacing)); }
+std::string_view name_of(Route route) { return route_names.at(static_cast<std::size_t>(route)); }
+std::string_view name_of(Extra extra) { return extra_names.at(static_cast<std::size_t>(extra)); }
+std::string_view name_of(Mismatch mismatch) { return mismatch_names.at(static_cast<std::size_t>(mismatch)); }
 
 std::string_view dtype_text(const Combination& combination) {
   return has_buffers(combination.collective) ? name_of(combination.type) : "none";
@@ -119,9 +96,7 @@ std::string_view op_text(const Combination& combination) {
 }
 
 std::string ranks_text(const std::set<int>& rank_counts) {
-  std::vector<std::string> numbers;
-  for (const int count : rank_counts) numbers.push_back(std::to_string(count));
-  return join(numbers, ", ") + (rank_counts == std::set{1} ? " rank" : " ranks");
+  return fmt::format("{} {}", fmt::join(rank_counts, ", "), rank_counts == std::set{1} ? "rank" : "ranks");
 }
 
 std::string to_text(const Case& c) {
@@ -181,16 +156,10 @@ std::vector<Values> values_for(const Combination& combination) {
 
 Reduction reduction_of(const Combination& combination) {
   const Reduction plain(combination.op);
-  switch (combination.extra) {
-    case Extra::scaled:
-      return plain.scaled(0.5, 3);
-    case Extra::float16_wire:
-      return plain.compressed(Compression::float16);
-    case Extra::bfloat16_wire:
-      return plain.compressed(Compression::bfloat16);
-    default:
-      return plain;
-  }
+  if (combination.extra == Extra::scaled) return plain.scaled(0.5, 3);
+  if (combination.extra == Extra::float16_wire) return plain.compressed(Compression::float16);
+  if (combination.extra == Extra::bfloat16_wire) return plain.compressed(Compression::bfloat16);
+  return plain;
 }
 
 }  // namespace lockstep::conformance

@@ -100,6 +100,13 @@ std::string_view name_of(Pacing pacing);
 std::string_view name_of(Route route);
 std::string_view name_of(Extra extra);
 std::string_view name_of(Mismatch mismatch);
+/// For any list of enums that name_of() knows.
+std::vector<std::string> names_of(const auto& values) {
+  std::vector<std::string> names;
+  names.reserve(values.size());
+  for (const auto value : values) names.emplace_back(name_of(value));
+  return names;
+}
 /// "none" where the collective has no type, or no op.
 std::string_view dtype_text(const Combination& combination);
 std::string_view op_text(const Combination& combination);

@@ -90,9 +90,7 @@ bool crosses_ranks(const Case& c) {
   return false;
 }
 
-int calls_at_once(const Case& c) {
-  return c.pacing == Pacing::back_to_back || c.pacing == Pacing::overlapped ? c.calls : 1;
-}
+int calls_at_once(const Case& c) { return is_at_once(c.pacing) ? c.calls : 1; }
 
 std::uint64_t bytes_at_once(const Case& c) {
   const auto sets = static_cast<std::uint64_t>(calls_at_once(c)) * (c.in_place ? 1 : 2);

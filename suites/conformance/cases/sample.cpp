@@ -258,10 +258,8 @@ bool Scope::is_empty() const {
 }
 
 std::vector<Case> sample(const Scope& scope, const MethodProfile& profile, int ranks) {
-  std::vector<Collective> collectives;
-  for (const Collective collective : all_collectives) {
-    if (!supported_for(profile, collective).empty()) collectives.push_back(collective);
-  }
+  std::set<Collective> collectives;
+  for (const Combination& combination : profile.supported) collectives.insert(combination.collective);
   const double budget = scope.budget.count() * scope.share_of(ranks);
   std::vector<std::vector<Case>> lists;
   for (const Collective collective : collectives) {

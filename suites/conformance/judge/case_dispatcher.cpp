@@ -11,7 +11,6 @@
 #include "lib/os/machine.hpp"
 #include "lib/text.hpp"
 #include "suites/conformance/cases/layout.hpp"
-#include "suites/conformance/worker/case_runner.hpp"
 
 namespace lockstep::conformance {
 namespace {
@@ -29,6 +28,50 @@ Seconds time_for(const Case& c, Seconds timeout) {
   return std::min(timeout * static_cast<double>(timeouts), Deadline::longest);
 }
 
+std::optional<Finding> disagreement(const std::vector<CaseOutcome>& results) {
+  for (std::size_t rank = 1; rank < results.size(); ++rank) {
+    if (results[rank].digest == results[0].digest) continue;
+    return Finding{{Symptom::ranks_disagree}, static_cast<int>(rank), "", "its output differs from rank 0's"};
+  }
+  return std::nullopt;
+}
+
+std::optional<Finding> early_exit(const std::vector<CaseOutcome>& results,
+                                  const std::vector<RankHost>& hosts) {
+  for (std::size_t entry = 0; entry < results[0].barrier_times.size(); entry += 2) {
+    for (std::size_t early = 0; early < hosts.size(); ++early) {
+      for (std::size_t late = 0; late < hosts.size(); ++late) {
+        const Clock::duration lead(results[late].barrier_times.at(entry) -
+                                   results[early].barrier_times.at(entry + 1));
+        if (lead.count() <= 0 || hosts[early].clock != hosts[late].clock) continue;
+        return Finding{
+            {Symptom::left_barrier_early},
+            static_cast<int>(early),
+            "",
+            fmt::format("it left {:.0f} us before rank {} came", Seconds(lead).count() * 1e6, late)};
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+/// Puts the ranks' results together, and judges what no rank can see alone. Both lists are in rank order.
+CaseOutcome combine_results(const std::vector<CaseOutcome>& results, const std::vector<RankHost>& hosts) {
+  CaseOutcome combined;
+  for (const CaseOutcome& result : results) {
+    combined.findings.insert(combined.findings.end(), result.findings.begin(), result.findings.end());
+    combined.notes.insert(combined.notes.end(), result.notes.begin(), result.notes.end());
+    if (!result.skipped.empty()) combined.skipped = result.skipped;
+  }
+  if (combined.findings.empty() && combined.skipped.empty()) {
+    if (const auto finding = disagreement(results)) combined.findings.push_back(*finding);
+    if (const auto finding = early_exit(results, hosts)) combined.findings.push_back(*finding);
+  }
+  for (Finding& finding : combined.findings)
+    finding.host = hosts.at(static_cast<std::size_t>(finding.rank)).name;
+  return combined;
+}
+
 /// One job of workers, from its start to its end. It takes cases off the queue, and puts back those it did
 /// not get to.
 class WorkerJob {
@@ -44,27 +87,31 @@ class WorkerJob {
         results_(ranks_),
         first_lines_(ranks_) {}
 
-  Outcome run(bool asks_for_support) {
+  /// With an empty queue, it only asks what the engine supports.
+  Outcome run() {
     Job job{.ranks = static_cast<int>(ranks_),
             .options = dispatcher_.options,
             .variables = dispatcher_.variables,
             .cluster = dispatcher_.cluster};
     job.on_store = [this](const std::shared_ptr<Store>& store) { store_ = store; };
+    CheckTask task = dispatcher_.task;
+    task.ranks = job.ranks;
     // One rank may still be inspecting a large case while the others wait in a later one.
-    Seconds timeout = dispatcher_.timeout;
-    for (const Case* c : queue_) timeout = std::max(timeout, time_for(*c, dispatcher_.timeout));
+    for (const Case* c : queue_)
+      task.timeout = std::max(task.timeout, time_for(*c, dispatcher_.task.timeout));
+    task.asks_for_support = queue_.empty();
     // The watchdog bounds a call. The engine's own timeout must also cover start-up, which is slower.
-    job.options.timeout = std::max(timeout, start_up_timeout);
-    job.command = worker_command(CheckTask{.ranks = job.ranks,
-                                           .ours = dispatcher_.ours,
-                                           .timeout = timeout,
-                                           .barrier_after_each_case = dispatcher_.barrier_after_each_case,
-                                           .asks_for_support = asks_for_support});
+    job.options.timeout = std::max(task.timeout, start_up_timeout);
+    job.command = worker_command(task);
     job.on_reply = reply_handler<CheckTask>(
         [this](int, const Support& support) { support_ = support; },
-        [this](int rank, const RankHost& host) { on_ready(static_cast<std::size_t>(rank), host); },
-        [this](int rank, const RankResult& result) {
-          on_rank_result(static_cast<std::size_t>(rank), result);
+        [this](int rank, const RankHost& host) {
+          hosts_.at(rank) = host;
+          if (++ready_ == ranks_) send_batch();
+        },
+        [this](int rank, const CaseOutcome& result) {
+          results_.at(rank).push_back(result);
+          if (std::ranges::none_of(results_, &std::deque<CaseOutcome>::empty)) finish_case();
         },
         [this](int rank, const WorkerError& error) {
           if (!error_)
@@ -119,16 +166,6 @@ class WorkerJob {
   [[nodiscard]] bool has_unfinished_cases() const { return !sent_.empty(); }
 
  private:
-  void on_ready(std::size_t rank, const RankHost& host) {
-    hosts_.at(rank) = host;
-    if (++ready_ == ranks_) send_batch();
-  }
-
-  void on_rank_result(std::size_t rank, const RankResult& result) {
-    results_.at(rank).push_back(result);
-    if (std::ranges::none_of(results_, &std::deque<RankResult>::empty)) finish_case();
-  }
-
   /// Keeps the first line that a rank prints in a case: with a crash, that is the reason and the rest a
   /// trace.
   void keep_first_line(int rank, std::string_view line) {
@@ -138,8 +175,8 @@ class WorkerJob {
   }
 
   void finish_case() {
-    std::vector<RankResult> all;
-    for (std::deque<RankResult>& waiting : results_) {
+    std::vector<CaseOutcome> all;
+    for (std::deque<CaseOutcome>& waiting : results_) {
       all.push_back(std::move(waiting.front()));
       waiting.pop_front();
     }
@@ -174,7 +211,7 @@ class WorkerJob {
   std::int64_t batches_ = 0;
   /// Sent and not yet finished, and what each rank has said of them so far.
   Queue sent_;
-  std::vector<std::deque<RankResult>> results_;
+  std::vector<std::deque<CaseOutcome>> results_;
   const Case* last_ = nullptr;
   std::optional<Finding> error_;
   std::vector<std::string> first_lines_;
@@ -187,7 +224,7 @@ std::variant<Support, Finding> CaseDispatcher::ask_for_support(int ranks) const 
   const Wanted wanted;
   const OnResult on_result;
   WorkerJob job(*this, ranks, nothing, wanted, on_result);
-  const Outcome outcome = job.run(true);
+  const Outcome outcome = job.run();
   if (!job.started()) return job.finding_of(outcome);
   return job.support();
 }
@@ -204,7 +241,7 @@ void CaseDispatcher::run(std::span<const Case> cases, const Wanted& wanted, cons
         continue;
       }
       WorkerJob job(*this, ranks, queue, wanted, on_result);
-      const Outcome outcome = job.run(false);
+      const Outcome outcome = job.run();
       if (outcome.kind != Outcome::Kind::finished || !job.started() || job.has_unfinished_cases())
         job.attribute(outcome, first);
       if (!job.started()) break;

@@ -7,8 +7,7 @@
 #include <lockstep/options.hpp>
 
 #include "launch/hosts/cluster.hpp"
-#include "lib/deadline.hpp"
-#include "suites/conformance/judge/case_result.hpp"
+#include "suites/conformance/worker/worker.hpp"
 
 namespace lockstep::conformance {
 
@@ -20,18 +19,15 @@ struct Interrupted {};
 struct CaseDispatcher {
   /// Asked shortly before a case is sent, and again if it must be sent to fresh workers.
   using Wanted = std::function<bool(const Case&)>;
-  using OnResult = std::function<void(const Case&, const CaseResult&)>;
+  using OnResult = std::function<void(const Case&, const CaseOutcome&)>;
 
   /// Names the method.
   Options options;
   Cluster cluster;
-  bool ours = false;
-  /// How long one call may take, before more is allowed for its size.
-  Seconds timeout{};
+  /// Each job fills in the ranks, and lengthens the timeout for the size of its cases.
+  CheckTask task;
   /// For the ranks' environment.
   std::vector<std::pair<std::string, std::string>> variables;
-  /// A barrier follows each case, so that a race between calls stays within the case that can explain it.
-  bool barrier_after_each_case = false;
 
   /// What the engine supports, or why the workers did not get that far.
   [[nodiscard]] std::variant<Support, Finding> ask_for_support(int ranks) const;

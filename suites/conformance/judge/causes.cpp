@@ -11,12 +11,8 @@
 namespace lockstep::conformance {
 namespace {
 
-template <class Enum>
-std::string names_in(const std::set<Enum>& values, std::string_view plural) {
-  if (values.size() > 6) return fmt::format("{} {}", values.size(), plural);
-  std::vector<std::string> names;
-  for (const Enum value : values) names.emplace_back(name_of(value));
-  return join(names, ", ");
+std::string names_in(const auto& values, std::string_view plural) {
+  return values.size() > 6 ? fmt::format("{} {}", values.size(), plural) : join(names_of(values), ", ");
 }
 
 bool explains(const Cause& cause, const Failure& failure) {

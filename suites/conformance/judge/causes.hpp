@@ -30,7 +30,7 @@ struct Cause {
   [[nodiscard]] bool is_allowed() const { return known && known->allowed; }
   /// "sums saturate instead of wrapping", or the known bug's title.
   [[nodiscard]] std::string title() const;
-  /// "all_reduce, reduce; uint8; sum; 2, 3 ranks; 16 to 4096 elements".
+  /// "all_reduce, reduce; uint8; sum; 2, 3 ranks; counts 16 to 4096".
   [[nodiscard]] std::string extent() const;
 };
 

@@ -47,16 +47,17 @@ void CheckRecords::fail(const Failure& failure, const Cause& cause, const std::s
   if (cause.known) failed.texts.emplace_back("known_bug", cause.known->id);
 }
 
-void CheckRecords::flush(const RecordSink& sink) {
+void CheckRecords::flush(const std::string& method, const std::string& setting, const RecordSink& sink) {
   for (const auto& [key, one] : rows_) {
     const auto& [ranks, collective, dtype, op] = key;
     Record record("check");
-    record.set("method", method_).set("collective", name_of(collective)).set("dtype", dtype).set("op", op);
+    record.set("method", method).set("collective", name_of(collective)).set("dtype", dtype).set("op", op);
     record.set("ranks", ranks).set("status", one.status.name).set("calls", one.calls);
     if (one.calls > 0) record.set("crossed", one.crossed);
     if (one.failures > 0) record.set("failures", one.failures).set("count", one.count);
     if (one.rank >= 0) record.set("rank", one.rank);
     for (const auto& [name, text] : one.texts) record.set(name, text);
+    if (!setting.empty()) record.set("setting", setting);
     sink(record);
   }
   rows_.clear();

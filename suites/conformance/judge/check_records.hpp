@@ -11,13 +11,11 @@ namespace lockstep::conformance {
 /// Sums cases up in `check` records: one for each collective, type, op and rank count that was tried.
 class CheckRecords {
  public:
-  explicit CheckRecords(std::string method) : method_(std::move(method)) {}
-
   void skip(const Case& c, const std::string& reason);
   void pass(const Case& c);
   void fail(const Failure& failure, const Cause& cause, const std::string& repeat);
-  /// Sends the records, and starts afresh.
-  void flush(const RecordSink& sink);
+  /// Sends the records, and starts afresh. `setting` is the library's, if the check ran under one.
+  void flush(const std::string& method, const std::string& setting, const RecordSink& sink);
 
  private:
   /// A record has the status of its most severe case.
@@ -43,7 +41,6 @@ class CheckRecords {
   Row& row(const Case& c);
   Row& add_calls(const Case& c);
 
-  std::string method_;
   std::map<std::tuple<int, Collective, std::string_view, std::string_view>, Row> rows_;
 };
 

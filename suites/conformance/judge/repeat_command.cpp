@@ -1,6 +1,6 @@
 #include "suites/conformance/judge/repeat_command.hpp"
 
-#include <fmt/core.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cctype>
@@ -20,36 +20,22 @@ void add_flag(Words& words, const std::string& flag, const std::string& value) {
   if (!value.empty()) words.insert(words.end(), {flag, value});
 }
 
-/// On other hosts a fault may not come back. Only those that hold one of the ranks are named.
-void add_hosts(Words& words, const Cluster& cluster, int ranks) {
-  if (cluster.hosts.empty() || cluster.outer) return;
-  const auto used = std::span(cluster.hosts).first(cluster.place(ranks).back() + 1);
-  add_flag(words, "--hosts", launch::format_hosts(used));
-  if (cluster.launcher != launch::srun_launcher) add_flag(words, "--launcher", cluster.launcher);
-}
-
 Words command_for(const Options& options, const Cluster& cluster, int ranks) {
   Words words{"lockstep", "check", "--method", options.method};
   add_flag(words, "--plugin", options.plugin);
   add_flag(words, "--library", options.library);
   if (options.timeout) add_flag(words, "--timeout", fmt::format("{}", options.timeout->count()));
-  add_hosts(words, cluster, ranks);
+  // On other hosts a fault may not come back. Only those that hold one of the ranks are named.
+  if (!cluster.hosts.empty() && !cluster.outer) {
+    const auto used = std::span(cluster.hosts).first(cluster.place(ranks).back() + 1);
+    add_flag(words, "--hosts", launch::format_hosts(used));
+    if (cluster.launcher != launch::srun_launcher) add_flag(words, "--launcher", cluster.launcher);
+  }
   add_flag(words, "--interface", options.address);
   return words;
 }
 
-template <class T>
-std::string list_of(const std::vector<T>& items) {
-  Words words;
-  for (const T item : items) {
-    if constexpr (std::is_enum_v<T>) {
-      words.emplace_back(name_of(item));
-    } else {
-      words.push_back(std::to_string(item));
-    }
-  }
-  return join(words, ",");
-}
+std::string list_of(const auto& items) { return fmt::to_string(fmt::join(items, ",")); }
 
 }  // namespace
 
@@ -78,9 +64,9 @@ std::string repeat_command(const Options& options, const Cluster& cluster, const
 std::string repeat_command(const Options& options, const Cluster& cluster, const Scope& scope) {
   Words words = command_for(options, cluster, std::ranges::max(scope.ranks));
   add_flag(words, "--ranks", list_of(scope.ranks));
-  add_flag(words, "--collective", list_of(scope.collectives));
-  add_flag(words, "--dtype", list_of(scope.types));
-  add_flag(words, "--op", list_of(scope.ops));
+  add_flag(words, "--collective", list_of(names_of(scope.collectives)));
+  add_flag(words, "--dtype", list_of(names_of(scope.types)));
+  add_flag(words, "--op", list_of(names_of(scope.ops)));
   add_flag(words, "--count", list_of(scope.counts));
   add_flag(words, "--seed", std::to_string(scope.seed));
   if (scope.budget != default_budget) add_flag(words, "--budget", fmt::format("{}", scope.budget.count()));

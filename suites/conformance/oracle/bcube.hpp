@@ -4,29 +4,35 @@
 // can get its peer's partial results of the next call in place of the peer's part of this one.
 #pragma once
 
-#include <cstddef>
+#include <optional>
 #include <vector>
+
+#include "suites/conformance/oracle/inputs.hpp"
+#include "suites/conformance/oracle/reference.hpp"
 
 namespace lockstep::conformance {
 
-/// Which rank reduces which elements in each step of the algorithm.
-class Bcube {
+/// Tells whether a wrong element of an all_reduce is a partial result that the race left there.
+class BcubeRace {
  public:
-  /// The next call's reduction over some ranks, at one element.
-  struct Partial {
-    std::size_t index;
-    std::vector<int> ranks;
-  };
+  /// `call` is the one with the wrong elements, and is not the last.
+  BcubeRace(const Case& c, int call);
 
-  /// The least number of which `ranks` is a power.
-  static int base_of(int ranks);
-
-  Bcube(int ranks, std::size_t count);
-
-  /// All that the race can put in an element of the output.
-  [[nodiscard]] std::vector<Partial> next_partials_at(std::size_t index) const;
+  [[nodiscard]] bool explains(std::size_t index, Bits actual);
+  /// Whether it may be the element at which a message broke off, with bytes of both calls.
+  [[nodiscard]] bool is_torn(std::size_t index, Bits actual, Bits right) const;
 
  private:
+  /// The next call's reduction over some ranks.
+  struct Partial {
+    /// From a wrong element to the one that it was computed for. It wraps round for an earlier one.
+    std::size_t shift;
+    std::vector<int> ranks;
+    /// By entry, as far as they have been needed.
+    std::vector<std::optional<Expected>> answers;
+  };
+
+  /// The elements that one rank reduces in a step.
   struct Part {
     std::size_t first;
     std::size_t count;
@@ -39,17 +45,24 @@ class Bcube {
     int distance;
     /// For each rank.
     std::vector<Part> parts;
-
-    [[nodiscard]] const Part& of(int rank) const { return parts[static_cast<std::size_t>(rank)]; }
   };
 
   [[nodiscard]] std::vector<int> peers_of(int rank, const Step& step) const;
   /// Whose inputs a rank's element holds: at first, and after each share that those many steps add to it.
   [[nodiscard]] std::vector<std::vector<int>> history(int rank, std::size_t index, std::size_t steps) const;
+  /// All that the race can put in an element of the output.
+  [[nodiscard]] std::vector<Partial> partials_at(std::size_t index) const;
+  [[nodiscard]] std::vector<Bits> terms_of(const Partial& partial, std::size_t index) const;
+  [[nodiscard]] bool fits(Partial& partial, std::size_t index, Bits actual) const;
 
-  int ranks_;
+  const Case& case_;
+  const Numbers& numbers_;
+  Inputs next_;
+  Reference reference_;
   int base_;
   std::vector<Step> steps_;
+  /// Those that have explained an element. They come in long runs, so they are tried first.
+  std::vector<Partial> seen_;
 };
 
 }  // namespace lockstep::conformance

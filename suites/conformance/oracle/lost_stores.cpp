@@ -4,8 +4,6 @@
 #include <bit>
 #include <set>
 
-#include "suites/conformance/oracle/bcube.hpp"
-
 namespace lockstep::conformance {
 namespace {
 
@@ -84,6 +82,14 @@ class LossyReduction {
 
 }  // namespace
 
+int bcube_base(int ranks) {
+  for (int base = 2;; ++base) {
+    int power = 1;
+    while (power < ranks) power *= base;
+    if (power == ranks) return base;
+  }
+}
+
 bool fits_lost_stores(Op op, std::span<const Bits> terms, std::optional<Bits> earlier, Bits actual) {
   const Numbers& half = Numbers::of(DataType::float16);
   const auto has_it = [&](const LossyReduction::Results& results) {
@@ -95,7 +101,7 @@ bool fits_lost_stores(Op op, std::span<const Bits> terms, std::optional<Bits> ea
     if (has_it(reduction.ring(terms, first, 1)) || has_it(reduction.ring(terms, first, terms.size() - 1)))
       return true;
   }
-  const auto base = static_cast<std::size_t>(Bcube::base_of(static_cast<int>(terms.size())));
+  const auto base = static_cast<std::size_t>(bcube_base(static_cast<int>(terms.size())));
   return has_it(reduction.halving(terms)) || has_it(reduction.bcube(terms, base));
 }
 

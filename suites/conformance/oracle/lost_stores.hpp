@@ -9,6 +9,9 @@
 
 namespace lockstep::conformance {
 
+/// The size of a group in Gloo's AllreduceBcube: the least number of which `ranks` is a power.
+int bcube_base(int ranks);
+
 /// Whether such assignments turn these float16 terms into `actual`, in the order of one of Gloo's algorithms.
 /// `earlier` is what the output held, where the algorithm assigns over that.
 bool fits_lost_stores(Op op, std::span<const Bits> terms, std::optional<Bits> earlier, Bits actual);

@@ -5,28 +5,20 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <utility>
 #include <vector>
 
 namespace lockstep::conformance {
 namespace {
 
 int precision_of(DataType type) {
-  switch (type) {
-    case DataType::float8_e5m2:
-      return 3;
-    case DataType::float8_e4m3:
-      return 4;
-    case DataType::bfloat16:
-      return 8;
-    case DataType::float16:
-      return 11;
-    case DataType::float32:
-      return 24;
-    case DataType::float64:
-      return 53;
-    default:
-      return 0;
+  using enum DataType;
+  constexpr std::pair<DataType, int> precisions[] = {{float8_e5m2, 3}, {float8_e4m3, 4}, {bfloat16, 8},
+                                                     {float16, 11},    {float32, 24},    {float64, 53}};
+  for (const auto& [format, bits] : precisions) {
+    if (format == type) return bits;
   }
+  return 0;
 }
 
 double power_of_two(int exponent) { return std::bit_cast<double>(static_cast<Bits>(exponent + 1023) << 52); }
@@ -51,12 +43,7 @@ Numbers::Numbers(DataType data_type)
 }
 
 const Numbers& Numbers::of(DataType type) {
-  static const std::vector<Numbers> all = [] {
-    std::vector<Numbers> each;
-    each.reserve(all_data_types.size());
-    for (const DataType one : all_data_types) each.push_back(Numbers(one));
-    return each;
-  }();
+  static const std::vector<Numbers> all(all_data_types.begin(), all_data_types.end());
   return all[static_cast<std::size_t>(type)];
 }
 

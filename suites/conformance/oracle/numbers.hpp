@@ -17,6 +17,8 @@ __extension__ using Wide = __int128;
 /// One type's format, and the conversions between its bits and numbers.
 class Numbers {
  public:
+  explicit Numbers(DataType data_type);
+  /// The same, worked out only once.
   static const Numbers& of(DataType type);
 
   DataType type;
@@ -78,8 +80,6 @@ class Numbers {
   }
 
  private:
-  explicit Numbers(DataType data_type);
-
   template <class Word>
   static Bits load_as(const std::byte* data, std::size_t index) {
     Word word;

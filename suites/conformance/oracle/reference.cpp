@@ -22,6 +22,17 @@ Real growth_of(Real unit, int roundings, int ranks) {
   return growth + (ranks + 2) * std::numeric_limits<Real>::epsilon();
 }
 
+/// A sum is exact, since an average divides it. Of a product, only the low bits count.
+Wide combine_integers(Op op, Wide a, Wide b) {
+  if (op == Op::product) return static_cast<Bits>(a) * static_cast<Bits>(b);
+  if (op == Op::min) return std::min(a, b);
+  if (op == Op::max) return std::max(a, b);
+  if (op == Op::bit_and) return a & b;
+  if (op == Op::bit_or) return a | b;
+  if (op == Op::bit_xor) return a ^ b;
+  return a + b;
+}
+
 }  // namespace
 
 Reference::Reference(const Case& c, bool ours)
@@ -67,31 +78,8 @@ Expected Reference::reduce(std::span<const Bits> terms) const {
 
 Expected Reference::reduce_integers(std::span<const Bits> terms) const {
   Wide result = numbers_.integer(terms.front());
-  for (const Bits bits : terms.subspan(1)) {
-    const Wide term = numbers_.integer(bits);
-    switch (reduction_.op) {
-      case Op::product:
-        result = static_cast<Bits>(result) * bits;
-        break;
-      case Op::min:
-        result = std::min(result, term);
-        break;
-      case Op::max:
-        result = std::max(result, term);
-        break;
-      case Op::bit_and:
-        result &= term;
-        break;
-      case Op::bit_or:
-        result |= term;
-        break;
-      case Op::bit_xor:
-        result ^= term;
-        break;
-      default:
-        result += term;
-    }
-  }
+  for (const Bits bits : terms.subspan(1))
+    result = combine_integers(reduction_.op, result, numbers_.integer(bits));
   const bool averages = reduction_.op == Op::average;
   Expected expected = exactly(static_cast<Bits>(averages ? result / ranks_ : result) & numbers_.mask);
   if (averages && !ours_ && (result < numbers_.least() || result > numbers_.most())) {

@@ -42,7 +42,7 @@ class Reference {
     if (expected.exemption == Exemption::zero_sign) return (actual & ~numbers_.sign) == 0;
     return expected.exemption != Exemption::none;
   }
-  /// "144", or "1.5 (0x3e00), give or take 2 steps".
+  /// "144", or "1.5 (0x3e00), give or take 2 in the last place".
   [[nodiscard]] std::string text(const Expected& expected) const;
 
  private:

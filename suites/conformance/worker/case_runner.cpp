@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <deque>
 #include <thread>
 
 #include "lib/fail.hpp"
@@ -32,7 +33,7 @@ Case mismatched_call(Case c) {
   return c;
 }
 
-void turn_flushing_into_notes(RankResult& result) {
+void turn_flushing_into_notes(CaseOutcome& result) {
   std::erase_if(result.findings, [&](const Finding& finding) {
     const bool flushed = finding.fits(Symptom::flushed);
     if (flushed) result.notes.push_back({"subnormals are flushed, as its vendor documents", finding.text()});
@@ -71,21 +72,18 @@ Communicator CaseRunner::join() {
   return comm;
 }
 
-RankResult CaseRunner::run(const Case& c, const std::string& text) {
-  RankResult result;
+CaseOutcome CaseRunner::run(const Case& c, const std::string& text) {
+  CaseOutcome result;
   position_ = text;
   set_position(0);
   const auto type_name = type_name_of(c);
-  type_name_ = type_name.value_or(0);
   result.skipped =
       type_name ? open_route(c.route) : fmt::format("it has no name {} for {}", c.type_name, name_of(c.type));
   if (!result.skipped.empty()) return result;
   if (c.mismatch != Mismatch::none) {
     run_mismatched(c, result);
-  } else if (is_at_once(c.pacing)) {
-    run_at_once(c, result);
   } else {
-    run_one_by_one(c, result);
+    run_rounds(c, type_name.value_or(0), result);
   }
   return result;
 }
@@ -110,19 +108,11 @@ std::string CaseRunner::open_route(Route route) {
   return "";
 }
 
-void CaseRunner::send_buffers(const Case& c) {
-  if (c.route != Route::host) device_->upload();
-}
-
-void CaseRunner::fetch_buffers(const Case& c) {
-  if (c.route != Route::host) device_->download();
-}
-
 std::byte* CaseRunner::memory_for(const Case& c) {
   constexpr std::size_t huge_page = 2 << 20;
+  const std::size_t needed = guarded_bytes(c) * static_cast<std::size_t>(calls_at_once(c));
   // Growing in large steps keeps it rare, and the same on all ranks.
-  const std::size_t bytes =
-      round_up(guarded_bytes(c) * static_cast<std::size_t>(calls_at_once(c)), 4 * huge_page);
+  const std::size_t bytes = round_up(needed, 4 * huge_page);
   if (c.shared && c.route == Route::host) {
     if (bytes > shared_.size()) shared_ = comm_.allocate<std::byte>(bytes);
     return shared_.data();
@@ -132,77 +122,61 @@ std::byte* CaseRunner::memory_for(const Case& c) {
   std::byte* const start =
       private_.data() + (0 - reinterpret_cast<std::uintptr_t>(private_.data())) % huge_page;
   if (grows) madvise(start, bytes, MADV_HUGEPAGE);
-  if (c.route != Route::host)
-    device_->begin_case(c, {start, guarded_bytes(c) * static_cast<std::size_t>(calls_at_once(c))});
+  if (c.route != Route::host) device_->begin_case(c, {start, needed});
   return start;
-}
-
-Call CaseRunner::call_of(const Case& c, const GuardedBuffers& buffers) const {
-  Call call = buffers.call();
-  call.type_name = type_name_;
-  return c.route == Route::host ? call : device_->on_device(call);
 }
 
 void CaseRunner::set_position(int call) {
   watchdog_.set_position(call == 0 ? position_ : fmt::format("{} (call {})", position_, call + 1));
 }
 
-void CaseRunner::run_one_by_one(const Case& c, RankResult& result) {
+void CaseRunner::run_rounds(const Case& c, std::uint8_t type_name, CaseOutcome& result) {
   std::byte* const memory = memory_for(c);
-  for (int call = 0; call < c.calls; ++call) {
-    GuardedBuffers buffers(c, comm_.rank(), call, ours_, memory);
-    result.skipped = engine().objection(call_of(c, buffers));
+  const bool on_device = c.route != Route::host;
+  for (int first = 0; first < c.calls; first += calls_at_once(c)) {
+    std::deque<GuardedBuffers> all_buffers;
+    std::vector<Call> calls;
+    for (int i = 0; i < calls_at_once(c); ++i) {
+      all_buffers.emplace_back(c, comm_.rank(), first + i, ours_, memory + guarded_bytes(c) * calls.size());
+      Call call = all_buffers.back().call();
+      call.type_name = type_name;
+      calls.push_back(on_device ? device_->on_device(call) : call);
+    }
+    result.skipped = engine().objection(calls.front());
     if (!result.skipped.empty()) return;
-    if (c.pacing == Pacing::skewed &&
-        comm_.rank() == (c.root + call + static_cast<int>(c.seed % 2)) % c.ranks) {
-      std::this_thread::sleep_for(lateness);
-    }
-    send_buffers(c);
-    make_call(c, buffers, call, result);
-    fetch_buffers(c);
-    inspect(c, buffers, call, result);
+
+    const int late_rank = (c.root + first + static_cast<int>(c.seed % 2)) % c.ranks;
+    if (c.pacing == Pacing::skewed && comm_.rank() == late_rank) std::this_thread::sleep_for(lateness);
+    if (on_device) device_->upload();
+    make_calls(c, calls, first, result);
+    if (on_device) device_->download();
+    for (int call = first; GuardedBuffers & buffers : all_buffers) inspect(c, buffers, call++, result);
   }
 }
 
-void CaseRunner::run_at_once(const Case& c, RankResult& result) {
-  std::byte* const memory = memory_for(c);
-  std::deque<GuardedBuffers> all_buffers;
-  for (int call = 0; call < c.calls; ++call) {
-    all_buffers.emplace_back(c, comm_.rank(), call, ours_,
-                             memory + guarded_bytes(c) * static_cast<std::size_t>(call));
+void CaseRunner::make_calls(const Case& c, std::span<const Call> calls, int first, CaseOutcome& result) {
+  if (uses_stream(c.route)) {
+    set_position(first);
+    return device_->enqueue(calls, c.pacing == Pacing::overlapped);
   }
-  result.skipped = engine().objection(call_of(c, all_buffers.front()));
-  if (!result.skipped.empty()) return;
-
-  send_buffers(c);
-  uses_stream(c.route) ? enqueue_at_once(c, all_buffers) : call_at_once(c, all_buffers, result);
-  fetch_buffers(c);
-  for (int call = 0; GuardedBuffers & buffers : all_buffers) inspect(c, buffers, call++, result);
-}
-
-void CaseRunner::call_at_once(const Case& c, const std::deque<GuardedBuffers>& all_buffers,
-                              RankResult& result) {
   std::vector<Request> requests;
-  for (int call = 0; const GuardedBuffers& buffers : all_buffers) {
+  for (int number = first; const Call& call : calls) {
     if (c.pacing == Pacing::overlapped) {
-      requests.push_back(Access::start(comm_, call_of(c, buffers)));
-    } else {
-      make_call(c, buffers, call++, result);
+      requests.push_back(Access::start(comm_, call));
+      continue;
     }
+    set_position(number++);
+    if (c.collective == Collective::barrier) result.barrier_times.push_back(now());
+    Access::run(comm_, call);
+    if (c.collective == Collective::barrier) result.barrier_times.push_back(now());
   }
-  for (int call = static_cast<int>(requests.size()); call-- > 0;) {
-    set_position(call);
-    requests[static_cast<std::size_t>(call)].wait();
+  for (int number = static_cast<int>(requests.size()); number-- > 0;) {
+    set_position(number);
+    requests[static_cast<std::size_t>(number)].wait();
   }
 }
 
-void CaseRunner::enqueue_at_once(const Case& c, const std::deque<GuardedBuffers>& all_buffers) {
-  std::vector<Call> calls;
-  for (const GuardedBuffers& buffers : all_buffers) calls.push_back(call_of(c, buffers));
-  device_->enqueue(calls, c.pacing == Pacing::overlapped);
-}
-
-void CaseRunner::run_mismatched(const Case& c, RankResult& result) {
+void CaseRunner::run_mismatched(const Case& c, CaseOutcome& result) {
   if (!ours_) return void(result.skipped = "only our own engines promise to notice mismatched calls");
   const Case own = comm_.rank() == c.root ? mismatched_call(c) : c;
   const GuardedBuffers buffers(own, comm_.rank(), 0, ours_, memory_for(own));
@@ -220,45 +194,32 @@ void CaseRunner::run_mismatched(const Case& c, RankResult& result) {
   }
 }
 
-void CaseRunner::make_call(const Case& c, const GuardedBuffers& buffers, int call, RankResult& result) {
-  set_position(call);
-  if (uses_stream(c.route)) return device_->enqueue(std::array{call_of(c, buffers)}, false);
-  if (c.collective == Collective::barrier) result.barrier_times.push_back(now());
-  Access::run(comm_, call_of(c, buffers));
-  if (c.collective == Collective::barrier) result.barrier_times.push_back(now());
-}
-
-void CaseRunner::inspect(const Case& c, GuardedBuffers& buffers, int call, RankResult& result) {
+void CaseRunner::inspect(const Case& c, GuardedBuffers& buffers, int call, CaseOutcome& result) {
   // One call's findings are enough unless they may be a known bug's. The rest must still be made, to stay in
   // step.
   if (std::ranges::all_of(result.findings, &Finding::is_fully_explained)) buffers.inspect(result);
   if (engine().info().flushes_to_zero) turn_flushing_into_notes(result);
   // Everything else has only one right answer.
   if (!reduces(c.collective) || !is_float(c.type)) return;
-  if (c.pacing == Pacing::repeated) compare_with_first_call(c, buffers, call, result);
+  if (c.pacing == Pacing::repeated) compare_with_first_call(buffers, call, result);
   if (c.collective != Collective::all_reduce) return;
   result.digest = digest(buffers.output().data(), buffers.output().size(), result.digest);
-  if (c.locate) compare_with_first_rank(c, buffers, call, result);
+  if (c.locate) compare_with_first_rank(buffers, result);
 }
 
-void CaseRunner::compare_with_first_call(const Case& c, const GuardedBuffers& buffers, int call,
-                                         RankResult& result) {
+void CaseRunner::compare_with_first_call(const GuardedBuffers& buffers, int call, CaseOutcome& result) {
   if (call == 0) return first_output_.assign(buffers.output().begin(), buffers.output().end());
-  Finding finding = difference(Numbers::of(c.type), first_output_, buffers.output().data());
+  Finding finding = buffers.difference(Symptom::not_repeatable, first_output_, buffers.output().data());
   if (finding.wrong == 0 || !result.findings.empty()) return;
   if (!ours_) {
     return result.notes.push_back({"the same call can give different bits",
                                    fmt::format("{}, then {}", finding.expected, finding.actual)});
   }
-  finding.symptoms = {Symptom::not_repeatable};
-  finding.rank = comm_.rank();
-  finding.call = call;
   finding.detail = "that is what the first call gave";
   result.findings.push_back(finding);
 }
 
-void CaseRunner::compare_with_first_rank(const Case& c, const GuardedBuffers& buffers, int call,
-                                         RankResult& result) {
+void CaseRunner::compare_with_first_rank(const GuardedBuffers& buffers, CaseOutcome& result) {
   constexpr std::size_t piece = 512 << 10;
   const std::span<const std::byte> output = buffers.output();
   std::string theirs;
@@ -270,11 +231,9 @@ void CaseRunner::compare_with_first_rank(const Case& c, const GuardedBuffers& bu
     if (!value) blame(0, ErrorCode::timeout, "rank 0 did not finish the call");
     theirs += *value;
   }
-  Finding finding = difference(Numbers::of(c.type), std::as_bytes(std::span(theirs)), output.data());
+  Finding finding =
+      buffers.difference(Symptom::ranks_disagree, std::as_bytes(std::span(theirs)), output.data());
   if (finding.wrong == 0 || !result.findings.empty()) return;
-  finding.symptoms = {Symptom::ranks_disagree};
-  finding.rank = comm_.rank();
-  finding.call = call;
   finding.detail = "that is what rank 0 has";
   result.findings.push_back(finding);
 }

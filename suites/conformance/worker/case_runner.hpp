@@ -1,6 +1,5 @@
 #pragma once
 
-#include <deque>
 #include <optional>
 
 #include "collectives/communicator/access.hpp"
@@ -8,11 +7,9 @@
 #include "lib/aligned_memory.hpp"
 #include "suites/conformance/worker/device_buffers.hpp"
 #include "suites/conformance/worker/guarded_buffers.hpp"
+#include "suites/conformance/worker/worker.hpp"
 
 namespace lockstep::conformance {
-
-/// Start-up gets at least this long, however short the timeout for a call.
-inline constexpr Seconds start_up_timeout{30};
 
 /// Runs cases on one rank: it makes their calls in the pacing and by the route that they name.
 class CaseRunner {
@@ -24,7 +21,7 @@ class CaseRunner {
   [[nodiscard]] Watchdog& watchdog() { return watchdog_; }
 
   /// All ranks run the same cases in the same order. Throws the engine's errors.
-  RankResult run(const Case& c, const std::string& text);
+  CaseOutcome run(const Case& c, const std::string& text);
   void shut_down();
   /// Why no case can take the route; empty if they can. It involves no other rank.
   std::string open_route(Route route);
@@ -35,21 +32,16 @@ class CaseRunner {
   std::byte* memory_for(const Case& c);
   /// Nothing if the engine has no such name for the type.
   [[nodiscard]] std::optional<std::uint8_t> type_name_of(const Case& c) const;
-  [[nodiscard]] Call call_of(const Case& c, const GuardedBuffers& buffers) const;
-  /// Before its calls, and after them.
-  void send_buffers(const Case& c);
-  void fetch_buffers(const Case& c);
   void set_position(int call);
 
-  void run_one_by_one(const Case& c, RankResult& result);
-  void run_at_once(const Case& c, RankResult& result);
-  void call_at_once(const Case& c, const std::deque<GuardedBuffers>& all_buffers, RankResult& result);
-  void enqueue_at_once(const Case& c, const std::deque<GuardedBuffers>& all_buffers);
-  void run_mismatched(const Case& c, RankResult& result);
-  void make_call(const Case& c, const GuardedBuffers& buffers, int call, RankResult& result);
-  void inspect(const Case& c, GuardedBuffers& buffers, int call, RankResult& result);
-  void compare_with_first_rank(const Case& c, const GuardedBuffers& buffers, int call, RankResult& result);
-  void compare_with_first_call(const Case& c, const GuardedBuffers& buffers, int call, RankResult& result);
+  /// Fills, calls and inspects in rounds, each of as many calls as the pacing has in flight.
+  void run_rounds(const Case& c, std::uint8_t type_name, CaseOutcome& result);
+  /// `first` is the number of the round's first call in the case.
+  void make_calls(const Case& c, std::span<const Call> calls, int first, CaseOutcome& result);
+  void run_mismatched(const Case& c, CaseOutcome& result);
+  void inspect(const Case& c, GuardedBuffers& buffers, int call, CaseOutcome& result);
+  void compare_with_first_rank(const GuardedBuffers& buffers, CaseOutcome& result);
+  void compare_with_first_call(const GuardedBuffers& buffers, int call, CaseOutcome& result);
 
   bool ours_;
   Seconds timeout_;
@@ -63,7 +55,6 @@ class CaseRunner {
   Watchdog watchdog_;
 
   std::string position_;
-  std::uint8_t type_name_ = 0;
   std::vector<std::byte> first_output_;
   std::uint64_t comparisons_ = 0;
 };

@@ -10,10 +10,10 @@
 #include <span>
 #include <utility>
 
+#include "suites/conformance/oracle/bcube.hpp"
 #include "suites/conformance/oracle/block_pattern.hpp"
 #include "suites/conformance/oracle/inputs.hpp"
 #include "suites/conformance/oracle/lost_stores.hpp"
-#include "suites/conformance/worker/bcube_race.hpp"
 
 namespace lockstep::conformance {
 namespace {
@@ -113,8 +113,10 @@ class Diagnosis {
     });
   }
 
-  /// Considers that the engine computed rightly, but for another case.
-  void consider_case(Symptom symptom, const std::string& detail, const Case& other) {
+  /// Considers that the engine computed rightly, but with another op.
+  void consider_op(Symptom symptom, const std::string& detail, Op op) {
+    Case other = case_;
+    other.op = op;
     const Reference reference(other, wrong_.ours);
     consider(symptom, detail, [&](const Observation& seen) {
       return reference.within(reference.reduce(seen.terms), seen.actual);
@@ -275,10 +277,8 @@ class Diagnosis {
 
   void consider_arithmetic() {
     for (const Op op : all_ops) {
-      Case other = case_;
-      other.op = op;
       if (!applies_to(op, case_.type) || (op == Op::sum && case_.op == Op::average)) continue;
-      consider_case(Symptom::wrong_op, fmt::format("that is the answer for {}", name_of(op)), other);
+      consider_op(Symptom::wrong_op, fmt::format("that is the answer for {}", name_of(op)), op);
     }
     if (case_.op == Op::average) consider_division();
     if (!is_float(case_.type) && case_.op == Op::sum) consider_saturation();
@@ -292,9 +292,7 @@ class Diagnosis {
   }
 
   void consider_division() {
-    Case other = case_;
-    other.op = Op::sum;
-    consider_case(Symptom::misdivided, "that is the sum, not divided", other);
+    consider_op(Symptom::misdivided, "that is the sum, not divided", Op::sum);
     if (is_float(case_.type)) {
       return consider(Symptom::misdivided, "that is the sum divided twice", [&](const Observation& seen) {
         const Real twice = numbers_.decode(seen.expected.bits) / case_.ranks;

@@ -78,12 +78,14 @@ struct Note {
   std::string example;
 };
 
-/// All that one rank has to say about a case.
-struct RankResult {
+/// What came of a case: on one rank, or on all of them once the checker has put theirs together.
+struct CaseOutcome {
   std::vector<Finding> findings;
   std::vector<Note> notes;
   /// Why the case could not be run, if it could not.
   std::string skipped;
+
+  // One rank's only, for the checker to compare with the others'.
   /// Of the outputs, where ranks could differ and each be right.
   std::uint64_t digest = 0;
   /// When each barrier was entered and left, by this host's clock.

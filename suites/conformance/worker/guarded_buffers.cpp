@@ -40,15 +40,6 @@ std::size_t guarded_bytes(const Case& c) {
   return c.in_place ? one : 2 * one;
 }
 
-Finding difference(const Numbers& numbers, std::span<const std::byte> expected, const std::byte* actual) {
-  Finding finding;
-  if (expected.empty() || std::memcmp(expected.data(), actual, expected.size()) == 0) return finding;
-  for (std::size_t i = 0; i < expected.size() / size_of(numbers.type); ++i) {
-    count_wrong(finding, numbers, i, numbers.load(expected.data(), i), numbers.load(actual, i));
-  }
-  return finding;
-}
-
 GuardedBuffers::GuardedBuffers(const Case& c, int rank, int call, bool ours, std::byte* memory)
     : case_(c),
       numbers_(Numbers::of(c.type)),
@@ -75,9 +66,9 @@ void GuardedBuffers::place(std::byte* memory) {
           total_count(layout_.out) * size};
   if (!layout_.in_place) return;
   if (layout_.in.size() > layout_.out.size()) {
-    out_.data = in_.data + layout_.overlap_at * size;
+    out_ = {in_.data() + layout_.overlap_at * size, out_.size()};
   } else {
-    in_.data = out_.data + layout_.overlap_at * size;
+    in_ = {out_.data() + layout_.overlap_at * size, in_.size()};
   }
 }
 
@@ -105,37 +96,37 @@ void GuardedBuffers::compute_answers() {
 void GuardedBuffers::write_buffers() {
   const std::size_t size = size_of(case_.type);
   // In place, an input that covers the whole output leaves nothing to poison.
-  std::byte* next = out_.data;
-  for (std::size_t i = 0; i < answers_.size() && !(layout_.in_place && in_.bytes >= out_.bytes); ++i) {
+  std::byte* next = out_.data();
+  for (std::size_t i = 0; i < answers_.size() && !(layout_.in_place && in_.size() >= out_.size()); ++i) {
     const auto poisoned = [&](std::size_t entry) {
       return poison(numbers_, answers_[i].entry(numbers_, entry));
     };
     BlockPattern(numbers_, out_counts_[i], poisoned).write(next);
     next += out_counts_[i] * size;
   }
-  next = in_.data;
+  next = in_.data();
   for (std::size_t i = 0; i < inputs_.size(); ++i) {
     inputs_[i].write(next);
     next += in_counts_[i] * size;
   }
   for (const Region& region : outer_regions()) {
     const auto bytes = guard(region);
-    std::memcpy(region.data - guard_bytes, bytes.data(), guard_bytes);
-    std::memcpy(region.data + region.bytes, bytes.data(), guard_bytes);
+    std::memcpy(region.data() - guard_bytes, bytes.data(), guard_bytes);
+    std::memcpy(region.data() + region.size(), bytes.data(), guard_bytes);
   }
 }
 
 std::vector<GuardedBuffers::Region> GuardedBuffers::outer_regions() const {
   if (layout_.in_place) return {layout_.in.size() > layout_.out.size() ? in_ : out_};
   std::vector<Region> regions{in_, out_};
-  std::erase_if(regions, [](const Region& region) { return region.data == nullptr; });
+  std::erase_if(regions, [](const Region& region) { return region.data() == nullptr; });
   return regions;
 }
 
 /// Each buffer of each rank has its own, so that copying or combining guards shows too.
 std::array<std::byte, GuardedBuffers::guard_bytes> GuardedBuffers::guard(const Region& region) const {
   std::array<std::byte, guard_bytes> bytes{};
-  const std::uint64_t key = fold(case_.seed, rank_, call_, region.data == out_.data);
+  const std::uint64_t key = fold(case_.seed, rank_, call_, region.data() == out_.data());
   for (std::size_t i = 0; i < guard_bytes / 8; ++i) {
     Numbers::of(DataType::uint64).store(bytes.data(), i, mix(key + i) | 0x0101010101010101);
   }
@@ -143,10 +134,10 @@ std::array<std::byte, GuardedBuffers::guard_bytes> GuardedBuffers::guard(const R
 }
 
 Call GuardedBuffers::call() const {
-  Call call{case_.collective, case_.type, 0, reduction_of(case_), in_.data, out_.data, case_.count};
+  Call call{case_.collective, case_.type, 0, reduction_of(case_), in_.data(), out_.data(), case_.count};
   // An empty vector gives a null pointer.
-  if (in_.bytes == 0 && case_.offset == 0 && !case_.in_place) call.in = nullptr;
-  if (out_.bytes == 0 && case_.offset == 0 && !case_.in_place) call.out = nullptr;
+  if (in_.empty() && case_.offset == 0 && !case_.in_place) call.in = nullptr;
+  if (out_.empty() && case_.offset == 0 && !case_.in_place) call.out = nullptr;
   if (has_root(case_.collective)) call.root = case_.root;
   const bench::CollectiveSpec& spec = bench::spec_of(case_.collective);
   if (spec.takes_counts()) {
@@ -162,38 +153,46 @@ Call GuardedBuffers::call() const {
   return call;
 }
 
-void GuardedBuffers::inspect(RankResult& result) {
+void GuardedBuffers::inspect(CaseOutcome& result) {
   // MPI lets an in-place call use the rest of its input as scratch.
   if (!layout_.in_place || (ours_ && layout_.in.size() > layout_.out.size())) inspect_inputs(result);
   inspect_outputs(result);
   inspect_guards(result);
 }
 
-void GuardedBuffers::inspect_inputs(RankResult& result) {
-  Finding finding{{Symptom::input_changed}, rank_};
+Finding GuardedBuffers::difference(Symptom symptom, std::span<const std::byte> expected,
+                                   const std::byte* actual) const {
+  if (expected.empty() || std::memcmp(expected.data(), actual, expected.size()) == 0) return {};
+  Finding finding{.symptoms = {symptom}, .rank = rank_, .call = call_};
+  for (std::size_t i = 0; i < expected.size() / size_of(case_.type); ++i)
+    count_wrong(finding, numbers_, i, numbers_.load(expected.data(), i), numbers_.load(actual, i));
+  return finding;
+}
+
+void GuardedBuffers::inspect_inputs(CaseOutcome& result) {
+  Finding finding{.symptoms = {Symptom::input_changed}, .rank = rank_, .call = call_};
   std::size_t start = 0;
   for (std::size_t i = 0; i < inputs_.size(); start += in_counts_[i++]) {
     if (layout_.in_place && static_cast<int>(i) == rank_) continue;
-    inputs_[i].compare(in_.data + start * size_of(case_.type), [&](std::size_t index, std::size_t entry) {
+    inputs_[i].compare(in_.data() + start * size_of(case_.type), [&](std::size_t index, std::size_t entry) {
       count_wrong(finding, numbers_, start + index, inputs_[i].entry(numbers_, entry),
-                  numbers_.load(in_.data, start + index));
+                  numbers_.load(in_.data(), start + index));
     });
   }
-  finding.call = call_;
   if (finding.wrong > 0) result.findings.push_back(finding);
   // A peer that is still reading it, as it must not be, then gets a wrong answer.
-  if (!layout_.in_place && in_.bytes > 0) std::memset(in_.data, 0x5a, in_.bytes);
+  if (!layout_.in_place && !in_.empty()) std::memset(in_.data(), 0x5a, in_.size());
 }
 
-void GuardedBuffers::inspect_outputs(RankResult& result) const {
+void GuardedBuffers::inspect_outputs(CaseOutcome& result) const {
   constexpr std::size_t enough_elements = 24;
-  Finding finding{{}, rank_};
-  WrongBlock wrong{case_, ours_, rank_, call_};
+  Finding finding{.rank = rank_, .call = call_};
+  WrongBlock wrong{.c = case_, .ours = ours_, .rank = rank_, .call = call_, .output = out_};
   std::size_t start = 0;
   for (std::size_t i = 0; i < answers_.size(); start += out_counts_[i++]) {
     const bool first_wrong_block = finding.wrong == 0;
-    answers_[i].compare(out_.data + start * size_of(case_.type), [&](std::size_t index, std::size_t entry) {
-      const Bits actual = numbers_.load(out_.data, start + index);
+    answers_[i].compare(out_.data() + start * size_of(case_.type), [&](std::size_t index, std::size_t entry) {
+      const Bits actual = numbers_.load(out_.data(), start + index);
       const Expected expected =
           reduced_.empty() ? reference_.exactly(answers_[i].entry(numbers_, entry)) : reduced_[entry];
       if (reference_.within(expected, actual)) return;
@@ -208,15 +207,13 @@ void GuardedBuffers::inspect_outputs(RankResult& result) const {
     });
   }
   if (finding.wrong == 0) return;
-  finding.call = call_;
-  wrong.output = output();
   diagnose(wrong, finding);
   // The same again in a later call says nothing new.
   const auto is_same = [&](const Finding& earlier) { return earlier.symptoms == finding.symptoms; };
   if (std::ranges::none_of(result.findings, is_same)) result.findings.push_back(finding);
 }
 
-void GuardedBuffers::note_exemption(const Expected& expected, Bits actual, RankResult& result) const {
+void GuardedBuffers::note_exemption(const Expected& expected, Bits actual, CaseOutcome& result) const {
   if (ours_ || !result.notes.empty()) return;
   const std::string_view topic =
       expected.exemption == Exemption::nan_order   ? "can drop a NaN among its inputs"
@@ -227,20 +224,17 @@ void GuardedBuffers::note_exemption(const Expected& expected, Bits actual, RankR
                                       name_of(case_.type))});
 }
 
-void GuardedBuffers::inspect_guards(RankResult& result) const {
+void GuardedBuffers::inspect_guards(CaseOutcome& result) const {
   for (const Region& region : outer_regions()) {
     const auto bytes = guard(region);
-    for (const std::byte* start : {region.data - guard_bytes, region.data + region.bytes}) {
-      Finding finding = difference(numbers_, bytes, start);
+    for (const std::byte* start : {region.data() - guard_bytes, region.data() + region.size()}) {
+      Finding finding = difference(Symptom::guard_overwritten, bytes, start);
       if (finding.wrong == 0) continue;
-      const std::int64_t origin = (start - region.data) / static_cast<std::int64_t>(size_of(case_.type));
-      finding.symptoms = {Symptom::guard_overwritten};
-      finding.rank = rank_;
-      finding.call = call_;
+      const std::int64_t origin = (start - region.data()) / static_cast<std::int64_t>(size_of(case_.type));
       finding.first += origin;
       finding.last += origin;
       finding.detail = fmt::format("that is {} the {}", origin < 0 ? "before" : "past the end of",
-                                   region.data == out_.data ? "output" : "input");
+                                   region.data() == out_.data() ? "output" : "input");
       return result.findings.push_back(finding);
     }
   }

@@ -12,9 +12,6 @@ namespace lockstep::conformance {
 /// The memory that one call of this case needs, which is the same on every rank.
 std::size_t guarded_bytes(const Case& c);
 
-/// A finding of the elements in which two buffers differ. Its `wrong` is 0 if there are none.
-Finding difference(const Numbers& numbers, std::span<const std::byte> expected, const std::byte* actual);
-
 /// One rank's buffers for one call, each between two guards of known bytes. They are filled before the call
 /// and inspected after it.
 class GuardedBuffers {
@@ -24,19 +21,19 @@ class GuardedBuffers {
 
   /// Valid while this lives. The vendor's name for the type is left to the caller.
   [[nodiscard]] Call call() const;
-  [[nodiscard]] std::span<const std::byte> output() const { return {out_.data, out_.bytes}; }
+  [[nodiscard]] std::span<const std::byte> output() const { return out_; }
 
   /// Checks the inputs, overwrites them as their owner now may, and checks the outputs and guards.
-  void inspect(RankResult& result);
+  void inspect(CaseOutcome& result);
+  /// A finding of the elements in which two buffers differ. Its `wrong` is 0 if there are none.
+  [[nodiscard]] Finding difference(Symptom symptom, std::span<const std::byte> expected,
+                                   const std::byte* actual) const;
 
  private:
   static constexpr std::size_t guard_bytes = 256;
   friend std::size_t guarded_bytes(const Case& c);
 
-  struct Region {
-    std::byte* data = nullptr;
-    std::size_t bytes = 0;
-  };
+  using Region = std::span<std::byte>;
 
   void place(std::byte* memory);
   void compute_answers();
@@ -45,10 +42,10 @@ class GuardedBuffers {
   [[nodiscard]] std::vector<Region> outer_regions() const;
   [[nodiscard]] std::array<std::byte, guard_bytes> guard(const Region& region) const;
 
-  void inspect_inputs(RankResult& result);
-  void inspect_outputs(RankResult& result) const;
-  void inspect_guards(RankResult& result) const;
-  void note_exemption(const Expected& expected, Bits actual, RankResult& result) const;
+  void inspect_inputs(CaseOutcome& result);
+  void inspect_outputs(CaseOutcome& result) const;
+  void inspect_guards(CaseOutcome& result) const;
+  void note_exemption(const Expected& expected, Bits actual, CaseOutcome& result) const;
 
   const Case& case_;
   const Numbers& numbers_;

@@ -67,17 +67,11 @@ void run_batches(CaseRunner& runner, Store& store, const CheckTask& task) {
     if (!batch) fail(ErrorCode::timeout, "the checker sent no more cases");
     if (batch->empty()) return runner.shut_down();
     for (const std::string& text : split(*batch, '\n')) {
-      const RankResult result = runner.run(parse_case(text), text);
+      const CaseOutcome result = runner.run(parse_case(text), text);
       if (task.barrier_after_each_case) runner.run(barrier, text);
       reply<CheckTask>(result);
     }
   }
-}
-
-/// An error may only be the echo of a peer's crash. The launcher should learn of that first.
-void report_error(const Error& error) {
-  reply<CheckTask>(WorkerError{error.code() == ErrorCode::timeout, error.what()});
-  if (error.code() != ErrorCode::timeout) std::this_thread::sleep_for(std::chrono::milliseconds(100));
 }
 
 }  // namespace
@@ -93,7 +87,9 @@ void check_wrapped_engine(const CheckTask& task, const detail::Access::Wrapper& 
   try {
     run_batches(runner.emplace(task.ours, task.timeout, *store, wrapper), *store, task);
   } catch (const Error& error) {
-    report_error(error);
+    reply<CheckTask>(WorkerError{error.code() == ErrorCode::timeout, error.what()});
+    // An error may only be the echo of a peer's crash. The launcher should learn of that first.
+    if (error.code() != ErrorCode::timeout) std::this_thread::sleep_for(std::chrono::milliseconds(100));
     // Shutting an engine down after a failure could hang, and would hide this cause.
     std::_Exit(1);
   }

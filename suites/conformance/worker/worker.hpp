@@ -11,6 +11,9 @@
 
 namespace lockstep::conformance {
 
+/// Start-up gets at least this long, however short the timeout for a call.
+inline constexpr Seconds start_up_timeout{30};
+
 /// What the engine can do. Rank 0 sends it first, if the task asks for it.
 struct Support {
   struct Entry {
@@ -23,7 +26,7 @@ struct Support {
   bool takes_device_buffers = false;
 };
 
-/// Where a rank runs. It sends this once it is ready for cases, and then a RankResult for each.
+/// Where a rank runs. It sends this once it is ready for cases, and then a CaseOutcome for each.
 struct RankHost {
   std::string name;
   /// Ranks with the same one can compare their times.
@@ -36,15 +39,17 @@ struct WorkerError {
   std::string message;
 };
 
+/// What every rank of one job is told when it starts.
 struct CheckTask {
   static constexpr std::string_view name = "check";
-  using Reply = std::variant<Support, RankHost, RankResult, WorkerError>;
+  using Reply = std::variant<Support, RankHost, CaseOutcome, WorkerError>;
 
   int ranks = 1;
   /// One of our engines, which promise more than a vendor's standard does.
   bool ours = false;
-  /// For one call.
+  /// How long one call may take.
   Seconds timeout{};
+  /// This keeps a race between calls within the case that can explain it.
   bool barrier_after_each_case = false;
   bool asks_for_support = false;
 };

@@ -58,7 +58,7 @@ Finding finding_for(const Case& c, const std::function<Bits(std::size_t)>& value
   const AlignedMemory memory(guarded_bytes(c));
   GuardedBuffers buffers(c, 0, 0, false, memory.data());
   for (std::size_t i = 0; i < c.count; ++i) Numbers::of(c.type).store(buffers.call().out, i, value(i));
-  RankResult result;
+  CaseOutcome result;
   buffers.inspect(result);
   return result.findings.at(0);
 }
