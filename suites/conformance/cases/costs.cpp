@@ -5,6 +5,22 @@
 #include "suites/conformance/cases/layout.hpp"
 
 namespace lockstep::conformance {
+namespace {
+
+struct VendorCosts {
+  std::string_view library;
+  /// For a method that leaves the algorithm to the library, and for one that names it.
+  Costs own_choice;
+  Costs named_algorithm = own_choice;
+};
+
+constexpr VendorCosts vendor_costs[] = {
+    {"Open MPI", {20e-6, 20e-6, 0.6e-9}},
+    // Each of its algorithm classes connects anew for every size.
+    {"Gloo", {500e-6, 520e-6, 1.5e-9}, {600e-6, 900e-6, 1e-9}},
+};
+
+}  // namespace
 
 double Costs::of(const Case& c) const {
   constexpr double bookkeeping = 25e-6;
@@ -27,10 +43,10 @@ double Costs::of(const Case& c) const {
 Costs costs_of(const Method& method, const Availability& library) {
   if (method.traits.shares_memory) return {};
   if (method.traits.is_native) return {60e-6, 60e-6, 0.7e-9};
-  if (library.library == "Open MPI") return {20e-6, 20e-6, 0.6e-9};
-  // Each of its algorithm classes connects anew for every size.
-  if (library.library == "Gloo" && !method.algorithm.empty()) return {600e-6, 900e-6, 1e-9};
-  if (library.library == "Gloo") return {500e-6, 520e-6, 1.5e-9};
+  for (const VendorCosts& row : vendor_costs) {
+    if (row.library == library.library)
+      return method.algorithm.empty() ? row.own_choice : row.named_algorithm;
+  }
   // MPICH spins through its time slice while it waits, and an unknown library may.
   return {20e-6, 2.5e-3, 0.6e-9};
 }
