@@ -5,7 +5,7 @@
 
 #include "launch/job_services.hpp"
 #include "launch/policy.hpp"
-#include "launch/pools/agent_set.hpp"
+#include "launch/agent_set.hpp"
 #include "launch/pools/vendor_launch.hpp"
 #include "launch/process/console.hpp"
 

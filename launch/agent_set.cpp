@@ -1,4 +1,4 @@
-#include "launch/pools/agent_set.hpp"
+#include "launch/agent_set.hpp"
 
 #include "launch/hosts/host_list.hpp"
 #include "launch/hosts/remote_command.hpp"
