@@ -3,6 +3,7 @@
 #include <deque>
 #include <memory>
 
+#include "launch/job_services.hpp"
 #include "launch/messages/join_info.hpp"
 #include "launch/pools/remote_pool.hpp"
 
@@ -12,8 +13,8 @@ namespace lockstep::launch {
 /// themselves. Each gets a RemotePool, which the caller drives.
 class AgentSet {
  public:
-  /// `warn` gets a sentence if an agent of another version calls.
-  AgentSet(AgentSettings settings, std::function<void(const std::string&)> warn);
+  /// The job and its services must outlive it. `warn` gets a sentence if an agent of another version calls.
+  AgentSet(const Job& job, const JobServices& services, std::function<void(const std::string&)> warn);
 
   std::shared_ptr<RemotePool> open_pool(const HostSlots& host);
   /// Takes no more agents, and removes the job file.
@@ -25,7 +26,7 @@ class AgentSet {
 
   /// Where other hosts reach the ranks of a pool that is ready. Empty to leave a local pool's choice alone.
   [[nodiscard]] std::string address_of(const RankPool& pool) const;
-  [[nodiscard]] Seconds time_to_start() const { return settings_.time_to_start; }
+  [[nodiscard]] Seconds time_to_start() const { return time_to_start_; }
 
  private:
   [[nodiscard]] JoinInfo join_info(int ticket) const;
@@ -35,9 +36,11 @@ class AgentSet {
   /// Null if the job has no use for that agent.
   std::shared_ptr<RemotePool> pool_for(const AgentHello& hello);
 
-  AgentSettings settings_;
+  const Job& job_;
+  const JobServices& services_;
+  Seconds time_to_start_;
   std::function<void(const std::string&)> warn_;
-  Descriptor listener_;
+  Descriptor listener_ = listen_on(services_.addresses().bound);
   std::optional<JobFile> job_file_;
   /// Connections that have not said who they are.
   std::deque<AgentConnection> pending_;

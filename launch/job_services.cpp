@@ -14,8 +14,7 @@
 namespace lockstep::launch {
 namespace {
 
-// A short timeout is meant for peers in a collective, and should not make a slow ssh look like a dead host.
-constexpr Seconds least_time_to_start{10};
+/// A short timeout is meant for peers in a collective, and should not make a busy host look dead.
 constexpr Seconds least_silence_limit{5};
 
 /// Options::address if it is set; otherwise loopback, unless the job names another host.
@@ -25,8 +24,7 @@ ListenAddresses choose_listen_addresses(const Job& job) {
     return ListenAddresses{endpoint, {endpoint}};
   };
   const std::vector<HostSlots>& hosts = job.cluster.hosts;
-  const bool takes_joiners = job.elastic && !job.elastic->job_file.empty();
-  if (!job.options.address.empty() && (takes_joiners || !hosts.empty()))
+  if (!job.options.address.empty() && (takes_joiners(job) || !hosts.empty()))
     return only(choose_address(job.options.address));
   if (std::ranges::all_of(hosts, is_loopback_name, &HostSlots::name)) return only("127.0.0.1");
 
@@ -112,19 +110,6 @@ OpenPool JobServices::describe_for_agent(const std::string& dialled) const {
                 .outlives_launcher = outlives_launcher(job_)};
   pool.setup.inherited = variables_for_other_hosts();
   return pool;
-}
-
-AgentSettings JobServices::agent_settings() const {
-  return {.cluster = job_.cluster,
-          .addresses = addresses_,
-          .token = token_,
-          .has_chosen_network = !job_.options.address.empty(),
-          .gather = job_.gather,
-          .scatter = job_.scatter,
-          .job_file = job_.elastic ? job_.elastic->job_file : "",
-          .outlives_launcher = outlives_launcher(job_),
-          .time_to_start = std::max(timeout_of(job_), least_time_to_start),
-          .describe = [this](const std::string& dialled) { return describe_for_agent(dialled); }};
 }
 
 }  // namespace lockstep::launch

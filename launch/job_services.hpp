@@ -3,13 +3,23 @@
 #include <lockstep/store.hpp>
 
 #include "launch/job.hpp"
-#include "launch/pools/remote_pool.hpp"
+#include "launch/messages/protocol.hpp"
+#include "lib/os/socket.hpp"
 
 namespace lockstep::launch {
 
 /// Whether the job's workers can go on without their launcher. Agents then start them on every host.
 inline bool outlives_launcher(const Job& job) { return job.elastic && !job.cluster.store.empty(); }
+inline bool takes_joiners(const Job& job) { return job.elastic && !job.elastic->job_file.empty(); }
 inline Seconds timeout_of(const Job& job) { return job.options.timeout.value_or(default_timeout); }
+
+/// Where a launcher listens, for its store and its agents.
+struct ListenAddresses {
+  /// With port 0. It may stand for every interface.
+  Endpoint bound;
+  /// Those that others may try, and at least one.
+  std::vector<Endpoint> reachable;
+};
 
 /// A job's token and store, and the settings that lead its pools' ranks to them.
 class JobServices {
@@ -23,14 +33,16 @@ class JobServices {
   void keep_store() { keeps_store_ = true; }
 
   [[nodiscard]] const std::shared_ptr<Store>& store() const { return store_; }
+  [[nodiscard]] const std::string& token() const { return token_; }
+  [[nodiscard]] const ListenAddresses& addresses() const { return addresses_; }
   [[nodiscard]] PoolSetup local_setup() const;
-  [[nodiscard]] AgentSettings agent_settings() const;
+  /// The job, for an agent that knows this host by that address.
+  [[nodiscard]] OpenPool describe_for_agent(const std::string& dialled) const;
 
  private:
   /// For ranks that reach this host there.
   [[nodiscard]] std::string store_address(const Endpoint& host) const;
   [[nodiscard]] PoolSetup setup_with(const std::string& store) const;
-  [[nodiscard]] OpenPool describe_for_agent(const std::string& dialled) const;
 
   const Job& job_;
   std::optional<Availability> plugin_;

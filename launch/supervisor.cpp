@@ -5,7 +5,6 @@
 #include "launch/cause.hpp"
 #include "launch/hosts/cluster_facts.hpp"
 #include "launch/pools/vendor_command.hpp"
-#include "launch/pools/vendor_pool.hpp"
 #include "lib/fail.hpp"
 #include "lib/overloaded.hpp"
 #include "lib/text.hpp"
@@ -24,8 +23,8 @@ std::vector<HostSlots> hosts_in_use(const Job& job) {
 
 Supervisor::Supervisor(const Job& job, const std::optional<Availability>& plugin)
     : job_(job), services_(job, plugin), time_limit_(job.time_limit.value_or(Deadline::longest)) {
-  if (!job.cluster.hosts.empty() || (job.elastic && !job.elastic->job_file.empty()) || outlives_launcher(job))
-    agents_.emplace(services_.agent_settings(), [this](const std::string& line) { say(line); });
+  if (!job.cluster.hosts.empty() || takes_joiners(job) || outlives_launcher(job))
+    agents_.emplace(job, services_, [this](const std::string& line) { say(line); });
 }
 
 Outcome Supervisor::run(Policy& policy) {
@@ -36,10 +35,14 @@ Outcome Supervisor::run(Policy& policy) {
     if (!outlives_launcher(job_) || error.code() != ErrorCode::timeout) throw;
     return detach(error.what());
   }
-  close_pools();
+  const int cut_short_by = close_pools();
   loop_.descendants().kill_all();
   flush(policy.time_to_flush());
   Outcome outcome = policy.outcome();
+  if (cut_short_by != 0 && outcome.kind == Outcome::Kind::finished) {
+    outcome = interrupted_by(cut_short_by);
+    outcome.cause += " before all files had arrived; the rest are in lockstep-spool-* in their hosts' TMPDIR";
+  }
   outcome.positions.resize(job_.ranks);
   outcome.failed_hosts = failed_hosts();
   return outcome;
@@ -65,15 +68,20 @@ void Supervisor::supervise() {
 }
 
 // Only silence bounds the wait for an agent, since a large file on a slow link takes what it takes.
-void Supervisor::close_pools() {
+int Supervisor::close_pools() {
   is_closing_ = true;
   if (agents_) agents_->stop_listening();
   const std::string cause = policy_->outcome().cause;
   for (const auto& pool : pools_) pool->close(cause);
   const int before = interruptions_;
+  const int earlier_signal = interruption_;
   poll(Seconds(0));
   while (!std::ranges::all_of(pools_, &RankPool::is_finished) && interruptions_ == before)
     poll(Deadline::longest);
+  // The ranks have ended, so a signal now matters only if it leaves files behind.
+  const int signal = std::exchange(interruption_, earlier_signal);
+  const bool is_any_open = std::ranges::count(pools_, RankPool::State::closing, &RankPool::state) > 0;
+  return is_any_open && !job_.gather.empty() ? signal : 0;
 }
 
 // We have lost etcd or the agents. It may be we who are cut off, so the workers are left running.
@@ -118,10 +126,6 @@ void Supervisor::start_all(const std::vector<RankPool*>& pools) {
   } else {
     for (const PoolShare& share : shares) share.pool->start(share.ranks);
   }
-}
-
-void Supervisor::start_one(RankPool& pool, int rank, int slot, int slots) {
-  pool.start({.first_rank = rank, .first_slot = slot, .slots = slots, .address = address_of(pool)});
 }
 
 Wakeup Supervisor::wait(std::vector<pollfd> descriptors, Seconds span) {

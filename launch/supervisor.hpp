@@ -3,9 +3,9 @@
 #include <memory>
 #include <vector>
 
+#include "launch/agent_set.hpp"
 #include "launch/job_services.hpp"
 #include "launch/policy.hpp"
-#include "launch/agent_set.hpp"
 #include "launch/pools/vendor_launch.hpp"
 #include "launch/process/console.hpp"
 
@@ -31,7 +31,10 @@ class Supervisor {
   RankPool& open_pool(const HostSlots& host, bool in_agent);
   /// Fills every slot of those pools, with ranks from 0 up.
   void start_all(const std::vector<RankPool*>& pools);
-  void start_one(RankPool& pool, int rank, int slot, int slots);
+  /// For StartRanks::address.
+  [[nodiscard]] std::string address_of(const RankPool& pool) const {
+    return agents_ ? agents_->address_of(pool) : "";
+  }
   /// Waits until something happens or the span is over, and handles it.
   void poll(Seconds span);
   /// Prints a line of the launcher's own.
@@ -46,15 +49,13 @@ class Supervisor {
 
  private:
   void supervise();
-  void close_pools();
+  /// Returns the signal that kept the agents' files from arriving, or 0.
+  int close_pools();
   Outcome detach(const std::string& cause);
   void flush(Seconds span);
   Wakeup wait(std::vector<pollfd> descriptors, Seconds span);
   void dispatch(RankPool& pool, const PoolEvent& event);
   void deliver(const RankReplied& reply) const;
-  [[nodiscard]] std::string address_of(const RankPool& pool) const {
-    return agents_ ? agents_->address_of(pool) : "";
-  }
 
   const Job& job_;
   EventLoop loop_;

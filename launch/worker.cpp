@@ -57,12 +57,12 @@ std::string spooled(const std::string& path) {
 
 struct Watchdog::State {
   /// Counts the ticks in which nothing happened, so time in which the whole job was frozen is not counted.
-  void watch(Seconds timeout) {
+  void watch(const std::stop_token& stop, Seconds timeout) {
     const Seconds tick = std::clamp(timeout / 8, Seconds(0.001), Seconds(0.5));
     std::unique_lock lock(mutex);
     std::uint64_t seen = progress.load(std::memory_order_relaxed);
     for (Seconds still{0}; still < timeout;) {
-      if (woken.wait_for(lock, tick, [this] { return is_cancelled; })) return;
+      if (woken.wait_for(lock, stop, tick, [&] { return stop.stop_requested(); })) return;
       const std::uint64_t now = progress.load(std::memory_order_relaxed);
       still = now == seen && now != disarmed ? still + tick : Seconds(0);
       seen = now;
@@ -84,9 +84,8 @@ struct Watchdog::State {
   std::uint64_t updates = 1;
   std::atomic<std::uint64_t> progress = updates;
   std::mutex mutex;
-  std::condition_variable woken;
-  bool is_cancelled = false;
-  std::thread thread;
+  std::condition_variable_any woken;
+  std::jthread thread;
 };
 
 Seconds watchdog_timeout() {
@@ -104,17 +103,11 @@ void watch_exit() {
 
 Watchdog::Watchdog(Seconds timeout) : state_(std::make_unique<State>()) {
   process_has_watchdog = true;
-  state_->thread = std::thread([state = state_.get(), timeout] { state->watch(timeout); });
+  state_->thread = std::jthread(
+      [state = state_.get(), timeout](const std::stop_token& stop) { state->watch(stop, timeout); });
 }
 
-Watchdog::~Watchdog() {
-  {
-    const std::lock_guard lock(state_->mutex);
-    state_->is_cancelled = true;
-  }
-  state_->woken.notify_one();
-  state_->thread.join();
-}
+Watchdog::~Watchdog() = default;
 
 void Watchdog::set_position(std::string_view position) {
   state_->entry->write(position);

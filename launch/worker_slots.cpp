@@ -139,7 +139,10 @@ void WorkerSlots::advance(const elastic::GroupState& group) {
       Slot& slot = host.slots[index];
       if (!slot.is_due()) continue;
       slot = {.worker = next_worker_, .refill = std::nullopt, .false_starts = slot.false_starts + 1};
-      supervisor_.start_one(*host.pool, next_worker_++, index, host.size);
+      host.pool->start({.first_rank = next_worker_++,
+                        .first_slot = index,
+                        .slots = host.size,
+                        .address = supervisor_.address_of(*host.pool)});
       --room;
     }
   }

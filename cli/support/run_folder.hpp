@@ -3,7 +3,7 @@
 #include "cli/support/common_flags.hpp"
 #include "cli/support/progress.hpp"
 #include "cli/support/status.hpp"
-#include "launch/process/signals.hpp"
+#include "launch/process/event_loop.hpp"
 #include "suites/common/run_records.hpp"
 
 namespace lockstep::cli {

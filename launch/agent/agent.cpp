@@ -4,12 +4,13 @@
 
 #include <iostream>
 
+#include "collectives/elastic/journal.hpp"
 #include "collectives/stores/etcd.hpp"
-#include "launch/agent/death_recorder.hpp"
 #include "launch/agent/spool.hpp"
 #include "launch/messages/connection.hpp"
 #include "launch/messages/encoding.hpp"
-#include "launch/pools/vendor_pool.hpp"
+#include "launch/pools/rank_pool.hpp"
+#include "launch/process/pause.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/interfaces.hpp"
 #include "lib/os/machine.hpp"
@@ -72,8 +73,7 @@ class Agent {
     while (is_wanted() && is_connected()) poll();
     pause_.reset();
     if (pool_ && job_.outlives_launcher && is_wanted()) go_on_alone();
-    if (pool_) pool_->close("");
-    forward_events();
+    if (pool_) attempt([&] { pool_->close(""); });
     pool_.reset();
     loop_.descendants().kill_all();
     if (is_closing_) send_the_rest();
@@ -90,6 +90,7 @@ class Agent {
 
  private:
   [[nodiscard]] bool is_wanted() const { return !is_closing_ && !drop_ && interruptions_ < 2; }
+  [[nodiscard]] bool has_workers() const { return pool_->has_running() && is_wanted(); }
   [[nodiscard]] bool is_connected() const { return connection_.trouble().empty(); }
   void send(const AgentMessage& message) { connection_.send(encode(message)); }
 
@@ -211,8 +212,8 @@ class Agent {
     if (!is_paused) return pause_.reset();
     pause_.emplace();
     try {
-      if (!lease_holder_ && is_etcd(job_.store))
-        lease_holder_ = connect_etcd(job_.store, info_.token, job_.silence_limit);
+      // A client keeps the job's keys from expiring while the others are stopped.
+      if (is_etcd(job_.store)) etcd();
     } catch (const Error& error) {
       options_.on_notice(error.what());
     }
@@ -224,21 +225,39 @@ class Agent {
                                            connection_.trouble(), spool_.folder().string());
     spool_.keep_output("lockstep: " + notice);
     options_.on_notice(notice);
-    const auto has_workers = [this] { return pool_->has_running() && is_wanted(); };
-    std::optional<DeathRecorder> recorder;
+    while (has_workers() && ended_.empty()) poll();
     try {
-      for (std::size_t recorded = 0; recorded < ended_.size() || has_workers();) {
-        if (recorded == ended_.size()) {
-          poll();
-        } else {
-          if (!recorder) recorder.emplace(job_.store, info_.token, job_.silence_limit);
-          recorder->note_end(ended_[recorded++]);
-        }
-      }
+      if (!ended_.empty()) record_deaths();
     } catch (const Error& error) {
       spool_.keep_output(fmt::format("lockstep: {}", error.what()));
     }
     while (has_workers()) poll();
+  }
+
+  /// In the launcher's place, for our own workers. The last agent to do so after the job's end removes its
+  /// keys.
+  void record_deaths() {
+    // A GroupState ignores whatever follows its end.
+    std::set<elastic::WorkerId> dead;
+    elastic::Journal journal(etcd(), [&](const elastic::Event& event, const elastic::GroupState& /*group*/) {
+      if (event.kind == elastic::Event::Kind::die) dead.insert(event.worker);
+    });
+    for (std::size_t next = 0; next < ended_.size(); ++next) {
+      while (journal.follow(Seconds(0))) {
+      }
+      if (!dead.contains(ended_[next])) journal.append({elastic::Event::Kind::die, ended_[next]});
+      const elastic::GroupState group = journal.view().group_state;
+      const auto has_gone = [&](elastic::WorkerId id) { return dead.contains(id) || !group.is_member(id); };
+      // The launcher never left the store, so the keys would wait for their lease to run out.
+      if (group.has_ended() && std::ranges::all_of(group.generation().members, has_gone))
+        return end_job(*etcd_);
+      while (has_workers() && next + 1 == ended_.size()) poll();
+    }
+  }
+
+  const std::shared_ptr<Store>& etcd() {
+    if (!etcd_) etcd_ = Store::connect(job_.store, info_.token, job_.silence_limit);
+    return etcd_;
   }
 
   const JoinInfo& info_;
@@ -250,8 +269,7 @@ class Agent {
   OpenPool job_;
   std::unique_ptr<RankPool> pool_;
   std::optional<Pause> pause_;
-  /// Keeps the job's keys in etcd from expiring while its other clients are stopped.
-  std::shared_ptr<Store> lease_holder_;
+  std::shared_ptr<Store> etcd_;
   std::vector<int> ended_;
   Deadline next_scan_{AgentConnection::heartbeat};
   int interruptions_ = 0;

@@ -10,6 +10,7 @@
 #include "collectives/communicator/rendezvous.hpp"
 #include "collectives/stores/etcd.hpp"
 #include "launch/agent/agent.hpp"
+#include "launch/messages/connection.hpp"
 #include "launch/messages/encoding.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/machine.hpp"

@@ -7,6 +7,7 @@
 
 #include "launch/messages/protocol.hpp"
 #include "lib/fail.hpp"
+#include "lib/text.hpp"
 
 namespace lockstep::launch {
 namespace {
@@ -17,6 +18,15 @@ constexpr std::size_t most_per_exchange = std::size_t{1} << 20;
 using FrameLength = std::uint32_t;
 
 }  // namespace
+
+std::string version_name() {
+  return fmt::format("Lockstep {} (protocol {})", LOCKSTEP_VERSION, protocol_number);
+}
+
+std::string describe_version_mismatch(std::string_view theirs) {
+  return fmt::format("it runs {}, and this is {}; every host needs the same version", printable(theirs),
+                     version_name());
+}
 
 AgentConnection::AgentConnection(Descriptor socket, std::string token, Side side, Seconds silence_limit)
     : socket_(std::move(socket)),

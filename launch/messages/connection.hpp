@@ -13,6 +13,11 @@
 
 namespace lockstep::launch {
 
+/// "Lockstep 0.1.0 (protocol 3)". Processes on two hosts compare this before they decode anything.
+std::string version_name();
+/// Why we refuse a peer whose version_name() is another.
+std::string describe_version_mismatch(std::string_view theirs);
+
 /// Carries encoded messages in authenticated frames, and notices when the other side falls silent. Never
 /// blocks.
 class AgentConnection {

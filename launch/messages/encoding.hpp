@@ -66,11 +66,14 @@ template <class Message>
 std::string encode_text(const Message& message) {
   return to_base64(encode(message));
 }
+/// A person or another program may have written it, so a refusal says `where` it stood.
 template <class Message>
-Message decode_text(std::string_view text) {
-  const std::optional<std::string> bytes = from_base64(text);
-  if (!bytes) refuse("a message is not in base64");
-  return decode<Message>(*bytes);
+Message decode_text(std::string_view text, std::string_view where) {
+  try {
+    if (const std::optional<std::string> bytes = from_base64(text)) return decode<Message>(*bytes);
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): how it is wrong would tell a person nothing
+  }
+  refuse("{} is not a message of this version of Lockstep: '{}'", where, text.substr(0, 60));
 }
 
 }  // namespace lockstep::launch

@@ -13,16 +13,11 @@
 #include "collectives/engines/plugin/facts.hpp"
 #include "collectives/methods/methods.hpp"
 #include "launch/hosts/cluster.hpp"
-#include "launch/process/environment.hpp"
+#include "launch/process/process.hpp"
 
 namespace lockstep::launch {
 
 inline constexpr int protocol_number = 3;
-
-/// "Lockstep 0.1.0 (protocol 3)". Processes on two hosts compare this before they decode anything.
-std::string version_name();
-/// Why we refuse a peer whose version_name() is another.
-std::string describe_version_mismatch(std::string_view theirs);
 
 // ---- What a pool is told. In an elastic job a `rank` is a worker's number.
 
@@ -205,35 +200,22 @@ struct AgentDone {};
 
 using AgentMessage = std::variant<AgentReady, PoolEvent, FilePiece, AgentLeaving, AgentDone>;
 
-// ---- Between a VendorPool and what the vendor's launcher runs on that host. Pipes go by their paths.
+// ---- From a VendorPool to its shims, which reach its descriptors and working folder through /proc.
 
-struct ShimRank {
-  Variables variables;
-  bool has_input = false;
-  std::string output;
-  std::string errors;
-  std::vector<int> cpus;
-};
 struct ShimSetup {
+  int pool_pid = 0;
   /// Launchers read their own meaning into words such as ":", so the command does not go through them.
   std::vector<std::string> command;
-  std::map<int, ShimRank> ranks;
-  std::string folder;
+  /// Without that command, and with the pool's descriptors.
+  std::map<int, Process::Setup> ranks;
   bool is_elastic = false;
   /// Every shim watches it and none reads it. A byte means "terminate", and its end that the pool has gone.
-  std::string terminate_pipe;
+  int terminate_pipe = -1;
   /// Likewise. It holds a byte for as long as the ranks are to be stopped.
-  std::string pause_pipe;
-  /// Takes a ShimMessage on each line.
-  std::string message_pipe;
+  int pause_pipe = -1;
+  /// Takes a PoolEvent on each line.
+  int event_pipe = -1;
 };
-/// A shim could not start its rank.
-struct ShimFailed {
-  std::string reason;
-};
-
-/// The last is from rsh.
-using ShimMessage = std::variant<RankStarted, RankChanged, ShimFailed, DaemonWanted>;
 
 // ---- Between the processes of a command that someone else's launcher started, through rank 0's store.
 
@@ -263,7 +245,8 @@ struct RshTask {
   static constexpr std::string_view name = "rsh";
   /// Holds "ADDRESS COMMAND...".
   static constexpr const char* words_variable = "LOCKSTEP_CALL";
-  std::string message_pipe;
+  /// The path of a pipe that takes a PoolEvent on each line.
+  std::string event_pipe;
 };
 
 }  // namespace lockstep::launch

@@ -17,7 +17,8 @@ std::vector<std::string> worker_command(const Task& task) {
 /// Reads the last word of that command back.
 template <class Task>
 Task task_from(std::string_view word) {
-  return std::is_empty_v<Task> ? Task() : launch::decode_text<Task>(word);
+  if (std::is_empty_v<Task> && word == "{}") return Task();
+  return launch::decode_text<Task>(word, fmt::format("the task for the worker '{}'", Task::name));
 }
 
 }  // namespace lockstep

@@ -24,8 +24,9 @@ Process::Setup LocalPool::prepare(const StartRanks& ranks, int index) {
     return LinePipe({longest_line, print}, is_terminal);
   };
   // A rank that died while it replied leaves half a line.
-  const auto reply = [this, rank](std::string_view line, bool whole) {
-    if (whole) report(RankReplied{rank, decode_text<WorkerMessage>(line)});
+  const auto reply = [this, rank, where = fmt::format("what rank {} wrote to {}", rank, replies_variable)](
+                         std::string_view line, bool whole) {
+    if (whole) report(RankReplied{rank, decode_text<WorkerMessage>(line, where)});
   };
   Rank fresh{slot, text_pipe(false, setup_.output_is_terminal), text_pipe(true, setup_.errors_are_terminal),
              LinePipe({longest_reply, reply})};
@@ -105,7 +106,12 @@ void LocalPool::handle_events(const Wakeup& wakeup) {
 void LocalPool::note(const RankChanged& change) {
   if (!ranks_.contains(change.rank)) return;
   report_position(change.rank);
-  if (has_ended(change.status) && setup_.is_elastic) release(change.rank);
+  if (has_ended(change.status)) {
+    // All that it wrote is reported before its end.
+    Rank& rank = ranks_.at(change.rank);
+    for (LinePipe* pipe : {&rank.output, &rank.errors, &rank.replies}) pipe->drain();
+    if (setup_.is_elastic) release(change.rank);
+  }
   report(change);
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <set>
 #include <utility>
 #include <vector>
@@ -77,5 +78,8 @@ class RankPool {
  private:
   std::vector<PoolEvent> events_;
 };
+
+/// A VendorPool if the setup names a vendor, and otherwise a LocalPool.
+std::unique_ptr<RankPool> open_pool_here(const HostSlots& host, const PoolSetup& setup);
 
 }  // namespace lockstep::launch

@@ -15,13 +15,8 @@ constexpr Seconds time_for_ssh_to_exit{2};
 
 }  // namespace
 
-RemotePool::RemotePool(HostSlots host, int ticket, const AgentSettings& settings)
-    : RankPool(std::move(host), State::opening),
-      ticket_(ticket),
-      settings_(settings),
-      start_deadline_(settings.time_to_start) {}
-
-void RemotePool::start_agent(const std::vector<std::string>& command, const std::string& join_info) {
+void RemotePool::start_agent(const std::vector<std::string>& command, const std::string& join_info,
+                             bool outlives_us) {
   program_ = command.front().substr(command.front().rfind('/') + 1);
   // It is far shorter than what a pipe holds.
   const Pipe input = Pipe::open();
@@ -32,7 +27,7 @@ void RemotePool::start_agent(const std::vector<std::string>& command, const std:
                                   .output = output_->writer(),
                                   .errors = output_->writer(),
                                   .cleans_up = true,
-                                  .outlives_us = settings_.outlives_launcher});
+                                  .outlives_us = outlives_us});
 }
 
 // Before the agent comes it is a banner, or else the reason why none will.
@@ -45,24 +40,24 @@ void RemotePool::note_output(std::string_view line) {
   if (!is_status && !last_line_.starts_with("lockstep: ")) last_line_ = line;
 }
 
-void RemotePool::attach(AgentConnection connection, const AgentHello& hello) {
+void RemotePool::attach(AgentConnection connection, const AgentHello& hello, OpenPool job,
+                        const std::vector<std::string>& scatter) {
   hello_ = hello;
   identity_ = hello.identity;
-  job_ = settings_.describe(hello.dialled);
-  files_.emplace(settings_.gather);
+  job_ = std::move(job);
+  for (const std::string& file : scatter)
+    scatter_.insert(std::filesystem::path(file).lexically_proximate(job_.gather));
+  files_.emplace(job_.gather);
   connection_ = std::move(connection);
   connection_->set_silence_limit(job_.silence_limit);
 }
 
 void RemotePool::send_job() {
   if (!files_ || state_ != State::opening || connection_->backlog() > scatter_block) return;
-  std::set<std::string> names;
-  for (const std::string& file : settings_.scatter)
-    names.insert(std::filesystem::path(file).lexically_proximate(settings_.gather));
   std::vector<FilePiece> pieces;
-  const bool is_all = files_->collect(names, pieces, scatter_block);
+  const bool is_all = files_->collect(scatter_, pieces, scatter_block);
   for (FilePiece& piece : pieces) send(std::move(piece));
-  start_deadline_ = Deadline(settings_.time_to_start);
+  start_deadline_ = Deadline(Seconds(start_deadline_.seconds()));
   if (!is_all) return;
   send(job_);
   files_.reset();
@@ -103,8 +98,8 @@ void RemotePool::close(const std::string& cause) {
 void RemotePool::fail(const std::string& why) {
   if (state_ >= State::closed) return;
   loss_ = (has_started_ ? "was lost: " : "never started: ") + why;
-  const bool may_live_on = has_started_ && settings_.outlives_launcher && !connection_->trouble().empty();
-  if (has_started_ && (may_live_on || !settings_.gather.empty()))
+  const bool may_live_on = has_started_ && job_.outlives_launcher && !connection_->trouble().empty();
+  if (has_started_ && (may_live_on || !job_.gather.empty()))
     loss_ += fmt::format(" (its own results are in {})", hello_.spool);
   send(DropAgent{why});
   if (process_ && !may_live_on) process_->signal(SIGTERM);
@@ -156,7 +151,7 @@ void RemotePool::handle(AgentMessage message) {
                             printed->tool += " on " + host_.name;
                           report(std::move(event));
                         },
-                        [this](const FilePiece& piece) { write_piece(settings_.gather, piece, ticket_); },
+                        [this](const FilePiece& piece) { write_piece(job_.gather, piece, ticket_); },
                         [this](AgentLeaving) { is_leaving_ = true; },
                         [this](AgentDone) {
                           send(ReleaseAgent{cause_});

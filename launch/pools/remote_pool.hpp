@@ -1,55 +1,29 @@
 #pragma once
 
-#include <functional>
-
 #include "launch/messages/connection.hpp"
 #include "launch/messages/file_transfer.hpp"
 #include "launch/pools/rank_pool.hpp"
 #include "launch/process/line_pipe.hpp"
 #include "launch/process/pause.hpp"
 #include "launch/process/process.hpp"
-#include "lib/os/socket.hpp"
 
 namespace lockstep::launch {
-
-/// Where a launcher listens, for its store and its agents.
-struct ListenAddresses {
-  /// With port 0. It may stand for every interface.
-  Endpoint bound;
-  /// Those that others may try, and at least one.
-  std::vector<Endpoint> reachable;
-};
-
-/// What a launcher's side of its agents needs to know of the job.
-struct AgentSettings {
-  Cluster cluster;
-  ListenAddresses addresses;
-  std::string token;
-  /// Whether the user chose the network.
-  bool has_chosen_network = false;
-  /// As in Job and Elasticity.
-  std::string gather;
-  std::vector<std::string> scatter;
-  std::string job_file;
-  bool outlives_launcher = false;
-  /// An agent that is not ready by then is lost.
-  Seconds time_to_start{};
-  /// The job, for an agent that knows this host by that address.
-  std::function<OpenPool(const std::string& dialled)> describe;
-};
 
 /// The pool that an agent serves, as its launcher sees it: calls go over the connection, and events come
 /// back.
 class RemotePool final : public RankPool {
  public:
-  /// The settings must outlive it.
-  RemotePool(HostSlots host, int ticket, const AgentSettings& settings);
+  /// An agent that is not ready within `time_to_start` is lost.
+  RemotePool(HostSlots host, int ticket, Seconds time_to_start)
+      : RankPool(std::move(host), State::opening), ticket_(ticket), start_deadline_(time_to_start) {}
 
   /// Runs the command that starts the agent, with that JoinInfo as its input.
-  void start_agent(const std::vector<std::string>& command, const std::string& join_info);
+  void start_agent(const std::vector<std::string>& command, const std::string& join_info, bool outlives_us);
   /// Whether its agent has yet to connect.
   [[nodiscard]] bool awaits_agent() const { return state_ == State::opening && !connection_; }
-  void attach(AgentConnection connection, const AgentHello& hello);
+  /// Sends the agent the files of Job::scatter, and then the job.
+  void attach(AgentConnection connection, const AgentHello& hello, OpenPool job,
+              const std::vector<std::string>& scatter);
   void send(const LauncherMessage& message);
   /// Gives the host up. `why` follows "never started: " or "was lost: ".
   void fail(const std::string& why);
@@ -76,7 +50,6 @@ class RemotePool final : public RankPool {
   pid_t forward_pause(bool is_paused);
 
   int ticket_;
-  const AgentSettings& settings_;
   Deadline start_deadline_;
   Deadline exit_deadline_{Seconds(0)};
 
@@ -88,9 +61,10 @@ class RemotePool final : public RankPool {
 
   std::optional<AgentConnection> connection_;
   AgentHello hello_;
-  /// While the job has yet to be sent: Job::scatter, and what follows it.
-  std::optional<FileSender> files_;
   OpenPool job_;
+  std::set<std::string> scatter_;
+  /// Until those files and the job have been sent.
+  std::optional<FileSender> files_;
   bool has_started_ = false;
   bool is_leaving_ = false;
   bool is_held_ = false;

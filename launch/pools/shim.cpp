@@ -36,30 +36,16 @@ void enter_folder(const std::string& path) {
     setenv("PWD", folder.c_str(), 1);
 }
 
-Process start_rank(const ShimSetup& setup, int number) {
-  if (!setup.ranks.contains(number)) refuse("the plug-in's launcher put rank {} on the wrong host", number);
-  const ShimRank& rank = setup.ranks.at(number);
-  const Descriptor output = open_pool_file(rank.output, O_WRONLY);
-  const Descriptor errors = open_pool_file(rank.errors, O_WRONLY);
-  return Process({setup.command, rank.variables, rank.has_input ? STDIN_FILENO : -1, output.get(),
-                  errors.get(), rank.cpus});
-}
-
 /// Runs one rank, joined straight to the pipes of the pool on this host, and tells the pool what becomes of
 /// it.
 class Shim {
  public:
-  explicit Shim(const ShimSetup& setup)
-      : terminate_pipe_(open_pool_file(setup.terminate_pipe, O_RDONLY | O_NONBLOCK)),
-        pause_pipe_(open_pool_file(setup.pause_pipe, O_RDONLY | O_NONBLOCK)),
-        message_pipe_(open_pool_file(setup.message_pipe, O_WRONLY)),
-        is_elastic_(setup.is_elastic) {
+  explicit Shim(ShimSetup setup) : setup_(std::move(setup)) {
     try {
-      enter_folder(setup.folder);
-      process_ = start_rank(setup, rank_);
-      send(RankStarted{rank_, process_->pid()});
+      enter_folder(fmt::format("/proc/{}/cwd", setup_.pool_pid));
+      start_rank();
     } catch (const Error& error) {
-      send(ShimFailed{std::string(error.what()).substr(0, 1000)});
+      send(PoolLost{std::string(error.what()).substr(0, 1000)});
     }
   }
 
@@ -80,12 +66,26 @@ class Shim {
         if (process_) process_->signal(SIGTERM);
       }
       const std::optional<int> status = process_ ? process_->status() : std::nullopt;
-      if (wakeup.signal != 0 || (events & POLLHUP) != 0 || (status && is_elastic_)) return;
+      if (wakeup.signal != 0 || (events & POLLHUP) != 0 || (status && setup_.is_elastic)) return;
       if (status == 0 && !is_terminated) return let_hydra_notice();
     }
   }
 
  private:
+  [[nodiscard]] Descriptor open_pipe_of_pool(int fd, int flags) const {
+    return open_pool_file(fmt::format("/proc/{}/fd/{}", setup_.pool_pid, fd), flags);
+  }
+
+  void start_rank() {
+    if (!setup_.ranks.contains(rank_)) refuse("the plug-in's launcher put rank {} on the wrong host", rank_);
+    const Process::Setup& rank = setup_.ranks.at(rank_);
+    const Descriptor output = open_pipe_of_pool(rank.output, O_WRONLY);
+    const Descriptor errors = open_pipe_of_pool(rank.errors, O_WRONLY);
+    process_.emplace(
+        Process::Setup{setup_.command, rank.variables, rank.input, output.get(), errors.get(), rank.cpus});
+    send(RankStarted{rank_, process_->pid()});
+  }
+
   void follow_pause_pipe() {
     pollfd pipe{pause_pipe_.get(), POLLIN, 0};
     if (!poll_for({&pipe, 1}, Seconds(0)) || (pipe.revents & POLLIN) == 0) return pause_.reset();
@@ -114,15 +114,15 @@ class Shim {
   }
 
   /// Lines this short stay whole in a pipe that all shims share.
-  void send(const ShimMessage& message) { write_fully(message_pipe_.get(), encode_text(message) + '\n'); }
+  void send(const PoolEvent& event) { write_fully(event_pipe_.get(), encode_text(event) + '\n'); }
 
   /// It also ends a rank's stray children, since Hydra waits for every process that holds its descriptors.
   EventLoop loop_;
   int rank_ = detail::rank_from_vendor();
-  Descriptor terminate_pipe_;
-  Descriptor pause_pipe_;
-  Descriptor message_pipe_;
-  bool is_elastic_;
+  ShimSetup setup_;
+  Descriptor terminate_pipe_ = open_pipe_of_pool(setup_.terminate_pipe, O_RDONLY | O_NONBLOCK);
+  Descriptor pause_pipe_ = open_pipe_of_pool(setup_.pause_pipe, O_RDONLY | O_NONBLOCK);
+  Descriptor event_pipe_ = open_pipe_of_pool(setup_.event_pipe, O_WRONLY);
   std::optional<Process> process_;
   std::optional<Pause> pause_;
 };
@@ -141,10 +141,10 @@ void rsh_worker(const RshTask& task) {
   const std::string words = environment_variable(RshTask::words_variable).value_or("");
   const std::size_t space = words.find(' ');
   if (space == std::string::npos) refuse("this worker stands in for rsh, and needs a host and a command");
-  const ShimMessage message = DaemonWanted{words.substr(0, space), words.substr(space + 1)};
-  const Descriptor pipe = open_pool_file(task.message_pipe, O_WRONLY);
+  const PoolEvent request = DaemonWanted{words.substr(0, space), words.substr(space + 1)};
+  const Descriptor pipe = open_pool_file(task.event_pipe, O_WRONLY);
   // The requests for all hosts share one pipe, and may be too long to stay whole in it.
-  if (flock(pipe.get(), LOCK_EX) != 0 || !write_fully(pipe.get(), encode_text(message) + '\n'))
+  if (flock(pipe.get(), LOCK_EX) != 0 || !write_fully(pipe.get(), encode_text(request) + '\n'))
     fail_system("reach the agent");
 }
 

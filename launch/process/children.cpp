@@ -85,10 +85,7 @@ Subreaper::Subreaper() : older_(children()) {
   prctl(PR_SET_CHILD_SUBREAPER, 1);
 }
 
-Subreaper::~Subreaper() {
-  kill_all();
-  prctl(PR_SET_CHILD_SUBREAPER, was_subreaper_);
-}
+Subreaper::~Subreaper() { prctl(PR_SET_CHILD_SUBREAPER, was_subreaper_); }
 
 void Subreaper::spare_all() { older_ = children(); }
 

@@ -41,7 +41,7 @@ std::optional<ProcessEntry> find_process(pid_t pid);
 std::vector<ProcessEntry> all_processes();
 
 /// While it lives, this process adopts its orphaned descendants, so that one that left its process group
-/// can still be found. When it goes, it kills and reaps every descendant that is younger than itself.
+/// can still be found.
 class Subreaper {
  public:
   Subreaper();
@@ -49,6 +49,7 @@ class Subreaper {
   Subreaper& operator=(const Subreaper&) = delete;
   ~Subreaper();
 
+  /// Kills and reaps every descendant that is younger than this object.
   void kill_all() const;
   /// Those that are its children now will be left alone.
   void spare_all();

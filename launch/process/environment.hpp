@@ -7,8 +7,6 @@
 
 #include <lockstep/options.hpp>
 
-#include "lib/os/descriptor.hpp"
-
 namespace lockstep::launch {
 
 using Variables = std::vector<std::pair<std::string, std::string>>;
@@ -23,17 +21,11 @@ inline constexpr const char* spool_variable = "LOCKSTEP_SPOOL";
 /// The path of a shim's ShimSetup. Its command line is the same on all hosts.
 inline constexpr const char* shim_variable = "LOCKSTEP_SHIM";
 
-/// This process's environment as "NAME=value" entries, with the changes made in order. Whatever an outer
-/// job said about a rank is left out.
-std::vector<std::string> environment_with(const Variables& changes);
-
 /// The variables from which Communicator::from_environment() reads these options back.
 Variables variables_of(const Options& options);
 
 /// A path by which this user's other processes can open one of our descriptors. Unlike an inherited
 /// descriptor, it passes through mpirun and through any wrapper.
 std::string path_of(int fd);
-/// A file for them to open or run by such a path, which leaves nothing behind.
-Descriptor file_in_memory(const char* name, std::string_view text);
 
 }  // namespace lockstep::launch

@@ -1,4 +1,4 @@
-#include "launch/process/signals.hpp"
+#include "launch/process/event_loop.hpp"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -75,7 +75,7 @@ SignalHandlers::~SignalHandlers() {
   for (const auto& [number, previous] : previous_) sigaction(number, &previous, nullptr);
 }
 
-Signals::Signals() {
+EventLoop::EventLoop() {
   fcntl(pipe_.reader.get(), F_SETFL, O_NONBLOCK);
   fcntl(pipe_.writer.get(), F_SETFL, O_NONBLOCK);
   wake_pipe = pipe_.writer.get();
@@ -85,12 +85,16 @@ Signals::Signals() {
   if (held > 0) note_signal(held);
 }
 
-Signals::~Signals() {
+EventLoop::~EventLoop() {
+  // While no signal can cut it short.
+  subreaper_.kill_all();
   handlers_.reset();
   if (wants_stop) stop_unless_continued();
 }
 
-int Signals::take() {
+Wakeup EventLoop::poll(std::vector<pollfd> descriptors, Seconds span) {
+  descriptors.push_back({pipe_.reader.get(), POLLIN, 0});
+  poll_for(descriptors, span);
   std::array<char, 256> bytes{};
   while (read(pipe_.reader.get(), bytes.data(), bytes.size()) > 0) {
   }
@@ -100,7 +104,12 @@ int Signals::take() {
     stop_unless_continued();
   }
   if (!wants_stop) pause_due_.reset();
-  return request.exchange(0);
+
+  Wakeup wakeup{request.exchange(0), reap_children()};
+  for (const pollfd& entry : descriptors) {
+    if (entry.revents != 0) wakeup.ready[entry.fd] = entry.revents;
+  }
+  return wakeup;
 }
 
 HeldSignals::HeldSignals() {

@@ -80,11 +80,15 @@ bool LinePipe::read_some() {
   return got > 0;
 }
 
-void LinePipe::finish() {
+void LinePipe::drain() {
   // No pipe holds more. The bound is for a writer that is not ours to end.
   constexpr int most_blocks = 256;
   for (int blocks = 0; blocks < most_blocks && read_some(); ++blocks) {
   }
+}
+
+void LinePipe::finish() {
+  drain();
   lines_.finish();
 }
 

@@ -42,7 +42,9 @@ class LinePipe {
 
   /// Takes one block without blocking. False if there was none.
   bool read_some();
-  /// Takes all that is left, once the writers have gone.
+  /// Takes all that has been written so far.
+  void drain();
+  /// The same once the writers have gone, so a last line needs no end.
   void finish();
 
  private:

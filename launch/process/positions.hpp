@@ -1,4 +1,4 @@
-// Shared memory in which each rank's Watchdog says where it updates. It outlasts the rank.
+// Shared memory in which each rank's Watchdog says where the rank stands. It outlasts the rank.
 #pragma once
 
 #include <array>

@@ -16,6 +16,25 @@
 namespace lockstep::launch {
 namespace {
 
+/// This process's environment as "NAME=value" entries, with the changes made in order. Whatever an outer
+/// job said about a rank is left out.
+std::vector<std::string> environment_with(const Variables& changes) {
+  std::vector<std::string> entries;
+  for (char** entry = environ; *entry != nullptr; ++entry) entries.emplace_back(*entry);
+  const auto unset = [&entries](const std::string& name) {
+    std::erase_if(entries,
+                  [start = name + "="](const std::string& entry) { return entry.starts_with(start); });
+  };
+  for (const char* name : {"LOCKSTEP_RANK", "LOCKSTEP_PLUGIN_RANK", replies_variable, positions_variable,
+                           spool_variable, shim_variable})
+    unset(name);
+  for (const auto& [name, value] : changes) {
+    unset(name);
+    entries.push_back(fmt::format("{}={}", name, value));
+  }
+  return entries;
+}
+
 std::vector<char*> pointers_to(std::vector<std::string>& words) {
   std::vector<char*> pointers;
   pointers.reserve(words.size() + 1);

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "launch/job.hpp"
-#include "launch/process/signals.hpp"
+#include "launch/process/event_loop.hpp"
 #include "lib/text.hpp"
 #include "suites/conformance/verdicts.hpp"
 

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "launch/process/signals.hpp"
+#include "launch/process/event_loop.hpp"
 #include "lib/text.hpp"
 
 namespace lockstep::qualify {

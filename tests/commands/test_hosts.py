@@ -15,6 +15,7 @@ echo "$*" >> commands.log
 case $host in
   down*) echo "ssh: connect to host $host port 22: No route to host" >&2; exit 255;;
   mute) exec sleep 600;;
+  late) sh -c "$*"; kill -INT $PPID; exec sleep 600;;
   deaf) exec < /dev/null;;
   odd) set -- OMP_NUM_THREADS=7 "$@";;
 esac
@@ -111,6 +112,10 @@ def test_an_interrupted_job_leaves_no_process(cluster):
     assert launcher.wait(60) == 1
     assert launcher.stderr.read() == "lockstep: interrupted by SIGINT\n"
     assert not [pid for pids in ranks for pid in pids if Path(f"/proc/{pid}").exists()]
+
+
+def test_a_signal_after_all_has_arrived_leaves_the_job_finished(cluster):
+    assert cluster("run", "--hosts", "late", "--", "echo", "done").stdout == "[0] done\n"
 
 
 def test_hosts_that_differ_are_reported(lockstep, cluster):

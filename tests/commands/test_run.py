@@ -261,6 +261,17 @@ def test_bad_usage_is_refused(lockstep, arguments, told):
     assert told in lockstep("run", *arguments.split(), status=2).stderr
 
 
+@pytest.mark.parametrize(("worker", "task"), [("agent", "garbage"), ("survey", "{}"), ("survey", "AAAA")])
+def test_a_worker_refuses_a_task_that_it_cannot_read(lockstep, worker, task):
+    told = f"the task for the worker '{worker}' is not a message of this version of Lockstep: '{task}'"
+    assert told in lockstep("worker", worker, task, status=2).stderr
+
+
+def test_junk_in_place_of_a_reply_names_the_rank(lockstep):
+    result = lockstep(*script('echo junk > "$LOCKSTEP_RECORDS"', "--ranks", 1), status=2)
+    assert "what rank 0 wrote to LOCKSTEP_RECORDS is not a message" in result.stderr
+
+
 @pytest.mark.parametrize("status", [2, 77])
 def test_a_programs_own_status_is_a_failure(lockstep, status):
     result = lockstep(*script(f"exit {status}", "--ranks", 1), status=1, stdout=subprocess.DEVNULL)

@@ -81,7 +81,7 @@ int main(int argc, char** argv) {
     return RUN_ALL_TESTS();
   }
   if (words[1] == TrainTask::name) return TaskRunner(train_worker).run(words[2]), 0;
-  const auto task = launch::decode_text<drill::DrillTask>(words[2]);
+  const auto task = task_from<drill::DrillTask>(words[2]);
   drill::set_breakpoints(task.script, task.traits, reply<drill::DrillTask>);
   try {
     train_rank(task.training, reply<drill::DrillTask>,

@@ -50,7 +50,7 @@ TEST(encoding, AnyMessageComesBackWholeOrIsRefused) {
     const Sample sent = any_sample();
     const std::string bytes = encode(sent);
     RC_ASSERT(decode<Sample>(bytes) == sent);
-    RC_ASSERT(decode_text<Sample>(encode_text(sent)) == sent);
+    RC_ASSERT(decode_text<Sample>(encode_text(sent), "it") == sent);
     RC_ASSERT_THROWS_AS(decode<Sample>(bytes.substr(0, *rc::gen::inRange<std::size_t>(0, bytes.size()))),
                         Error);
     RC_ASSERT_THROWS_AS(decode<Sample>(bytes + 'x'), Error);

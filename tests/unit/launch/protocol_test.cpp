@@ -80,7 +80,7 @@ void check_round_trip() {
 RC_GTEST_PROP(Protocol, EveryMessageComesBackWholeOrIsRefused, ()) {
   check_round_trip<LauncherMessage>();
   check_round_trip<AgentMessage>();
-  check_round_trip<std::variant<AgentHello, ShimSetup, ShimMessage, ProcessHello, ProcessRole, RshTask>>();
+  check_round_trip<std::variant<AgentHello, ShimSetup, ProcessHello, ProcessRole, RshTask>>();
 }
 
 TEST(Protocol, KeepsWordsThatAreEmptyOrNotText) {
