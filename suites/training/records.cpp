@@ -21,7 +21,7 @@ Record checkpoint_record(const CheckpointWrite& write, const TrainingConfig& con
   return record.set("write_ms", 1000 * write.seconds);
 }
 
-Record reset_record(const GenerationStart& start, const ResetTimes& times, bool restarted, double time) {
+Record reset_record(const GenerationStart& start, const ResetTimes& times, bool restarted) {
   Record record("reset");
   record.set("method", start.method).set("generation", start.generation).set("step", start.steps);
   record.set("ranks_after", start.ranks).set("ranks_before", times.ranks_before);
@@ -30,7 +30,7 @@ Record reset_record(const GenerationStart& start, const ResetTimes& times, bool 
   if (times.detect) record.set("detect_ms", 1000 * times.detect->count());
   record.set("reform_ms", 1000 * times.reform.count());
   if (times.transfer) record.set("transfer_ms", 1000 * times.transfer->count());
-  return record.set("time", time);
+  return record;
 }
 
 Record rank_summary_record(const RankSummary& summary, const TrainingConfig& config) {

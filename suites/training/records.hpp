@@ -15,8 +15,8 @@ struct TrainingSummary : RankSummary {
 
 Record step_record(const StepMade& step, const TrainingConfig& config);
 Record checkpoint_record(const CheckpointWrite& write, const TrainingConfig& config);
-/// `time` is since the job began.
-Record reset_record(const GenerationStart& start, const ResetTimes& times, bool restarted, double time);
+/// Without the `time` since the job began, which only the launcher knows.
+Record reset_record(const GenerationStart& start, const ResetTimes& times, bool restarted);
 /// The part of a training record that one rank knows.
 Record rank_summary_record(const RankSummary& summary, const TrainingConfig& config);
 Record training_record(const TrainingSummary& summary);

@@ -59,7 +59,7 @@ void ResultMerger::take(const GenerationStart& start) {
   if (!times) return;
   // A generation that ended before its rank 0 could report is part of this reset.
   if (ranks_before > 0) times->ranks_before = ranks_before;
-  sink_(reset_record(start, *times, outage.has_value(), seconds_since(began_)));
+  sink_(reset_record(start, *times, outage.has_value()).set("time", seconds_since(began_)));
 }
 
 void ResultMerger::take(StepMade step) {

@@ -194,6 +194,9 @@ TrainingConfig with_spooled_paths(TrainingConfig config) {
 void train_worker(const TrainTask& task) {
   // The job may outlive its launcher, and these are then all that says how it went.
   const Overloaded spool{
+      [](const GenerationStart& start) {
+        if (start.reset) spool_record(reset_record(start, *start.reset, /*restarted=*/false));
+      },
       [&](const StepMade& step) { spool_record(step_record(step, task.config)); },
       [&](const CheckpointWrite& write) { spool_record(checkpoint_record(write, task.config)); },
       [&](const RankSummary& summary) { spool_record(rank_summary_record(summary, task.config)); },

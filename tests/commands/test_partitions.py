@@ -116,7 +116,9 @@ def test_with_etcd_only_its_side_goes_on_and_needs_no_launcher(network, lockstep
         until(lambda: not etcd.contents(), "the keys to go")
     (keeper,) = [host for host in hosts if (spooled(network, host) / WEIGHTS).exists()]
     assert keeper in left
-    records = map(json.loads, (spooled(network, keeper).parent / "records.jsonl").read_text().splitlines())
+    lines = (spooled(network, keeper).parent / "records.jsonl").read_text().splitlines()
+    records = [json.loads(line) for line in lines]
+    assert {"step", "reset"} <= {record["kind"] for record in records}
     assert [record["steps"] for record in records if record["kind"] == "training"] == [STEPS]
     for host in hosts:
         shutil.copytree(spooled(network, host), lockstep.folder / "gathered", dirs_exist_ok=True)
