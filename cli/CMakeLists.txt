@@ -18,10 +18,10 @@ file(CREATE_LINK ${PROJECT_SOURCE_DIR}/reports ${PROJECT_BINARY_DIR}/share/locks
 install(FILES completion.bash RENAME lockstep DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/bash-completion/completions)
 
 # The programs of nccl-tests are this one under other names, which the table of collectives gives.
-set(table ${PROJECT_SOURCE_DIR}/bench/table/collectives.cpp)
+set(table ${PROJECT_SOURCE_DIR}/lib/collective_table.hpp)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${table})
 file(READ ${table} rows)
-string(REGEX MATCHALL "[a-z_]+_perf" programs "${rows}")
+string(REGEX MATCHALL "[a-z][a-z_]+_perf" programs "${rows}")
 foreach(program IN LISTS programs)
   set(link ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/${program})
   file(MAKE_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})

@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include "bench/table/collectives.hpp"
+#include "lib/collective_table.hpp"
 
 namespace lockstep::bench {
 namespace {
@@ -55,7 +55,7 @@ std::string settings_lines(const PerfSettings& settings, const ProgramRanks& gro
   text += fmt::format("# {} memory, {} and {}; pacing {}\n",
                       mode.place == BufferPlace::device ? "Device" : "Host", mode.buffers(),
                       mode.shared ? mode.memory() : "private", mode.pacing());
-  if (!spec_of(settings.sweep.collective).works_in_place())
+  if (!traits_of(settings.sweep.collective).works_in_place())
     text += "# This has no in-place form: both halves use separate buffers\n";
   if (group.oversubscribed()) text += "# Oversubscribed: this host has more ranks than cores\n";
   return text;

@@ -80,7 +80,7 @@ class PerfRun {
 
   void add_row(const Point& point) {
     Point in_place = point;
-    in_place.in_place = spec_of(point.collective).works_in_place();
+    in_place.in_place = traits_of(point.collective).works_in_place();
     const PerfRow row{point, {measure(point), measure(in_place)}};
     if (!row.halves[0] && !row.halves[1]) return;
     print(perf_row(settings_, row));

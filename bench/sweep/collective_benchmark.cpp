@@ -66,7 +66,7 @@ CollectiveBenchmark::CollectiveBenchmark(Communicator& comm, const Point& point,
       point_(point),
       mode_(mode.placed(comm_stream_ != nullptr)),
       rank_(comm.rank()),
-      spec_(spec_of(point.collective)),
+      traits_(traits_of(point.collective)),
       input_(reduces(point.collective) ? ValuePattern::of_input(point.type, point.op, rank_, point.ranks)
                                        : ValuePattern::of_bits(point.type)),
       result_(reduces(point.collective) ? ValuePattern::of_result(point.type, point.op, point.ranks)
@@ -83,14 +83,14 @@ CollectiveBenchmark::CallBuffers CollectiveBenchmark::make_buffers(const SweepMe
   const std::size_t offset = index * stride_of(point_, mode_) + mode_.misalignment * size_of(point_.type);
   std::byte* in = memory.inputs() + offset;
   std::byte* out = point_.in_place ? in : memory.outputs() + offset;
-  if (point_.in_place && spec_.in_place == InPlace::own_block)
-    (spec_.traits().out_per_rank ? in : out) += rank_ * point_.count * size_of(point_.type);
+  if (point_.in_place && traits_.in_place == InPlace::own_block)
+    (traits_.out_per_rank ? in : out) += rank_ * point_.count * size_of(point_.type);
   const auto buffer = [&](std::byte* data, std::size_t blocks) {
     return Buffer(blocks == 0 ? nullptr : data, point_.count * blocks, point_.type,
                   comm_stream_ != nullptr ? Memory::device : Memory::host);
   };
-  const CallArguments arguments{.in = buffer(in, spec_.in_blocks(rank_, point_.ranks, point_.root)),
-                                .out = buffer(out, spec_.out_blocks(rank_, point_.ranks, point_.root)),
+  const CallArguments arguments{.in = buffer(in, traits_.in_blocks(rank_, point_.ranks, point_.root)),
+                                .out = buffer(out, traits_.out_blocks(rank_, point_.ranks, point_.root)),
                                 .op = point_.op,
                                 .root = point_.root,
                                 .counts = counts_,
@@ -114,14 +114,14 @@ std::size_t CollectiveBenchmark::start_of(const CallBuffers& buffers, std::size_
 }
 
 std::size_t CollectiveBenchmark::source_of(const CallBuffers& buffers, std::size_t output_block) const {
-  if (spec_.source == BlockSource::root) return buffers.root;
-  return spec_.source == BlockSource::sender ? buffers.from : output_block;
+  if (traits_.source == BlockSource::root) return buffers.root;
+  return traits_.source == BlockSource::sender ? buffers.from : output_block;
 }
 
 // Checking a call's arguments takes about 0.1 us, which is our cost and must not count against a vendor.
 void CollectiveBenchmark::prepare_vendor_calls() {
   if (!detail::Access::engine(comm_).info().is_plugin) return;
-  if (!spec_.traits().has_one_count || mode_.group > 1) return;
+  if (!traits_.has_one_count || mode_.group > 1) return;
   for (const CallBuffers& buffers : buffers_) {
     vendor_calls_.push_back({.collective = point_.collective,
                              .type = point_.type,
@@ -158,10 +158,10 @@ void CollectiveBenchmark::enqueue(std::int64_t iterations) {
   for (std::int64_t iteration = 0; iteration < iterations; ++iteration) {
     const std::span group_buffers(&buffers_[mode_.fresh ? iteration * mode_.group : 0], mode_.group);
     if (mode_.group == 1) {
-      spec_.call.blocking(calls, group_buffers.front());
+      call_collective(calls, traits_.collective, group_buffers.front());
     } else {
       calls.group([&] {
-        for (const CallBuffers& buffers : group_buffers) spec_.call.blocking(calls, buffers);
+        for (const CallBuffers& buffers : group_buffers) call_collective(calls, traits_.collective, buffers);
       });
     }
     if (mode_.waits) calls.synchronize();
@@ -195,13 +195,13 @@ void CollectiveBenchmark::run(std::int64_t iterations) {
     }
     const CallBuffers* group_buffers = &buffers_[first];
     if (mode_.group == 1) {
-      spec_.call.blocking(comm_, *group_buffers);
+      call_collective(comm_, traits_.collective, *group_buffers);
       has_called_ = true;
       continue;
     }
     Operations<Request> async = comm_.async();
     for (const CallBuffers& buffers : std::span(group_buffers, mode_.group))
-      requests_.push_back(spec_.call.async(async, buffers));
+      requests_.push_back(call_collective(async, traits_.collective, buffers));
     for (Request& request : requests_) request.wait();
     requests_.clear();
   }
@@ -217,7 +217,7 @@ WrongValues CollectiveBenchmark::verify(std::int64_t iterations) {
     comm_stream_->wait();
   }
   // Where the input has a block for each rank, this rank's comes to it.
-  const std::size_t own_block = spec_.traits().in_per_rank ? rank_ * point_.count : 0;
+  const std::size_t own_block = traits_.in_per_rank ? rank_ * point_.count : 0;
   for (const CallBuffers& buffers : buffers_for(iterations)) {
     for (std::size_t block = 0; block * point_.count < buffers.out.count(); ++block) {
       const std::size_t first = block * point_.count;

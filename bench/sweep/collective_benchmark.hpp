@@ -4,7 +4,7 @@
 
 #include "bench/sweep/device_patterns.hpp"
 #include "bench/sweep/sweep.hpp"
-#include "bench/table/collectives.hpp"
+#include "collectives/communicator/any_collective.hpp"
 #include "collectives/engines/call.hpp"
 #include "collectives/training/comm_stream.hpp"
 #include "lib/aligned_memory.hpp"
@@ -75,7 +75,7 @@ class CollectiveBenchmark : public Benchmark {
   Point point_;
   Mode mode_;
   int rank_;
-  const CollectiveSpec& spec_;
+  const CollectiveTraits& traits_;
   ValuePattern input_;
   ValuePattern result_;
   /// The same for every rank, for the collectives that take counts.

@@ -2,19 +2,21 @@
 
 #include <fmt/core.h>
 
-#include "bench/table/collectives.hpp"
+#include "lib/collective_table.hpp"
 #include "lib/text.hpp"
 
 namespace lockstep::bench {
 
-std::uint64_t Point::bytes() const { return count * size_of(type) * spec_of(collective).most_blocks(ranks); }
+std::uint64_t Point::bytes() const {
+  return count * size_of(type) * traits_of(collective).most_blocks(ranks);
+}
 
 double Point::algorithm_bandwidth(double time_us) const {
   return static_cast<double>(bytes()) / time_us / 1e3;
 }
 
 double Point::bus_bandwidth(double time_us) const {
-  return algorithm_bandwidth(time_us) * spec_of(collective).bus_factor(ranks);
+  return algorithm_bandwidth(time_us) * traits_of(collective).bus_factor(ranks);
 }
 
 std::string_view Point::op_name() const { return reduces(collective) ? name_of(op) : "none"; }

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "bench/table/collectives.hpp"
+#include "lib/collective_table.hpp"
 #include "lib/counted.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/machine.hpp"
@@ -117,9 +117,9 @@ void Sweep::validate(int ranks, int local_ranks) const {
   if (rows(ranks).empty()) {
     refuse("the op '{}' takes integers, not {}", name_of(ops.front()), name_of(types.front()));
   }
-  const CollectiveSpec& spec = spec_of(collective);
-  if (in_place && !spec.works_in_place()) refuse("{} has no in-place form", name_of(collective));
-  if (in_place && !mode.fresh && spec.overwrites_input()) {
+  const CollectiveTraits& traits = traits_of(collective);
+  if (in_place && !traits.works_in_place()) refuse("{} has no in-place form", name_of(collective));
+  if (in_place && !mode.fresh && traits.overwrites_input()) {
     refuse("{} in place overwrites its input, so its buffers cannot be reused", name_of(collective));
   }
   if (collective != Collective::barrier && mode.place != BufferPlace::device)

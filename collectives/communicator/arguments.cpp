@@ -103,7 +103,7 @@ void Arguments::check_overlap(const ConstBuffer& in, const Buffer& out,
 void Arguments::even(const ConstBuffer& in, const Buffer& out, int root, const Reduction& reduction) {
   check_rank("the root", root);
   const CollectiveTraits& traits = traits_of(call_.collective);
-  const bool has_in = !traits.root_sends || rank_ == root;
+  const bool has_in = !traits.root_sends() || rank_ == root;
   const bool has_out = !traits.root_receives || rank_ == root;
   take_buffers(has_in ? &in : nullptr, has_out ? &out : nullptr);
   take_reduction(reduction);

@@ -1,4 +1,5 @@
 #include "collectives/communicator/access.hpp"
+#include "collectives/communicator/any_collective.hpp"
 #include "collectives/communicator/arguments.hpp"
 #include "collectives/communicator/group.hpp"
 #include "lib/fail.hpp"
@@ -109,6 +110,39 @@ Result Operations<Result>::barrier() {
   return submit<Result>(group_, stream_, Collective::barrier, [](Arguments&& /*none*/) {});
 }
 
+template <class Result>
+Result call_collective(Operations<Result>& comm, Collective collective, const CallArguments& a) {
+  switch (collective) {
+    case Collective::all_reduce:
+      return comm.all_reduce(a.in, a.out, a.op);
+    case Collective::reduce:
+      return comm.reduce(a.in, a.out, a.root, a.op);
+    case Collective::broadcast:
+      return comm.broadcast(a.in, a.out, a.root);
+    case Collective::all_gather:
+      return comm.all_gather(a.in, a.out);
+    case Collective::reduce_scatter:
+      return comm.reduce_scatter(a.in, a.out, a.op);
+    case Collective::all_to_all:
+      return comm.all_to_all(a.in, a.out);
+    case Collective::gather:
+      return comm.gather(a.in, a.out, a.root);
+    case Collective::scatter:
+      return comm.scatter(a.in, a.out, a.root);
+    case Collective::all_gather_v:
+      return comm.all_gather_v(a.in, a.out, a.counts);
+    case Collective::all_to_all_v:
+      return comm.all_to_all_v(a.in, a.counts, a.out, a.counts);
+    case Collective::barrier:
+      return comm.barrier();
+    case Collective::send_receive:
+      return comm.send_receive(a.in, a.to, a.out, a.from);
+  }
+  refuse("unknown collective");
+}
+
+template void call_collective(Operations<void>&, Collective, const CallArguments&);
+template Request call_collective(Operations<Request>&, Collective, const CallArguments&);
 template class Operations<void>;
 template class Operations<Request>;
 

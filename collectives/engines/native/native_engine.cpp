@@ -20,7 +20,7 @@ Signature signature_of(const Call& call) {
     signature.compression = call.reduction.compression;
     signature.rest = fold(std::bit_cast<std::uint64_t>(call.reduction.prescale),
                           std::bit_cast<std::uint64_t>(call.reduction.postscale));
-  } else if (call.collective == Collective::all_gather_v) {
+  } else if (traits_of(call.collective).takes_counts() && !traits_of(call.collective).in_per_rank) {
     signature.count = 0;
     signature.rest = digest(call.out_counts.data(), call.out_counts.size_bytes());
   }
@@ -121,7 +121,7 @@ class NativeEngine final : public Engine {
     const auto work = [this](const Call& part, const Reducer* reducer) { dispatch(part, reducer); };
     compressor_.perform(call, network_.peers().size(), work);
     // Only two ranks know each block's length, and the rest must hear if those differ.
-    if (call.collective == Collective::all_to_all_v) dispatch({}, nullptr);
+    if (!call.in_counts.empty()) dispatch({}, nullptr);
     network_.finish_call();
   }
 

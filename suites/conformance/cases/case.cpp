@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "bench/table/collectives.hpp"
 #include "collectives/engines/engine.hpp"
+#include "lib/collective_table.hpp"
 #include "lib/fail.hpp"
 #include "lib/text.hpp"
 
@@ -133,17 +133,14 @@ Case parse_case(std::string_view text) {
   return c;
 }
 
-bool has_buffers(Collective collective) {
-  return bench::spec_of(collective).source != bench::BlockSource::none;
-}
-bool can_be_in_place(Collective collective) { return bench::spec_of(collective).works_in_place(); }
+bool has_buffers(Collective collective) { return traits_of(collective).source != BlockSource::none; }
+bool can_be_in_place(Collective collective) { return traits_of(collective).works_in_place(); }
 
 bool can_mismatch(const Combination& combination, Mismatch mismatch) {
   if (combination.extra != Extra::none || is_bitwise(combination.op)) return false;
-  const bench::CollectiveSpec& spec = bench::spec_of(combination.collective);
-  if (spec.traits().root_receives || spec.takes_counts()) return false;
-  return reduces(spec.collective) ||
-         (spec.source == bench::BlockSource::each_rank && mismatch != Mismatch::op);
+  const CollectiveTraits& traits = traits_of(combination.collective);
+  if (traits.root_receives || traits.takes_counts()) return false;
+  return reduces(traits.collective) || (traits.source == BlockSource::each_rank && mismatch != Mismatch::op);
 }
 
 std::vector<Values> values_for(const Combination& combination) {

@@ -2,21 +2,17 @@
 
 #include <algorithm>
 
-#include "bench/table/collectives.hpp"
+#include "lib/collective_table.hpp"
 #include "lib/hash.hpp"
 
 namespace lockstep::conformance {
 namespace {
 
-using bench::BlockSource;
-using bench::InPlace;
-using bench::spec_of;
-
 /// The length of a rank's input block. Where lengths may differ, it is often none or all of the case's count.
 std::size_t block_count(const Case& c, int rank, int number) {
-  const bench::CollectiveSpec& spec = spec_of(c.collective);
-  if (!spec.takes_counts()) return c.count;
-  if (c.in_place && spec.in_place == InPlace::same_buffer_and_counts) {
+  const CollectiveTraits& traits = traits_of(c.collective);
+  if (!traits.takes_counts()) return c.count;
+  if (c.in_place && traits.in_place == InPlace::same_buffer_and_counts) {
     // A rank with empty buffers could not tell its library that the call is in place.
     if (rank == number) return c.count;
     if (rank > number) std::swap(rank, number);
@@ -43,16 +39,16 @@ Layout shift(const Case& c, int rank) {
 }
 
 Layout out_of_place(const Case& c, int rank) {
-  const bench::CollectiveSpec& spec = spec_of(c.collective);
-  if (spec.source == BlockSource::sender) return shift(c, rank);
+  const CollectiveTraits& traits = traits_of(c.collective);
+  if (traits.source == BlockSource::sender) return shift(c, rank);
   Layout layout;
-  const auto in_blocks = static_cast<int>(spec.in_blocks(rank, c.ranks, c.root));
+  const auto in_blocks = static_cast<int>(traits.in_blocks(rank, c.ranks, c.root));
   for (int i = 0; i < in_blocks; ++i) layout.in.push_back({rank, i, block_count(c, rank, i)});
-  const auto out_blocks = static_cast<int>(spec.out_blocks(rank, c.ranks, c.root));
-  const int number = spec.traits().in_per_rank ? rank : 0;
+  const auto out_blocks = static_cast<int>(traits.out_blocks(rank, c.ranks, c.root));
+  const int number = traits.in_per_rank ? rank : 0;
   for (int i = 0; i < out_blocks; ++i) {
-    int source = spec.source == BlockSource::root ? c.root : i;
-    if (spec.source == BlockSource::reduction) source = Block::all_ranks;
+    int source = traits.source == BlockSource::root ? c.root : i;
+    if (traits.source == BlockSource::reduction) source = Block::all_ranks;
     layout.out.push_back({source, number, block_count(c, source, number)});
   }
   return layout;
@@ -63,7 +59,7 @@ Layout out_of_place(const Case& c, int rank) {
 Layout layout_of(const Case& c, int rank) {
   Layout layout = out_of_place(c, rank);
   layout.in_place = c.in_place && !layout.in.empty() && !layout.out.empty();
-  if (layout.in_place && spec_of(c.collective).in_place == InPlace::own_block) {
+  if (layout.in_place && traits_of(c.collective).in_place == InPlace::own_block) {
     const std::vector<Block>& larger = layout.in.size() > 1 ? layout.in : layout.out;
     layout.overlap_at = total_count({larger.begin(), larger.begin() + rank});
   }
@@ -77,7 +73,7 @@ std::size_t total_count(const std::vector<Block>& blocks) {
 }
 
 std::uint64_t buffer_bytes(const Case& c) {
-  return c.count * size_of(c.type) * spec_of(c.collective).most_blocks(c.ranks);
+  return c.count * size_of(c.type) * traits_of(c.collective).most_blocks(c.ranks);
 }
 
 bool crosses_ranks(const Case& c) {

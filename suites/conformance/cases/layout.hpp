@@ -1,5 +1,5 @@
 // Which blocks a rank holds before a case's call, and which it must hold afterwards. They follow from the
-// table in bench/table/collectives.cpp.
+// table in lib/collective_table.hpp.
 #pragma once
 
 #include "suites/conformance/cases/case.hpp"

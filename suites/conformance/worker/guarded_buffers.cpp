@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <cstring>
 
-#include "bench/table/collectives.hpp"
 #include "lib/aligned_memory.hpp"
+#include "lib/collective_table.hpp"
 #include "suites/conformance/oracle/inputs.hpp"
 
 namespace lockstep::conformance {
@@ -139,12 +139,12 @@ Call GuardedBuffers::call() const {
   if (in_.empty() && case_.offset == 0 && !case_.in_place) call.in = nullptr;
   if (out_.empty() && case_.offset == 0 && !case_.in_place) call.out = nullptr;
   if (has_root(case_.collective)) call.root = case_.root;
-  const bench::CollectiveSpec& spec = bench::spec_of(case_.collective);
-  if (spec.takes_counts()) {
-    call.count = spec.traits().in_per_rank ? 0 : in_counts_.front();
-    if (spec.traits().in_per_rank) call.in_counts = in_counts_;
-    if (spec.traits().out_per_rank) call.out_counts = out_counts_;
-  } else if (spec.source == bench::BlockSource::sender) {
+  const CollectiveTraits& traits = traits_of(case_.collective);
+  if (traits.takes_counts()) {
+    call.count = traits.in_per_rank ? 0 : in_counts_.front();
+    if (traits.in_per_rank) call.in_counts = in_counts_;
+    if (traits.out_per_rank) call.out_counts = out_counts_;
+  } else if (traits.source == BlockSource::sender) {
     call.count = total_count(layout_.in);
     call.receive_count = total_count(layout_.out);
     call.to = layout_.to;

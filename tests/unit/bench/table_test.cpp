@@ -4,7 +4,7 @@
 #include <atomic>
 #include <thread>
 
-#include "bench/table/collectives.hpp"
+#include "collectives/communicator/any_collective.hpp"
 
 namespace lockstep::bench {
 namespace {
@@ -39,24 +39,24 @@ bool accepted(const std::function<void(Communicator&)>& call) {
 
 int input_of(int rank, std::size_t index) { return 100 * (rank + 1) + static_cast<int>(index); }
 
-int output_of(const CollectiveSpec& spec, int rank, std::size_t index) {
-  const std::size_t at = (spec.traits().in_per_rank ? rank * block : 0) + index % block;
-  if (spec.source == BlockSource::reduction) return input_of(0, at) + input_of(1, at) + input_of(2, at);
-  if (spec.source == BlockSource::root) return input_of(root, at);
-  if (spec.source == BlockSource::sender) return input_of((rank + ranks - 1) % ranks, at);
+int output_of(const CollectiveTraits& traits, int rank, std::size_t index) {
+  const std::size_t at = (traits.in_per_rank ? rank * block : 0) + index % block;
+  if (traits.source == BlockSource::reduction) return input_of(0, at) + input_of(1, at) + input_of(2, at);
+  if (traits.source == BlockSource::root) return input_of(root, at);
+  if (traits.source == BlockSource::sender) return input_of((rank + ranks - 1) % ranks, at);
   return input_of(static_cast<int>(index / block), at);
 }
 
 /// One rank's call, with buffers as the row describes them and overlapping in that way.
 struct RowCall {
-  RowCall(const CollectiveSpec& spec, int rank, InPlace overlap) : memory(2 * ranks * block, -1) {
+  RowCall(const CollectiveTraits& traits, int rank, InPlace overlap) : memory(2 * ranks * block, -1) {
     int* in = memory.data();
     int* out = overlap == InPlace::never ? in + ranks * block : in;
-    if (overlap == InPlace::own_block) (spec.traits().out_per_rank ? in : out) += rank * block;
-    arguments = {.in = {in, block * spec.in_blocks(rank, ranks, root)},
-                 .out = {out, block * spec.out_blocks(rank, ranks, root)},
+    if (overlap == InPlace::own_block) (traits.out_per_rank ? in : out) += rank * block;
+    arguments = {.in = {in, block * traits.in_blocks(rank, ranks, root)},
+                 .out = {out, block * traits.out_blocks(rank, ranks, root)},
                  .root = root,
-                 .counts = spec.takes_counts() ? equal_counts : std::span<const std::size_t>(),
+                 .counts = traits.takes_counts() ? equal_counts : std::span<const std::size_t>(),
                  .to = (rank + 1) % ranks,
                  .from = (rank + ranks - 1) % ranks};
     for (std::size_t i = 0; i < arguments.in.count(); ++i) in[i] = input_of(rank, i);
@@ -73,18 +73,19 @@ class Row : public testing::TestWithParam<Collective> {
   /// Makes the call, and checks its output. `changed` says whether any input differs afterwards.
   bool runs(InPlace overlap, bool async = false) {
     return accepted([&](Communicator& comm) {
-      const RowCall call(spec, comm.rank(), overlap);
+      const RowCall call(traits, comm.rank(), overlap);
       Operations<Request> later = comm.async();
-      async ? spec.call.async(later, call.arguments).wait() : spec.call.blocking(comm, call.arguments);
+      async ? call_collective(later, traits.collective, call.arguments).wait()
+            : call_collective(comm, traits.collective, call.arguments);
       for (std::size_t i = 0; i < call.arguments.out.count(); ++i)
-        EXPECT_EQ(element(call.arguments.out, i), output_of(spec, comm.rank(), i)) << "element " << i;
+        EXPECT_EQ(element(call.arguments.out, i), output_of(traits, comm.rank(), i)) << "element " << i;
       for (std::size_t i = 0; i < call.arguments.in.count(); ++i) {
         if (element(call.arguments.in, i) != input_of(comm.rank(), i)) changed = true;
       }
     });
   }
 
-  const CollectiveSpec& spec = spec_of(GetParam());
+  const CollectiveTraits& traits = traits_of(GetParam());
   std::atomic<bool> changed = false;
 };
 
@@ -95,29 +96,29 @@ TEST_P(Row, ItsBuffersAreAcceptedAndFilledAsItSays) {
 }
 
 TEST_P(Row, WorksInPlaceExactlyWhereItSays) {
-  if (spec.source == BlockSource::none) {
-    EXPECT_FALSE(spec.works_in_place());
+  if (traits.source == BlockSource::none) {
+    EXPECT_FALSE(traits.works_in_place());
     return;
   }
-  const bool same_buffer = spec.works_in_place() && spec.in_place != InPlace::own_block;
+  const bool same_buffer = traits.works_in_place() && traits.in_place != InPlace::own_block;
   EXPECT_EQ(runs(InPlace::same_buffer), same_buffer);
-  if (spec.most_blocks(ranks) > 1) {
-    EXPECT_EQ(runs(InPlace::own_block), spec.in_place == InPlace::own_block);
+  if (traits.most_blocks(ranks) > 1) {
+    EXPECT_EQ(runs(InPlace::own_block), traits.in_place == InPlace::own_block);
   }
-  EXPECT_EQ(changed, spec.overwrites_input());
+  EXPECT_EQ(changed, traits.overwrites_input());
 }
 
 TEST_P(Row, AgreesWithTheLibrarysNamesAndFacts) {
-  EXPECT_EQ(spec.source == BlockSource::reduction, reduces(GetParam()));
-  if (spec.perf_program.empty()) return;
-  EXPECT_EQ(parse_collective(spec.perf_program.substr(0, spec.perf_program.rfind("_perf"))), GetParam());
+  EXPECT_EQ(traits.source == BlockSource::reduction, reduces(GetParam()));
+  if (traits.perf_program.empty()) return;
+  EXPECT_EQ(parse_collective(traits.perf_program.substr(0, traits.perf_program.rfind("_perf"))), GetParam());
 }
 
 INSTANTIATE_TEST_SUITE_P(CollectiveTable, Row, testing::ValuesIn(all_collectives),
                          [](const auto& row) { return std::string(name_of(row.param)); });
 
 TEST(CollectiveTable, AllToAllVWorksInPlaceOnlyWithTheSameCountsBothWays) {
-  EXPECT_EQ(spec_of(Collective::all_to_all_v).in_place, InPlace::same_buffer_and_counts);
+  EXPECT_EQ(traits_of(Collective::all_to_all_v).in_place, InPlace::same_buffer_and_counts);
   for (const bool symmetric : {true, false}) {
     const auto call = [&](Communicator& comm) {
       // Each rank's blocks have 0, 1 and 2 elements, in some order.
