@@ -122,8 +122,9 @@ void RemotePool::add_descriptors(std::vector<pollfd>& descriptors) const {
 
 void RemotePool::handle_events(const Wakeup& wakeup) {
   if (process_) process_->note(wakeup.children);
-  const std::optional<int> status = process_ ? process_->status() : std::nullopt;
-  if (output_) status ? output_->finish() : void(output_->read_some());
+  const bool has_ended = process_ && process_->status();
+  const int status = has_ended ? process_->status().value_or(0) : 0;
+  if (output_) has_ended ? output_->finish() : void(output_->read_some());
   if (connection_) {
     send_job();
     for (const std::string& message : connection_->exchange()) {
@@ -133,11 +134,11 @@ void RemotePool::handle_events(const Wakeup& wakeup) {
   if (connection_ && !connection_->trouble().empty()) fail(std::string(connection_->trouble()));
   const std::string last_line = last_line_.empty() ? "" : ": " + last_line_;
   // A command that exits with 0 may have left the agent running.
-  if (awaits_agent() && status.value_or(0) != 0)
-    fail(fmt::format("{} {}{}", program_, describe_ending(status.value_or(0)), last_line));
+  if (awaits_agent() && status != 0)
+    fail(fmt::format("{} {}{}", program_, describe_ending(status), last_line));
   if (state_ == State::opening && start_deadline_.passed())
     fail(fmt::format("no agent answered within {:g} s{}", start_deadline_.seconds(), last_line));
-  if (state_ >= State::closed && status) output_.reset();
+  if (state_ >= State::closed && has_ended) output_.reset();
 }
 
 void RemotePool::handle(AgentMessage message) {

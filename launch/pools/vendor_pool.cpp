@@ -1,4 +1,3 @@
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "launch/messages/encoding.hpp"
@@ -21,13 +20,6 @@ constexpr Seconds time_to_clean_up_under_agent{2};
 /// Open MPI's launcher and its child both set the child's process group, and it warns if the child was first.
 bool is_false_alarm(std::string_view line) {
   return line.find("Warning: setpgid(") != std::string_view::npos && line.ends_with("(13)");
-}
-
-/// A file for others to open or run by path_of(), which leaves nothing behind.
-Descriptor file_in_memory(const char* name, std::string_view text) {
-  Descriptor file(memfd_create(name, MFD_CLOEXEC));
-  if (!file || !write_fully(file.get(), text)) fail_system(fmt::format("write {} to memory", name));
-  return file;
 }
 
 /// Ranks that a vendor's launcher starts on this host, or its daemon where that launcher is on another. Each

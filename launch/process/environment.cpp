@@ -1,5 +1,6 @@
 #include "launch/process/environment.hpp"
 
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "lib/fail.hpp"
@@ -20,5 +21,11 @@ Variables variables_of(const Options& options) {
 }
 
 std::string path_of(int fd) { return fmt::format("/proc/{}/fd/{}", getpid(), fd); }
+
+Descriptor file_in_memory(const char* name, std::string_view text) {
+  Descriptor file(memfd_create(name, MFD_CLOEXEC));
+  if (!file || !write_fully(file.get(), text)) fail_system(fmt::format("write {} to memory", name));
+  return file;
+}
 
 }  // namespace lockstep::launch

@@ -7,6 +7,8 @@
 
 #include <lockstep/options.hpp>
 
+#include "lib/os/descriptor.hpp"
+
 namespace lockstep::launch {
 
 using Variables = std::vector<std::pair<std::string, std::string>>;
@@ -27,5 +29,8 @@ Variables variables_of(const Options& options);
 /// A path by which this user's other processes can open one of our descriptors. Unlike an inherited
 /// descriptor, it passes through mpirun and through any wrapper.
 std::string path_of(int fd);
+
+/// A file for others to open or run by path_of(), which leaves nothing behind.
+Descriptor file_in_memory(const char* name, std::string_view text);
 
 }  // namespace lockstep::launch

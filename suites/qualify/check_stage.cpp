@@ -47,9 +47,10 @@ std::string describe(const conformance::CheckResult& result) {
 void check(Qualification& qualification, const Method& method) {
   const JobSettings& job = qualification.settings.job;
   const bool strict = qualification.settings.strict;
+  const conformance::Scope scope{.ranks = rank_counts(job.ranks), .budget = budget};
   const conformance::CheckSettings settings{.options = job.options_for(method),
                                             .cluster = job.cluster,
-                                            .scope = {.ranks = rank_counts(job.ranks), .budget = budget},
+                                            .scope = scope,
                                             .time_limit = time_limit,
                                             .known = qualification.settings.known_bugs,
                                             .on_progress = qualification.callbacks.on_progress};

@@ -11,12 +11,13 @@
 #include <lockstep/lockstep.hpp>
 
 #include "lib/deadline.hpp"
-#include "lib/json_object.hpp"
 #include "lib/names.hpp"
+#include "lib/results/record.hpp"
 
 namespace {
 
 using lockstep::Communicator;
+using lockstep::JsonObject;
 using lockstep::Record;
 
 std::atomic<long> allocations = 0;

@@ -49,8 +49,9 @@ class Log {
     // Reading a pipe or a terminal would wait for ever. A file may hold an earlier job's lines.
     std::error_code unseen;
     std::ifstream file(std::filesystem::is_regular_file(users_file_, unseen) ? users_file_ : "");
+    const std::string our_pid = std::string(":").append(std::to_string(getpid())).append(":");
     for (std::string line; std::getline(file, line);) {
-      if (line.find(":" + std::to_string(getpid()) + ":") != std::string::npos) note_transport(line);
+      if (line.find(our_pid) != std::string::npos) note_transport(line);
     }
     return transports_;
   }
