@@ -46,8 +46,8 @@ std::shared_ptr<RemotePool> AgentSet::open_pool(const HostSlots& host) {
   try {
     if (own_address().empty() && job_.options.address.empty() && !is_this_host(host.name)) {
       pool->fail("the job listens only on loopback; start it with --interface");
-    } else if (cluster.invite && !cluster.is_local(host)) {
-      cluster.invite(host.name, info);
+    } else if (cluster.send_join_info && !cluster.is_local(host)) {
+      cluster.send_join_info(host.name, info);
     } else {
       pool->start_agent(cluster.is_local(host) ? command : remote_command(launcher, host.name, command), info,
                         outlives_launcher(job_));

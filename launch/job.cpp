@@ -73,7 +73,7 @@ Outcome run_job(const Job& given) {
     if (auto ending = launch::discover_first_hosts(job)) return *ending;
   } else if (!job.cluster.needs_agents(job.ranks)) {
     job.cluster.hosts.clear();
-    job.cluster.invite = nullptr;
+    job.cluster.send_join_info = nullptr;
   }
   launch::allow_descriptors(job.ranks);
 

@@ -84,7 +84,7 @@ struct Outcome {
   int rank = -1;
   /// That rank's exit status, if it exited; otherwise -1.
   int status = -1;
-  /// Where each rank last stood, from Watchdog::stand. Empty for one that never said.
+  /// Where each rank last stood, from Watchdog::set_position. Empty for one that never said.
   std::vector<std::string> positions;
   /// The hosts that never started or were lost. An elastic job may finish all the same.
   std::vector<HostFailure> failed_hosts;

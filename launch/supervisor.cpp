@@ -58,8 +58,9 @@ void Supervisor::supervise() {
   }
 
   const Deadline deadline(policy_->stop());
+  const bool is_any_running = has_running();
   for (const auto& pool : pools_) {
-    if (pool->state() == RankPool::State::ready && has_running()) pool->terminate();
+    if (is_any_running && pool->state() == RankPool::State::ready) pool->terminate();
   }
   for (const int before = interruptions_; has_running() && !deadline.passed() && interruptions_ == before;) {
     poll(deadline.left());

@@ -9,7 +9,7 @@
 
 namespace lockstep {
 
-/// The values are those of the plug-in interface.
+/// The values are those of the plug-in interface, so a new one goes last.
 enum class Collective : std::uint8_t {
   all_reduce,
   reduce,

@@ -140,15 +140,22 @@ std::size_t Arguments::total_of(const char* role, Counts counts) const {
   return std::accumulate(counts.begin(), counts.end(), std::size_t{0});
 }
 
-void Arguments::uneven(const ConstBuffer& in, Counts in_counts, const Buffer& out, Counts out_counts) {
-  take_buffers(&in, &out);
-  check_count("output", out.count(), total_of("output", out_counts));
+void Arguments::uneven(const ConstBuffer& in, Counts in_counts, const Buffer& out, Counts out_counts,
+                       int root) {
+  check_rank("the root", root);
+  const CollectiveTraits& traits = traits_of(call_.collective);
+  const bool has_out = !traits.root_receives || rank_ == root;
+  take_buffers(&in, has_out ? &out : nullptr);
+  const std::size_t total = total_of("output", out_counts);
+  if (has_out) check_count("output", out.count(), total);
+  call_.root = root;
   call_.out_counts = out_counts;
   const auto own = static_cast<std::size_t>(rank_);
-  if (!traits_of(call_.collective).in_per_rank) {
+  if (!traits.in_per_rank) {
     call_.count = out_counts[own];
     check_count("input", in.count(), call_.count);
-    check_overlap(in, out, std::accumulate(out_counts.begin(), out_counts.begin() + rank_, std::size_t{0}));
+    if (has_out)
+      check_overlap(in, out, std::accumulate(out_counts.begin(), out_counts.begin() + rank_, std::size_t{0}));
     return;
   }
   check_count("input", in.count(), total_of("input", in_counts));

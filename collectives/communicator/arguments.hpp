@@ -18,8 +18,8 @@ class Arguments {
 
   /// For a collective whose blocks all have one length.
   void even(const ConstBuffer& in, const Buffer& out, int root = 0, const Reduction& reduction = {});
-  /// all_gather_v, which has no `in_counts`, and all_to_all_v.
-  void uneven(const ConstBuffer& in, Counts in_counts, const Buffer& out, Counts out_counts);
+  /// For one whose output has blocks of these lengths. If its input is one block, it has no `in_counts`.
+  void uneven(const ConstBuffer& in, Counts in_counts, const Buffer& out, Counts out_counts, int root = 0);
   /// Either buffer may be absent.
   void exchange(const ConstBuffer* in, int to, const Buffer* out, int from);
 

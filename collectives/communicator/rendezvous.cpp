@@ -19,7 +19,7 @@ namespace lockstep::detail {
 namespace {
 
 /// The key is spelt as in earlier releases, so that their ranks get as far as being told of the difference.
-std::string claim_key(int rank) { return fmt::format("seat/{}", rank); }
+std::string claim_key(int rank) { return fmt::format("claim/{}", rank); }
 bool is_routable(const std::string& address) {
   return !address.empty() && !Endpoint::resolve(address, 0).is_loopback();
 }

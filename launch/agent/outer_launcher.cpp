@@ -168,7 +168,9 @@ std::optional<Cluster> cluster_under(const detail::ForeignLaunch& launch, Option
   static WaitingAgents agents(met);
   send_hello(*met.store, 0);
   Cluster cluster{.hosts = agents.assign_roles(launch.size, timeout), .outer = launch};
-  cluster.invite = [](const std::string& host, const std::string& text) { agents.send_job(host, text); };
+  cluster.send_join_info = [](const std::string& host, const std::string& text) {
+    agents.send_job(host, text);
+  };
   take_role(*met.store, 0, timeout);
   if (own.address.empty() && cluster.hosts.size() > 1) options.address = met.address;
   return cluster;

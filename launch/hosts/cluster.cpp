@@ -32,7 +32,7 @@ std::vector<int> Cluster::place(int ranks) const {
 
 // Slurm must start this host's ranks too, or they would get only what the batch script was given.
 bool Cluster::is_local(const HostSlots& host) const {
-  if (invite) return host.name == host_name();
+  if (send_join_info) return host.name == host_name();
   return launcher.starts_with("srun ") ? launch::is_loopback_name(host.name)
                                        : launch::is_this_host(host.name);
 }

@@ -29,9 +29,9 @@ struct Cluster {
   std::vector<HostSlots> hosts;
   /// The command that starts a program on the host "{host}". Empty for ssh.
   std::string launcher;
-  /// If it is set, it takes the place of that command, and must get the invitation to an agent on that host.
+  /// If it is set, it takes the place of that command, and must get the JoinInfo to an agent on that host.
   /// It is not asked for this one.
-  std::function<void(const std::string& host, const std::string& invitation)> invite;
+  std::function<void(const std::string& host, const std::string& join_info)> send_join_info;
   /// Someone else's launcher, if its processes are the slots.
   std::optional<detail::ForeignLaunch> outer;
   /// The URL of an etcd that holds the store. Empty for a store in the launcher.

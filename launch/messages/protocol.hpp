@@ -1,7 +1,8 @@
 // Every message between a launcher, its agents, and the shims and rsh under a vendor's launcher.
 //
 // To add one, declare it here, put it in its variant, and raise protocol_number. Its receiver then does not
-// compile until it handles the message. encoding.hpp needs no change.
+// compile until it handles the message. encoding.hpp needs no change. Fields travel by position, so raise the
+// number too when a field changes in any struct that is sent, a worker's task included.
 #pragma once
 
 #include <map>

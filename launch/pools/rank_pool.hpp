@@ -16,6 +16,7 @@ namespace lockstep::launch {
 /// stands for one of those two in an agent.
 class RankPool {
  public:
+  /// In the order in which a pool passes through them.
   enum class State : std::uint8_t { opening, ready, closing, closed, lost };
 
   RankPool(const RankPool&) = delete;

@@ -20,13 +20,10 @@ void check_sync(Qualification& qualification, const Method& method) {
                           .folder = qualification.run.folder() + "/histories/" + name,
                           .time_limit = sync_time_limit};
   std::vector<std::string> made;
-  bool has_finding = false;
-  Outcome outcome = run_sync_checks(checks, [&](const Record& verdict) {
+  const Outcome outcome = run_sync_checks(checks, [&](const Record& verdict) {
     qualification.run.append(verdict);
-    has_finding |= verdict.text("status") != "pass";
     made.push_back(verdict.text("check"));
   });
-  if (has_finding && outcome.kind == Outcome::Kind::unavailable) outcome.kind = Outcome::Kind::failed;
   qualification.add_outcome(method.name, outcome, join(made, ", "));
 }
 

@@ -81,7 +81,10 @@ Outcome run_sync_checks(const SyncChecks& checks, const RecordSink& sink) {
     Record record = audit::record_of(verdict);
     if (!job.empty()) record.set("job", job);
     sink(record.set("method", find_method(checks.options).name).set("ranks", checks.ranks));
-    if (verdict.status == audit::Status::pass || outcome.kind != Outcome::Kind::finished) continue;
+    // A finding stands, also if the method then turned out to lack something.
+    const bool has_no_cause =
+        outcome.kind == Outcome::Kind::finished || outcome.kind == Outcome::Kind::unavailable;
+    if (verdict.status == audit::Status::pass || !has_no_cause) continue;
     outcome = {.kind = Outcome::Kind::failed, .cause = verdict.check + ": " + verdict.message};
   }
   return outcome;

@@ -26,6 +26,7 @@ def test_every_method_has_its_shards(lockstep, tests):
     refusal = lockstep("check", "--method", "?", status=2).stderr
     methods = refusal.split("the methods are ")[1].strip().split(", ")
     assert "tcp:ring" in methods
+    methods.remove("tcp:hierarchical")  # Another spelling of shm:hierarchical.
     for method in methods:
         engine = method.split(":")[0]
         shards = [test for name, test in tests.items() if name.split(".")[:2] == ["check", method]]

@@ -11,6 +11,8 @@ COLLECTIVES = (
     "all_to_all",
     "gather",
     "scatter",
+    "all_gather_v",
+    "all_to_all_v",
     "send_receive",
     "barrier",
 )

@@ -49,7 +49,7 @@ GuardedBuffers::GuardedBuffers(const Case& c, int rank, int call, bool ours, std
       reference_(c, ours),
       layout_(layout_of(c, rank)),
       in_counts_(counts_of(layout_.in)),
-      out_counts_(counts_of(layout_.out)) {
+      out_counts_(counts_of(layout_of(c, traits_of(c.collective).root_receives ? c.root : rank).out)) {
   place(memory);
   compute_answers();
   write_buffers();
