@@ -31,7 +31,8 @@ static lockstep_status run(lockstep_group* group, const lockstep_call* call, loc
     pthread_t thread;
     const struct sigaction action = {.sa_handler = doze, .sa_flags = SA_RESTART};
     sleeper = pthread_self();
-    is_dozing = sigaction(SIGUSR1, &action, NULL) == 0 && pthread_create(&thread, NULL, keep_interrupting, NULL) == 0;
+    is_dozing =
+        sigaction(SIGUSR1, &action, NULL) == 0 && pthread_create(&thread, NULL, keep_interrupting, NULL) == 0;
   }
   const lockstep_status status = real->run(group, call, error);
   if (strcmp(tamper, "flip") == 0 && call->collective == LOCKSTEP_ALL_REDUCE && call->count > 0)

@@ -54,7 +54,9 @@ def _bandwidths(run: LoggedRun, row: Row) -> tuple[float | None, float | None]:
 
 def _repeat(collective: str, row: Row) -> str:
     """To be started as the logged run was."""
-    program = {"all_to_all": "alltoall", "all_to_all_v": "alltoallv", "send_receive": "sendrecv"}.get(collective, collective)
+    program = {"all_to_all": "alltoall", "all_to_all_v": "alltoallv", "send_receive": "sendrecv"}.get(
+        collective, collective
+    )
     size, dtype = str(row.bytes), names.nccl_dtype(row.dtype or "all")
     words = [f"{program}_perf", "-b", size, "-e", size, "-d", dtype]
     return shlex.join(words + (["-o", row.op] if row.op and row.op != "none" else []))

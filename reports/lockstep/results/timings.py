@@ -139,7 +139,13 @@ def bus_factor(collective: str, ranks: int) -> float | None:
         return 1.0
     if ranks and collective == "all_reduce":
         return 2 * (ranks - 1) / ranks
-    if ranks and collective.removesuffix("_v") in ("all_gather", "reduce_scatter", "all_to_all", "gather", "scatter"):
+    if ranks and collective.removesuffix("_v") in (
+        "all_gather",
+        "reduce_scatter",
+        "all_to_all",
+        "gather",
+        "scatter",
+    ):
         return (ranks - 1) / ranks
     return None
 
