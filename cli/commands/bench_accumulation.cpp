@@ -2,6 +2,8 @@
 
 #ifdef LOCKSTEP_HAS_MODELS
 
+#include <fmt/core.h>
+
 #include "cli/commands/commands.hpp"
 #include "cli/training/job_flags.hpp"
 #include "lib/text.hpp"

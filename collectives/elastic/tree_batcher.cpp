@@ -1,6 +1,7 @@
 #include "collectives/elastic/tree_batcher.hpp"
 
 #include <numeric>
+#include <utility>
 
 namespace lockstep::elastic {
 

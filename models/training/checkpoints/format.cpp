@@ -1,5 +1,7 @@
 #include "models/training/checkpoints/format.hpp"
 
+#include <algorithm>
+
 #include "lib/fail.hpp"
 #include "lib/hash.hpp"
 #include "lib/text.hpp"

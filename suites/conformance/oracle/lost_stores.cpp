@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <set>
+#include <vector>
 
 namespace lockstep::conformance {
 namespace {

@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "collectives/communicator/any_collective.hpp"
+#include "lib/names.hpp"
 
 namespace lockstep::bench {
 namespace {

@@ -15,7 +15,7 @@ using Phase = GroupState::Phase;
 
 constexpr std::int64_t total_steps = 8;
 /// In ticks, in each of which one worker acts.
-constexpr int timeout = 60;
+constexpr int timeout_seconds = 60;
 constexpr int stormy_ticks = 150;
 
 struct Worker {
@@ -104,7 +104,7 @@ class Simulation {
   void disturb(Worker& worker) {
     const std::int64_t kind = draw(4);
     if (kind == 0) {
-      worker.frozen_until = now_ + static_cast<int>(draw(3 * timeout));
+      worker.frozen_until = now_ + static_cast<int>(draw(3 * timeout_seconds));
     } else if (kind == 1) {
       workers_.push_back({.id = std::ssize(workers_), .waiting_since = now_});
     } else {
@@ -123,10 +123,10 @@ class Simulation {
     } else if (number > worker.generation && state_.is_member(worker.id)) {
       worker = {worker.id, Worker::working, 0, now_, number, worker.steps, 0, worker.lineage};
     } else if (state_.phase() == Phase::running) {
-      if (now_ - worker.waiting_since <= 5 * timeout) return;
+      if (now_ - worker.waiting_since <= 5 * timeout_seconds) return;
       worker.state = Worker::gone;
       append(Kind::leave, worker.id);
-    } else if (now_ - worker.waiting_since > timeout) {
+    } else if (now_ - worker.waiting_since > timeout_seconds) {
       worker.waiting_since = now_;
       append(state_.phase() == Phase::below_minimum ? Kind::give_up : Kind::expire, nobody, number);
     }
@@ -140,7 +140,8 @@ class Simulation {
 
   void work(Worker& worker) {
     const Generation& current = state_.generation();
-    if (worker.generation != current.number || state_.is_broken() || now_ - worker.waiting_since > timeout) {
+    if (worker.generation != current.number || state_.is_broken() ||
+        now_ - worker.waiting_since > timeout_seconds) {
       return stop(worker, Kind::fail);
     }
     if (!std::exchange(worker.is_synced, true) && current.needs_transfer) {
