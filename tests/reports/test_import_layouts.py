@@ -212,6 +212,26 @@ def test_flags_supply_only_what_the_log_does_not_say(imported):
     assert "--ranks 8 is not used: the log says 4" in run.out
 
 
+def test_alltoallv_perf_keeps_its_bus_bandwidth(imported):
+    run = imported(logs.nccl("alltoallv_perf", nccl_rows("float none -1", verdict="96")))
+    assert run.readings("collective", "bytes", "busbw")[-1] == ("all_to_all_v", 1 << 20, 12.59)
+    assert run.of("timing")[0]["repeat"].startswith("alltoallv_perf ")
+
+
+@pytest.mark.parametrize(
+    ("log", "collective"),
+    [
+        (logs.osu("MPI All-to-Allv Personalized Exchange Latency"), "all_to_all_v"),
+        (logs.imb("Alltoallv"), "all_to_all_v"),
+        (logs.oneccl().replace("allreduce", "allgatherv"), "all_gather_v"),
+    ],
+    ids=["osu", "imb", "oneccl"],
+)
+def test_the_size_of_uneven_blocks_is_one_ranks_share(imported, log, collective):
+    busbw = pytest.approx(3 * 1024 / time_us(1024) / 1e3)
+    assert imported(log, "--ranks", 4).readings("collective", "busbw")[0] == (collective, busbw)
+
+
 def test_several_runs_of_several_tools_in_one_file(imported):
     run = imported(
         logs.nccl()

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from lockstep.logs.storage import Rows, Storage
 from lockstep.results.fields import Record
@@ -11,6 +12,14 @@ from lockstep.support.text import clip, show
 _MOST_SHOWN = 10
 _LONGEST_NAME = 80
 _ASSIGNMENT = re.compile(r"""(?<![\w-])([\w-]+)=("[^"]*"?|'[^']*'?|\S+)""")
+
+
+class Sizes(NamedTuple):
+    """What a tool's size counts, if not the whole buffer. A collective stands for its `_v` form too."""
+
+    per_rank: tuple[str, ...] = ("all_gather", "all_to_all", "gather", "scatter")
+    unclear: tuple[str, ...] = ("reduce_scatter",)
+    """These differ between the tool's versions."""
 
 
 @dataclass(slots=True)
@@ -24,6 +33,8 @@ class LoggedRun:
     rows: Rows
     collective: str | None = None
     ranks: int | None = None
+    sizes: Sizes = field(default_factory=Sizes)
+    """For working out the bandwidths that it does not print."""
     buffers: str | None = "reused"
     memory: str | None = None
     """Where the buffers lie, if not in the memory that the library usually takes."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from lockstep.logs import names
 from lockstep.logs.lines import Line
-from lockstep.logs.model import Log, LoggedRun, excerpt
+from lockstep.logs.model import Log, LoggedRun, Sizes, excerpt
 from lockstep.logs.storage import Row
 from lockstep.support.text import size
 
@@ -107,7 +107,7 @@ class OsuReader:
             self._run, self._dtype, self._setup = self._log.begin("OSU", line.number, ""), dtype, setup
             self._run.collective = before.collective if before else None
         self._run.method, self._run.memory = self._setup.library, self._setup.memory
-        self._run.ranks = self._setup.ranks
+        self._run.ranks, self._run.sizes = self._setup.ranks, Sizes(unclear=())
         is_collective = self._run.collective != "ping_pong" and not set(columns) & set(_BANDWIDTHS)
         self._run.pacing = "barrier" if is_collective else "back_to_back"
         self._columns = columns

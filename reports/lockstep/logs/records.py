@@ -14,8 +14,6 @@ from lockstep.results.timings import bus_factor
 from lockstep.support.text import counted, listed, show
 
 _ONE_RANK = "one rank ran alone, so nothing crossed a link; was it built with MPI support?"
-# OSU, oneCCL and Intel's benchmarks give one rank's share as the size of these.
-_SIZED_PER_RANK = ("all_gather", "all_to_all", "gather", "scatter")
 
 
 def _source(log: Log, line: int) -> str:
@@ -43,11 +41,14 @@ def why_unchecked(run: LoggedRun, is_validated: bool) -> str:
 
 def _bandwidths(run: LoggedRun, row: Row) -> tuple[float | None, float | None]:
     factor = bus_factor(run.collective or "", run.ranks or 0)
-    if row.algbw is not None or row.busbw is not None or not row.time_us:
+    if row.algbw is not None or not row.time_us:
         return row.algbw, row.busbw
-    shares = run.ranks if run.collective in _SIZED_PER_RANK else 1
-    if not shares or (run.collective == "reduce_scatter" and run.tool != "OSU"):
-        return None, None  # what Intel's size counts for a reduce-scatter differs between versions
+    if row.busbw is not None:
+        return row.busbw / factor if factor else None, row.busbw
+    collective = (run.collective or "").removesuffix("v").removesuffix("_")
+    shares = run.ranks if collective in run.sizes.per_rank else 1
+    if not shares or collective in run.sizes.unclear:
+        return None, None
     algbw = shares * row.bytes / row.time_us / 1e3
     return algbw, None if factor is None else factor * algbw
 
