@@ -133,11 +133,11 @@ def hccl():
     )
 
 
-def hccl_one_size(size):
+def hccl_one_size(size, factor=1.5):
     megabytes = size / time_us(size)
     return (
         f"[BENCHMARK] hcclAllReduce(src!=dst, count={size // 4}, dtype=float, iterations=10)\n"
-        f"[BENCHMARK]     NW Bandwidth   : {1.5 * megabytes:.3f} MB/s\n"
+        f"[BENCHMARK]     NW Bandwidth   : {factor * megabytes:.3f} MB/s\n"
         f"[BENCHMARK]     Algo Bandwidth : {megabytes:.3f} MB/s\n"
     )
 

@@ -119,6 +119,10 @@ def test_a_host_whose_name_starts_with_a_digit_is_told_from_the_field_before_it(
         (logs.oneccl(ending="FAILED\nASSERT '0' FAILED, unexpected value\n"), "Line 23: FAILED"),
         (logs.hccl() + "HCCL demo error: no device\n", "no device"),
         ("Allreduce hccl_rank=1 size=8 <float> Output Buffer [1] which is bad.\n" + logs.hccl(), "is bad"),
+        (
+            "rank=1 size=8 <float> Input Buffer [1 ] Output Buffer [2 ] which is bad.\n" + logs.hccl(),
+            "is bad",
+        ),
         (logs.google_benchmark(error_occurred=True, error_message="wrong sum"), "wrong sum"),
     ],
     ids=lambda value: "log" if "\n" in value else None,

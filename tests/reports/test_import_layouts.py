@@ -56,6 +56,14 @@ STAMPED = nccl_rows().replace("\n", "  2026-01-02 03:04:05\n")
         (logs.hccl(), "hccl", "all_reduce", None, "skip"),
         (logs.hccl().replace("algo_bw", "algoBW"), "hccl", "all_reduce", None, "skip"),
         (logs.hccl().split("\n\n")[1], "hccl", None, None, "skip"),
+        (logs.hccl().split("(GB/s)\n")[1], "hccl", None, None, "skip"),
+        (
+            "rank=0 size=8 <float> Output Buffer [2 ] which is fine.\n" + logs.hccl(),
+            "hccl",
+            "all_reduce",
+            None,
+            "skip",
+        ),
         (MESSAGE_RATE.splitlines()[1] + MESSAGE_RATE, "mpi", "multiple_bandwidth_message_rate", 4, "skip"),
         (logs.nccl_json(), "nccl", "all_reduce", 4, "pass"),
         (json.dumps(json.loads(logs.nccl_json()), indent=1), "nccl", "all_reduce", 4, "pass"),
@@ -183,6 +191,19 @@ def test_hccl_demo_at_one_size_a_run(imported):
     run = imported("".join(map(logs.hccl_one_size, SIZES)))
     assert [(size, round(time, 2)) for size, time in run.readings("bytes", "time_us")] == READINGS
     assert set(run.readings("method", "collective", "op")) == {("hccl", "all_reduce", "sum")}
+
+
+def test_hccl_demo_counts_one_share_of_an_all_gather(imported):
+    log = logs.hccl_one_size(1 << 20, factor=3).replace("AllReduce", "AllGather")
+    share = (1 << 20) / time_us(1 << 20) / 1e3
+    assert imported(log).readings("algbw", "busbw") == [(None, pytest.approx(3 * share))]
+    assert imported(log, "--ranks", 4).readings("algbw") == [(pytest.approx(4 * share),)]
+
+
+def test_the_first_hccl_demo_gives_no_time(imported):
+    run = imported(logs.hccl_one_size(1024).replace("NW ", "").rsplit("[", 1)[0])
+    assert (run.status, run.of("timing")) == (0, [])
+    assert "only the network's bandwidth" in run.out
 
 
 def test_a_library_is_named_only_for_its_own_run_and_a_guess_is_said(imported):

@@ -20,7 +20,13 @@ _SIZE_TITLE = re.compile(
 )
 _BANDWIDTH = re.compile(rf"(NW|Algo) Bandwidth *: ({_FIGURE}) ([GM])B/s")
 _WIDTHS = {"float32": 4, "bfloat16": 2}
-_WRONG = re.compile(r"hccl_rank=.* which is (?!fine)|HCCL demo error")
+_CHECKED = re.compile(r"rank=\d+ size=.* which is (fine|bad)")
+_ONLY_NETWORK = "this version prints only the network's bandwidth, which gives no time"
+
+
+def _algbw(run: LoggedRun, printed: float) -> float | None:
+    """Of an all-gather it counts one rank's share, where nccl-tests counts them all."""
+    return None if run.collective == "all_gather" else printed
 
 
 def _collective(name: str) -> str:
@@ -50,9 +56,15 @@ class HcclReader:
             self._is_in_table = True
         elif "[BENCHMARK]" in line.raw:
             return self._read_one_size(line)
-        elif ("hccl_rank=" in line.raw or "HCCL" in line.raw) and _WRONG.search(line.raw):
-            run = self._run if self._run and "HCCL demo error" in line.raw else self._begin(line)
-            run.fail(line.number, line.raw)
+        elif " which is " in line.raw and (checked := _CHECKED.search(line.raw)):
+            # Each host prints only its own ranks, so "fine" does not speak for the run.
+            if checked[1] == "bad":
+                self._begin(line).fail(line.number, line.raw)
+        elif "HCCL demo error" in line.raw:
+            (self._run or self._begin(line)).fail(line.number, line.raw)
+        elif line.text[-7:-6] == "." and _ROW.fullmatch(" ".join(line.text.split())):
+            self._read_row(line, self._begin(line))  # an excerpt: no row of nccl-tests ends in six decimals
+            self._is_in_table = True
         else:
             return line.text.startswith("Processing data_size") or (self._is_in_table and "(B) " in line.text)
         return True
@@ -71,10 +83,8 @@ class HcclReader:
             return
         size, algbw = int(found[1]), float(found[6])
         # Some versions print milliseconds under the heading (us). The bandwidth is right in all.
-        row = Row(
-            line.number, size, size / algbw / 1e3, False, names.dtype(found[3]), found[4] or "none", algbw
-        )
-        row.busbw, row.extra["count"] = float(found[7]), int(found[2])
+        row = Row(line.number, size, size / algbw / 1e3, False, names.dtype(found[3]), found[4] or "none")
+        row.algbw, row.busbw, row.extra["count"] = _algbw(run, algbw), float(found[7]), int(found[2])
         run.rows.add(row)
 
     def _read_one_size(self, line: Line) -> bool:
@@ -86,6 +96,9 @@ class HcclReader:
                 line.number, size, 0, False, dtype, "sum" if "reduce" in run.collective else "none"
             )
             return True
+        if self._run and self._row and re.match("Bandwidth +:", line.text):
+            self._log.leave_out(self._run, _ONLY_NETWORK)
+            return True
         bandwidth = _BANDWIDTH.match(line.text)
         if not (bandwidth and self._run and self._row and self._row.bytes):
             return False
@@ -93,7 +106,7 @@ class HcclReader:
         if bandwidth[1] == "NW":
             self._row.busbw = rate
         elif rate:
-            self._row.algbw, self._row.time_us = rate, self._row.bytes / rate / 1e3
+            self._row.algbw, self._row.time_us = _algbw(self._run, rate), self._row.bytes / rate / 1e3
             self._run.rows.add(self._row)
             self._row = None
         return True

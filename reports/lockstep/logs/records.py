@@ -36,7 +36,9 @@ def why_incomplete(run: LoggedRun) -> str:
 
 
 def why_unchecked(run: LoggedRun, is_validated: bool) -> str:
-    return "; ".join(caveats(run) + ([] if is_validated else [f"{run.tool} did not check the values"]))
+    return "; ".join(
+        caveats(run) + ([] if is_validated else [f"the log does not show that {run.tool} checked the values"])
+    )
 
 
 def _bandwidths(run: LoggedRun, row: Row) -> tuple[float | None, float | None]:
