@@ -142,6 +142,64 @@ def hccl_one_size(size, factor=1.5):
     )
 
 
+def ucc(collective="Allreduce", factor=None, memory="host", ending="Total time: 1.5 ms\n", times=time_us):
+    """With a factor, it has the bandwidths of -F."""
+    settings = {"Collective:": collective, "Memory type:": memory, "Datatype:": "float32"}
+    settings |= {"Reduction:": "sum" if "educe" in collective else "N/A", "Inplace:": 0}
+    text = "".join(f"{name:24}{value}\n" for name, value in settings.items())
+    text += "".join(
+        f"{name:24}\n{'  small':24}100\n{'  large':24}20\n" for name in ("Warmup:", "Iterations:")
+    )
+    text += f"\n{'Count':>12}{'Size':>12}{'Time, us':>24}{'Bandwidth, GB/s' if factor else '':>42}\n"
+    text += f"{'avg':>36}{'min':>12}{'max':>12}{'         avg         max         min' if factor else ''}\n"
+    for size in SIZES:
+        spread = [times(size) * scale for scale in (1, 0.5, 2)]
+        cells = [f"{time:12.2f}" for time in spread]
+        cells += [f"{factor * size / time / 1e3:12.2f}" for time in spread if factor]
+        if factor and collective in ("Gather", "Scatter"):
+            cells[3:5] = [f"{'N/A':>12}"] * 2
+        text += f"{size // 4:12}{size:12}{''.join(cells)}\n"
+    return text + ending
+
+
+def nccom_results(columns=("time:avg(us)",), giga=1e9, factor=1.5, times=time_us):
+    return [
+        {"size(B)": size, "count(elems)": size, "type": "uint8"}
+        | {column: times(size) * (2 if "p9" in column else 1) for column in columns}
+        | {"algbw(GB/s)": (algbw := size / times(size) * 1e6 / giga), "busbw(GB/s)": factor * algbw}
+        for size in SIZES
+    ]
+
+
+def nccom(results=None, ending="Avg bus bandwidth:\t3.1000GB/s\n"):
+    results = results or nccom_results()
+    rows = [
+        [f"{cell:.2f}" if isinstance(cell, float) else cell for cell in result.values()] for result in results
+    ]
+    return "".join("".join(f"  {cell:>14}" for cell in row) + "\n" for row in [results[0], *rows]) + ending
+
+
+def nccom_json():
+    return json.dumps({"config": {}, "results": nccom_results()}) + "\n"
+
+
+def ds_bench(collective="all_to_all", ranks=4, raw=False, unit="Gbps", times=time_us):
+    share = (ranks - 1) / ranks
+    factors = {"all_reduce": (2, 2 * share), "all_gather": (ranks, ranks - 1), "all_to_all": (1, share)}
+    rows = [
+        ["Size (Bytes)", "Description", "Duration" + " (us)" * raw, f"Throughput ({unit})", f"BusBW ({unit})"]
+    ]
+    for size in SIZES:
+        time, shown = times(size), f"{size / 1024} KB" if size < 1 << 20 else f"{size / 2**20} MB"
+        duration = f"{time:.3f}" + " us" * (not raw) if raw or time < 1000 else f"{time / 1e3:.3f} ms"
+        rate = size / time / 1e3 * (8 if unit == "Gbps" else 1)
+        rates = [f"{rate * factor:.3f}" for factor in factors.get(collective, (1, 1))]
+        rows.append([size if raw else shown, f"{size // 2}x2", duration, *rates])
+    lines = [" ".join(f"{cell:<20}" for cell in row) + "\n" for row in rows]
+    title = f"\n---- Performance of {collective} on {ranks} devices {'-' * 40}\n"
+    return "".join([title, lines[0], "-" * 100 + "\n", *lines[1:]])
+
+
 def google_benchmark(**first):
     entries = [
         {

@@ -10,12 +10,21 @@ import pytest
 import sample_logs as logs
 from sample_logs import FOOTER, SIZES, nccl_rows
 
-TEXT_LOGS = {"nccl": logs.nccl(), "osu": logs.osu(), "imb": logs.imb(), "oneccl": logs.oneccl()}
+TEXT_LOGS = {
+    "nccl": logs.nccl(),
+    "osu": logs.osu(),
+    "imb": logs.imb(),
+    "oneccl": logs.oneccl(),
+    "ucc": logs.ucc(factor=1.5),
+    "nccom": logs.nccom(),
+    "ds_bench": logs.ds_bench(),
+}
 ALL_LOGS = {
     **TEXT_LOGS,
     "hccl": logs.hccl(),
     "json": logs.nccl_json(),
     "rccl": logs.rccl_json(),
+    "nccom json": logs.nccom_json(),
     "benchmark": logs.google_benchmark(),
 }
 FIELDS = ("method", "collective", "ranks", "dtype", "op", "bytes", "time_us", "busbw", "wrong")
@@ -123,6 +132,13 @@ def test_a_host_whose_name_starts_with_a_digit_is_told_from_the_field_before_it(
             "rank=1 size=8 <float> Input Buffer [1 ] Output Buffer [2 ] which is bad.\n" + logs.hccl(),
             "is bad",
         ),
+        (logs.ucc(ending="UCC perftest error: Out of memory in init\n"), "Out of memory"),
+        (logs.ucc(ending="Benchmark failed with status -1 Operation is not supported\n"), "not supported"),
+        (logs.nccom(ending="  4194304    Failure running neuron-bench - log file a.log\n"), "neuron-bench"),
+        (logs.nccom() + "2 errors found - test failed\n", "2 errors"),
+        ("nccom-test -r 2 allr\nNeuron DKMS Driver is not running!\n", "DKMS"),
+        (logs.ds_bench() + "[rank1]: Traceback (most recent call last):\n", "Traceback"),
+        (logs.ds_bench() + "[ERROR] [launch.py:9:kill] ['python'] exits with return code = -9\n", "= -9"),
         (logs.google_benchmark(error_occurred=True, error_message="wrong sum"), "wrong sum"),
     ],
     ids=lambda value: "log" if "\n" in value else None,
@@ -141,6 +157,8 @@ def test_a_failed_run_imports_as_failed(imported, log, shown):
         ("oneccl", "All done"),
         ("json", "]}"),
         ("rccl", "]"),
+        ("nccom", "bandwidth:"),
+        ("nccom json", "]}"),
         ("benchmark", "}"),
     ],
 )
@@ -155,6 +173,21 @@ def test_a_log_cut_anywhere_never_passes_and_no_reading_changes(imported, name, 
         assert name == "benchmark" or set(run.readings("bytes", "time_us")) <= whole
         rows_kept += len(run.of("timing"))
     assert rows_kept
+
+
+@pytest.mark.parametrize("name", ["ucc", "ds_bench", "hccl"])
+def test_without_a_closing_line_a_cut_inside_a_row_shows_and_no_reading_changes(imported, name):
+    log = ALL_LOGS[name]
+    whole, cut_rows = imported(log).readings(*FIELDS), 0
+    for length in random.Random(3).sample(range(len(log)), 50):
+        run = imported(log[:length])
+        readings = run.readings(*FIELDS)
+        assert readings == whole[: len(readings)]
+        assert all(check["status"] != "pass" for check in run.of("check"))
+        if re.match(r" *\d", log[:length].rpartition("\n")[2]) and re.match(r" *\S", log[length:]):
+            assert run.status == 1, log[:length]
+            cut_rows += 1
+    assert cut_rows
 
 
 def test_osu_has_no_closing_line_so_a_short_table_is_not_a_pass(imported):

@@ -1,4 +1,5 @@
 import json
+import random
 
 import pytest
 import sample_logs as logs
@@ -9,6 +10,10 @@ PER_ITERATION = "#wrong i_min i_max i_p99 i_cv%"
 ASTERISKS = "# Errors with asterisks mark those above the threshold.\n"
 MESSAGE_RATE = logs.osu("MPI Multiple Bandwidth / Message Rate", "MB/s  Messages/s", "{1:20.6f} 1.00")
 MESSAGE_RATE = MESSAGE_RATE.replace("# Size", "# [ pairs: 2 ] [ window size: 64 ]\n# Size")
+WIDE_NCCOM = [
+    {"size(B)": 0, "count(elems)": 0, "total_input_size(B)": 1} | result | {"algorithm": "mesh"}
+    for result in logs.nccom_results()
+]
 STAMPED = nccl_rows().replace("\n", "  2026-01-02 03:04:05\n")
 
 
@@ -64,6 +69,27 @@ STAMPED = nccl_rows().replace("\n", "  2026-01-02 03:04:05\n")
             None,
             "skip",
         ),
+        (logs.ucc(), "ucc", "all_reduce", None, "skip"),
+        (logs.ucc("Bcast", factor=1, ending=""), "ucc", "broadcast", None, "skip"),
+        (logs.ucc(factor=1.5).replace("Bandwidth", "Bus Bandwidth"), "ucc", "all_reduce", None, "skip"),
+        (logs.ucc().split("\n\n")[1], "ucc", None, None, "skip"),
+        ("Collective: allreduce\n" + logs.nccl(), "nccl", "all_reduce", 4, "pass"),
+        (logs.nccom(), "nccom", None, None, "skip"),
+        (logs.nccom_json(), "nccom", None, None, "skip"),
+        ("+ nccom-test -r 4 -d uint8 --check redsct\n" + logs.nccom(), "nccom", "reduce_scatter", 4, "skip"),
+        ("$ nccom-test alltoallv --nworkers=8\n" + logs.nccom(), "nccom", "all_to_all_v", 8, "skip"),
+        (
+            "nccom-test -r 8 allg --data-parallel-dimension 2\n" + logs.nccom(),
+            "nccom",
+            "all_gather",
+            None,
+            "skip",
+        ),
+        (logs.nccom(logs.nccom_results(["time:p90(us)", "time:p50(us)"])), "nccom", None, None, "skip"),
+        (logs.nccom(WIDE_NCCOM), "nccom", None, None, "skip"),
+        (logs.ds_bench(), "deepspeed", "all_to_all", 4, "skip"),
+        (logs.ds_bench("pt2pt", 2, raw=True), "deepspeed", "pt2pt", 2, "skip"),
+        (logs.ds_bench().split("-\n", 1)[1], "deepspeed", None, None, "skip"),
         (MESSAGE_RATE.splitlines()[1] + MESSAGE_RATE, "mpi", "multiple_bandwidth_message_rate", 4, "skip"),
         (logs.nccl_json(), "nccl", "all_reduce", 4, "pass"),
         (json.dumps(json.loads(logs.nccl_json()), indent=1), "nccl", "all_reduce", 4, "pass"),
@@ -204,6 +230,95 @@ def test_the_first_hccl_demo_gives_no_time(imported):
     run = imported(logs.hccl_one_size(1024).replace("NW ", "").rsplit("[", 1)[0])
     assert (run.status, run.of("timing")) == (0, [])
     assert "only the network's bandwidth" in run.out
+
+
+def test_ucc_perftest_keeps_its_settings(imported):
+    log = logs.ucc(memory="cuda").replace(f"{'Inplace:':24}0", "Inplace: 1")
+    first_version = log.replace("Datatype", "Data type").replace("Reduction", "Operation type")
+    fields = ("dtype", "op", "in_place", "memory", "pacing", "count", "bytes", "time_low_us", "time_high_us")
+    for run in map(imported, (log, first_version)):
+        readings = [run.of("timing")[0][field] for field in fields]
+        assert readings == ["float32", "sum", True, "device", "barrier", 256, 1024, 10.05, 40.2]
+    barrier = logs.ucc("Barrier", factor=1).split("         256")[0] + "N/A N/A 3.25 3.00 4.00 N/A N/A N/A\n"
+    assert imported(barrier).readings("collective", "bytes", "time_us") == [("barrier", 0, 3.25)]
+
+
+@pytest.mark.parametrize("collective", ["Alltoall", "Alltoallv", "Reduce_scatter", "Scatter"])
+def test_ucc_perftest_gets_no_bandwidth_where_its_versions_differ_on_the_size(imported, collective):
+    run = imported(logs.ucc(collective, ending=""), "--ranks", 4)
+    assert set(run.readings("algbw", "busbw")) == {(None, None)}
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_every_tool_gives_the_same_figures_for_the_same_run(imported, seed):
+    chance = random.Random(seed)
+    ranks, time = chance.randint(2, 64), round(chance.choice([20, 1000]) * chance.uniform(1, 2))
+    collective = chance.choice(["all_reduce", "all_gather", "all_to_all"])
+    factor = (ranks - 1) / ranks * (2 if collective == "all_reduce" else 1)
+    shares = ranks if collective == "all_gather" else 1  # nccom-test alone prints the size of them all
+    name, column = collective.replace("_", "").title(), chance.choice(["time(us)", "time:avg(us)"])
+
+    def times(_):
+        return time
+
+    cases = [
+        (logs.ucc(name, times=times), shares),
+        (logs.ucc(name, factor * shares, ending="", times=times), shares),
+        *((logs.nccom(logs.nccom_results([column], giga, factor, times)), 1) for giga in (1e9, 2**30)),
+        *(
+            (logs.ds_bench(collective, ranks, raw, unit, times), shares)
+            for raw in (False, True)
+            for unit in ("Gbps", "GBps")
+        ),
+    ]
+    for log, blocks in cases:
+        run = imported(log, "--ranks", ranks, "--collective", collective)
+        algbw = blocks * SIZES[-1] / time / 1e3
+        figures = [run.of("timing")[-1][field] for field in ("bytes", "time_us", "algbw", "busbw")]
+        assert figures == pytest.approx([SIZES[-1], time, algbw, factor * algbw], abs=0.011), log
+        assert "unreadable" not in run.out
+
+
+def test_the_bandwidth_of_a_gather_in_ucc_perftest_is_brought_to_the_average_time(imported):
+    busbw = 3 * SIZES[-1] / time_us(SIZES[-1]) / 1e3
+    assert imported(logs.ucc("Gather", 3)).readings("busbw")[-1] == (pytest.approx(busbw, abs=0.011),)
+
+
+def test_nccom_test_without_a_usable_time_or_its_headings(imported):
+    run = imported(logs.nccom(logs.nccom_results(["time:p99(us)"])))
+    assert (run.status, run.of("timing")) == (0, [])
+    assert "add avg to --stats" in run.out
+    bare = imported(logs.nccom().split("\n", 1)[1])
+    assert (bare.status, "needs its column headings" in bare.err) == (2, True)
+
+
+def test_ds_bench_reduces_in_place_and_may_run_out_of_memory(imported):
+    launcher = "[2026-01-02 03:04:05,678] [INFO] [launch.py:1:main] Process 7 exits successfully.\n"
+    run = imported(logs.ds_bench("all_reduce") + "WARNING: Ran out of GPU memory.\n" + launcher)
+    assert {(timing["in_place"], timing["op"]) for timing in run.of("timing")} == {(True, "sum")}
+    assert (run.status, len(run.of("not_tested")), "unreadable" in run.out) == (0, 1, False)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_no_tool_is_taken_for_another_in_any_order(imported, seed):
+    tools = [
+        ("nccl", logs.nccl()),
+        ("nccl", heading() + nccl_rows() + FOOTER),
+        ("mpi", logs.osu()),
+        ("mpi", logs.imb()),
+        ("oneccl", logs.oneccl()),
+        ("hccl", logs.hccl()),
+        ("ucc", logs.ucc()),
+        ("ucc", logs.ucc(factor=1.5, ending="")),
+        ("nccom", logs.nccom()),
+        ("nccom", logs.nccom_json()),
+        ("deepspeed", logs.ds_bench()),
+        ("deepspeed", logs.ds_bench(raw=True)),
+    ]
+    order = random.Random(seed).choices(tools, k=40)
+    run = imported("".join(log for _, log in order))
+    assert run.readings("method", "bytes") == [(method, size) for method, _ in order for size in SIZES]
+    assert run.status == 0
 
 
 def test_a_library_is_named_only_for_its_own_run_and_a_guess_is_said(imported):

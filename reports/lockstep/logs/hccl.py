@@ -66,7 +66,8 @@ class HcclReader:
             self._read_row(line, self._begin(line))  # an excerpt: no row of nccl-tests ends in six decimals
             self._is_in_table = True
         else:
-            return line.text.startswith("Processing data_size") or (self._is_in_table and "(B) " in line.text)
+            is_units = self._is_in_table and line.text.startswith("(B) ")
+            return is_units or line.text.startswith("Processing data_size")
         return True
 
     def _begin(self, line: Line) -> LoggedRun:

@@ -28,6 +28,9 @@ _HEADING = re.compile(
     r"#\s*(?:OSU |Size |nThread |nccl-tests v|Collective test s|Using devices"
     r"|size +count|Benchmarking:? |Intel ?\(R\)|bytes )"
 )
+_HEADING_WITHOUT_HASH = re.compile(
+    r"Count +Size +Time,|size\(B\) +count|-+ Performance of |Size \(Bytes\) +Desc"
+)
 _TYPOGRAPHY = str.maketrans("\u00a0\u202f\u2007\u2212\u2013", "   --")
 
 
@@ -48,6 +51,12 @@ def _shape_of(prefix: str) -> re.Pattern[str]:
     return re.compile(r"\s*" + r"\s+".join(words))
 
 
+def _find_heading(text: str) -> re.Match[str] | None:
+    if "#" in text:
+        return _HEADING.search(text, 0, 300)
+    return _HEADING_WITHOUT_HASH.search(text, 0, 300) if "ize" in text or "- Perf" in text else None
+
+
 def clean_lines(lines: Iterable[str]) -> Iterator[Line]:
     """A prefix of an unknown form is learnt from what stands before a tool's heading."""
     learnt: re.Pattern[str] | None = None
@@ -55,7 +64,7 @@ def clean_lines(lines: Iterable[str]) -> Iterator[Line]:
         raw = _COLOURS.sub("", line if line.isascii() else line.translate(_TYPOGRAPHY))
         raw = (_OPEN_MPI_TAG.sub("", raw) if "<std" in raw else raw).rstrip()
         text = raw[found.end() :] if (found := _PREFIX.match(raw)) else raw
-        if "#" in text and (heading := _HEADING.search(text, 0, 300)):
+        if heading := _find_heading(text):
             before = text[: heading.start()].strip()
             if before and not re.search(r'#|"|^Group$', before):
                 learnt = _shape_of(before)

@@ -23,6 +23,8 @@ _COLLECTIVES = {name.replace("_", ""): name for name in (*COLLECTIVES, "ping_pon
 AMD_GPU = re.compile("Instinct|Radeon")
 _LONGEST = 120
 _DTYPES = {
+    "bf16": "bfloat16",
+    "fp16": "float16",
     "fp32": "float32",
     "char": "int8",
     "byte": "uint8",

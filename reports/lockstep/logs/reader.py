@@ -2,9 +2,10 @@
 
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from lockstep.logs import ctest, documents
+from lockstep.logs.deepspeed import DeepSpeedReader
 from lockstep.logs.google_benchmark import read_google_benchmark
 from lockstep.logs.hccl import HcclReader
 from lockstep.logs.imb import ImbReader
@@ -12,21 +13,29 @@ from lockstep.logs.lines import Line, clean_lines
 from lockstep.logs.model import Log
 from lockstep.logs.nccl_json import read_nccl_json, read_rccl_json
 from lockstep.logs.nccl_text import NcclReader
+from lockstep.logs.nccom import NccomReader, read_nccom_json
 from lockstep.logs.oneccl import OneCclReader
 from lockstep.logs.osu import OsuReader
 from lockstep.logs.storage import Storage
+from lockstep.logs.ucc import UccReader
 from lockstep.support.errors import BadInput
 from lockstep.support.files import TextFile
 from lockstep.support.text import counted
 
 TOOLS = (
-    "nccl-tests, rccl-tests, OSU, the Intel MPI Benchmarks, oneCCL's benchmark, hccl_demo, "
-    "Google Benchmark's JSON, or ctest's JUnit"
+    "nccl-tests, rccl-tests, OSU, the Intel MPI Benchmarks, oneCCL's benchmark, hccl_demo, ucc_perftest, "
+    "nccom-test, ds_bench, Google Benchmark's JSON, or ctest's JUnit"
 )
 _MOST_LINES = 50_000_000
 _LONGEST_TEXT_LINE = 4000
-_DOCUMENT_READERS = (read_nccl_json, read_rccl_json, read_google_benchmark, ctest.read_test_list)
-_RESULT_KEYS = re.compile('"(?:start_time|nccl_version|out_of_place|busBw|num_cpus|benchmarks)"')
+_DOCUMENT_READERS = (
+    read_nccom_json,
+    read_nccl_json,
+    read_rccl_json,
+    read_google_benchmark,
+    ctest.read_test_list,
+)
+_RESULT_KEYS = re.compile(r'"(?:size\(B\)|start_time|nccl_version|out_of_place|busBw|num_cpus|benchmarks)"')
 _CRASH = re.compile(
     r"Test (?:\w+ )?failure|Test timeout|(?:Cuda|NCCL|HIP) failure|Invalid number of GPUs"
     r"|DATA VALIDATION ERROR|Segmentation fault|Bus error|core dumped|Process received signal"
@@ -44,7 +53,10 @@ class _TextReader:
     def __init__(self, log: Log) -> None:
         self._log = log
         self._nccl, self._osu, self._imb = NcclReader(log), OsuReader(log), ImbReader(log)
-        self._oneccl, self._hccl = OneCclReader(log), HcclReader(log)
+        # These claim their own tables first, which the three above would take for theirs.
+        self._first: list[Callable[[Line], bool]] = [
+            reader(log).read for reader in (OneCclReader, HcclReader, UccReader, NccomReader, DeepSpeedReader)
+        ]
 
     def read(self, line: Line) -> None:
         whole = line.text[:_LONGEST_TEXT_LINE]
@@ -57,8 +69,7 @@ class _TextReader:
             self._log.could_not_read(line.number, line.raw)
 
     def _is_understood(self, line: Line) -> bool:
-        # The first two claim their own tables, which the others would take for theirs.
-        if self._oneccl.read(line) or self._hccl.read(line) or not line.text:
+        if any(read(line) for read in self._first) or not line.text:
             return True
         is_read = self._imb.read(line) or self._osu.read(line) or self._nccl.read(line)
         return is_read or line.text.startswith(("#", "```"))
@@ -151,7 +162,7 @@ def _require_content(log: Log, is_blank: bool) -> None:
         reason = "it is empty" if is_blank else "only comments and debug lines"
     raise BadInput(
         f"'{log.name}' holds no results: {reason}. Give the output of {TOOLS}; "
-        "an excerpt from OSU or Intel's benchmarks needs its column headings"
+        "an excerpt needs its column headings"
     )
 
 
