@@ -1,5 +1,6 @@
 """What an import takes of memory, and what it prints. large_logs.py measures the limits at full size."""
 
+import gc
 import gzip
 import tracemalloc
 
@@ -20,7 +21,11 @@ def test_rows_are_not_kept_in_memory(cli, tmp_path):
         finally:
             tracemalloc.stop()
 
-    few, many = peak(150), peak(350)
+    gc.disable()  # a collection empties Python's free lists, and filling them again counts as growth
+    try:
+        _, few, many = peak(351), peak(150), peak(350)
+    finally:
+        gc.enable()
     assert (many - few) / (200 * len(logs.SIZES)) < 100  # bytes a row
     assert len((tmp_path / "out350/results.jsonl").read_text().splitlines()) == 350 * 2 * len(logs.SIZES) + 4
 
