@@ -69,6 +69,81 @@ def passing():
     return [*records, END]
 
 
+def library(method, name, version, path="/usr/lib/lib.so", **fields):
+    found = {"library": name, "version": version, "path": path, "base_method": method.partition("@")[0]}
+    return {"kind": "method", "method": method, "available": True, **found, "variables": {}, **fields}
+
+
+def launches(value, spread=0.01):
+    return [value * (1 + spread * step) for step in (1, -2, 0, 2, -1)]
+
+
+def timings(method, scale=1.0, spread=0.01, **fields):
+    records = sweep(method, scale, **{"verified": True, **fields})
+    return [{"launches_us": launches(each["time_us"], spread), **each} for each in records]
+
+
+def rate(value):
+    return {"samples_per_second": value, "launches_samples_per_second": launches(value)}
+
+
+def accumulation(method, value, passes=4, **fields):
+    job = {"model": "mlp", "ranks": 2, "micro_batch": 32, "passes": passes, "bucket_bytes": 1 << 20}
+    return {"kind": "accumulation", "method": method, **job, **rate(value), **fields}
+
+
+def trained(method, value, model="resnet20", purpose="throughput", **fields):
+    job = {"model": model, "purpose": purpose, "ranks": 2, "settings": {"batch": 64}}
+    return {"kind": "training", "method": method, **job, "weights_digest": "00ff", **rate(value), **fields}
+
+
+def kills(method, milliseconds, ranks=4, state=1 << 20, **fields):
+    job = {"ranks_before": ranks, "ranks_after": ranks - 1, "state_bytes": state, "verified": True}
+    reset = {"kind": "reset", "method": method, **job, "recovery": "in_place", **fields}
+    return [{**reset, "recovery_ms": time} for time in launches(milliseconds, 0.05)]
+
+
+def benchmarks(method, scale, recovery="in_place"):
+    """All that `qualify` measures of a method that takes `scale` times as long to communicate."""
+    records = [check(method), *timings(method, scale)]
+    for passes in (1, 2, 4, 8):
+        others = {"alone_samples_per_second": 20000.0, "exposed_us": 400.0 * scale}
+        records.append(accumulation(method, 20000 / (1 + scale / 8 / passes), passes, **others))
+    records += [trained(method, 400 - scale), trained(method, 9000 - 300 * scale, "mlp")]
+    records.append(trained(method, 77.0, purpose="exact"))
+    least = 900 if recovery == "restart" else 3
+    for ranks, state in itertools.product((2, 4), (1 << 20, 16 << 20)):
+        records += kills(method, least + scale * ranks * (1 + state / 4e6), ranks, state, recovery=recovery)
+    for asked in (6, 30, 60):
+        job = {"model": "mlp", "ranks": 4, "kills_per_minute": asked, "kills": 3, "recovery": recovery}
+        records.append({"kind": "goodput", "method": method, **job, "share": 1 / (1 + asked * least / 4e4)})
+    return records
+
+
+def qualified():
+    """Lockstep's engines, two builds of Open MPI of which one is wrong, and Intel MPI."""
+    return [
+        ENVIRONMENT,
+        library("shm", "Lockstep", "0.1.0"),
+        library("tcp", "Lockstep", "0.1.0"),
+        library("mpi", "Open MPI", "4.1.4"),
+        library("mpi@/opt/ompi5", "Open MPI", "5.0.11", "/opt/ompi5/lib/libmpi.so"),
+        library("mpich@/opt/intel", "Intel MPI", "2021.17", "/opt/intel/lib/libmpi.so"),
+        {"kind": "method", "method": "nccl", "available": False, "reason": "no GPU"},
+        {"kind": "not_tested", "stage": "all", "method": "nccl", "reason": "no GPU"},
+        *({"kind": "not_tested", "stage": stage, "reason": "not asked for"} for stage in ("links", "drill")),
+        *benchmarks("shm", 1),
+        *benchmarks("tcp", 8),
+        *benchmarks("mpi", 2, "restart"),
+        *benchmarks("mpi@/opt/ompi5", 3, "restart"),
+        *benchmarks("mpich@/opt/intel", 1.5, "restart"),
+        *training(purpose="accuracy"),
+        check("mpi", "known", dtype="uint8", known_bug="sums saturate"),
+        check("mpi@/opt/ompi5", "fail", dtype="int8", detail="expected 3, got 4"),
+        {**END, "status": "fail"},
+    ]
+
+
 def everything():
     """Every kind that the page draws, with a failure and a known bug."""
     reset = {"kind": "reset", "method": "shm", "recovery_ms": 30, "detect_ms": 4, "reform_ms": 15}
@@ -115,6 +190,8 @@ def everything():
         {"kind": "note", "method": "mpi", "message": "max drops NaN"},
         {"kind": "not_tested", "stage": "check", "method": "shm", "reason": "counts past 2^31"},
         {"kind": "cable", "from": "node1", "to": "node2"},
+        library("shm", "Lockstep", "0.1.0"),
+        *(each for each in benchmarks("shm", 1) if each["kind"] not in ("check", "timing")),
         *cluster(["node1", "node2", "node3"]),
         {**END, "status": "fail"},
     ]

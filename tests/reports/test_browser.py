@@ -4,7 +4,18 @@ import base64
 import shutil
 
 import pytest
-from samples import END, ENVIRONMENT, check, cluster, everything, timing, training
+from samples import (
+    END,
+    ENVIRONMENT,
+    benchmarks,
+    check,
+    cluster,
+    everything,
+    library,
+    qualified,
+    timing,
+    training,
+)
 from selenium import webdriver
 from selenium.webdriver.chrome.service import Service
 from selenium.webdriver.common.by import By
@@ -13,6 +24,17 @@ CLIPPED_LABELS = """return [...document.querySelectorAll("[role=img] text")].fil
     const inner = text.getBoundingClientRect(), outer = text.ownerSVGElement.getBoundingClientRect();
     return inner.left < outer.left - 1 || inner.right > outer.right + 1 || inner.bottom > outer.bottom + 1;
 }).map((text) => text.textContent)"""
+
+# The least contrast, as WCAG defines it, between any text outside the charts and what lies behind it.
+LEAST_CONTRAST = """const light = (colour) => colour.match(/[\\d.]+/g).slice(0, 3).reduce(
+    (sum, part, index) => sum + [0.2126, 0.7152, 0.0722][index] * (part / 255) ** 2.2, 0.05);
+const behind = (node, colour = getComputedStyle(node).backgroundColor) =>
+    colour.endsWith(", 0)") && colour.startsWith("rgba") ? behind(node.parentElement) : colour;
+return Math.min(...[...document.querySelectorAll("main :not(svg, svg *, .pen)")].map((node) => {
+    const ratio = light(getComputedStyle(node).color) / light(behind(node));
+    return Math.max(ratio, 1 / ratio);
+}))"""
+SCREENS = pytest.mark.parametrize(("width", "height"), [(1280, 720), (360, 740)], ids=["desktop", "phone"])
 
 
 @pytest.fixture(scope="module")
@@ -27,30 +49,60 @@ def browser():
         yield chromium
 
 
+def visit(browser, file, width=1280, height=800):
+    screen = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}
+    browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", screen)
+    browser.get(file.as_uri())
+    return browser
+
+
 @pytest.fixture
 def show(browser, cli, results):
-    def load(records, width=1280, height=800):
+    def load(records, *screen, **named):
         run = results(records)
         cli("report", run)
-        screen = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}
-        browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", screen)
-        browser.get((run / "report.html").as_uri())
-        return browser
+        return visit(browser, run / "report.html", *screen, **named)
 
     return load
 
 
-@pytest.mark.parametrize(("width", "height"), [(1280, 720), (360, 740)], ids=["desktop", "phone"])
-def test_the_first_screen_answers_and_nothing_overflows(show, width, height):
-    page = show(everything(), width, height)
-    card = page.find_element(By.CLASS_NAME, "verdict")
-    assert all(words in card.text for words in ("FAIL", "What failed", "What to do next", "Not tested"))
-    assert card.rect["y"] + card.rect["height"] <= height
+def assert_legible(page, width):
     assert page.execute_script("return document.documentElement.scrollWidth") <= width
     assert page.execute_script(CLIPPED_LABELS) == []
     assert page.execute_script("return performance.getEntriesByType('resource').length") == 0
     assert page.get_log("browser") == []
+    papers = set()
+    for scheme in ("dark", "light"):
+        feature = {"name": "prefers-color-scheme", "value": scheme}
+        page.execute_cdp_cmd("Emulation.setEmulatedMedia", {"features": [feature]})
+        papers.add(page.find_element(By.TAG_NAME, "body").value_of_css_property("background-color"))
+        assert page.execute_script(LEAST_CONTRAST) >= 4.5, scheme
+    assert len(papers) == 2
+
+
+@SCREENS
+def test_the_first_screen_has_the_table_and_nothing_overflows(show, width, height):
+    page = show([*qualified()[:-1], *everything()], width, height)
+    table = page.find_element(By.TAG_NAME, "table")
+    assert all(words in table.text for words in ("Intel MPI 2021.17", "WRONG", "accumulation", "restart"))
+    assert table.rect["y"] + table.rect["height"] <= height
+    assert [cell.text[-1] for cell in table.find_elements(By.CLASS_NAME, "best")] == ["*"]
+    figures = [row.find_elements(By.XPATH, "*")[2:] for row in table.find_elements(By.TAG_NAME, "tr")]
+    assert len({tuple(cell.rect["x"] for cell in row) for row in figures}) == 1
+    assert_legible(page, width)
     assert base64.b64decode(page.print_page()).startswith(b"%PDF")
+
+
+@SCREENS
+def test_a_comparison_shows_what_differs_as_text(browser, cli, results, tmp_path, width, height):
+    odd = "<img src=x>" + "/long" * 30
+    old = results([library("mpi", "Open MPI", "4"), *benchmarks("mpi", 1)[:20], END], "old")
+    new = results([library("mpi", "Open MPI", odd), *benchmarks("mpi", 3)[:20], END], "new")
+    cli("compare", old, new, "--out", "page")
+    page = visit(browser, tmp_path / "page/compare.html", width, height)
+    assert page.find_element(By.TAG_NAME, "h1").text == "REGRESSION"
+    assert page.find_element(By.TAG_NAME, "tbody").text == f"mpi's version 4 {odd}"
+    assert_legible(page, width)
 
 
 def test_tables_filter_and_sort_by_value(show):
@@ -106,8 +158,9 @@ def test_foreign_text_stays_text(show):
     text = '</svg><img src=x onerror="alert(1)">$^{$'
     shard = {"kind": "shard", "name": "<img>$^{$&amp;", "status": "pass", "seconds": 1}
     records = [check(text, "fail", detail=text, repeat=text, host=text), timing(text), *training(text), shard]
+    records.append(library(text, text, text, text, variables={text: text}))
     page = show([{**ENVIRONMENT, "host": text}, *records, {"kind": text, text: text, "status": text}, END])
     assert page.find_elements(By.CSS_SELECTOR, "img, [onerror]") == []
-    for part in (".origin", ".detail", "pre", ".legend", ".matrix"):
+    for part in (".origin", ".detail", "pre", ".legend", ".matrix", ".choice"):
         assert text in page.find_element(By.CSS_SELECTOR, part).text
     assert shard["name"] in page.find_element(By.CSS_SELECTOR, "#shards svg").text

@@ -6,7 +6,7 @@ import statistics
 
 import pytest
 import sample_logs as logs
-from samples import END, ENVIRONMENT, SIZES, check, sweep, timing, training
+from samples import END, ENVIRONMENT, SIZES, check, library, sweep, timing, trained, training
 
 from lockstep.gates.noise import student_tail
 
@@ -183,6 +183,42 @@ def test_repeated_runs_measure_the_noise_of_training(cli, results, tmp_path):
             results([ENVIRONMENT, training(samples_per_second=rate)[-1], END], f"{side}/{rate}")
     found = [verdict(cli("compare", "old", side)) for side in ("same", "slow")]
     assert found == ["NO REGRESSION", "REGRESSION"]
+
+
+def test_only_training_for_throughput_is_held_to_its_speed(compare):
+    def side(**rates):
+        return [trained("shm", rates.get(it, 900), purpose=it) for it in ("throughput", "exact", "accuracy")]
+
+    assert verdict(compare(side(), side(exact=90, accuracy=90))) == "NO REGRESSION"
+    assert "for throughput: +50.0% time per sample" in compare(side(), side(throughput=600)).out
+    assert "absent now: train shm resnet20 (exact)" in compare(side(), side()[::2]).out
+
+
+def test_two_builds_are_compared_under_the_names_that_were_typed(compare):
+    def side(method, version, status="pass"):
+        return [library(method, "Open MPI", version), check(method, status), *sweep(method)]
+
+    done = compare(side("mpi@/a", "4"), side("mpi@/b", "5"))
+    assert "NO REGRESSION in 1 check and 1 timing curve" in done.out
+    assert "mpi's version: 4 before; 5 now" in done.out
+    assert verdict(compare(side("mpi", "4"), side("mpi@/b", "5", "fail"))) == "REGRESSION"
+    assert (
+        "no method in common" in compare(side("mpi@/a", "4"), side("mpi@/b", "5") + side("mpi@/c", "6")).out
+    )
+
+
+def test_the_page_overlays_each_methods_sides_and_pools_their_runs(cli, results, tmp_path):
+    for side, scales in {"old": (1, 2, 9), "new": (3, 4, 5)}.items():
+        tuned = library("mpi", "Open MPI", "5", variables={"OMPI_MCA_btl": side})
+        for scale in scales:
+            results([ENVIRONMENT, tuned, *sweep("mpi", scale), *sweep("shm", 7), END], f"{side}/{scale}")
+    done = cli("compare", "old", "new", "--out", "page")
+    assert done.out.splitlines()[-2] == str(tmp_path / "page/compare.html")
+    page = (tmp_path / "page/compare.html").read_text()
+    assert f"<h1>{verdict(done)}</h1>" in page
+    assert "OMPI_MCA_btl</th><td>old</td><td>new</td>" in page.partition("What is the same")[0]
+    assert "mpi in new is 0.50 times as fast as mpi in old" in page
+    assert "shm in new is 1.00 times as fast as shm in old" in page
 
 
 def test_other_hardware_is_named(compare):

@@ -3,7 +3,7 @@ import re
 
 import pytest
 import sample_logs as logs
-from samples import END, ENVIRONMENT, check, passing, sweep, timing
+from samples import END, ENVIRONMENT, check, passing, qualified, sweep, timing
 
 
 @pytest.fixture
@@ -172,3 +172,10 @@ def test_a_bad_file_is_refused(cli, site, text, cause):
     done = cli("expect", site(text))
     assert done.status == 2
     assert cause in done.err
+
+
+def test_a_run_of_several_builds_meets_its_own_expectations(cli, results, tmp_path):
+    run = results([*qualified()[:-2], END])
+    assert cli("expect", "site.toml", run, "--write").status == 0
+    assert 'method = "mpi@/opt/ompi5"' in (tmp_path / "site.toml").read_text()
+    assert cli("expect", "site.toml", run).status == 0

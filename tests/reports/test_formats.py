@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import jsonschema
 import pytest
 import sample_logs as logs
-from samples import END, ENVIRONMENT, check, cluster, everything, passing, timing, training
+from samples import END, ENVIRONMENT, check, cluster, everything, passing, qualified, timing, training
 
 SCHEMA = jsonschema.Draft202012Validator(
     json.loads((resources.files("lockstep.results") / "schema.json").read_text())
@@ -118,12 +118,14 @@ def test_a_format_never_overwrites_the_results(cli, results):
 def test_records_follow_the_schema(imported):
     SCHEMA.check_schema(SCHEMA.schema)
     log = "chatter\n" + logs.nccl(rows=logs.nccl_rows(verdict="3")) + logs.osu() + logs.imb(ending="")
-    records = everything() + imported(log + logs.nccl_json() + logs.google_benchmark()).records
+    records = everything() + qualified() + imported(log + logs.nccl_json() + logs.google_benchmark()).records
     for record in {json.dumps([each["kind"], list(each)]): each for each in records}.values():
         SCHEMA.validate(record)
     assert not SCHEMA.is_valid({**ENVIRONMENT, "schema": 2})
     assert not SCHEMA.is_valid({"kind": "timing", "method": "shm"})
     assert not SCHEMA.is_valid(check(status="fine"))
+    assert not SCHEMA.is_valid(training(purpose="fun")[-1])
+    assert not SCHEMA.is_valid({"kind": "goodput", "method": "shm", "kills_per_minute": 6, "share": -1})
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -136,4 +138,4 @@ def test_fields_of_any_type_never_break_a_report_or_hide_a_failure(formats, cli,
     status, markdown, _, _ = formats([*records, check(status="fail"), END])
     assert (status, markdown.split("\n")[0]) == (1, "# Lockstep: FAIL")
     shutil.copytree(tmp_path / "run", tmp_path / "again")
-    assert cli("compare", "run", "again").status == 0
+    assert cli("compare", "run", "again", *["--out", "page"] * (seed == 0)).status == 0

@@ -76,3 +76,6 @@ def test_without_matplotlib_the_other_formats_are_written_and_the_fix_is_named(r
     assert report.returncode == 2
     assert "pip install matplotlib Jinja2" in report.stderr
     assert (tmp_path / "v.md").read_text().startswith("# Lockstep: PASS")
+    table = python("-S", "-m", "lockstep", "report", "run", "--table", path=PACKAGE, folder=tmp_path)
+    assert (table.returncode, table.stdout.split()[:3]) == (0, ["method", "verdict", "latency"])
+    assert "no page was written" in table.stderr

@@ -25,10 +25,10 @@ def test_a_passing_run_gives_one_self_contained_page(cli, results):
     order = [
         "<h1>PASS",
         "nccl is unavailable: no GPU",
-        "Checked cases",
         "100 µs",
         "Bus bandwidth (GB/s)",
         "Loss of mlp",
+        "Checked cases",
         "Synthetic CPU",
     ]
     assert re.search(".*".join(map(re.escape, order)), page, re.DOTALL)
@@ -106,7 +106,7 @@ def test_known_bugs_stand_apart_from_new_findings_and_every_kind_is_drawn(cli, r
     assert "sums saturate" in sections["known"]
     assert "sums saturate" not in sections["findings"]
     assert "limit: memory copy" in sections["speed"]
-    assert "Passes accumulated" in sections["training"]
+    assert "Passes accumulated" in sections["accumulation"]
     assert all(word in sections["recovery"] for word in ("ranks lost", "ranks joined", "detect", "transfer"))
     assert "check.shm" in sections["shards"]
     assert "counts past 2^31" in sections["not-tested"]

@@ -3,10 +3,11 @@
 import argparse
 from pathlib import Path
 
+from lockstep.commands.pages import importing_pages
 from lockstep.commands.parser import percentage
-from lockstep.gates.compare import Comparison, compare
+from lockstep.gates.compare import compare
 from lockstep.results.reader import read_runs
-from lockstep.support.text import counted
+from lockstep.support.files import write_whole
 
 _MOST_LINES = 60
 _MORE_RUNS = (
@@ -26,6 +27,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
         default=0.1,
         help="The slowdown that matters (default 10)",
     )
+    parser.add_argument("--out", metavar="DIR", type=Path, help="Also write compare.html in this folder")
 
 
 def _print_section(title: str, lines: list[str]) -> None:
@@ -34,26 +36,21 @@ def _print_section(title: str, lines: list[str]) -> None:
         print(title, *lines[:_MOST_LINES], *rest, sep="\n  ", end="\n\n")
 
 
-def _verdict(found: Comparison, threshold: float) -> str:
-    scope = f"{counted(found.cases, 'check')} and {counted(found.curves, 'timing curve')}"
-    if found.regressions:
-        comparing = f", comparing {scope}" if found.cases or found.curves else ""
-        return f"REGRESSION: {len(found.regressions):,} found{comparing}."
-    if not found.cases and not found.curves:
-        return "NOT JUDGED: the two sides have nothing in common."
-    if found.unjudged:
-        return f"NOT JUDGED: not everything could be settled; no regression is proved in {scope}."
-    return f"NO REGRESSION in {scope}, at a threshold of {100 * threshold:g}%."
-
-
 def execute(options: argparse.Namespace) -> int:
     old, new = read_runs([options.old]), read_runs([options.new])
     found = compare(old, new, options.threshold)
-    _print_section("The two sides differ in:", found.differences)
+    changed = [f"{key}: {before} before; {now} now" for key, before, now in found.settings if before != now]
+    _print_section("The two sides differ in:", changed + found.differences)
     _print_section("Compared:", found.remarks)
     _print_section("Not judged:", found.unjudged)
     _print_section("Regressions:", found.regressions)
     if found.needs_alternating_runs:
         print(_MORE_RUNS, end="\n\n")
-    print(_verdict(found, options.threshold))
+    if options.out:
+        with importing_pages():
+            from lockstep.report.page import render_comparison
+        page = options.out / "compare.html"
+        write_whole(page, render_comparison(found, old, new))
+        print(page.absolute())
+    print(found.word + found.reason)
     return 1 if found.regressions or found.unjudged else 0

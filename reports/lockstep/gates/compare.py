@@ -9,21 +9,23 @@ from dataclasses import dataclass, field
 from lockstep.gates.noise import change_between
 from lockstep.gates.slowdowns import Criteria, Curve, compare_curves
 from lockstep.results.fields import child, name, names, positive
-from lockstep.results.run import Case, Run, worst
+from lockstep.results.readings import grouped
+from lockstep.results.run import Case, Run, records_of, worst
 from lockstep.results.timings import Series
 from lockstep.results.verdict import is_failure
 from lockstep.support.errors import BadInput
 from lockstep.support.text import counted, listed, show
 
 Statuses = dict[Case, str]
-Curves = dict[Series, list[Run]]
-"""The runs that timed each. Its figures are unpacked only while it is compared."""
+Curves = dict[Series, list[tuple[Run, Series]]]
+"""The runs that timed each, and their names for it. Its figures are unpacked only while it is compared."""
 Samples = dict[str, list[float]]
 Limits = dict[tuple[str, str], float]
 """The logarithm of each limit's time, by its name and size."""
 
 _HARDWARE = ("cpu", "cores", "simd", "gpu")
 _SOFTWARE = ("host", "os", "lockstep_version")
+_OF_METHOD = ("library", "version", "path", "transports")
 _RISK_OF_THROUGHPUT = 0.005
 _MOST_TIMINGS_OF_A_CURVE = 250_000
 _BACK_TO_BACK = datetime.timedelta(hours=1)
@@ -33,22 +35,58 @@ _BACK_TO_BACK = datetime.timedelta(hours=1)
 class Comparison:
     """What a comparison found, as lines to print."""
 
+    threshold: float
     regressions: list[str] = field(default_factory=list)
     unjudged: list[str] = field(default_factory=list)
     """What should have been compared and could not be."""
+    settings: list[tuple[str, str, str]] = field(default_factory=list)
+    """Each fact about the machine, the libraries and their settings, with what it was and what it is."""
     differences: list[str] = field(default_factory=list)
-    """Of the machine and the settings."""
+    """Other things in which the sides differ."""
     remarks: list[str] = field(default_factory=list)
     cases: int = 0
     curves: int = 0
     needs_alternating_runs: bool = False
     """Whether more runs, taken in turns, would settle something that is unjudged."""
 
+    @property
+    def word(self) -> str:
+        return "REGRESSION" if self.regressions else "NOT JUDGED" if self.unjudged else "NO REGRESSION"
+
+    @property
+    def reason(self) -> str:
+        """The rest of the sentence that the word begins."""
+        scope = f"{counted(self.cases, 'check')} and {counted(self.curves, 'timing curve')}"
+        if self.regressions:
+            comparing = f", comparing {scope}" if self.cases or self.curves else ""
+            return f": {len(self.regressions):,} found{comparing}."
+        if not self.cases and not self.curves:
+            return ": the two sides have nothing in common."
+        if self.unjudged:
+            return f": not everything could be settled; no regression is proved in {scope}."
+        return f" in {scope}, at a threshold of {100 * self.threshold:g}%."
+
+
+def _match_names(old: list[Run], new: list[Run]) -> None:
+    """`mpi@A` on one side and `mpi@B` or `mpi` on the other are one method, if neither has a choice."""
+    before, now = ({name(r, "method") for run in runs for r in run.of_kind("method")} for runs in (old, new))
+    ours, theirs = (grouped(its, lambda each: each.partition("@")[0]) for its in (before - now, now - before))
+    shared = {
+        typed: base
+        for base in ours.keys() & theirs.keys() - (before & now)
+        if len(ours[base]) == len(theirs[base]) == 1
+        for typed in ours[base] + theirs[base]
+    }
+    for side, runs in {"old": old, "new": new}.items():
+        for run in runs:
+            run.side, run.names = side, shared
+
 
 def _statuses(runs: list[Run]) -> Statuses:
     statuses: Statuses = {}
     for run in runs:
-        for case, status in run.cases.items():
+        for typed, status in run.cases.items():
+            case = typed._replace(method=run.named(typed.method)) if run.names else typed
             statuses[case] = worst(statuses.get(case, status), status)
     return statuses
 
@@ -85,14 +123,15 @@ def _curves(runs: list[Run]) -> Curves:
     curves: Curves = {}
     for run in runs:
         for series in run.timings.series():
-            curves.setdefault(series, []).append(run)
+            named = series._replace(method=run.named(series.method)) if run.names else series
+            curves.setdefault(named, []).append((run, series))
     return curves
 
 
-def _curve(series: Series, runs: list[Run]) -> Curve:
+def _curve(members: list[tuple[Run, Series]]) -> Curve:
     curve: Curve = {}
     count = 0
-    for run in runs:
+    for run, series in members:
         for point in run.timings.curve(series):
             count += len(point.packed)
             if count > _MOST_TIMINGS_OF_A_CURVE:
@@ -138,9 +177,9 @@ def _compare_curve(title: str, old: Curve, new: Curve, criteria: Criteria, found
 
 def _compare_timings(old: Curves, new: Curves, criteria: Criteria, found: Comparison) -> None:
     modes = {(series.workload, series.label): series.mode for series in new if series not in old}
-    for series, runs in old.items():
+    for series, members in old.items():
         title = f"{series.label} {series.workload}"
-        before, now = _curve(series, runs), _curve(series, new.get(series, []))
+        before, now = _curve(members), _curve(new.get(series, []))
         if before.keys() & now.keys():
             found.curves += 1
             _compare_curve(title, before, now, criteria, found)
@@ -152,10 +191,12 @@ def _compare_timings(old: Curves, new: Curves, criteria: Criteria, found: Compar
 
 def _times_per_sample(runs: list[Run]) -> Samples:
     times: Samples = {}
-    for record in (record for run in runs for record in run.of_kind("training")):
-        if rate := positive(record, "samples_per_second"):
-            method, model, ranks = names(record, ("method", "model", "ranks"))
-            times.setdefault(f"{method} training {model} on {ranks} ranks", []).append(-math.log(rate))
+    for run, record in records_of(runs, "training"):
+        method, model, ranks, purpose = names(record, ("method", "model", "ranks", "purpose"))
+        # The speed of a run for its digest or its accuracy is no benchmark's figure.
+        if purpose in ("", "throughput") and (rate := positive(record, "samples_per_second")):
+            job = f"{run.named(method)} training {model} on {ranks} ranks" + (purpose and f" for {purpose}")
+            times.setdefault(job, []).append(-math.log(rate))
     return times
 
 
@@ -183,13 +224,11 @@ def _settings(runs: list[Run]) -> dict[str, set[str]]:
         facts["timing mode (more ranks than cores)"] = run.oversubscribed
         facts |= {key: run.environment.get(key) for key in _SOFTWARE} | child(run.environment, "variables")
         pairs = list(facts.items())
-        for method in run.of_kind("method"):
-            pairs += [
-                (f"{name(method, 'method')}'s {key}", method.get(key) or None)
-                for key in ("library", "version", "transports")
-            ]
-        for group in run.of_kind("group"):
-            pairs.append((f"{name(group, 'method')}'s transports", group.get("transports") or None))
+        for record in run.of_kind("method") + run.of_kind("group"):
+            its = {key: record.get(key) or None for key in _OF_METHOD} | child(record, "variables")
+            method, base = names(record, ("method", "base_method"))
+            its["base method"] = base if base not in ("", method.partition("@")[0]) else None
+            pairs += [(f"{run.named(method)}'s {key}", value) for key, value in its.items()]
         for key, value in pairs:
             if value is not None:
                 settings.setdefault(show(key, 120), set()).add(show(value, 200))
@@ -198,9 +237,8 @@ def _settings(runs: list[Run]) -> dict[str, set[str]]:
 
 def _compare_settings(old: dict[str, set[str]], new: dict[str, set[str]], found: Comparison) -> None:
     for key in old | new:
-        if old.get(key) != new.get(key):
-            before, now = (listed(sorted(side.get(key, ["not recorded"]))) for side in (old, new))
-            found.differences.append(f"{key}: {before} before; {now} now")
+        before, now = (listed(sorted(side.get(key, ["not recorded"]))) for side in (old, new))
+        found.settings.append((key, before, now))
 
 
 def _limits(runs: list[Run]) -> Limits:
@@ -230,14 +268,15 @@ def _compare_unlike(new: Statuses, old_methods: set[str], new_runs: list[Run], f
         if is_failure(status):
             is_new = case.method in old_methods or not case.method
             (found.regressions if is_new else found.remarks).append(f"new failure: {case} ({status})")
-    unavailable = {method for run in new_runs for method in run.unavailable_methods}
+    unavailable = {run.named(method) for run in new_runs for method in run.unavailable_methods}
     found.regressions += [
         f"ran before, unavailable now: {method}" for method in sorted(old_methods & unavailable)
     ]
 
 
 def compare(old: list[Run], new: list[Run], threshold: float) -> Comparison:
-    found = Comparison()
+    found = Comparison(threshold)
+    _match_names(old, new)
     old_files = {run.path.resolve() for run in old}
     found.unjudged += [
         f"the run {run.label} is on both sides" for run in new if run.path.resolve() in old_files

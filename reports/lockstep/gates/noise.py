@@ -4,6 +4,9 @@ import math
 import statistics
 from typing import NamedTuple
 
+BEYOND_DRIFT = math.log(2.5)
+"""More than a machine's speed is taken to change between two runs that did not take turns."""
+
 _MOST_DEGREES = 200
 _SIZES_FOR_SCATTER = 5
 
@@ -48,13 +51,15 @@ def _trimmed(samples: list[float]) -> tuple[float, float, int]:
 
 
 def change_between(old: list[float], new: list[float]) -> Change:
-    """Yuen's test. Equally many samples are taken in pairs, which cancels drift if the sides took turns.
-
-    A side with one sample is taken to be as noisy as the other.
-    """
+    """Yuen's test. Equally many samples are taken in pairs, which cancels drift if the sides took turns."""
     if len(old) == len(new):
         mean, variance, degrees = _trimmed([after - before for before, after in zip(old, new, strict=True)])
         return Change(mean, math.sqrt(variance), degrees)
+    return unpaired_change(old, new)
+
+
+def unpaired_change(old: list[float], new: list[float]) -> Change:
+    """A side with one sample is taken to be as noisy as the other."""
     old_mean, old_variance, old_degrees = _trimmed(old)
     new_mean, new_variance, new_degrees = _trimmed(new)
     if not (old_variance and new_variance):

@@ -4,7 +4,7 @@ import math
 import statistics
 from dataclasses import dataclass
 
-from lockstep.gates.noise import Change, change_between, scatter
+from lockstep.gates.noise import BEYOND_DRIFT, Change, change_between, scatter
 from lockstep.results.timings import Measurement
 from lockstep.support.text import size
 
@@ -15,8 +15,7 @@ _RISK_OF_WHOLE = 0.05
 _RISK_OF_PARTS = 0.005
 _SIZES_FOR_THIRDS = 9
 # Runs that did not take turns cannot show how far the machine drifted in between. So a slowdown must be
-# gross: by this factor throughout, or by the second where only a few figures show it.
-_BEYOND_DRIFT = math.log(2.5)
+# gross: by BEYOND_DRIFT throughout, or by this factor where only a few figures show it.
 _BEYOND_A_STALL = math.log(10)
 _FIGURES_FOR_DRIFT = 5
 # Or it is a cliff, by this factor above the sizes on both sides, which were timed in the same launches.
@@ -85,7 +84,7 @@ def _thirds(sizes: list[int]) -> list[list[int]]:
 def _is_gross(each: dict[int, Change], figures: int, criteria: Criteria) -> bool:
     least = min(statistics.median(each[at].size for at in third) for third in _thirds(list(each)) if third)
     return least - criteria.machine_change > (
-        _BEYOND_DRIFT if figures >= _FIGURES_FOR_DRIFT else _BEYOND_A_STALL
+        BEYOND_DRIFT if figures >= _FIGURES_FOR_DRIFT else _BEYOND_A_STALL
     )
 
 

@@ -24,13 +24,15 @@ def drill_charts(runs: list[Run], palette: Palette) -> list[Chart]:
     charts, times = [], Plot("Recovery in drills", "Round", "From the signal to the next step (ms)")
     medians = []
     for run, method in list(drilled)[:_MOST_METHODS]:
-        label, pen = run.title(method), palette.pen(method)
+        label, pen = run.title(run.named(method)), palette.pen(run.named(method))
         charts.append(_timeline(f"Ranks in drills: {label}", pen, run, method))
         points = [
             (number(reset, "round") or 0, time)
             for reset in _of(run, "reset", method)
             if "round" in reset and (time := positive(reset, "recovery_ms"))
         ]
+        if any(name(drill, "recovery") == "restart" for drill in _of(run, "drill", method)):
+            label += ", restart from a checkpoint"
         if points:
             xs, ys = zip(*evenly_spaced(points, _MOST_POINTS), strict=True)
             times.marks(label, pen, xs, ys, 14)

@@ -62,7 +62,8 @@ class HeatMap:
 def heat_maps(runs: list[Run]) -> list[HeatMap]:
     found = [(run, *each) for run in runs for each in run.networks.items() if each[1].speeds]
     return [
-        HeatMap(run.title(f"Bandwidth on {method}"), network) for run, method, network in found[:_MOST_MAPS]
+        HeatMap(run.title(f"Bandwidth on {run.named(method)}"), network)
+        for run, method, network in found[:_MOST_MAPS]
     ]
 
 

@@ -3,6 +3,7 @@
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from lockstep.report.matrix import counts_by_cell
+from lockstep.report.summary import Summary
 from lockstep.results.findings import ALLOWED, Finding
 from lockstep.results.verdict import Outcome, Verdict, is_failure, method_verdicts
 
@@ -28,9 +29,10 @@ def _count(element: Element) -> None:
         element.set(attribute, str(len(element.findall(f".//{tag}"))))
 
 
-def _suite(verdict: Verdict) -> Element:
+def _suite(verdict: Verdict, whole: Verdict) -> Element:
     suite = Element("testsuite", name=verdict.run.label)
-    other = "skipped" if verdict.outcome.is_accepted else "error"
+    is_checked_elsewhere = verdict.outcome is Outcome.UNCHECKED and whole.outcome is not Outcome.UNCHECKED
+    other = "skipped" if verdict.outcome.is_accepted or is_checked_elsewhere else "error"
     outcome = {Outcome.PASS: "", Outcome.FAIL: "failure"}.get(verdict.outcome, other)
     description = "\n".join([*verdict.run.gaps, *verdict.next_steps])
     _case(suite, "run", "verdict", outcome, f"{verdict.word}: {verdict.headline}", description)
@@ -55,9 +57,9 @@ def _suite(verdict: Verdict) -> Element:
     return suite
 
 
-def render_junit(verdicts: list[Verdict]) -> str:
+def render_junit(summary: Summary) -> str:
     root = Element("testsuites", name="lockstep")
-    root.extend([_suite(verdict) for verdict in verdicts])
+    root.extend([_suite(verdict, summary.whole) for verdict in summary.verdicts])
     _count(root)
     indent(root)
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="unicode")}\n'

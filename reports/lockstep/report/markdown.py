@@ -2,15 +2,19 @@
 
 import re
 
+from lockstep.report.choice import Choice
 from lockstep.report.matrix import Matrix
+from lockstep.report.summary import Summary
 from lockstep.results.findings import Finding
-from lockstep.results.verdict import Verdict, heading
-from lockstep.support.text import clip, counted, figure
+from lockstep.results.verdict import Verdict
+from lockstep.support.text import clip, counted, figure, listed, words_of
 
 _MOST_ITEMS = 40
 _ENTITIES = {"<": "&lt;", ">": "&gt;", "&": "&amp;"}
 # An underscore inside a word is plain text already.
-_SPECIAL = re.compile(r"[\\`*\[\]|~#!$<>&]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])|^[-+=]|(?<=^\d)[.)]|:(?=//)")
+_SPECIAL = re.compile(
+    r"[\\`*\[\]|~#!$<>&]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])|^[-+=]|(?<=^\d)[.)](?!\d)|:(?=//)"
+)
 
 
 def _text(text: str) -> str:
@@ -39,7 +43,8 @@ def _finding(finding: Finding) -> str:
     repeat = f" Repeat: {_code(finding.repeat)}" if finding.repeat else ""
     description = "; ".join(finding.description.splitlines())
     tag = _text(finding.tag)
-    return f"**{tag}** {_text(finding.title)}. {_text(description)}{repeat}"
+    where = f" (in {listed(finding.runs, 3)})" if finding.runs else ""
+    return f"**{tag}** {_text(finding.title + where)}. {_text(description)}{repeat}"
 
 
 def _section(title: str, entries: list[str], most: int) -> list[str]:
@@ -54,13 +59,24 @@ def _table(rows: list[list[str]]) -> list[str]:
     return ["", lines[0], "|---" * len(rows[0]) + "|", *lines[1:]]
 
 
+def _choice(choice: Choice) -> list[str]:
+    rows = [["method", "verdict", *(f"{it.title} ({it.unit}): {', '.join(it.at)}" for it in choice.columns)]]
+    rows += [
+        [row.stack.title, row.verdict, *(words_of(it.note, it.text, it.mark) for it in choice.cells(row))]
+        for row in choice.rows
+    ]
+    unavailable = choice.unavailable and f"Unavailable: {choice.unavailable}."
+    notes = filter(None, ("; ".join(choice.legend), unavailable, *choice.warnings))
+    return _table(rows) * bool(choice.rows) + [line for note in notes for line in ("", _text(note))]
+
+
 def _matrix(verdict: Verdict) -> list[str]:
-    matrix = Matrix([verdict.run])
-    rows = [["method", *(suite for suite, _ in matrix.columns)]]
+    matrix = Matrix(verdict.run)
+    rows = [["method", *matrix.columns]]
     rows += [
         [method or "whole run", *(cell.text for cell in cells)] for method, cells in matrix.rows[:_MOST_ITEMS]
     ]
-    return _table(rows) if matrix.columns else []
+    return ["", "### Methods and suites", *_table(rows)] if matrix.columns else []
 
 
 def _hosts(verdict: Verdict, most: int) -> list[str]:
@@ -74,21 +90,14 @@ def _hosts(verdict: Verdict, most: int) -> list[str]:
     return ["", "### Hosts", *_table([headings, *rows[:most]]), *rest] if rows else []
 
 
-def render_markdown(verdicts: list[Verdict]) -> str:
-    lines = [f"# Lockstep: {heading(verdicts)}"]
-    most = max(2, _MOST_ITEMS // len(verdicts))
-    for verdict in verdicts:
-        lines += [
-            "",
-            f"## {_text(verdict.run.label)}: {verdict.word}",
-            "",
-            _text(verdict.headline),
-            *_matrix(verdict),
-        ]
-        lines += _section("What failed", [_finding(finding) for finding in verdict.failures], most)
-        lines += _section("Wrong but allowed", [_finding(finding) for finding in verdict.known_bugs], most)
-        lines += _section("What is missing", [_text(gap) for gap in verdict.run.gaps], most)
-        lines += _section("What to do next", [_sentence(step) for step in verdict.next_steps], most)
-        lines += _hosts(verdict, most)
-        lines += _section("Not tested", [_sentence(line) for line in verdict.not_tested], most)
+def render_markdown(summary: Summary) -> str:
+    whole, most = summary.whole, _MOST_ITEMS
+    lines = [f"# Lockstep: {whole.heading}", "", f"## {_text(whole.run.label)}: {whole.word}"]
+    lines += ["", _text(whole.headline), *_choice(summary.choice)]
+    lines += _section("What failed", [_finding(finding) for finding in whole.failures], most)
+    lines += _section("Wrong but allowed", [_finding(finding) for finding in whole.known_bugs], most)
+    lines += _section("What is missing", [_text(gap) for gap in whole.run.gaps], most)
+    lines += _section("What to do next", [_sentence(step) for step in whole.next_steps], most)
+    lines += _matrix(whole) + _hosts(whole, most)
+    lines += _section("Not tested", [_sentence(line) for line in whole.not_tested], most)
     return "\n".join(lines) + "\n"

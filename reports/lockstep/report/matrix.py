@@ -9,7 +9,7 @@ from lockstep.results.verdict import is_failure, method_verdicts
 
 _MOST_ROWS = 200
 _MOST_SUITES = 12
-_SUITE_ORDER = ("links", "check", "bench", "train", "drill", "audit", "expect")
+_SUITE_ORDER = ("links", "check", "bench", "accumulation", "train", "reset", "drill", "audit", "expect")
 _WORDS = {
     "pass": "passed",
     "fail": "failed",
@@ -48,33 +48,25 @@ def counts_by_cell(run: Run) -> dict[tuple[str, str], Counter[str]]:
     """By (method, suite)."""
     cells: dict[tuple[str, str], Counter[str]] = {}
     for (method, suite, status), count in run.status_counts.items():
-        # An unavailable method is a row, and hosts that were left out are in the verdict.
+        # An unavailable method, and hosts that were left out, are in the verdict.
         if not (status == "left_out" and suite in ("all", "hosts")):
             cells.setdefault((method, suite), Counter())[status] += count
     return cells
 
 
 class Matrix:
-    """A row for each method, and a column for each suite of each run."""
+    """A row for each method and a column for each suite, where something was tried."""
 
-    def __init__(self, runs: list[Run]) -> None:
-        cells = {run: counts_by_cell(run) for run in runs}
-        suites = dict.fromkeys([*_SUITE_ORDER, *(suite for run in runs for _, suite in cells[run])])
-        tried = {(suite, run) for run in runs for _, suite in cells[run]}
-        shown = [suite for suite in suites if any((suite, run) in tried for run in runs)][:_MOST_SUITES]
-        self.columns = [(suite, run) for suite in shown for run in runs if (suite, run) in tried]
-        unavailable = {method for run in runs for method in run.unavailable_methods}
-        methods = dict.fromkeys([*(method for run in runs for method, _ in cells[run]), *sorted(unavailable)])
-        ordered = sorted(methods, key=lambda method: (not method, method in unavailable))
-        judged = {run: method_verdicts(run) for run in runs}
+    def __init__(self, run: Run) -> None:
+        cells, judged = counts_by_cell(run), method_verdicts(run)
+        tried = [key for key, counts in cells.items() if set(counts) - {"skip", "left_out"}]
+        suites = dict.fromkeys(suite for _, suite in tried)
+        self.columns = [suite for suite in {**dict.fromkeys(_SUITE_ORDER), **suites} if suite in suites]
+        del self.columns[_MOST_SUITES:]
+        methods = sorted(dict.fromkeys(method for method, _ in tried), key=lambda method: not method)
 
-        def cell(method: str, suite: str, run: Run) -> Cell:
-            is_proven = judged[run].get(method, "right") == "right"
-            return summarise(cells[run].get((method, suite), Counter()), is_proven)
+        def cell(method: str, suite: str) -> Cell:
+            return summarise(cells.get((method, suite), Counter()), judged.get(method, "right") == "right")
 
-        rows = [
-            (method, [cell(method, suite, run) for suite, run in self.columns])
-            for method in ordered[: min(_MOST_ROWS, 5000 // max(1, len(self.columns)) + 1)]
-        ]
-        self.rows = [row for row in rows if row[0] or any(cell.status != "skip" for cell in row[1])]
-        self.rows_left_out = max(0, len(ordered) - len(self.rows) - 1)
+        self.rows = [(each, [cell(each, suite) for suite in self.columns]) for each in methods[:_MOST_ROWS]]
+        self.rows_left_out = len(methods) - len(self.rows)

@@ -1,4 +1,4 @@
-"""The self-contained HTML page."""
+"""The self-contained HTML pages: the report, and a comparison."""
 
 import base64
 import hashlib
@@ -9,19 +9,21 @@ from importlib import resources
 import jinja2
 from markupsafe import Markup, escape
 
+from lockstep.gates.compare import Comparison
 from lockstep.report import tables
+from lockstep.report.benchmarks import accumulation_charts, goodput_charts, recovery_charts
 from lockstep.report.drills import drill_charts
 from lockstep.report.heat_map import heat_maps
 from lockstep.report.matrix import Matrix
 from lockstep.report.plot import Chart, Palette
 from lockstep.report.shards import shard_charts
 from lockstep.report.speed import speed_groups
-from lockstep.report.training import accumulation_charts, loss_charts, recovery_charts
+from lockstep.report.summary import Summary
+from lockstep.report.training import loss_charts, reset_charts
 from lockstep.results.fields import number
 from lockstep.results.findings import Finding
 from lockstep.results.run import Run
-from lockstep.results.verdict import Verdict, heading, overall
-from lockstep.support.text import clip, counted, figure, show
+from lockstep.support.text import clip, counted, figure, listed, show
 
 _FINDINGS_BUDGET = 1_000_000
 _MOST_OTHER_KINDS = 10
@@ -37,6 +39,7 @@ _TABLES = {
         (
             "method",
             "model",
+            "purpose",
             "ranks",
             "steps",
             "accuracy",
@@ -46,7 +49,8 @@ _TABLES = {
         ),
     ),
     "accumulation": ("Accumulation", ("method", "model", "ranks", "passes")),
-    "reset": ("Resets", ("method", "step", "time", "ranks_before", "ranks_after", "recovery_ms")),
+    "reset": ("Resets", ("method", "recovery", "ranks_before", "ranks_after", "state_bytes", "recovery_ms")),
+    "goodput": ("Goodput", ("method", "recovery", "model", "ranks", "kills_per_minute", "kills", "share")),
     "drill": ("Drill rounds", ("status", "method", "round", "name", "script", "recovery", "message")),
     "fault": ("Faults that struck", ("method", "round", "action", "victims", "step", "phase")),
     "host_difference": ("How hosts differ", ("what", "message")),
@@ -71,10 +75,14 @@ def _within_budget(findings: list[Finding], budget: int) -> list[Finding]:
     return findings
 
 
-def _origin(run: Run) -> str:
-    facts = [show(run.environment.get(key), 100) for key in ("host", "cpu", "started")]
-    seconds = number(run.of_kind("end")[-1], "seconds") if run.of_kind("end") else None
-    return " · ".join(filter(None, [run.label, *facts, f"took {figure(seconds)} s" if seconds else ""]))
+def _origin(runs: list[Run]) -> str:
+    hosts, cpus, starts = (
+        sorted({show(run.environment.get(key), 100) for run in runs} - {""})
+        for key in ("host", "cpu", "started")
+    )
+    seconds = sum(number(end, "seconds") or 0 for run in runs for end in run.of_kind("end")[-1:])
+    facts = [listed([run.label for run in runs], 5), listed(hosts, 3), listed(cpus, 3), *starts[:1]]
+    return " · ".join(filter(None, [*facts, f"took {figure(seconds)} s" if seconds else ""]))
 
 
 def _other_tables(runs: list[Run]) -> list[tables.Table]:
@@ -83,15 +91,7 @@ def _other_tables(runs: list[Run]) -> list[tables.Table]:
     return [tables.record_table(kind, kind, runs) for kind in unknown[:_MOST_OTHER_KINDS]]
 
 
-def render_page(verdicts: list[Verdict]) -> str:
-    runs = [verdict.run for verdict in verdicts]
-    palette = Palette()
-    groups, groups_left_out = speed_groups(runs, palette)
-    charts: dict[str, list[Chart]] = {
-        "training": loss_charts(runs, palette) + accumulation_charts(runs, palette),
-        "recovery": recovery_charts(runs, palette) + drill_charts(runs, palette),
-        "shards": shard_charts(runs, palette),
-    }
+def _render(template: str, **content: object) -> str:
     script = (resources.files(__package__) / "templates/tables.js").read_text(encoding="utf-8")
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
@@ -101,15 +101,50 @@ def render_page(verdicts: list[Verdict]) -> str:
         lstrip_blocks=True,
     )
     templates.filters.update(
-        with_code=_with_code, counted=counted, clip=clip, origin=_origin, within_budget=_within_budget
+        with_code=_with_code,
+        counted=counted,
+        clip=clip,
+        origin=_origin,
+        within_budget=_within_budget,
+        listed=listed,
     )
-    return templates.get_template("page.html").render(
-        verdicts=verdicts,
-        outcome=overall(verdicts),
-        heading=heading(verdicts),
-        findings_budget=_FINDINGS_BUDGET // len(runs),
+    script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    return templates.get_template(template).render(content, script=Markup(script), script_hash=script_hash)
+
+
+def render_comparison(found: Comparison, old: list[Run], new: list[Run]) -> str:
+    runs, palette = old + new, Palette()
+    groups, groups_left_out = speed_groups(runs, palette)
+    drawn = (accumulation_charts, recovery_charts, goodput_charts)
+    return _render(
+        "compare.html",
+        found=found,
+        sides={"old": old, "new": new},
+        groups=groups,
+        groups_left_out=groups_left_out,
+        charts=[chart for charts in drawn for chart in charts(runs, palette)],
+    )
+
+
+def render_page(summary: Summary) -> str:
+    runs, palette = summary.runs, Palette(summary.stacks)
+    groups, groups_left_out = speed_groups(runs, palette)
+    drawn = (recovery_charts, goodput_charts, reset_charts, drill_charts)
+    charts: dict[str, list[Chart]] = {
+        "accumulation": accumulation_charts(runs, palette),
+        "training": loss_charts(runs, palette),
+        "recovery": [chart for charts in drawn for chart in charts(runs, palette)],
+        "shards": shard_charts(runs, palette),
+    }
+    return _render(
+        "page.html",
+        runs=runs,
+        verdict=summary.whole,
+        choice=summary.choice,
+        run_table=tables.run_table(summary.verdicts),
+        findings_budget=_FINDINGS_BUDGET,
         palette=palette,
-        matrix=Matrix(runs),
+        matrix=Matrix(summary.whole.run),
         groups=groups,
         groups_left_out=groups_left_out,
         oversubscribed=any(run.oversubscribed for run in runs),
@@ -124,6 +159,4 @@ def render_page(verdicts: list[Verdict]) -> str:
         timings=tables.timing_table(runs),
         environment=tables.environment_table(runs),
         other_tables=_other_tables(runs),
-        script=Markup(script),
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )

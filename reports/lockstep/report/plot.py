@@ -5,7 +5,7 @@ import itertools
 import math
 import re
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +14,8 @@ from markupsafe import Markup
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
-from lockstep.support.text import figure, size
+from lockstep.results.stacks import Stack
+from lockstep.support.text import evenly_spaced, figure, size
 
 # Okabe and Ito's colours but yellow, then Paul Tol's muted ones: both sets are safe for colour-blind readers.
 _ENGINE_COLOURS = {
@@ -33,6 +34,7 @@ GREY = "#5f6b76"
 NO_LINE = (0, 99)
 _SETTINGS = {
     "svg.fonttype": "none",
+    "savefig.transparent": True,
     "text.parse_math": False,
     "font.size": 10,
     "axes.spines.top": False,
@@ -54,20 +56,26 @@ class Pen:
 
     @property
     def symbol(self) -> str:
-        return _MARKERS.get(self.marker, "")
+        return {**_MARKERS, "x": "×"}.get(self.marker, "")
 
 
 class Palette:
     """A method keeps its colour and marker throughout. Dashes tell runs and variants apart."""
 
-    def __init__(self) -> None:
+    def __init__(self, stacks: Iterable[Stack] = ()) -> None:
         pairs = zip(_ENGINE_COLOURS.items(), itertools.cycle(_MARKERS))
-        self._pens = {engine: (colour, marker) for (engine, colour), marker in pairs}
-        self._unused = zip(itertools.cycle(_OTHER_COLOURS), itertools.cycle(_MARKERS))
+        self._of_engines = {engine: (colour, marker) for (engine, colour), marker in pairs}
+        self._unused = zip(itertools.cycle(_OTHER_COLOURS), itertools.cycle(reversed(_MARKERS)))
+        self._pens: dict[str, tuple[str, str]] = {}
+        for stack in stacks:
+            self._pens[stack.label] = self._take(stack.identity.base_method)
+
+    def _take(self, engine: str) -> tuple[str, str]:
+        return self._of_engines.pop(engine, None) or next(self._unused)
 
     def pen(self, method: str, variant: int = 0) -> Pen:
         if method not in self._pens:
-            self._pens[method] = next(self._unused)
+            self._pens[method] = self._take(method)
         return Pen(*self._pens[method], _DASHES[variant % len(_DASHES)])
 
 
@@ -114,7 +122,9 @@ class Plot:
         self.axes.scatter(xs, ys, area, color=pen.colour, marker=pen.marker, **style)
 
     def band(self, pen: Pen, xs: Sequence[float], lows: Sequence[float], highs: Sequence[float]) -> None:
-        if lows != highs:
+        if len(xs) == 1:
+            self.axes.vlines(xs, lows, highs, color=pen.colour, alpha=0.16, linewidth=8)
+        elif lows != highs:
             self.axes.fill_between(xs, lows, highs, color=pen.colour, alpha=0.16, linewidth=0)
 
     def sizes_on_x(self) -> None:
@@ -125,6 +135,19 @@ class Plot:
         self.axes.set_xticks([2.0**power for power in powers] or [2 ** ((first + last) / 2)])
         self.axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: size(value)))
         self.axes.xaxis.set_minor_locator(NullLocator())
+
+    def values_on_x(self, label: Callable[[float], str]) -> None:
+        """A logarithmic axis, with ticks where something was measured."""
+        self.axes.set_xscale("log", base=2)
+        xs = sorted({float(x) for line in self.axes.lines for x in line.get_xdata()})
+        ticks = evenly_spaced(xs, 6)
+        self.axes.set_xticks(ticks, list(map(label, ticks)))
+        self.axes.xaxis.set_minor_locator(NullLocator())
+
+    def from_zero(self, label: Callable[[float], str] = figure) -> None:
+        self.axes.set_ylim(0, 1.1 * self.axes.dataLim.ymax or 1)
+        self.axes.yaxis.set_major_locator(MaxNLocator(5))
+        self.axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: label(value)))
 
     def whole_numbers_on(self, axis: Any) -> None:
         axis.set_major_locator(MaxNLocator(5, integer=True))

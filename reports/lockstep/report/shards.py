@@ -25,7 +25,7 @@ def _chart(run: Run, palette: Palette) -> Chart:
     plot = Plot(run.title("Duration against timeout"), "Time (s)", "")
     plot.axes.set_position((0.42, 0.15, 0.54, 0.82))
     for row, shard in enumerate(shown):
-        colour = palette.pen(method).colour if (method := name(shard, "method")) else GREY
+        colour = palette.pen(run.named(method)).colour if (method := name(shard, "method")) else GREY
         plot.axes.barh(row, float(positive(shard, "seconds") or 0), 0.6, color=colour)
         if timeout := positive(shard, "timeout_seconds"):
             plot.marks("timeout", Pen(BLACK, "D"), float(timeout), row, 14, zorder=3)

@@ -2,10 +2,12 @@
 
 import itertools
 import statistics
+from collections import Counter
 from dataclasses import dataclass
 
 from lockstep.report.plot import GREY, Chart, Palette, Pen, Plot
 from lockstep.results.fields import Record, name, positive
+from lockstep.results.readings import grouped
 from lockstep.results.run import Run
 from lockstep.results.timings import Mode, Point, Series, Workload
 from lockstep.support.text import duration, evenly_spaced, size
@@ -23,8 +25,21 @@ class Curve:
 
     label: str
     pen: Pen
-    method: str
+    series: Series
+    side: str
     points: list[Point]
+
+
+def _named(run: Run, series: Series) -> Series:
+    return series._replace(method=run.named(series.method))
+
+
+def _pooled(members: list[tuple[Run, Series]]) -> list[Point]:
+    points = (point for run, series in members for point in run.timings.curve(series) if point.bytes)
+    if len(members) == 1:
+        return list(points)
+    by_size = sorted(grouped(points, lambda point: point.bytes).items())
+    return [Point(at, [each for point in its for each in point.packed]) for at, its in by_size]
 
 
 class SpeedGroup:
@@ -32,18 +47,23 @@ class SpeedGroup:
 
     def __init__(self, members: list[tuple[Run, Series]], palette: Palette) -> None:
         self.workload, self.mode, *_ = members[0][1]
-        self.curves_left_out = max(0, len(members) - _MOST_CURVES)
+        # The runs of one side of a comparison are repeats. Other runs are drawn side by side.
+        lines = grouped(members, lambda each: (_named(*each), each[0].side or each[0].label))
+        self.curves_left_out = max(0, len(lines) - _MOST_CURVES)
+        runs_of = Counter(series for series, _ in lines)
         curves: list[Curve] = []
-        for run, series in members[:_MOST_CURVES]:
-            pen = palette.pen(series.method, sum(curve.method == series.method for curve in curves))
-            points = [point for point in run.timings.curve(series) if point.bytes]
-            curves.append(Curve(run.title(series.label), pen, series.method, points))
+        for (series, where), its in list(lines.items())[:_MOST_CURVES]:
+            pen = palette.pen(series.method, sum(curve.series.method == series.method for curve in curves))
+            side = its[0][0].side
+            label = f"{series.label} in {where}" if side or runs_of[series] > 1 else series.label
+            curves.append(Curve(label, pen, series, side, _pooled(its)))
         limits = [limit for run in dict(members) for limit in run.of_kind("limit")]
         self.charts = [_latency(curves, limits)]
         self.ratios: list[str] = []
         if any(point.busbw for curve in curves for point in evenly_spaced(curve.points, _MOST_POINTS)):
             self.charts.append(_bandwidth(curves, limits))
-        if compared := _ratios(curves):
+        mpi = next((_named(*each) for each in members if each[1].method.partition("@")[0] == "mpi"), None)
+        if compared := _ratios(curves, mpi):
             chart, self.ratios = compared
             self.charts.append(chart)
 
@@ -114,15 +134,17 @@ def _bandwidth(curves: list[Curve], limits: list[Record]) -> Chart:
     return plot.finish("Higher is better.", "The limit leaves the chart at the top." if is_clipped else "")
 
 
-def _ratios(curves: list[Curve]) -> tuple[Chart, list[str]] | None:
-    """Against MPI, the usual yardstick, or else the first curve."""
+def _ratios(curves: list[Curve], mpi: Series | None) -> tuple[Chart, list[str]] | None:
+    """Against MPI, the usual yardstick, or else the first curve. In a comparison, against the old side."""
     if len(curves) < 2:
         return None
-    base = next((curve for curve in curves if curve.method == "mpi"), curves[0])
-    base_points = {point.bytes: point for point in base.points}
-    plot = Plot(f"Speed relative to {base.label}", "Message size", "Times as fast")
+    base = next((curve for curve in curves if curve.series == mpi), curves[0])
+    old = {curve.series: curve for curve in curves if curve.side == "old"}
+    plot = Plot(f"Speed relative to {'old' if old else base.label}", "Message size", "Times as fast")
     sentences = []
     for curve in curves:
+        base = old.get(curve.series, curve) if curve.side else base
+        base_points = {point.bytes: point for point in base.points}
         common = evenly_spaced([point for point in curve.points if point.bytes in base_points], _MOST_RATIOS)
         pairs = [(float(point.bytes), base_points[point.bytes].time_us / point.time_us) for point in common]
         if pairs:

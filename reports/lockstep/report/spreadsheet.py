@@ -4,6 +4,7 @@ import csv
 import io
 from collections.abc import Iterator
 
+from lockstep.report.summary import Summary
 from lockstep.results.verdict import Verdict, method_verdicts
 
 _COLUMNS = (
@@ -71,12 +72,12 @@ def _rows(verdict: Verdict) -> Iterator[tuple[object, ...]]:
             )
 
 
-def render_csv(verdicts: list[Verdict]) -> str:
+def render_csv(summary: Summary) -> str:
     text = io.StringIO()
     # Quoted, so that a spreadsheet that splits at semicolons finds no formula after one.
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
     writer.writerow(_COLUMNS)
-    for verdict in verdicts:
+    for verdict in summary.verdicts:
         for row in _rows(verdict):
             writer.writerow(
                 [*map(_without_formula, (verdict.run.label, *row)), *[""] * (len(_COLUMNS) - 1 - len(row))]

@@ -6,17 +6,21 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from lockstep.results.fields import Record, as_number, number
-from lockstep.results.run import Run
-from lockstep.results.verdict import is_failure
-from lockstep.support.text import figure, show, size
+from lockstep.results.fields import Record, as_number, name, number
+from lockstep.results.run import Run, records_of
+from lockstep.results.verdict import Outcome, Verdict, is_failure
+from lockstep.support.text import figure, listed, show, size
 
 _MOST_ROWS = 2000
 _MOST_COLUMNS = 14
+_MOST_RUNS_AS_COLUMNS = 4
 _CHECK_SUITES = ("check", "import")
 _MARKUP_PER_CELL = 40
 _HEADINGS = {
     "samples_per_second": "samples/s",
+    "alone_samples_per_second": "with no communication",
+    "undisturbed_samples_per_second": "undisturbed",
+    "launches_samples_per_second": "launches",
     "timeout_seconds": "timeout (s)",
     "seconds": "time (s)",
     "algbw": "bandwidth (GB/s)",
@@ -77,10 +81,20 @@ def case_table(runs: list[Run]) -> Table:
         if case.suite in _CHECK_SUITES
     )
     first = heapq.nsmallest(_MOST_ROWS, cases, key=lambda each: (not is_failure(each[2]), each[2] != "known"))
-    rows = ((_status(status), _label(run), *case[1:5], case.ranks or None) for run, case, status in first)
+    rows = (
+        (_status(status), _label(run), run.named(case.method), *case[2:5], case.ranks or None)
+        for run, case, status in first
+    )
     total = sum(case.suite in _CHECK_SUITES for run in runs for case in run.cases)
     columns = ["status", "run", "method", "collective", "type", "op", "ranks"]
     return Table("Checked cases", columns, rows, total, 800_000)
+
+
+def run_table(verdicts: list[Verdict]) -> Table:
+    """The worst first."""
+    ordered = sorted(verdicts, key=lambda each: list(Outcome).index(each.outcome))
+    rows = ((Value(each.word, status=each.outcome.value), each.run.label, each.headline) for each in ordered)
+    return Table("Each run", ["verdict", "run", "summary"], rows, len(verdicts), 400_000)
 
 
 def node_table(runs: list[Run]) -> Table:
@@ -90,7 +104,7 @@ def node_table(runs: list[Run]) -> Table:
             node.host,
             Value(node.verdict, status="fail" if node.is_rejected else node.status),
             _label(run),
-            method,
+            run.named(method),
             node.sends,
             node.receives,
             node.latency_us,
@@ -111,7 +125,7 @@ def _timing_rows(runs: list[Run]) -> Iterator[Sequence[object]]:
                 low, high = point.spread_us
                 yield (
                     _label(run),
-                    series.label,
+                    series._replace(method=run.named(series.method)).label,
                     Value(size(point.bytes), point.bytes),
                     float(point.time_us),
                     Value(f"{figure(low)} to {figure(high)}" if low < high else "", high / low),
@@ -149,9 +163,13 @@ def _heading(key: str) -> str:
 def _field(record: Record, key: str) -> object:
     if key == "status":
         return _status(show(record.get(key), 40))
-    if key == "accuracy" and (accuracy := number(record, key)) is not None:
-        return Value(f"{accuracy:.1%}", accuracy)
+    if key in ("accuracy", "share") and (share := number(record, key)) is not None:
+        return Value(f"{share:.1%}", share)
+    if key == "samples_per_second" and record.get("purpose") == "exact":
+        return None  # no benchmark's figure
     value = record.get(key)
+    if key == "recovery" and value in ("restart", "in_place"):
+        return "in place" if value == "in_place" else "restart from a checkpoint"
     if isinstance(value, list):
         return ", ".join(show(each, 100) for each in value[:100])
     return None if value == {} else value
@@ -159,9 +177,11 @@ def _field(record: Record, key: str) -> object:
 
 def record_table(title: str, kind: str, runs: list[Run], first: Sequence[str] = ()) -> Table:
     """Every field of the records of one kind, known to this version or not."""
-    records = [(run, record) for run in runs for record in run.of_kind(kind)]
+    records = records_of(runs, kind)
     fields = dict.fromkeys([*first, *(key for _, record in records for key in record)])
     keys = [key for key in fields if key != "kind"][:_MOST_COLUMNS]
+    if kind not in ("method", "ratio"):  # which tie the names that were typed to something
+        records = [(run, {**each, "method": run.named(name(each, "method"))}) for run, each in records]
     rows = ([_label(run), *(_field(record, key) for key in keys)] for run, record in records)
     return Table(title, ["run", *map(_heading, keys)], rows, sum(run.kinds[kind] for run in runs), 80_000)
 
@@ -183,6 +203,10 @@ def _facts(environment: Record) -> dict[str, object]:
 def environment_table(runs: list[Run]) -> Table:
     facts = [_facts(run.environment) for run in runs]
     keys = list(dict.fromkeys(key for found in facts for key in found))
+    if len(runs) > _MOST_RUNS_AS_COLUMNS:
+        values = ((key, dict.fromkeys(show(found.get(key), 200) for found in facts)) for key in keys)
+        pairs = ([key, listed([each or "not set" for each in its], 3)] for key, its in values)
+        return Table("Machine and settings", ["setting", "values"], pairs, len(keys), 200_000)
     rows = ([key, *(show(found.get(key)) for found in facts)] for key in keys)
     columns = ["setting", *(_label(run) or "value" for run in runs)]
     return Table("Machine and settings", columns, rows, len(keys), 200_000)

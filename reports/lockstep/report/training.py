@@ -1,13 +1,14 @@
-"""Charts of training: loss, accumulation, and recovery from lost ranks."""
+"""Charts of training: loss, and a job's recovery from lost ranks."""
 
 import dataclasses
 import math
 import statistics
 
 from lockstep.report.plot import BLACK, GREY, NO_LINE, Chart, Palette, Pen, Plot
-from lockstep.results.fields import Record, name, names, number, positive
+from lockstep.results.fields import Record, name, number, positive
+from lockstep.results.readings import RESTART, is_benchmarks
 from lockstep.results.run import Run, Step
-from lockstep.support.text import evenly_spaced, figure
+from lockstep.support.text import evenly_spaced
 
 _MOST_CHARTS = 4
 _MOST_CURVES = 16
@@ -19,7 +20,7 @@ _PHASES = {"detect_ms": "#332288", "reform_ms": "#44aa99", "transfer_ms": "#9999
 
 
 def _label(method: str, run: Run) -> str:
-    return run.title(method or "unknown method")
+    return run.title(run.named(method) or "unknown method")
 
 
 def loss_charts(runs: list[Run], palette: Palette) -> list[Chart]:
@@ -33,13 +34,15 @@ def _loss_chart(model: str, runs: list[Run], palette: Palette) -> Chart:
     curves = [(run, method, run.steps[method, model]) for run, method in jobs[:_MOST_CURVES]]
     window = math.ceil(max(len(steps) for _, _, steps in curves) / _MOST_POINTS)
     lost = 0
+    drawn: list[str] = []
     for order, (run, method, steps) in enumerate(curves):
         finite = sorted((step.step, step.loss) for step in steps if step.loss is not None)
         lost += len(steps) - len(finite)
         windows = [finite[start : start + window] for start in range(0, len(finite), window)]
         xs = [float(part[-1][0]) for part in windows]
         ys = [statistics.fmean(loss for _, loss in part) for part in windows]
-        pen = palette.pen(method, runs.index(run))
+        pen = palette.pen(run.named(method), drawn.count(run.named(method)))
+        drawn.append(run.named(method))
         if len(xs) >= 30:
             pen = dataclasses.replace(pen, marker="")
         # Methods that agree draw the same curve, so each is thinner than the one under it.
@@ -53,65 +56,22 @@ def _loss_chart(model: str, runs: list[Run], palette: Palette) -> Chart:
     )
 
 
-def accumulation_charts(runs: list[Run], palette: Palette) -> list[Chart]:
-    curves: dict[str, dict[tuple[Run, str], dict[float, float]]] = {}
-    for run in runs:
-        for record in run.of_kind("accumulation"):
-            passes, rate = positive(record, "passes"), positive(record, "samples_per_second")
-            if passes and rate:
-                model, ranks, method = names(record, ("model", "ranks", "method"))
-                subject = ", ".join(filter(None, (model, ranks and f"{ranks} ranks")))
-                curves.setdefault(subject, {}).setdefault((run, method), {})[float(passes)] = rate
-    charts = []
-    for subject, by_method in list(curves.items())[:_MOST_CHARTS]:
-        plot = Plot(
-            f"Throughput: {subject}".rstrip(": "),
-            "Passes accumulated per step",
-            "Samples per second",
-        )
-        for (run, method), rates in list(by_method.items())[:_MOST_CURVES]:
-            xs = evenly_spaced(sorted(rates), _MOST_POINTS)
-            plot.line(_label(method, run), palette.pen(method, runs.index(run)), xs, [rates[x] for x in xs])
-        plot.axes.set_ylim(0, 1.1 * plot.axes.dataLim.ymax)
-        plot.whole_numbers_on(plot.axes.xaxis)
-        plot.whole_numbers_on(plot.axes.yaxis)
-        charts.append(plot.finish("More passes per step mean less communication per sample."))
-    return charts
-
-
-def recovery_charts(runs: list[Run], palette: Palette) -> list[Chart]:
+def reset_charts(runs: list[Run], palette: Palette) -> list[Chart]:
     jobs: dict[tuple[Run, str], list[Record]] = {}
-    timed: dict[tuple[str, str], list[float]] = {}
     for run in runs:
         for reset in run.of_kind("reset"):
-            method = name(reset, "method")
-            if "state_bytes" in reset:  # a benchmark's, which is a job of its own
-                if time := positive(reset, "recovery_ms"):
-                    timed.setdefault((method, _label(method, run)), []).append(time)
-            elif "round" not in reset:  # a drill's has charts of its own
-                jobs.setdefault((run, method), []).append(reset)
-    charts = [_kills(timed, palette)] if timed else []
+            if "round" not in reset and not is_benchmarks(reset):  # those have charts of their own
+                jobs.setdefault((run, name(reset, "method")), []).append(reset)
+    charts = []
     for (run, method), resets in list(jobs.items())[:_MOST_CHARTS]:
         where = f": {_label(method, run)}" if method else f": {run.label}"
         steps = [step for (its, _), found in run.steps.items() if method in ("", its) for step in found]
-        pen = palette.pen(method) if method else Pen(GREY)
+        pen = palette.pen(run.named(method)) if method else Pen(GREY)
         charts += [
             _timeline(f"Ranks over the run{where}", pen, resets, steps),
             _phases(f"Recovery time{where}", resets),
         ]
     return charts
-
-
-def _kills(timed: dict[tuple[str, str], list[float]], palette: Palette) -> Chart:
-    plot = Plot("Recovery from a kill", "Launch", "To the next allreduce (ms)")
-    medians = []
-    for (method, label), times in list(timed.items())[:_MOST_CURVES]:
-        xs, ys = zip(*evenly_spaced(list(enumerate(times, 1)), _MOST_POINTS), strict=True)
-        plot.line(label, palette.pen(method), xs, ys)
-        medians.append(f"{label} {figure(statistics.median(times))} ms")
-    plot.logarithmic_y()
-    plot.whole_numbers_on(plot.axes.xaxis)
-    return plot.finish(f"Medians: {', '.join(medians)}.")
 
 
 def _timeline(title: str, pen: Pen, resets: list[Record], steps: list[Step]) -> Chart:
@@ -162,5 +122,6 @@ def _phases(title: str, resets: list[Record]) -> Chart:
             bottoms = [bottom + height for bottom, height in zip(bottoms, heights, strict=True)]
     plot.axes.set(xlim=(0.3, len(shown) + 0.7), xticks=evenly_spaced(list(xs), 10))
     return plot.finish(
-        f"The first {len(shown)} of {len(resets):,} resets." if len(shown) < len(resets) else ""
+        f"The first {len(shown)} of {len(resets):,} resets." if len(shown) < len(resets) else "",
+        "The job restarted from a checkpoint." * any(reset.get("recovery") == RESTART for reset in shown),
     )

@@ -1,5 +1,7 @@
 """Whether a run moved any data between ranks, without which it says nothing of communication."""
 
+from collections.abc import Callable
+
 from lockstep.results.fields import Record, number
 
 _ONE_RANK = "ONE RANK"
@@ -26,6 +28,10 @@ class DataMovement:
         # An imported check only sums up its timings, which know their sizes.
         if kind != "expectation" and not (kind == "check" and "source" in record):
             self._reasons.setdefault(method, set()).add(_why_no_data(kind, record))
+
+    def merge(self, other: "DataMovement", named: Callable[[str], str]) -> None:
+        for method, reasons in other._reasons.items():
+            self._reasons.setdefault(named(method), set()).update(reasons)
 
     def no_data_heading(self, method: str | None = None) -> str:
         """The heading of a method, or of the whole run, in which no data crossed. Otherwise empty."""

@@ -1,9 +1,11 @@
 """What went wrong, where, and how to see it again."""
 
+import copy
+import enum
 import shlex
-from collections.abc import Container
+from collections.abc import Callable, Container
 
-from lockstep.results.fields import Record, name, names, number
+from lockstep.results.fields import Record, items, name, names, number
 from lockstep.support.text import counted, show, words_of
 
 HARMLESS = frozenset({"pass", "known", "skip", "note"})
@@ -15,6 +17,27 @@ ALLOWED = "wrong but allowed"
 _MOST_FINDINGS = 1000
 _MOST_PLACES = 8
 _ADVICE = {"touches": "It touches", "avoid": "To avoid it,"}
+_STOPPING_SYMPTOMS = ("error", "crash", "hang", "no_start")
+_MILD_SYMPTOMS = ("flushed", "precision_lost", "not_repeatable", "mismatch_missed")
+
+
+class Severity(enum.IntEnum):
+    """From worst to mildest. A wrong value is worse than a crash, since nobody notices it."""
+
+    WRONG = 0
+    STOPS = 1
+    MILD = 2
+
+
+def _severity(record: Record, status: str) -> Severity:
+    kind, verdict = names(record, ("kind", "verdict"))
+    symptom = next(iter(items(record, "symptoms")), "")
+    if symptom in _MILD_SYMPTOMS or status == "inconclusive" or kind == "expectation" or verdict == "slow":
+        return Severity.MILD
+    if symptom in _STOPPING_SYMPTOMS or status == "timeout":
+        return Severity.STOPS
+    is_wrong = kind in ("check", "finding", "audit", "timing", "workload", "training") or verdict == "corrupt"
+    return Severity.WRONG if is_wrong else Severity.STOPS
 
 
 class Finding:
@@ -37,6 +60,9 @@ class Finding:
         """For a known bug: which calls it touches, and how to avoid it."""
         self.places: list[str] = []
         self.count = 1
+        self.severity = _severity(record, status)
+        self.runs: list[str] = []
+        """Those that found it, where several are reported together."""
 
     @property
     def tag(self) -> str:
@@ -132,5 +158,21 @@ class Findings:
             allowed._by_cause[key] = finding
         return list(moved.values())
 
+    def merge(self, other: "Findings", named: Callable[[str], str], run: str) -> None:
+        """Takes in another run's. What two runs found alike is one finding."""
+        self.count += other.count
+        for index, each in enumerate(other._by_cause.values()):
+            finding = copy.copy(each)
+            finding.method, finding.runs = named(each.method), []
+            key: tuple[str, ...] = (finding.tag, finding.title, finding.description)
+            same = self._by_cause.get(key)
+            if same and run and run not in same.runs:
+                same.count += each.count
+                finding = same
+            else:
+                self._by_cause[(*key, run, str(index)) if same else key] = finding
+            finding.runs += [run] * bool(run)
+
     def kept(self) -> list[Finding]:
-        return list(self._by_cause.values())
+        """The worst first: by what it does, then what is new, then by how many cases it has."""
+        return sorted(self._by_cause.values(), key=lambda it: (it.severity, bool(it.known_bug), -it.count))

@@ -13,7 +13,7 @@ from lockstep.support.text import counted, listed, show
 
 SCHEMA = 1
 FILE_NAME = "results.jsonl"
-MOST_RUNS = 200
+MOST_RUNS = 1000
 MOST_RECORDS = 10_000_000
 
 

@@ -23,8 +23,7 @@ _SUITE_OF_KIND = {
     "timing": "bench",
     "workload": "bench",
     "training": "train",
-    "accumulation": "train",
-    "reset": "bench",
+    "goodput": "reset",
     "shard": "shards",
     "expectation": "expect",
 }
@@ -72,9 +71,15 @@ def _with_settings(command: str, variables: Record) -> str:
     return command and "".join(settings) + command
 
 
+def _model(record: Record) -> str:
+    """A run for accuracy is a plain one. The others are jobs of their own."""
+    model, purpose = names(record, ("model", "purpose"))
+    return model if purpose in ("", "accuracy") else f"{model} ({purpose})"
+
+
 def _job(record: Record) -> tuple[str, str]:
-    method, model, strategy = names(record, ("method", "model", "strategy"))
-    return method, model if strategy in ("", "allreduce") else f"{model} ({strategy})"
+    method, strategy = names(record, ("method", "strategy"))
+    return method, _model(record) + ("" if strategy in ("", "allreduce") else f" ({strategy})")
 
 
 def worst(first: str, second: str) -> str:
@@ -89,6 +94,10 @@ class Run:
     path: Path
     label: str
     is_one_of_several: bool = False
+    side: str = ""
+    """In a comparison, "old" or "new"."""
+    names: dict[str, str] = field(default_factory=dict)
+    """What its methods are called among the other runs, by the name that was typed."""
     environment: Record = field(default_factory=dict)
     cases: dict[Case, str] = field(default_factory=dict)
     """A known bug is "known" here even if it failed the run, so that runs compare whatever each allowed."""
@@ -128,6 +137,9 @@ class Run:
     def title(self, text: str) -> str:
         """The text, with this run's label if it is one of several."""
         return f"{text} in {self.label}" if self.is_one_of_several else text
+
+    def named(self, method: str) -> str:
+        return self.names.get(method, method)
 
     def of_kind(self, kind: str) -> list[Record]:
         return self.records.get(kind, [])
@@ -223,9 +235,8 @@ class Run:
             method, suite, "left_out" if kind == "not_tested" and status == "skip" else status
         ] += 1
         if kind != "not_tested":
-            case = Case(
-                suite, method, next(filter(None, subjects), ""), dtype, op, whole(record, "ranks") or 0
-            )
+            subject = _model(record) if kind == "training" else next(filter(None, subjects), "")
+            case = Case(suite, method, subject, dtype, op, whole(record, "ranks") or 0)
             seen = "known" if status == "fail" and record.get("known_bug") else status
             self.cases[case] = worst(self.cases.get(case, seen), seen)
         return status
@@ -258,3 +269,7 @@ class Run:
                 return "fail", f"The loss at the last step, {steps[-1].step}, is not finite."
             return "pass", ""
         return ("pass" if record.get("verified") is True else ""), ""
+
+
+def records_of(runs: list[Run], kind: str) -> list[tuple[Run, Record]]:
+    return [(run, record) for run in runs for record in run.of_kind(kind)]

@@ -77,6 +77,7 @@ class Measurement(NamedTuple):
     p99_us: float | None
     launches_us: tuple[float, ...]
     source: str
+    verified: bool
 
     @property
     def times_us(self) -> tuple[float, ...]:
@@ -87,7 +88,7 @@ class Measurement(NamedTuple):
 
 
 def _unpack(packed: bytes) -> Measurement:
-    time_us, busbw, low, high, p99, launches, source = marshal.loads(packed)
+    time_us, busbw, verified, low, high, p99, launches, source = marshal.loads(packed)
     launches_us = tuple(filter(as_positive, launches)) if isinstance(launches, list) else ()
     return Measurement(
         time_us,
@@ -97,6 +98,7 @@ def _unpack(packed: bytes) -> Measurement:
         as_positive(p99),
         launches_us,
         show(source, 120),
+        verified,
     )
 
 
@@ -175,7 +177,8 @@ class Timings:
             factor := bus_factor(series.workload.collective, series.workload.ranks)
         ):
             busbw = factor * size / time_us / 1e3
-        packed = marshal.dumps((time_us, busbw, *map(record.get, _DETAILS)))
+        verified = record.get("verified") is True or number(record, "wrong") == 0
+        packed = marshal.dumps((time_us, busbw, verified, *map(record.get, _DETAILS)))
         self._records.setdefault(series, []).append((size, packed))
 
     def series(self) -> list[Series]:

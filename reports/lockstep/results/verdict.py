@@ -15,6 +15,8 @@ _ADVICE = {
     "check": "Do not train on this stack yet. Run a finding's command to see it again; if another method "
     "passes the same case, suspect the failing method's library rather than the machine.",
     "bench": "Leave the failed benchmark's figures aside, and run `lockstep check` on that method.",
+    "accumulation": "Leave that method's figures for accumulation aside, and run `lockstep check` on it.",
+    "reset": "Do not rely on that method's recovery yet. `lockstep drill` kills workers at chosen moments.",
     "train": "Run `lockstep check` on that method. If it passes, train with `--exact` on two "
     "methods and compare the digests.",
     "drill": "Do not rely on recovery yet. Run a finding's command to see it again; the round's histories "
@@ -70,10 +72,13 @@ class Verdict:
         self.not_tested = _not_tested(run)
 
     @property
+    def heading(self) -> str:
+        is_empty = self.outcome is Outcome.NO_DATA
+        return self.run.data_movement.no_data_heading() if is_empty else self.outcome.word
+
+    @property
     def word(self) -> str:
-        if self.outcome is Outcome.NO_DATA:
-            return self.run.data_movement.no_data_heading()
-        return self.outcome.word + (", INCOMPLETE" if self.outcome is Outcome.FAIL and self.run.gaps else "")
+        return self.heading + (", INCOMPLETE" if self.outcome is Outcome.FAIL and self.run.gaps else "")
 
     @property
     def missing(self) -> list[str]:
@@ -112,15 +117,6 @@ def _outcome(run: Run) -> Outcome:
     if any(status == "pass" and suite != "expect" for _, suite, status in run.status_counts):
         return Outcome.NO_DATA if run.data_movement.no_data_heading() else Outcome.PASS
     return Outcome.UNCHECKED
-
-
-def overall(verdicts: list[Verdict]) -> Outcome:
-    return min((verdict.outcome for verdict in verdicts), key=list(Outcome).index)
-
-
-def heading(verdicts: list[Verdict]) -> str:
-    outcome = overall(verdicts)
-    return verdicts[0].word if len(verdicts) == 1 and outcome is Outcome.NO_DATA else outcome.word
 
 
 def _on_methods(methods: list[str]) -> str:
@@ -203,7 +199,10 @@ def _not_tested(run: Run) -> list[str]:
         what = words_of(*subject)
         if method not in unavailable:
             methods_by_reason.setdefault((f"{suite} of {what}" if what else suite, reason), []).append(method)
+    stages: dict[tuple[str, str], list[str]] = {}
     for (suite, reason), methods in methods_by_reason.items():
-        lines.append(f"{suite}{_on_methods(methods)}: {reason or 'skipped'}")
+        stages.setdefault((_on_methods(methods), reason or "skipped"), []).append(suite)
+    lines += [f"{listed(its, 12)}{where}: {reason}" for (where, reason), its in stages.items()]
     suites = {suite for _, suite, _ in run.status_counts} | ({"train"} if run.steps else set())
+    suites |= {"bench"} if run.kinds["accumulation"] or suites & {"reset"} else set()
     return lines + [line for suite, line in _MAIN_SUITES.items() if suite not in suites]

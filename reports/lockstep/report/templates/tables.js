@@ -38,7 +38,7 @@ function makeFilterable(table) {
   });
 }
 
-for (const table of document.querySelectorAll("table:not(.heat table)")) {
+for (const table of document.querySelectorAll("table:not(.heat table, .choice)")) {
   const rows = table.tBodies[0].rows.length;
   if (rows > 1) for (const heading of table.tHead.rows[0].cells) makeSortable(table, heading);
   if (rows > 12) makeFilterable(table);

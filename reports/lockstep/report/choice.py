@@ -1,0 +1,270 @@
+"""The table to choose from: a row for each stack, and columns that compare like with like."""
+
+import itertools
+import math
+import textwrap
+from collections.abc import Callable
+from typing import NamedTuple
+
+from lockstep.gates.noise import BEYOND_DRIFT, unpaired_change
+from lockstep.results.fields import child, names
+from lockstep.results.findings import ALLOWED, Severity
+from lockstep.results.readings import (
+    RESTART,
+    Reading,
+    Setting,
+    accumulations,
+    grouped,
+    launches_of,
+    median_of,
+    recoveries,
+    throughputs,
+)
+from lockstep.results.run import Run
+from lockstep.results.stacks import Stack
+from lockstep.results.verdict import method_verdicts
+from lockstep.support.text import clip, counted, figure, listed, size, words_of
+
+_MOST_ROWS = 100
+_FEWEST_LAUNCHES = 3
+_RISK = 0.025
+"""Of marking a given one of two equal methods."""
+_SMALL, _LARGE = 4 << 10, 64 << 10
+_USUAL_DATA = "float32 sum"
+_USUAL_PASSES = 4
+_WIDTH = 110
+
+
+class Cell(NamedTuple):
+    """One stack's figure."""
+
+    text: str = "-"
+    note: str = ""
+    mark: str = ""
+    """ "*" for the best, or "?" if nothing verified the values."""
+
+
+class Column(NamedTuple):
+    """One figure of each stack, all at one setting."""
+
+    title: str
+    unit: str
+    at: list[str]
+    details: str
+    cells: dict[str, Cell]
+
+
+class Row(NamedTuple):
+    """A stack, with whether it is right."""
+
+    stack: Stack
+    verdict: str
+    status: str
+    """fail, known, pass, or measured where it is not known to be right."""
+    is_trusted: bool
+    """Whether something passed on it, and nothing failed but what was allowed."""
+
+
+def _rows(stacks: list[Stack], runs: list[Run], whole: Run) -> list[Row]:
+    judged = method_verdicts(whole)
+    wrong = {each.method for each in whole.failures.kept() if each.severity is Severity.WRONG}
+    partial = {label for run in runs if run.gaps for label in run.names.values()}
+    rows = []
+    for stack in stacks:
+        verdict, status = judged.get(stack.label, "not checked"), "measured"
+        is_trusted = verdict in ("right", ALLOWED)
+        if verdict == "failed":
+            verdict, status = "WRONG" if stack.label in wrong else "FAILED", "fail"
+        elif verdict == ALLOWED:
+            verdict, status = "wrong, allowed", "known"
+        elif verdict == "right" and stack.label in partial:
+            verdict = "incomplete"
+        elif verdict == "right" and not whole.status_counts[stack.label, "check", "pass"]:
+            verdict = "partly checked"
+        rows.append(Row(stack, verdict, "pass" if verdict == "right" else status, is_trusted))
+    return rows
+
+
+def _most_shared(readings: list[Reading], liking: Callable[[Setting], object]) -> list[Reading]:
+    """Those at the setting that most stacks were measured at."""
+    groups = grouped(readings, lambda reading: reading.setting).values()
+    return max(groups, key=lambda its: (len({r.method for r in its}), liking(its[0].setting)), default=[])
+
+
+def _allreduces(runs: list[Run]) -> tuple[list[Reading], list[Reading]]:
+    """Times of a small message, and bus bandwidths of a large one. No others are unpacked."""
+    timed = (
+        (run, series)
+        for run in runs
+        for series in run.timings.series()
+        if series.workload.collective == "all_reduce" and run.timings.has_sizes(series)
+    )
+    groups = grouped(timed, lambda each: (each[1].workload, each[1].mode))
+    if not groups:
+        return [], []
+    workload, mode = max(
+        groups,
+        key=lambda key: (
+            key[0].ranks != 1,
+            len({run.named(series.method) for run, series in groups[key]}),
+            words_of(key[0].dtype, key[0].op) == _USUAL_DATA,
+            not key[0].in_place,
+            key[0].ranks,
+        ),
+    )
+    points = (
+        (run, series, point) for run, series in groups[workload, mode] for point in run.timings.curve(series)
+    )
+    by_size = grouped((each for each in points if each[2].bytes), lambda each: each[2].bytes)
+    shared = {at: len({run.named(series.method) for run, series, _ in its}) for at, its in by_size.items()}
+    details = [words_of(workload.dtype, workload.op), "in place" * workload.in_place, str(mode)]
+
+    def readings(at: int, is_rate: bool) -> list[Reading]:
+        setting = Setting(details[0], at, workload.ranks, ", ".join(filter(None, details)))
+        found = []
+        for run, series, point in by_size[at]:
+            for each in point.measurements:
+                times = (each.time_us, *each.launches_us)
+                value, *launches = [(each.busbw or 0) * each.time_us / t for t in times] if is_rate else times
+                method = run.named(series.method)
+                found.append(Reading(run, method, setting, value, (*launches,), each.verified, series.memory))
+        return [reading for reading in found if reading.value > 0]
+
+    return (
+        readings(max(shared, key=lambda at: (at <= _SMALL, shared[at], -at)), False),
+        readings(max(shared, key=lambda at: (at >= _LARGE, shared[at], at)), True),
+    )
+
+
+def _leads(best: list[Reading], rival: list[Reading], sign: int) -> bool:
+    ours, theirs = ([sign * math.log(value) for value in launches_of(side)] for side in (best, rival))
+    if min(len(ours), len(theirs)) < _FEWEST_LAUNCHES:
+        return False
+    lead = unpaired_change(theirs, ours)
+    # Launches show the noise within a run, and not how far the machine drifted between two.
+    took_turns = {reading.run for reading in best} & {reading.run for reading in rival}
+    return lead.size > (0 if took_turns else BEYOND_DRIFT) and lead.is_beyond_noise(_RISK)
+
+
+def _digits(value: float) -> str:
+    """With its trailing zeros, so that a column is equally precise throughout."""
+    return figure(value) if value >= 99.95 else f"{value:#.3g}"
+
+
+def _cells(readings: list[Reading], sign: int, rows: list[Row], may_mark: bool) -> dict[str, Cell]:
+    """`sign` is 1 where more is better."""
+    by_method, trusted = grouped(readings, lambda reading: reading.method), set()
+    shown, cells = {}, {}
+    for row in (row for row in rows if row.stack.label in by_method):
+        label = row.stack.label
+        note = min(reading.note for reading in by_method[label])  # the usual way, if it was measured
+        its = shown[label] = [reading for reading in by_method[label] if reading.note == note]
+        was_judged = row.verdict != "not checked"
+        is_verified = all(was_judged if each.verified is None else each.verified for each in its)
+        cells[label] = Cell(_digits(median_of(its)), note, "" if is_verified else "?")
+        if is_verified and row.is_trusted and its[0].setting.ranks != 1:
+            trusted.add(label)
+    if may_mark and len(shown) > 1:
+        best = max(shown, key=lambda label: sign * median_of(shown[label]))
+        if best in trusted and all(_leads(shown[best], shown[each], sign) for each in shown.keys() - {best}):
+            cells[best] = cells[best]._replace(mark="*")
+    return cells
+
+
+def _unlike(runs: list[Run]) -> tuple[bool, bool]:
+    """Whether the runs differ in hardware, and in tuning variables."""
+    known = [run.environment for run in runs if run.environment.get("cpu")]
+    hardware = {names(each, ("cpu", "cores", "gpu")) for each in known}
+    return len(hardware) > 1, any(child(each, "variables") != child(known[0], "variables") for each in known)
+
+
+class Choice:
+    """What the page, the Markdown summary and the terminal all show."""
+
+    def __init__(self, stacks: list[Stack], runs: list[Run], whole: Run) -> None:
+        self.rows = _rows(stacks[:_MOST_ROWS], runs, whole)
+        self.columns: list[Column] = []
+        self.unavailable = listed(list(whole.unavailable_methods), 12)
+        latency, bandwidth = _allreduces(runs)
+        accumulation = _most_shared(
+            accumulations(runs), lambda at: (at.ranks, -abs(math.log(at.amount / _USUAL_PASSES)))
+        )
+        resnet = _most_shared(
+            [each for each in throughputs(runs) if each.setting.subject.startswith("resnet")],
+            lambda at: ("plain" not in at.details, at.ranks),
+        )
+        recovery = _most_shared(recoveries(runs), lambda at: (at.ranks, at.amount))
+        measured = list({each.run: 0 for each in (*latency, *bandwidth, *accumulation, *resnet, *recovery)})
+        is_other_hardware, is_tuned_otherwise = _unlike(measured)
+
+        def add(title: str, unit: str, readings: list[Reading], at: Callable[[Setting], list[str]]) -> None:
+            if cells := _cells(readings, 1 if "/s" in unit else -1, self.rows, not is_other_hardware):
+                setting = readings[0].setting
+                parts = [*at(setting), counted(setting.ranks, "rank") if setting.ranks else ""]
+                short = [clip(part, 14) for part in parts if part]
+                self.columns.append(Column(title, unit, short, setting.details, cells))
+
+        def message(at: Setting) -> list[str]:
+            return ["allreduce", size(at.amount), at.subject * (at.subject != _USUAL_DATA)]
+
+        add("latency", "µs", latency, message)
+        add("bandwidth", "bus GB/s", bandwidth, message)
+        add("accumulation", "samples/s", accumulation, lambda at: [at.subject, _passes(at.amount)])
+        add("ResNet", "samples/s", resnet, lambda at: [at.subject, f"batch {at.amount:g}" * bool(at.amount)])
+        add("recovery", "ms", recovery, lambda at: ["from a kill", f"{size(at.amount)} state"])
+        warnings = {
+            "The runs were made on different hardware, so nothing is marked.": is_other_hardware,
+            "The runs had different tuning variables in their environment.": is_tuned_otherwise,
+            "Some timings had more ranks than cores.": any(run.oversubscribed for run in measured),
+            f"Not shown: {counted(len(stacks) - _MOST_ROWS, 'more method')}.": len(stacks) > _MOST_ROWS,
+        }
+        self.warnings = [text for text, applies in warnings.items() if applies]
+
+    def cells(self, row: Row) -> list[Cell]:
+        return [column.cells.get(row.stack.label, Cell()) for column in self.columns]
+
+    @property
+    def legend(self) -> list[str]:
+        cells = [cell for row in self.rows for cell in self.cells(row)]
+        entries = {
+            "* best, beyond the noise": bool(cells),
+            "? not verified": any(cell.mark == "?" for cell in cells),
+            "- not measured at this setting": Cell() in cells,
+            f"{RESTART}: from a checkpoint": any(RESTART in cell.note for cell in cells),
+        }
+        return [text for text, is_used in entries.items() if is_used]
+
+
+def _passes(count: float) -> str:
+    return f"{count:g} pass{'' if count == 1 else 'es'}"
+
+
+def render_table(choice: Choice) -> str:
+    """As aligned text. A name that is too long for its column goes on in the next line."""
+
+    def plain(text: str, length: int) -> str:
+        return clip(" ".join(text.split()), length)
+
+    grid = [[["method"], ["verdict"]]] + [[[row.stack.title], [row.verdict]] for row in choice.rows]
+    for index, column in enumerate(choice.columns):
+        heading = [column.title, column.unit.replace("µ", "u"), *(plain(part, 14) for part in column.at)]
+        grid[0].append([f"{part} " for part in heading])
+        for line, row in zip(grid[1:], choice.rows, strict=True):
+            text, note, mark = choice.cells(row)[index]
+            line.append([f"{words_of(plain(note, 15), text)}{mark or ' '}"])
+    widths = [max(len(text) for cell in column for text in cell) for column in zip(*grid, strict=True)]
+    widths[0] = min(widths[0], max(16, _WIDTH - 2 - sum(width + 1 for width in widths[1:])))
+    for line in grid[1:]:
+        line[0] = textwrap.wrap(plain(line[0][0], 300), widths[0], subsequent_indent="  ")
+    grid.insert(1, [["-" * (width - (index > 1)) + " " * (index > 1)] for index, width in enumerate(widths)])
+    lines = [
+        " ".join(
+            text.ljust(width + 1) if index < 2 else text.rjust(width)
+            for index, (text, width) in enumerate(zip(texts, widths, strict=True))
+        ).rstrip()
+        for line in grid
+        for texts in itertools.zip_longest(*line, fillvalue="")
+    ]
+    notes = [choice.unavailable and plain(f"Unavailable: {choice.unavailable}", _WIDTH), *choice.warnings]
+    lines = lines if choice.rows else ["No method was tested."]
+    return "\n".join([*lines, *filter(None, ("   ".join(choice.legend), *notes))])
