@@ -34,7 +34,9 @@ return Math.min(...[...document.querySelectorAll("main :not(svg, svg *, .pen)")]
     const ratio = light(getComputedStyle(node).color) / light(behind(node));
     return Math.max(ratio, 1 / ratio);
 }))"""
-SCREENS = pytest.mark.parametrize(("width", "height"), [(1280, 720), (360, 740)], ids=["desktop", "phone"])
+SCREENS = pytest.mark.parametrize(
+    ("width", "height"), [(1110, 720), (610, 900), (360, 740)], ids=["desktop", "tablet", "phone"]
+)
 
 
 @pytest.fixture(scope="module")
