@@ -4,17 +4,17 @@ target_link_libraries(lockstep_bench PUBLIC lockstep_launch)
 if(LOCKSTEP_BUILD_TESTS)
   find_package(benchmark REQUIRED)
 
-  # lockstep_google_benchmark(NAME FILTER) makes bench_NAME, and a test that the cases in FILTER run.
-  function(lockstep_google_benchmark name filter)
+  # lockstep_google_benchmark(NAME ROOM FILTER) makes bench_NAME, and a test that the cases in FILTER run.
+  function(lockstep_google_benchmark name room filter)
     add_executable(bench_${name} programs/${name}.cpp)
-    target_link_libraries(bench_${name} PRIVATE lockstep_bench benchmark::benchmark)
+    target_link_libraries(bench_${name} PRIVATE ${room} benchmark::benchmark)
     add_test(NAME bench.${name} COMMAND bench_${name} --benchmark_filter=${filter} --benchmark_min_time=0.001)
     set_tests_properties(bench.${name} PROPERTIES LABELS bench TIMEOUT 120
                          FAIL_REGULAR_EXPRESSION "ERROR OCCURRED;Failed to match")
   endfunction()
 
-  lockstep_google_benchmark(kernels /16384$)
-  lockstep_google_benchmark(collectives /4096/)
+  lockstep_google_benchmark(kernels lockstep_bench /16384$)
+  lockstep_google_benchmark(collectives lockstep_bench /4096/)
 
   add_executable(bench_gpu_kernels programs/gpu_kernels.cpp)
   target_link_libraries(bench_gpu_kernels PRIVATE lockstep_bench)

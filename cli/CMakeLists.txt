@@ -9,6 +9,7 @@ target_link_libraries(lockstep_cli PUBLIC lockstep_suites PRIVATE CLI11::CLI11)
 target_compile_options(lockstep_cli PRIVATE -O0)
 
 add_executable(lockstep main.cpp)
+add_executable(lockstep::lockstep ALIAS lockstep)
 target_link_libraries(lockstep PRIVATE lockstep_cli)
 target_link_options(lockstep PRIVATE LINKER:--gc-sections)
 

@@ -2,32 +2,15 @@
 
 #include <cstdio>
 
-#include "bench/links/exchange.hpp"
-#include "bench/perf/perf.hpp"
-#include "bench/reset/reset_timing.hpp"
-#include "bench/sweep/results.hpp"
-#include "bench/tune/tune.hpp"
-#include "bench/workloads/workloads.hpp"
 #include "cli/bench/perf_program.hpp"
 #include "cli/commands/commands.hpp"
 #include "cli/support/common_flags.hpp"
 #include "cli/support/print.hpp"
 #include "cli/support/python.hpp"
-#include "launch/agent/agent.hpp"
-#include "launch/host_survey.hpp"
-#include "launch/pools/shim.hpp"
-#include "launch/task.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/descriptor.hpp"
 #include "lib/text.hpp"
-#include "suites/conformance/worker/worker.hpp"
-#include "suites/qualify/drill_task.hpp"
-#include "suites/sync/sync_checks.hpp"
-
-#ifdef LOCKSTEP_HAS_MODELS
-#include "suites/drills/training/training_drill.hpp"
-#include "suites/training/worker.hpp"
-#endif
+#include "suites/workers/workers.hpp"
 
 namespace lockstep::cli {
 namespace {
@@ -61,37 +44,13 @@ std::vector<Command> commands() {
   };
 }
 
-/// What the ranks of a command's job run, as `lockstep worker NAME TASK`.
-std::vector<TaskRunner> workers() {
-  return {
-      launch::shim_worker,
-      launch::agent_worker,
-      launch::rsh_worker,
-      launch::survey_worker,
-      bench::sweep_worker,
-      bench::tune_worker,
-      bench::workload_worker,
-      bench::reset_worker,
-      links::links_worker,
-      bench::perf_worker,
-      sync_checks_worker,
-#ifdef LOCKSTEP_HAS_MODELS
-      train_worker,
-      drill::drill_worker,
-      qualify::drill_stage_worker,
-#endif
-      conformance::check_worker,
-  };
-}
-
-template <class Entry>
-Entry find_named(const std::vector<Entry>& table, std::string_view what, std::string_view name) {
+Command find_command(std::string_view name) {
   std::vector<std::string> names;
-  for (const Entry& entry : table) {
+  for (const Command& entry : commands()) {
     if (entry.name == name) return entry;
     names.emplace_back(entry.name);
   }
-  refuse("unknown {} '{}'; choose from {}", what, name, join(names, ", "));
+  refuse("unknown command '{}'; choose from {}", name, join(names, ", "));
 }
 
 void print_usage(std::FILE* stream) {
@@ -103,7 +62,7 @@ void print_usage(std::FILE* stream) {
 }
 
 Status run_named(const std::string& name, const Arguments& arguments) {
-  const Command command = find_named(commands(), "command", name);
+  const Command command = find_command(name);
   if (command.run == in_python) exec_python(name, arguments);
   return command.run(arguments);
 }
@@ -121,9 +80,7 @@ Status dispatch(const Arguments& words) {
     if (!arguments.empty()) return run_named(arguments.front(), {"--help"});
     print_usage(stdout);
   } else if (name == "worker" && arguments.size() == 2) {
-    send_facts_to(send_group_facts);
-    find_named(workers(), "worker", arguments[0]).run(arguments[1]);
-    watch_exit();
+    run_worker(arguments[0], arguments[1]);
   } else {
     return run_named(name, arguments);
   }

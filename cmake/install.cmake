@@ -7,13 +7,13 @@ set_target_properties(lockstep_shared PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS lockstep_shared EXPORT lockstep)
 install(DIRECTORY lib/include/ collectives/include/ TYPE INCLUDE)
 
-# The library's dependencies are all private, so the exported target is the whole package.
+# The library's dependencies are all private, so the exported targets are the whole package.
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/lockstep)
 install(EXPORT lockstep NAMESPACE lockstep:: FILE lockstep-targets.cmake DESTINATION ${package_folder})
 file(CONFIGURE OUTPUT package/lockstep-config.cmake @ONLY
-     CONTENT "include(\"\${CMAKE_CURRENT_LIST_DIR}/lockstep-targets.cmake\")\n")
+     CONTENT "include(\"\${CMAKE_CURRENT_LIST_DIR}/lockstep-targets.cmake\")\ninclude(\"\${CMAKE_CURRENT_LIST_DIR}/suites.cmake\")\n")
 write_basic_package_version_file(package/lockstep-config-version.cmake COMPATIBILITY SameMinorVersion)
-install(FILES ${PROJECT_BINARY_DIR}/package/lockstep-config.cmake
+install(FILES cmake/suites.cmake cmake/suites_report.cmake ${PROJECT_BINARY_DIR}/package/lockstep-config.cmake
               ${PROJECT_BINARY_DIR}/package/lockstep-config-version.cmake DESTINATION ${package_folder})
 
 file(RELATIVE_PATH headers_from_libraries ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
@@ -22,8 +22,12 @@ install(FILES ${PROJECT_BINARY_DIR}/package/lockstep.pc DESTINATION ${CMAKE_INST
 install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/lockstep)
 
 if(LOCKSTEP_BUILD_COMMAND)
-  set_target_properties(lockstep PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
-  install(TARGETS lockstep)
+  foreach(program lockstep shards)
+    if(TARGET ${program})
+      set_target_properties(${program} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+      install(TARGETS ${program} EXPORT lockstep)
+    endif()
+  endforeach()
   # The command looks for the Python package here.
   cmake_path(SET python_folder NORMALIZE ${CMAKE_INSTALL_BINDIR}/../share/lockstep/python)
   install(DIRECTORY reports/lockstep DESTINATION ${python_folder} PATTERN __pycache__ EXCLUDE)

@@ -44,6 +44,8 @@ struct Job {
   int ranks = 1;
   /// Reaches each rank's Communicator::from_environment().
   Options options;
+  /// What the `group` records call the method, if not by its own name.
+  std::string method_name;
   /// Bounds the whole job, where `options.timeout` bounds each wait.
   std::optional<Seconds> time_limit;
   /// Between SIGTERM and SIGKILL, when a job that is not elastic is ended.

@@ -198,7 +198,9 @@ void Supervisor::deliver(const RankReplied& reply) const {
                         },
                         [](const SpooledRecord& /*for_an_agent*/) {},
                         [&](const GroupFacts& facts) {
-                          auto& known = job_.cluster.facts->groups[{facts.method, facts.ranks}];
+                          const std::string& method_name =
+                              job_.method_name.empty() ? facts.method : job_.method_name;
+                          auto& known = job_.cluster.facts->groups[{method_name, facts.ranks}];
                           for (const auto& [name, values] : facts.values)
                             known[name].insert(values.begin(), values.end());
                         }},

@@ -90,7 +90,7 @@ Record verdict_record(std::string_view kind, const Settings& settings, Verdict v
                       const std::string& message) {
   const char* status = is_rejected(verdict) ? "fail" : verdict == Verdict::good ? "pass" : "skip";
   Record record(kind);
-  record.set("stage", "links").set("method", settings.options.method).set("status", status);
+  record.set("stage", "links").set("method", settings.method.name).set("status", status);
   return record.set("verdict", name_of(verdict)).set("message", message);
 }
 
@@ -122,7 +122,7 @@ void write_reading(const Settings& settings, const CheckState& state, Pair pair,
                    const RecordSink& sink) {
   const std::array ends{pair.first, pair.second};
   for (const int way : {0, 1}) {
-    Record link = Record("link").set("method", settings.options.method);
+    Record link = Record("link").set("method", settings.method.name);
     link.set("from", state.hosts[ends[way]]).set("to", state.hosts[ends[1 - way]]);
     link.set("round", state.selector.round() + 1).set("retest", state.selector.pass());
     link.set("wrong_bytes", reading.wrong_bytes[way]);
@@ -169,7 +169,7 @@ Result write_findings(const Settings& settings, const CheckState& state, const R
   } else if (usual > 0) {
     result.summary += fmt::format(", usually at {:.3g} GB/s", usual);
   }
-  Record network = Record("network").set("method", settings.options.method).set("message", result.summary);
+  Record network = Record("network").set("method", settings.method.name).set("message", result.summary);
   network.set("bytes", settings.bytes).set("slow_below", settings.slow_below);
   sink(usual > 0 ? network.set("usual_bandwidth", usual) : network);
   return result;

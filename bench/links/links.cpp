@@ -28,9 +28,9 @@ class LinksJob {
   bool run() {
     Job job{.command = worker_command(LinksTask{settings_.bytes}),
             .ranks = static_cast<int>(hosts_.size()),
-            .options = settings_.options,
             .on_store = [this](const std::shared_ptr<Store>& store) { store_ = store; },
             .cluster = settings_.cluster};
+    settings_.method.apply_to(job);
     job.on_reply = reply_handler<LinksTask>(
         [this](int rank, const Ready& /*ready*/) { on_ready(hosts_.at(rank)); },
         [this](int rank, const ExchangeResult& result) { on_result(hosts_.at(rank), result); },

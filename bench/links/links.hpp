@@ -3,6 +3,7 @@
 
 #include "bench/links/judge.hpp"
 #include "launch/job.hpp"
+#include "launch/method_variant.hpp"
 #include "lib/results/record.hpp"
 
 namespace lockstep::links {
@@ -11,7 +12,7 @@ inline constexpr int most_hosts = 2048;
 
 /// What to check, and how.
 struct Settings {
-  Options options;
+  MethodVariant method;
   Cluster cluster;
   /// Hosts besides those, which did not start.
   std::vector<HostFailure> absent;

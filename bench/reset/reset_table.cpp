@@ -44,8 +44,9 @@ std::vector<std::string> reset_table(const ResetResults& results) {
                   "interval", "worst", "detect", "re-form", "transfer", "repeated")};
   for (std::size_t i = 0; i < methods.size(); ++i) {
     const std::vector<ResetTiming>& kills = results.kills[i];
-    lines.push_back(
-        fmt::format("{:<{}}{}", methods[i].name, width, kills.empty() ? "  failed" : figures_of(kills)));
+    lines.push_back(fmt::format("{:<{}}{}{}", methods[i].name, width,
+                                kills.empty() ? "  failed" : figures_of(kills),
+                                results.restarts[i] ? "  restart from a checkpoint" : ""));
   }
 
   constexpr std::array<std::size_t, 1> recovery{0};

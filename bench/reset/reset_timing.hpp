@@ -14,6 +14,9 @@ inline constexpr const char* reset_step_variable = "LOCKSTEP_RESET_STEP";
 inline constexpr const char* reset_bytes_variable = "LOCKSTEP_RESET_BYTES";
 inline constexpr const char* reset_log_variable = "LOCKSTEP_RESET_LOG";
 
+/// What the state is filled with.
+inline constexpr char intact_byte = 1;
+
 /// The times of one recovery. Each part lasts until the last rank has ended it.
 struct ResetTiming {
   /// Refuses a log that does not show every rank of the new group back at work after a kill.
@@ -37,5 +40,16 @@ struct ResetTask {
   bool on_device = false;
 };
 void reset_worker(const ResetTask& task);
+
+/// In its place, for both jobs of a method that cannot re-form.
+struct RestartTask {
+  static constexpr std::string_view name = "restart";
+  /// The file that holds the state.
+  std::string checkpoint;
+  /// Only for the second job, which has the survivors' ranks.
+  std::optional<Clock::time_point> first_job_ended;
+};
+
+void restart_worker(const RestartTask& task);
 
 }  // namespace lockstep::bench

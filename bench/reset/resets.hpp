@@ -15,10 +15,10 @@ struct ResetPeer {
 
 /// What `lockstep bench reset` compares.
 struct ResetComparison {
-  /// Refuses what cannot be timed, and throws `unsupported` for a method that does not survive a death.
+  /// Refuses what cannot be timed.
   void validate() const;
 
-  /// Only its methods, ranks, launches and on_progress are used.
+  /// What it says of iterations and pinning is not used.
   Comparison comparison;
   std::vector<ResetPeer> peers;
   /// What a survivor receives in each reset.
@@ -31,6 +31,8 @@ struct ResetResults {
   /// The methods and then the peers. Each has one case: the whole recovery.
   std::vector<MethodResult> methods;
   std::vector<std::vector<ResetTiming>> kills;
+  /// Whether each cannot re-form, and so was restarted from a checkpoint.
+  std::vector<bool> restarts;
 };
 
 /// Hands each kill's record to `sink` as it comes. An interrupt ends it with the figures so far.

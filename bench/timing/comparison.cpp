@@ -32,10 +32,9 @@ class MethodRunner {
     std::vector<std::vector<std::optional<Measurement>>> reports(iterations_.size());
     Job job{.command = command(task),
             .ranks = comparison_.ranks,
-            .options = method_.options,
-            .variables = method_.variables,
             .pin = comparison_.pins(method_),
             .cluster = comparison_.cluster};
+    method_.apply_to(job);
     job.on_reply = reply_handler<LaunchTask>([&](int rank, const CaseResult& report) {
       reports.at(report.index).resize(comparison_.ranks);
       reports[report.index].at(rank) = report.measurement;
@@ -50,9 +49,7 @@ class MethodRunner {
  private:
   void show(int round, const std::string& position) const {
     if (!comparison_.on_progress) return;
-    const std::string launch =
-        round == 0 ? "trial launch" : fmt::format("launch {} of {}", round, comparison_.launches);
-    comparison_.on_progress(fmt::format("{}, {}: {}", method_.name, launch, position));
+    comparison_.on_progress(fmt::format("{}, {}: {}", method_.name, comparison_.round_text(round), position));
   }
 
   static void note_problems(Series& series, int rank, const Measurement& measurement) {
@@ -65,16 +62,22 @@ class MethodRunner {
     Series& series = result_.cases[index];
     const bool whole = !ranks.empty() && std::find(ranks.begin(), ranks.end(), std::nullopt) == ranks.end();
     if (!whole || !series.unsupported.empty()) return;
+    series.digest = ranks.front()->digest;
+    if (std::ranges::any_of(ranks, [&](const auto& rank) { return rank->digest != series.digest; }))
+      series.wrong.add({1, "the ranks ended with different weights"});
     if (counts) {
+      double exposed = 0;
       std::vector<double> medians;
       double p99 = 0;
       series.ranks_us.resize(ranks.size());
       for (const auto& measurement : ranks) {
         series.ranks_us[medians.size()].push_back(measurement->median_us);
         medians.push_back(measurement->median_us);
+        exposed += measurement->exposed_us / static_cast<double>(ranks.size());
         p99 = std::max(p99, measurement->p99_us);
       }
       series.launches_us.push_back(combine(medians, comparison_.average));
+      series.exposed_us.push_back(exposed);
       series.p99s_us.push_back(p99);
       series.iterations += iterations_[index];
     }
@@ -94,6 +97,10 @@ class MethodRunner {
 
 bool Comparison::pins(const MethodVariant& method) const {
   return pin && find_method(method.options).traits.gains_from_pinning;
+}
+
+std::string Comparison::round_text(int round) const {
+  return round == 0 ? "trial launch" : fmt::format("launch {} of {}", round, launches);
 }
 
 bool was_interrupted(std::span<const MethodResult> methods) {

@@ -3,23 +3,17 @@
 #pragma once
 
 #include "bench/timing/launch.hpp"
-#include "launch/job.hpp"
+#include "launch/method_variant.hpp"
 #include "lib/function_ref.hpp"
 #include "lib/results/record.hpp"
 
 namespace lockstep::bench {
 
-/// A method, with the build of its library and the settings to time it under.
-struct MethodVariant {
-  /// What the results call it: the method's name, unless there are several builds or settings of one.
-  std::string name;
-  Options options;
-  std::vector<std::pair<std::string, std::string>> variables;
-};
-
 /// Which methods to time, where, and for how long.
 struct Comparison {
   [[nodiscard]] bool pins(const MethodVariant& method) const;
+  /// For the progress line. Round 0 is the trial.
+  [[nodiscard]] std::string round_text(int round) const;
 
   std::vector<MethodVariant> methods;
   int ranks = 2;
@@ -55,6 +49,9 @@ struct Series {
   /// For each launch: the ranks' medians, combined; and the worst of their 99th percentiles.
   std::vector<double> launches_us;
   std::vector<double> p99s_us;
+  /// For training: each launch's mean over the ranks, and the weights that the last launch ended with.
+  std::vector<double> exposed_us;
+  std::string digest;
   /// For each rank, its median in each launch.
   std::vector<std::vector<double>> ranks_us;
   std::int64_t iterations = 0;

@@ -6,17 +6,17 @@
 namespace lockstep::bench {
 namespace {
 
-Communicator join(Watchdog& watchdog, bool threads) {
+Communicator join(Watchdog& watchdog, bool threads, Repairs repairs) {
   watchdog.set_position("starting");
-  return detail::Access::from_environment({.threads = threads}, Repairs::off);
+  return detail::Access::from_environment({.threads = threads}, repairs);
 }
 
 }  // namespace
 
-Launch::Launch(LaunchTask task, bool threads)
+Launch::Launch(LaunchTask task, bool threads, Repairs repairs)
     : task_(std::move(task)),
       watchdog_(watchdog_timeout(task_.timeout)),
-      comm_(join(watchdog_, threads)),
+      comm_(join(watchdog_, threads, repairs)),
       timer_(comm_, watchdog_) {
   watchdog_.set_position("making its buffers");
 }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "bench/timing/timer.hpp"
+#include "collectives/engines/engine.hpp"
 
 namespace lockstep::bench {
 
@@ -33,12 +34,13 @@ struct LaunchTask {
 class Launch {
  public:
   /// `threads` is Options::threads.
-  Launch(LaunchTask task, bool threads);
+  Launch(LaunchTask task, bool threads, Repairs repairs = Repairs::off);
   Launch(const Launch&) = delete;
   Launch& operator=(const Launch&) = delete;
   ~Launch();
 
   Communicator& comm() { return comm_; }
+  Watchdog& watchdog() { return watchdog_; }
   /// Collective. Times the next case and reports it to the launcher.
   void run(Benchmark& benchmark, const std::string& position, std::int64_t afterwards = 0);
   /// Reports a measurement of the caller's own as the next case.

@@ -53,6 +53,9 @@ struct Measurement {
   std::string unsupported;
   /// Whether the buffers were on a GPU.
   bool on_device = false;
+  /// For training: a step's wait for its gradient, and the weights at the end, which all ranks must share.
+  double exposed_us = 0;
+  std::string digest;
 };
 
 /// How ranks' times become one, as with nccl-tests' -a.

@@ -22,9 +22,8 @@ class ComparisonFlags {
   bench::Comparison comparison;
 
  private:
-  void add_method(bench::MethodVariant variant, const std::string& method_at_library);
-
-  std::vector<std::string> variants_;
+  /// With those that `all` names and that are unavailable.
+  std::vector<Candidate> candidates_;
   std::vector<Availability> libraries_;
 };
 

@@ -1,5 +1,4 @@
 #include "bench/limits/limits.hpp"
-#include "bench/reset/resets.hpp"
 #include "bench/sweep/results.hpp"
 #include "bench/timing/no_data.hpp"
 #include "bench/workloads/workloads.hpp"
@@ -17,7 +16,7 @@ namespace {
 constexpr Seconds longest_limit{0.2};
 
 std::vector<std::string> workload_names() {
-  std::vector<std::string> names{"accumulation", "reset"};
+  std::vector<std::string> names{"accumulation", "goodput", "reset"};
   for (const bench::Workload& workload : bench::all_workloads()) names.push_back(workload.name);
   return names;
 }
@@ -81,7 +80,7 @@ bench::Sweep parse_sweep(const Arguments& arguments, ComparisonFlags& comparison
 
 void say_if_no_data(const ComparisonFlags& flags, bool has_bytes, Progress& progress) {
   std::vector<std::string> names;
-  for (const bench::MethodVariant& method : flags.comparison.methods) names.push_back(method.name);
+  for (const MethodVariant& method : flags.comparison.methods) names.push_back(method.name);
   if (const auto notice = bench::no_data_notice(flags.common.ranks, has_bytes, join(names, ", ")))
     progress.print("\n" + *notice);
 }
@@ -128,10 +127,7 @@ Status workload_command(const bench::Workload& workload, const Arguments& argume
     refuse("{} does not fit in memory: {} ranks need {} each", workload.name, ranks,
            format_size(workload.bytes));
   }
-  if (workload.on_device && !flags.given("--method") && !flags.given("--variant") &&
-      !flags.given("--plugin")) {
-    given.common.methods = {"nccl"};
-  }
+  if (workload.on_device && !given.common.names_methods()) given.common.methods = {"nccl"};
   given.settle();
   bench::Mode mode{.place = workload.on_device ? bench::BufferPlace::device : bench::BufferPlace::host};
   settle_place(mode, given, true);
@@ -148,50 +144,13 @@ Status workload_command(const bench::Workload& workload, const Arguments& argume
   return finish_comparison(methods, workload.cases, run, progress);
 }
 
-bench::ResetPeer reset_peer_in(const std::string& text) {
-  const std::size_t sign = text.find('=');
-  if (sign == 0 || sign == std::string::npos || sign + 1 == text.size())
-    refuse("'{}' does not fit NAME=COMMAND", text);
-  return {text.substr(0, sign), text.substr(sign + 1)};
-}
-
-Status reset_command(const Arguments& arguments) {
-  Flags flags("lockstep bench reset",
-              "Kills a rank in each launch, and times how soon the others are back at work.");
-  bench::ResetComparison resets;
-  ComparisonFlags given;
-  given.common.ranks = 4;
-  given.common.is_for_one_host = true;
-  given.comparison.launches = 21;
-  given.comparison.pin = false;
-  given.add(flags, /*has_budget=*/false);
-  flags.size("--state", resets.state_bytes,
-             "What a survivor that has fallen behind receives in each reset (default 0)");
-  flags.value("--peer", "NAME=COMMAND",
-              "One more: a program that starts its own ranks, and recovers in its own way",
-              [&](const std::string& text) { resets.peers.push_back(reset_peer_in(text)); });
-  flags.either("--buffers-on", resets.on_device, {"host", false}, {"device", true},
-               "Where the state lies; on the device it is ResNet-50's tensors, unless --state is given");
-  flags.parse({arguments.begin() + 1, arguments.end()});
-  given.settle();
-  resets.comparison = given.comparison;
-  resets.validate();
-
-  RunFolder run("bench", arguments, given.common);
-  Progress progress;
-  given.announce(run, progress);
-  resets.comparison.on_progress = given.comparison.on_progress;
-  const bench::ResetResults results = bench::run_resets(resets, run.sink());
-  for (const std::string& line : bench::reset_table(results)) progress.print(line);
-  return finish_comparison(results.methods, {"recovery"}, run, progress);
-}
-
 }  // namespace
 
 Status bench_command(const Arguments& arguments) {
   const std::string first = arguments.empty() ? "" : arguments.front();
   if (first == "accumulation") return bench_accumulation_command(arguments);
-  if (first == "reset") return reset_command(arguments);
+  if (first == "goodput") return bench_goodput_command(arguments);
+  if (first == "reset") return bench_reset_command(arguments);
   for (const bench::Workload& workload : bench::all_workloads()) {
     if (first == workload.name) return workload_command(workload, arguments);
   }

@@ -71,8 +71,7 @@ RunSettings parse_check(const Arguments& arguments, CommonFlags& common) {
   common.options.timeout = default_call_timeout;
 
   Flags flags("lockstep check", "Holds each method's collectives to an independent reference.");
-  common.add_methods(flags, "The methods to check (default: each engine's own; with --full, all)");
-  common.add_plugin(flags);
+  common.add_variants(flags, "The default is all, which with --full has every algorithm");
   add_scope_flags(flags, settings.scope);
   flags.value("--case", "CASE", "Only this case, as a finding spells it", [&](const std::string& text) {
     settings.cases.push_back(parse_case(text));
@@ -82,7 +81,7 @@ RunSettings parse_check(const Arguments& arguments, CommonFlags& common) {
               [&](const std::string& text) { request.soak = parse_duration(text); });
   add_known_bug_flags(flags, settings.known, request.strict);
   flags.list("--require", "METHOD", "Check these too, and fail if one is unavailable",
-             [&](const std::string& name) { request.required.push_back(name); });
+             [&](const std::string& name) { common.required.push_back(name); });
   common.add_timeout(flags);
   common.add_out(flags);
   flags.parse(arguments);
@@ -101,7 +100,7 @@ RunSettings parse_check(const Arguments& arguments, CommonFlags& common) {
 Status check_command(const Arguments& arguments) {
   CommonFlags common;
   RunSettings request = parse_check(arguments, common);
-  const std::vector<ProbedMethod> methods = probe_methods(common, request);
+  const std::vector<Candidate> methods = common.probed(common.chosen_methods(request.check.scope.full));
   RunFolder run("check", arguments, common);
   run.require_hosts(common);
 

@@ -9,8 +9,11 @@ namespace lockstep::cli {
 
 Status qualify_command(const Arguments& arguments);
 Status bench_command(const Arguments& arguments);
-/// Its arguments start with "accumulation".
+/// The arguments of these three start with the workload's name.
 Status bench_accumulation_command(const Arguments& arguments);
+Status bench_goodput_command(const Arguments& arguments);
+Status bench_reset_command(const Arguments& arguments);
+
 Status check_command(const Arguments& arguments);
 Status links_command(const Arguments& arguments);
 Status drill_command(const Arguments& arguments);

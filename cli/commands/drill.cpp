@@ -41,8 +41,7 @@ Status drill_their_job(const drill::CommandDrill& settings, const Arguments& arg
 
 void add_our_job_flags(Flags& flags, drill::Settings& settings, CommonFlags& common) {
   flags.integer("--ranks", settings.ranks, 2, drill::most_ranks, "Number of ranks at the start");
-  common.add_methods(flags, "The methods to drill (default: each available engine's default)");
-  common.add_plugin(flags);
+  common.add_variants(flags, "The default is all");
   flags.integer("--rounds", settings.rounds, 1, 1'000'000,
                 "Jobs on each method, with consecutive seeds (default: one of each scenario, or of --fault)");
   flags.integer("--kills", settings.kills, 1, 1'000'000,
@@ -55,14 +54,14 @@ Status drill_our_job(drill::Settings settings, const drill::CommandDrill& shared
                      const Arguments& arguments) {
   settings.script = shared.script;
   settings.seed = shared.seed;
-  std::vector<std::pair<Method, Availability>> candidates;
-  for (const Method& method : common.chosen_methods()) {
-    Availability& found = candidates.emplace_back(method, probe(method, common.options_for(method))).second;
+  std::vector<Candidate> candidates = common.probed(common.chosen_methods());
+  for (Candidate& method : candidates) {
+    Availability& found = method.library;
     if (found.gpus > 0 && found.gpus < settings.ranks) {
       found.available = false;
       found.reason = fmt::format("each rank needs a GPU, and this host has {}; lower --ranks", found.gpus);
     }
-    if (common.names_methods()) require_available(method.name, found);
+    method.require_if_named();
     try {
       if (found.available) drill::check_settings(settings, found.recovery);
     } catch (const Error& error) {
@@ -75,8 +74,9 @@ Status drill_our_job(drill::Settings settings, const drill::CommandDrill& shared
   settings.cluster = common.cluster;
   drill::TrainingDrill drill(settings, run.folder() + "/histories");
   bool passed = true;
-  for (const auto& [method, library] : candidates) {
-    run.describe(method, library);
+  for (const Candidate& method : candidates) {
+    const Availability& library = method.library;
+    run.describe(method);
     if (!library.available) {
       run.not_tested("drill", method.name, library.reason);
       progress.print(fmt::format("{}: skipped: {}", method.name, library.reason));
@@ -87,7 +87,7 @@ Status drill_our_job(drill::Settings settings, const drill::CommandDrill& shared
       for (const Record& record : drill::records_of(round)) run.append(record);
       progress.print(drill::describe(round));
     };
-    const drill::Totals totals = drill.run(common.options_for(method), library.recovery, on_round);
+    const drill::Totals totals = drill.run(method, library.recovery, on_round);
     if (totals.interrupted) return close_drill(run, progress, false, true);
     progress.print(fmt::format("{}: {}", method.name, totals.text()));
     passed = passed && totals.passed();
@@ -129,8 +129,8 @@ Status drill_command(const Arguments& arguments) {
   if (!faults.empty()) theirs.script = drill::parse_script(join(faults, ","));
 
   if (!theirs.command.empty()) {
-    for (const char* flag :
-         {"--ranks", "--method", "--plugin", "--library", "--rounds", "--kills", "--model", "--strategy"}) {
+    for (const char* flag : {"--ranks", "--method", "--variant", "--plugin", "--library", "--rounds",
+                             "--kills", "--model", "--strategy"}) {
       if (flags.given(flag))
         refuse("{} is for Lockstep's own job, and cannot be used with the command '{}'", flag,
                theirs.command[0]);

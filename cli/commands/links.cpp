@@ -93,17 +93,16 @@ Status conclude_links(const links::Result& result, const std::string& method, Ru
 Status links_command(const Arguments& arguments) {
   CommonFlags common;
   links::Settings settings = parse_links(arguments, common);
-  const Method method = find_method(common.options);
-  settings.options = common.options_for(method);
-  const Availability availability = probe_for_job(method, settings.options, common.ranks, common.cluster);
-  require_available(method.name, availability);
-  if (!availability.launcher.empty()) {
+  const Candidate method = common.probed(common.chosen_methods()).front();
+  method.require_if_named();
+  settings.method = method;
+  if (!method.library.launcher.empty()) {
     fail(ErrorCode::unsupported,
          "{} cannot carry links, since one pair's failure would end all its ranks; use tcp", method.name);
   }
 
   RunFolder run("links", arguments, common);
-  run.describe(method, availability);
+  run.describe(method);
   settings.absent = run.survey_hosts(common, print_warning);
   settings.cluster = common.cluster;
   Progress progress;

@@ -28,23 +28,31 @@ Status methods_command(const Arguments& arguments) {
   flags.text("--out", common.out, "DIR", "Also write the list to DIR/results.jsonl");
   flags.parse(arguments);
 
-  const std::vector<Method> methods =
-      common.methods.empty() ? all_methods(common.options) : common.chosen_methods();
-  std::vector<Availability> found;
+  std::vector<Candidate> methods;
+  if (!common.methods.empty()) {
+    methods = common.chosen_methods();
+  } else {
+    for (const Method& method : all_methods(common.options))
+      methods.push_back({common.variant_of(method.name), method});
+  }
   std::size_t width = 0;
-  for (std::size_t i = 0; i < methods.size(); ++i) {
-    const bool same_library = i > 0 && methods[i].engine == methods[i - 1].engine;
-    found.push_back(same_library ? found.back() : probe(methods[i], common.options_for(methods[i])));
-    width = std::max(width, methods[i].name.size());
+  const Candidate* previous = nullptr;
+  for (Candidate& one : methods) {
+    const bool same_library = previous != nullptr && one.method.engine == previous->method.engine &&
+                              one.options.library == previous->options.library;
+    one.library = same_library ? previous->library : probe(one.method, one.options);
+    width = std::max(width, one.name.size());
+    previous = &one;
   }
 
   std::optional<RunFolder> run;
   if (!common.out.empty()) run.emplace("methods", arguments, common);
-  for (std::size_t i = 0; i < methods.size(); ++i) {
-    print_line(fmt::format("{:{}}  {}", methods[i].name, width, describe_library(found[i])));
-    if (run) run->describe(methods[i], found[i]);
+  bool satisfied = true;
+  for (const Candidate& one : methods) {
+    print_line(fmt::format("{:{}}  {}", one.name, width, describe_library(one.library)));
+    if (run) run->describe(one);
+    satisfied = satisfied && (one.library.available || !one.is_named);
   }
-  const bool satisfied = common.methods.empty() || std::ranges::all_of(found, &Availability::available);
   const Status status = satisfied ? Status::ok : Status::unavailable;
   return run ? run->finish(status) : status;
 }

@@ -2,6 +2,7 @@
 
 #include "suites/qualify/qualify.hpp"
 
+#include <algorithm>
 #include <filesystem>
 
 #include "cli/commands/commands.hpp"
@@ -16,17 +17,23 @@ namespace {
 
 qualify::Settings parse_qualify(const Arguments& arguments, CommonFlags& common) {
   Flags flags("lockstep qualify",
-              "Checks, times and drills each engine, trains a model, and writes a report.");
+              "Checks each method, times its allreduce, training and resets, and writes a report.");
   qualify::Settings settings;
   common.add_job(flags);
-  common.add_methods(flags, "The methods to qualify (default: each available engine's default)");
-  common.add_plugin(flags);
+  common.add_variants(flags, "The default is all");
   common.add_out(flags);
   common.add_expect(flags);
+  const std::vector<std::string> stages = qualify::optional_stages();
+  flags.list("--stage", "STAGE", "Only these stages", [&](const std::string& name) {
+    if (std::ranges::count(stages, name) == 0)
+      refuse("unknown stage '{}'; choose from {}", name, join(stages, ", "));
+    settings.stages.push_back(name);
+  });
+  flags.legend("STAGE", stages);
   flags.toggle("--full", settings.full, "Every method of each engine; takes longer");
   add_known_bug_flags(flags, settings.known_bugs, settings.strict);
   flags.list("--require", "METHOD", "Qualify these too, and fail if one is unavailable",
-             [&](const std::string& name) { settings.required.push_back(name); });
+             [&](const std::string& name) { common.required.push_back(name); });
   flags.text("--data", settings.data, "DIR",
              "Training data (default: Debian's Fashion-MNIST, or else synthetic data)");
   flags.parse(arguments);
@@ -43,9 +50,13 @@ std::string_view word_for(qualify::Row::Status status) {
   return status == qualify::Row::Status::allowed ? "WRONG" : "FAIL";
 }
 
-qualify::Callbacks printing_to(Progress& progress, int method_width) {
+qualify::Callbacks printing_to(Progress& progress, const std::vector<Candidate>& candidates) {
+  // One long path should not push every line to the right.
+  std::size_t method_width = 0;
+  for (const Candidate& one : candidates)
+    method_width = std::clamp<std::size_t>(one.name.size(), method_width, 24);
   const auto print_row = [&progress, method_width](const qualify::Row& row) {
-    progress.print(fmt::format("{:<6} {:<{}} {:<5} {}", row.stage, row.method, method_width,
+    progress.print(fmt::format("{:<12} {:<{}} {:<5} {}", row.stage, row.method, method_width,
                                word_for(row.status), row.text));
   };
   return {.on_progress = [&progress](std::string_view text) { progress.show(text); },
@@ -58,9 +69,10 @@ qualify::Callbacks printing_to(Progress& progress, int method_width) {
 void write_page(const std::string& folder, Progress& progress) {
   progress.show("report");
   const std::string path = std::filesystem::absolute(folder).lexically_normal();
-  const PythonResult result = run_python("report", {path});
+  const PythonResult result = run_python("report", {path, "--table"});
   const std::filesystem::path page = std::filesystem::path(path) / "report.html";
-  if (std::filesystem::exists(page)) return progress.print("Report: " + page.string());
+  if (std::filesystem::exists(page))
+    return progress.print(fmt::format("\n{}\n\nReport: {}", result.output, page.string()));
   progress.print("Results are in " + path);
   progress.warn("No page was written: " + result.output);
   progress.warn("Once that is mended, run: " + shell_command({"lockstep", "report", path}));
@@ -71,12 +83,12 @@ void write_page(const std::string& folder, Progress& progress) {
 Status qualify_command(const Arguments& arguments) {
   CommonFlags common;
   const qualify::Settings settings = parse_qualify(arguments, common);
-  const std::vector<qualify::Candidate> candidates = qualify::find_candidates(settings);
+  const std::vector<Candidate> candidates = qualify::find_candidates(settings);
 
   RunFolder run("qualify", arguments, common);
   Progress progress;
-  qualify::Qualification qualification(settings, candidates, run,
-                                       printing_to(progress, settings.full ? 22 : 6));
+  qualify::Qualification qualification(settings, candidates, run, printing_to(progress, candidates));
+  for (const std::string& line : qualify::describe_plan(settings, candidates)) progress.print(line);
   qualify::run_stages(qualification);
   progress.print("");
   const qualify::Verdict verdict = qualification.conclude([&] { return run.meets_expectations(progress); });

@@ -87,8 +87,7 @@ void check_elasticity(const Flags& flags, const TrainingJob& job, int most_ranks
   const bool takes_joiners =
       most_ranks > job.ranks || !elastic.discovery.empty() || !elastic.job_file.empty();
   if (takes_joiners || flags.given("--commit-every")) {
-    refuse("{} cannot re-form in place and is restarted after a failure, so {}",
-           find_method(job.options).name,
+    refuse("{} cannot re-form in place and is restarted after a failure, so {}", job.method.name,
            takes_joiners ? "no worker can join it" : "it has no use for --commit-every");
   }
 }
@@ -169,10 +168,10 @@ Status train_command(const Arguments& arguments) {
   job.on_progress = [&](std::string_view line) { progress.show(line); };
   job.on_notice = [&](std::string_view line) { progress.warn(fmt::format("lockstep: {}", line)); };
   std::optional<FoundCheckpoint> found = parse_training(arguments, given);
-  const Availability library = given.require_method();
+  given.require_method();
   RunFolder run("train", arguments, given.common);
   run.require_hosts(given.common, job.elastic.has_value());
-  run.describe(given.method, library);
+  run.describe(given.method);
 
   job.config.history = run.folder();
   job.config.save = run.folder() + "/weights.safetensors";
@@ -181,7 +180,7 @@ Status train_command(const Arguments& arguments) {
   const auto [outcome, summary] = run_training(job, run.sink());
 
   summary ? progress.print(describe_training(*summary)) : say_how_to_resume(job);
-  return given.finish(outcome, "train", run, progress);
+  return given.finish(outcome, run, progress);
 }
 
 }  // namespace lockstep::cli
@@ -195,6 +194,7 @@ Status train_command(const Arguments& /*arguments*/) {
 }
 
 Status bench_accumulation_command(const Arguments& arguments) { return train_command(arguments); }
+Status bench_goodput_command(const Arguments& arguments) { return train_command(arguments); }
 
 }  // namespace lockstep::cli
 

@@ -43,7 +43,7 @@ std::vector<bench::Sweep> parse_tune(const Arguments& arguments, CommonFlags& co
   const int ranks = comparison.ranks = common.ranks;
   if (ranks < 2) refuse("one rank has no algorithm to choose; give --ranks 2 or more");
   const std::vector<std::string> tunable = tunable_methods();
-  if (common.methods.empty()) common.methods = tunable;
+  if (common.methods.empty() || common.methods == Arguments{"all"}) common.methods = tunable;
   for (const std::string& method : common.methods) {
     if (std::ranges::find(tunable, method) == tunable.end())
       refuse("'{}' takes no tuning table; choose from {}", method, join(tunable, ", "));
@@ -83,7 +83,7 @@ Status tune_command(const Arguments& arguments) {
                   comparison.ranks, counted(usable_cores(), "core")));
   TuningTable table;
   for (const std::string& method : common.methods) {
-    comparison.methods = {{.name = method, .options = common.options_for({.name = method})}};
+    comparison.methods = {common.variant_of(method)};
     for (const bench::Sweep& sweep : sweeps) {
       const bench::TuningResult tuned = bench::tune(sweep, comparison);
       bench::write_records(tuned.timings, run.sink());

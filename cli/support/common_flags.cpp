@@ -1,7 +1,6 @@
 #include "cli/support/common_flags.hpp"
 
 #include <algorithm>
-#include <filesystem>
 
 #include "cli/support/python.hpp"
 #include "launch/agent/outer_launcher.hpp"
@@ -87,12 +86,6 @@ void add_host_flags(Flags& flags, CommonFlags& common) {
 
 }  // namespace
 
-std::string existing_path(const std::string& given) {
-  std::error_code error;
-  if (!std::filesystem::exists(given, error)) refuse("'{}' does not exist", given);
-  return std::filesystem::absolute(given);
-}
-
 void require_launchers_size(const CommonFlags& common) {
   const auto& launch = common.cluster.outer;
   if (launch && launch->size != common.ranks)
@@ -118,7 +111,15 @@ void add_known_bug_flags(Flags& flags, std::vector<conformance::KnownBug>& bugs,
 }
 
 void CommonFlags::add_job(Flags& flags) {
-  flags.integer("--ranks", ranks, 1, max_ranks, "Number of ranks");
+  if (takes_rank_counts) {
+    flags.list("--ranks", "N", fmt::format("Numbers of ranks (default {})", ranks),
+               [this](const std::string& given) {
+                 rank_counts.push_back(parse_list_item(given, max_ranks));
+                 ranks = std::ranges::max(rank_counts);
+               });
+  } else {
+    flags.integer("--ranks", ranks, 1, max_ranks, "Number of ranks");
+  }
   add_timeout(flags);
   flags.after_parsing([this] { require_launchers_size(*this); });
 }
@@ -146,6 +147,14 @@ void CommonFlags::add_methods(Flags& flags, const std::string& help) {
   flags.list("--method", "METHOD", help, [this](const std::string& given) {
     if (std::ranges::count(methods, given) == 0) methods.push_back(given);
   });
+}
+
+void CommonFlags::add_variants(Flags& flags, const std::string& more) {
+  add_methods(flags,
+              "The methods: `all` is each engine's default, and METHOD@LIBRARY another build. " + more);
+  flags.value("--variant", "TEXT", fmt::format("One more, with settings of its own: {}", variant_form),
+              [this](const std::string& given) { variants.push_back(given); });
+  add_plugin(flags);
 }
 
 void CommonFlags::add_out(Flags& flags) {

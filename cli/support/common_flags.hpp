@@ -7,10 +7,6 @@
 
 namespace lockstep::cli {
 
-/// Made absolute, because ranks and the dynamic loader would look for a bare name elsewhere. Refuses a path
-/// that does not exist.
-std::string existing_path(const std::string& given);
-
 /// Each add function declares some flags, and parsing stores their values here.
 struct CommonFlags : JobSettings {
   /// --ranks, and all that add_timeout() adds.
@@ -24,6 +20,8 @@ struct CommonFlags : JobSettings {
   void add_method(Flags& flags);
   /// --method with a list, which fills `methods`.
   void add_methods(Flags& flags, const std::string& help);
+  /// The same with "all" and METHOD@LIBRARY, and --variant, --plugin and --library. `more` ends the help.
+  void add_variants(Flags& flags, const std::string& more);
   /// --out.
   void add_out(Flags& flags);
   /// --expect, which refuses a file that cannot be used.
@@ -33,6 +31,10 @@ struct CommonFlags : JobSettings {
   bool is_for_one_host = false;
   /// Likewise, for one that starts its own ranks even where someone else's launcher started it.
   bool is_a_launcher = false;
+  /// Likewise, for one whose --ranks takes a list. That fills `rank_counts`, and `ranks` gets the largest.
+  bool takes_rank_counts = false;
+
+  std::vector<int> rank_counts;
   /// Empty for a new folder under lockstep-results/.
   std::string out;
   /// The expectations file, if any.

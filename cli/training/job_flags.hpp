@@ -1,4 +1,4 @@
-// What `train` and `bench accumulation` share.
+// The flags of the commands that train a model.
 #pragma once
 
 #include "cli/support/common_flags.hpp"
@@ -8,21 +8,23 @@
 
 namespace lockstep::cli {
 
+/// --model, --exact, --strategy and --overlap. Add them after --ranks, which `auto` goes by.
+void add_model_flags(Flags& flags, TrainingConfig& config, const JobSettings& job);
+
 /// The flags that describe a training job, and the job that they make.
 struct TrainingJobFlags {
-  /// The common flags, --model, --exact, --strategy and --overlap.
+  /// The common flags, and the model's.
   void add(Flags& flags);
   /// After parsing: completes `job`, and refuses an unknown method.
   void resolve();
   /// Throws `unsupported` if the method is unavailable.
-  [[nodiscard]] Availability require_method() const;
+  void require_method();
   /// Says how the job ended and where the results are, and closes them.
-  Status finish(const Outcome& outcome, std::string_view stage, RunFolder& run, Progress& progress) const;
+  Status finish(const Outcome& outcome, RunFolder& run, Progress& progress) const;
 
   TrainingJob job;
   CommonFlags common;
-  Method method;
-  std::string overlap = "auto";
+  Candidate method;
 };
 
 }  // namespace lockstep::cli

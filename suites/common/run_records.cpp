@@ -10,14 +10,16 @@ RecordSink RunRecords::sink() {
   return [this](const Record& record) { append(record); };
 }
 
-void RunRecords::describe(const Method& method, const Availability& availability) {
-  append(Record("method")
-             .set("method", method.name)
-             .set("available", availability.available)
-             .set("reason", availability.reason)
-             .set("library", availability.library)
-             .set("path", availability.path)
-             .set("version", availability.version));
+void RunRecords::describe(const Candidate& candidate) {
+  const Availability& library = candidate.library;
+  Record record("method");
+  record.set("method", candidate.name).set("base_method", candidate.method.name);
+  record.set("available", library.available).set("reason", library.reason);
+  record.set("library", library.library).set("path", library.path).set("version", library.version);
+  JsonObject variables;
+  for (const auto& [name, value] : candidate.variables) variables.set(name, value);
+  if (!candidate.variables.empty()) record.set("variables", variables);
+  append(record);
 }
 
 void RunRecords::failure(std::string_view stage, std::string_view method, std::string_view message) {
@@ -37,14 +39,12 @@ std::vector<HostFailure> RunRecords::survey_hosts(JobSettings& job,
   if (!cluster.needs_agents(job.ranks)) return {};
   cluster.hosts.resize(cluster.place(job.ranks).back() + 1);
   std::vector<std::string> methods;
-  for (const Method& method : all_methods(job.options)) {
-    const auto is_it = [&](const std::string& name) { return name.substr(0, name.find(':')) == method.name; };
-    if (!job.names_methods() || !job.options.plugin.empty() || is_it(job.options.method) ||
-        std::ranges::any_of(job.methods, is_it)) {
-      if (method.algorithm.empty()) methods.push_back(method.name);
-    }
+  for (const Candidate& chosen : job.chosen_methods()) {
+    // The survey loads one library of each engine.
+    const bool is_usual = chosen.options.library == job.options.library;
+    if (is_usual && std::ranges::count(methods, chosen.method.engine) == 0)
+      methods.push_back(chosen.method.engine);
   }
-
   const launch::HostSurvey survey = launch::survey_hosts(cluster, job.options, methods);
   for (const launch::HostInfo& host : survey.hosts) append(launch::host_record(host));
   for (const Record& difference : launch::differences_between(survey.hosts)) {

@@ -17,8 +17,8 @@ class RunRecords {
   void append(const Record& record) { file_.append(record); }
   [[nodiscard]] RecordSink sink();
 
-  /// The `method` record, from what probe() found.
-  void describe(const Method& method, const Availability& availability);
+  /// The `method` record, of one that has been probed.
+  void describe(const Candidate& candidate);
   /// `method` is empty for a stage that has none.
   void failure(std::string_view stage, std::string_view method, std::string_view message);
   void not_tested(std::string_view stage, std::string_view method, std::string_view reason);

@@ -74,21 +74,20 @@ class MethodCheck {
       : settings_(settings),
         scope_(settings.scope),
         setting_(setting.text()),
-        settings_text_(with_settings("", setting.variables)),
         sink_(sink),
         result_(result),
-        dispatcher_{settings.options,
+        dispatcher_{settings.method,
                     settings.cluster,
                     {.ours = method.plugin.empty(),
-                     .timeout = settings.options.timeout.value_or(default_call_timeout)},
-                    setting.variables},
+                     .timeout = settings.method.options.timeout.value_or(default_call_timeout)}},
         profile_{.costs = costs_of(method, result.library),
                  .ours = dispatcher_.task.ours,
                  .takes_device_buffers = result.library.takes_device_buffers || result.library.gpus > 0,
                  .has_streams = result.library.gpus > 0},
         causes_(bugs_affecting(settings.known, method, result.library)),
         filter_(settings.time_limit) {
-    dispatcher_.options.method = method.name;
+    std::ranges::copy(setting.variables, std::back_inserter(dispatcher_.method.variables));
+    settings_text_ = with_settings("", dispatcher_.method.variables);
     dispatcher_.task.barrier_after_each_case = std::ranges::any_of(causes_.known(), &KnownBug::intermittent);
   }
 
@@ -139,7 +138,7 @@ class MethodCheck {
 
   /// For a case, or for the scope.
   [[nodiscard]] std::string command_to_repeat(const auto& what) const {
-    return settings_text_ + repeat_command(dispatcher_.options, dispatcher_.cluster, what);
+    return settings_text_ + repeat_command(dispatcher_.method.options, dispatcher_.cluster, what);
   }
 
   /// Asks the engine what it supports. False if its workers do not start.
@@ -311,7 +310,8 @@ void check_available(CheckSettings settings, const Method& method, const RecordS
     too_many.push_back(std::to_string(ranks));
     return true;
   });
-  const NcclSetting inherited = method.traits.reads_nccl_variables ? inherited_nccl_setting() : NcclSetting();
+  const NcclSetting inherited =
+      method.traits.reads_nccl_variables ? inherited_nccl_setting(settings.method) : NcclSetting();
   MethodCheck(settings, method, inherited, sink, result).run();
   if (!settings.cases.empty()) return;
   if (!too_many.empty())
@@ -332,11 +332,12 @@ bool CheckResult::passed(bool strict) const {
 
 CheckResult check_method(const CheckSettings& settings, const RecordSink& sink) {
   const Clock::time_point start = Clock::now();
-  const Method method = find_method(settings.options);
+  const Method method = find_method(settings.method.options);
   const int ranks = settings.scope.ranks.empty() ? 1 : std::ranges::max(settings.scope.ranks);
-  CheckResult result{.method = method.name,
-                     .library = launch::probe_on_hosts(method, settings.options, ranks, settings.cluster),
-                     .seed = settings.scope.seed};
+  CheckResult result{
+      .method = settings.method.name,
+      .library = launch::probe_on_hosts(method, settings.method.options, ranks, settings.cluster),
+      .seed = settings.scope.seed};
   if (result.library.available) check_available(settings, method, sink, result);
   result.seconds = seconds_since(start);
   write_records(result, sink);

@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "launch/hosts/cluster.hpp"
+#include "launch/method_variant.hpp"
 #include "lib/results/record.hpp"
 #include "suites/conformance/cases/sample.hpp"
 #include "suites/conformance/judge/causes.hpp"
@@ -13,8 +13,8 @@ namespace lockstep::conformance {
 inline constexpr Seconds default_call_timeout{20};
 
 struct CheckSettings {
-  /// Names the method. Its timeout is how long one call may take before it counts as a hang.
-  Options options;
+  /// Its timeout is how long one call may take before it counts as a hang.
+  MethodVariant method;
   Cluster cluster;
   Scope scope;
   /// If any are given, these run instead of a sample.

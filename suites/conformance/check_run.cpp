@@ -19,20 +19,19 @@ std::optional<Seconds> time_limit_of(const CheckSettings& settings) {
 }
 
 /// Records each method, and returns what the absence of some means for the run.
-RunOutcome record_methods(const JobSettings& job, const RunSettings& settings,
-                          const std::vector<ProbedMethod>& methods, RunRecords& records, const Print& print) {
+RunOutcome record_methods(const std::vector<Candidate>& methods, RunRecords& records, const Print& print) {
   RunOutcome outcome = RunOutcome::passed;
-  for (const auto& [method, availability] : methods) {
-    records.describe(method, availability);
-    if (availability.available) continue;
-    if (std::ranges::count(settings.required, method.name) > 0) {
-      print(fmt::format("{}: FAIL, required but unavailable: {}", method.name, availability.reason));
-      records.failure("check", method.name, "required but unavailable: " + availability.reason);
+  for (const Candidate& method : methods) {
+    records.describe(method);
+    if (method.library.available) continue;
+    if (method.is_required) {
+      print(fmt::format("{}: FAIL, required but unavailable: {}", method.name, method.library.reason));
+      records.failure("check", method.name, "required but unavailable: " + method.library.reason);
       outcome = RunOutcome::failed;
     } else {
-      print(fmt::format("{}: unavailable: {}", method.name, availability.reason));
-      records.not_tested("check", method.name, availability.reason);
-      if (outcome == RunOutcome::passed && job.names_methods()) outcome = RunOutcome::unavailable;
+      print(fmt::format("{}: unavailable: {}", method.name, method.library.reason));
+      records.not_tested("check", method.name, method.library.reason);
+      if (outcome == RunOutcome::passed && method.is_named) outcome = RunOutcome::unavailable;
     }
   }
   return outcome;
@@ -40,32 +39,19 @@ RunOutcome record_methods(const JobSettings& job, const RunSettings& settings,
 
 }  // namespace
 
-std::vector<ProbedMethod> probe_methods(const JobSettings& job, const RunSettings& settings) {
-  std::vector<Method> methods = job.chosen_methods(settings.check.scope.full);
-  for (const std::string& name : settings.required) {
-    if (std::ranges::count(methods, name, &Method::name) == 0)
-      methods.push_back(find_method(job.options_for({.name = name})));
-  }
-  std::vector<ProbedMethod> probed;
-  probed.reserve(methods.size());
-  for (const Method& method : methods)
-    probed.push_back({method, probe_for_job(method, job.options_for(method), job.ranks, job.cluster)});
-  return probed;
-}
-
 RunOutcome run_checks(const JobSettings& job, const RunSettings& settings,
-                      const std::vector<ProbedMethod>& methods, RunRecords& records, const Print& print) {
-  RunOutcome outcome = record_methods(job, settings, methods, records, print);
+                      const std::vector<Candidate>& methods, RunRecords& records, const Print& print) {
+  RunOutcome outcome = record_methods(methods, records, print);
   CheckSettings check = settings.check;
   check.cluster = job.cluster;
   const Deadline soak(settings.soak);
   Verdicts verdicts;
   bool checked = false;
   for (bool first = true; first || (checked && verdicts.failed().empty() && !soak.passed()); first = false) {
-    for (const auto& [method, availability] : methods) {
-      if (!availability.available) continue;
+    for (const Candidate& method : methods) {
+      if (!method.library.available) continue;
       check.time_limit = first ? time_limit_of(check) : soak.left();
-      check.options = job.options_for(method);
+      check.method = method;
       const CheckResult result = check_method(check, records.sink());
       if (result.cases > 0 || first) print(summary_of(result, settings.strict));
       if (result.interrupted || launch::HeldSignals::any()) return RunOutcome::interrupted;
@@ -73,7 +59,7 @@ RunOutcome run_checks(const JobSettings& job, const RunSettings& settings,
         records.failure("check", method.name, vanished_bug_failure);
       checked = checked || result.cases > 0;
       // A method that supports nothing in the scope fails only if it was asked for.
-      if (result.cases == 0 && !(first && job.names_methods())) continue;
+      if (result.cases == 0 && !(first && method.is_named)) continue;
       if (result.cases == 0) records.failure("check", method.name, "nothing was checked");
       verdicts.add(result, settings.strict);
     }

@@ -9,19 +9,12 @@ namespace lockstep::conformance {
 
 /// What a run is asked for, besides its JobSettings.
 struct RunSettings {
-  /// For every method. The run fills in the options, the cluster and the time limit.
+  /// For every method. The run fills in the method, the cluster and the time limit.
   CheckSettings check;
-  /// Methods that are checked too, and whose absence fails the run.
-  std::vector<std::string> required;
   /// The checks are repeated with new seeds until this has passed, or one fails.
   Seconds soak{0};
   /// Fails a method whose known bug no longer shows.
   bool strict = false;
-};
-
-struct ProbedMethod {
-  Method method;
-  Availability availability;
 };
 
 /// `unavailable`: nothing failed, but a method that the user named could not be checked.
@@ -29,10 +22,8 @@ enum class RunOutcome : std::uint8_t { passed, failed, unavailable, interrupted 
 
 using Print = std::function<void(const std::string& lines)>;
 
-/// The run's methods, available or not. It writes nothing, and refuses an unknown name.
-std::vector<ProbedMethod> probe_methods(const JobSettings& job, const RunSettings& settings);
 /// `print` gets each method's summary as it is done, and then the verdict.
 RunOutcome run_checks(const JobSettings& job, const RunSettings& settings,
-                      const std::vector<ProbedMethod>& methods, RunRecords& records, const Print& print);
+                      const std::vector<Candidate>& methods, RunRecords& records, const Print& print);
 
 }  // namespace lockstep::conformance

@@ -1,5 +1,3 @@
-#include <algorithm>
-
 #include "lib/text.hpp"
 #include "suites/qualify/stages.hpp"
 #include "suites/sync/sync_checks.hpp"
@@ -9,15 +7,12 @@ namespace {
 
 constexpr Seconds sync_time_limit{120};
 
-void check_sync(Qualification& qualification, const Method& method) {
+void check_sync(Qualification& qualification, const Candidate& method) {
   const JobSettings& job = qualification.settings.job;
-  qualification.callbacks.on_progress("audit " + method.name + ": accumulation and weight sync");
-  std::string name = method.name;
-  std::ranges::replace(name, ':', '-');
-  const SyncChecks checks{.options = job.options_for(method),
+  const SyncChecks checks{.method = method,
                           .ranks = job.ranks,
                           .cluster = job.cluster,
-                          .folder = qualification.run.folder() + "/histories/" + name,
+                          .folder = qualification.run.folder() + "/histories/" + method.file_name(),
                           .time_limit = sync_time_limit};
   std::vector<std::string> made;
   const Outcome outcome = run_sync_checks(checks, [&](const Record& verdict) {

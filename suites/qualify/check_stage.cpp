@@ -44,16 +44,17 @@ std::string describe(const conformance::CheckResult& result) {
   return text;
 }
 
-void check(Qualification& qualification, const Method& method) {
+void check(Qualification& qualification, const Candidate& method) {
   const JobSettings& job = qualification.settings.job;
   const bool strict = qualification.settings.strict;
   const conformance::Scope scope{.ranks = rank_counts(job.ranks), .budget = budget};
-  const conformance::CheckSettings settings{.options = job.options_for(method),
-                                            .cluster = job.cluster,
-                                            .scope = scope,
-                                            .time_limit = time_limit,
-                                            .known = qualification.settings.known_bugs,
-                                            .on_progress = qualification.callbacks.on_progress};
+  const conformance::CheckSettings settings{
+      .method = method,
+      .cluster = job.cluster,
+      .scope = scope,
+      .time_limit = time_limit,
+      .known = qualification.settings.known_bugs,
+      .on_progress = [&](const std::string& text) { qualification.show(text); }};
   const conformance::CheckResult result = conformance::check_method(settings, qualification.run.sink());
   qualification.interrupted = result.interrupted;
   if (result.interrupted && std::ranges::all_of(result.causes, &conformance::Cause::is_allowed)) return;

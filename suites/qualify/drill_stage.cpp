@@ -2,7 +2,6 @@
 
 #ifdef LOCKSTEP_HAS_MODELS
 
-#include <algorithm>
 #include <filesystem>
 #include <utility>
 
@@ -15,17 +14,14 @@ namespace lockstep::qualify {
 namespace {
 
 // The first seeds kill inside a collective and at an epoch's edge.
-drill::Settings short_drill(int ranks) { return {.ranks = std::clamp(ranks, 3, 4), .rounds = 2}; }
+drill::Settings short_drill(int ranks) { return {.ranks = ranks_to_kill_among(ranks), .rounds = 2}; }
 
 DrillResult drill_here(drill::TrainingDrill& drill, const DrillTask& task, const RecordSink& sink) {
-  const Availability library = probe(find_method(task.options), task.options);
-  require_available(task.options.method, library);
-  if (library.gpus > 0 && library.gpus < task.ranks) {
-    return {Row::Status::skip,
-            fmt::format("it takes {} GPUs on this host, which has {}", task.ranks, library.gpus)};
-  }
+  if (const std::string obstacle = obstacle_on_this_host(task.method, task.ranks); !obstacle.empty())
+    return {Row::Status::skip, obstacle};
+  const Availability library = probe(find_method(task.method.options), task.method.options);
   std::string findings;
-  const auto rounds = drill.run(task.options, library.recovery, [&](drill::Round round) {
+  const auto rounds = drill.run(task.method, library.recovery, [&](drill::Round round) {
     round.folder = task.folder / std::filesystem::path(round.folder).filename();
     for (const Record& record : drill::records_of(round)) sink(record);
     if (!round.passed()) findings.append("\n").append(drill::describe(round));
@@ -36,12 +32,12 @@ DrillResult drill_here(drill::TrainingDrill& drill, const DrillTask& task, const
 
 DrillResult drill_on(const std::string& host, const Cluster& cluster, DrillTask task,
                      const RecordSink& sink) {
-  Job job{.options = {.method = "tcp", .timeout = task.options.timeout},
+  Job job{.options = {.method = "tcp", .timeout = task.method.options.timeout},
           .cluster = cluster,
           .gather = task.folder};
   // The launcher settles these two for that host, and the drill's workers inherit them.
-  job.options.address = std::exchange(task.options.address, "");
-  job.options.tuning = std::exchange(task.options.tuning, "");
+  job.options.address = std::exchange(task.method.options.address, "");
+  job.options.tuning = std::exchange(task.method.options.tuning, "");
   job.command = worker_command(task);
   job.cluster.hosts = {{host, 1}};
   job.cluster.store.clear();
@@ -55,12 +51,6 @@ DrillResult drill_on(const std::string& host, const Cluster& cluster, DrillTask 
   return result;
 }
 
-/// Empty for this host, unless it was rejected or never was one of the job's.
-std::string host_for_drills(const Cluster& cluster) {
-  const auto is_local = [&](const HostSlots& host) { return cluster.is_local(host); };
-  return cluster.hosts.empty() || std::ranges::any_of(cluster.hosts, is_local) ? "" : cluster.hosts[0].name;
-}
-
 }  // namespace
 
 void drill_stage(Qualification& qualification) {
@@ -69,12 +59,12 @@ void drill_stage(Qualification& qualification) {
   drill::Settings settings = short_drill(job.ranks);
   settings.cluster.facts = job.cluster.facts;
   const std::string folder = qualification.run.folder() + "/histories/drill";
-  const std::string host = host_for_drills(job.cluster);
+  const std::string host = host_for_kills(job.cluster);
   const RecordSink sink = qualification.run.sink();
   drill::TrainingDrill drill(settings, folder);
-  for (const Method& method : qualification.methods) {
+  for (const Candidate& method : qualification.methods) {
     qualification.attempt(method.name, [&] {
-      const DrillTask task{settings.ranks, job.options_for(method), folder};
+      const DrillTask task{settings.ranks, method, folder};
       const DrillResult result =
           host.empty() ? drill_here(drill, task, sink) : drill_on(host, job.cluster, task, sink);
       qualification.interrupted = result.interrupted;

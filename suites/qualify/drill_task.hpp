@@ -20,7 +20,7 @@ struct DrillTask {
   using Reply = std::variant<DrillResult, Record>;
 
   int ranks = 0;
-  Options options;
+  MethodVariant method;
   /// Where the rounds' histories and logs are kept, on the command's host.
   std::string folder;
 };

@@ -23,9 +23,9 @@ void note_idle_gpus(Qualification& qualification, const std::vector<launch::Host
 
 }  // namespace
 
-bool has_gpu_faults(const JobSettings& job, const Method& method) {
-  if (!method.traits.needs_gpus) return false;
-  const launch::GpuSurvey survey = launch::survey_gpus(job.options_for(method), job.ranks, job.cluster);
+bool has_gpu_faults(const JobSettings& job, const Candidate& method) {
+  if (!method.method.traits.needs_gpus) return false;
+  const launch::GpuSurvey survey = launch::survey_gpus(method.options, job.ranks, job.cluster);
   return !launch::find_gpu_faults(survey.hosts, /*all_need_gpus=*/true).empty();
 }
 
@@ -35,7 +35,7 @@ void gpu_stage(Qualification& qualification) {
   const auto on_gpus = std::ranges::find_if(
       qualification.candidates, [](const Candidate& one) { return one.method.traits.needs_gpus; });
   const bool are_wanted = on_gpus != qualification.candidates.end();
-  const Options options = job.options_for(are_wanted ? on_gpus->method : Method());
+  const Options options = are_wanted ? on_gpus->options : job.options;
   const launch::GpuSurvey survey = launch::survey_gpus(options, job.ranks, job.cluster);
   for (const launch::HostGpus& host : survey.hosts) {
     if (host.present > 0 || host.usable > 0) qualification.run.append(launch::gpu_record(host));

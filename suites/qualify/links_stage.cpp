@@ -9,7 +9,7 @@ namespace lockstep::qualify {
 namespace {
 
 std::vector<links::HostResult> judge_hosts(Qualification& qualification, const links::Settings& settings) {
-  const std::string& method = settings.options.method;
+  const std::string& method = settings.method.name;
   links::Result result;
   try {
     result = links::check_links(settings, qualification.run.sink());
@@ -43,14 +43,14 @@ void drop_rejected(Qualification& qualification, const std::vector<links::HostRe
 }
 
 /// The first method that can carry the messages, and any on GPUs: all the others use the same sockets.
-std::vector<Method> methods_for_links(const Qualification& qualification) {
-  std::vector<Method> chosen;
-  for (const Method& method : qualification.methods) {
-    if (!chosen.empty() && !method.traits.needs_gpus) continue;
-    if (probe(method, qualification.settings.job.options_for(method)).launcher.empty())
-      chosen.push_back(method);
+std::vector<MethodVariant> methods_for_links(const Qualification& qualification) {
+  std::vector<MethodVariant> chosen;
+  for (const Candidate& one : qualification.methods) {
+    if ((chosen.empty() || one.method.traits.needs_gpus) && one.library.launcher.empty())
+      chosen.push_back(one);
   }
-  if (chosen.empty() && !qualification.methods.empty()) chosen.push_back(find_method({.method = "tcp"}));
+  if (chosen.empty() && !qualification.methods.empty())
+    chosen.push_back(qualification.settings.job.variant_of("tcp"));
   return chosen;
 }
 
@@ -63,13 +63,13 @@ void links_stage(Qualification& qualification) {
   std::set<std::string>& rejected = qualification.rejected_hosts;
   if (!has_several && rejected.empty()) return;
   for (const HostFailure& failure : absent) rejected.insert(failure.host);
-  const std::vector<Method> methods = has_several ? methods_for_links(qualification) : std::vector<Method>();
-  for (const Method& method : methods) {
+  const auto methods = has_several ? methods_for_links(qualification) : std::vector<MethodVariant>();
+  for (const MethodVariant& method : methods) {
     const bool is_first = &method == &methods.front();
     if (!is_first && !job.cluster.spreads(job.ranks)) continue;
     qualification.attempt(method.name, [&] {
       const std::vector<links::HostResult> judged =
-          judge_hosts(qualification, {.options = job.options_for(method),
+          judge_hosts(qualification, {.method = method,
                                       .cluster = job.cluster,
                                       .absent = is_first ? absent : std::vector<HostFailure>(),
                                       .on_progress = qualification.callbacks.on_progress});

@@ -15,7 +15,7 @@ Qualification::Qualification(Settings given, std::vector<Candidate> found, RunRe
 
 void Qualification::attempt(const std::string& method, const std::function<void()>& step) {
   if (is_interrupted()) return;
-  callbacks.on_progress(fmt::format("{} {}", stage, method));
+  show(method);
   try {
     step();
   } catch (const std::exception& error) {
@@ -23,8 +23,12 @@ void Qualification::attempt(const std::string& method, const std::function<void(
   }
 }
 
-void Qualification::attempt_each_method(const std::function<void(Qualification&, const Method&)>& step) {
-  for (const Method& method : methods) attempt(method.name, [&] { step(*this, method); });
+void Qualification::attempt_each_method(const std::function<void(Qualification&, const Candidate&)>& step) {
+  for (const Candidate& method : methods) attempt(method.name, [&] { step(*this, method); });
+}
+
+void Qualification::show(std::string_view text) const {
+  callbacks.on_progress(trim(fmt::format("{} {} {}", place, stage, text)));
 }
 
 bool Qualification::is_interrupted() const { return interrupted || launch::HeldSignals::any(); }

@@ -19,17 +19,10 @@ struct Settings {
   std::vector<conformance::KnownBug> known_bugs;
   /// Fails a method whose known bug no longer shows.
   bool strict = false;
-  /// Methods whose absence fails the run.
-  std::vector<std::string> required;
+  /// Some of optional_stages(). Empty for all.
+  std::vector<std::string> stages;
   /// The folder of the training data. Empty for the default.
   std::string data;
-};
-
-/// A method that the run is to judge, if it is available.
-struct Candidate {
-  Method method;
-  Availability availability;
-  bool is_required = false;
 };
 
 /// What one stage found for one method, or with an empty `method` for all.
@@ -68,8 +61,10 @@ class Qualification {
   /// on.
   void attempt(const std::string& method, const std::function<void()>& step);
   /// A step for each available method.
-  void attempt_each_method(const std::function<void(Qualification&, const Method&)>& step);
+  void attempt_each_method(const std::function<void(Qualification&, const Candidate&)>& step);
   [[nodiscard]] bool is_interrupted() const;
+  /// Says what the stage is doing.
+  void show(std::string_view text) const;
 
   /// Adds a row to the stage, and counts it for the verdict. A `skip` is recorded too, but a `fail` must be
   /// in the results already.
@@ -93,8 +88,10 @@ class Qualification {
   Callbacks callbacks;
   /// The name that rows and records get now.
   std::string_view stage;
+  /// Such as "3/8", for the progress line.
+  std::string place;
   /// The candidates that are available.
-  std::vector<Method> methods;
+  std::vector<Candidate> methods;
   /// Those that did not answer at the start.
   std::vector<HostFailure> absent_hosts;
   std::set<std::string> rejected_hosts;

@@ -1,85 +1,76 @@
-// One GoogleTest test for each shard. `--list-shards FILE` writes the script that tells ctest of them.
-
+// lockstep-shards, which the tests of lockstep_add_suites() run: one GoogleTest test for each shard. With
+// `--list FILE` last, it writes the script that tells ctest of them instead.
 #include <gtest/gtest.h>
 
 #include <filesystem>
-#include <fstream>
 
-#include "launch/hosts/gpus.hpp"
-#include "launch/job.hpp"
-#include "launch/pools/shim.hpp"
-#include "launch/task.hpp"
+#include "launch/host_records.hpp"
 #include "lib/fail.hpp"
+#include "lib/os/descriptor.hpp"
 #include "lib/os/machine.hpp"
 #include "lib/text.hpp"
-#include "suites/conformance/worker/worker.hpp"
-#include "suites/shards/shards.hpp"
-
-#ifdef LOCKSTEP_HAS_MODELS
-#include "suites/drills/training/training_drill.hpp"
 #include "suites/shards/training.hpp"
-#include "suites/sync/sync_checks.hpp"
-#include "suites/training/worker.hpp"
-#endif
+#include "suites/workers/workers.hpp"
 
 namespace lockstep::shards {
 namespace {
 
-/// Runs one shard, or skips it if its method is unavailable.
+/// Runs one shard, or skips it if its method is unavailable, and writes its results for the report.
 class ShardTest : public testing::Test {
  public:
-  explicit ShardTest(Shard shard) : shard_(std::move(shard)) {}
+  ShardTest(Shard shard, Settings settings) : shard_(std::move(shard)), settings_(std::move(settings)) {}
+
+  void SetUp() override {
+    const std::string folder = std::filesystem::absolute(settings_.out + "/" + shard_.folder_name());
+    std::filesystem::remove_all(folder);
+    run_ = std::make_unique<RunRecords>(ResultsFile(folder));
+    run_->append(describe_environment("ctest -R " + shell_command({shard_.name()})));
+    Candidate& method = shard_.method;
+    method.library = probe(method.method, method.options);
+    run_->describe(method);
+  }
 
   void TestBody() override {
-    const Availability library = probe(shard_.method, options_for(shard_.method.name));
+    const Availability& library = shard_.method.library;
     if (!library.available) GTEST_SKIP() << shard_.method.name << " is unavailable: " << library.reason;
-    shard_.suite == "check" ? check() : train(library);
-  }
-
- private:
-  void check() const {
-    const conformance::CheckResult result =
-        conformance::check_method(settings_of(shard_), [](const Record&) {});
-    std::cout << summary_of(result) << '\n';
-    EXPECT_TRUE(result.passed());
-    EXPECT_EQ(result.vanished.size(), 0U) << "a known bug no longer reproduces";
-  }
-
-  void train([[maybe_unused]] const Availability& library) const {
+    if (shard_.suite == "check") return check();
 #ifdef LOCKSTEP_HAS_MODELS
-    const std::filesystem::path out = std::filesystem::absolute(shard_.name());
-    std::filesystem::remove_all(out);
-    if (shard_.suite == "drill") return test_drills(shard_.method, library, out);
-    if (shard_.part.empty()) return test_training_engine(shard_.method, most_ranks(library, {}), out);
-    if (shard_.needs_gpus())
-      return test_strategy_on_gpus(shard_.method, shard_.part, most_ranks(library, {}), out);
-    test_training_strategy(shard_.method, shard_.part, out);
+    (shard_.suite == "train" ? test_training : test_drills)(shard_, settings_, *run_);
 #else
     GTEST_SKIP() << "the models were not built; they need oneDNN";
 #endif
   }
 
-  Shard shard_;
-};
+  void TearDown() override {
+    if (!run_) return;
+    const testing::TestResult& result = *testing::UnitTest::GetInstance()->current_test_info()->result();
+    for (int i = 0; i < result.total_part_count(); ++i) {
+      const testing::TestPartResult& part = result.GetTestPartResult(i);
+      if (part.skipped()) run_->not_tested(shard_.suite, shard_.method.name, part.message());
+      if (part.failed() && !has_findings_) run_->failure(shard_.suite, shard_.method.name, part.message());
+    }
+    const char* status = result.Failed() ? "fail" : result.Skipped() ? "unavailable" : "pass";
+    run_->append(Record("end").set("status", status).set("seconds", seconds_since(start_)));
+  }
 
-/// Writes ctest's resource file, and returns how many GPUs are in it.
-int write_gpu_file(const std::string& path) {
-  // With it, a method counts the ranks that may share the GPUs.
-  unsetenv("LOCKSTEP_NCCL_SHARE_GPU");
-  int count = 0;
-  for (const Shard& shard : all_shards()) {
-    if (shard.needs_gpus() && shard.suite == "drill")
-      count = std::max(count, probe(shard.method, options_for(shard.method.name)).gpus);
+ private:
+  void check() {
+    const conformance::CheckSettings check = settings_of(shard_, settings_);
+    const conformance::CheckResult result = conformance::check_method(check, run_->sink());
+    for (const Record& group : launch::take_group_records(*check.cluster.facts)) run_->append(group);
+    std::cout << printable(summary_of(result, settings_.strict)) << '\n';
+    has_findings_ = !std::ranges::all_of(result.causes, &conformance::Cause::is_allowed);
+    EXPECT_TRUE(result.passed());
+    EXPECT_TRUE(!settings_.strict || result.vanished.empty()) << "a known bug no longer reproduces";
   }
-  std::vector<std::string> gpus;
-  gpus.reserve(count);
-  for (int ordinal = 0; ordinal < count; ++ordinal) gpus.push_back(fmt::format(R"({{"id": "{}"}})", ordinal));
-  if (count > 0) {
-    std::ofstream(path) << fmt::format(
-        R"({{"version": {{"major": 1, "minor": 0}}, "local": [{{"gpus": [{}]}}]}})", join(gpus, ", "));
-  }
-  return count;
-}
+
+  Shard shard_;
+  Settings settings_;
+  std::unique_ptr<RunRecords> run_;
+  /// Whether the results say already why it failed.
+  bool has_findings_ = false;
+  Clock::time_point start_ = Clock::now();
+};
 
 /// Hides the GPUs that ctest has not given to this test.
 void keep_to_given_gpus() {
@@ -98,23 +89,12 @@ void keep_to_given_gpus() {
   fmt::print("ctest gives this test the GPUs {}\n", join(given, ", "));
 }
 
-void run_worker(const std::string& name, const std::string& text) {
-  std::vector<TaskRunner> runners{launch::shim_worker, conformance::check_worker};
-#ifdef LOCKSTEP_HAS_MODELS
-  runners.insert(runners.end(), {train_worker, drill::drill_worker, sync_checks_worker});
-#endif
-  for (const TaskRunner& runner : runners) {
-    if (runner.name == name) return runner.run(text);
-  }
-  refuse("unknown worker '{}'", name);
-}
-
-int run_tests(int argc, char** argv) {
-  testing::InitGoogleTest(&argc, argv);
+int run_tests(const Settings& settings) {
   keep_to_given_gpus();
-  for (const Shard& shard : all_shards()) {
+  for (const Shard& shard : all_shards(settings)) {
     testing::RegisterTest(shard.suite.c_str(), shard.test_name().c_str(), nullptr, nullptr, __FILE__,
-                          __LINE__, [shard]() -> ShardTest* { return new ShardTest(shard); });
+                          __LINE__,
+                          [shard, &settings]() -> ShardTest* { return new ShardTest(shard, settings); });
   }
   const int status = RUN_ALL_TESTS();
   if (GTEST_FLAG_GET(list_tests)) return status;
@@ -123,22 +103,27 @@ int run_tests(int argc, char** argv) {
   return tests.skipped_test_count() == tests.test_to_run_count() ? 77 : status;
 }
 
+int run_program(int argc, char** argv) {
+  if (argc == 4 && std::string_view(argv[1]) == "worker") return run_worker(argv[2], argv[3]), 0;
+  testing::InitGoogleTest(&argc, argv);
+  std::vector<std::string> words(argv + 1, argv + argc);
+  if (words.size() < 2 || words.end()[-2] != "--list") return run_tests(Settings::parse(words));
+  const std::string script = words.back();
+  words.resize(words.size() - 2);
+  const Settings settings = Settings::parse(words);
+  words.insert(words.begin(), executable_path());
+  replace_file(script, ctest_script(settings, words));
+  return 0;
+}
+
 }  // namespace
 }  // namespace lockstep::shards
 
 int main(int argc, char** argv) {
-  using namespace lockstep;
-  const std::vector<std::string> words(argv + 1, argv + argc);
-  if (words.size() == 3 && words[0] == "worker") {
-    shards::run_worker(words[1], words[2]);
-    return 0;
+  try {
+    return lockstep::shards::run_program(argc, argv);
+  } catch (const std::exception& error) {
+    fmt::print(stderr, "lockstep-shards: {}\n", lockstep::printable(error.what()));
+    return 2;
   }
-  if (words.size() == 2 && words[0] == "--list-shards") {
-    return (std::ofstream(words[1]) << shards::ctest_script(executable_path()) << std::flush) ? 0 : 1;
-  }
-  if (words.size() == 2 && words[0] == "--list-gpus") {
-    std::cout << shards::write_gpu_file(words[1]);
-    return 0;
-  }
-  return shards::run_tests(argc, argv);
 }

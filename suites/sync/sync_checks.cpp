@@ -62,14 +62,15 @@ class ScenarioTotals {
 
 Outcome run_sync_checks(const SyncChecks& checks, const RecordSink& sink) {
   ScenarioTotals totals;
-  Outcome outcome = run_job({.command = worker_command(SyncTask{checks.folder}),
-                             .ranks = checks.ranks,
-                             .options = checks.options,
-                             .time_limit = checks.time_limit,
-                             .on_reply = reply_handler<SyncTask>(
-                                 [&](int /*rank*/, const ScenarioResult& result) { totals.add(result); }),
-                             .cluster = checks.cluster,
-                             .gather = checks.folder});
+  Job job{.command = worker_command(SyncTask{checks.folder}),
+          .ranks = checks.ranks,
+          .time_limit = checks.time_limit,
+          .on_reply = reply_handler<SyncTask>(
+              [&](int /*rank*/, const ScenarioResult& result) { totals.add(result); }),
+          .cluster = checks.cluster,
+          .gather = checks.folder};
+  checks.method.apply_to(job);
+  Outcome outcome = run_job(job);
   std::vector<SyncVerdict> verdicts;
   if (outcome.kind == Outcome::Kind::finished) verdicts = judge_weight_sync(checks.ranks, checks.folder);
   if (const auto verdict = totals.verdict(checks.ranks)) {
@@ -77,10 +78,10 @@ Outcome run_sync_checks(const SyncChecks& checks, const RecordSink& sink) {
   } else if (outcome.kind == Outcome::Kind::finished) {
     outcome = {.kind = Outcome::Kind::failed, .cause = "the ranks ended without reporting every scenario"};
   }
-  for (const auto& [verdict, job] : verdicts) {
+  for (const auto& [verdict, folder] : verdicts) {
     Record record = audit::record_of(verdict);
-    if (!job.empty()) record.set("job", job);
-    sink(record.set("method", find_method(checks.options).name).set("ranks", checks.ranks));
+    if (!folder.empty()) record.set("job", folder);
+    sink(record.set("method", checks.method.name).set("ranks", checks.ranks));
     // A finding stands, also if the method then turned out to lack something.
     const bool has_no_cause =
         outcome.kind == Outcome::Kind::finished || outcome.kind == Outcome::Kind::unavailable;

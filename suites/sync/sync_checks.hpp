@@ -3,13 +3,13 @@
 
 #include <variant>
 
-#include "launch/job.hpp"
+#include "launch/method_variant.hpp"
 #include "suites/audit/audit.hpp"
 
 namespace lockstep {
 
 struct SyncChecks {
-  Options options;
+  MethodVariant method;
   int ranks = 2;
   Cluster cluster;
   /// A new folder, for the histories that the weight-sync check judges.

@@ -3,97 +3,88 @@
 #include <algorithm>
 
 #include "bench/timing/statistics.hpp"
-#include "lib/aligned_memory.hpp"
+#include "lib/counted.hpp"
 #include "lib/fail.hpp"
 #include "lib/text.hpp"
+#include "suites/training/training_job.hpp"
 
 namespace lockstep::bench {
-namespace {
 
-constexpr std::int64_t least_steps = 3;
-constexpr double seconds_a_launch = 0.4;
-
-struct Point {
-  std::size_t passes;
-  std::size_t bucket_bytes;
-  std::vector<TrainingSummary> launches;
-};
-
-TrainingJob job_at(const AccumulationSweep& sweep, const Point& point, std::int64_t timed_passes) {
-  TrainingJob job = sweep.job;
-  TrainingConfig& config = job.config;
-  config.batch = point.passes * config.micro_batch * job.ranks;
-  // Whole batches, so that no window is short.
-  config.synthetic_samples = round_up(1024, config.batch);
-  config.epochs = 0;
-  config.steps = sweep.steps > 0
-                     ? sweep.steps
-                     : std::max(least_steps, timed_passes / static_cast<std::int64_t>(point.passes));
-  config.evaluate = false;
-  // Slow enough that no model diverges, and none learns the data so well that its gradients underflow.
-  config.schedule.rate = 1e-4;
-  config.strategy.buckets.bytes = point.bucket_bytes;
-  return job;
-}
-
-double median_of(const std::vector<TrainingSummary>& launches, double TrainingSummary::*field) {
-  std::vector<double> values;
-  values.reserve(launches.size());
-  for (const TrainingSummary& summary : launches) values.push_back(summary.*field);
-  return median(values);
-}
-
-Record record_of(const Point& point, const TrainingJob& job) {
-  const TrainingConfig& config = job.config;
-  const double speed = median_of(point.launches, &TrainingSummary::samples_per_second);
-  const auto batch = static_cast<double>(point.passes * config.micro_batch * job.ranks);
-  Record record("accumulation");
-  record.set("method", point.launches.front().method).set("model", config.model);
-  record.set("ranks", job.ranks).set("passes", point.passes).set("bucket_bytes", point.bucket_bytes);
-  record.set("micro_batch", config.micro_batch)
-      .set("strategy", config.strategy.name)
-      .set("exact", config.exact);
-  record.set("overlap", config.strategy.buckets.overlap).set("data", config.data);
-  record.set("samples_per_second", speed).set("step_us", 1e6 * batch / speed);
-  return record.set("exposed_us", median_of(point.launches, &TrainingSummary::exposed_us));
-}
-
-}  // namespace
-
-void check_sweep(const AccumulationSweep& sweep) {
-  const std::size_t most = std::ranges::max(sweep.passes);
-  const TrainingJob job = job_at(sweep, {most, 0}, 0);
-  if (job.config.batch > TrainingConfig::most_batch) {
-    refuse("{} passes make a batch of {} samples, and the most is {}", most, job.config.batch,
+void AccumulationSweep::validate(int ranks) const {
+  const std::size_t most = std::ranges::max(passes);
+  const TrainingConfig config = timed_config(base, most, ranks);
+  if (config.batch > TrainingConfig::most_batch) {
+    refuse("{} passes make a batch of {} samples, and the most is {}", most, config.batch,
            TrainingConfig::most_batch);
   }
-  check_training(job.config, job.ranks);
+  check_training(config, ranks);
 }
 
-Outcome run_sweep(const AccumulationSweep& sweep, const RecordSink& sink,
-                  const std::function<void(std::string_view)>& on_progress) {
-  std::vector<Point> points;
-  for (const std::size_t passes : sweep.passes) {
-    for (const std::size_t bytes : sweep.bucket_bytes) points.push_back({passes, bytes});
+std::vector<TrainingConfig> AccumulationSweep::configs(int ranks) const {
+  std::vector<TrainingConfig> all;
+  for (const std::size_t count : passes) {
+    for (const std::size_t bytes : bucket_bytes)
+      all.emplace_back(timed_config(base, count, ranks)).strategy.buckets.bytes = bytes;
   }
-  std::int64_t timed_passes = 0;
-  if (sweep.steps == 0) {
-    const auto [outcome, calibration] = run_training(job_at(sweep, {1, sweep.bucket_bytes.front()}, 0));
-    if (!calibration || outcome.kind != Outcome::Kind::finished) return outcome;
-    const auto batch = static_cast<double>(sweep.job.config.micro_batch * sweep.job.ranks);
-    timed_passes = static_cast<std::int64_t>(seconds_a_launch * calibration->samples_per_second / batch);
+  return all;
+}
+
+AccumulationResult run_accumulation(const AccumulationSweep& sweep, Comparison comparison) {
+  comparison.methods.push_back(without_communication(comparison.methods.front().options));
+  const std::vector<TrainingConfig> configs = sweep.configs(comparison.ranks);
+  return {comparison.ranks, configs, time_training(comparison, configs)};
+}
+
+std::size_t AccumulationResult::passes(std::size_t index) const {
+  return configs[index].batch / configs[index].micro_batch / ranks;
+}
+
+std::vector<std::string> AccumulationResult::labels() const {
+  std::vector<std::string> all;
+  for (std::size_t index = 0; index < configs.size(); ++index) {
+    all.push_back(fmt::format("{} with buckets of {}", counted(passes(index), "pass"),
+                              format_size(configs[index].strategy.buckets.bytes)));
   }
-  for (int round = 1; round <= sweep.launches; ++round) {
-    for (Point& point : points) {
-      on_progress(fmt::format("launch {}/{}: {} passes, buckets of {}", round, sweep.launches, point.passes,
-                              format_size(point.bucket_bytes)));
-      const auto [outcome, summary] = run_training(job_at(sweep, point, timed_passes));
-      if (!summary || outcome.kind != Outcome::Kind::finished) return outcome;
-      point.launches.push_back(*summary);
+  return all;
+}
+
+void AccumulationResult::write_records(const RecordSink& sink) const {
+  for (const MethodResult& method : std::span(methods).first(methods.size() - 1)) {
+    for (std::size_t index = 0; index < configs.size(); ++index) {
+      if (!method.cases[index].has_figure()) continue;
+      const TrainingConfig& config = configs[index];
+      Record record = throughput_record("accumulation", method, index, config, ranks);
+      record.set("passes", passes(index)).set("bucket_bytes", config.strategy.buckets.bytes);
+      if (const Series& alone = methods.back().cases[index]; alone.has_figure())
+        record.set("alone_samples_per_second", samples_per_second(alone, config));
+      sink(record);
     }
   }
-  for (const Point& point : points) sink(record_of(point, sweep.job));
-  return {};
+}
+
+std::vector<std::string> AccumulationResult::table() const {
+  std::vector<std::string> lines;
+  for (const MethodResult& method : std::span(methods).first(methods.size() - 1)) {
+    lines.push_back("\n" + method.name);
+    lines.emplace_back(
+        "passes     bucket  samples/s    step us  exposed us  of step  samples/s with no communication");
+    for (std::size_t index = 0; index < configs.size(); ++index) {
+      const Series& series = method.cases[index];
+      const Series& alone = methods.back().cases[index];
+      std::string& line = lines.emplace_back(
+          fmt::format("{:>6} {:>10}", passes(index), format_size(configs[index].strategy.buckets.bytes)));
+      if (!series.has_figure()) {
+        line += series.why_no_figure();
+        continue;
+      }
+      const double exposed = median(series.exposed_us);
+      line +=
+          fmt::format(" {:>10.0f} {:>10.0f} {:>11.0f} {:>7.1f}%", samples_per_second(series, configs[index]),
+                      series.time_us(), exposed, 100 * exposed / series.time_us());
+      if (alone.has_figure()) line += fmt::format(" {:>10.0f}", samples_per_second(alone, configs[index]));
+    }
+  }
+  return lines;
 }
 
 }  // namespace lockstep::bench

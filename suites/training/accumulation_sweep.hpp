@@ -1,26 +1,37 @@
 // Training's throughput and exposed communication, against the passes in a window and the size of a bucket.
 #pragma once
 
-#include "suites/training/training_job.hpp"
+#include "suites/training/throughput.hpp"
 
 namespace lockstep::bench {
 
 struct AccumulationSweep {
-  /// Gives the model, the micro-batch, the strategy and the ranks. The data is synthetic.
-  TrainingJob job;
+  /// Refuses a sweep that cannot run.
+  void validate(int ranks) const;
+  /// One for each number of passes with each size of bucket.
+  [[nodiscard]] std::vector<TrainingConfig> configs(int ranks) const;
+
+  /// Gives the model, the micro-batch and the strategy. The data is synthetic.
+  TrainingConfig base;
   std::vector<std::size_t> passes{1, 2, 4, 8};
   std::vector<std::size_t> bucket_bytes{16 << 10, 256 << 10, 4 << 20};
-  /// In each launch. Zero picks them from a first launch, so that all launches take about as long.
-  std::int64_t steps = 0;
-  /// Launches of each point, taken in turn with the other points'. A record has their medians.
-  int launches = 3;
 };
 
-/// Refuses a sweep that cannot run.
-void check_sweep(const AccumulationSweep& sweep);
+struct AccumulationResult {
+  /// One `accumulation` record for each method's case that has a figure.
+  void write_records(const RecordSink& sink) const;
+  [[nodiscard]] std::vector<std::string> table() const;
+  /// The cases in words.
+  [[nodiscard]] std::vector<std::string> labels() const;
+  /// Of a case, on each rank.
+  [[nodiscard]] std::size_t passes(std::size_t index) const;
 
-/// Sends one `accumulation` record for each point, unless a launch fails.
-Outcome run_sweep(const AccumulationSweep& sweep, const RecordSink& sink,
-                  const std::function<void(std::string_view)>& on_progress);
+  int ranks = 0;
+  std::vector<TrainingConfig> configs;
+  /// The last is the same work with no communication.
+  std::vector<MethodResult> methods;
+};
+
+AccumulationResult run_accumulation(const AccumulationSweep& sweep, Comparison comparison);
 
 }  // namespace lockstep::bench

@@ -57,10 +57,8 @@ class TrainingJobRunner {
 
   Outcome launch() {
     const TrainTask task{config_};
-    Job job{.command = worker_command(task),
-            .ranks = ranks_,
-            .options = training_.options,
-            .cluster = training_.cluster};
+    Job job{.command = worker_command(task), .ranks = ranks_, .cluster = training_.cluster};
+    training_.method.apply_to(job);
     if (training_.time_limit) job.time_limit = restarts_ == 0 ? *training_.time_limit : limit_.left();
     if (in_place_) {
       job.elastic = training_.elastic;
@@ -76,7 +74,12 @@ class TrainingJobRunner {
   }
 
   void take(const TrainTask::Reply& message) {
-    std::visit([this](const auto& kind) { merger_.take(kind); }, message);
+    const auto merge = [this](auto kind) {
+      // A worker knows its method, but not what the user calls it.
+      if constexpr (requires { kind.method; }) kind.method = training_.method.name;
+      merger_.take(std::move(kind));
+    };
+    std::visit(merge, message);
     if (const auto* step = std::get_if<StepMade>(&message); step && training_.on_progress) {
       training_.on_progress(merger_.progress_text(*step));
     }
@@ -116,7 +119,7 @@ class TrainingJobRunner {
     recovery.resume = found ? found->path : "";
     ++recovery.generation;
     notify(fmt::format("{}; {} cannot go on after that, so the job restarts on {} ranks from {}",
-                       outcome.cause, find_method(training_.options).name, ranks_,
+                       outcome.cause, training_.method.name, ranks_,
                        found ? fmt::format("step {}, in '{}'", step, found->path) : "its beginning"));
     return true;
   }
@@ -226,9 +229,10 @@ bool has_spare_cores(int ranks) { return ranks > 1 && usable_cores() >= 2 * rank
 
 bool recovers_in_place(const TrainingJob& training) {
   if (!training.elastic) return false;
-  const Method method = find_method(training.options);
+  const Method method = find_method(training.method.options);
   if (method.plugin.empty()) return true;
-  const Availability vendor = probe_for_job(method, training.options, training.ranks, training.cluster);
+  const Availability vendor =
+      probe_for_job(method, training.method.options, training.ranks, training.cluster);
   if (vendor.recovery.creates && vendor.launcher.empty()) return true;
   const Elasticity& rules = *training.elastic;
   return vendor.recovery.shrinks && !rules.replace && rules.discovery.empty() && rules.job_file.empty();

@@ -1,7 +1,7 @@
 // A training run as a job: the launcher's side.
 #pragma once
 
-#include "launch/job.hpp"
+#include "launch/method_variant.hpp"
 #include "suites/training/records.hpp"
 
 namespace lockstep {
@@ -23,7 +23,7 @@ struct TrainingJob {
   TrainingConfig config;
   int ranks = 2;
   Cluster cluster;
-  Options options;
+  MethodVariant method;
   std::optional<Seconds> time_limit;
   /// A method that cannot re-form in place is restarted from the last checkpoint, if there is one.
   std::optional<Elasticity> elastic;

@@ -43,7 +43,7 @@ INSTANTIATE_TEST_SUITE_P(transport, Planted, testing::ValuesIn(transport_faults(
 
 TEST(clean, TheWrappedEnginePassesTheWholeDefaultCheck) {
   conformance::CheckSettings settings;
-  settings.options.method = "shm";
+  settings.method = {"shm", {.method = "shm"}};
   const conformance::CheckResult result = check_with(find_fault("none"), settings);
   std::cout << summary_of(result) << '\n';
   EXPECT_TRUE(result.passed(true));

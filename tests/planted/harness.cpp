@@ -47,9 +47,9 @@ const Fault& find_fault(std::string_view name) {
 
 conformance::CheckSettings default_check(const Fault& fault) {
   conformance::CheckSettings settings;
-  settings.options.method = "shm";
+  settings.method = {"shm", {.method = "shm"}};
   settings.time_to_shrink = Deadline::longest;
-  if (fault.symptom == Symptom::hang) settings.options.timeout = Seconds(2);
+  if (fault.symptom == Symptom::hang) settings.method.options.timeout = Seconds(2);
   settings.selects = [&fault](const conformance::Case& c) {
     // The ranks of a mismatch would not agree that it is triggered.
     const bool mismatched = c.mismatch != conformance::Mismatch::none;

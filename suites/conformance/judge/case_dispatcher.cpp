@@ -89,10 +89,10 @@ class WorkerJob {
 
   /// With an empty queue, it only asks what the engine supports.
   Outcome run() {
-    Job job{.ranks = static_cast<int>(ranks_),
-            .options = dispatcher_.options,
-            .variables = dispatcher_.variables,
-            .cluster = dispatcher_.cluster};
+    Job job;
+    job.ranks = static_cast<int>(ranks_);
+    job.cluster = dispatcher_.cluster;
+    dispatcher_.method.apply_to(job);
     job.on_store = [this](const std::shared_ptr<Store>& store) { store_ = store; };
     CheckTask task = dispatcher_.task;
     task.ranks = job.ranks;

@@ -4,9 +4,7 @@
 #include <span>
 #include <variant>
 
-#include <lockstep/options.hpp>
-
-#include "launch/hosts/cluster.hpp"
+#include "launch/method_variant.hpp"
 #include "suites/conformance/worker/worker.hpp"
 
 namespace lockstep::conformance {
@@ -21,13 +19,10 @@ struct CaseDispatcher {
   using Wanted = std::function<bool(const Case&)>;
   using OnResult = std::function<void(const Case&, const CaseOutcome&)>;
 
-  /// Names the method.
-  Options options;
+  MethodVariant method;
   Cluster cluster;
   /// Each job fills in the ranks, and lengthens the timeout for the size of its cases.
   CheckTask task;
-  /// For the ranks' environment.
-  std::vector<std::pair<std::string, std::string>> variables;
 
   /// What the engine supports, or why the workers did not get that far.
   [[nodiscard]] std::variant<Support, Finding> ask_for_support(int ranks) const;

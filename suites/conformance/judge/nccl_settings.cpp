@@ -15,10 +15,14 @@ std::string NcclSetting::text() const {
   return join(words, " ");
 }
 
-NcclSetting inherited_nccl_setting() {
+NcclSetting inherited_nccl_setting(const MethodVariant& method) {
   NcclSetting setting;
   for (const char* name : {"NCCL_ALGO", "NCCL_PROTO"}) {
-    if (const auto value = environment_variable(name)) setting.variables.emplace_back(name, *value);
+    std::optional<std::string> value = environment_variable(name);
+    for (const auto& [variable, given] : method.variables) {
+      if (variable == name) value = given;
+    }
+    if (value) setting.variables.emplace_back(name, *value);
   }
   return setting;
 }

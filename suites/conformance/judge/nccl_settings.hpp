@@ -1,6 +1,7 @@
 // The algorithms and protocols that NCCL can be told to use, where it would otherwise choose by itself.
 #pragma once
 
+#include "launch/method_variant.hpp"
 #include "suites/conformance/cases/sample.hpp"
 #include "suites/conformance/worker/finding.hpp"
 
@@ -15,8 +16,8 @@ struct NcclSetting {
   std::vector<Collective> collectives;
 };
 
-/// What the user has set.
-NcclSetting inherited_nccl_setting();
+/// What the user has set, for this variant or for all.
+NcclSetting inherited_nccl_setting(const MethodVariant& method);
 /// Each algorithm with each protocol that it has. Which of them run depends on the hardware and the version.
 std::vector<NcclSetting> all_nccl_settings();
 

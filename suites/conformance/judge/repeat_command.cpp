@@ -44,7 +44,7 @@ std::string with_settings(const std::string& command,
   std::map<std::string, std::string> settings;
   const JsonObject recorded = describe_environment("").object("variables");
   for (const std::string& name : recorded.keys()) settings[name] = recorded.text(name);
-  settings.insert(more.begin(), more.end());
+  for (const auto& [name, value] : more) settings[name] = value;
   // A shell would run any other name as a command.
   const auto fits_a_name = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; };
   Words words;

@@ -52,21 +52,20 @@ bool has_action(const Script& script, Action action) {
   return std::ranges::count(script, action, &Fault::action) > 0;
 }
 
-TrainingJob job_of(const Settings& settings, const Options& options, const JobTraits& traits,
+TrainingJob job_of(const Settings& settings, const MethodVariant& method, const JobTraits& traits,
                    const Round& round) {
   const Script& script = round.faults.script();
-  TrainingJob job{.config = config_of(settings),
-                  .ranks = settings.ranks,
-                  .cluster = settings.cluster,
-                  .options = options};
+  const Options& options = method.options;
+  TrainingJob job{
+      .config = config_of(settings), .ranks = settings.ranks, .cluster = settings.cluster, .method = method};
   if (!options.timeout) {
     const bool freezes = has_action(script, Action::freeze) || has_action(script, Action::wake);
     // NCCL takes seconds to start, which must fit in the timeout too.
-    job.options.timeout = !freezes || find_method(options).traits.starts_slowly ? usual_timeout
-                          : traits.reforms                                      ? timeout_for_freezes
-                                           : timeout_for_freezes_with_restarts;
+    job.method.options.timeout = !freezes || find_method(options).traits.starts_slowly ? usual_timeout
+                                 : traits.reforms                                      ? timeout_for_freezes
+                                                  : timeout_for_freezes_with_restarts;
   }
-  job.time_limit = longest_round + 3 * std::ssize(script) * *job.options.timeout;
+  job.time_limit = longest_round + 3 * std::ssize(script) * *job.method.options.timeout;
   job.elastic = Elasticity{.replace = !traits.reforms || std::ranges::any_of(script, &Fault::awaits_newcomer),
                            .kills_frozen = !has_action(script, Action::wake)};
   job.config.history = round.folder;
@@ -81,7 +80,8 @@ TrainingJob job_of(const Settings& settings, const Options& options, const JobTr
   return job;
 }
 
-std::string repeat_of(const Settings& settings, const Options& options, std::uint64_t seed) {
+std::string repeat_of(const Settings& settings, const MethodVariant& method, std::uint64_t seed) {
+  const Options& options = method.options;
   std::vector<std::string> words{"lockstep", "drill"};
   const auto add = [&](const char* flag, const std::string& value, const std::string& usual = "") {
     if (value != usual) words.insert(words.end(), {flag, value});
@@ -96,7 +96,7 @@ std::string repeat_of(const Settings& settings, const Options& options, std::uin
   add("--fault", text_of(settings.script));
   add("--seed", std::to_string(seed));
   add("--rounds", "1");
-  return conformance::with_settings(shell_command(words));
+  return conformance::with_settings(shell_command(words), method.variables);
 }
 
 }  // namespace
@@ -109,7 +109,7 @@ void check_settings(const Settings& settings, const Recovery& recovery) {
     refuse("--kills needs a script that kills");
 }
 
-Totals TrainingDrill::run(const Options& options, const Recovery& recovery,
+Totals TrainingDrill::run(const MethodVariant& method, const Recovery& recovery,
                           const std::function<void(const Round&)>& on_round) {
   const JobTraits traits = traits_of(settings_, recovery);
   std::int64_t rounds = settings_.rounds;
@@ -117,7 +117,7 @@ Totals TrainingDrill::run(const Options& options, const Recovery& recovery,
   Totals totals{.interrupted = !make_reference()};
   while (!totals.interrupted && totals.failures < most_failed_rounds &&
          (totals.rounds < rounds || totals.kills < settings_.kills)) {
-    const Round round = run_round(options, traits, totals.rounds + 1);
+    const Round round = run_round(method, traits, totals.rounds + 1);
     totals.interrupted = round.outcome.kind == Outcome::Kind::interrupted;
     if (totals.interrupted) break;
     totals.add(round);
@@ -131,7 +131,7 @@ Totals TrainingDrill::run(const Options& options, const Recovery& recovery,
 // One process, so that it owes nothing to the method.
 bool TrainingDrill::make_reference() {
   if (!expected_digest_.empty()) return true;
-  TrainingJob job{.config = config_of(settings_), .ranks = 1, .options = {.method = "shm"}};
+  TrainingJob job{.config = config_of(settings_), .ranks = 1, .method = {"shm", {.method = "shm"}}};
   job.config.history = folder_ + "/undisturbed";
   job.config.strategy.name = Settings().strategy;
   job.time_limit = longest_round * settings_.ranks;
@@ -142,28 +142,26 @@ bool TrainingDrill::make_reference() {
   return true;
 }
 
-Round TrainingDrill::run_round(const Options& options, const JobTraits& traits, std::int64_t number) {
+Round TrainingDrill::run_round(const MethodVariant& method, const JobTraits& traits, std::int64_t number) {
   const std::uint64_t seed = settings_.seed + number - 1;
   const DrawnScript draw =
       settings_.script.empty() ? draw_script(seed, traits) : DrawnScript{"scripted", settings_.script};
-  std::string name = fmt::format("{}-seed-{}", options.method, seed);
-  std::ranges::replace(name, ':', '-');
   Round round{.faults = FaultLog(draw.script),
               .number = number,
-              .method = options.method,
+              .method = method.name,
               .ranks = settings_.ranks,
               .seed = seed,
               .scenario = std::string(draw.scenario),
               .recovery = traits.reforms ? "in_place" : "restart",
               .steps = traits.steps,
-              .repeat = repeat_of(settings_, options, seed),
-              .folder = folder_ + "/" + name,
+              .repeat = repeat_of(settings_, method, seed),
+              .folder = fmt::format("{}/{}-seed-{}", folder_, method.file_name(), seed),
               .expected_digest = expected_digest_};
   std::filesystem::create_directories(round.folder);
   std::ofstream log(round.folder + "/output.log");
   FaultInjector injector(round.faults);
 
-  TrainingJob training = job_of(settings_, options, traits, round);
+  TrainingJob training = job_of(settings_, method, traits, round);
   training.on_notice = [&](std::string_view line) { log << mask_secrets(line) << std::endl; };
   training.adjust = [&](Job& job, const TrainTask& task, const OnTrainReply& take) {
     job.command = worker_command(DrillTask{task, draw.script, traits});

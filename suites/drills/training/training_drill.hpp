@@ -37,14 +37,14 @@ class TrainingDrill {
   TrainingDrill(Settings settings, std::string folder)
       : settings_(std::move(settings)), folder_(std::move(folder)) {}
 
-  /// Without a timeout in the options, a round that freezes a worker gets a short one.
-  Totals run(const Options& options, const Recovery& recovery,
+  /// Without a timeout in the method's options, a round that freezes a worker gets a short one.
+  Totals run(const MethodVariant& method, const Recovery& recovery,
              const std::function<void(const Round&)>& on_round);
 
  private:
   /// False if it was interrupted.
   bool make_reference();
-  Round run_round(const Options& options, const JobTraits& traits, std::int64_t number);
+  Round run_round(const MethodVariant& method, const JobTraits& traits, std::int64_t number);
 
   Settings settings_;
   std::string folder_;

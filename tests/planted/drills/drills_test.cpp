@@ -22,7 +22,8 @@ drill::Round drill_with(const std::string& fault, const std::string& script) {
   std::filesystem::remove_all(folder);
   std::optional<drill::Round> finished;
   drill::TrainingDrill({.ranks = 3, .script = drill::parse_script(script)}, folder)
-      .run({.method = "shm"}, {.creates = true}, [&](const drill::Round& round) { finished = round; });
+      .run({"shm", {.method = "shm"}}, {.creates = true},
+           [&](const drill::Round& round) { finished = round; });
   std::cout << describe(finished.value()) << '\n';
   return *finished;
 }

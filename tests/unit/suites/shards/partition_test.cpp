@@ -9,8 +9,10 @@ namespace {
 
 using namespace conformance;
 
+const Settings everything = Settings::parse({"--method", "all", "--full", "TRUE"});
+
 std::vector<Case> sample_of(const Shard& shard, const MethodProfile& profile) {
-  const Scope scope = settings_of(shard).scope;
+  const Scope scope = settings_of(shard, everything).scope;
   std::vector<Case> cases = huge_cases(scope, profile);
   for (const int ranks : scope.ranks)
     std::ranges::copy(sample(scope, profile, ranks), std::back_inserter(cases));
@@ -21,7 +23,7 @@ TEST(partition, EachCaseOfEachMethodBelongsToExactlyOneShard) {
   MethodProfile profile{.ours = true};
   for (const Collective collective : all_collectives) profile.supported.push_back({collective});
   for (const Method& method : all_methods()) {
-    std::vector<Shard> parts = all_shards();
+    std::vector<Shard> parts = all_shards(everything);
     std::erase_if(parts, [&](const Shard& shard) {
       return shard.suite != "check" ||
              shard.method.name != (method.same_as.empty() ? method.name : method.same_as);
@@ -33,7 +35,7 @@ TEST(partition, EachCaseOfEachMethodBelongsToExactlyOneShard) {
     for (const Shard& part : parts) {
       ASSERT_TRUE(parts.size() == 1 || sample_of(part, profile) == cases)
           << part.name() << " draws another sample";
-      const auto selects = settings_of(part).selects;
+      const auto selects = settings_of(part, everything).selects;
       EXPECT_TRUE(std::ranges::any_of(cases, selects)) << part.name() << " is empty";
       for (std::size_t i = 0; i < cases.size(); ++i) owners[i] += selects(cases[i]) ? 1 : 0;
     }
@@ -44,7 +46,7 @@ TEST(partition, EachCaseOfEachMethodBelongsToExactlyOneShard) {
 
 TEST(partition, NoTwoShardsShareAName) {
   std::set<std::string> names;
-  for (const Shard& shard : all_shards()) {
+  for (const Shard& shard : all_shards(everything)) {
     EXPECT_TRUE(names.insert(shard.suite + '.' + shard.test_name()).second) << shard.name();
   }
 }

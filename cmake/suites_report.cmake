@@ -1,0 +1,20 @@
+# The test `report` of lockstep_add_suites(): one page from the shards that have results. It is given `lockstep`,
+# the folder `results`, and the shards' `folders` in that, with commas between.
+string(REPLACE , ";" folders "${folders}")
+set(runs)
+set(has_run FALSE)
+foreach(folder IN LISTS folders)
+  if(EXISTS "${results}/${folder}/results.jsonl")
+    list(APPEND runs "${results}/${folder}")
+    file(STRINGS "${results}/${folder}/results.jsonl" skipped REGEX "\"kind\":\"end\",\"status\":\"unavailable\"")
+    if(NOT skipped)
+      set(has_run TRUE)
+    endif()
+  endif()
+endforeach()
+
+if(NOT has_run)
+  message("No shard has run, so there is no report.")
+  return()
+endif()
+execute_process(COMMAND "${lockstep}" report ${runs} --out "${results}" COMMAND_ERROR_IS_FATAL ANY)
