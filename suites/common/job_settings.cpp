@@ -13,6 +13,7 @@ namespace {
 Candidate candidate_in(const std::string& text, const JobSettings& job) {
   const std::size_t at = text.find('@');
   Candidate candidate{job.variant_of(text.substr(0, at))};
+  if (text.ends_with('@')) refuse("'{}' names no library after its @", text);
   if (at != std::string::npos) candidate.options.library = existing_path(text.substr(at + 1));
   candidate.method = find_method(candidate.options);
   const Method& method = candidate.method;

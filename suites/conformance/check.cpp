@@ -186,7 +186,7 @@ class MethodCheck {
         [&](const Case& c, const CaseOutcome& outcome) {
           add_result(c, outcome);
           if (result_.cases % 16 == 1)
-            show(fmt::format("{} at {} ranks, {} calls so far", name_of(c.collective), c.ranks,
+            show(fmt::format("{} at {} ranks, call {}", name_of(c.collective), c.ranks,
                              result_.calls));
         });
     records_.flush(result_.method, setting_, sink_);

@@ -29,12 +29,16 @@ void time_accumulation(Qualification& qualification) {
                                        .bucket_bytes = {BucketConfig().bytes}};
   const bench::AccumulationResult result = bench::run_accumulation(sweep, comparison);
   result.write_records(qualification.run.sink());
-  add_rows(qualification, result.methods, result.labels(), [&](std::size_t index) {
-    const std::vector<bench::Series>& cases = result.methods[index].cases;
+  // The last is the same work with no communication, which has a row only if something went wrong.
+  const bool has_baseline = result.methods.back().cases.back().has_figure();
+  const auto methods = std::span(result.methods).first(result.methods.size() - (has_baseline ? 1 : 0));
+  add_rows(qualification, methods, result.labels(), [&](std::size_t index) {
+    const std::vector<bench::Series>& cases = methods[index].cases;
     return fmt::format("mlp makes {:.0f} samples/s with {} pass a step, and {:.0f} with {}",
                        samples_per_second(cases.front(), result.configs.front()), sweep.passes.front(),
                        samples_per_second(cases.back(), result.configs.back()), sweep.passes.back());
   });
+  qualification.interrupted = bench::was_interrupted(result.methods);
 }
 
 void time_models(Qualification& qualification) {

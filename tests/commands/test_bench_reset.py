@@ -1,9 +1,10 @@
-"""`lockstep bench reset`."""
+"""`lockstep bench reset` and `lockstep bench goodput`."""
 
 import json
 import shlex
 
 import pytest
+from built import need_method, need_models
 
 KILLED = {"killed": 1_000_000}
 BACK = {"ranks": 2, "noticed": 3_000_000, "formed": 7_000_000, "synced": 15_000_000, "resumed": 16_000_000}
@@ -35,6 +36,42 @@ def test_each_kill_is_split_into_its_parts_and_repeats_at_most_one_step(lockstep
 def test_a_survivor_that_lags_gets_the_state(lockstep):
     lockstep("bench", "reset", "--state", "3M", "-N", 2, "--out", "out")
     assert [reset["state_bytes"] for reset in lockstep.records("out", "reset")] == [3 << 20] * 2
+
+
+def test_each_number_of_ranks_meets_each_size_of_state(lockstep):
+    lockstep("bench", "reset", "--ranks", "3,5", "--state", "0,64K", "-N", 1, "--out", "out")
+    found = [(reset["ranks_before"], reset["state_bytes"]) for reset in lockstep.records("out", "reset")]
+    assert found == [(3, 0), (3, 65536), (5, 0), (5, 65536)]
+
+
+def test_a_method_that_cannot_reform_is_timed_through_a_restart(lockstep):
+    need_method("mpich")
+    flags = ("--method", "shm,mpich", "--ranks", 3, "--state", "1M", "-N", 1)
+    shown = lockstep("bench", "reset", *flags, "--out", "out").stdout
+    assert [line.split()[0] for line in shown.splitlines() if "from a checkpoint" in line] == ["mpich"]
+    resets = lockstep.records("out", "reset")
+    assert {(each["method"], each["recovery"], each["verified"]) for each in resets} == {
+        ("shm", "in_place", True),
+        ("mpich", "restart", True),
+    }
+
+
+def test_goodput_counts_real_kills_against_an_undisturbed_job(lockstep):
+    need_models()
+    flags = ("--kill-rate", 600, "--time", 1, "-N", 1, "--model", "lenet", "--micro-batch", 4)
+    assert "goodput" in lockstep("bench", "goodput", *flags, "--out", "out").stdout
+    (found,) = lockstep.records("out", "goodput")
+    assert (found["method"], found["recovery"], found["kills_per_minute"]) == ("shm", "in_place", 600)
+    assert 0 < found["kills"] <= 10 * found["seconds"] + 1
+    assert found["share"] == pytest.approx(found["samples_per_second"] / found["undisturbed_samples_per_second"])
+    lockstep("report", "out")
+    assert "Goodput" in (lockstep.folder / "out/report.html").read_text()
+
+
+def test_goodput_refuses_a_time_in_which_nobody_would_be_killed(lockstep):
+    need_models()
+    assert "at least 180 s" in lockstep("bench", "goodput", "--kill-rate", 1, status=2).stderr
+    assert not list(lockstep.folder.iterdir())
 
 
 def test_a_peers_parts_last_until_its_slowest_rank_has_ended_them(lockstep):

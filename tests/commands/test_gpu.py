@@ -151,7 +151,12 @@ def test_a_drill_needs_a_gpu_for_each_rank(lockstep):
 
 def test_ctest_gives_the_shards_their_gpus(lockstep):
     env = {"LOCKSTEP_PLUGIN": str(DOUBLE[1]), "CUDA_VISIBLE_DEVICES": "7,6,5,4,3"}
-    lockstep("--list-shards", "CTestTestfile.cmake", program=BUILD / "bin" / "shards", env=env)
+
+    def list_shards():
+        shards = BUILD / "bin" / "lockstep-shards"
+        lockstep("--method", "all", "--list", "CTestTestfile.cmake", program=shards, env=env)
+
+    list_shards()
     listed = json.loads(lockstep("--show-only=json-v1", program="ctest", env=env).stdout)["tests"]
     groups = {
         test["name"]: len(each["value"])
@@ -162,6 +167,7 @@ def test_ctest_gives_the_shards_their_gpus(lockstep):
     assert groups["check.nccl.movement"] == groups["train.nccl.multi_comm"] == 4 and "train.shm" not in groups
 
     env["CUDA_VISIBLE_DEVICES"] = "7,6"
+    list_shards()
     output = lockstep(
         "-V", "-R", r"(train.nccl-double.multi_comm|drill.nccl-double)", program="ctest", env=env
     ).stdout
@@ -188,7 +194,7 @@ def test_gpu_check_rehearses_every_step(lockstep, training_data):
         and "accumulation, sharing" in summary
         and "resets on the GPU" in summary
     )
-    assert [each["replicas_equal"] for each in lockstep.records("out/results/qualify", "training")] == [True]
+    assert [each["replicas_equal"] for each in lockstep.records("out/results/qualify", "training")] == [True] * 4
     assert {each["status"] for each in lockstep.records("out/results/qualify", "drill")} == {"pass"}
     log = (lockstep.folder / "out" / "kernels_against_the_CPU's.log").read_text()
     assert "[  PASSED  ] 8 tests" in log and "SKIPPED" not in log

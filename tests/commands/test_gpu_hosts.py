@@ -1,7 +1,7 @@
 """`qualify` on hosts whose GPUs are missing or broken: a made-up PCI bus, and the NCCL double."""
 
 import pytest
-from built import BUILD, HAS_MODELS
+from built import BUILD
 
 DOUBLE = BUILD / "suites" / "double" / "nccl-double.so"
 pytestmark = pytest.mark.skipif(not DOUBLE.exists(), reason="the double needs the headers of CUDA and NCCL")
@@ -48,14 +48,9 @@ def cluster(lockstep, network):
     return make
 
 
-@pytest.fixture
-def quick(request):
-    return ("--data", request.getfixturevalue("training_data")) if HAS_MODELS else ()
-
-
-def test_from_a_login_node_the_bad_hosts_fail_and_the_good_one_is_tried(lockstep, cluster, quick):
+def test_from_a_login_node_the_bad_hosts_fail_and_the_good_one_is_tried(lockstep, cluster):
     run = cluster((0, 0), (2, 2), (2, 0), (1, 1), (0, 0))
-    output = run("qualify", "--plugin", DOUBLE, *quick, hosts="node[2-5]", status=1).stdout
+    output = run("qualify", "--plugin", DOUBLE, "--stage", "check", hosts="node[2-5]", status=1).stdout
     assert "host node3 has 2 NVIDIA GPUs, but CUDA can use none" in output
     assert "host node4 has 1 usable GPU, where node2 has 2" in output
     assert "host node5 has 0 usable GPUs, where node2 has 2" in output
@@ -67,8 +62,8 @@ def test_from_a_login_node_the_bad_hosts_fail_and_the_good_one_is_tried(lockstep
 
 
 @pytest.mark.parametrize("method", [("--plugin", DOUBLE), ("--method", "shm")])
-def test_a_single_host_whose_gpus_do_not_work_fails(cluster, quick, method):
-    output = cluster((2, 0))("qualify", *method, *quick, "--ranks", 1, status=1).stdout
+def test_a_single_host_whose_gpus_do_not_work_fails(cluster, method):
+    output = cluster((2, 0))("qualify", *method, "--stage", "check", "--ranks", 1, status=1).stdout
     assert "host node1 has 2 NVIDIA GPUs, but CUDA can use none: no NVIDIA driver" in output
     assert "\nFAIL: gpus\n" in output
 

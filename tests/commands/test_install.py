@@ -148,6 +148,32 @@ def test_a_vendor_plugs_in_a_library(installed, prefix, tmp_path):
     assert "postbox" in (tmp_path / "page/report.html").read_text()
 
 
+def test_a_site_runs_the_suites_under_its_own_ctest(installed, prefix, tmp_path):
+    need_models()
+    printed = follow(installed, prefix, "guides/ctest-suites.md", {"CUDA_VISIBLE_DEVICES": ""})
+    passed = re.findall(r"#\d+: (\S+) \.+ +Passed", printed)
+    assert passed == ["check.tcp.reductions", "check.tcp.movement", "train.tcp", "drill.tcp", "report"]
+    assert printed.count("(Skipped)") == 5
+    assert "<b>PASS" in re.sub(r"<h1[^>]*>", "<b>", (tmp_path / "acceptance/suite-results/report.html").read_text())
+    assert "100% tests passed" in run("ctest", "--test-dir", tmp_path / "acceptance", "-R", "drill|report")
+
+
+def test_the_suites_of_a_plug_in_fail_once_it_is_wrong(installed, prefix, tmp_path):
+    source = shutil.copytree(prefix / "share/doc/lockstep/examples/plugin", tmp_path / "mine")
+    with (source / "CMakeLists.txt").open("a") as project:
+        project.write("find_package(lockstep REQUIRED)\nenable_testing()\n")
+        project.write("lockstep_add_suites(PLUGIN postbox RANKS 2)\n")
+    ctest = ("--test-dir", "build", "-R", "reductions|report")
+    configure_and_build(source, tmp_path / "build", f"-DCMAKE_PREFIX_PATH={prefix}")
+    assert installed(*ctest, program="ctest").stdout.count("Passed") == 2
+
+    code = source / "postbox.c"
+    code.write_text(code.read_text().replace("sums[i] + values", "sums[i] - values"))
+    run("cmake", "--build", tmp_path / "build")
+    assert "2 tests failed out of 2" in installed(*ctest, program="ctest", status=8).stdout
+    assert "values are wrong" in (tmp_path / "build/suite-results/report.html").read_text()
+
+
 def test_a_developer_links_the_library(installed, prefix):
     follow(installed, prefix, "guides/link-the-library.md", {"CXX": COMPILER})
 

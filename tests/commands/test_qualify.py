@@ -1,9 +1,14 @@
+import json
+import re
 import signal
 import time
+from pathlib import Path
 
+import jsonschema
 import pytest
-from built import HAS_MODELS
+from built import HAS_MODELS, need_models
 
+SCHEMA = Path(__file__).resolve().parents[2] / "reports/lockstep/results/schema.json"
 # The flags of a short run, in a build with models or without.
 SHORT = ("--data", "synthetic") * HAS_MODELS + ("--out", "out")
 
@@ -12,25 +17,58 @@ def methods_in(records):
     return {record["method"] for record in records}
 
 
-def test_every_stage_runs_and_the_report_comes_last(lockstep):
-    output = lockstep("qualify", "--method", "shm,tcp", *SHORT).stdout
-    assert "\nPASS: shm, tcp\n" in output
+def test_every_stage_runs_on_every_method_and_the_table_comes_last(lockstep):
+    output = lockstep("qualify", "--method", "shm", "--variant", "mine=tcp;OMP_PROC_BIND=false", *SHORT).stdout
+    assert output.startswith("Qualifying shm, mine with 2 ranks.")
+    assert "\nPASS: shm, mine\n" in output
     assert output.splitlines()[-1] == f"Report: {lockstep.folder}/out/report.html"
-    assert "<svg" in (lockstep.folder / "out" / "report.html").read_text()
-    for kind in ("method", "check", "timing", "audit"):
-        assert methods_in(lockstep.records("out", kind)) == {"shm", "tcp"}
-    if HAS_MODELS:
-        assert {run["replicas_equal"] for run in lockstep.records("out", "training")} == {True}
-        assert "synthetic data" in output
-        assert methods_in(lockstep.records("out", "drill")) == {"shm", "tcp"}
+    page = (lockstep.folder / "out" / "report.html").read_text()
+    for method in ("shm", "mine"):
+        (row,) = re.findall(rf"^Lockstep [\d.]+ \({method}\) +right +(.*)", output, re.M)
+        assert len(row.split()) == (5 if HAS_MODELS else 3)
+        assert all(figure.rstrip("*") in page for figure in row.split())
+    assert "<svg" in page
+    for kind in ("method", "check", "timing", "audit", "reset"):
+        assert methods_in(lockstep.records("out", kind)) == {"shm", "mine"}
+    validator = jsonschema.Draft202012Validator(json.loads(SCHEMA.read_text()))
+    for record in lockstep.records("out"):
+        validator.validate(record)
     assert lockstep.records("out")[-1]["status"] == "pass"
+    if not HAS_MODELS:
+        return
+    runs = lockstep.records("out", "training")
+    assert sorted((run["purpose"], run["model"], run["method"]) for run in runs) == [
+        ("accuracy", "mlp", "shm"),
+        *(("exact", "resnet20", method) for method in ("mine", "shm")),
+        *(("throughput", model, method) for model in ("mlp", "resnet20") for method in ("mine", "shm")),
+    ]
+    assert {run["replicas_equal"] for run in runs} == {True}
+    assert "synthetic data" in output
+    for kind in ("accumulation", "drill"):
+        assert methods_in(lockstep.records("out", kind)) == {"shm", "mine"}
+
+
+def test_stages_that_are_left_out_are_named_and_write_nothing(lockstep):
+    output = lockstep("qualify", "--method", "shm", "--stage", "reset,audit", *SHORT).stdout
+    assert re.findall(r"^  (\w+)  ", output, re.M) == ["audit", "reset"]
+    assert "Not tested: check, bench, accumulation, train, drill" in output
+    assert "partly checked" in output and "PASS: shm\n" not in output
+    assert not lockstep.records("out", "check") and not lockstep.records("out", "timing")
+    assert "choose from links, check" in lockstep("qualify", "--stage", "speed", status=2).stderr
+
+
+def test_a_method_whose_exact_run_ends_with_other_weights_fails(lockstep, unreliable):
+    need_models()
+    methods = ("--method", "shm,tcp", "--variant", "bad=unreliable;UNRELIABLE=halve 4")
+    output = lockstep("qualify", *unreliable, *methods, "--stage", "train", *SHORT, status=1).stdout
+    assert re.search(r"^train +bad +FAIL .*not that of most methods", output, re.M)
+    assert "\nFAIL: train on bad\n" in output
 
 
 def test_a_failing_stage_does_not_stop_the_others_and_python_is_optional(lockstep, unreliable):
     environment = {"UNRELIABLE": "flip 1", "LOCKSTEP_PYTHON": "no-such-python"}
-    result = lockstep("qualify", *unreliable, *SHORT, env=environment, status=1)
-    assert "\nFAIL: check on unreliable, bench on unreliable" in result.stdout
-    assert "train" in result.stdout
+    result = lockstep("qualify", *unreliable, "--stage", "check,bench,audit", *SHORT, env=environment, status=1)
+    assert "\nFAIL: check on unreliable, bench on unreliable, audit on unreliable" in result.stdout
     assert lockstep.records("out", "timing")
     assert lockstep.records("out")[-1]["status"] == "fail"
     assert f"lockstep report {lockstep.folder}/out" in result.stderr
@@ -42,7 +80,7 @@ def test_a_failing_stage_does_not_stop_the_others_and_python_is_optional(lockste
 
 def test_a_wrong_sum_fails_the_accumulation_check(lockstep, unreliable):
     # Two sums in which the ranks compare their settings come first, then two buckets and the window's counts.
-    result = lockstep("qualify", *unreliable, *SHORT, env={"UNRELIABLE": "flip 5"}, status=1)
+    result = lockstep("qualify", *unreliable, "--stage", "audit", *SHORT, env={"UNRELIABLE": "flip 5"}, status=1)
     assert "audit on unreliable" in result.stdout
     verdict = lockstep.records("out", "audit")[0]
     assert (verdict["check"], verdict["status"]) == ("accumulation", "fail")
@@ -51,7 +89,8 @@ def test_a_wrong_sum_fails_the_accumulation_check(lockstep, unreliable):
 
 def test_a_missed_expectation_fails_the_verdict(lockstep):
     (lockstep.folder / "site.toml").write_text('methods = ["shm", "tcp"]\n')
-    result = lockstep("qualify", "--method", "shm", "--ranks", 1, "--expect", "site.toml", *SHORT, status=1)
+    flags = ("--method", "shm", "--ranks", 1, "--stage", "check", "--expect", "site.toml")
+    result = lockstep("qualify", *flags, *SHORT, status=1)
     assert "\nFAIL: expectations\n" in result.stdout
     assert "tcp: required method" in (lockstep.folder / "out" / "report.html").read_text()
 
@@ -66,7 +105,7 @@ def test_an_interrupted_run_says_so(lockstep, unreliable):
 
 @pytest.mark.parametrize("last", ["timing", "end"])
 def test_the_results_end_and_the_page_is_written_whenever_it_is_interrupted(lockstep, last):
-    process = lockstep.start("qualify", "--method", "shm", "--ranks", 1, *SHORT)
+    process = lockstep.start("qualify", "--method", "shm", "--ranks", 1, "--stage", "check,bench,audit", *SHORT)
     results, deadline = lockstep.folder / "out/results.jsonl", time.monotonic() + 200
     while not (results.exists() and f'{{"kind":"{last}"' in results.read_text()):
         assert time.monotonic() < deadline

@@ -36,7 +36,7 @@ def test_every_method_has_its_shards(lockstep, tests):
             assert (shard["PROCESSORS"], shard["SKIP_RETURN_CODE"]) == (2, 77)
 
 
-@pytest.mark.parametrize("program", ["shards", "planted"])
+@pytest.mark.parametrize("program", ["lockstep-shards", "planted"])
 def test_each_googletest_runs_in_exactly_one_shard(lockstep, tests, program):
     path = lockstep.build / "bin" / program
 
@@ -46,13 +46,15 @@ def test_each_googletest_runs_in_exactly_one_shard(lockstep, tests, program):
         return [(suite["name"], test["name"]) for suite in suites for test in suite["testsuite"]]
 
     commands = [test["command"] for test in tests.values() if test["command"]]
-    shards = [listed(*command[1:]) for command in commands if path.samefile(command[0])]
+    flags = [command[1:] for command in commands if path.samefile(command[0])]
+    shards = [listed(*words) for words in flags]
     assert all(shards)
-    assert sorted(test for shard in shards for test in shard) == sorted(listed())
+    unfiltered = [word for word in flags[0] if not word.startswith("--gtest_filter")]
+    assert sorted(test for shard in shards for test in shard) == sorted(listed(*unfiltered))
 
 
 def test_an_unavailable_method_is_skipped_with_the_reason(lockstep):
     # Away from its build folder, the program finds no plug-ins.
-    alone = shutil.copy(lockstep.build / "bin" / "shards", lockstep.folder)
-    result = lockstep("--gtest_filter=check.gloo_ring", program=alone, status=77)
+    alone = shutil.copy(lockstep.build / "bin" / "lockstep-shards", lockstep.folder)
+    result = lockstep("--method", "gloo:ring", "--gtest_filter=check.*", program=alone, status=77)
     assert "gloo:ring is unavailable: " in result.stdout

@@ -158,14 +158,15 @@ def test_a_rank_that_stops_ends_the_run_in_bounded_time(lockstep):
     assert "rank 1" in lockstep.records("out", "failure")[0]["message"]
 
 
-def test_bench_accumulation_times_each_window_and_bucket(lockstep):
+def test_bench_accumulation_times_each_method_window_and_bucket(lockstep):
     sizes = ("--passes", "1,3", "--bucket-size", "4K,1M", "--micro-batch", 4, "--steps", 2, "--launches", 1)
-    shown = lockstep("bench", "accumulation", "--model", "lenet", *sizes, "--out", "out").stdout
+    flags = ("--method", "shm,tcp", "--model", "lenet", *sizes)
+    shown = lockstep("bench", "accumulation", *flags, "--out", "out").stdout
     points = lockstep.records("out", "accumulation")
-    assert [(p["passes"], p["bucket_bytes"]) for p in points] == [
-        (k, b) for k in (1, 3) for b in (4096, 2**20)
+    assert [(p["method"], p["passes"], p["bucket_bytes"]) for p in points] == [
+        (m, k, b) for m in ("shm", "tcp") for k in (1, 3) for b in (4096, 2**20)
     ]
-    assert all(0 < p["exposed_us"] < p["step_us"] for p in points)
+    assert all(0 < p["exposed_us"] < p["step_us"] and p["alone_samples_per_second"] > 0 for p in points)
     assert "synthetic" in shown
     assert "--passes" in lockstep("bench", "accumulation", "--passes", 0, status=2).stderr
     assert "batch" in lockstep("bench", "accumulation", "--passes", 10**6, status=2).stderr

@@ -1,5 +1,6 @@
 /* A plug-in for a world of one, with nothing but all_reduce. UNRELIABLE="FAULT N" plants a fault in its Nth
- * call on more than one element: "flip" changes a bit, "skip" writes nothing, "crash" and "hang" do so. */
+ * call on more than one element: "flip" changes a bit, "halve" drops the first half of the values, "skip"
+ * writes nothing, and "crash" and "hang" do so. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -39,6 +40,7 @@ static lockstep_status run(lockstep_group* group, const lockstep_call* call, loc
   if (strcmp(now, "skip") != 0 && call->count > 0)
     memmove(call->out, call->in, call->count * call->element_size);
   if (strcmp(now, "flip") == 0) ((unsigned char*)call->out)[(call->count - 1) * call->element_size] ^= 1;
+  if (strcmp(now, "halve") == 0) memset(call->out, 0, call->count / 2 * call->element_size);
   return LOCKSTEP_OK;
 }
 
