@@ -53,6 +53,9 @@ class Deadline {
       : span_(std::min(span, longest)),
         end_(RunningClock::now() + std::chrono::duration_cast<Clock::duration>(span_)) {}
 
+  /// Moves the moment, and leaves seconds() as it is.
+  void postpone(Seconds by) { end_ += std::chrono::duration_cast<Clock::duration>(by); }
+
   [[nodiscard]] bool passed() const { return RunningClock::now() >= end_; }
   [[nodiscard]] Seconds left() const { return std::max(Seconds(end_ - RunningClock::now()), Seconds(0)); }
   /// The longest sleep before the next look at it, other than in poll_for() or in one of our stores.

@@ -105,9 +105,13 @@ class MethodCheck {
  private:
   void run_all_cases() {
     if (!settings_.cases.empty()) return run_cases(settings_.cases);
+    const Clock::time_point before = Clock::now();
     if (scope_.ranks.empty() || !complete_profile()) return;
+    const Seconds start(seconds_since(before));
+    filter_.allow_for_start(start);
     double share = 0;
     for (const int ranks : scope_.ranks) {
+      filter_.allow_for_start(start);
       filter_.allow_until(share += scope_.share_of(ranks));
       std::vector<Case> cases = sample(scope_, profile_, ranks);
       if (!setting_.empty()) std::stable_partition(cases.begin(), cases.end(), NcclRejections::is_basic);
