@@ -44,7 +44,7 @@ def marked(summary):
 
 
 def verdicts(summary):
-    return {row.stack.title: row.verdict for row in summary.choice.rows}
+    return {row.stack.title: row.tag for row in summary.choice.rows}
 
 
 def test_one_run_gives_the_table_the_findings_and_the_plots(cli, results, tmp_path):

@@ -8,9 +8,10 @@ from lockstep.commands.parser import percentage
 from lockstep.gates.expect import check_expectations, expectations_from
 from lockstep.gates.expect_file import format_expectations, read_expectations
 from lockstep.results.fields import Record
+from lockstep.results.findings import is_failure
 from lockstep.results.reader import read_runs
 from lockstep.results.run import Run
-from lockstep.results.verdict import Outcome, Verdict, is_failure
+from lockstep.results.verdict import Outcome, Verdict
 from lockstep.support.errors import BadInput
 from lockstep.support.files import write_whole
 from lockstep.support.text import counted, printable

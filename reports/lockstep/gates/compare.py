@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 from lockstep.gates.noise import change_between
 from lockstep.gates.slowdowns import Criteria, Curve, compare_curves
 from lockstep.results.fields import child, name, names, positive
+from lockstep.results.findings import is_failure
 from lockstep.results.readings import grouped
 from lockstep.results.run import Case, Run, records_of, worst
 from lockstep.results.timings import Series
-from lockstep.results.verdict import is_failure
 from lockstep.support.errors import BadInput
 from lockstep.support.text import counted, listed, show
 

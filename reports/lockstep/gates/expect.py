@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from lockstep.gates.expect_file import Expectations, TimingRule
 from lockstep.gates.expect_names import is_method, matches
 from lockstep.results.fields import Record, items, name
-from lockstep.results.findings import ALLOWED
+from lockstep.results.findings import ALLOWED, is_failure
+from lockstep.results.method_verdict import MethodVerdict, method_verdicts
 from lockstep.results.run import Run
 from lockstep.results.timings import Point, Series
-from lockstep.results.verdict import is_failure, method_verdicts
 from lockstep.support.text import listed, show, size
 
 _BANDWIDTH_FROM = 1 << 16
@@ -33,7 +33,9 @@ def _require_method(wanted: str, run: Run) -> Record:
     if not any(is_method(wanted, method) for method in working):
         missing = f"It did not run, or it failed. The methods that worked: {listed(working) or 'none'}."
         return _judgement("required method", wanted, False, missing)
-    if any(is_method(wanted, method) and its == ALLOWED for method, its in method_verdicts(run).items()):
+    if MethodVerdict.ALLOWED in (
+        its for method, its in method_verdicts(run).items() if is_method(wanted, method)
+    ):
         return {**_judgement("required method", wanted, True, f"It ran, and is {ALLOWED}."), "status": "note"}
     return _judgement("required method", wanted, True, "It ran, and nothing failed.")
 

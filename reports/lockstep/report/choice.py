@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from lockstep.gates.noise import BEYOND_DRIFT, unpaired_change
 from lockstep.results.fields import child, names
-from lockstep.results.findings import ALLOWED, Severity
+from lockstep.results.method_verdict import OUT_OF_TIME, MethodVerdict
 from lockstep.results.readings import (
     RESTART,
     Reading,
@@ -22,7 +22,7 @@ from lockstep.results.readings import (
 )
 from lockstep.results.run import Run
 from lockstep.results.stacks import Stack
-from lockstep.results.verdict import method_verdicts
+from lockstep.results.verdict import Verdict
 from lockstep.support.text import clip, counted, figure, listed, size, words_of
 
 _MOST_ROWS = 100
@@ -33,6 +33,7 @@ _SMALL, _LARGE = 4 << 10, 64 << 10
 _USUAL_DATA = "float32 sum"
 _USUAL_PASSES = 4
 _WIDTH = 110
+_OUT_OF_TIME_MARK = "~"
 
 
 class Cell(NamedTuple):
@@ -58,31 +59,18 @@ class Row(NamedTuple):
     """A stack, with whether it is right."""
 
     stack: Stack
-    verdict: str
-    status: str
-    """fail, known, pass, or measured where it is not known to be right."""
-    is_trusted: bool
-    """Whether something passed on it, and nothing failed but what was allowed."""
+    verdict: MethodVerdict
+    ran_out_of_time: bool
 
+    @property
+    def tag(self) -> str:
+        return f"{self.verdict.tag} {_OUT_OF_TIME_MARK}" if self.ran_out_of_time else self.verdict.tag
 
-def _rows(stacks: list[Stack], runs: list[Run], whole: Run) -> list[Row]:
-    judged = method_verdicts(whole)
-    wrong = {each.method for each in whole.failures.kept() if each.severity is Severity.WRONG}
-    partial = {label for run in runs if run.gaps for label in run.names.values()}
-    rows = []
-    for stack in stacks:
-        verdict, status = judged.get(stack.label, "not checked"), "measured"
-        is_trusted = verdict in ("right", ALLOWED)
-        if verdict == "failed":
-            verdict, status = "WRONG" if stack.label in wrong else "FAILED", "fail"
-        elif verdict == ALLOWED:
-            verdict, status = "wrong, allowed", "known"
-        elif verdict == "right" and stack.label in partial:
-            verdict = "incomplete"
-        elif verdict == "right" and not whole.status_counts[stack.label, "check", "pass"]:
-            verdict = "partly checked"
-        rows.append(Row(stack, verdict, "pass" if verdict == "right" else status, is_trusted))
-    return rows
+    @property
+    def css_class(self) -> str:
+        if self.verdict.is_failure:
+            return "fail"
+        return {MethodVerdict.RIGHT: "pass", MethodVerdict.ALLOWED: "known"}.get(self.verdict, "measured")
 
 
 def _most_shared(readings: list[Reading], liking: Callable[[Setting], object]) -> list[Reading]:
@@ -159,10 +147,10 @@ def _cells(readings: list[Reading], sign: int, rows: list[Row], may_mark: bool) 
         label = row.stack.label
         note = min(reading.note for reading in by_method[label])  # the usual way, if it was measured
         its = shown[label] = [reading for reading in by_method[label] if reading.note == note]
-        was_judged = row.verdict != "not checked"
+        was_judged = row.verdict is not MethodVerdict.NOT_CHECKED
         is_verified = all(was_judged if each.verified is None else each.verified for each in its)
         cells[label] = Cell(_digits(median_of(its)), note, "" if is_verified else "?")
-        if is_verified and row.is_trusted and its[0].setting.ranks != 1:
+        if is_verified and row.verdict.is_trusted and its[0].setting.ranks != 1:
             trusted.add(label)
     if may_mark and len(shown) > 1:
         best = max(shown, key=lambda label: sign * median_of(shown[label]))
@@ -181,10 +169,13 @@ def _unlike(runs: list[Run]) -> tuple[bool, bool]:
 class Choice:
     """What the page, the Markdown summary and the terminal all show."""
 
-    def __init__(self, stacks: list[Stack], runs: list[Run], whole: Run) -> None:
-        self.rows = _rows(stacks[:_MOST_ROWS], runs, whole)
+    def __init__(self, stacks: list[Stack], runs: list[Run], whole: Verdict) -> None:
+        self.rows = [
+            Row(stack, whole.methods[stack.label], whole.run.coverage.ran_out_of_time(stack.label))
+            for stack in stacks[:_MOST_ROWS]
+        ]
         self.columns: list[Column] = []
-        self.unavailable = listed(list(whole.unavailable_methods), 12)
+        self.unavailable = listed(list(whole.run.unavailable_methods), 12)
         latency, bandwidth = _allreduces(runs)
         accumulation = _most_shared(
             accumulations(runs), lambda at: (at.ranks, -abs(math.log(at.amount / _USUAL_PASSES)))
@@ -231,6 +222,7 @@ class Choice:
             "? not verified": any(cell.mark == "?" for cell in cells),
             "- not measured at this setting": Cell() in cells,
             f"{RESTART}: from a checkpoint": any(RESTART in cell.note for cell in cells),
+            f"{_OUT_OF_TIME_MARK} {OUT_OF_TIME}": any(row.ran_out_of_time for row in self.rows),
         }
         return [text for text, is_used in entries.items() if is_used]
 
@@ -245,7 +237,7 @@ def render_table(choice: Choice) -> str:
     def plain(text: str, length: int) -> str:
         return clip(" ".join(text.split()), length)
 
-    grid = [[["method"], ["verdict"]]] + [[[row.stack.title], [row.verdict]] for row in choice.rows]
+    grid = [[["method"], ["verdict"]]] + [[[row.stack.title], [row.tag]] for row in choice.rows]
     for index, column in enumerate(choice.columns):
         heading = [column.title, column.unit.replace("µ", "u"), *(plain(part, 14) for part in column.at)]
         grid[0].append([f"{part} " for part in heading])

@@ -4,8 +4,9 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from lockstep.report.matrix import counts_by_cell
 from lockstep.report.summary import Summary
-from lockstep.results.findings import ALLOWED, Finding
-from lockstep.results.verdict import Outcome, Verdict, is_failure, method_verdicts
+from lockstep.results.findings import ALLOWED, Finding, is_failure
+from lockstep.results.method_verdict import MethodVerdict
+from lockstep.results.verdict import Outcome, Verdict
 
 _COUNTED = {"failures": "failure", "errors": "error", "skipped": "skipped"}
 
@@ -41,12 +42,11 @@ def _suite(verdict: Verdict, whole: Verdict) -> Element:
     for finding in verdict.known_bugs:
         _finding(suite, finding, "skipped", f"{ALLOWED}: the known bug {finding.known_bug}")
     # The name holds no count, so that CI follows one test from run to run.
-    judged = method_verdicts(verdict.run)
     for (method, name), counts in counts_by_cell(verdict.run).items():
         if counts["pass"] and not any(map(is_failure, counts)):
-            method_verdict = judged.get(method, "right")
-            outcome = "" if method_verdict in ("right", "failed") else "skipped"
-            _case(suite, name, method or "whole run", outcome, method_verdict)
+            method_verdict = verdict.methods.get(method, MethodVerdict.NOT_CHECKED)
+            is_skipped = method_verdict is MethodVerdict.ALLOWED or method_verdict.moved_no_data
+            _case(suite, name, method or "whole run", "skipped" if is_skipped else "", method_verdict.value)
     for method, network in verdict.run.networks.items():
         for node in network.nodes.values():
             if node.status == "pass":  # the others are findings, or not tested

@@ -62,12 +62,13 @@ def _table(rows: list[list[str]]) -> list[str]:
 def _choice(choice: Choice) -> list[str]:
     rows = [["method", "verdict", *(f"{it.title} ({it.unit}): {', '.join(it.at)}" for it in choice.columns)]]
     rows += [
-        [row.stack.title, row.verdict, *(words_of(it.note, it.text, it.mark) for it in choice.cells(row))]
+        [row.stack.title, row.tag, *(words_of(it.note, it.text, it.mark) for it in choice.cells(row))]
         for row in choice.rows
     ]
     unavailable = choice.unavailable and f"Unavailable: {choice.unavailable}."
     notes = filter(None, ("; ".join(choice.legend), unavailable, *choice.warnings))
-    return _table(rows) * bool(choice.rows) + [line for note in notes for line in ("", _text(note))]
+    table = _table(rows) if choice.rows else []
+    return table + [line for note in notes for line in ("", _text(note))]
 
 
 def _matrix(verdict: Verdict) -> list[str]:

@@ -3,9 +3,9 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from lockstep.results.findings import ALLOWED
+from lockstep.results.findings import ALLOWED, is_failure
+from lockstep.results.method_verdict import MethodVerdict, method_verdicts
 from lockstep.results.run import Run
-from lockstep.results.verdict import is_failure, method_verdicts
 
 _MOST_ROWS = 200
 _MOST_SUITES = 12
@@ -66,7 +66,8 @@ class Matrix:
         methods = sorted(dict.fromkeys(method for method, _ in tried), key=lambda method: not method)
 
         def cell(method: str, suite: str) -> Cell:
-            return summarise(cells.get((method, suite), Counter()), judged.get(method, "right") == "right")
+            verdict = judged.get(method, MethodVerdict.NOT_CHECKED)
+            return summarise(cells.get((method, suite), Counter()), not verdict.voids_passes)
 
         self.rows = [(each, [cell(each, suite) for suite in self.columns]) for each in methods[:_MOST_ROWS]]
         self.rows_left_out = len(methods) - len(self.rows)

@@ -2,10 +2,11 @@
 
 import csv
 import io
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from lockstep.report.summary import Summary
-from lockstep.results.verdict import Verdict, method_verdicts
+from lockstep.results.method_verdict import OUT_OF_TIME
+from lockstep.results.verdict import Verdict
 
 _COLUMNS = (
     "run",
@@ -31,8 +32,18 @@ def _without_formula(value: object) -> object:
     return f"'{value}" if is_formula else value
 
 
+def _verdict_row(verdict: Verdict) -> tuple[object, ...]:
+    return "verdict", verdict.outcome.value, "", "", "", verdict.headline
+
+
+def _method_rows(verdict: Verdict) -> Iterator[tuple[object, ...]]:
+    for method, its in verdict.methods.items():
+        detail = OUT_OF_TIME if verdict.run.coverage.ran_out_of_time(method) else ""
+        yield "method", its.value, "", method, "", detail
+
+
 def _rows(verdict: Verdict) -> Iterator[tuple[object, ...]]:
-    yield "verdict", verdict.outcome.value, "", "", "", verdict.headline
+    yield _verdict_row(verdict)
     for row, findings in (("finding", verdict.failures), ("known_bug", verdict.known_bugs)):
         for found in findings:
             yield (
@@ -45,8 +56,7 @@ def _rows(verdict: Verdict) -> Iterator[tuple[object, ...]]:
                 found.repeat,
                 found.count,
             )
-    for method, method_verdict in method_verdicts(verdict.run).items():
-        yield "method", method_verdict, "", method
+    yield from _method_rows(verdict)
     for method, network in verdict.run.networks.items():
         for node in network.nodes.values():
             yield "node", node.verdict, "links", method, node.host, node.message
@@ -77,9 +87,13 @@ def render_csv(summary: Summary) -> str:
     # Quoted, so that a spreadsheet that splits at semicolons finds no formula after one.
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
     writer.writerow(_COLUMNS)
+
+    def write(label: str, rows: Iterable[tuple[object, ...]]) -> None:
+        for row in rows:
+            writer.writerow([*map(_without_formula, (label, *row)), *[""] * (len(_COLUMNS) - 1 - len(row))])
+
     for verdict in summary.verdicts:
-        for row in _rows(verdict):
-            writer.writerow(
-                [*map(_without_formula, (verdict.run.label, *row)), *[""] * (len(_COLUMNS) - 1 - len(row))]
-            )
+        write(verdict.run.label, _rows(verdict))
+    if len(summary.runs) > 1:
+        write(summary.whole.run.label, [_verdict_row(summary.whole), *_method_rows(summary.whole)])
     return text.getvalue()

@@ -14,4 +14,4 @@ class Summary:
         self.stacks = name_stacks(runs)
         self.verdicts = [Verdict(run) for run in runs]
         self.whole = Verdict(combine(runs))
-        self.choice = Choice(self.stacks, runs, self.whole.run)
+        self.choice = Choice(self.stacks, runs, self.whole)

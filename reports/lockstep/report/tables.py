@@ -7,8 +7,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from lockstep.results.fields import Record, as_number, name, number
+from lockstep.results.findings import is_failure
 from lockstep.results.run import Run, records_of
-from lockstep.results.verdict import Outcome, Verdict, is_failure
+from lockstep.results.verdict import Outcome, Verdict
 from lockstep.support.text import figure, listed, show, size
 
 _MOST_ROWS = 2000

@@ -8,7 +8,7 @@ _ONE_RANK = "ONE RANK"
 _EMPTY = "EMPTY CALLS"
 
 
-def _why_no_data(kind: str, record: Record) -> str:
+def why_no_data(kind: str, record: Record) -> str:
     """Empty where data crossed, or the record does not say."""
     if number(record, "ranks") == 1:
         return _ONE_RANK
@@ -27,7 +27,7 @@ class DataMovement:
         """Takes a record of something that was tried."""
         # An imported check only sums up its timings, which know their sizes.
         if kind != "expectation" and not (kind == "check" and "source" in record):
-            self._reasons.setdefault(method, set()).add(_why_no_data(kind, record))
+            self._reasons.setdefault(method, set()).add(why_no_data(kind, record))
 
     def merge(self, other: "DataMovement", named: Callable[[str], str]) -> None:
         for method, reasons in other._reasons.items():

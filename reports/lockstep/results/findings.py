@@ -21,6 +21,10 @@ _STOPPING_SYMPTOMS = ("error", "crash", "hang", "no_start")
 _MILD_SYMPTOMS = ("flushed", "precision_lost", "not_repeatable", "mismatch_missed")
 
 
+def is_failure(status: str) -> bool:
+    return status not in HARMLESS and status not in ("measured", "left_out")
+
+
 class Severity(enum.IntEnum):
     """From worst to mildest. A wrong value is worse than a crash, since nobody notices it."""
 

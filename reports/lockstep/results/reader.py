@@ -98,4 +98,6 @@ def _fill(run: Run) -> Run:
         run.gaps.append(
             f"{counted(count, 'line')} of {show(path.name)} could not be read ({listed(unreadable)})."
         )
+    if run.gaps:
+        run.coverage.incomplete = {method for method, _, _ in run.status_counts}
     return run

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from lockstep.results.coverage import Coverage
 from lockstep.results.data_movement import DataMovement
 from lockstep.results.fields import Malformed, Record, child, name, names, number, whole
 from lockstep.results.findings import HARMLESS, Findings
@@ -107,6 +108,7 @@ class Run:
     known_bugs: Findings = field(default_factory=Findings)
     """Those that were allowed. The others are failures."""
     data_movement: DataMovement = field(default_factory=DataMovement)
+    coverage: Coverage = field(default_factory=Coverage)
     timings: Timings = field(default_factory=Timings)
     steps: dict[tuple[str, str], list[Step]] = field(default_factory=lambda: defaultdict(list))
     """By (method, model)."""
@@ -227,6 +229,8 @@ class Run:
             return status
         if status in ("pass", "known") and kind != "timing":
             self.data_movement.add(kind, method, record)
+        if suite == "check":
+            self.coverage.add(kind, method, status, record)
         if status == "known" or status not in HARMLESS:
             findings.add(record, suite, status, detail)
         elif status == "skip":

@@ -148,6 +148,8 @@ def combine(runs: list[Run]) -> Run:
         whole.failures.merge(run.failures, run.named, where)
         whole.known_bugs.merge(run.known_bugs, run.named, where)
         whole.data_movement.merge(run.data_movement, run.named)
+        whole.coverage.merge(run.coverage, run.named)
+        whole.names.update({label: label for label in run.names.values()})
         whole.gaps += [f"{where}: {gap}" if where else gap for gap in run.gaps]
         whole.kinds += run.kinds
         whole.steps.update(run.steps)

@@ -3,7 +3,8 @@
 import enum
 from collections import Counter
 
-from lockstep.results.findings import ALLOWED, HARMLESS
+from lockstep.results.findings import ALLOWED, is_failure
+from lockstep.results.method_verdict import OUT_OF_TIME, MethodVerdict, method_verdicts
 from lockstep.results.run import Run
 from lockstep.support.text import counted, listed, words_of
 
@@ -65,7 +66,8 @@ class Verdict:
     def __init__(self, run: Run) -> None:
         self.run = run
         self.outcome = _outcome(run)
-        self.headline = _headline(run, self.outcome)
+        self.methods = method_verdicts(run)
+        self.headline = _headline(run, self.outcome, self.methods)
         self.failures = run.failures.kept()
         self.known_bugs = run.known_bugs.kept()
         self.next_steps = _next_steps(run, self.outcome)
@@ -83,28 +85,6 @@ class Verdict:
     @property
     def missing(self) -> list[str]:
         return self.run.gaps + self.not_tested
-
-
-def is_failure(status: str) -> bool:
-    return status not in HARMLESS and status not in ("measured", "left_out")
-
-
-def method_verdicts(run: Run) -> dict[str, str]:
-    """For each method that was judged: "failed", wrong but allowed, why no data crossed, or "right"."""
-    statuses: dict[str, set[str]] = {}
-    for method, suite, status in run.status_counts:
-        # A bad host or a missed figure is no fault of the method.
-        if method and suite not in ("links", "expect"):
-            statuses.setdefault(method, set()).add(status)
-    found = {}
-    for method, its in statuses.items():
-        if any(map(is_failure, its)):
-            found[method] = "failed"
-        elif "known" in its:
-            found[method] = ALLOWED
-        elif "pass" in its:
-            found[method] = run.data_movement.no_data_heading(method).lower() or "right"
-    return found
 
 
 def _outcome(run: Run) -> Outcome:
@@ -133,33 +113,35 @@ def _bad_hosts(run: Run) -> str:
     return "".join(f" {title}: {listed(names, 4)}." for title, names in named.items() if names)
 
 
-def _methods_by_verdict(run: Run, *left_out: str) -> str:
-    methods: dict[str, list[str]] = {"right": [], ALLOWED: []}
-    for method, method_verdict in method_verdicts(run).items():
-        methods.setdefault(method_verdict, []).append(method)
+def _methods_by_verdict(run: Run, methods: dict[str, MethodVerdict], *left_out: MethodVerdict) -> str:
+    """Methods that failed are named earlier in the headline, and those with no check make no claim."""
+    named = {
+        verdict.value: [method for method, its in methods.items() if its is verdict]
+        for verdict in MethodVerdict
+        if not verdict.is_failure and verdict not in (MethodVerdict.NOT_CHECKED, *left_out)
+    }
+    named[OUT_OF_TIME] = list(filter(run.coverage.ran_out_of_time, methods))
     return "".join(
-        f" {method_verdict.capitalize()}: {listed(names, _MOST_NAMED)}."
-        for method_verdict, names in methods.items()
-        if names and method_verdict not in ("failed", *left_out)
+        f" {title.capitalize()}: {listed(its, _MOST_NAMED)}." for title, its in named.items() if its
     )
 
 
-def _headline(run: Run, outcome: Outcome) -> str:
+def _headline(run: Run, outcome: Outcome, methods: dict[str, MethodVerdict]) -> str:
     totals: Counter[str] = Counter()
     for (_, _, status), count in run.status_counts.items():
         totals[status] += count
     passed = f"{counted(totals['pass'], 'check')} passed"
     if outcome is Outcome.FAIL:
-        methods = [method for method, _, status in run.status_counts if is_failure(status)]
-        where = _on_methods(methods) + (" and elsewhere" if any(methods) and not all(methods) else "")
+        failed = [method for method, _, status in run.status_counts if is_failure(status)]
+        where = _on_methods(failed) + (" and elsewhere" if any(failed) and not all(failed) else "")
         failures = counted(run.failures.count, "failure")
-        return f"{failures}{where}; {passed}.{_bad_hosts(run)}{_methods_by_verdict(run)}"
+        return f"{failures}{where}; {passed}.{_bad_hosts(run)}{_methods_by_verdict(run, methods)}"
     if outcome is Outcome.INCOMPLETE:
         partial = f"These results are partial. {passed} and none failed, but the rest is unknown."
-        return partial + _methods_by_verdict(run, "right")
+        return partial + _methods_by_verdict(run, methods, MethodVerdict.RIGHT, MethodVerdict.INCOMPLETE)
     if outcome is Outcome.ALLOWED:
         wrong = f"{counted(totals['known'], 'case')} hit known vendor bugs"
-        return f"{_methods_by_verdict(run)} {passed}, and {wrong}.".lstrip()
+        return f"{_methods_by_verdict(run, methods)} {passed}, and {wrong}.".lstrip()
     if outcome is Outcome.UNCHECKED:
         measured = f"{counted(totals['measured'], 'timing')}, but no" if totals["measured"] else "No"
         return f"{measured} result was checked for correctness."
@@ -167,14 +149,16 @@ def _headline(run: Run, outcome: Outcome) -> str:
     if outcome is Outcome.NO_DATA:
         return f"No data crossed between ranks. {passed}{_on_methods(passing)}."
     where = _on_methods([method for method in passing if not run.data_movement.no_data_heading(method)])
-    return f"{passed}{where}.{_methods_by_verdict(run, 'right')}"
+    return f"{passed}{where}.{_methods_by_verdict(run, methods, MethodVerdict.RIGHT)}"
 
 
 def _next_steps(run: Run, outcome: Outcome) -> list[str]:
     failed = [(suite, status) for _, suite, status in run.status_counts if is_failure(status)]
     is_known = [bool(finding.known_bug) for finding in run.failures.kept() if finding.suite == "check"]
     advised = _ADVICE.keys() - ({"check"} if is_known and all(is_known) else set())
-    steps = [_ADVICE[suite] for suite, _ in failed if suite in advised] + [_ALLOW_ADVICE] * any(is_known)
+    steps = [_ADVICE[suite] for suite, _ in failed if suite in advised]
+    if any(is_known):
+        steps.append(_ALLOW_ADVICE)
     steps += [_TIMEOUT_ADVICE for _, status in failed if status == "timeout"]
     if outcome is Outcome.FAIL and not steps:
         steps.append("Start with the first finding; later ones often follow from it.")
