@@ -55,3 +55,11 @@ def test_a_check_that_mostly_ran_out_of_time_says_so(said):
     assert (words["b"], words["c"]) == ("partly checked", "wrong but allowed")
     assert "The time limit cut most of the check: b, c." in headline
     assert "~ the time limit cut most of the check" in markdown
+
+
+def test_a_failures_cause_says_whether_values_were_wrong(said):
+    failure = {"kind": "failure", "stage": "train", "message": "an exact resnet20 ends with the digest 00ff"}
+    causes = {"a": "crash", "b": "wrong_value", "c": None}
+    _, tags, _, markdown = said([{**failure, "method": each, "cause": it} for each, it in causes.items()])
+    assert tags == {"a": "FAILED", "b": "WRONG", "c": "FAILED"}
+    assert "What failed\n\n- **train: fail** b. values are wrong; an exact resnet20" in markdown

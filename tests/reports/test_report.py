@@ -249,3 +249,11 @@ def test_bad_input_exits_2_and_names_the_cause(cli, results, tmp_path):
         done = cli("report", *arguments)
         assert (done.status, done.out) == (2, "")
         assert cause in done.err
+
+
+def test_what_fails_the_run_comes_before_allowed_bugs_however_mild(cli, results):
+    allowed = check("mpi", "known", known_bug="sat", cause="sums saturate", symptoms=["saturated"])
+    mild = check("gloo", "fail", cause="subnormals are flushed", symptoms=["flushed"])
+    run = results([allowed, mild, END])
+    cli("report", run)
+    assert page_of(run).index("subnormals are flushed") < page_of(run).index("sums saturate")

@@ -17,6 +17,7 @@ ALLOWED = "wrong but allowed"
 _MOST_FINDINGS = 1000
 _MOST_PLACES = 8
 _ADVICE = {"touches": "It touches", "avoid": "To avoid it,"}
+_WRONG_VALUE = "wrong_value"
 _STOPPING_SYMPTOMS = ("error", "crash", "hang", "no_start")
 _MILD_SYMPTOMS = ("flushed", "precision_lost", "not_repeatable", "mismatch_missed")
 
@@ -34,14 +35,14 @@ class Severity(enum.IntEnum):
 
 
 def _severity(record: Record, status: str) -> Severity:
-    kind, verdict = names(record, ("kind", "verdict"))
-    symptom = next(iter(items(record, "symptoms")), "")
+    kind, verdict, cause = names(record, ("kind", "verdict", "cause"))
+    symptom = cause if kind == "failure" else next(iter(items(record, "symptoms")), "")
     if symptom in _MILD_SYMPTOMS or status == "inconclusive" or kind == "expectation" or verdict == "slow":
         return Severity.MILD
     if symptom in _STOPPING_SYMPTOMS or status == "timeout":
         return Severity.STOPS
     is_wrong = kind in ("check", "finding", "audit", "timing", "workload", "training") or verdict == "corrupt"
-    return Severity.WRONG if is_wrong else Severity.STOPS
+    return Severity.WRONG if is_wrong or symptom == _WRONG_VALUE else Severity.STOPS
 
 
 class Finding:
@@ -54,7 +55,8 @@ class Finding:
         self.detail = detail or show(record.get("message") or record.get("detail") or record.get("reason"))
         self.repeat = _repeat(record)
         self.known_bug = show(record.get("known_bug"), 600)
-        self.cause = show(record.get("cause"), 600)
+        cause = show(record.get("cause"), 600)
+        self.cause = "values are wrong" if cause == _WRONG_VALUE else cause
         extent = show(record.get("extent"), 600)
         self.extent = extent and f"Seen in {extent}"
         """What the cases have in common, where the checker worked that out."""
