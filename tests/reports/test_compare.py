@@ -6,7 +6,20 @@ import statistics
 
 import pytest
 import sample_logs as logs
-from samples import END, ENVIRONMENT, SIZES, check, library, sweep, timing, trained, training
+from samples import (
+    END,
+    ENVIRONMENT,
+    SIZES,
+    accumulation,
+    benchmarks,
+    check,
+    kills,
+    library,
+    sweep,
+    timing,
+    trained,
+    training,
+)
 
 from lockstep.gates.noise import student_tail
 
@@ -192,6 +205,47 @@ def test_only_training_for_throughput_is_held_to_its_speed(compare):
     assert verdict(compare(side(), side(exact=90, accuracy=90))) == "NO REGRESSION"
     assert "for throughput: +50.0% time per sample" in compare(side(), side(throughput=600)).out
     assert "absent now: train shm resnet20 (exact)" in compare(side(), side()[::2]).out
+
+
+def goodput(share, rate):
+    job = {"method": "shm", "model": "mlp", "ranks": 4, "kills_per_minute": 6, "verified": True}
+    return {"kind": "goodput", **job, "share": share, "samples_per_second": rate}
+
+
+@pytest.mark.parametrize(
+    "run",
+    [
+        lambda slowdown: [accumulation("shm", 9000 / slowdown, verified=True)],
+        lambda slowdown: [accumulation("shm", 9000 / slowdown)],
+        lambda slowdown: kills("shm", 20 * slowdown),
+        lambda slowdown: [goodput(0.9 / slowdown, 9000)],
+        lambda slowdown: [goodput(0.9, 9000 / slowdown)],
+    ],
+)
+def test_accumulation_recovery_and_goodput_are_judged_like_training(compare, repeated, run):
+    same, once = compare(run(1), run(1.05)), compare(run(1), run(10))
+    assert (verdict(same), verdict(once)) == ("NO REGRESSION", "NOT JUDGED")
+    assert re.search(r"0 timing curves and \d other figure", same.out)
+    assert "+900.0% time" in once.out
+    old = [run(each) for each in (1, 1.01, 0.99)]
+    found = [verdict(repeated(old, [run(scale * each) for each in (1, 0.99, 1)])) for scale in (0.5, 1.5)]
+    assert found == ["NO REGRESSION", "REGRESSION"]
+
+
+def test_figures_at_another_setting_are_not_judged(compare):
+    done = compare(*([accumulation("shm", 9000, passes, verified=True)] for passes in (1, 4)))
+    assert verdict(done) == "NOT JUDGED"
+    assert "measured before, and not now: shm accumulation mlp, 2 ranks, 1 pass," in done.out
+    assert verdict(compare(kills("shm", 20), kills("shm", 20, recovery="restart"))) == "NOT JUDGED"
+
+
+def test_a_method_that_is_absent_takes_one_line(compare):
+    checks = [check(method, ranks=ranks) for method in ("shm", "tcp") for ranks in range(2, 12)]
+    done = compare([*checks, *benchmarks("tcp", 1)], checks[:1])
+    assert verdict(done) == "REGRESSION"
+    (line,) = (line for line in done.out.splitlines() if "tcp" in line)
+    assert re.fullmatch(r"  passed before, absent now: tcp, with \d+ checks", line)
+    assert "5 ranks; and 6 more" in done.out
 
 
 def test_two_builds_are_compared_under_the_names_that_were_typed(compare):

@@ -3,15 +3,15 @@
 import datetime
 import math
 import statistics
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from lockstep.gates.figures import Samples, samples_of
 from lockstep.gates.noise import change_between
 from lockstep.gates.slowdowns import Criteria, Curve, compare_curves
 from lockstep.results.fields import child, name, names, positive
 from lockstep.results.findings import is_failure
 from lockstep.results.readings import grouped
-from lockstep.results.run import Case, Run, records_of, worst
+from lockstep.results.run import Case, Run, worst
 from lockstep.results.timings import Series
 from lockstep.support.errors import BadInput
 from lockstep.support.text import counted, listed, show
@@ -19,14 +19,14 @@ from lockstep.support.text import counted, listed, show
 Statuses = dict[Case, str]
 Curves = dict[Series, list[tuple[Run, Series]]]
 """The runs that timed each, and their names for it. Its figures are unpacked only while it is compared."""
-Samples = dict[str, list[float]]
 Limits = dict[tuple[str, str], float]
 """The logarithm of each limit's time, by its name and size."""
 
 _HARDWARE = ("cpu", "cores", "simd", "gpu")
 _SOFTWARE = ("host", "os", "lockstep_version")
 _OF_METHOD = ("library", "version", "path", "transports")
-_RISK_OF_THROUGHPUT = 0.005
+_RISK_OF_FIGURES = 0.005
+_MOST_ABSENT_NAMED = 3
 _MOST_TIMINGS_OF_A_CURVE = 250_000
 _BACK_TO_BACK = datetime.timedelta(hours=1)
 
@@ -46,8 +46,15 @@ class Comparison:
     remarks: list[str] = field(default_factory=list)
     cases: int = 0
     curves: int = 0
+    figures: int = 0
+    """Of training, accumulation, recovery and goodput."""
     needs_alternating_runs: bool = False
     """Whether more runs, taken in turns, would settle something that is unjudged."""
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether nothing could be compared."""
+        return not (self.cases or self.curves or self.figures)
 
     @property
     def word(self) -> str:
@@ -56,11 +63,14 @@ class Comparison:
     @property
     def reason(self) -> str:
         """The rest of the sentence that the word begins."""
-        scope = f"{counted(self.cases, 'check')} and {counted(self.curves, 'timing curve')}"
+        parts = [counted(self.cases, "check"), counted(self.curves, "timing curve")]
+        if self.figures:
+            parts.append(counted(self.figures, "other figure"))
+        scope = f"{', '.join(parts[:-1])} and {parts[-1]}"
         if self.regressions:
-            comparing = f", comparing {scope}" if self.cases or self.curves else ""
+            comparing = "" if self.is_empty else f", comparing {scope}"
             return f": {len(self.regressions):,} found{comparing}."
-        if not self.cases and not self.curves:
+        if self.is_empty:
             return ": the two sides have nothing in common."
         if self.unjudged:
             return f": not everything could be settled; no regression is proved in {scope}."
@@ -91,9 +101,9 @@ def _statuses(runs: list[Run]) -> Statuses:
     return statuses
 
 
-def _methods(cases: Statuses, curves: Iterable[Series]) -> set[str]:
+def _methods(cases: Statuses, curves: Curves, figures: Samples) -> set[str]:
     checked = {case.method for case in cases if cases[case] != "skip"}
-    return (checked | {series.method for series in curves}) - {""}
+    return (checked | {series.method for series in curves} | {key.method for key in figures}) - {""}
 
 
 def _compare_cases(old: Statuses, new: Statuses, found: Comparison) -> None:
@@ -111,12 +121,24 @@ def _compare_cases(old: Statuses, new: Statuses, found: Comparison) -> None:
             )
         elif status == "pass" and case in old and (is_failure(before) or before == "known"):
             found.remarks.append(f"fixed: {case}")
-    found.regressions += [
-        f"passed before, absent now: {case}" for case in old if old[case] == "pass" and case not in new
-    ]
     # What failed or was skipped on both sides shows nothing about the change.
     working = {case for side in (old, new) for case, status in side.items() if status in ("pass", "known")}
     found.cases = sum(case in old and case in working and status != "skip" for case, status in new.items())
+
+
+def _compare_absent(old: Statuses, new: Statuses, new_methods: set[str], found: Comparison) -> set[str]:
+    """Gives each method one line for the checks that it lost. Returns those that are gone altogether."""
+    absent = (case for case, status in old.items() if status == "pass" and case not in new)
+    by_method = grouped(absent, lambda case: case.method)
+    gone = by_method.keys() - new_methods - {""}
+    for method, cases in by_method.items():
+        what = "; ".join(map(str, cases[:_MOST_ABSENT_NAMED]))
+        if method in gone:
+            what = f"{method}, with {counted(len(cases), 'check')}"
+        elif len(cases) > _MOST_ABSENT_NAMED:
+            what += f"; and {len(cases) - _MOST_ABSENT_NAMED:,} more"
+        found.regressions.append(f"passed before, absent now: {what}")
+    return gone
 
 
 def _curves(runs: list[Run]) -> Curves:
@@ -189,26 +211,19 @@ def _compare_timings(old: Curves, new: Curves, criteria: Criteria, found: Compar
             found.unjudged.append(f"timed before, and now at none of the same sizes: {title}")
 
 
-def _times_per_sample(runs: list[Run]) -> Samples:
-    times: Samples = {}
-    for run, record in records_of(runs, "training"):
-        method, model, ranks, purpose = names(record, ("method", "model", "ranks", "purpose"))
-        # The speed of a run for its digest or its accuracy is no benchmark's figure.
-        if purpose in ("", "throughput") and (rate := positive(record, "samples_per_second")):
-            job = f"{run.named(method)} training {model} on {ranks} ranks" + (purpose and f" for {purpose}")
-            times.setdefault(job, []).append(-math.log(rate))
-    return times
-
-
-def _compare_training(old: Samples, new: Samples, criteria: Criteria, found: Comparison) -> None:
-    """A run trains once, so only several runs on a side measure the noise."""
-    for job in (job for job in old if job in new):
-        change = change_between(old[job], new[job])
-        line = f"{job}: {math.expm1(change.size):+.1%} time per sample"
-        can_tell = criteria.sees_drift and max(len(old[job]), len(new[job])) > 1
+def _compare_figures(old: Samples, new: Samples, criteria: Criteria, found: Comparison) -> None:
+    """A run gives each figure once, so only several runs on a side measure the noise."""
+    for key, before in old.items():
+        if key not in new:
+            found.unjudged.append(f"measured before, and not now: {key}")
+            continue
+        found.figures += 1
+        change = change_between(before, new[key])
+        line = f"{key}: {math.expm1(change.size):+.1%} {key.quantity}"
+        can_tell = criteria.sees_drift and max(len(before), len(new[key])) > 1
         if change.size <= math.log1p(criteria.threshold):
             found.remarks.append(line)
-        elif can_tell and change.is_beyond_noise(_RISK_OF_THROUGHPUT / len(old)):
+        elif can_tell and change.is_beyond_noise(_RISK_OF_FIGURES / len(old)):
             found.regressions.append(f"slower: {line}")
         else:
             found.needs_alternating_runs = True
@@ -285,28 +300,33 @@ def compare(old: list[Run], new: list[Run], threshold: float) -> Comparison:
     machine_change = _compare_limits(_limits(old), _limits(new), threshold, found)
     old_cases, new_cases = _statuses(old), _statuses(new)
     old_curves, new_curves = _curves(old), _curves(new)
-    old_methods, new_methods = _methods(old_cases, old_curves), _methods(new_cases, new_curves)
+    old_figures, new_figures = samples_of(old), samples_of(new)
+    old_methods = _methods(old_cases, old_curves, old_figures)
+    new_methods = _methods(new_cases, new_curves, new_figures)
     common_curves = len(old_curves.keys() & new_curves.keys())
     criteria = Criteria(threshold, common_curves, _sees_drift(old, new), machine_change)
     if common_curves or old_cases.keys() & new_cases.keys():
         _compare_cases(old_cases, new_cases, found)
+        gone = _compare_absent(old_cases, new_cases, new_methods, found)
+        old_curves = {series: its for series, its in old_curves.items() if series.method not in gone}
+        old_figures = {key: its for key, its in old_figures.items() if key.method not in gone}
     else:
         _compare_unlike(new_cases, old_methods, new, found)
     if common_curves or old_methods & new_methods or found.cases:
         _compare_timings(old_curves, new_curves, criteria, found)
-    _compare_training(_times_per_sample(old), _times_per_sample(new), criteria, found)
+        _compare_figures(old_figures, new_figures, criteria, found)
     was_whole = not any(run.gaps for run in old)
     found.differences += [f"the old run {run.label} is incomplete: {run.gaps[0]}" for run in old if run.gaps]
     for run in (run for run in new if run.gaps):
         (found.regressions if was_whole else found.differences).append(
             f"the new run {run.label} is incomplete: {run.gaps[0]}"
         )
-    if not found.cases and not found.curves and not old_methods & new_methods:
+    if found.is_empty and not old_methods & new_methods:
         before, now = (listed(sorted(methods)) or "none" for methods in (old_methods, new_methods))
         found.unjudged.append(
             f"the two sides have no method in common: {before} before; {now} now. To time two "
             "methods together, name both to `lockstep bench`; to compare logs, import both with one --method"
         )
-    elif not found.cases and not found.curves:
+    elif found.is_empty:
         found.unjudged.append("the two sides have no check and no timing in common")
     return found

@@ -23,7 +23,7 @@ from lockstep.results.readings import (
 from lockstep.results.run import Run
 from lockstep.results.stacks import Stack
 from lockstep.results.verdict import Verdict
-from lockstep.support.text import clip, counted, figure, listed, size, words_of
+from lockstep.support.text import clip, counted, figure, listed, passes, size, words_of
 
 _MOST_ROWS = 100
 _FEWEST_LAUNCHES = 3
@@ -200,7 +200,7 @@ class Choice:
 
         add("latency", "µs", latency, message)
         add("bandwidth", "bus GB/s", bandwidth, message)
-        add("accumulation", "samples/s", accumulation, lambda at: [at.subject, _passes(at.amount)])
+        add("accumulation", "samples/s", accumulation, lambda at: [at.subject, passes(at.amount)])
         add("ResNet", "samples/s", resnet, lambda at: [at.subject, f"batch {at.amount:g}" * bool(at.amount)])
         add("recovery", "ms", recovery, lambda at: ["from a kill", f"{size(at.amount)} state"])
         warnings = {
@@ -225,10 +225,6 @@ class Choice:
             f"{_OUT_OF_TIME_MARK} {OUT_OF_TIME}": any(row.ran_out_of_time for row in self.rows),
         }
         return [text for text, is_used in entries.items() if is_used]
-
-
-def _passes(count: float) -> str:
-    return f"{count:g} pass{'' if count == 1 else 'es'}"
 
 
 def render_table(choice: Choice) -> str:

@@ -128,8 +128,8 @@ def recoveries(runs: list[Run]) -> list[Reading]:
     return list(_readings(runs, "reset", "recovery_ms", setting))
 
 
-def goodputs(runs: list[Run]) -> list[Reading]:
+def goodputs(runs: list[Run], key: str = "share") -> list[Reading]:
     def setting(record: Record) -> Setting:
         return _setting(record, name(record, "model"), positive(record, "kills_per_minute"))
 
-    return list(_readings(runs, "goodput", "share", setting))
+    return list(_readings(runs, "goodput", key, setting))

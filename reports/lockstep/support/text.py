@@ -80,6 +80,10 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def passes(count: float) -> str:
+    return f"{count:g} pass{'' if count == 1 else 'es'}"
+
+
 def evenly_spaced(items: list[Item], most: int) -> list[Item]:
     """At most so many of them, with the first and the last."""
     if len(items) <= most:
