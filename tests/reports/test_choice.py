@@ -112,6 +112,44 @@ def test_a_row_is_a_library_with_its_settings_whatever_it_was_called(summary):
     }
 
 
+def test_the_shards_and_the_command_of_one_installation_share_a_row(summary):
+    def run(path):
+        return [library("tcp", "Lockstep", "1", path), check("tcp")]
+
+    assert len(summary(run("/a/bin/lockstep"), run("/a/bin/lockstep-shards")).stacks) == 1
+    assert len(summary(run("/a/bin/lockstep"), run("/b/bin/lockstep-shards")).stacks) == 2
+
+
+def test_a_librarys_tuning_variables_make_rows_of_their_own(summary):
+    def run(scale, **variables):
+        environment = {**ENVIRONMENT, "variables": {"OMP_NUM_THREADS": "1", **variables}}
+        methods = [library("mpi", "Open MPI", "4"), library("shm", "Lockstep", "1")]
+        return [environment, *methods, *timings("mpi", scale), *timings("shm")]
+
+    found = summary(run(1), run(30, OMPI_MCA_btl="self,tcp"), run(1, NCCL_ALGO="Ring"))
+    assert column(found, "latency")[1] == {
+        "Open MPI 4 (mpi)": "0.402",
+        "shm": "0.402",
+        "Open MPI 4 (mpi, OMPI_MCA_btl=self,tcp)": "12.1",
+    }
+    assert len(summary(run(1), run(1, LD_PRELOAD="/a.so")).stacks) == 4
+
+
+def test_different_numbers_of_hosts_are_never_pooled(summary):
+    def run(scale, *hosts):
+        absent = {"kind": "host", "host": "gone", "absent": "no answer"}
+        return [*({"kind": "host", "host": host} for host in hosts), absent, *timings("tcp", scale)]
+
+    found = summary(run(1), run(30, "a", "b"))
+    assert column(found, "latency")[1] == {"tcp, 1 host": "0.402", "tcp, 2 hosts": "12.1"}
+    assert found.choice.warnings == [
+        "The runs were made on different numbers of hosts, so nothing is marked."
+    ]
+    repeats = summary(run(1, "a", "b"), run(1, "c", "d"))
+    assert list(column(repeats, "latency")[1]) == ["tcp"]
+    assert "though the hosts differ" in repeats.choice.warnings[0]
+
+
 def test_older_results_join_the_library_that_other_runs_name(summary):
     older = {"kind": "method", "method": "mpi", "available": True, "library": "Open MPI", "version": "4"}
     found = summary(

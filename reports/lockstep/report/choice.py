@@ -159,11 +159,30 @@ def _cells(readings: list[Reading], sign: int, rows: list[Row], may_mark: bool) 
     return cells
 
 
-def _unlike(runs: list[Run]) -> tuple[bool, bool]:
-    """Whether the runs differ in hardware, and in tuning variables."""
-    known = [run.environment for run in runs if run.environment.get("cpu")]
-    hardware = {names(each, ("cpu", "cores", "gpu")) for each in known}
-    return len(hardware) > 1, any(child(each, "variables") != child(known[0], "variables") for each in known)
+def _obstacles_to_marks(runs: list[Run]) -> list[str]:
+    """Why a lead of one run's method over another's would say nothing."""
+    hardware = {names(run.environment, ("cpu", "cores", "gpu")) for run in runs if run.environment.get("cpu")}
+    host_counts = {len(run.hosts) for run in runs} - {0}
+    kinds = {"hardware": hardware, "numbers of hosts": host_counts}
+    return [
+        f"The runs were made on different {what}, so nothing is marked."
+        for what, its in kinds.items()
+        if len(its) > 1
+    ]
+
+
+def _cautions(runs: list[Run]) -> list[str]:
+    """What else a reader should know of the runs whose figures are shown."""
+    tuning = [child(run.environment, "variables") for run in runs if run.environment.get("cpu")]
+    hosts = {run.hosts for run in runs if run.hosts}
+    are_on_other_hosts = len(hosts) > len(set(map(len, hosts)))
+    cautions = {
+        "The runs had different tuning variables in their environment.": any(
+            it != tuning[0] for it in tuning
+        ),
+        "Runs on equally many hosts count as repeats, though the hosts differ.": are_on_other_hosts,
+    }
+    return [text for text, applies in cautions.items() if applies]
 
 
 class Choice:
@@ -186,10 +205,10 @@ class Choice:
         )
         recovery = _most_shared(recoveries(runs), lambda at: (at.ranks, at.amount))
         measured = list({each.run: 0 for each in (*latency, *bandwidth, *accumulation, *resnet, *recovery)})
-        is_other_hardware, is_tuned_otherwise = _unlike(measured)
+        obstacles = _obstacles_to_marks(measured)
 
         def add(title: str, unit: str, readings: list[Reading], at: Callable[[Setting], list[str]]) -> None:
-            if cells := _cells(readings, 1 if "/s" in unit else -1, self.rows, not is_other_hardware):
+            if cells := _cells(readings, 1 if "/s" in unit else -1, self.rows, not obstacles):
                 setting = readings[0].setting
                 parts = [*at(setting), counted(setting.ranks, "rank") if setting.ranks else ""]
                 short = [clip(part, 14) for part in parts if part]
@@ -204,12 +223,12 @@ class Choice:
         add("ResNet", "samples/s", resnet, lambda at: [at.subject, f"batch {at.amount:g}" * bool(at.amount)])
         add("recovery", "ms", recovery, lambda at: ["from a kill", f"{size(at.amount)} state"])
         warnings = {
-            "The runs were made on different hardware, so nothing is marked.": is_other_hardware,
-            "The runs had different tuning variables in their environment.": is_tuned_otherwise,
             "Some timings had more ranks than cores.": any(run.oversubscribed for run in measured),
             f"Not shown: {counted(len(stacks) - _MOST_ROWS, 'more method')}.": len(stacks) > _MOST_ROWS,
         }
-        self.warnings = [text for text, applies in warnings.items() if applies]
+        self.warnings = (
+            obstacles + _cautions(measured) + [text for text, applies in warnings.items() if applies]
+        )
 
     def cells(self, row: Row) -> list[Cell]:
         return [column.cells.get(row.stack.label, Cell()) for column in self.columns]

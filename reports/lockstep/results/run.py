@@ -136,6 +136,13 @@ class Run:
         records = (record for record in self.of_kind("method") if record.get("available") is False)
         return {name(record, "method"): show(record.get("reason"), 600) for record in records}
 
+    @property
+    def hosts(self) -> frozenset[str]:
+        """Where its ranks ran. Empty if unknown."""
+        surveyed = [name(record, "host") for record in self.of_kind("host") if not record.get("absent")]
+        # An import lists the hosts of its logs.
+        return frozenset(surveyed or show(self.environment.get("host"), 20_000).split(", ")) - {""}
+
     def title(self, text: str) -> str:
         """The text, with this run's label if it is one of several."""
         return f"{text} in {self.label}" if self.is_one_of_several else text

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from lockstep.results.fields import Record, child, name
 from lockstep.results.run import Run
-from lockstep.support.text import clip, listed, printable, show, words_of
+from lockstep.results.tuning import can_tune
+from lockstep.support.text import clip, counted, listed, printable, show, words_of
 
 _OWN_LIBRARY = "Lockstep"
 
@@ -19,7 +20,10 @@ class Identity(NamedTuple):
     library: str = ""
     version: str = ""
     path: str = ""
-    variables: str = ""
+    variables: tuple[tuple[str, str], ...] = ()
+    """A variant's own, and those of the environment in which the runs differ."""
+    hosts: int = 0
+    """How many it ran on, if the runs differ in that."""
 
 
 @dataclass(eq=False)
@@ -38,8 +42,13 @@ class Stack:
         return words_of(library or base_method, version)
 
     @property
+    def variables(self) -> str:
+        return printable(" ".join(f"{key}={value}" for key, value in self.identity.variables))
+
+    @property
     def _names(self) -> str:
-        return ", ".join(filter(None, (listed(self.typed, 3), self.distinction)))
+        hosts = counted(self.identity.hosts, "host") if self.identity.hosts else ""
+        return ", ".join(filter(None, (listed(self.typed, 3), hosts, self.distinction)))
 
     @property
     def beside(self) -> str:
@@ -56,17 +65,35 @@ class Stack:
         return self._names if self.identity.library in ("", _OWN_LIBRARY) else self.title
 
 
+def _variables(record: Record) -> dict[str, str]:
+    found = child(record, "variables")
+    return {key: value if isinstance(value, str) else json.dumps(value) for key, value in found.items()}
+
+
 def _identity(typed: str, records: list[Record]) -> Identity:
     """Logs that were imported together may be of several versions."""
     base_method, library, version, path = (
         listed(sorted({show(record.get(key), 300) for record in records} - {""}), 3)
         for key in Identity._fields[:4]
     )
-    settings = sorted(child(records[-1], "variables").items())
-    variables = " ".join(
-        f"{key}={value if isinstance(value, str) else json.dumps(value)}" for key, value in settings
-    )
-    return Identity(base_method or typed.partition("@")[0], library, version, path, printable(variables))
+    if library == _OWN_LIBRARY:  # ctest's shards hold the same engines as the command beside them
+        path = path.removesuffix("-shards")
+    variables = tuple(sorted(_variables(records[-1]).items()))
+    return Identity(base_method or typed.partition("@")[0], library, version, path, variables)
+
+
+def _differing_variables(runs: list[Run]) -> dict[Run, dict[str, str]]:
+    """Each run's tuning variables, without those that all the runs which record any have alike."""
+    recorded = [set(_variables(run.environment).items()) for run in runs if "variables" in run.environment]
+    alike = set.intersection(*recorded) if recorded else set()
+    return {run: dict(_variables(run.environment).items() - alike) for run in runs}
+
+
+def _as_run(identity: Identity, environment: dict[str, str], hosts: int) -> Identity:
+    """With the circumstances of one run. A variant's own variables override the environment's."""
+    inherited = {key: value for key, value in environment.items() if can_tune(key, identity.library)}
+    variables = inherited | dict(identity.variables)
+    return identity._replace(variables=tuple(sorted(variables.items())), hosts=hosts)
 
 
 def _identities(run: Run) -> dict[str, Identity | None]:
@@ -92,20 +119,28 @@ def _identities(run: Run) -> dict[str, Identity | None]:
     }
 
 
+def _distinctions(group: list[Stack]) -> list[str]:
+    """The first part that suffices. A path is long, so it comes last."""
+    for values in (
+        [stack.identity.version for stack in group],
+        [stack.variables for stack in group],
+        [stack.identity.base_method for stack in group],
+        [stack.identity.path for stack in group],
+        [words_of(stack.variables, stack.identity.path) for stack in group],
+    ):
+        clipped = [clip(value, 120) for value in values]
+        if len(set(clipped)) == len(group):
+            return clipped
+    return [f"#{number}" for number in range(1, len(group) + 1)]
+
+
 def _tell_apart(stacks: list[Stack]) -> None:
     alike: dict[str, list[Stack]] = {}
     for stack in stacks:
         alike.setdefault(stack.label, []).append(stack)
     for group in (group for group in alike.values() if len(group) > 1):
-        # The first part that suffices. A path is long, so it comes last.
-        for key in ("version", "variables", "base_method", "path"):
-            values = [clip(getattr(stack.identity, key), 120) for stack in group]
-            if len(set(values)) == len(group):
-                break
-        else:
-            values = [f"#{number}" for number in range(1, len(group) + 1)]
-        for stack, value in zip(group, values, strict=True):
-            stack.distinction = value
+        for stack, distinction in zip(group, _distinctions(group), strict=True):
+            stack.distinction = distinction
 
 
 def name_stacks(runs: list[Run]) -> list[Stack]:
@@ -117,13 +152,17 @@ def name_stacks(runs: list[Run]) -> list[Stack]:
             declared.setdefault(typed, set()).add(identity)
     stacks: dict[Identity, Stack] = {}
     members = []
+    tuning = _differing_variables(runs)
+    host_counts = {len(run.hosts) for run in runs} - {0}
     for run in runs:
         for typed, identity in found[run].items():
             # A run that names no library used the one that the others name, if they agree.
             known = declared.get(typed, set())
             identity = identity or (min(known) if len(known) == 1 else Identity(typed))
+            identity = _as_run(identity, tuning[run], len(run.hosts) if len(host_counts) > 1 else 0)
             stack = stacks.setdefault(identity, Stack(identity))
-            stack.typed += [typed] * (typed not in stack.typed)
+            if typed not in stack.typed:
+                stack.typed.append(typed)
             members.append((run, typed, stack))
     _tell_apart(list(stacks.values()))
     for run, typed, stack in members:
