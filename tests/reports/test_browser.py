@@ -7,13 +7,16 @@ import pytest
 from samples import (
     END,
     ENVIRONMENT,
+    accumulation,
     benchmarks,
     check,
     cluster,
     everything,
+    kills,
     library,
     qualified,
     timing,
+    trained,
     training,
 )
 from selenium import webdriver
@@ -34,6 +37,17 @@ return Math.min(...[...document.querySelectorAll("main :not(svg, svg *, .pen)")]
     const ratio = light(getComputedStyle(node).color) / light(behind(node));
     return Math.max(ratio, 1 / ratio);
 }))"""
+# The least gap between the settings in two neighbouring headings of the table of methods.
+LEAST_GAP = """const boxes = [...document.querySelectorAll(".choice thead small")].map((heading) => {
+    const range = document.createRange(), walker = document.createTreeWalker(heading, NodeFilter.SHOW_TEXT);
+    const found = [];
+    while (walker.nextNode()) {
+        range.selectNode(walker.currentNode);
+        found.push(...range.getClientRects());
+    }
+    return [Math.min(...found.map((box) => box.left)), Math.max(...found.map((box) => box.right))];
+});
+return Math.min(...boxes.slice(1).map(([left], index) => left - boxes[index][1]))"""
 SCREENS = pytest.mark.parametrize(
     ("width", "height"), [(1110, 720), (610, 900), (360, 740)], ids=["desktop", "tablet", "phone"]
 )
@@ -105,6 +119,17 @@ def test_a_comparison_shows_what_differs_as_text(browser, cli, results, tmp_path
     assert page.find_element(By.TAG_NAME, "h1").text == "REGRESSION"
     assert page.find_element(By.TAG_NAME, "tbody").text == f"mpi's version 4 {odd}"
     assert_legible(page, width)
+
+
+def test_headings_keep_apart_on_a_phone(show):
+    records = [
+        timing(size=4),
+        timing(size=16 << 20),
+        accumulation("shm", 9),
+        trained("shm", 9),
+        *kills("shm", 9),
+    ]
+    assert show([*records, END], width=390).execute_script(LEAST_GAP) >= 6
 
 
 def test_tables_filter_and_sort_by_value(show):

@@ -79,6 +79,7 @@ method                            verdict           latency  bandwidth  accumula
                                                   allreduce  allreduce           mlp   resnet20   from a kill
                                                         8 B     32 MiB      4 passes   batch 64  16 MiB state
                                                     2 ranks    2 ranks       2 ranks    2 ranks       4 ranks
+                                                                                                   on 2 cores
 --------------------------------  --------------  ---------  ---------  ------------  ---------  ------------
 Lockstep 0.1.0 (shm)              right               0.402*      4.00*       19,394        399          23.8*
 Lockstep 0.1.0 (tcp)              right                3.22      0.500        16,000        392           169
@@ -88,6 +89,7 @@ Intel MPI 2021.17                 right               0.603       2.67        19
   (mpich@/opt/intel)
 * best, beyond the noise   restart: from a checkpoint
 Unavailable: nccl
+Some timings had more ranks than cores, so they also measure the scheduler.
 """
 
 
@@ -238,6 +240,42 @@ def test_other_ways_are_labelled_and_never_pooled(summary):
     found = summary([*both, *timings("a"), *timings("b", 2, memory="device", verified=False)])
     assert column(found, "recovery")[1] == {"a": "9.00*", "b": "restart 800"}
     assert column(found, "latency")[1]["b"] == "device 0.804?"
+
+
+def test_a_column_says_when_one_host_had_more_ranks_than_cores(summary):
+    records = [*kills("a", 9, ranks=3), accumulation("a", 9, ranks=2)]
+    crowded = summary(records)
+    assert column(crowded, "recovery")[0][-2:] == ["3 ranks", "on 2 cores"]
+    assert column(crowded, "accumulation")[0][-1] == "2 ranks"
+    assert "more ranks than cores" in crowded.choice.warnings[0]
+    hosts = [{"kind": "host", "host": host, "cores": cores} for host, cores in (("a", 2), ("b", 8))]
+    for elsewhere in (hosts, hosts[1:]):
+        assert "cores" not in render_table(summary([*elsewhere, *records]).choice)
+
+
+def test_the_charts_say_what_was_measured(cli, results):
+    goodput = {"kind": "goodput", "method": "a", "ranks": 3, "kills_per_minute": 6, "share": 0.9}
+    states = [*kills("a", 9, state=0), *kills("a", 12)]
+    run = results([ENVIRONMENT, *states, goodput, accumulation("a", 9, ranks=3, exposed_us=5), END])
+    cli("report", run)
+    page = (run / "report.html").read_text()
+    assert page.count("With more ranks than cores (2)") == page.count("<figure>") == 4
+    assert re.findall(r">(\d+ \w*B)</text>", page) == ["0 B", "1 MiB"]
+    assert "as a mean over the ranks" in page
+
+
+def test_small_messages_give_no_bandwidth_and_no_star_no_legend(summary):
+    found = summary([timing("a", 4, verified=True), timing("a", 32 << 10, verified=True)]).choice
+    assert ([each.title for each in found.columns], found.legend) == (["latency"], [])
+    assert column(summary([timing("a", 64 << 10)]), "bandwidth")
+
+
+def test_the_table_says_why_a_methods_timings_are_left_out(summary):
+    found = summary(
+        [*timings("ucc"), *timings("deepspeed", dtype=None, in_place=True, pacing="back_to_back")]
+    )
+    (why,) = found.choice.warnings
+    assert why.endswith("timed otherwise: deepspeed's allreduce (type unknown, in place, back to back).")
 
 
 def test_only_what_was_checked_to_the_end_is_called_right(summary):

@@ -10,7 +10,7 @@ from lockstep.gates.noise import change_between
 from lockstep.gates.slowdowns import Criteria, Curve, compare_curves
 from lockstep.results.fields import child, name, names, positive
 from lockstep.results.findings import is_failure
-from lockstep.results.readings import grouped
+from lockstep.results.readings import accumulations, goodputs, grouped, recoveries, too_few_cores
 from lockstep.results.run import Case, Run, worst
 from lockstep.results.timings import Series
 from lockstep.support.errors import BadInput
@@ -236,7 +236,8 @@ def _settings(runs: list[Run]) -> dict[str, set[str]]:
         facts = {f"hardware ({key})": run.environment.get(key) for key in _HARDWARE}
         memory = positive(run.environment, "memory_bytes")
         facts["hardware (memory)"] = memory and f"{memory / 2**30:.0f} GiB"
-        facts["timing mode (more ranks than cores)"] = run.oversubscribed
+        readings = [each for read in (accumulations, recoveries, goodputs) for each in read([run])]
+        facts["timing mode (more ranks than cores)"] = run.oversubscribed or too_few_cores(readings) > 0
         facts |= {key: run.environment.get(key) for key in _SOFTWARE} | child(run.environment, "variables")
         pairs = list(facts.items())
         for record in run.of_kind("method") + run.of_kind("group"):

@@ -13,6 +13,7 @@ from lockstep.results.readings import (
     launches_of,
     median_of,
     recoveries,
+    too_few_cores,
 )
 from lockstep.results.run import Run
 from lockstep.support.text import counted, duration, evenly_spaced, figure, size
@@ -29,7 +30,7 @@ def _amount(setting: Setting) -> float:
 
 
 def _subject(setting: Setting) -> str:
-    return ", ".join(filter(None, (setting.subject, counted(setting.ranks, "rank") * bool(setting.ranks))))
+    return ", ".join(filter(None, (setting.subject, counted(setting.ranks, "rank") if setting.ranks else "")))
 
 
 def _by_subject(readings: list[Reading]) -> dict[Setting, list[Reading]]:
@@ -37,7 +38,15 @@ def _by_subject(readings: list[Reading]) -> dict[Setting, list[Reading]]:
 
 
 def _left_out(subjects: int) -> str:
-    return f"Not drawn: {counted(subjects - _MOST_CHARTS, 'more setting')}." * (subjects > _MOST_CHARTS)
+    return (
+        f"Not drawn: {counted(subjects - _MOST_CHARTS, 'more setting')}." if subjects > _MOST_CHARTS else ""
+    )
+
+
+def _crowding(readings: list[Reading]) -> str:
+    if cores := too_few_cores(readings):
+        return f"With more ranks than cores ({cores:,}), this also measures the scheduler."
+    return ""
 
 
 def _line(plot: Plot, label: str, pen: Pen, readings: list[Reading], x: Callable[[Setting], float]) -> None:
@@ -75,13 +84,16 @@ def accumulation_charts(runs: list[Run], palette: Palette) -> list[Chart]:
             _line(plot, "no communication" + (side and f" in {side}"), Pen(GREY, "x", dashes), its, _amount)
         plot.values_on_x(figure)
         plot.from_zero()
-        charts.append(plot.finish("Higher is better.", _BANDS, details, _left_out(len(rates))))
+        charts.append(
+            plot.finish("Higher is better.", _BANDS, details, _crowding(readings), _left_out(len(rates)))
+        )
         if subject in exposed:
             plot = Plot(f"Exposed communication: {_subject(subject)}".rstrip(": "), _PASSES, "Wait per step")
             _lines(plot, palette, exposed[subject])
             plot.values_on_x(figure)
             plot.from_zero(lambda value: duration(value) if value else "0")
-            charts.append(plot.finish("How long rank 0 waits for a step's gradient. Lower is better."))
+            caption = "The wait for a step's gradient, as a mean over the ranks. Lower is better."
+            charts.append(plot.finish(caption, _crowding(exposed[subject])))
     return charts
 
 
@@ -100,10 +112,16 @@ def recovery_charts(runs: list[Run], palette: Palette) -> list[Chart]:
     def chart(at: str, its: list[Reading], is_by_ranks: bool, subjects: int) -> Chart:
         x_label = "Ranks before the kill" if is_by_ranks else "Size of the state"
         plot = Plot(f"Recovery from a kill: {at}", x_label, "To the next allreduce")
-        _lines(plot, palette, its, lambda each: max(1, each.ranks if is_by_ranks else each.amount))
-        plot.values_on_x(figure if is_by_ranks else size)
+        if is_by_ranks:
+            _lines(plot, palette, its, lambda setting: max(1, setting.ranks))
+            plot.values_on_x(figure)
+        else:
+            # A logarithmic axis has no 0, so an empty state stands to the left of the smallest.
+            empty = min(each.setting.amount for each in its if each.setting.amount) / 16
+            _lines(plot, palette, its, lambda setting: setting.amount or empty)
+            plot.values_on_x(lambda x: size(0 if x == empty else x))
         plot.logarithmic_y(lambda milliseconds: duration(1000 * milliseconds))
-        return plot.finish("Medians; lower is better.", _BANDS, _left_out(subjects))
+        return plot.finish("Medians; lower is better.", _BANDS, _crowding(its), _left_out(subjects))
 
     return [
         *(chart(f"{size(at)} of state", ranks[at], True, len(ranks)) for at in sorted(ranks)[-_MOST_CHARTS:]),
@@ -123,7 +141,7 @@ def goodput_charts(runs: list[Run], palette: Palette) -> list[Chart]:
         plot.line("undisturbed", Pen(GREY, dashes=(1, 2)), [0, most], [1, 1], linewidth=1.1)
         plot.axes.set_xlim(0, most)
         plot.from_zero(lambda share: f"{share:.0%}")
-        is_over = any(reading.value > 1 for reading in readings)
-        caption = "The share of the throughput without kills." + " Over 100% is noise." * is_over
-        charts.append(plot.finish(caption, _left_out(len(subjects))))
+        caption = "The share of the throughput without kills."
+        noise = "Over 100% is noise." if any(reading.value > 1 for reading in readings) else ""
+        charts.append(plot.finish(caption, noise, _crowding(readings), _left_out(len(subjects))))
     return charts

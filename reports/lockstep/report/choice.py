@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from lockstep.gates.noise import BEYOND_DRIFT, unpaired_change
+from lockstep.report.allreduces import USUAL_DATA, Allreduces, allreduces
 from lockstep.results.fields import child, names
 from lockstep.results.method_verdict import OUT_OF_TIME, MethodVerdict
 from lockstep.results.readings import (
@@ -19,6 +20,7 @@ from lockstep.results.readings import (
     median_of,
     recoveries,
     throughputs,
+    too_few_cores,
 )
 from lockstep.results.run import Run
 from lockstep.results.stacks import Stack
@@ -26,11 +28,10 @@ from lockstep.results.verdict import Verdict
 from lockstep.support.text import clip, counted, figure, listed, passes, size, words_of
 
 _MOST_ROWS = 100
+_MOST_EXPLAINED = 4
 _FEWEST_LAUNCHES = 3
 _RISK = 0.025
 """Of marking a given one of two equal methods."""
-_SMALL, _LARGE = 4 << 10, 64 << 10
-_USUAL_DATA = "float32 sum"
 _USUAL_PASSES = 4
 _WIDTH = 110
 _OUT_OF_TIME_MARK = "~"
@@ -73,55 +74,51 @@ class Row(NamedTuple):
         return {MethodVerdict.RIGHT: "pass", MethodVerdict.ALLOWED: "known"}.get(self.verdict, "measured")
 
 
+class _Measure(NamedTuple):
+    """What a column is made from."""
+
+    title: str
+    unit: str
+    readings: list[Reading]
+    describe: Callable[[Setting], list[str]]
+    more_is_better: bool
+
+
 def _most_shared(readings: list[Reading], liking: Callable[[Setting], object]) -> list[Reading]:
     """Those at the setting that most stacks were measured at."""
     groups = grouped(readings, lambda reading: reading.setting).values()
     return max(groups, key=lambda its: (len({r.method for r in its}), liking(its[0].setting)), default=[])
 
 
-def _allreduces(runs: list[Run]) -> tuple[list[Reading], list[Reading]]:
-    """Times of a small message, and bus bandwidths of a large one. No others are unpacked."""
-    timed = (
-        (run, series)
-        for run in runs
-        for series in run.timings.series()
-        if series.workload.collective == "all_reduce" and run.timings.has_sizes(series)
+def _measures(runs: list[Run], timed: Allreduces) -> list[_Measure]:
+    accumulation = _most_shared(
+        accumulations(runs), lambda at: (at.ranks, -abs(math.log(at.amount / _USUAL_PASSES)))
     )
-    groups = grouped(timed, lambda each: (each[1].workload, each[1].mode))
-    if not groups:
-        return [], []
-    workload, mode = max(
-        groups,
-        key=lambda key: (
-            key[0].ranks != 1,
-            len({run.named(series.method) for run, series in groups[key]}),
-            words_of(key[0].dtype, key[0].op) == _USUAL_DATA,
-            not key[0].in_place,
-            key[0].ranks,
-        ),
+    resnet = _most_shared(
+        [each for each in throughputs(runs) if each.setting.subject.startswith("resnet")],
+        lambda at: (not at.is_plain_training, at.ranks),
     )
-    points = (
-        (run, series, point) for run, series in groups[workload, mode] for point in run.timings.curve(series)
-    )
-    by_size = grouped((each for each in points if each[2].bytes), lambda each: each[2].bytes)
-    shared = {at: len({run.named(series.method) for run, series, _ in its}) for at, its in by_size.items()}
-    details = [words_of(workload.dtype, workload.op), "in place" * workload.in_place, str(mode)]
+    recovery = _most_shared(recoveries(runs), lambda at: (at.ranks, at.amount))
 
-    def readings(at: int, is_rate: bool) -> list[Reading]:
-        setting = Setting(details[0], at, workload.ranks, ", ".join(filter(None, details)))
-        found = []
-        for run, series, point in by_size[at]:
-            for each in point.measurements:
-                times = (each.time_us, *each.launches_us)
-                value, *launches = [(each.busbw or 0) * each.time_us / t for t in times] if is_rate else times
-                method = run.named(series.method)
-                found.append(Reading(run, method, setting, value, (*launches,), each.verified, series.memory))
-        return [reading for reading in found if reading.value > 0]
+    def message(at: Setting) -> list[str]:
+        return ["allreduce", size(at.amount), "" if at.subject == USUAL_DATA else at.subject]
 
-    return (
-        readings(max(shared, key=lambda at: (at <= _SMALL, shared[at], -at)), False),
-        readings(max(shared, key=lambda at: (at >= _LARGE, shared[at], at)), True),
-    )
+    def window(at: Setting) -> list[str]:
+        return [at.subject, passes(at.amount)]
+
+    def batch(at: Setting) -> list[str]:
+        return [at.subject, f"batch {at.amount:g}" if at.amount else ""]
+
+    def state(at: Setting) -> list[str]:
+        return ["from a kill", f"{size(at.amount)} state"]
+
+    return [
+        _Measure("latency", "µs", timed.latencies, message, more_is_better=False),
+        _Measure("bandwidth", "bus GB/s", timed.bandwidths, message, more_is_better=True),
+        _Measure("accumulation", "samples/s", accumulation, window, more_is_better=True),
+        _Measure("ResNet", "samples/s", resnet, batch, more_is_better=True),
+        _Measure("recovery", "ms", recovery, state, more_is_better=False),
+    ]
 
 
 def _leads(best: list[Reading], rival: list[Reading], sign: int) -> bool:
@@ -139,9 +136,9 @@ def _digits(value: float) -> str:
     return figure(value) if value >= 99.95 else f"{value:#.3g}"
 
 
-def _cells(readings: list[Reading], sign: int, rows: list[Row], may_mark: bool) -> dict[str, Cell]:
-    """`sign` is 1 where more is better."""
-    by_method, trusted = grouped(readings, lambda reading: reading.method), set()
+def _cells(measure: _Measure, rows: list[Row], may_mark: bool) -> dict[str, Cell]:
+    sign = 1 if measure.more_is_better else -1
+    by_method, trusted = grouped(measure.readings, lambda reading: reading.method), set()
     shown, cells = {}, {}
     for row in (row for row in rows if row.stack.label in by_method):
         label = row.stack.label
@@ -159,15 +156,40 @@ def _cells(readings: list[Reading], sign: int, rows: list[Row], may_mark: bool) 
     return cells
 
 
+def _column(measure: _Measure, cells: dict[str, Cell]) -> Column:
+    setting, cores = measure.readings[0].setting, too_few_cores(measure.readings)
+    parts = [
+        *measure.describe(setting),
+        counted(setting.ranks, "rank") if setting.ranks else "",
+        f"on {counted(cores, 'core')}" if cores else "",
+    ]
+    return Column(
+        measure.title, measure.unit, [clip(part, 14) for part in parts if part], setting.details, cells
+    )
+
+
+def _left_out(timed: Allreduces, stacks: int) -> list[str]:
+    others = list(timed.timed_otherwise.items())
+    lines = [
+        f"Not shown, since it was timed otherwise: {method}'s allreduce ({how})."
+        for method, how in others[:_MOST_EXPLAINED]
+    ]
+    if len(others) > _MOST_EXPLAINED:
+        lines.append(f"The same goes for {counted(len(others) - _MOST_EXPLAINED, 'more method')}.")
+    if stacks > _MOST_ROWS:
+        lines.append(f"Not shown: {counted(stacks - _MOST_ROWS, 'more method')}.")
+    return lines
+
+
 def _obstacles_to_marks(runs: list[Run]) -> list[str]:
     """Why a lead of one run's method over another's would say nothing."""
     hardware = {names(run.environment, ("cpu", "cores", "gpu")) for run in runs if run.environment.get("cpu")}
     host_counts = {len(run.hosts) for run in runs} - {0}
-    kinds = {"hardware": hardware, "numbers of hosts": host_counts}
+    kinds = {"hardware": len(hardware), "numbers of hosts": len(host_counts)}
     return [
         f"The runs were made on different {what}, so nothing is marked."
-        for what, its in kinds.items()
-        if len(its) > 1
+        for what, count in kinds.items()
+        if count > 1
     ]
 
 
@@ -193,42 +215,23 @@ class Choice:
             Row(stack, whole.methods[stack.label], whole.run.coverage.ran_out_of_time(stack.label))
             for stack in stacks[:_MOST_ROWS]
         ]
-        self.columns: list[Column] = []
         self.unavailable = listed(list(whole.run.unavailable_methods), 12)
-        latency, bandwidth = _allreduces(runs)
-        accumulation = _most_shared(
-            accumulations(runs), lambda at: (at.ranks, -abs(math.log(at.amount / _USUAL_PASSES)))
-        )
-        resnet = _most_shared(
-            [each for each in throughputs(runs) if each.setting.subject.startswith("resnet")],
-            lambda at: ("plain" not in at.details, at.ranks),
-        )
-        recovery = _most_shared(recoveries(runs), lambda at: (at.ranks, at.amount))
-        measured = list({each.run: 0 for each in (*latency, *bandwidth, *accumulation, *resnet, *recovery)})
+        timed = allreduces(runs)
+        measures = _measures(runs, timed)
+        readings = [reading for measure in measures for reading in measure.readings]
+        measured = list(dict.fromkeys(reading.run for reading in readings))
         obstacles = _obstacles_to_marks(measured)
-
-        def add(title: str, unit: str, readings: list[Reading], at: Callable[[Setting], list[str]]) -> None:
-            if cells := _cells(readings, 1 if "/s" in unit else -1, self.rows, not obstacles):
-                setting = readings[0].setting
-                parts = [*at(setting), counted(setting.ranks, "rank") if setting.ranks else ""]
-                short = [clip(part, 14) for part in parts if part]
-                self.columns.append(Column(title, unit, short, setting.details, cells))
-
-        def message(at: Setting) -> list[str]:
-            return ["allreduce", size(at.amount), at.subject * (at.subject != _USUAL_DATA)]
-
-        add("latency", "µs", latency, message)
-        add("bandwidth", "bus GB/s", bandwidth, message)
-        add("accumulation", "samples/s", accumulation, lambda at: [at.subject, passes(at.amount)])
-        add("ResNet", "samples/s", resnet, lambda at: [at.subject, f"batch {at.amount:g}" * bool(at.amount)])
-        add("recovery", "ms", recovery, lambda at: ["from a kill", f"{size(at.amount)} state"])
-        warnings = {
-            "Some timings had more ranks than cores.": any(run.oversubscribed for run in measured),
-            f"Not shown: {counted(len(stacks) - _MOST_ROWS, 'more method')}.": len(stacks) > _MOST_ROWS,
-        }
-        self.warnings = (
-            obstacles + _cautions(measured) + [text for text, applies in warnings.items() if applies]
-        )
+        self.columns = [
+            _column(measure, cells)
+            for measure in measures
+            if (cells := _cells(measure, self.rows, not obstacles))
+        ]
+        self.warnings = obstacles + _cautions(measured)
+        if too_few_cores(readings) or any(run.oversubscribed for run in measured):
+            self.warnings.append(
+                "Some timings had more ranks than cores, so they also measure the scheduler."
+            )
+        self.warnings += _left_out(timed, len(stacks))
 
     def cells(self, row: Row) -> list[Cell]:
         return [column.cells.get(row.stack.label, Cell()) for column in self.columns]
@@ -237,13 +240,23 @@ class Choice:
     def legend(self) -> list[str]:
         cells = [cell for row in self.rows for cell in self.cells(row)]
         entries = {
-            "* best, beyond the noise": bool(cells),
+            "* best, beyond the noise": any(cell.mark == "*" for cell in cells),
             "? not verified": any(cell.mark == "?" for cell in cells),
             "- not measured at this setting": Cell() in cells,
             f"{RESTART}: from a checkpoint": any(RESTART in cell.note for cell in cells),
             f"{_OUT_OF_TIME_MARK} {OUT_OF_TIME}": any(row.ran_out_of_time for row in self.rows),
         }
         return [text for text, is_used in entries.items() if is_used]
+
+
+def _legend_lines(entries: list[str]) -> list[str]:
+    lines: list[str] = []
+    for entry in entries:
+        if lines and len(joined := f"{lines[-1]}   {entry}") <= _WIDTH:
+            lines[-1] = joined
+        else:
+            lines.append(entry)
+    return lines
 
 
 def render_table(choice: Choice) -> str:
@@ -263,7 +276,10 @@ def render_table(choice: Choice) -> str:
     widths[0] = min(widths[0], max(16, _WIDTH - 2 - sum(width + 1 for width in widths[1:])))
     for line in grid[1:]:
         line[0] = textwrap.wrap(plain(line[0][0], 300), widths[0], subsequent_indent="  ")
-    grid.insert(1, [["-" * (width - (index > 1)) + " " * (index > 1)] for index, width in enumerate(widths)])
+    # A figure's rule stops short of the place of its mark.
+    grid.insert(
+        1, [["-" * width] for width in widths[:2]] + [["-" * (width - 1) + " "] for width in widths[2:]]
+    )
     lines = [
         " ".join(
             text.ljust(width + 1) if index < 2 else text.rjust(width)
@@ -272,6 +288,7 @@ def render_table(choice: Choice) -> str:
         for line in grid
         for texts in itertools.zip_longest(*line, fillvalue="")
     ]
-    notes = [choice.unavailable and plain(f"Unavailable: {choice.unavailable}", _WIDTH), *choice.warnings]
+    notes = [choice.unavailable and plain(f"Unavailable: {choice.unavailable}", _WIDTH)]
+    notes += [line for warning in choice.warnings for line in textwrap.wrap(plain(warning, 600), _WIDTH)]
     lines = lines if choice.rows else ["No method was tested."]
-    return "\n".join([*lines, *filter(None, ("   ".join(choice.legend), *notes))])
+    return "\n".join([*lines, *_legend_lines(choice.legend), *filter(None, notes)])

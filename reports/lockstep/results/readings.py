@@ -22,6 +22,8 @@ class Setting(NamedTuple):
     """What the benchmark varies: bytes, passes, samples in a batch, or kills a minute."""
     ranks: int
     details: str = ""
+    is_plain_training: bool = False
+    """Whether it is a run of `lockstep train`, and no benchmark."""
 
 
 class Reading(NamedTuple):
@@ -54,6 +56,14 @@ def launches_of(readings: list[Reading]) -> list[float]:
     return [value for reading in readings for value in reading.launches or (reading.value,)]
 
 
+def too_few_cores(readings: list[Reading]) -> int:
+    """The fewest cores on which any was measured with more ranks than cores. 0 if none was."""
+    by_run = grouped(readings, lambda reading: reading.run).items()
+    return min(
+        (run.cores for run, its in by_run if 0 < run.cores < max(it.setting.ranks for it in its)), default=0
+    )
+
+
 def is_benchmarks(reset: Record) -> bool:
     """A drill's reset has a round, and a training job's a generation."""
     return "state_bytes" in reset and "generation" not in reset and "round" not in reset
@@ -68,7 +78,7 @@ def _readings(
         setting, verified = setting_of(record), record.get("verified")
         if value is None or not setting or record.get("replicas_equal") is False:
             continue
-        way = [RESTART] * (record.get("recovery") == RESTART) + [name(record, "memory")]
+        way = (RESTART if record.get("recovery") == RESTART else "", name(record, "memory"))
         yield Reading(
             run,
             run.named(name(record, "method")),
@@ -88,7 +98,8 @@ def _setting(record: Record, subject: str, amount: float | None, *details: str) 
 def _job(record: Record, amount: float | None, settings: Record) -> Setting:
     model, data, strategy = names(record, ("model", "data", "strategy"))
     micro_batch, bucket = positive(settings, "micro_batch"), positive(settings, "bucket_bytes")
-    return _setting(
+    is_plain_training = record["kind"] == "training" and not record.get("purpose")
+    setting = _setting(
         record,
         model,
         amount,
@@ -98,8 +109,9 @@ def _job(record: Record, amount: float | None, settings: Record) -> Setting:
         "" if strategy == "allreduce" else strategy,
         name(settings, "optimizer"),
         *(key for key in ("exact", "overlap", "sync_bn") if True in (record.get(key), settings.get(key))),
-        "a plain training run" * (record["kind"] == "training" and not record.get("purpose")),
+        "a plain training run" if is_plain_training else "",
     )
+    return setting._replace(is_plain_training=is_plain_training)
 
 
 def accumulations(runs: list[Run], key: str = "samples_per_second") -> list[Reading]:

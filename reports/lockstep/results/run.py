@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from lockstep.results.coverage import Coverage
 from lockstep.results.data_movement import DataMovement
-from lockstep.results.fields import Malformed, Record, child, name, names, number, whole
+from lockstep.results.fields import Malformed, Record, child, name, names, number, positive, whole
 from lockstep.results.findings import HARMLESS, Findings
 from lockstep.results.network import NETWORK_KINDS, Network
 from lockstep.results.timings import Timings
@@ -142,6 +142,14 @@ class Run:
         surveyed = [name(record, "host") for record in self.of_kind("host") if not record.get("absent")]
         # An import lists the hosts of its logs.
         return frozenset(surveyed or show(self.environment.get("host"), 20_000).split(", ")) - {""}
+
+    @property
+    def cores(self) -> int:
+        """Those of its one host. 0 if unknown, or if it had several hosts."""
+        if len(self.hosts) > 1:
+            return 0
+        known = (positive(record, "cores") for record in (*self.of_kind("host"), self.environment))
+        return int(next(filter(None, known), 0))
 
     def title(self, text: str) -> str:
         """The text, with this run's label if it is one of several."""
