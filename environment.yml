@@ -13,6 +13,7 @@ dependencies:
   - cereal
   - cli11
   - fmt
+  - gtest
   - libhwloc
   - libhwy
   - libsodium

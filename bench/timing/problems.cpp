@@ -27,7 +27,8 @@ Problems problems_of(const MethodResult& method, const std::vector<std::string>&
     problems.failures.push_back(fmt::format("wrong results void {} of {} figures; the first is {}", voided,
                                             labels.size(), first_wrong));
   }
-  if (method.outcome.kind != Outcome::Kind::finished)
+  // An interrupt is no fault of the method's.
+  if (method.outcome.kind != Outcome::Kind::finished && method.outcome.kind != Outcome::Kind::interrupted)
     problems.failures.push_back(located_cause(method.outcome));
   return problems;
 }

@@ -91,8 +91,9 @@ Status finish_comparison(std::span<const bench::MethodResult> methods, const std
   }
   const bool interrupted = bench::was_interrupted(methods);
   if (!interrupted && !run.meets_expectations(progress)) failed = true;
+  if (interrupted) progress.warn("INTERRUPTED: the results are incomplete");
   progress.print("\nResults are in " + run.folder());
-  if (failed) return run.finish(Status::failed, interrupted);
+  if (failed || interrupted) return run.finish(Status::failed, interrupted);
   return run.finish(timed ? Status::ok : Status::unavailable);
 }
 

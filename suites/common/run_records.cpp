@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "launch/host_records.hpp"
+#include "lib/results/secrets.hpp"
 
 namespace lockstep {
 
@@ -17,7 +18,8 @@ void RunRecords::describe(const Candidate& candidate) {
   record.set("available", library.available).set("reason", library.reason);
   record.set("library", library.library).set("path", library.path).set("version", library.version);
   JsonObject variables;
-  for (const auto& [name, value] : candidate.variables) variables.set(name, value);
+  for (const auto& [name, value] : candidate.variables)
+    variables.set(name, is_secret_name(name) ? "…" : value);
   if (!candidate.variables.empty()) record.set("variables", variables);
   append(record);
 }

@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 
 #include "bench/timing/problems.hpp"
+#include "lib/fail.hpp"
 #include "suites/common/job_settings.hpp"
 #include "suites/workers/workers.hpp"
 
@@ -56,6 +57,8 @@ class Cases {
   void report(benchmark::State& state, const MethodResult& result) {
     if (result.outcome.kind == Outcome::Kind::interrupted) throw std::runtime_error("interrupted");
     const Problems problems = problems_of(result, {"this case"});
+    if (result.outcome.kind == Outcome::Kind::interrupted)
+      fail(ErrorCode::aborted, "{}", result.outcome.cause);
     has_failed_ = has_failed_ || !problems.failures.empty();
     if (!problems.failures.empty()) return state.SkipWithError(problems.failures.front().c_str());
     const Series& series = result.cases.front();

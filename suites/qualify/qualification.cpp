@@ -59,8 +59,8 @@ void Qualification::fail_and_record(const std::string& method, const std::string
 void Qualification::add_outcome(const std::string& method, const Outcome& outcome, const std::string& text) {
   if (outcome.kind == Outcome::Kind::finished) return pass(method, text);
   if (outcome.kind == Outcome::Kind::unavailable) return skip(method, outcome.cause);
-  fail_and_record(method, outcome.cause);
-  interrupted = outcome.kind == Outcome::Kind::interrupted;
+  interrupted |= outcome.kind == Outcome::Kind::interrupted;
+  if (!interrupted) fail_and_record(method, outcome.cause);
 }
 
 void Qualification::drop_hosts(const std::vector<std::string>& names) {

@@ -6,6 +6,7 @@
 
 #include <map>
 
+#include "lib/fail.hpp"
 #include "lib/text.hpp"
 #include "suites/qualify/comparisons.hpp"
 #include "suites/training/accumulation_sweep.hpp"
@@ -52,7 +53,8 @@ void time_models(Qualification& qualification) {
       const bench::Series& series = method.cases[index];
       if (!series.has_figure()) continue;
       Record record = bench::throughput_record("training", method, index, configs[index], ranks);
-      record.set("purpose", "throughput").set("synthetic", true).set("steps", series.iterations);
+      record.set("purpose", "throughput").set("synthetic", true);
+      record.set("steps", series.iterations / std::ssize(series.launches_us));
       qualification.run.append(record.set("weights_digest", series.digest).set("replicas_equal", true));
     }
   }
@@ -76,6 +78,17 @@ TrainingJob job_of(const Qualification& qualification, const TrainingConfig& con
           }};
 }
 
+/// Of one process on the first host, which settles a tie between methods.
+std::string digest_alone(const Qualification& qualification, const TrainingConfig& config) {
+  TrainingJob job = job_of(qualification, config, {{"shm", {.method = "shm"}}});
+  job.ranks = 1;
+  job.on_progress = [](std::string_view) {};
+  const auto [outcome, summary] = run_training(job);
+  if (!summary)
+    fail(ErrorCode::aborted, "the methods' exact runs differ, and one process fails: {}", outcome.cause);
+  return summary->weights_digest;
+}
+
 /// Sums in fixed point do not depend on their order, so a method that ends with other weights is wrong.
 void hold_to_one_digest(Qualification& qualification) {
   const std::size_t batch = 4 * static_cast<std::size_t>(qualification.settings.job.ranks);
@@ -96,14 +109,23 @@ void hold_to_one_digest(Qualification& qualification) {
   });
   std::size_t methods = 0;
   for (const auto& [digest, names] : by_digest) methods += names.size();
+  const auto is_of_most = [&](const auto& entry) { return 2 * entry.second.size() > methods; };
+  const auto most = std::ranges::find_if(by_digest, is_of_most);
+  if (by_digest.empty() || qualification.is_interrupted()) return;
+  const std::string right = most != by_digest.end() ? most->first : digest_alone(qualification, config);
   for (const auto& [digest, names] : by_digest) {
     const std::string text = fmt::format("an exact resnet20 ends with the digest {}", digest);
-    if (2 * names.size() > methods) {
+    if (digest == right) {
       qualification.pass("", fmt::format("{} on {}", text, join(names, ", ")));
       continue;
     }
-    for (const std::string& name : names)
-      qualification.fail_and_record(name, text + ", which is not that of most methods");
+    const std::string message = fmt::format("{}, which is not that of {}", text,
+                                            most != by_digest.end() ? "most methods" : "one process");
+    for (const std::string& name : names) {
+      Record failure = Record("failure").set("stage", "train").set("method", name);
+      qualification.run.append(failure.set("message", message).set("cause", "wrong_value"));
+      qualification.fail(name, message);
+    }
   }
 }
 
@@ -134,7 +156,7 @@ void accumulation_stage(Qualification& qualification) {
 
 void train_stage(Qualification& qualification) {
   qualification.attempt("", [&] { time_models(qualification); });
-  hold_to_one_digest(qualification);
+  qualification.attempt("", [&] { hold_to_one_digest(qualification); });
   const Candidate& first = qualification.methods.front();
   qualification.attempt(first.name, [&] { train_to_accuracy(qualification, first); });
 }

@@ -15,6 +15,17 @@
 namespace lockstep::shards {
 namespace {
 
+/// Two shards of one name would replace each other's results, and the report would show only one.
+constexpr const char* note_shard = R"cmake(macro(lockstep_note_shard name folder)
+  list(FIND lockstep_folders "${folder}" earlier)
+  if(NOT earlier EQUAL -1)
+    message(FATAL_ERROR "lockstep_add_suites() adds ${name} twice; name another build as METHOD@LIBRARY")
+  endif()
+  list(APPEND lockstep_shards "${name}")
+  list(APPEND lockstep_folders "${folder}")
+endmacro()
+)cmake";
+
 std::string quoted_for_cmake(const std::vector<std::string>& words) {
   return fmt::format("[==[{}]==]", join(words, "]==] [==["));
 }
@@ -130,7 +141,7 @@ std::string ctest_script(const Settings& settings, const std::vector<std::string
   const std::vector<Shard> shards = all_shards(settings);
   const int gpus = count_gpus(shards);
   // Without a resource file ctest ignores the groups, and a shard finds no GPU and is skipped.
-  std::string script = gpus > 0 ? write_gpu_file(settings.out, gpus) : "";
+  std::string script = note_shard + (gpus > 0 ? write_gpu_file(settings.out, gpus) : "");
   const int wanted = settings.ranks > 0 ? settings.ranks : most_gpus;
   for (const Shard& shard : shards) {
     const std::string name = quoted_for_cmake({shard.name()});
@@ -144,8 +155,7 @@ std::string ctest_script(const Settings& settings, const std::vector<std::string
         "77{})\n",
         name, shard.suite, shard.method.method.engine, std::max(settings.ranks, 2), ctest_timeout.count(),
         groups);
-    script += fmt::format("list(APPEND lockstep_shards {})\nlist(APPEND lockstep_folders {})\n", name,
-                          shard.folder_name());
+    script += fmt::format("lockstep_note_shard({} {})\n", name, shard.folder_name());
   }
   return script;
 }

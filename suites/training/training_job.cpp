@@ -115,7 +115,7 @@ class TrainingJobRunner {
     restarts_without_progress_ =
         std::exchange(restart_step_, step) == step ? restarts_without_progress_ + 1 : 0;
     if (restarts_without_progress_ == most_restarts_without_progress)
-      return give_up("the job keeps failing before its next checkpoint");
+      return give_up(std::string(keeps_failing));
     recovery.resume = found ? found->path : "";
     ++recovery.generation;
     notify(fmt::format("{}; {} cannot go on after that, so the job restarts on {} ranks from {}",

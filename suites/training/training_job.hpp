@@ -6,6 +6,9 @@
 
 namespace lockstep {
 
+/// How the cause begins when restarts bring a job no further.
+inline constexpr std::string_view keeps_failing = "the job keeps failing before its next checkpoint";
+
 struct Checkpoint;
 
 /// Fashion-MNIST where Debian's package puts it, or else TrainingConfig::synthetic.

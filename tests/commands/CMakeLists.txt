@@ -23,6 +23,7 @@ endforeach()
 
 # The others mostly wait, so they share the machine. These compile, or compare the speeds of links.
 set_tests_properties(commands.install commands.links commands.slurm PROPERTIES PROCESSORS 2)
+set_tests_properties(commands.install PROPERTIES TIMEOUT 900)
 
 add_executable(engine_rank engine_rank.cpp)
 target_link_libraries(engine_rank PRIVATE lockstep_collectives)

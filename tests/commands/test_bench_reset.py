@@ -68,6 +68,14 @@ def test_goodput_counts_real_kills_against_an_undisturbed_job(lockstep):
     assert "Goodput" in (lockstep.folder / "out/report.html").read_text()
 
 
+def test_kills_that_outrun_the_checkpoints_are_a_figure_and_no_failure(lockstep):
+    need_models()
+    need_method("mpich")
+    flags = ("--method", "mpich", "--ranks", 2, "--kill-rate", 6000, "--time", 0.3, "-N", 1, "--timeout", 20)
+    lockstep("bench", "goodput", *flags, "--out", "out")
+    assert [each["recovery"] for each in lockstep.records("out", "goodput")] == ["restart"]
+
+
 def test_goodput_refuses_a_time_in_which_nobody_would_be_killed(lockstep):
     need_models()
     assert "at least 180 s" in lockstep("bench", "goodput", "--kill-rate", 1, status=2).stderr

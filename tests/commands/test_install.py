@@ -174,6 +174,14 @@ def test_the_suites_of_a_plug_in_fail_once_it_is_wrong(installed, prefix, tmp_pa
     assert "values are wrong" in (tmp_path / "build/suite-results/report.html").read_text()
 
 
+def test_two_calls_for_one_method_cannot_hide_each_others_results(installed, prefix, tmp_path):
+    project = (prefix / "share/doc/lockstep/examples/suites/CMakeLists.txt").read_text()
+    (tmp_path / "CMakeLists.txt").write_text(project + "lockstep_add_suites(METHOD tcp RANKS 2)\n")
+    configure_and_build(tmp_path, tmp_path / "build", f"-DCMAKE_PREFIX_PATH={prefix}")
+    result = installed("--test-dir", "build", "-R", "report", program="ctest", status=None)
+    assert result.returncode != 0 and "check.tcp.reductions twice" in result.stderr
+
+
 def test_a_developer_links_the_library(installed, prefix):
     follow(installed, prefix, "guides/link-the-library.md", {"CXX": COMPILER})
 

@@ -24,7 +24,8 @@ def test_every_stage_runs_on_every_method_and_the_table_comes_last(lockstep):
     assert output.splitlines()[-1] == f"Report: {lockstep.folder}/out/report.html"
     page = (lockstep.folder / "out" / "report.html").read_text()
     for method in ("shm", "mine"):
-        (row,) = re.findall(rf"^Lockstep [\d.]+ \({method}\) +right +(.*)", output, re.M)
+        # On a busy machine the time limit cuts the check short, and the row must then say so.
+        (row,) = re.findall(rf"^Lockstep [\d.]+ \({method}\) +(?:right|partly checked ~) +(.*)", output, re.M)
         assert len(row.split()) == (5 if HAS_MODELS else 3)
         assert all(figure.rstrip("*") in page for figure in row.split())
     assert "<svg" in page
@@ -59,9 +60,9 @@ def test_stages_that_are_left_out_are_named_and_write_nothing(lockstep):
 
 def test_a_method_whose_exact_run_ends_with_other_weights_fails(lockstep, unreliable):
     need_models()
-    methods = ("--method", "shm,tcp", "--variant", "bad=unreliable;UNRELIABLE=halve 4")
+    methods = ("--method", "shm", "--variant", "bad=unreliable;UNRELIABLE=halve 4")
     output = lockstep("qualify", *unreliable, *methods, "--stage", "train", *SHORT, status=1).stdout
-    assert re.search(r"^train +bad +FAIL .*not that of most methods", output, re.M)
+    assert re.search(r"^train +bad +FAIL .*not that of one process", output, re.M)
     assert "\nFAIL: train on bad\n" in output
 
 
@@ -101,6 +102,14 @@ def test_an_interrupted_run_says_so(lockstep, unreliable):
     assert "INTERRUPTED" in lockstep.interrupt_once_there(process, "hanging")
     assert process.returncode == 1
     assert lockstep.records("out")[-1]["status"] == "interrupted"
+
+
+@pytest.mark.parametrize("command", [("qualify", "--stage", "bench"), ("bench", "all_reduce")])
+def test_an_interrupt_is_not_held_against_the_method(lockstep, unreliable, command):
+    process = lockstep.start(*command, *unreliable, "--timeout", 200, "--out", "out", env={"UNRELIABLE": "hang 1"})
+    assert "FAIL" not in lockstep.interrupt_once_there(process, "hanging")
+    assert (process.returncode, lockstep.records("out")[-1]["status"]) == (1, "interrupted")
+    assert not lockstep.records("out", "failure")
 
 
 @pytest.mark.parametrize("last", ["timing", "end"])

@@ -18,7 +18,7 @@ namespace {
 
 /// Of the launch that finds out how many steps fit the budget.
 constexpr std::int64_t trial_steps = 20;
-/// A job with kills is ended after so many budgets, and judged on the steps that it has made.
+/// A job with kills is ended after its timeout and so many budgets, and judged on the steps that it has made.
 constexpr int most_budgets = 5;
 
 /// A new folder in the system's temporary one, which is removed with all that it holds.
@@ -50,9 +50,10 @@ class GoodputLaunch {
       job.on_line = [&](int worker, bool is_error, std::string_view line) {
         if (worker >= 0 && is_error && !line.empty()) last_error_line = line;
       };
-      const auto on_reply = [this, &take](int /*worker*/, const TrainTask::Reply& message) {
+      const auto on_reply = [this, &take, ranks = job.ranks](int /*worker*/,
+                                                             const TrainTask::Reply& message) {
         take(message);
-        if (const auto* step = std::get_if<StepMade>(&message)) note_step(step->step);
+        if (const auto* step = std::get_if<StepMade>(&message)) note_step(*step, ranks);
       };
       job.on_reply = reply_handler<GoodputTask>(
           on_reply, [this](int /*worker*/, const ProcessId& worker) { workers_.push_back(worker); });
@@ -61,6 +62,8 @@ class GoodputLaunch {
     // Too slow to finish is a figure, but only for a job that was still making steps.
     if (outcome.kind == Outcome::Kind::timed_out && kills_ > 0 && seconds_since(latest_) < budget.count())
       return {};
+    // So are kills that come faster than its checkpoints.
+    if (kills_ > 1 && outcome.cause.starts_with(keeps_failing)) return {};
     if (!outcome.cause.empty() && !last_error_line.empty())
       outcome.cause += "; last said: " + last_error_line;
     return outcome;
@@ -73,11 +76,13 @@ class GoodputLaunch {
   }
 
  private:
-  void note_step(std::int64_t step) {
+  void note_step(const StepMade& step, int ranks) {
     latest_ = Clock::now();
     if (!first_) first_ = latest_;
     // After a restart it is lower: steps that are made again are no progress.
-    step_ = step;
+    step_ = step.step;
+    // Until the last victim is replaced, another kill could take the job's only copy of its state.
+    if (step.ranks < ranks || step.generation <= struck_generation_) return;
     // In the middle of each interval, so that a job of any length gets its share.
     if (seconds() * rate_ / 60 < kills_ + 0.5) return;
     while (!workers_.empty()) {
@@ -87,6 +92,7 @@ class GoodputLaunch {
       workers_.erase(victim);
       if (!was_alive) continue;
       ++kills_;
+      struck_generation_ = step.generation;
       return;
     }
   }
@@ -94,6 +100,7 @@ class GoodputLaunch {
   int rate_;
   int round_;
   int kills_ = 0;
+  std::int64_t struck_generation_ = -1;
   std::vector<ProcessId> workers_;
   std::optional<Clock::time_point> first_;
   Clock::time_point latest_;
@@ -140,11 +147,11 @@ class GoodputRunner {
     }
   }
 
-  void add_figures(bench::MethodResult& result, std::vector<Goodput>& figures) const {
+  void add_figures(bench::MethodResult& result, bool is_interrupted, std::vector<Goodput>& figures) const {
     const auto batch = static_cast<double>(job_.config.batch);
     for (std::size_t index = 0; index < launches_.size(); ++index) {
       if (launches_[index].empty()) {
-        if (result.outcome.kind == Outcome::Kind::finished)
+        if (result.outcome.kind == Outcome::Kind::finished && !is_interrupted)
           result.cases[index].unsupported = "no job lasted until its first kill; raise --time";
         continue;
       }
@@ -226,7 +233,7 @@ GoodputResults run_goodput(const GoodputSweep& sweep, const bench::Comparison& c
     });
   }
   for (std::size_t i = 0; i < runners.size(); ++i)
-    runners[i].add_figures(results.methods[i], results.figures);
+    runners[i].add_figures(results.methods[i], bench::was_interrupted(results.methods), results.figures);
   return results;
 }
 
