@@ -71,10 +71,12 @@ std::string JobServices::store_address(const Endpoint& host) const {
 }
 
 PoolSetup JobServices::setup_with(const std::string& store) const {
+  // One core would starve NCCL's proxy thread. Only the rank knows its GPU, so it pins itself.
+  const bool has_gpus = plugin_ && plugin_->gpus > 0;
   PoolSetup setup{.command = job_.command,
                   .variables = variables_of(job_.options),
                   .rank_variable = plugin_ ? "LOCKSTEP_PLUGIN_RANK" : "LOCKSTEP_RANK",
-                  .pin = job_.pin,
+                  .pin = job_.pin && !has_gpus,
                   .output_is_terminal = !job_.on_line && isatty(STDOUT_FILENO) != 0,
                   .errors_are_terminal = !job_.on_line && isatty(STDERR_FILENO) != 0,
                   .is_elastic = job_.elastic.has_value(),
@@ -82,6 +84,7 @@ PoolSetup JobServices::setup_with(const std::string& store) const {
   Variables& variables = setup.variables;
   variables.insert(variables.end(),
                    {{"LOCKSTEP_SIZE", std::to_string(job_.ranks)}, {"LOCKSTEP_STORE", store}});
+  if (job_.pin && has_gpus) variables.emplace_back("LOCKSTEP_PIN_NEAR_GPU", "1");
   variables.insert(variables.end(), job_.variables.begin(), job_.variables.end());
   return setup;
 }

@@ -43,9 +43,12 @@ SweepMemory::SweepMemory(Communicator& comm, std::span<const Point> points, cons
   half_ = round_up(half_ + 1, page_bytes);
   if (mode.place == BufferPlace::device) {
     comm_stream_ = CommStream::for_worker(comm);
-    on_device_ = device::Allocation(comm_stream_->gpu(), 2 * half_);
-    if (mode.shared) registration_ = comm.register_buffer(on_device_.buffer());
-    start_ = on_device_.data();
+    if (mode.shared) {
+      registered_ = comm_stream_->allocate_registered(2 * half_, mode.symmetric);
+    } else {
+      on_device_ = device::Allocation(comm_stream_->gpu(), 2 * half_);
+    }
+    start_ = mode.shared ? registered_.get() : on_device_.data();
     comm_stream_->stream().zero(start_, 2 * half_);
     comm_stream_->wait();
     return;

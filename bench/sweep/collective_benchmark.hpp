@@ -31,7 +31,7 @@ class SweepMemory {
   SharedBuffer<std::byte> shared_;
   std::optional<CommStream> comm_stream_;
   device::Allocation on_device_;
-  Registration registration_;
+  std::shared_ptr<std::byte> registered_;
   std::byte* start_ = nullptr;
 };
 

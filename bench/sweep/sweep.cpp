@@ -38,7 +38,7 @@ std::string_view Mode::pacing() const {
 }
 
 std::string_view Mode::memory() const {
-  if (place == BufferPlace::device) return shared ? "registered" : "device";
+  if (place == BufferPlace::device) return !shared ? "device" : symmetric ? "symmetric" : "registered";
   return shared ? "shared" : "private";
 }
 

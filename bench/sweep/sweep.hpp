@@ -37,6 +37,8 @@ struct Mode {
   bool fresh = true;
   /// The buffers come from Communicator::allocate; or on the device, are registered.
   bool shared = false;
+  /// Registered buffers are a window, which lies alike on every rank.
+  bool symmetric = false;
   /// Calls in flight together, in each iteration.
   std::int64_t group = 1;
   /// Elements between a cache line's start and the buffers'.

@@ -96,7 +96,8 @@ class MethodRunner {
 }  // namespace
 
 bool Comparison::pins(const MethodVariant& method) const {
-  return pin && find_method(method.options).traits.gains_from_pinning;
+  const Traits traits = find_method(method.options).traits;
+  return pin && (traits.gains_from_pinning || traits.needs_gpus);
 }
 
 std::string Comparison::round_text(int round) const {

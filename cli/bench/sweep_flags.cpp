@@ -63,8 +63,11 @@ void add_mode(Flags& flags, bench::Mode& mode) {
              mode.waits = code == 2;
            });
   add_code(flags, "-R,--local_register", 3,
-           "0 uses private buffers; 1 and 2 shared ones, or on a GPU registered ones",
-           [&mode](int code) { mode.shared = code != 0; });
+           "0 uses private buffers; 1 and 2 shared ones, or on a GPU 1 registers them and 2 makes a window",
+           [&mode](int code) {
+             mode.shared = code != 0;
+             mode.symmetric = code == 2;
+           });
   flags.integer("-G,--cudagraph", mode.graph_launches, 0, 1'000'000,
                 "Capture the calls in a CUDA graph, and launch it this often");
   flags.either("--buffers-on", mode.place, {"host", bench::BufferPlace::host},

@@ -34,6 +34,9 @@ struct Access {
   /// As OnStream::group would launch them.
   static void enqueue(Communicator& comm, std::span<const Call> calls, void* stream);
 
+  /// As Engine::allocate_buffer().
+  static std::shared_ptr<void> allocate_buffer(Communicator& comm, std::size_t bytes, bool is_symmetric);
+
   static Request request(std::shared_ptr<Operation> operation);
 };
 

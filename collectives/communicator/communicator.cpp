@@ -197,6 +197,10 @@ void Access::enqueue(Communicator& comm, std::span<const Call> calls, void* stre
   existing(comm.group_).enqueue(calls, stream);
 }
 
+std::shared_ptr<void> Access::allocate_buffer(Communicator& comm, std::size_t bytes, bool is_symmetric) {
+  return existing(comm.group_).allocate_buffer(bytes, is_symmetric);
+}
+
 Request Access::request(std::shared_ptr<Operation> operation) {
   Request request;
   request.operation_ = std::move(operation);

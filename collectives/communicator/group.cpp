@@ -116,6 +116,12 @@ std::shared_ptr<void> Group::register_buffer(ConstBuffer buffer) {
   return handle;
 }
 
+std::shared_ptr<void> Group::allocate_buffer(std::size_t bytes, bool is_symmetric) {
+  std::shared_ptr<void> memory;
+  in_turn([&](Engine& engine) { memory = engine.allocate_buffer(bytes, is_symmetric); });
+  return memory;
+}
+
 std::unique_ptr<Group> Group::split(int color, int key) {
   struct SplitRequest {
     std::int32_t color = 0;

@@ -29,6 +29,7 @@ class Group {
   void enqueue_together(const std::function<void()>& make_calls, void* stream);
   void synchronize(void* stream);
   std::shared_ptr<void> register_buffer(ConstBuffer buffer);
+  std::shared_ptr<void> allocate_buffer(std::size_t bytes, bool is_symmetric);
 
   /// Null for a negative colour.
   std::unique_ptr<Group> split(int color, int key);

@@ -103,6 +103,11 @@ class Engine {
   virtual std::shared_ptr<void> register_buffer(const void* /*data*/, std::size_t /*bytes*/) {
     return nullptr;
   }
+  /// Registered device memory from the library's own allocator, or null if it has none. Collective if it is
+  /// symmetric.
+  virtual std::shared_ptr<void> allocate_buffer(std::size_t /*bytes*/, bool /*is_symmetric*/) {
+    return nullptr;
+  }
 
   /// Collective over this group. `child` has this rank's place in the new one; a negative colour gets null.
   virtual std::unique_ptr<Engine> split(int color, const Membership& child) = 0;

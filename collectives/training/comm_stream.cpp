@@ -30,6 +30,19 @@ CommStream CommStream::for_worker(Communicator& comm) {
 
 device::Stream CommStream::borrow(void* handle) const { return {gpu(), handle, default_timeout}; }
 
+std::shared_ptr<std::byte> CommStream::allocate_registered(std::size_t bytes, bool is_symmetric) const {
+  if (const auto own = detail::Access::allocate_buffer(*comm_, bytes, is_symmetric))
+    return std::static_pointer_cast<std::byte>(own);
+  struct Registered {
+    device::Allocation memory;
+    Registration registration;
+  };
+  const auto ordinary = std::make_shared<Registered>();
+  ordinary->memory = device::Allocation(gpu(), bytes);
+  ordinary->registration = comm_->register_buffer(ordinary->memory.buffer());
+  return {ordinary, ordinary->memory.data()};
+}
+
 void CommStream::all_reduce(Buffer data, Op op) const {
   if (has_streams()) return calls().all_reduce(data, op);
   stream_.wait();

@@ -25,6 +25,10 @@ class CommStream {
   /// Only if it has_streams().
   [[nodiscard]] OnStream calls() const { return comm_->on(stream_.handle()); }
 
+  /// Device memory that is registered with the communicator, and must end before it. It is the library's own
+  /// kind if it has one, as NCCL's NVLS needs. Collective if it is symmetric.
+  [[nodiscard]] std::shared_ptr<std::byte> allocate_registered(std::size_t bytes, bool is_symmetric) const;
+
   void all_reduce(Buffer data, Op op) const;
   void wait() const;
 

@@ -88,6 +88,9 @@ class MethodCheck {
         filter_(settings.time_limit) {
     std::ranges::copy(setting.variables, std::back_inserter(dispatcher_.method.variables));
     settings_text_ = with_settings("", dispatcher_.method.variables);
+    // A setting of ours is a claim about what ran, where the user's own only describes the site.
+    if (!setting.collectives.empty())
+      dispatcher_.method.variables.emplace_back("LOCKSTEP_NCCL_NO_FALLBACK", "1");
     dispatcher_.task.barrier_after_each_case = std::ranges::any_of(causes_.known(), &KnownBug::intermittent);
   }
 
@@ -190,8 +193,7 @@ class MethodCheck {
         [&](const Case& c, const CaseOutcome& outcome) {
           add_result(c, outcome);
           if (result_.cases % 16 == 1)
-            show(fmt::format("{} at {} ranks, call {}", name_of(c.collective), c.ranks,
-                             result_.calls));
+            show(fmt::format("{} at {} ranks, call {}", name_of(c.collective), c.ranks, result_.calls));
         });
     records_.flush(result_.method, setting_, sink_);
   }
@@ -202,16 +204,18 @@ class MethodCheck {
   }
 
   bool accepts(const Case& c) {
-    if (!rejections_.includes(c)) return filter_.accepts(c);
-    skip(c, NcclRejections::reason(c));
+    const std::string reason = rejections_.reason_against(c);
+    if (reason.empty()) return filter_.accepts(c);
+    skip(c, reason);
     return false;
   }
 
   void add_result(const Case& c, const CaseOutcome& outcome) {
     if (!outcome.skipped.empty()) return skip(c, outcome.skipped);
-    if (!setting_.empty() && std::ranges::any_of(outcome.findings, is_rejection)) {
-      rejections_.add(c);
-      return skip(c, NcclRejections::reason(c));
+    const auto rejection = std::ranges::find_if(outcome.findings, is_rejection);
+    if (!setting_.empty() && rejection != outcome.findings.end()) {
+      rejections_.add(c, *rejection);
+      return skip(c, rejections_.reason_against(c));
     }
     ++result_.cases;
     result_.calls += static_cast<std::size_t>(c.calls);

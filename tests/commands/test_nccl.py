@@ -146,6 +146,20 @@ def test_collectives_alone_and_on_a_blocking_communicator(double, ranks, setting
     double.scenario("collectives", ranks, **settings)
 
 
+def test_a_program_on_one_rank_gets_every_element(double):
+    double.scenario("alone", 1)
+
+
+@pytest.mark.parametrize("scenario", ["splits", "launch_order"])
+def test_several_communicators_on_one_thread_suit_an_older_nccl(double, scenario):
+    double.scenario(scenario, 3, version=22105)
+
+
+def test_ranks_share_a_gpu_in_nccls_own_way_where_it_has_one(double):
+    assert double.scenario("placement", gpus=1, env=SHARING, version=23004)[1]["shared GPU"] == 2
+    assert double.scenario("placement", gpus=1, env=SHARING, version=22907)[1]["shared GPU"] == 0
+
+
 def test_features_follow_the_version(double):
     native = ("ncclAlltoAll", "ncclGather", "ncclScatter")
     assert all(double.scenario("collectives")[1][name] for name in native)

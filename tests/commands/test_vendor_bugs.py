@@ -5,11 +5,11 @@ import shutil
 from pathlib import Path
 
 import pytest
-from built import library_version
+from built import has_gpu, library_version
 
 FOLDER = Path(__file__).resolve().parents[2] / "suites" / "conformance" / "vendor_bugs"
 BUGS = json.loads((FOLDER / "known.json").read_text())["bugs"]
-METHODS = {"Open MPI": "mpi", "MPICH": "mpich", "Gloo": "gloo"}
+METHODS = {"Open MPI": "mpi", "MPICH": "mpich", "Gloo": "gloo", "NCCL": "nccl"}
 LAUNCHERS = {
     "Open MPI": [
         "mpirun.openmpi",
@@ -23,6 +23,7 @@ LAUNCHERS = {
     ],
     "MPICH": ["mpirun.mpich", "-n", 2],
     "Gloo": [],
+    "NCCL": [],
 }
 
 
@@ -42,6 +43,8 @@ def test_every_entry_has_a_reproducer_and_a_row_in_the_manual():
 @pytest.mark.parametrize("bug", BUGS, ids=lambda bug: bug["id"])
 def test_the_reproducer_and_the_checker_both_show_it(lockstep, bug):
     method = bug.get("methods", [METHODS[bug["library"]]])[0]
+    if method == "nccl" and not has_gpu():
+        pytest.skip("there is no GPU")
     version = library_version(method)
     command = [*LAUNCHERS[bug["library"]], lockstep.build / "reproducers" / bug["id"]]
     if not version or not all(map(shutil.which, LAUNCHERS[bug["library"]][:1])):

@@ -36,6 +36,7 @@ lockstep_unit_tests(collectives/elastic lockstep_collectives)
 lockstep_unit_tests(collectives/engines lockstep_launch)
 lockstep_unit_tests(collectives/plugins lockstep_collectives)
 target_sources(unit_collectives_plugins PRIVATE ${PROJECT_SOURCE_DIR}/collectives/plugins/nccl/log_lines.cpp)
+target_include_directories(unit_collectives_plugins PRIVATE ${PROJECT_SOURCE_DIR}/collectives/plugins)
 lockstep_unit_tests(collectives/stores lockstep_collectives)
 lockstep_unit_tests(collectives/training lockstep_collectives)
 

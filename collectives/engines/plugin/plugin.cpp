@@ -38,6 +38,7 @@ void check_functions(const std::string& file, const lockstep_plugin& table) {
   require(table.start == nullptr || table.test != nullptr, "test");
   require(table.enqueue == nullptr || table.synchronize != nullptr, "synchronize");
   require(table.register_buffer == nullptr || table.deregister_buffer != nullptr, "deregister_buffer");
+  require(table.allocate_buffer == nullptr || table.free_buffer != nullptr, "free_buffer");
 }
 
 Plugin read_entry(const std::string& file, void* handle) {

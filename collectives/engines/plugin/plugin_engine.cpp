@@ -200,11 +200,15 @@ class PluginEngine final : public Engine {
     void* handle = nullptr;
     const lockstep_status status = table_.register_buffer(&group_, data, bytes, &handle, &error_);
     if (status != LOCKSTEP_OK) failed(status, "register_buffer");
-    if (handle == nullptr) return nullptr;
-    return {handle, [this, lifetime = lifetime_](void* registered) {
-              const std::scoped_lock lock(lifetime->mutex);
-              if (lifetime->is_open) table_.deregister_buffer(&group_, registered);
-            }};
+    return released_by(table_.deregister_buffer, handle);
+  }
+
+  std::shared_ptr<void> allocate_buffer(std::size_t bytes, bool is_symmetric) override {
+    if (table_.allocate_buffer == nullptr) return nullptr;
+    void* data = nullptr;
+    const auto status = table_.allocate_buffer(&group_, bytes, is_symmetric ? 1 : 0, &data, &error_);
+    if (status != LOCKSTEP_OK) failed(status, "allocate_buffer");
+    return released_by(table_.free_buffer, data);
   }
 
   std::unique_ptr<Engine> split(int color, const Membership& child) override {
@@ -281,6 +285,14 @@ class PluginEngine final : public Engine {
   };
 
   [[nodiscard]] const std::string& method() const { return info_.method; }
+
+  std::shared_ptr<void> released_by(void (*release)(lockstep_group*, void*), void* held) {
+    if (held == nullptr) return nullptr;
+    return {held, [this, release, lifetime = lifetime_](void* same) {
+              const std::scoped_lock lock(lifetime->mutex);
+              if (lifetime->is_open) release(&group_, same);
+            }};
+  }
 
   /// An engine with the same settings, which has yet to join a group.
   [[nodiscard]] std::unique_ptr<PluginEngine> make_alike() const {

@@ -237,6 +237,13 @@ typedef struct lockstep_plugin {
   lockstep_status (*register_buffer)(lockstep_group* group, const void* data, size_t bytes, void** handle,
                                      lockstep_error* error);
   void (*deregister_buffer)(lockstep_group* group, void* handle);
+
+  /* Both or neither: registered device memory of the kind that the library works best on. Leave `data` null
+   * to have ordinary memory registered instead. If `is_symmetric`, every rank makes the same call.
+   * free_buffer() is called only before destroy(). */
+  lockstep_status (*allocate_buffer)(lockstep_group* group, size_t bytes, int32_t is_symmetric, void** data,
+                                     lockstep_error* error);
+  void (*free_buffer)(lockstep_group* group, void* data);
 } lockstep_plugin;
 
 /* The one symbol that a plug-in exports. The result lives for ever. */

@@ -56,6 +56,11 @@ struct Nccl {
 
   LOCKSTEP_BIND_SINCE(register_buffer, "ncclCommRegister", 21900, ncclComm_t, void*, size_t, void**);
   LOCKSTEP_BIND_SINCE(deregister_buffer, "ncclCommDeregister", 21900, ncclComm_t, void*);
+  LOCKSTEP_BIND_SINCE(allocate, "ncclMemAlloc", 21900, void**, size_t);
+  LOCKSTEP_BIND_SINCE(free, "ncclMemFree", 21900, void*);
+  LOCKSTEP_BIND_SINCE(register_window, "ncclCommWindowRegister", 22700, ncclComm_t, void*, size_t, void**,
+                      int);
+  LOCKSTEP_BIND_SINCE(deregister_window, "ncclCommWindowDeregister", 22700, ncclComm_t, void*);
   LOCKSTEP_BIND_SINCE(shrink, "ncclCommShrink", 22700, ncclComm_t, int*, int, ncclComm_t*, ncclConfig_t*,
                       int);
   LOCKSTEP_BIND_SINCE(revoke, "ncclCommRevoke", 22807, ncclComm_t, int);

@@ -21,8 +21,9 @@ struct Answer {
 
 thread_local int held_ordinal = -1;
 
-/// NCCL refuses two ranks on one GPU of one host, so each process poses as a host. Only sockets join those.
-void fake_host_id() {
+void let_ranks_share() {
+  if (api().version >= 23000) return static_cast<void>(setenv("NCCL_MULTI_RANK_GPU_ENABLE", "1", 1));
+  // An older NCCL refuses two ranks on one GPU of one host, so each poses as a host. Only sockets join those.
   setenv("NCCL_HOSTID", (host_name() + "-" + std::to_string(getpid())).c_str(), 1);
   setenv("NCCL_NET", "Socket", 0);
   setenv("NCCL_P2P_DISABLE", "1", 0);
@@ -115,7 +116,7 @@ bool ranks_share_gpus() {
 
 Assignment bootstrap(const lockstep_setup& setup, const lockstep_group& group) {
   static std::once_flag once;
-  if (ranks_share_gpus()) std::call_once(once, fake_host_id);
+  if (ranks_share_gpus()) std::call_once(once, let_ranks_share);
   const std::string own = own_request(setup.device);
   put(setup.store, "gpus/" + std::to_string(group.rank), own.data(), own.size());
   if (group.rank == 0) answer_all(setup.store, group.size);

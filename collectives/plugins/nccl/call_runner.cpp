@@ -1,6 +1,7 @@
 #include "call_runner.hpp"
 
 #include "background.hpp"
+#include "log.hpp"
 
 namespace lockstep::plugins::nccl {
 
@@ -13,7 +14,7 @@ CallRunner::Owner CallRunner::make(Gpu& gpu, const lockstep_setup& setup, RankAn
   Owner runner(new CallRunner(gpu, setup, place, capability));
   // The default stream must not wait for a kernel of ours that waits for a peer.
   check(driver().create_stream(&runner->stream_, CU_STREAM_NON_BLOCKING), "cuStreamCreate");
-  check(driver().allocate(&runner->barrier_word_, sizeof(std::int32_t)), "cuMemAlloc");
+  check(driver().allocate(&runner->barrier_words_, place.size * sizeof(std::int32_t)), "cuMemAlloc");
   return runner;
 }
 
@@ -65,7 +66,7 @@ void CallRunner::enqueue(std::span<const lockstep_call* const> calls, CUstream s
   batch_.clear();
   for (const lockstep_call* call : calls) {
     batch_.push_back(*call);
-    if (call->collective == LOCKSTEP_BARRIER) batch_.back().out = pointer_to(barrier_word_);
+    if (call->collective == LOCKSTEP_BARRIER) batch_.back().out = pointer_to(barrier_words_);
   }
   LaunchOrder& order = comm_handle_->gpu.order;
   const CommHandle::Lock in_order = comm_handle_->acquire(order.mutex);
@@ -88,6 +89,22 @@ void CallRunner::enqueue(std::span<const lockstep_call* const> calls, CUstream s
 
   if (is_chained) order.after(comm_handle_->number, stream);
   for (const CUdeviceptr copy : input_copies_) check(driver().free_on(copy, stream), "cuMemFreeAsync");
+  if (refuses_fallback() && place_.rank == 0 && place_.size > 1) refuse_fallback();
+}
+
+// Only rank 0 logs NCCL's choice, and only for the five collectives that have algorithms.
+void CallRunner::refuse_fallback() const {
+  const std::set<std::string> used = take_logged_algorithms();
+  const auto has_algorithm = [](const lockstep_call& call) {
+    return call.collective <= LOCKSTEP_REDUCE_SCATTER && call.count > 0;
+  };
+  if (std::ranges::none_of(batch_, has_algorithm)) return;
+  const std::string wanted = environment_value("NCCL_ALGO") + "/" + environment_value("NCCL_PROTO");
+  const std::string refusal = "no algorithm/protocol available: ";
+  if (used.empty()) throw Failure(LOCKSTEP_ABORTED, refusal + "NCCL's log does not say what it used");
+  for (const std::string& one : used) {
+    if (one != wanted) throw Failure(LOCKSTEP_ABORTED, refusal + "NCCL falls back to " + one);
+  }
 }
 
 void CallRunner::synchronize(CUstream stream) {
@@ -107,7 +124,7 @@ void CallRunner::close() {
     wait.pause();
   spare_.splice(spare_.end(), begun_);
   for (Transfer& transfer : spare_) transfer.free();
-  if (barrier_word_ != 0) driver().free(barrier_word_);
+  if (barrier_words_ != 0) driver().free(barrier_words_);
   if (stream_ != nullptr) driver().destroy_stream(stream_);
 }
 

@@ -39,13 +39,15 @@ class CallRunner {
  private:
   CallRunner(Gpu& gpu, const lockstep_setup& setup, RankAndSize place, int capability);
   void copy_inputs(CUstream stream);
+  /// Throws unless the calls just made ran as NCCL_ALGO and NCCL_PROTO say.
+  void refuse_fallback() const;
   void close();
 
   std::shared_ptr<CommHandle> comm_handle_;
   RankAndSize place_;
   int capability_;
   CUstream stream_ = nullptr;
-  CUdeviceptr barrier_word_ = 0;
+  CUdeviceptr barrier_words_ = 0;
   std::list<Transfer> begun_;
   /// Kept to the end: freeing one would wait, with no deadline, for every kernel on the GPU.
   std::list<Transfer> spare_;

@@ -1,5 +1,7 @@
 #include "calls.hpp"
 
+#include <strings.h>
+
 #include <array>
 #include <cstring>
 #include <numeric>
@@ -47,6 +49,17 @@ std::size_t total(const std::size_t* counts, RankAndSize place) {
   return std::accumulate(counts, counts + place.size, std::size_t{0});
 }
 
+bool is_all_to_all_in_place(const lockstep_call& call) {
+  return (call.collective == LOCKSTEP_ALL_TO_ALL || call.collective == LOCKSTEP_ALL_TO_ALL_V) &&
+         call.in != nullptr && call.in == call.out;
+}
+
+/// PAT has no all_reduce. NCCL_ALGO's first part is for every collective, and later ones each name theirs.
+bool has_only_pat() {
+  static const std::string chosen = environment_value("NCCL_ALGO");
+  return strcasecmp(chosen.substr(0, chosen.find(';')).c_str(), "PAT") == 0;
+}
+
 /// Makes the NCCL calls that one of our calls needs.
 class Issuer {
  public:
@@ -62,8 +75,7 @@ class Issuer {
   void issue() const {
     switch (call_.collective) {
       case LOCKSTEP_BARRIER:
-        return check(api().all_reduce(call_.out, call_.out, 1, ncclInt32, ncclMax, comm_, stream_),
-                     "ncclAllReduce");
+        return barrier();
       case LOCKSTEP_SEND_RECEIVE:
         if (call_.to >= 0) send(0, call_.count, call_.to);
         if (call_.from >= 0) receive(0, call_.receive_count, call_.from);
@@ -78,6 +90,14 @@ class Issuer {
   }
 
  private:
+  void barrier() const {
+    auto* const words = static_cast<std::int32_t*>(call_.out);
+    if (has_only_pat())
+      return check(api().all_gather(words + place_.rank, words, 1, ncclInt32, comm_, stream_),
+                   "ncclAllGather");
+    check(api().all_reduce(words, words, 1, ncclInt32, ncclMax, comm_, stream_), "ncclAllReduce");
+  }
+
   void reduce() const {
     ncclRedOp_t op = nccl_op(call_.op).value();
     const bool is_scaled = call_.prescale != 1;
@@ -87,7 +107,9 @@ class Issuer {
             "ncclRedOpCreatePreMulSum");
     }
     const lockstep_call& c = call_;
-    if (c.collective == LOCKSTEP_ALL_REDUCE) {
+    if (place_.size == 1 && c.unrepaired == 0) {
+      reduce_alone(op);
+    } else if (c.collective == LOCKSTEP_ALL_REDUCE) {
       check(api().all_reduce(c.in, c.out, c.count, type_, op, comm_, stream_), "ncclAllReduce");
     } else if (c.collective == LOCKSTEP_REDUCE) {
       check(api().reduce(c.in, c.out, c.count, type_, op, c.root, comm_, stream_), "ncclReduce");
@@ -95,6 +117,20 @@ class Issuer {
       check(api().reduce_scatter(c.in, c.out, c.count, type_, op, comm_, stream_), "ncclReduceScatter");
     }
     if (is_scaled) check(api().destroy_op(op, comm_), "ncclRedOpDestroy");
+  }
+
+  /// Works round nccl_one_rank_tail. NCCL's kernel for one rank takes a thread block for every 16 KiB, and
+  /// is right if they get equal shares, or there is only one. An average needs no kernel, being a copy.
+  void reduce_alone(ncclRedOp_t op) const {
+    const auto reduce_part = [&](std::size_t first, std::size_t count) {
+      if (count == 0) return;
+      check(api().all_reduce(input_at(first), output_at(first), count, type_, op == ncclAvg ? ncclSum : op,
+                             comm_, stream_),
+            "ncclAllReduce");
+    };
+    const std::size_t rest = call_.prescale != 1 ? call_.count % ((16 << 10) / call_.element_size) : 0;
+    reduce_part(0, call_.count - rest);
+    reduce_part(call_.count - rest, rest);
   }
 
   void move() const {
@@ -172,14 +208,18 @@ class Issuer {
 
 }  // namespace
 
-const char* objection_to(const lockstep_call& call, int capability) {
+const char* objection_to(const lockstep_call& call, RankAndSize place, int capability) {
   if (call.collective > LOCKSTEP_SEND_RECEIVE || call.type > LOCKSTEP_FLOAT8_E5M2)
     return "the plug-in does not know it";
+  // It takes a copy of ours, which must not be checked or timed as NCCL's work.
+  if (call.unrepaired != 0 && is_all_to_all_in_place(call)) return "NCCL has no all-to-all in place";
   if (call.op == LOCKSTEP_NO_OP) return nullptr;
   if (!nccl_op(call.op)) return "NCCL has no bitwise ops";
   if (call.type == LOCKSTEP_FLOAT8_E4M3 || call.type == LOCKSTEP_FLOAT8_E5M2) {
     if (!api().has_float8) return "NCCL reduces 8-bit floats from 2.24 on";
     if (capability < 90) return "NCCL reduces 8-bit floats only on GPUs from sm_90 on";
+    if (place.size == 1 && call.op == LOCKSTEP_AVERAGE && call.unrepaired != 0)
+      return "NCCL has no average of 8-bit floats on one rank";
   }
   if (!nccl_type(call.type)) return "NCCL does not reduce 16-bit integers";
   if (call.postscale != 1 || (call.prescale != 1 && call.op != LOCKSTEP_SUM))
@@ -214,8 +254,7 @@ std::size_t output_bytes(const lockstep_call& call, RankAndSize place) {
 }
 
 bool needs_copy_of_input(const lockstep_call& call, RankAndSize place) {
-  return (call.collective == LOCKSTEP_ALL_TO_ALL || call.collective == LOCKSTEP_ALL_TO_ALL_V) &&
-         call.in == call.out && input_bytes(call, place) != 0;
+  return is_all_to_all_in_place(call) && input_bytes(call, place) != 0;
 }
 
 void issue(const lockstep_call& call, RankAndSize place, ncclComm_t comm, CUstream stream) {

@@ -10,6 +10,8 @@ namespace {
 
 /// NCCL_SHRINK_ABORT, which an older header lacks.
 constexpr int shrink_after_abort = 1;
+/// NCCL_WIN_COLL_SYMMETRIC, likewise.
+constexpr int symmetric_window = 1;
 /// Without ncclCommRevoke, a failed communicator's kernel spins until the shrink, and a cudaFree in the
 /// program waits for that kernel. So one that is not shrunk by then is aborted.
 constexpr Seconds longest_hold{2};
@@ -116,7 +118,10 @@ CommHandle::Lock CommHandle::lock_comm() { return acquire(mutex_); }
 void CommHandle::settle(const Lock& held, const char* what, lockstep_store* store) {
   for (Wait wait(timeout, what);;) {
     const ncclResult_t state = comm_state(comm_);
-    if (state != ncclInProgress) return check(state, what);
+    if (state != ncclInProgress) {
+      check(state, what);
+      return finish_job(held);
+    }
     try {
       store != nullptr ? require_whole(store) : throw_if_failed();
       wait.pause();
@@ -126,6 +131,13 @@ void CommHandle::settle(const Lock& held, const char* what, lockstep_store* stor
       throw;
     }
   }
+}
+
+// Up to 2.25 a call's job lives in its thread's state, which only the next call on the same communicator
+// clears. A call on another communicator in between would crash.
+void CommHandle::finish_job(const Lock& /*held*/) {
+  int size = 0;
+  if (api().version < 22600) check(api().size_of(comm_, &size), "ncclCommCount");
 }
 
 void CommHandle::settle_launch(Lock& held) {
@@ -175,6 +187,35 @@ void CommHandle::deregister_buffer(void* handle) {
   const Lock held = lock_comm();
   registrations_.erase(registrations_.find(handle));
   check(api().deregister_buffer(comm_, handle), "ncclCommDeregister");
+}
+
+void* CommHandle::allocate_buffer(std::size_t bytes, bool is_symmetric) {
+  if (is_symmetric && api().register_window == nullptr)
+    throw Failure(LOCKSTEP_UNSUPPORTED, "NCCL has symmetric windows from 2.27 on");
+  if (api().allocate == nullptr) return nullptr;
+  const Lock held = lock_comm();
+  void* data = nullptr;
+  check(api().allocate(&data, bytes), "ncclMemAlloc");
+  // NCCL's own thread may write the window, so it gets a place that lasts.
+  BufferHandles& handles = buffers_[data];
+  if (is_symmetric) {
+    check(api().register_window(comm_, data, bytes, &handles.window, symmetric_window),
+          "ncclCommWindowRegister");
+    settle(held, "ncclCommWindowRegister");
+  } else {
+    check(api().register_buffer(comm_, data, bytes, &handles.registration), "ncclCommRegister");
+  }
+  return data;
+}
+
+void CommHandle::free_buffer(void* data) {
+  const Lock held = lock_comm();
+  const BufferHandles handles = buffers_.extract(data).mapped();
+  if (handles.window != nullptr)
+    check(api().deregister_window(comm_, handles.window), "ncclCommWindowDeregister");
+  if (handles.registration != nullptr)
+    check(api().deregister_buffer(comm_, handles.registration), "ncclCommDeregister");
+  check(api().free(data), "ncclMemFree");
 }
 
 void CommHandle::abort() noexcept {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <condition_variable>
+#include <map>
 #include <memory>
 #include <set>
 #include <vector>
@@ -44,6 +45,9 @@ class CommHandle : public std::enable_shared_from_this<CommHandle> {
 
   void* register_buffer(const void* data, std::size_t bytes);
   void deregister_buffer(void* handle);
+  /// Registered memory that NVLS can use, or null before 2.19. A symmetric window is collective.
+  void* allocate_buffer(std::size_t bytes, bool is_symmetric);
+  void free_buffer(void* data);
 
   /// From any thread, and returns at once.
   void abort() noexcept;
@@ -62,6 +66,7 @@ class CommHandle : public std::enable_shared_from_this<CommHandle> {
   void throw_if_failed() const;
   /// Waits for a split or a shrink, and hands its result to `child`.
   void adopt_child(const Lock& held, CommHandle* child, const char* what, lockstep_store* store);
+  void finish_job(const Lock& held);
   void await_end_of_launch(Lock& held);
   /// No call is in progress, and none has failed.
   [[nodiscard]] bool is_settled(const Lock& held) const;
@@ -74,6 +79,12 @@ class CommHandle : public std::enable_shared_from_this<CommHandle> {
   /// NCCL's own thread writes a new communicator here, up to the moment when the parent has been aborted.
   std::unique_ptr<ncclComm_t> child_ = std::make_unique<ncclComm_t>();
   std::multiset<void*> registrations_;
+  /// For each buffer of allocate_buffer(): its registration or its window, if NCCL gave one.
+  struct BufferHandles {
+    void* registration = nullptr;
+    void* window = nullptr;
+  };
+  std::map<void*, BufferHandles> buffers_;
   bool is_borrowed_ = false;
   bool is_elastic_;
   bool is_revoked_ = false;

@@ -64,6 +64,7 @@ lockstep_status create(const lockstep_setup* setup, lockstep_group* group, locks
   return guarded(error, [&] {
     if (setup->wants_facts != 0) listen_to_log();
     const Assignment assigned = bootstrap(*setup, *group);
+    if (environment_value("LOCKSTEP_PIN_NEAR_GPU") == "1") pin_near(assigned.ordinal);
     join(Gpu::at(assigned.ordinal), assigned.capability, *setup, group, [&](CallRunner& made) {
       made.comm_handle().create(assigned.id, group->rank, group->size, setup->store);
     });
@@ -129,7 +130,7 @@ void destroy(lockstep_group* group) noexcept { CallRunner::Deleter()(&runner_of(
 void give_up(lockstep_group* group) noexcept { runner_of(group).comm_handle().abort(); }
 
 const char* objection(const lockstep_group* group, const lockstep_call* call) noexcept {
-  return objection_to(*call, runner_of(group).capability());
+  return objection_to(*call, runner_of(group).place(), runner_of(group).capability());
 }
 
 lockstep_status run(lockstep_group* group, const lockstep_call* call, lockstep_error* error) noexcept {
@@ -174,6 +175,18 @@ void deregister_buffer(lockstep_group* group, void* handle) noexcept {
   with(group, &ignored, [&](CallRunner& own) { own.comm_handle().deregister_buffer(handle); });
 }
 
+lockstep_status allocate_buffer(lockstep_group* group, std::size_t bytes, std::int32_t is_symmetric,
+                                void** data, lockstep_error* error) noexcept {
+  return with(group, error,
+              [&](CallRunner& own) { *data = own.comm_handle().allocate_buffer(bytes, is_symmetric != 0); });
+}
+
+void free_buffer(lockstep_group* group, void* data) noexcept {
+  // After a failure it is leaked, since freeing it would wait for a kernel that may never end.
+  lockstep_error ignored;
+  with(group, &ignored, [&](CallRunner& own) { own.comm_handle().free_buffer(data); });
+}
+
 void facts(lockstep_group* group, lockstep_note note, void* context) noexcept {
   lockstep_error ignored;
   guarded(&ignored, [&] {
@@ -209,6 +222,8 @@ constexpr lockstep_plugin table = {
     .synchronize = synchronize,
     .register_buffer = register_buffer,
     .deregister_buffer = deregister_buffer,
+    .allocate_buffer = allocate_buffer,
+    .free_buffer = free_buffer,
 };
 
 }  // namespace

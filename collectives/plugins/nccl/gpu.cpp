@@ -1,10 +1,13 @@
 #include "gpu.hpp"
 
+#include <sched.h>
 #include <unistd.h>
 
 #include <array>
 #include <fstream>
 #include <map>
+
+#include "placement.hpp"
 
 namespace lockstep::plugins::nccl {
 namespace {
@@ -13,6 +16,13 @@ CUdevice device_at(int ordinal) {
   CUdevice device = 0;
   check(driver().device(&device, ordinal), "cuDeviceGet");
   return device;
+}
+
+/// "0000:3B:00.0".
+std::string bus_id_of(int ordinal) {
+  std::array<char, 32> bus{};
+  check(driver().bus_id(bus.data(), bus.size() - 1, device_at(ordinal)), "cuDeviceGetPCIBusId");
+  return bus.data();
 }
 
 /// The first dotted number of the kernel module's banner, or nothing.
@@ -57,10 +67,19 @@ int capability_of(int ordinal) {
 
 std::string description_of(int ordinal) {
   std::array<char, 256> name{};
-  std::array<char, 32> bus{};
   check(driver().name(name.data(), name.size() - 1, device_at(ordinal)), "cuDeviceGetName");
-  check(driver().bus_id(bus.data(), bus.size() - 1, device_at(ordinal)), "cuDeviceGetPCIBusId");
-  return std::string(name.data()) + " at " + bus.data() + " on " + host_name();
+  return std::string(name.data()) + " at " + bus_id_of(ordinal) + " on " + host_name();
+}
+
+void pin_near(int ordinal) {
+  std::string bus = bus_id_of(ordinal);
+  for (char& letter : bus) letter = static_cast<char>(std::tolower(letter));
+  std::string list;
+  std::ifstream("/sys/bus/pci/devices/" + bus + "/local_cpulist") >> list;
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return;
+  const cpu_set_t near = cpus_near(list, allowed);
+  sched_setaffinity(0, sizeof near, &near);
 }
 
 std::string driver_description() {

@@ -16,6 +16,8 @@ std::string identity_of(int ordinal);
 int capability_of(int ordinal);
 /// "NVIDIA H100 80GB HBM3 at 0000:18:00.0 on HOST".
 std::string description_of(int ordinal);
+/// Keeps this thread, and those that it starts, on the GPU's NUMA node.
+void pin_near(int ordinal);
 std::string driver_description();
 std::string host_name();
 

@@ -10,6 +10,7 @@
 #include <filesystem>
 #include <fstream>
 #include <mutex>
+#include <utility>
 
 #include "gpu.hpp"
 #include "lib/os/quiet_thread.hpp"
@@ -56,6 +57,12 @@ class Log {
     return transports_;
   }
 
+  std::set<std::string> take_algorithms() {
+    drain();
+    const std::scoped_lock lock(mutex_);
+    return std::exchange(algorithms_, {});
+  }
+
  private:
   Log() {
     const std::string file = environment_value("NCCL_DEBUG_FILE");
@@ -79,6 +86,7 @@ class Log {
       // It logs nothing for each call.
       setenv("NCCL_DEBUG_SUBSYS", "INIT", 1);
     }
+    if (refuses_fallback()) setenv("NCCL_DEBUG_SUBSYS", "INIT,TUNING", 1);
     setenv("NCCL_DEBUG_FILE", ("/proc/self/fd/" + std::to_string(ends[1])).c_str(), 1);
   }
 
@@ -99,6 +107,7 @@ class Log {
 
   void take_line() {
     note_transport(line_);
+    if (const std::string algorithm = algorithm_in(line_); !algorithm.empty()) algorithms_.insert(algorithm);
     if (filter_.shows(line_)) {
       std::fputs(line_.c_str(), shown_on_);
       std::fflush(shown_on_);
@@ -113,6 +122,7 @@ class Log {
   std::mutex mutex_;
   std::string line_;
   std::set<std::string> transports_;
+  std::set<std::string> algorithms_;
 };
 
 }  // namespace
@@ -120,5 +130,12 @@ class Log {
 void listen_to_log() { Log::of_process(); }
 
 std::set<std::string> logged_transports() { return Log::of_process().transports(); }
+
+bool refuses_fallback() {
+  static const bool refuses = api().version < 22400 && environment_value("LOCKSTEP_NCCL_NO_FALLBACK") == "1";
+  return refuses;
+}
+
+std::set<std::string> take_logged_algorithms() { return Log::of_process().take_algorithms(); }
 
 }  // namespace lockstep::plugins::nccl

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <sstream>
 
 namespace lockstep::plugins::nccl {
 namespace {
@@ -25,6 +26,22 @@ std::string transport_in(const std::string& line) {
   if (via == std::string::npos) return "";
   const std::size_t start = via + 5;
   return line.substr(start, line.find('/', start + 4) - start);
+}
+
+std::string algorithm_in(const std::string& line) {
+  // In the order of NCCL's numbers.
+  constexpr std::array algorithms{"Tree", "Ring", "CollnetDirect", "CollnetChain", "NVLS", "NVLSTree", "PAT"};
+  constexpr std::array protocols{"LL", "LL128", "Simple"};
+  const std::string mark = " Bytes -> Algo ";
+  const std::size_t at = line.find(mark);
+  if (at == std::string::npos) return "";
+  std::size_t algorithm = 0;
+  std::size_t protocol = 0;
+  std::string between;
+  std::istringstream words(line.substr(at + mark.size()));
+  if (!(words >> algorithm >> between >> protocol)) return "";
+  if (algorithm >= algorithms.size() || protocol >= protocols.size()) return "";
+  return std::string(algorithms.at(algorithm)) + "/" + protocols.at(protocol);
 }
 
 LogFilter::LogFilter(const std::string& level, const std::string& added_levels) {

@@ -10,6 +10,10 @@ namespace lockstep::plugins::nccl {
 /// "Channel 00/0 : 0[0] -> 1[1] [send] via NET/IB/0/GDRDMA". Empty for any other.
 std::string transport_in(const std::string& line);
 
+/// "Ring/LL" and the like for a line such as "4096 Bytes -> Algo 1 proto 0 time 7.3", in which NCCL
+/// before 2.24 tells its choice for a call. Empty for any other.
+std::string algorithm_in(const std::string& line);
+
 /// Picks from a log at the level INFO the lines that NCCL would have printed with the user's own settings.
 class LogFilter {
  public:

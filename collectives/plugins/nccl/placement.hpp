@@ -1,8 +1,11 @@
-// Which GPU each rank gets.
+// Which GPU each rank gets, and which CPUs.
 #pragma once
+
+#include <sched.h>
 
 #include <algorithm>
 #include <map>
+#include <sstream>
 #include <string>
 #include <vector>
 
@@ -62,6 +65,20 @@ inline std::vector<int> place(const std::vector<GpuRequest>& ranks, bool may_sha
     give(rank, static_cast<int>(least_used - visible.begin()));
   }
   return ordinals;
+}
+
+/// The allowed CPUs that are in the kernel's `list` of those near a GPU, such as "0-15,32-47". NCCL's proxy
+/// thread spins beside the rank, so with fewer than two of them it is all that are allowed.
+inline cpu_set_t cpus_near(const std::string& list, const cpu_set_t& allowed) {
+  cpu_set_t near{};
+  std::istringstream ranges(list);
+  for (std::size_t first = 0; ranges >> first; ranges.ignore()) {
+    std::size_t last = first;
+    if (ranges.peek() == '-') ranges.ignore() >> last;
+    for (std::size_t cpu = first; cpu <= last && cpu < CPU_SETSIZE; ++cpu) CPU_SET(cpu, &near);
+  }
+  CPU_AND(&near, &near, &allowed);
+  return CPU_COUNT(&near) >= 2 ? near : allowed;
 }
 
 }  // namespace lockstep::plugins::nccl

@@ -17,7 +17,7 @@ constexpr std::array values_names{"general", "exact",     "equal",    "extreme",
                                   "wide",    "subnormal", "infinite", "zeros",   "nan"};
 constexpr std::array pacing_names{"single", "repeated", "skewed", "back_to_back", "overlapped"};
 constexpr std::array route_names{"host", "device", "stream", "graph"};
-constexpr std::array extra_names{"none", "scaled", "float16_wire", "bfloat16_wire"};
+constexpr std::array extra_names{"none", "scaled", "prescaled", "float16_wire", "bfloat16_wire"};
 constexpr std::array mismatch_names{"none", "count", "dtype", "op", "collective"};
 
 template <class Enum>
@@ -154,6 +154,7 @@ std::vector<Values> values_for(const Combination& combination) {
 Reduction reduction_of(const Combination& combination) {
   const Reduction plain(combination.op);
   if (combination.extra == Extra::scaled) return plain.scaled(0.5, 3);
+  if (combination.extra == Extra::prescaled) return plain.scaled(0.5, 1);
   if (combination.extra == Extra::float16_wire) return plain.compressed(Compression::float16);
   if (combination.extra == Extra::bfloat16_wire) return plain.compressed(Compression::bfloat16);
   return plain;

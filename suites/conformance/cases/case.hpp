@@ -44,7 +44,7 @@ enum class Route : std::uint8_t {
 };
 
 /// What a float reduction does besides its op.
-enum class Extra : std::uint8_t { none, scaled, float16_wire, bfloat16_wire };
+enum class Extra : std::uint8_t { none, scaled, prescaled, float16_wire, bfloat16_wire };
 
 /// How one rank's call differs from the others'. Every rank must then get an error.
 enum class Mismatch : std::uint8_t { none, count, dtype, op, collective };

@@ -33,6 +33,7 @@ bool CaseFilter::accepts(const Case& c) {
 std::string CaseFilter::reason_to_leave_out(const Case& c) const {
   if (!stopped_.empty()) return stopped_;
   if (accepted_ >= always_accepted && deadline_.left().count() <= (1 - share_) * deadline_.seconds()) {
+    // The report looks for these words.
     return fmt::format("they did not fit in the time limit of {:.0f} s", deadline_.seconds());
   }
   if (bytes_at_once(c) * static_cast<std::uint64_t>(c.ranks) * memory_margin > memory_) {

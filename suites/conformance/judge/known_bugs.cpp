@@ -82,7 +82,8 @@ KnownBug read_bug(const JsonObject& entry) {
 }  // namespace
 
 bool KnownBug::affects(const Method& method, const Availability& loaded) const {
-  return loaded.library == library && version_within(loaded.version, from, through) &&
+  // By its start, so that NCCL's test double has NCCL's bugs.
+  return loaded.library.starts_with(library) && version_within(loaded.version, from, through) &&
          (methods.empty() || contains(methods, method.name)) && (cpu_flag.empty() || cpu_has(cpu_flag));
 }
 

@@ -67,15 +67,21 @@ bool is_rejection(const Finding& finding) {
          finding.detail.find("Unrecognized element token") != std::string::npos;
 }
 
-std::string NcclRejections::reason(const Case& c) {
-  return fmt::format("NCCL rejects the setting for such a call of {}", name_of(c.collective));
+void NcclRejections::add(const Case& c, const Finding& rejection) {
+  // The plug-in says what an older NCCL did in place of rejecting it.
+  constexpr std::string_view mark = "algorithm/protocol available: ";
+  const std::size_t at = rejection.detail.find(mark);
+  const std::string what =
+      at == std::string::npos ? "NCCL rejects the setting" : rejection.detail.substr(at + mark.size());
+  rejected_.emplace_back(c, fmt::format("{} for such a call of {}", what, name_of(c.collective)));
 }
 
-bool NcclRejections::includes(const Case& c) const {
-  return std::ranges::any_of(rejected_, [&](const Case& one) {
-    return one.collective == c.collective && one.ranks == c.ranks &&
-           (is_basic(one) || (one.type == c.type && one.op == c.op));
-  });
+std::string NcclRejections::reason_against(const Case& c) const {
+  for (const auto& [one, reason] : rejected_) {
+    const bool is_alike = one.type == c.type && one.op == c.op && one.extra == c.extra;
+    if (one.collective == c.collective && one.ranks == c.ranks && (is_basic(one) || is_alike)) return reason;
+  }
+  return "";
 }
 
 }  // namespace lockstep::conformance

@@ -32,15 +32,16 @@ class NcclRejections {
  public:
   /// A sum of float32 is in every algorithm that runs at all, and so stands for its whole collective.
   static bool is_basic(const Case& c) {
-    return !reduces(c.collective) || (c.type == DataType::float32 && c.op == Op::sum);
+    return !reduces(c.collective) ||
+           (c.type == DataType::float32 && c.op == Op::sum && c.extra == Extra::none);
   }
-  static std::string reason(const Case& c);
 
-  void add(const Case& c) { rejected_.push_back(c); }
-  [[nodiscard]] bool includes(const Case& c) const;
+  void add(const Case& c, const Finding& rejection);
+  /// Why to leave the case out, or else empty.
+  [[nodiscard]] std::string reason_against(const Case& c) const;
 
  private:
-  std::vector<Case> rejected_;
+  std::vector<std::pair<Case, std::string>> rejected_;
 };
 
 }  // namespace lockstep::conformance

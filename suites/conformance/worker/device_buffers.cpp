@@ -5,11 +5,13 @@
 
 namespace lockstep::conformance {
 
-bool DeviceBuffers::grow(device::Allocation& memory) {
-  if (memory.size() >= host_.size()) return false;
+/// Memory grows in such steps, so that few cases allocate.
+constexpr std::size_t growth_step = 8 << 20;
+
+void DeviceBuffers::grow(device::Allocation& memory) {
+  if (memory.size() >= host_.size()) return;
   memory = {};
-  memory = device::Allocation(comm_stream_.gpu(), round_up(host_.size(), 8 << 20));
-  return true;
+  memory = device::Allocation(comm_stream_.gpu(), round_up(host_.size(), growth_step));
 }
 
 void DeviceBuffers::begin_case(const Case& c, std::span<std::byte> host) {
@@ -17,10 +19,14 @@ void DeviceBuffers::begin_case(const Case& c, std::span<std::byte> host) {
   host_ = host;
   graph_ = nullptr;
   if (uses_stream(route_)) grow(staging_);
-  if (c.shared && registered_.size() < host.size()) registration_ = {};
-  device::Allocation& memory = c.shared ? registered_ : plain_;
-  if (grow(memory) && c.shared) registration_ = comm_.register_buffer(memory.buffer());
-  memory_ = memory.data();
+  if (!c.shared) {
+    grow(plain_);
+  } else if (registered_bytes_ < host.size()) {
+    registered_ = nullptr;
+    registered_bytes_ = round_up(host.size(), growth_step);
+    registered_ = comm_stream_.allocate_registered(registered_bytes_, /*is_symmetric=*/false);
+  }
+  memory_ = c.shared ? registered_.get() : plain_.data();
 }
 
 Call DeviceBuffers::on_device(Call call) const {

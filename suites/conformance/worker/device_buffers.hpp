@@ -24,14 +24,13 @@ class DeviceBuffers {
   void download();
 
  private:
-  /// Whether it had to.
-  bool grow(device::Allocation& memory);
+  void grow(device::Allocation& memory);
 
   Communicator& comm_;
   CommStream comm_stream_;
   device::Allocation plain_;
-  device::Allocation registered_;
-  Registration registration_;
+  std::shared_ptr<std::byte> registered_;
+  std::size_t registered_bytes_ = 0;
   /// On a stream, data passes through here, so a call that does not keep the stream's order gets it wrong.
   device::Allocation staging_;
   device::Graph graph_;

@@ -44,6 +44,7 @@ class Diagnosis {
 
   void run() {
     consider(Symptom::unwritten, "", [&](const Observation& seen) { return is_unwritten(seen); });
+    if (reduces(case_.collective) && case_.ranks == 1) consider_tail();
     if (reduces(case_.collective)) is_float(case_.type) ? consider_flushing() : consider_integers();
     consider_other_calls();
     if (reduces(case_.collective) && !wrong_.ours) consider_gloo();
@@ -140,6 +141,13 @@ class Diagnosis {
     const Block& block = wrong_.block;
     const int lay_here = reduces(case_.collective) ? block.number : block.rank;
     return case_.in_place && seen.actual == Inputs(case_, wrong_.call).at(wrong_.rank, lay_here, seen.entry);
+  }
+
+  /// What is left over when the elements are shared out among at most 32 thread blocks.
+  void consider_tail() {
+    if (wrong_.elements.front().index + 32 <= case_.count) return;
+    consider_exactly(Symptom::tail_unwritten, "",
+                     [&](const Observation& seen) { return is_unwritten(seen); });
   }
 
   /// Whatever the order, a saturating sum lies between that of adding the positive terms first, and last.

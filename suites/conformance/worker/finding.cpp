@@ -19,6 +19,7 @@ struct SymptomText {
 
 constexpr auto symptom_texts = std::to_array<SymptomText>({
     {Symptom::unwritten, "unwritten", "output is left unwritten"},
+    {Symptom::tail_unwritten, "tail_unwritten", "the last few elements are left unwritten"},
     {Symptom::saturated, "saturated", "sums saturate instead of wrapping"},
     {Symptom::signedness, "signedness", "signed and unsigned are confused"},
     {Symptom::flushed, "flushed", "subnormals are flushed to zero"},
@@ -67,7 +68,7 @@ bool Finding::fits(Symptom symptom) const { return std::ranges::count(symptoms, 
 
 bool Finding::is_fully_explained() const {
   return fits(Symptom::saturated) || fits(Symptom::signedness) || fits(Symptom::lost_store) ||
-         fits(Symptom::overtaken);
+         fits(Symptom::overtaken) || fits(Symptom::tail_unwritten);
 }
 
 std::string Finding::text() const {

@@ -11,6 +11,7 @@ namespace lockstep::conformance {
 /// How a case failed. From unwritten to wrong_value, these are the guesses of diagnose().
 enum class Symptom : std::uint8_t {
   unwritten,
+  tail_unwritten,
   saturated,
   signedness,
   flushed,

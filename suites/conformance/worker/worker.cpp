@@ -18,6 +18,8 @@ std::vector<Combination> combinations_of(Collective collective, DataType type, c
     if (applies_to(op, type)) found.push_back({collective, type, name, op});
   }
   if (!is_float(type)) return found;
+  // The only scaling that NCCL has.
+  found.push_back({collective, type, name, Op::sum, Extra::prescaled});
   for (const Op op : {Op::sum, Op::average}) {
     found.push_back({collective, type, name, op, Extra::scaled});
     if (is_narrow_float(type)) continue;

@@ -78,9 +78,12 @@ FunctionTable device_functions() {
       LOCKSTEP_ENTRY(
           cuDeviceGetPCIBusId,
           [](char* text, int length, CUdevice device) { return give_text(text, length, bus_id(device)); }),
-      LOCKSTEP_ENTRY(
-          cuDeviceGetUuid_v2,
-          [](CUuuid* uuid, CUdevice device) { return give(uuid, {{static_cast<char>(physical(device))}}); }),
+      LOCKSTEP_ENTRY(cuDeviceGetUuid_v2,
+                     [](CUuuid* uuid, CUdevice device) {
+                       // Its last letter tells made-up hosts apart.
+                       const char host = variable("LOCKSTEP_DOUBLE_HOST", "-").back();
+                       return give(uuid, {{static_cast<char>(physical(device)), host}});
+                     }),
       LOCKSTEP_ENTRY(cuDeviceGetAttribute,
                      [](int* value, CUdevice_attribute attribute, CUdevice) {
                        return give(value, attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR

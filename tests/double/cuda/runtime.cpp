@@ -71,7 +71,8 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int /*device*/) 
   return cudaSuccess;
 }
 cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
-  return succeeds([&] { *free = *total = size_t{2} << 30; });
+  return succeeds(
+      [&] { *free = *total = std::stoul(lockstep::doubles::variable("LOCKSTEP_DOUBLE_MIB", "2048")) << 20; });
 }
 
 cudaError_t cudaMalloc(void** memory, size_t bytes) {

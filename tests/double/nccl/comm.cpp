@@ -19,6 +19,10 @@ struct RunningKernels {
   std::set<const Comm*> owners;
 };
 
+/// From 2.19 to 2.25 a job stays in its thread's state until the next call on its communicator, other than
+/// ncclCommGetAsyncError.
+thread_local const Comm* unfinished_job = nullptr;
+
 template <class Condition>
 void wait_until(const Condition& holds) {
   while (!holds()) std::this_thread::sleep_for(std::chrono::milliseconds(1));
@@ -50,6 +54,7 @@ Comm::CallGuard::CallGuard(ncclComm_t handle, const char* function, When when)
         " must not be called while another thread is inside a call");
   check(when == When::at_any_time || comm_.job_result_ != ncclInProgress,
         " must not be called while a call is in progress");
+  if (when == When::idle && unfinished_job == &comm_) unfinished_job = nullptr;
 }
 
 Comm::CallGuard::~CallGuard() {
@@ -74,6 +79,11 @@ void Comm::join_job() {
 
 ncclResult_t Comm::start_job(std::function<ncclResult_t()> job) {
   if (blocks_) return job();
+  if (simulated_version() >= 21900 && simulated_version() < 22600) {
+    const Comm* const last = std::exchange(unfinished_job, this);
+    require(last == nullptr || last->stop_ || last->state() != ncclSuccess,
+            "before 2.26, a thread's job must be finished by a call on its own communicator");
+  }
   join_job();
   job_result_ = ncclInProgress;
   job_starter_ = std::this_thread::get_id();
@@ -83,13 +93,17 @@ ncclResult_t Comm::start_job(std::function<ncclResult_t()> job) {
 
 ncclResult_t Comm::connect(const std::atomic<bool>& stop) {
   if (!mesh_.connect(name_, stop)) return ncclInternalError;
-  const std::size_t own = std::hash<std::string>()(variable("NCCL_HOSTID") + bus_id(rank_info.device));
+  const std::size_t own = std::hash<std::string>()(
+      variable("NCCL_HOSTID") + variable("LOCKSTEP_DOUBLE_HOST") + bus_id(rank_info.device));
   std::set<std::string> gpus;
   for (const Incoming& each : mesh_.gather(std::as_bytes(std::span(&own, 1)), stop))
     gpus.emplace(reinterpret_cast<const char*>(each.bytes.data()), each.bytes.size());
   if (gpus.empty()) return warn(ncclRemoteError, "Connection closed by remote peer");
-  return static_cast<int>(gpus.size()) == rank_info.size ? ncclSuccess
-                                                         : warn(ncclInvalidUsage, "Duplicate GPU detected");
+  if (static_cast<int>(gpus.size()) == rank_info.size) return ncclSuccess;
+  if (simulated_version() < 23000 || variable("NCCL_MULTI_RANK_GPU_ENABLE") != "1")
+    return warn(ncclInvalidUsage, "Duplicate GPU detected");
+  note("shared GPU");
+  return ncclSuccess;
 }
 
 ncclResult_t Comm::create(ncclComm_t* made, RankInfo info, const std::string& name, bool blocks) {
@@ -168,8 +182,12 @@ ncclResult_t Comm::launch(std::vector<Operation> group, Stream& stream) {
   require(stream.device == rank_info.device, "a stream must be of the communicator's device");
   check_buffers(group, rank_info);
   if (state() != ncclSuccess) return state();
-  if (rank_info.size > 1 && !std::ranges::all_of(group, has_algorithm))
+  if (is_fault_due("slow_on_gpu_" + std::to_string(rank_info.device), rank_info.rank))
+    std::this_thread::sleep_for(std::chrono::microseconds(group.front().count * size_of(group.front().type)));
+  // Before 2.24 it falls back to a ring.
+  if (rank_info.size > 1 && simulated_version() >= 22400 && !std::ranges::all_of(group, has_algorithm))
     return start_job([] { return warn(ncclInvalidUsage, "No algorithm/protocol available"); });
+  if (rank_info.size > 1 && rank_info.rank == 0) std::ranges::for_each(group, log_choice);
   if (!std::exchange(has_launched_, true) && rank_info.size > 1) log_connections(rank_info);
   Task kernel;
   if (stream.is_capturing()) {

@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <cstring>
 #include <random>
+#include <set>
 #include <utility>
 
 #include "tests/double/cuda/devices.hpp"
@@ -69,6 +70,8 @@ ncclResult_t add(const char* function, Operation call, ncclComm_t comm, cudaStre
     call.scale = guard->scales[std::exchange(call.op, ncclSum)];
   }
   guard->note(function);
+  // The kernel for one rank is picked by host code, in which the macro that guards these types is never set.
+  if (is_float8 && call.scales() && guard->rank_info.size == 1) group.error = ncclInvalidArgument;
   if (is_fault_due("refuse_call", guard->rank_info.rank)) {
     log_warning("a scripted fault");
     group.error = ncclInvalidArgument;
@@ -109,19 +112,46 @@ ncclResult_t create_scaled_sum(ncclRedOp_t* op, void* scalar, ncclDataType_t typ
                                ncclScalarResidence_t residence, ncclComm_t comm) {
   require(residence == ncclScalarHostImmediate, "the double's scalars are the host's");
   const CallGuard guard(comm, "ncclRedOpCreatePreMulSum");
+  guard->note("scaled sum");
   *op = static_cast<ncclRedOp_t>(guard->scales.empty() ? ncclNumOps : guard->scales.rbegin()->first + 1);
   std::memcpy(&guard->scales[*op], scalar, size_of(type));
   return ncclSuccess;
 }
+
+/// What ncclMemAlloc has given out. Only such memory can be a window, or be used by NVLS in place.
+std::set<void*>& own_memory() { return never_destroyed<std::set<void*>>(); }
 
 ncclResult_t register_buffer(ncclComm_t comm, void* buffer, size_t bytes, void** handle) {
   const CallGuard guard(comm, "ncclCommRegister");
   require(locate(buffer, bytes).device == guard->rank_info.device,
           "only the device's memory can be registered");
   if (is_fault_due("refuse_register", guard->rank_info.rank)) return ncclInvalidArgument;
-  guard->note("register");
+  guard->note(own_memory().contains(buffer) ? "register for NVLS" : "register");
   ++guard->registrations[buffer];
   return answer(handle, buffer);
+}
+
+ncclResult_t allocate(void** memory, size_t bytes) {
+  own_memory().insert(*memory = allocate_device(bytes, required_device()));
+  return ncclSuccess;
+}
+
+ncclResult_t free_memory(void* memory) {
+  require(own_memory().erase(memory) == 1, "ncclMemFree needs memory from ncclMemAlloc");
+  release(memory);
+  return ncclSuccess;
+}
+
+ncclResult_t register_window(ncclComm_t comm, void* buffer, size_t /*bytes*/, void** window, int flags) {
+  require(own_memory().contains(buffer) && flags == 1, "a window is symmetric, and comes from ncclMemAlloc");
+  CallGuard(comm, "ncclCommWindowRegister")->note("window");
+  return answer(window, buffer);
+}
+
+ncclResult_t deregister_window(ncclComm_t comm, void* window) {
+  require(own_memory().contains(window), "ncclCommWindowDeregister must come before ncclMemFree");
+  CallGuard(comm, "ncclCommWindowDeregister")->note("end window");
+  return ncclSuccess;
 }
 
 ncclResult_t deregister_buffer(ncclComm_t comm, void* handle) {
@@ -252,6 +282,11 @@ FunctionTable later() {
   const std::pair<int, FunctionTable::value_type> all[] = {
       {21900, LOCKSTEP_LATER_ENTRY(ncclCommRegister, register_buffer)},
       {21900, LOCKSTEP_LATER_ENTRY(ncclCommDeregister, deregister_buffer)},
+      {21900, LOCKSTEP_LATER_ENTRY(ncclMemAlloc, allocate)},
+      {21900, LOCKSTEP_LATER_ENTRY(ncclMemFree, free_memory)},
+      // A window's type is opaque, and has changed.
+      {22700, {"ncclCommWindowRegister", reinterpret_cast<void*>(register_window)}},
+      {22700, {"ncclCommWindowDeregister", reinterpret_cast<void*>(deregister_window)}},
       {22700, LOCKSTEP_LATER_ENTRY(ncclCommShrink, shrink)},
       {22800, LOCKSTEP_LATER_ENTRY(ncclAlltoAll, all_to_all)},
       {22800, LOCKSTEP_LATER_ENTRY(ncclGather, gather)},

@@ -1,6 +1,7 @@
 #include "tests/double/nccl/log.hpp"
 
 #include <strings.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -25,7 +26,7 @@ struct Log {
 
   /// `lead` stands before the host, the process, the thread and the device, and `message` after them.
   void write(const char* lead, const std::string& message) const {
-    std::fprintf(file, "%sdouble:%d:%d [%d] %s\n", lead, getpid(), gettid(), std::max(current_device(), 0),
+    std::fprintf(file, "%sdouble:%d:%d [%d] %s\n", lead, getpid(), static_cast<int>(syscall(SYS_gettid)), std::max(current_device(), 0),
                  message.c_str());
     std::fflush(file);
   }
@@ -69,6 +70,24 @@ void log_connections(RankInfo info) {
   } else {
     log_info("Channel 00/0" + to_next + " via P2P/CUMEM");
   }
+}
+
+void log_choice(const Operation& call) {
+  if (simulated_version() < 21900 || simulated_version() >= 22400 ||
+      call.kind >= Operation::Kind::all_to_all ||
+      variable("NCCL_DEBUG_SUBSYS").find("TUNING") == std::string::npos)
+    return;
+  const std::string algorithm = has_algorithm(call) ? variable("NCCL_ALGO") : "Ring";
+  const std::string protocol = variable("NCCL_PROTO");
+  log_info(std::to_string(call.count * size_of(call.type)) + " Bytes -> Algo " +
+           (algorithm == "Tree"  ? "0"
+            : algorithm == "PAT" ? "6"
+                                 : "1") +
+           " proto " +
+           (protocol == "LL"      ? "0"
+            : protocol == "LL128" ? "1"
+                                  : "2") +
+           " time 7.300000");
 }
 
 bool uses_sockets() { return variable("NCCL_P2P_DISABLE") == "1" && variable("NCCL_SHM_DISABLE") == "1"; }

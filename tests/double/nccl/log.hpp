@@ -14,6 +14,9 @@ void log_start(const void* comm, RankInfo info);
 void log_connections(RankInfo info);
 bool uses_sockets();
 
+/// The algorithm and protocol of a call, by number, as versions from 2.19 to 2.23 give them.
+void log_choice(const Operation& call);
+
 void log_warning(const std::string& text);
 const char* last_warning();
 

@@ -59,10 +59,21 @@ bool is_in_place(const Operation& call, const Exchange& exchange, RankInfo rank_
   return call.kind != Kind::all_to_all && in == out;
 }
 
+/// How many elements the kernel for one rank writes. From 2.19 to 2.29.3 it rounds each block's share down.
+std::size_t elements_written(const Operation& call, RankInfo rank_info) {
+  const bool has_bug = simulated_version() >= 21900 && simulated_version() <= 22903;
+  if (!has_bug || rank_info.size > 1 || !call.scales()) return call.count;
+  const std::size_t pack = 16 / size_of(call.type);
+  const std::size_t blocks = std::min<std::size_t>(32, (call.count + 1024 * pack - 1) / (1024 * pack));
+  return std::min(call.count, (call.count / blocks + pack - 1) / pack * pack * blocks);
+}
+
 /// It spares the short messages that the harness sends for itself.
-void corrupt(const Operation& call, std::span<std::byte> out, int rank) {
+void corrupt(const Operation& call, std::span<std::byte> out, RankInfo rank_info) {
   if (call.count <= 8) return;
-  if (is_fault_due("flip_bit", rank) || is_fault_due("flip_bit_in_" + variable("NCCL_PROTO"), rank))
+  const int rank = rank_info.rank;
+  if (is_fault_due("flip_bit", rank) || is_fault_due("flip_bit_in_" + variable("NCCL_PROTO"), rank) ||
+      is_fault_due("flip_bit_on_gpu_" + std::to_string(rank_info.device), rank))
     out[out.size() - size_of(call.type)] ^= std::byte{1};
   if (is_fault_due("overrun", rank)) *std::to_address(out.end()) ^= std::byte{1};
 }
@@ -72,6 +83,8 @@ void corrupt(const Operation& call, std::span<std::byte> out, int rank) {
 bool has_algorithm(const Operation& operation) {
   const std::string algorithm = variable("NCCL_ALGO", "Ring");
   const bool is_messages = operation.kind >= Kind::all_to_all;
+  if (algorithm == "PAT" && simulated_version() >= 22300)
+    return is_messages || operation.kind == Kind::all_gather || operation.kind == Kind::reduce_scatter;
   return is_messages || algorithm == "Ring" || (algorithm == "Tree" && operation.kind == Kind::all_reduce);
 }
 
@@ -116,16 +129,17 @@ Mesh::Outcome perform(std::vector<Operation> group, RankInfo rank_info, Mesh& me
   if (outcome != Mesh::Outcome::done) return outcome;
 
   std::span<const Incoming> arrived = receives;
-  for (const Operation& call : group) {
+  for (Operation& call : group) {
     const Exchange exchange(call, rank_info);
     const auto blocks = arrived.first(exchange.senders.size());
     arrived = arrived.subspan(blocks.size());
     std::byte* out = on_device(call.out, exchange.out_bytes, rank_info);
     if (out == nullptr) continue;
+    call.count = elements_written(call, rank_info);
     if (call.reduces()) combine(call, blocks, out);
     for (std::size_t i = 0; !call.reduces() && i < blocks.size(); ++i)
       std::memcpy(out + i * exchange.block, blocks[i].bytes.data(), exchange.block);
-    corrupt(call, {out, exchange.out_bytes}, rank_info.rank);
+    corrupt(call, {out, exchange.out_bytes}, rank_info);
   }
   return outcome;
 }

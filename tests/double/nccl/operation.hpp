@@ -36,6 +36,8 @@ struct Operation {
   std::optional<std::uint64_t> scale;
 
   [[nodiscard]] bool reduces() const { return kind <= Kind::reduce_scatter; }
+  /// A float average is a scaled sum too.
+  [[nodiscard]] bool scales() const { return reduces() && (scale || (op == ncclAvg && type >= ncclFloat16)); }
 };
 
 /// A rank's number, its communicator's size, and its GPU.
@@ -47,7 +49,7 @@ struct RankInfo {
 
 std::size_t size_of(ncclDataType_t type);
 
-/// Under NCCL_ALGO, on hardware that has only rings and trees.
+/// Under NCCL_ALGO, on hardware that has only rings, trees and PAT.
 bool has_algorithm(const Operation& operation);
 
 /// The buffers must be the device's, and overlap only as NCCL allows.

@@ -1,4 +1,4 @@
-// Scenarios the scenarios that its arguments name, one after the other.
+// Plays the scenarios that its arguments name, one after the other.
 
 #include "tests/double/scenarios/support.hpp"
 

@@ -312,10 +312,28 @@ void refusals() {
   expect(halves[0].bits == 0x3c00, "a sum of halves to be one");
 }
 
+/// On one rank, where NCCL's own average and scaled sum have faults.
+void alone() {
+  Communicator comm = Communicator::from_environment();
+  for (const std::size_t count : {1, 4096, 4097, 12289, 131073, 1000003}) {
+    for (const Reduction& reduction : {Reduction(Op::average), Reduction().scaled(0.5)}) {
+      const std::vector<float> in(count, 6);
+      std::vector<float> out(count);
+      comm.all_reduce(in, out, reduction);
+      expect(out == std::vector<float>(count, static_cast<float>(6 * reduction.prescale)),
+             "every one of " + std::to_string(count) + " elements to be written");
+    }
+  }
+  std::vector<Float8E4M3> tiny{{0x38}};
+  comm.all_reduce(tiny, Op::average);
+  expect(tiny[0].bits == 0x38, "the average of one value to be that value");
+}
+
 }  // namespace
 
 Scenarios working_scenarios() {
   return {{"collectives", collectives},
+          {"alone", alone},
           {"placement", placement},
           {"chosen_device", chosen_device},
           {"streams", streams},

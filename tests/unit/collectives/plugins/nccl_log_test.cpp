@@ -12,6 +12,13 @@ using Lines = std::vector<std::string>;
 
 std::string info(const std::string& message) { return "gpu-07:4021:4077 [3] NCCL INFO " + message + "\n"; }
 
+TEST(NcclLog, AChoiceIsReadByItsNumbers) {
+  EXPECT_EQ(algorithm_in(info("1048576 Bytes -> Algo 1 proto 2 time 41.283333")), "Ring/Simple");
+  EXPECT_EQ(algorithm_in(info("AllGather: 36 Bytes -> Algo 6 proto 0 time 7.300000")), "PAT/LL");
+  EXPECT_EQ(algorithm_in(info("4 Bytes -> Algo -1 proto 9 time 0")), "");
+  EXPECT_EQ(algorithm_in(info("AllReduce: 4 Bytes -> Algo TREE proto LL channel{Lo..Hi}={0..0}")), "");
+}
+
 TEST(NcclLog, EveryFormOfAConnectionNamesItsTransport) {
   const std::vector<std::pair<const char*, const char*>> cases{
       // transport/p2p.cc. Older versions give a GPU's bus id in the brackets, and newer ones its index.
