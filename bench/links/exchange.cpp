@@ -1,5 +1,7 @@
 #include "bench/links/exchange.hpp"
 
+#include <bit>
+
 #include "bench/timing/statistics.hpp"
 #include "collectives/communicator/access.hpp"
 #include "collectives/communicator/environment.hpp"
@@ -68,7 +70,7 @@ class Exchange {
         timeout_(options.timeout.value_or(default_timeout)),
         watchdog_(watchdog),
         comm_(detail::Access::create(pair_, options)),
-        data_(comm_, bytes),
+        bytes_(bytes),
         ack_(comm_, sizeof(std::uint64_t)) {}
 
   /// Fills `result` as it goes, so that wrong bytes count even if it then throws.
@@ -118,31 +120,47 @@ class Exchange {
     return bench::median(halves);
   }
 
+  /// Each direction begins with one message, after which its sender says how to go on.
+  [[nodiscard]] std::size_t first_size() const { return bytes_ > 0 ? bytes_ : first_message_bytes; }
+
   // A time runs until the receiver answers, so no buffer on the way can make a link look faster.
+  Seconds time_send(MessageBuffer& message, int repeat, ExchangeResult& result) {
+    message.write(seed(pair_.rank, repeat));
+    receive(ack_);
+    const Clock::time_point start = Clock::now();
+    send(message);
+    receive(ack_);
+    const Seconds time = Clock::now() - start;
+    result.bandwidth = std::max(result.bandwidth, static_cast<double>(message.bytes()) / time.count() / 1e9);
+    return time;
+  }
+
   void send_all(ExchangeResult& result) {
-    Seconds best = Deadline::longest;
-    for (int repeat = 0, repeats = 0; repeat <= repeats; ++repeat) {
-      data_.write(seed(pair_.rank, repeat));
-      receive(ack_);
-      const Clock::time_point start = Clock::now();
-      send(data_);
-      receive(ack_);
-      best = std::min(best, Seconds(Clock::now() - start));
-      if (repeat > 0) continue;
-      if (best < long_enough)
-        repeats = static_cast<int>(std::clamp<double>(time_for_repeats / best, 2, most_repeats));
-      publish("repeats", repeats);
-    }
-    result.bandwidth = static_cast<double>(data_.bytes()) / best.count() / 1e9;
+    std::optional<MessageBuffer> message(std::in_place, comm_, first_size());
+    Seconds time = time_send(*message, 0, result);
+    result.bytes = bytes_ > 0 ? bytes_ : filling_size(first_size(), time.count(), 2e-6 * result.latency_us);
+    time *= result.bytes / first_size();
+    const int repeats = time < long_enough
+                            ? static_cast<int>(std::clamp<double>(time_for_repeats / time, 2, most_repeats))
+                            : 0;
+    if (repeats == 0) result.bytes = first_size();
+    publish("bytes", static_cast<int>(result.bytes));
+    publish("repeats", repeats);
+    if (result.bytes != message->bytes()) message.emplace(comm_, result.bytes);
+    for (int repeat = 1; repeat <= repeats; ++repeat) time_send(*message, repeat, result);
   }
 
   void receive_all(ExchangeResult& result) {
+    std::optional<MessageBuffer> message(std::in_place, comm_, first_size());
     for (int repeat = 0, repeats = 0; repeat <= repeats; ++repeat) {
       send(ack_);
-      receive(data_);
+      receive(*message);
       send(ack_);
-      result.wrong_bytes += data_.count_wrong_bytes(seed(1 - pair_.rank, repeat));
-      if (repeat == 0) repeats = static_cast<int>(await_peer("repeats"));
+      result.wrong_bytes += message->count_wrong_bytes(seed(1 - pair_.rank, repeat));
+      if (repeat > 0) continue;
+      const auto bytes = static_cast<std::size_t>(await_peer("bytes"));
+      repeats = static_cast<int>(await_peer("repeats"));
+      if (bytes != message->bytes()) message.emplace(comm_, bytes);
     }
   }
 
@@ -150,7 +168,8 @@ class Exchange {
   Seconds timeout_;
   Watchdog& watchdog_;
   Communicator comm_;
-  MessageBuffer data_;
+  /// Zero lets each sender choose.
+  std::size_t bytes_;
   MessageBuffer ack_;
 };
 
@@ -176,10 +195,19 @@ ExchangeResult exchange_with_peer(const Membership& pair, const Options& options
 
 }  // namespace
 
+std::size_t filling_size(std::size_t bytes, double seconds, double round_trip_seconds) {
+  constexpr double most_bytes = 256 << 20;
+  // Noise can put the message's time below a round trip's.
+  const double seconds_in_flight = std::max(seconds - round_trip_seconds, seconds / 4);
+  const double wanted = 20 * round_trip_seconds * static_cast<double>(bytes) / seconds_in_flight;
+  return std::max(bytes, std::bit_ceil(static_cast<std::size_t>(std::min(wanted, most_bytes))));
+}
+
 std::string turn_key(int turn) { return fmt::format("turn/{}", turn); }
 
 void links_worker(const LinksTask& task) {
   Options options = detail::with_environment({});
+  if (task.gpu >= 0) options.device = task.gpu;
   const Membership job = detail::membership_from_environment(options);
   if (!job.store) refuse("this worker needs `lockstep links` to start it");
   // Connecting is two waits.

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "bench/links/exchange.hpp"
 #include "bench/timing/statistics.hpp"
 #include "lib/text.hpp"
 
@@ -94,6 +95,11 @@ Record verdict_record(std::string_view kind, const Settings& settings, Verdict v
   return record.set("verdict", name_of(verdict)).set("message", message);
 }
 
+/// "node3", or on a rail "GPU 5 of node3".
+std::string end_name(const CheckState& state, int host) {
+  return state.gpu ? fmt::format("GPU {} of {}", *state.gpu, state.hosts[host]) : state.hosts[host];
+}
+
 std::vector<HostResult> host_results(const Settings& settings, const CheckState& state,
                                      const Verdicts& verdicts) {
   const std::vector<HostSummary> summaries = summarize_hosts(state, verdicts);
@@ -107,7 +113,7 @@ std::vector<HostResult> host_results(const Settings& settings, const CheckState&
       result.latency_us = bench::median(summary.latencies);
     }
     const auto loss = state.losses.find(host);
-    result.message = result.name + " ";
+    result.message = end_name(state, host) + " ";
     result.message +=
         loss != state.losses.end() ? loss->second : explain(result, summary, state.selector.usual());
   }
@@ -139,7 +145,7 @@ Result write_findings(const Settings& settings, const CheckState& state, const R
   const Readings& readings = state.selector.readings();
   const Verdicts verdicts = state.selector.verdicts();
   const double usual = state.selector.usual();
-  Result result{.hosts = host_results(settings, state, verdicts)};
+  Result result{.hosts = host_results(settings, state, verdicts), .usual_speed = usual};
   for (const HostResult& host : result.hosts) {
     Record record = verdict_record("node", settings, host.verdict, host.message).set("host", host.name);
     if (host.sends > 0)
@@ -150,7 +156,8 @@ Result write_findings(const Settings& settings, const CheckState& state, const R
   for (const auto& [pair, verdict] : verdicts.links) {
     const std::string& one = state.hosts[pair.first];
     const std::string& other = state.hosts[pair.second];
-    const std::string name = fmt::format("link between {} and {}", one, other);
+    const std::string name =
+        fmt::format("link between {} and {}", end_name(state, pair.first), end_name(state, pair.second));
     result.faults.push_back(
         fmt::format("the {} {}", name,
                     explain(one, other, verdict, readings.at(pair), usual, settings.slow_below * usual)));
@@ -160,9 +167,13 @@ Result write_findings(const Settings& settings, const CheckState& state, const R
   }
   const auto timed = std::ranges::count_if(readings, [](const auto& it) { return it.second.error.empty(); });
   result.has_judged_speed = timed > 1;
-  result.summary = fmt::format("{} of {} pairs of {} hosts exchanged messages of {}", timed,
-                               result.hosts.size() * (result.hosts.size() - 1) / 2, result.hosts.size(),
-                               format_size(settings.bytes));
+  const std::set<std::size_t> sizes =
+      state.message_sizes.empty() ? std::set{settings.bytes > 0 ? settings.bytes : first_message_bytes}
+                                  : state.message_sizes;
+  result.summary =
+      fmt::format("{} of {} pairs of {} hosts exchanged messages of {}{}", timed,
+                  result.hosts.size() * (result.hosts.size() - 1) / 2, result.hosts.size(),
+                  sizes.size() > 1 ? format_size(*sizes.begin()) + " to " : "", format_size(*sizes.rbegin()));
   if (state.selector.has_two_groups() && !result.faults.empty()) {
     result.summary +=
         fmt::format(", in two groups of speeds; the faster, {:.3g} GB/s, counts as usual", usual);
@@ -170,7 +181,7 @@ Result write_findings(const Settings& settings, const CheckState& state, const R
     result.summary += fmt::format(", usually at {:.3g} GB/s", usual);
   }
   Record network = Record("network").set("method", settings.method.name).set("message", result.summary);
-  network.set("bytes", settings.bytes).set("slow_below", settings.slow_below);
+  network.set("bytes", *sizes.rbegin()).set("slow_below", settings.slow_below);
   sink(usual > 0 ? network.set("usual_bandwidth", usual) : network);
   return result;
 }

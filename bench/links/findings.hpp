@@ -12,6 +12,9 @@ struct CheckState {
   std::vector<std::string> hosts;
   /// What became of those that were lost, to follow the name.
   std::map<int, std::string> losses;
+  /// Whose rail this is.
+  std::optional<int> gpu;
+  std::set<std::size_t> message_sizes;
 };
 
 /// A `link` record for each way.

@@ -26,7 +26,7 @@ class LinksJob {
 
   /// False if it was interrupted.
   bool run() {
-    Job job{.command = worker_command(LinksTask{settings_.bytes}),
+    Job job{.command = worker_command(LinksTask{settings_.bytes, state_.gpu.value_or(-1)}),
             .ranks = static_cast<int>(hosts_.size()),
             .on_store = [this](const std::shared_ptr<Store>& store) { store_ = store; },
             .cluster = settings_.cluster};
@@ -56,6 +56,7 @@ class LinksJob {
 
   void on_result(int host, const ExchangeResult& result) {
     halves_[host] = result;
+    if (result.bytes > 0) state_.message_sizes.insert(result.bytes);
     if (const int peer = peers_.at(host); !awaited_.contains(peer)) combine_halves(std::minmax(host, peer));
     on_ready(host);
   }
@@ -149,11 +150,11 @@ class LinksJob {
 
 }  // namespace
 
-Result check_links(const Settings& settings, const RecordSink& sink) {
+Result check_pairs(const Settings& settings, std::optional<int> gpu, const RecordSink& sink) {
   const int hosts = static_cast<int>(settings.cluster.hosts.size());
   if (hosts > most_hosts)
     fail(ErrorCode::unsupported, "links takes up to {} hosts, not {}", most_hosts, hosts);
-  CheckState state{.selector = PairSelector(hosts, settings.slow_below)};
+  CheckState state{.selector = PairSelector(hosts, settings.slow_below), .gpu = gpu};
   for (const HostSlots& host : settings.cluster.hosts) state.hosts.push_back(host.name);
   while (!state.selector.due().empty()) {
     if (!LinksJob(settings, sink, state).run()) return {.interrupted = true};

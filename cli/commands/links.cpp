@@ -4,6 +4,7 @@
 #include "cli/support/common_flags.hpp"
 #include "cli/support/print.hpp"
 #include "cli/support/run_folder.hpp"
+#include "launch/hosts/gpus.hpp"
 #include "lib/aligned_memory.hpp"
 #include "lib/counted.hpp"
 #include "lib/fail.hpp"
@@ -20,11 +21,12 @@ links::Settings parse_links(const Arguments& arguments, CommonFlags& common) {
   flags.text("--method", common.options.method, "METHOD", "What carries the messages (default tcp)");
   common.add_plugin(flags);
   common.add_out(flags);
-  flags.value("--bytes", "SIZE", "Of each message (default 4M)", [&](const std::string& given) {
-    const std::uint64_t bytes = parse_size(given);
-    if (bytes < 1024 || bytes > 1U << 30) refuse("give a size from 1K to 1G, not '{}'", given);
-    settings.bytes = round_up(bytes, sizeof(std::uint64_t));
-  });
+  flags.value("--bytes", "SIZE", "Of each message (default: what fills the link, from 4M to 256M)",
+              [&](const std::string& given) {
+                const std::uint64_t bytes = parse_size(given);
+                if (bytes < 1024 || bytes > 1U << 30) refuse("give a size from 1K to 1G, not '{}'", given);
+                settings.bytes = round_up(bytes, sizeof(std::uint64_t));
+              });
   flags.value(
       "--slow-below", "SHARE",
       fmt::format("A pair is slow below this share of the usual speed (default {:g})", settings.slow_below),
@@ -96,6 +98,7 @@ Status links_command(const Arguments& arguments) {
   const Candidate method = common.probed(common.chosen_methods()).front();
   method.require_if_named();
   settings.method = method;
+  settings.gpus = gpus_per_host(method.library);
   if (!method.library.launcher.empty()) {
     fail(ErrorCode::unsupported,
          "{} cannot carry links, since one pair's failure would end all its ranks; use tcp", method.name);

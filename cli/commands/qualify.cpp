@@ -41,6 +41,7 @@ qualify::Settings parse_qualify(const Arguments& arguments, CommonFlags& common)
   if (flags.given("--library") && !common.names_methods())
     refuse("--library needs the --method whose library it is");
   settings.job = static_cast<const JobSettings&>(common);
+  settings.uses_every_gpu = !flags.given("--ranks") && !common.cluster.outer;
   return settings;
 }
 

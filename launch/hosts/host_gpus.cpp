@@ -8,6 +8,7 @@
 #include "collectives/engines/plugin/child.hpp"
 #include "launch/hosts/scheduler.hpp"
 #include "lib/counted.hpp"
+#include "lib/device/gpu.hpp"
 #include "lib/os/descriptor.hpp"
 #include "lib/os/folder.hpp"
 #include "lib/os/machine.hpp"
@@ -92,6 +93,16 @@ std::string ask_cuda_for_count() {
   return fmt::format("{} (CUDA error {})", words != nullptr ? words : "it does not start", error);
 }
 
+/// In a child, since CUDA does not survive a fork.
+std::uint64_t free_gpu_memory() {
+  try {
+    const auto ask = [] { return std::to_string(device::Gpu(0).properties().free_bytes); };
+    return to_integer(ask_child(ask, Deadline(default_timeout))).value_or(0);
+  } catch (const Error&) {
+    return 0;
+  }
+}
+
 }  // namespace
 
 HostGpus count_gpus(const std::string& root) {
@@ -133,6 +144,7 @@ HostGpus examine_gpus(const Options& options) {
   }
   // A plug-in may have a way of its own to the GPUs.
   gpus.usable = static_cast<int>(to_integer(answer).value_or(gpus.library.gpus));
+  if (gpus.library.gpus > 0) gpus.free_bytes = free_gpu_memory();
   if (gpus.usable == 0 && answer != "0") gpus.trouble = answer;
   return gpus;
 }

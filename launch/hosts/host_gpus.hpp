@@ -17,6 +17,8 @@ struct HostGpus {
   std::string trouble;
   /// What the method that was asked about found there.
   Availability library;
+  /// Of the first GPU, or 0 if that is not known.
+  std::uint64_t free_bytes = 0;
 };
 
 /// Sets `present` and `granted`, from this process's variables and from /sys, /proc and /dev under `root`.

@@ -3,7 +3,7 @@
 
 #include <set>
 
-#include "bench/links/links.hpp"
+#include "bench/links/rails.hpp"
 
 namespace lockstep {
 

@@ -1,5 +1,7 @@
 #include <fmt/core.h>
 
+#include <bit>
+
 #include "bench/limits/limits.hpp"
 #include "bench/sweep/results.hpp"
 #include "lib/os/machine.hpp"
@@ -17,6 +19,13 @@ bench::Sweep short_sweep(int ranks) {
   return sweep;
 }
 
+/// NVLink and a rail of InfiniBand are full only at gigabytes. The two buffers leave half the memory to NCCL.
+bench::Sweep gpu_sweep(std::uint64_t free_bytes) {
+  const auto last =
+      std::clamp<std::uint64_t>(std::bit_floor(free_bytes / 4), 16 << 20, std::uint64_t{8} << 30);
+  return {.range = {.first = 4, .last = last}};
+}
+
 std::string summary_of(const bench::SweepResult& result, const bench::MethodResult& method_result) {
   const bench::Point& small = result.points.front();
   const bench::Point& large = result.points.back();
@@ -25,13 +34,19 @@ std::string summary_of(const bench::SweepResult& result, const bench::MethodResu
                      large.bus_bandwidth(method_result.cases.back().time_us()), format_size(large.bytes()));
 }
 
-void time_methods(Qualification& qualification) {
-  const bench::Comparison comparison = comparison_of(qualification, Seconds(0.05), Seconds(4));
-  const bench::SweepResult result = bench::run_sweep(short_sweep(comparison.ranks), comparison);
+/// Those with GPUs, or those without.
+void time_methods(Qualification& qualification, bool on_gpus) {
+  bench::Comparison comparison = comparison_of(qualification, Seconds(0.05), Seconds(on_gpus ? 30 : 4));
+  std::erase_if(comparison.methods, [&](const MethodVariant& method) {
+    return find_method(method.options).traits.needs_gpus != on_gpus;
+  });
+  if (comparison.methods.empty()) return;
+  const bench::Sweep sweep = on_gpus ? gpu_sweep(qualification.gpu_bytes) : short_sweep(comparison.ranks);
+  const bench::SweepResult result = bench::run_sweep(sweep, comparison);
   bench::write_records(result, qualification.run.sink());
   add_rows(qualification, result.methods, result.labels(),
            [&](std::size_t index) { return summary_of(result, result.methods[index]); });
-  if (qualification.interrupted) return;
+  if (qualification.interrupted || on_gpus) return;
   for (const bench::Limit& limit : bench::measure_limits(result.sizes(), comparison.budget))
     qualification.run.append(limit.record());
 }
@@ -39,7 +54,8 @@ void time_methods(Qualification& qualification) {
 }  // namespace
 
 void bench_stage(Qualification& qualification) {
-  qualification.attempt("", [&] { time_methods(qualification); });
+  for (const bool on_gpus : {false, true})
+    qualification.attempt("", [&] { time_methods(qualification, on_gpus); });
 }
 
 }  // namespace lockstep::qualify

@@ -21,6 +21,23 @@ void note_idle_gpus(Qualification& qualification, const std::vector<launch::Host
   }
 }
 
+/// Gives each GPU a rank, or else says how many the job leaves idle.
+void share_out_gpus(Qualification& qualification, const Candidate& method) {
+  JobSettings& job = qualification.settings.job;
+  if (job.ranks == 0) return;
+  const int each =
+      gpus_per_host(launch::probe_on_hosts(method.method, method.options, job.ranks, job.cluster));
+  const int all = each * std::max(static_cast<int>(job.cluster.hosts.size()), 1);
+  // One rank would leave the other methods with nothing to move.
+  if (qualification.settings.uses_every_gpu && all >= 2) {
+    for (HostSlots& host : job.cluster.hosts) host.slots = each;
+    job.ranks = std::min(all, max_ranks);
+  }
+  if (job.ranks < all)
+    qualification.skip(method.name,
+                       fmt::format("{} ranks leave {} of {} GPUs idle", job.ranks, all - job.ranks, all));
+}
+
 }  // namespace
 
 bool has_gpu_faults(const JobSettings& job, const Candidate& method) {
@@ -39,11 +56,13 @@ void gpu_stage(Qualification& qualification) {
   const launch::GpuSurvey survey = launch::survey_gpus(options, job.ranks, job.cluster);
   for (const launch::HostGpus& host : survey.hosts) {
     if (host.present > 0 || host.usable > 0) qualification.run.append(launch::gpu_record(host));
+    std::uint64_t& least = qualification.gpu_bytes;
+    if (host.free_bytes > 0 && (least == 0 || host.free_bytes < least)) least = host.free_bytes;
   }
   std::vector<HostFailure> faults = launch::find_gpu_faults(survey.hosts, are_wanted);
   const bool is_any_left = faults.size() < survey.hosts.size();
   faults.insert(faults.end(), survey.absent.begin(), survey.absent.end());
-  if (faults.empty()) return note_idle_gpus(qualification, survey.hosts, are_wanted);
+  if (faults.empty()) note_idle_gpus(qualification, survey.hosts, are_wanted);
 
   const bool has_named_hosts = job.cluster.needs_agents(job.ranks);
   std::vector<std::string> names;
@@ -54,6 +73,7 @@ void gpu_stage(Qualification& qualification) {
   }
   // If all are at fault, the other methods can still be judged on them.
   if (is_any_left) qualification.drop_hosts(names);
+  if (are_wanted) share_out_gpus(qualification, *on_gpus);
 }
 
 }  // namespace lockstep::qualify

@@ -43,14 +43,14 @@ void drop_rejected(Qualification& qualification, const std::vector<links::HostRe
 }
 
 /// The first method that can carry the messages, and any on GPUs: all the others use the same sockets.
-std::vector<MethodVariant> methods_for_links(const Qualification& qualification) {
-  std::vector<MethodVariant> chosen;
+std::vector<Candidate> methods_for_links(const Qualification& qualification) {
+  std::vector<Candidate> chosen;
   for (const Candidate& one : qualification.methods) {
     if ((chosen.empty() || one.method.traits.needs_gpus) && one.library.launcher.empty())
       chosen.push_back(one);
   }
   if (chosen.empty() && !qualification.methods.empty())
-    chosen.push_back(qualification.settings.job.variant_of("tcp"));
+    chosen.push_back({qualification.settings.job.variant_of("tcp")});
   return chosen;
 }
 
@@ -61,10 +61,9 @@ void links_stage(Qualification& qualification) {
   const std::vector<HostFailure>& absent = qualification.absent_hosts;
   const bool has_several = job.cluster.spreads(job.ranks) || !absent.empty();
   std::set<std::string>& rejected = qualification.rejected_hosts;
-  if (!has_several && rejected.empty()) return;
-  for (const HostFailure& failure : absent) rejected.insert(failure.host);
-  const auto methods = has_several ? methods_for_links(qualification) : std::vector<MethodVariant>();
-  for (const MethodVariant& method : methods) {
+  if (!has_several) return;
+  const std::vector<Candidate> methods = methods_for_links(qualification);
+  for (const Candidate& method : methods) {
     const bool is_first = &method == &methods.front();
     if (!is_first && !job.cluster.spreads(job.ranks)) continue;
     qualification.attempt(method.name, [&] {
@@ -72,6 +71,7 @@ void links_stage(Qualification& qualification) {
           judge_hosts(qualification, {.method = method,
                                       .cluster = job.cluster,
                                       .absent = is_first ? absent : std::vector<HostFailure>(),
+                                      .gpus = gpus_per_host(method.library),
                                       .on_progress = qualification.callbacks.on_progress});
       for (const links::HostResult& host : judged) {
         if (is_rejected(host.verdict)) rejected.insert(host.name);
@@ -79,7 +79,13 @@ void links_stage(Qualification& qualification) {
       drop_rejected(qualification, judged);
     });
   }
-  if (qualification.is_interrupted()) return;
+}
+
+void rejected_hosts_stage(Qualification& qualification) {
+  std::set<std::string>& rejected = qualification.rejected_hosts;
+  for (const HostFailure& failure : qualification.absent_hosts) rejected.insert(failure.host);
+  const JobSettings& job = qualification.settings.job;
+  if (qualification.is_interrupted() || (rejected.empty() && !job.cluster.spreads(job.ranks))) return;
   const std::string advice = write_rejected_hosts(qualification.run.folder(), rejected);
   if (!advice.empty()) qualification.callbacks.on_advice(advice);
 }

@@ -13,6 +13,8 @@ namespace lockstep::qualify {
 
 struct Settings {
   JobSettings job;
+  /// Where a method has GPUs, each gets a rank, in place of the job's own ranks.
+  bool uses_every_gpu = false;
   /// Every method, not only each engine's default.
   bool full = false;
   /// All of them, with those that the user allows marked so.
@@ -95,6 +97,8 @@ class Qualification {
   /// Those that did not answer at the start.
   std::vector<HostFailure> absent_hosts;
   std::set<std::string> rejected_hosts;
+  /// The least that a host's first GPU has free, or 0 if that is not known.
+  std::uint64_t gpu_bytes = 0;
   conformance::Verdicts verdicts;
   /// Set by a stage whose job was interrupted.
   bool interrupted = false;

@@ -45,11 +45,14 @@ void methods_stage(Qualification& qualification) {
 struct Stage {
   std::string_view name;
   void (*run)(Qualification& qualification);
-  /// What it does, for a stage that the user may leave out.
+  /// What it does. Empty for one that only prepares the others.
   std::string_view summary;
-  /// About how long it takes for a method, with two ranks on two cores. Zero for a stage that judges no
-  /// method; the others need one that is available and a host that is left.
+  /// About how long it takes for each method, with two ranks on two cores. Zero for one that judges hosts.
   int seconds = 0;
+
+  [[nodiscard]] bool is_optional() const { return !summary.empty(); }
+  /// Such a stage needs a method that is available, and a host that is left.
+  [[nodiscard]] bool judges_methods() const { return seconds > 0; }
 };
 
 constexpr std::array stages{
@@ -57,6 +60,7 @@ constexpr std::array stages{
     Stage{"gpus", gpu_stage},
     Stage{"methods", methods_stage},
     Stage{"links", links_stage, "checks and times each pair of hosts"},
+    Stage{"hosts", rejected_hosts_stage},
     Stage{"check", check_stage, "holds each collective to a reference", 4},
     Stage{"bench", bench_stage, "times all_reduce", 4},
     Stage{"accumulation", accumulation_stage, "times training against the passes in a step", 4},
@@ -67,7 +71,7 @@ constexpr std::array stages{
 };
 
 bool is_wanted(const Stage& stage, const Settings& settings) {
-  return stage.summary.empty() || settings.stages.empty() ||
+  return !stage.is_optional() || settings.stages.empty() ||
          std::ranges::count(settings.stages, stage.name) > 0;
 }
 
@@ -76,7 +80,7 @@ std::vector<Stage> announced_stages(const Settings& settings) {
   const bool has_links = settings.job.cluster.spreads(settings.job.ranks);
   std::vector<Stage> announced;
   for (const Stage& stage : stages) {
-    if (!stage.summary.empty() && is_wanted(stage, settings) && (stage.seconds > 0 || has_links))
+    if (stage.is_optional() && is_wanted(stage, settings) && (stage.judges_methods() || has_links))
       announced.push_back(stage);
   }
   return announced;
@@ -87,7 +91,7 @@ std::vector<Stage> announced_stages(const Settings& settings) {
 std::vector<std::string> optional_stages() {
   std::vector<std::string> names;
   for (const Stage& stage : stages) {
-    if (!stage.summary.empty()) names.emplace_back(stage.name);
+    if (stage.is_optional()) names.emplace_back(stage.name);
   }
   return names;
 }
@@ -106,8 +110,13 @@ std::vector<Candidate> find_candidates(const Settings& settings) {
 
 std::vector<std::string> describe_plan(const Settings& settings, const std::vector<Candidate>& candidates) {
   std::vector<std::string> names;
+  std::string ranks = counted(settings.job.ranks, "rank");
   for (const Candidate& one : candidates) {
-    if (one.library.available) names.push_back(one.name);
+    if (!one.library.available) continue;
+    names.push_back(one.name);
+    const bool has_several =
+        gpus_per_host(one.library) * std::max<std::size_t>(settings.job.cluster.hosts.size(), 1) > 1;
+    if (settings.uses_every_gpu && has_several) ranks = "a rank on each GPU";
   }
   if (names.empty()) return {};
   std::vector<std::string> lines(1);
@@ -117,8 +126,7 @@ std::vector<std::string> describe_plan(const Settings& settings, const std::vect
     seconds += stage.seconds * names.size();
   }
   lines.front() =
-      fmt::format("Qualifying {} with {}. On two cores these stages take about {}:", join(names, ", "),
-                  counted(settings.job.ranks, "rank"),
+      fmt::format("Qualifying {} with {}. On two cores these stages take about {}:", join(names, ", "), ranks,
                   seconds < 90 ? fmt::format("{} s", seconds) : counted((seconds + 30) / 60, "minute"));
   lines.emplace_back();
   return lines;
@@ -128,11 +136,11 @@ void run_stages(Qualification& qualification) {
   const std::vector<Stage> announced = announced_stages(qualification.settings);
   try {
     for (const Stage& stage : stages) {
-      if (stage.seconds > 0 && (qualification.methods.empty() || qualification.settings.job.ranks == 0))
+      if (stage.judges_methods() && (qualification.methods.empty() || qualification.settings.job.ranks == 0))
         continue;
       qualification.stage = stage.name;
       if (!is_wanted(stage, qualification.settings)) {
-        if (stage.seconds > 0 || !qualification.settings.job.cluster.hosts.empty())
+        if (stage.judges_methods() || !qualification.settings.job.cluster.hosts.empty())
           qualification.skip("", "--stage left it out");
         continue;
       }

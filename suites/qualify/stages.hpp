@@ -12,6 +12,8 @@ bool has_gpu_faults(const JobSettings& job, const Candidate& method);
 
 /// On several hosts. It drops those that it rejects.
 void links_stage(Qualification& qualification);
+/// Writes down the hosts that the stages so far have rejected.
+void rejected_hosts_stage(Qualification& qualification);
 void check_stage(Qualification& qualification);
 void bench_stage(Qualification& qualification);
 /// The accumulation and weight-sync checks.

@@ -30,7 +30,7 @@ class Node(NamedTuple):
 
 @dataclass
 class Network:
-    """The hosts and links of one method."""
+    """The hosts and links of one method, or of one GPU's rail."""
 
     nodes: dict[str, Node] = field(default_factory=dict)
     speeds: dict[str, dict[str, float]] = field(default_factory=dict)

@@ -178,7 +178,8 @@ class Run:
         elif kind == "environment":
             self._begin(record)
         elif kind in NETWORK_KINDS:
-            self.networks[method].add(kind, record)
+            rail = f", GPU {show(record['gpu'], 10)}" if record.get("gpu") is not None else ""
+            self.networks[method + rail].add(kind, record)
         elif kind not in ("check", "timing"):
             self._keep(kind, record)
         self.kinds[kind] += 1

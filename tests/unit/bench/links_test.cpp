@@ -4,7 +4,9 @@
 #include <numeric>
 #include <random>
 
+#include "bench/links/exchange.hpp"
 #include "bench/links/pair_selector.hpp"
+#include "bench/links/rails.hpp"
 
 namespace lockstep::links {
 namespace {
@@ -22,6 +24,21 @@ TEST(LinkSchedule, MeetsEachPairOnceAndNoHostTwiceInARound) {
     }
     EXPECT_EQ(std::ssize(met), hosts * (hosts - 1) / 2);
   }
+}
+
+TEST(LinkMessage, IsLargeEnoughThatLatencyCostsLittle) {
+  const auto size_for = [](double bytes_a_second, double round_trip) {
+    return filling_size(first_message_bytes, round_trip + first_message_bytes / bytes_a_second, round_trip);
+  };
+  EXPECT_EQ(size_for(1.25e9, 100e-6), 4U << 20);
+  EXPECT_EQ(size_for(50e9, 60e-6), 64U << 20);
+  EXPECT_EQ(size_for(400e9, 1), 256U << 20);
+}
+
+TEST(Rails, OnlyOneThatIsFarBehindMostIsSlow) {
+  EXPECT_EQ(slow_rails({48, 47, 12, 48, 0, 49, 47, 48}, 0.6), std::vector{2});
+  EXPECT_EQ(slow_rails({22, 22, 10, 10}, 0.6), std::vector<int>());
+  EXPECT_EQ(slow_rails({48, 1}, 0), std::vector<int>());
 }
 
 /// A simulated cluster, whose good links are up to a quarter apart.
