@@ -1,6 +1,8 @@
 """The harness on device buffers. It runs on the test double, and so shows nothing about a real GPU."""
 
 import json
+import os
+import random
 import re
 import shutil
 import tarfile
@@ -59,6 +61,57 @@ def test_a_rejected_setting_is_a_skip_and_a_failure_repeats_with_its_setting(loc
     assert "also checked with NCCL_ALGO=Ring NCCL_PROTO=Simple" in output
 
 
+def test_full_claims_only_the_settings_that_an_older_nccl_used(lockstep):
+    narrow = ("--collective", "all_gather", "--dtype", "int32", "--count", 9, "--budget", 0.01, "--ranks", 2)
+    old = {"LOCKSTEP_DOUBLE_VERSION": "22304"}
+    output = lockstep("check", *DOUBLE, *narrow, "--full", "--out", "out", env=old).stdout
+    claimed = {each.get("setting") for each in lockstep.records("out", "check") if each["status"] == "pass"}
+    algorithms = {re.match(r"NCCL_ALGO=(\w+)", setting)[1] for setting in claimed if setting}
+    assert algorithms == {"Ring", "PAT"}
+    assert re.search("with NCCL_ALGO=NVLS .*NCCL falls back to Ring/Simple for such a call of all_gather", output)
+
+
+def test_a_barrier_works_where_allreduce_has_no_algorithm(lockstep):
+    pat = {"NCCL_ALGO": "PAT"}
+    lockstep("bench", "all_gather", *DOUBLE, *ONE_SIZE, "-N", 1, "--pacing", "barrier", env=pat)
+    lockstep("check", *DOUBLE, "--case", "barrier,ranks=3", env=pat)
+
+
+@pytest.mark.parametrize("case", ["op=average", "op=sum,extra=prescaled,in_place"])
+def test_the_unwritten_tail_on_one_rank_is_a_known_bug_until_its_fix(lockstep, case):
+    check = ("check", *DOUBLE, "--case", f"all_reduce,dtype=float32,{case},ranks=1,count=4097")
+    lockstep(*check, "--out", "out", status=1)
+    assert [each["known_bug"] for each in lockstep.records("out", "finding")] == ["nccl_one_rank_tail"]
+    lockstep(*check, env={"LOCKSTEP_DOUBLE_VERSION": "22907"})
+    lockstep(*check, "--allow", "known", env={"LOCKSTEP_DOUBLE_FAULTS": "flip_bit"}, status=1)
+
+
+def test_one_rank_is_checked_with_scaled_sums_and_without_what_nccl_lacks(lockstep):
+    narrow = ("--collective", "all_reduce", "--dtype", "float32,float8_e4m3", "--op", "sum,average")
+    flags = (*narrow, "--ranks", 1, "--budget", 0.1, "--allow", "known", "--out", "out")
+    lockstep("check", *DOUBLE, *flags, env={"LOCKSTEP_DOUBLE_TRACE": "trace"})
+    assert any("no average of 8-bit floats" in each.get("detail", "") for each in lockstep.records("out", "check"))
+    assert "scaled sum" in (lockstep.folder / "trace").read_text()
+
+
+@pytest.mark.parametrize(("code", "event"), [(1, "register for NVLS"), (2, "window")])
+def test_registered_buffers_come_from_nccls_allocator(lockstep, code, event):
+    perf(lockstep, "all_reduce", *ONE_SIZE, "-R", code, env={"LOCKSTEP_DOUBLE_TRACE": "trace"})
+    assert f"\n{event} 1/2" in (lockstep.folder / "trace").read_text()
+
+
+def test_an_in_place_all_to_all_is_not_timed_with_a_copy_of_ours(lockstep):
+    result = lockstep("bench", "all_to_all", *DOUBLE, *ONE_SIZE, "-N", 1, "--in-place", "--out", "out", status=None)
+    assert "NCCL has no all-to-all in place" in result.stdout + result.stderr
+    assert not lockstep.records("out", "timing")
+
+
+def test_pinning_leaves_a_rank_on_a_gpu_more_than_one_core(lockstep):
+    show = ("sh", "-c", "echo $(nproc) $LOCKSTEP_PIN_NEAR_GPU")
+    output = lockstep("run", *DOUBLE, "--ranks", 1, "--pin", "--", *show).stdout
+    assert output == f"[0] {len(os.sched_getaffinity(0))} 1\n"
+
+
 def test_a_method_without_device_buffers_says_so(lockstep):
     case = "all_reduce,dtype=int32,op=sum,ranks=1,count=1,route=device"
     assert "no device buffers" in lockstep("check", "--method", "shm", "--case", case, status=1).stdout
@@ -71,6 +124,7 @@ def test_a_method_without_device_buffers_says_so(lockstep):
     [
         ("", ("device", "back_to_back")),
         ("-G 2 -R 1 -m 2 --in-place", ("registered", "graph")),
+        ("-R 2", ("symmetric", "back_to_back")),
         ("-z 2 -u 1", ("device", "waiting")),
         ("--buffers-on host", ("private", "barrier")),
     ],
@@ -176,28 +230,39 @@ def test_ctest_gives_the_shards_their_gpus(lockstep):
     assert output.count("(Skipped)") == 5 and "Passed" not in output
 
 
-def test_gpu_check_rehearses_every_step(lockstep, training_data):
-    one_gpu = {"LOCKSTEP_DOUBLE_GPUS": "1", "LOCKSTEP_BUILD": str(BUILD)}
-    lockstep(
-        "--double",
-        "--data",
-        training_data,
-        "--out",
-        "out",
-        program=CI / "gpu-check",
-        env=one_gpu,
-        timeout=280,
-    )
-    summary = (lockstep.folder / "out" / "summary.txt").read_text()
-    assert (
-        summary.startswith("REHEARSAL")
-        and "accumulation, sharing" in summary
-        and "resets on the GPU" in summary
-    )
-    assert [each["replicas_equal"] for each in lockstep.records("out/results/qualify", "training")] == [True] * 4
+def gpu_check(lockstep, *flags, status=0, **variables):
+    env = {"LOCKSTEP_DOUBLE_GPUS": "1", "LOCKSTEP_BUILD": str(BUILD), **variables}
+    lockstep("--double", *flags, "--out", "out", program=CI / "gpu-check", env=env, timeout=280, status=status)
+    return (lockstep.folder / "out" / "summary.txt").read_text()
+
+
+def test_gpu_check_rehearses_every_part(lockstep, training_data):
+    summary = gpu_check(lockstep, "--data", training_data)
+    assert summary.startswith("REHEARSAL")
+    for step in ("fusion and accumulation", "resets on the GPU", "CPU methods, 4 ranks", "qualify"):
+        assert re.search(f"^{step} +pass", summary, re.M)
+    assert "geometric mean" in summary
+    assert {"shm", "tcp"} <= {each["method"] for each in lockstep.records("out/results/cpu_4", "timing")}
     assert {each["status"] for each in lockstep.records("out/results/qualify", "drill")} == {"pass"}
     log = (lockstep.folder / "out" / "kernels_against_the_CPU's.log").read_text()
     assert "[  PASSED  ] 8 tests" in log and "SKIPPED" not in log
+
+
+def test_gpu_check_goes_on_after_a_failure_and_leaves_a_small_archive(lockstep):
+    (lockstep.folder / "out").mkdir()
+    (lockstep.folder / "out" / "chatter.log").write_bytes(random.Random(1).randbytes(17 << 20))
+    summary = gpu_check(lockstep, "--only", "speed", status=1, LOCKSTEP_DOUBLE_FAULTS="flip_bit")
+    assert re.search("^all_reduce_perf +FAILED", summary, re.M) and "ResNet-50" in summary
+    assert "kernels" not in summary and "qualify" not in summary
+    assert (lockstep.folder / "out.tar.gz").stat().st_size < 16 << 20
+    with tarfile.open(lockstep.folder / "out.tar.gz") as packed:
+        assert packed.extractfile("out/summary.txt").read().decode() == summary
+    assert "choose from kernels check" in lockstep("--only", "all", program=CI / "gpu-check", status=2).stderr
+
+
+def test_the_parts_of_gpu_check_fit_in_ten_minutes():
+    (parts,) = re.findall(r"^parts=\((.*)\)", (CI / "gpu-check").read_text(), re.M)
+    assert 300 < sum(int(part.split(":")[1]) for part in parts.split()) <= 580
 
 
 def test_the_bundle_runs_from_anywhere_and_says_that_there_is_no_gpu(lockstep, monkeypatch):
@@ -208,5 +273,5 @@ def test_the_bundle_runs_from_anywhere_and_says_that_there_is_no_gpu(lockstep, m
     with tarfile.open(lockstep.folder / "packed.tar.gz") as packed:
         assert not [name for name in packed.getnames() if "double" in name or "stand_in" in name]
     lockstep("xzf", "packed.tar.gz", program="tar")
-    result = lockstep(program="lockstep-gpu/gpu-check", env={"CUDA_VISIBLE_DEVICES": ""}, status=77)
+    result = lockstep("--only", "check,cpu", program="lockstep-gpu/gpu-check", env={"CUDA_VISIBLE_DEVICES": ""}, status=77)
     assert re.search("the CPU methods +pass", result.stdout) and "there is no GPU" in result.stderr
