@@ -7,7 +7,7 @@
 namespace lockstep::device {
 
 /// Raise it with any change to this file or to work.hpp.
-inline constexpr int runtime_version = 1;
+inline constexpr int runtime_version = 2;
 
 /// Null for success. Otherwise the reason, which lives for ever.
 using Failure = const char*;
@@ -37,6 +37,12 @@ class Runtime {
   virtual Failure query(void* stream, bool* idle) = 0;
   /// Makes later work on `stream` wait for what `leader` holds now.
   virtual Failure follow(void* stream, void* leader) = 0;
+
+  /// Puts an event on the stream, and first makes it if it is null.
+  virtual Failure record(void** event, void* stream) = 0;
+  /// The stream must have passed both.
+  virtual Failure time_between(void* earlier, void* later, float* milliseconds) = 0;
+  virtual void destroy_event(void* event) = 0;
 
   virtual Failure begin_capture(void* stream) = 0;
   virtual Failure end_capture(void* stream, void** graph) = 0;

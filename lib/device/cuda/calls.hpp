@@ -66,6 +66,22 @@ class CudaCalls : public Runtime {
     return failure(status);
   }
 
+  Failure record(void** event, void* stream) override {
+    auto made = static_cast<cudaEvent_t>(*event);
+    if (made == nullptr) {
+      if (const Failure failed = failure(cudaEventCreateWithFlags(&made, cudaEventDefault))) return failed;
+      *event = made;
+    }
+    return failure(cudaEventRecord(made, handle(stream)));
+  }
+
+  Failure time_between(void* earlier, void* later, float* milliseconds) override {
+    return failure(cudaEventElapsedTime(milliseconds, static_cast<cudaEvent_t>(earlier),
+                                        static_cast<cudaEvent_t>(later)));
+  }
+
+  void destroy_event(void* event) override { failure(cudaEventDestroy(static_cast<cudaEvent_t>(event))); }
+
   Failure begin_capture(void* stream) override {
     // In the global mode, NCCL's own threads could not call CUDA meanwhile.
     return failure(cudaStreamBeginCapture(handle(stream), cudaStreamCaptureModeThreadLocal));

@@ -5,6 +5,7 @@
 #pragma GCC visibility pop
 
 #include <algorithm>
+#include <chrono>
 #include <cstdio>
 #include <cstring>
 
@@ -24,7 +25,13 @@ doubles::Stream& runtimes_stream(cudaStream_t handle) {
   return doubles::Stream::of(handle);
 }
 
-doubles::Event& event_at(cudaEvent_t handle) { return *reinterpret_cast<doubles::Event*>(handle); }
+struct TimedEvent : doubles::Event {
+  bool keeps_time = false;
+  /// When its stream came to it.
+  std::shared_ptr<std::chrono::steady_clock::time_point> time;
+};
+
+TimedEvent& event_at(cudaEvent_t handle) { return *reinterpret_cast<TimedEvent*>(handle); }
 doubles::Graph& graph_at(void* handle) { return *static_cast<doubles::Graph*>(handle); }
 
 template <class Action>
@@ -111,14 +118,27 @@ cudaError_t cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t function, void*
   return succeeds([&] { runtimes_stream(stream).push([=] { function(data); }); });
 }
 
-cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned /*flags*/) {
-  return succeeds([&] { *event = reinterpret_cast<cudaEvent_t>(new doubles::Event); });
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags) {
+  const bool keeps_time = (flags & cudaEventDisableTiming) == 0;
+  return succeeds([&] { *event = reinterpret_cast<cudaEvent_t>(new TimedEvent{{}, keeps_time}); });
 }
 cudaError_t cudaEventDestroy(cudaEvent_t event) {
   return succeeds([&] { delete &event_at(event); });
 }
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
+  if (TimedEvent& own = event_at(event); own.keeps_time) {
+    own.time = std::make_shared<std::chrono::steady_clock::time_point>();
+    runtimes_stream(stream).push([time = own.time] { *time = std::chrono::steady_clock::now(); });
+  }
   return succeeds([&] { runtimes_stream(stream).record(event_at(event)); });
+}
+cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t earlier, cudaEvent_t later) {
+  for (const TimedEvent* event : {&event_at(earlier), &event_at(later)}) {
+    if (!event->time || !event->mark) return cudaErrorInvalidResourceHandle;
+    if (!*event->mark) return cudaErrorNotReady;
+  }
+  const std::chrono::duration<float, std::milli> span = *event_at(later).time - *event_at(earlier).time;
+  return succeeds([&] { *milliseconds = span.count(); });
 }
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned /*flags*/) {
   return succeeds([&] { runtimes_stream(stream).await(event_at(event)); });

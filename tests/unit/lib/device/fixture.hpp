@@ -48,6 +48,9 @@ class ImmediateRuntime final : public Runtime {
   Failure count_devices(int*) override { return unused; }
   Failure describe(Properties*) override { return unused; }
   Failure follow(void*, void*) override { return unused; }
+  Failure record(void**, void*) override { return unused; }
+  Failure time_between(void*, void*, float*) override { return unused; }
+  void destroy_event(void*) override {}
   Failure begin_capture(void*) override { return unused; }
   Failure end_capture(void*, void**) override { return unused; }
   Failure replay(void*, void*) override { return unused; }
