@@ -63,17 +63,19 @@ SweepMemory::SweepMemory(Communicator& comm, std::span<const Point> points, cons
 }
 
 CollectiveBenchmark::CollectiveBenchmark(Communicator& comm, const Point& point, const Mode& mode,
-                                         const SweepMemory& memory)
+                                         const SweepMemory& memory, CallVariant variant)
     : comm_(comm),
       comm_stream_(memory.comm_stream()),
       point_(point),
       mode_(mode.placed(comm_stream_ != nullptr)),
+      variant_(std::move(variant)),
       rank_(comm.rank()),
       traits_(traits_of(point.collective)),
       input_(reduces(point.collective) ? ValuePattern::of_input(point.type, point.op, rank_, point.ranks)
                                        : ValuePattern::of_bits(point.type)),
-      result_(reduces(point.collective) ? ValuePattern::of_result(point.type, point.op, point.ranks)
-                                        : input_),
+      result_(reduces(point.collective)
+                  ? ValuePattern::of_result(point.type, point.op, point.ranks, variant_.prescale)
+                  : input_),
       counts_(point.ranks, point.count) {
   for (std::size_t index = 0; index < buffer_sets(point, mode_); ++index)
     buffers_.push_back(make_buffers(memory, index));
@@ -94,7 +96,7 @@ CollectiveBenchmark::CallBuffers CollectiveBenchmark::make_buffers(const SweepMe
   };
   const CallArguments arguments{.in = buffer(in, traits_.in_blocks(rank_, point_.ranks, point_.root)),
                                 .out = buffer(out, traits_.out_blocks(rank_, point_.ranks, point_.root)),
-                                .op = point_.op,
+                                .reduction = Reduction(point_.op).scaled(variant_.prescale),
                                 .root = point_.root,
                                 .counts = counts_,
                                 .to = (rank_ + 1) % point_.ranks,
@@ -124,11 +126,11 @@ std::size_t CollectiveBenchmark::source_of(const CallBuffers& buffers, std::size
 // Checking a call's arguments takes about 0.1 us, which is our cost and must not count against a vendor.
 void CollectiveBenchmark::prepare_vendor_calls() {
   if (!detail::Access::engine(comm_).info().is_plugin) return;
-  if (!traits_.has_one_count || mode_.group > 1) return;
+  if (!traits_.has_one_count || mode_.group > 1 || variant_.stand_in) return;
   for (const CallBuffers& buffers : buffers_) {
     vendor_calls_.push_back({.collective = point_.collective,
                              .type = point_.type,
-                             .reduction = reduces(point_.collective) ? Reduction(point_.op) : Reduction(),
+                             .reduction = reduces(point_.collective) ? buffers.reduction : Reduction(),
                              .in = bytes_of(buffers.in),
                              .out = bytes_of(buffers.out),
                              .count = point_.count,
@@ -156,18 +158,24 @@ void CollectiveBenchmark::write_inputs(std::int64_t iterations) {
   written_ = true;
 }
 
+void CollectiveBenchmark::call(Operations<void>& calls, const CallArguments& arguments) const {
+  variant_.stand_in ? variant_.stand_in(calls, arguments)
+                    : call_collective(calls, traits_.collective, arguments);
+}
+
 void CollectiveBenchmark::enqueue(std::int64_t iterations) {
   OnStream calls = comm_stream_->calls();
   for (std::int64_t iteration = 0; iteration < iterations; ++iteration) {
     const std::span group_buffers(&buffers_[mode_.fresh ? iteration * mode_.group : 0], mode_.group);
     if (mode_.group == 1) {
-      call_collective(calls, traits_.collective, group_buffers.front());
+      call(calls, group_buffers.front());
     } else {
       calls.group([&] {
         for (const CallBuffers& buffers : group_buffers) call_collective(calls, traits_.collective, buffers);
       });
     }
     if (mode_.waits) calls.synchronize();
+    if (variant_.on_issued) variant_.on_issued();
   }
 }
 
@@ -183,30 +191,33 @@ void CollectiveBenchmark::capture(std::int64_t iterations) {
 
 void CollectiveBenchmark::run_on_stream(std::int64_t iterations) {
   if (mode_.graph_launches == 0) enqueue(iterations);
-  for (std::int64_t launch = 0; launch < mode_.graph_launches; ++launch)
+  for (std::int64_t launch = 0; launch < mode_.graph_launches; ++launch) {
     comm_stream_->stream().replay(graphs_[iterations]);
+    if (variant_.on_issued) variant_.on_issued();
+  }
   comm_stream_->wait();
+}
+
+void CollectiveBenchmark::run_iteration(std::size_t first) {
+  if (!vendor_calls_.empty()) return detail::Access::repeat(comm_, vendor_calls_[first]);
+  const CallBuffers* group_buffers = &buffers_[first];
+  if (mode_.group == 1) {
+    call(comm_, *group_buffers);
+    has_called_ = true;
+    return;
+  }
+  Operations<Request> async = comm_.async();
+  for (const CallBuffers& buffers : std::span(group_buffers, mode_.group))
+    requests_.push_back(call_collective(async, traits_.collective, buffers));
+  for (Request& request : requests_) request.wait();
+  requests_.clear();
 }
 
 void CollectiveBenchmark::run(std::int64_t iterations) {
   if (comm_stream_ != nullptr && comm_stream_->has_streams()) return run_on_stream(iterations);
   for (std::int64_t iteration = 0; iteration < iterations; ++iteration) {
-    const std::size_t first = mode_.fresh ? iteration * mode_.group : 0;
-    if (!vendor_calls_.empty()) {
-      detail::Access::repeat(comm_, vendor_calls_[first]);
-      continue;
-    }
-    const CallBuffers* group_buffers = &buffers_[first];
-    if (mode_.group == 1) {
-      call_collective(comm_, traits_.collective, *group_buffers);
-      has_called_ = true;
-      continue;
-    }
-    Operations<Request> async = comm_.async();
-    for (const CallBuffers& buffers : std::span(group_buffers, mode_.group))
-      requests_.push_back(call_collective(async, traits_.collective, buffers));
-    for (Request& request : requests_) request.wait();
-    requests_.clear();
+    run_iteration(mode_.fresh ? iteration * mode_.group : 0);
+    if (variant_.on_issued) variant_.on_issued();
   }
 }
 

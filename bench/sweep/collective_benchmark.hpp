@@ -35,11 +35,22 @@ class SweepMemory {
   std::byte* start_ = nullptr;
 };
 
+/// How the *_perf programs vary the calls of a point.
+struct CallVariant {
+  /// A power of two, by which a sum of floats multiplies each input.
+  int prescale = 1;
+  /// Reaches the collective's result by other calls. Not for groups.
+  std::function<void(Operations<void>&, const CallArguments&)> stand_in;
+  /// Called within the timer, once an iteration's calls have returned or a graph has been launched.
+  std::function<void()> on_issued;
+};
+
 /// The calls of one point. Calls that run with no verification between them each have buffers of their own,
 /// unless the mode reuses them. Every write moves the values on, so a stale result is wrong.
 class CollectiveBenchmark : public Benchmark {
  public:
-  CollectiveBenchmark(Communicator& comm, const Point& point, const Mode& mode, const SweepMemory& memory);
+  CollectiveBenchmark(Communicator& comm, const Point& point, const Mode& mode, const SweepMemory& memory,
+                      CallVariant variant = {});
 
   [[nodiscard]] std::int64_t largest_batch() const override;
   [[nodiscard]] std::int64_t calls_per_iteration() const override {
@@ -66,6 +77,8 @@ class CollectiveBenchmark : public Benchmark {
   void prepare_vendor_calls();
   void write_inputs(std::int64_t iterations);
 
+  void call(Operations<void>& calls, const CallArguments& arguments) const;
+  void run_iteration(std::size_t first);
   void enqueue(std::int64_t iterations);
   void capture(std::int64_t iterations);
   void run_on_stream(std::int64_t iterations);
@@ -74,6 +87,7 @@ class CollectiveBenchmark : public Benchmark {
   const CommStream* comm_stream_;
   Point point_;
   Mode mode_;
+  CallVariant variant_;
   int rank_;
   const CollectiveTraits& traits_;
   ValuePattern input_;

@@ -91,13 +91,13 @@ ValuePattern ValuePattern::of_input(DataType type, Op op, int rank, int ranks) {
           }};
 }
 
-ValuePattern ValuePattern::of_result(DataType type, Op op, int ranks) {
+ValuePattern ValuePattern::of_result(DataType type, Op op, int ranks, int scale) {
   return {type, [=](std::size_t index) {
             std::uint64_t result = input_value(op, room_in(type), 0, ranks, index);
             for (int rank = 1; rank < ranks; ++rank) {
               result = apply(op, result, input_value(op, room_in(type), rank, ranks, index));
             }
-            return encode(type, op == Op::average ? result / ranks : result);
+            return encode(type, op == Op::average ? result / ranks : result * scale);
           }};
 }
 

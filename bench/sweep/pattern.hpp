@@ -18,8 +18,8 @@ class ValuePattern {
   static ValuePattern of_bits(DataType type);
   /// A rank's input to a reduction: whole numbers so small that no order of combining rounds or overflows.
   static ValuePattern of_input(DataType type, Op op, int rank, int ranks);
-  /// What those inputs reduce to.
-  static ValuePattern of_result(DataType type, Op op, int ranks);
+  /// What those inputs reduce to. A sum of floats may be scaled by a power of two.
+  static ValuePattern of_result(DataType type, Op op, int ranks, int scale = 1);
 
   /// Of a bfloat16 pattern: its values times `factor`, as float32.
   [[nodiscard]] ValuePattern widened(float factor) const;

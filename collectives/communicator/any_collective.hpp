@@ -11,7 +11,7 @@ namespace lockstep {
 struct CallArguments {
   Buffer in;
   Buffer out;
-  Op op = Op::sum;
+  Reduction reduction;
   int root = 0;
   /// The lengths of the blocks, in both buffers.
   std::span<const std::size_t> counts;

@@ -114,15 +114,15 @@ template <class Result>
 Result call_collective(Operations<Result>& comm, Collective collective, const CallArguments& a) {
   switch (collective) {
     case Collective::all_reduce:
-      return comm.all_reduce(a.in, a.out, a.op);
+      return comm.all_reduce(a.in, a.out, a.reduction);
     case Collective::reduce:
-      return comm.reduce(a.in, a.out, a.root, a.op);
+      return comm.reduce(a.in, a.out, a.root, a.reduction);
     case Collective::broadcast:
       return comm.broadcast(a.in, a.out, a.root);
     case Collective::all_gather:
       return comm.all_gather(a.in, a.out);
     case Collective::reduce_scatter:
-      return comm.reduce_scatter(a.in, a.out, a.op);
+      return comm.reduce_scatter(a.in, a.out, a.reduction);
     case Collective::all_to_all:
       return comm.all_to_all(a.in, a.out);
     case Collective::gather:
