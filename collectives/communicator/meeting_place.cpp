@@ -1,15 +1,20 @@
 #include "collectives/communicator/meeting_place.hpp"
 
+#include <arpa/inet.h>
 #include <unistd.h>
+
+#include <future>
+#include <map>
 
 #include "collectives/stores/etcd.hpp"
 #include "lib/fail.hpp"
 #include "lib/hash.hpp"
 #include "lib/host_port.hpp"
-#include "lib/os/interfaces.hpp"
 #include "lib/os/machine.hpp"
+#include "lib/os/quiet_thread.hpp"
 #include "lib/sealing.hpp"
 #include "lib/text.hpp"
+#include "lib/token.hpp"
 
 namespace lockstep::detail {
 namespace {
@@ -18,6 +23,8 @@ namespace {
 constexpr std::uint64_t first_port = 20000;
 constexpr std::uint64_t port_count = 9000;
 constexpr int ports_to_try = 4;
+/// So many fit in the word that a launcher carries.
+constexpr std::size_t most_announced_addresses = 16;
 
 MeetingPlace on_this_host(const ForeignLaunch& launch) {
   // This is no secret. The kernel keeps other users out.
@@ -41,24 +48,52 @@ FirstHost parse_first_host(const std::string& text) {
   return {given.host, port};
 }
 
-/// A name may mean another address on its own host than on the others, such as Debian's 127.0.1.1.
-Endpoint listening_address(const std::string& name, const Endpoint& resolved) {
-  const bool is_literal = name == "localhost" || name == resolved.host() || name.find(':') != name.npos;
-  if (is_literal) return resolved;
+bool is_numeric_host(const std::string& host) {
+  in6_addr ignored{};
+  const std::string bare = host.substr(0, host.find('%'));
+  return inet_pton(AF_INET, host.c_str(), &ignored) == 1 || inet_pton(AF_INET6, bare.c_str(), &ignored) == 1;
+}
+
+/// A name server may stay silent for longer than the deadline, so a thread asks it.
+Endpoint resolve_within(const std::string& host, const Deadline& deadline) {
+  if (is_numeric_host(host)) return Endpoint::resolve(host, 0);
+  std::packaged_task<Endpoint()> lookup([host] { return Endpoint::resolve(host, 0); });
+  std::future<Endpoint> answer = lookup.get_future();
+  start_quiet_thread(std::move(lookup)).detach();
+  while (answer.wait_for(RunningClock::nap) != std::future_status::ready) {
+    if (deadline.passed()) refuse("cannot resolve the address '{}': the name server does not answer", host);
+  }
+  return answer.get();
+}
+
+Endpoint every_interface() {
   const auto interfaces = local_interfaces();
   const bool has_ipv6 = std::any_of(interfaces.begin(), interfaces.end(),
                                     [](const Interface& own) { return own.address.bytes().size() > 4; });
   return Endpoint::resolve(has_ipv6 ? "::" : "0.0.0.0", 0);
 }
 
-MeetingPlace at_first_host(const ForeignLaunch& launch, const FirstHost& first, const std::string& token) {
-  Endpoint resolved;
-  try {
-    resolved = Endpoint::resolve(first.name, 0);
-  } catch (const Error& error) {
-    refuse("{}; set LOCKSTEP_STORE to the address of rank 0's host", error.what());
+/// This host's, without loopback. That of its name comes first, since the launcher reached it by the name.
+std::vector<std::string> addresses_to_announce() {
+  std::vector<std::string> hosts;
+  for (const Interface& own : local_interfaces()) {
+    if (!own.address.is_loopback()) hosts.push_back(own.address.host());
   }
-  const Endpoint own = listening_address(first.name, resolved);
+  if (hosts.size() < 2) return hosts;
+  try {
+    const std::string named = resolve_within(host_name(), Deadline(Seconds(2))).host();
+    std::stable_partition(hosts.begin(), hosts.end(), [&](const std::string& host) { return host == named; });
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the interfaces' own order will do
+  }
+  hosts.resize(std::min(hosts.size(), most_announced_addresses));
+  return hosts;
+}
+
+MeetingPlace at_first_host(const ForeignLaunch& launch, const FirstHost& first, const std::string& token) {
+  // Rank 0 never looks its own name up. There it may mean another address, such as Debian's 127.0.1.1, and on
+  // Kubernetes it means none until the pod is ready.
+  const bool is_literal = first.name == "localhost" || is_numeric_host(first.name);
+  const Endpoint own = is_literal ? Endpoint::resolve(first.name, 0) : every_interface();
   const std::string seed = launch.job.empty() ? derive_name(token, "port") : launch.job;
   // Two jobs that nothing tells apart must collide at one port, or their ranks could mix.
   const int tries = first.port || launch.job.empty() ? 1 : ports_to_try;
@@ -66,7 +101,7 @@ MeetingPlace at_first_host(const ForeignLaunch& launch, const FirstHost& first, 
   for (int i = 0; i < tries; ++i) {
     const auto port = first.port.value_or(first_port + digest(seed.data(), seed.size(), i) % port_count);
     place.own.push_back(own.with_port(port).text());
-    place.addresses.push_back(resolved.with_port(port).text());
+    place.addresses.push_back(join_host_port(first.name, static_cast<int>(port)));
   }
   return place;
 }
@@ -86,14 +121,55 @@ std::string MeetingPlace::lacks(const ForeignLaunch& launch) {
 
 MeetingPlace MeetingPlace::of(const ForeignLaunch& launch) {
   if (const std::string missing = lacks(launch); !missing.empty()) {
-    refuse("{} started {} ranks, which may be on several hosts; on every rank, set {}", launch.name,
-           launch.size, missing);
+    const bool could_carry_it = launch.name == "srun" && !launch.suits_open_mpi;
+    refuse("{} started {} ranks, which may be on several hosts; on every rank, set {}{}", launch.name,
+           launch.size, missing, could_carry_it ? "; or give srun --mpi=pmix or --mpi=pmi2" : "");
   }
   const auto store = environment_variable("LOCKSTEP_STORE");
   if (!store && !launch.local_job.empty()) return on_this_host(launch);
   const std::string token = derive_name(environment_variable("LOCKSTEP_TOKEN").value_or(""), launch.job);
   if (store && is_etcd(*store)) return {{}, {*store}, token};
   return at_first_host(launch, store ? parse_first_host(*store) : FirstHost{launch.first_host}, token);
+}
+
+MeetingPlace MeetingPlace::anywhere(const std::string& address) {
+  return {.own = {(address.empty() ? every_interface() : Endpoint::resolve(address, 0)).text()},
+          .token = random_token()};
+}
+
+std::string MeetingPlace::announcement(const Endpoint& bound) const {
+  const bool is_everywhere = std::ranges::all_of(bound.bytes(), [](unsigned char byte) { return byte == 0; });
+  const std::vector<std::string> hosts = is_everywhere ? addresses_to_announce() : std::vector{bound.host()};
+  return fmt::format("{},{},{}", token, bound.port(), lockstep::join(hosts, ","));
+}
+
+MeetingPlace MeetingPlace::announced(const std::string& word, const std::vector<Interface>& interfaces) {
+  const std::vector<std::string> parts = split(word, ',');
+  const auto port = parts.size() < 2 ? std::nullopt : to_port(parts[1]);
+  if (!port || !std::all_of(parts.begin() + 2, parts.end(), is_numeric_host))
+    refuse("what rank 0 sent through the launcher does not say where its store is");
+  std::vector<std::string> hosts(parts.begin() + 2, parts.end());
+  // An address that this host has too, such as docker0's, leads nowhere else. If it has all of them, it is
+  // rank 0's host.
+  if (hosts.size() > 1) {
+    for (const Interface& interface : interfaces) std::erase(hosts, interface.address.host());
+  }
+  if (hosts.empty()) hosts.emplace_back("127.0.0.1");
+  MeetingPlace place{.token = parts[0]};
+  for (const std::string& host : hosts) place.addresses.push_back(join_host_port(host, *port));
+  return place;
+}
+
+std::vector<std::string> MeetingPlace::resolved(const Deadline& deadline) const {
+  if (addresses.front().starts_with('@')) return addresses;
+  std::map<std::string, Endpoint> numbers;
+  std::vector<std::string> all;
+  for (const std::string& address : addresses) {
+    const HostPort given = split_host_port(address);
+    if (!numbers.contains(given.host)) numbers[given.host] = resolve_within(given.host, deadline);
+    all.push_back(numbers[given.host].with_port(to_port(given.port.value_or("")).value_or(0)).text());
+  }
+  return all;
 }
 
 }  // namespace lockstep::detail

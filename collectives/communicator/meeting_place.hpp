@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "collectives/communicator/foreign_launch.hpp"
+#include "lib/os/interfaces.hpp"
 
 namespace lockstep::detail {
 
@@ -12,6 +13,17 @@ struct MeetingPlace {
   static MeetingPlace of(const ForeignLaunch& launch);
   /// The settings that it would miss, as words for a message. Empty if none.
   static std::string lacks(const ForeignLaunch& launch);
+
+  /// For a rank 0 that can tell the others where it is: a new token, and any port. It listens on every
+  /// interface if `address` is empty.
+  static MeetingPlace anywhere(const std::string& address);
+  /// Where the other ranks look for it, given its announcement(), on a host with those interfaces.
+  static MeetingPlace announced(const std::string& word, const std::vector<Interface>& interfaces);
+  /// "TOKEN,PORT,ADDRESS,...", for a store that listens at `bound`.
+  [[nodiscard]] std::string announcement(const Endpoint& bound) const;
+
+  /// `addresses` with a number for each name, as the name server has it now. Refuses a name that has none.
+  [[nodiscard]] std::vector<std::string> resolved(const Deadline& deadline) const;
 
   /// Rank 0 listens at the first of `own` that is free, and the others try each of `addresses` in turn.
   std::vector<std::string> own;

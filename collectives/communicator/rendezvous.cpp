@@ -7,12 +7,14 @@
 #include <mutex>
 #include <thread>
 
+#include "collectives/communicator/launcher_channel.hpp"
 #include "collectives/communicator/meeting_place.hpp"
 #include "collectives/stores/closable.hpp"
 #include "collectives/stores/etcd.hpp"
 #include "lib/fail.hpp"
 #include "lib/json_object.hpp"
 #include "lib/os/interfaces.hpp"
+#include "lib/os/machine.hpp"
 #include "lib/token.hpp"
 
 namespace lockstep::detail {
@@ -29,15 +31,11 @@ class StoreRendezvous {
  public:
   StoreRendezvous(const ForeignLaunch& launch, const Options& options)
       : launch_(launch),
-        place_(MeetingPlace::of(launch)),
         chosen_(choose_address(options.address)),
         timeout_(options.timeout.value_or(default_timeout)),
         deadline_(timeout_) {
-    if (is_etcd(place_.addresses.front())) {
-      enter_etcd(place_.addresses.front());
-    } else {
-      launch.rank == 0 ? serve() : find_store();
-    }
+    const bool is_left_to_us = !can_meet_under(launch) && !environment_variable("LOCKSTEP_STORE");
+    is_left_to_us&& has_launcher_channel(launch) ? meet_through_launcher() : meet_as_set();
     const std::string routable = launch.rank == 0 ? admit_all() : await_admission();
     // A rank on the store's own host may have reached it over loopback, which is no use to the others.
     if (!is_routable(found_) && !routable.empty()) found_ = address_towards(Endpoint::resolve(routable, 1));
@@ -49,6 +47,22 @@ class StoreRendezvous {
   }
 
  private:
+  void meet_as_set() {
+    place_ = MeetingPlace::of(launch_);
+    if (is_etcd(place_.addresses.front())) return enter_etcd(place_.addresses.front());
+    launch_.rank == 0 ? serve() : find_store();
+  }
+
+  void meet_through_launcher() {
+    if (launch_.rank != 0) {
+      place_ = MeetingPlace::announced(broadcast_through(launch_, "", deadline_), local_interfaces());
+      return find_store();
+    }
+    place_ = MeetingPlace::anywhere(chosen_);
+    serve();
+    broadcast_through(launch_, place_.announcement(Endpoint::parse(store_->address())), deadline_);
+  }
+
   void serve() {
     for (const std::string& address : place_.own) {
       try {
@@ -64,12 +78,23 @@ class StoreRendezvous {
   /// Whatever else answers may be the last program of the same ranks, which is still ending.
   void find_store() {
     std::string first_reason;
+    std::vector<std::string> addresses;
+    Deadline next_lookup(Seconds(0));
     for (Seconds pause{0.002}; !deadline_.passed(); pause = std::min(2 * pause, Seconds(0.1))) {
-      for (const std::string& address : place_.addresses) {
+      // On Kubernetes a name has no address for the first seconds, or still that of an earlier pod.
+      if (next_lookup.passed()) {
+        try {
+          addresses = place_.resolved(deadline_);
+        } catch (const Error& error) {
+          first_reason = fmt::format("{}; set LOCKSTEP_STORE to the address of rank 0's host", error.what());
+        }
+        next_lookup = Deadline(Seconds(0.5));
+      }
+      for (const std::string& address : addresses) {
         std::string reason;
         if (try_to_join(address, reason)) return;
         const bool is_news = first_reason.empty() || !deadline_.passed();
-        if (&address == &place_.addresses.front() && is_news) first_reason = reason;
+        if (&address == &addresses.front() && is_news) first_reason = reason;
       }
       std::this_thread::sleep_for(std::min(pause, deadline_.left()));
     }

@@ -19,7 +19,7 @@ struct Rendezvous {
 /// ranks to exit, since they may still need the store.
 Rendezvous meet_under(const ForeignLaunch& launch, const Options& options);
 
-/// Whether meet_under() has the settings that it needs.
+/// Whether meet_under() can do without the launcher's PMI or PMIx, which serve each rank only once.
 bool can_meet_under(const ForeignLaunch& launch);
 
 }  // namespace lockstep::detail

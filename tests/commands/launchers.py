@@ -63,7 +63,8 @@ def across(lockstep, network, launcher, slots, *command, env=None, **settings):
         flags = ("-launcher", "rsh", "-launcher-exec", agent, "-hosts", hosts)
     else:
         flags = ("--host", hosts, "--bind-to", "none")
-    variables = {**OPEN_MPI, "OMPI_MCA_plm_rsh_agent": str(agent), **(env or {})}
+    agents = dict.fromkeys(("OMPI_MCA_plm_rsh_agent", "PRTE_MCA_plm_ssh_agent"), str(agent))
+    variables = {**OPEN_MPI, **agents, **(env or {})}
     words = (network.hosts[0], find(launcher), *flags, "-n", slots * len(network.hosts), *command)
     return lockstep(*words, program=network.enter, env=variables, **settings)
 

@@ -178,13 +178,18 @@ def test_ranks_that_disagree_on_the_size_all_say_so(lockstep, program):
 
 
 @pytest.mark.parametrize("launcher", ["openmpi", "hydra"])
-def test_across_hosts_it_takes_rank_0s_address_and_a_token(lockstep, network, program, launcher):
+def test_across_hosts_the_launcher_or_the_user_says_where_to_meet(lockstep, network, program, launcher):
     network.add_hosts(2)
-    assert "set LOCKSTEP_STORE" in across(lockstep, network, launcher, 1, program, status=2).stderr
-    settings = {"LOCKSTEP_STORE": "node1", "LOCKSTEP_TOKEN": "secret"}
-    assert said(across(lockstep, network, launcher, 2, program, env=settings).stdout) == world(
-        4, "tcp:hierarchical"
-    )
+    for settings in ({}, {"LOCKSTEP_STORE": "node1", "LOCKSTEP_TOKEN": "secret"}):
+        output = across(lockstep, network, launcher, 2, program, env=settings).stdout
+        assert said(output) == world(4, "tcp:hierarchical")
+
+
+def test_a_program_with_an_mpi_keeps_the_launchers_pmi_for_that(lockstep, network, program):
+    need_method("mpich")
+    network.add_hosts(2)
+    done = across(lockstep, network, "hydra", 1, "env", "LD_PRELOAD=libmpich.so.12", program, status=2)
+    assert "set LOCKSTEP_STORE" in done.stderr
 
 
 @pytest.mark.parametrize("method", ["tcp", "gloo"])

@@ -123,14 +123,17 @@ def test_ranks_follow_the_allocation_in_steps_of_their_own(lockstep, slurm):
 def test_a_program_and_a_command_form_one_world_under_srun(lockstep, slurm):
     cluster, program = slurm(2), lockstep.build / "test-bin" / "foreign_rank"
 
-    def world(nodes, ranks, **settings):
-        done = cluster("srun", f"--nodes={nodes}", f"--ntasks={ranks}", program, **settings)
+    def world(nodes, ranks, *flags, **settings):
+        done = cluster("srun", f"--nodes={nodes}", f"--ntasks={ranks}", *flags, program, **settings)
         return sorted(done.stdout.splitlines()) or done.stderr
 
     assert world(1, 2) == [f"rank {rank} of 2 on shm: sum 2" for rank in range(2)]
     assert "set LOCKSTEP_TOKEN" in world(2, 4, status=2)
     across = world(2, 4, env={"LOCKSTEP_TOKEN": "secret"})
     assert across == [f"rank {rank} of 4 on tcp:hierarchical: sum 4" for rank in range(4)]
+    assert world(2, 4, "--mpi=pmi2") == across
+    # The nodes share /tmp, where each would make the same folder.
+    assert world(2, 4, "--mpi=pmix", env={"SLURM_PMIX_TMPDIR": str(cluster.network.private)}) == across
 
     bench = ("lockstep", "bench", "all_reduce", "-b", 8, "-e", 8, "-n", 3, "-N", 1, "--out", "out")
     cluster("srun", "--nodes=2", "--ntasks=4", *bench, env={"LOCKSTEP_TOKEN": "secret"})
