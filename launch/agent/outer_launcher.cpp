@@ -156,11 +156,11 @@ void follow_rank_0(const detail::Rendezvous& met, int rank, Seconds timeout) {
 std::optional<Cluster> cluster_under(const detail::ForeignLaunch& launch, Options& options) {
   if (is_etcd(environment_variable("LOCKSTEP_STORE").value_or("")))
     refuse("under {} a command meets at rank 0, so LOCKSTEP_STORE must name its host, not etcd", launch.name);
-  detail::forget_foreign_launch();
   Options own = detail::with_environment(options);
   const Seconds timeout = std::max(own.timeout.value_or(default_timeout), least_time_to_meet);
   own.timeout = timeout;
   const detail::Rendezvous met = detail::meet_under(launch, own);
+  detail::forget_foreign_launch();
   if (launch.rank != 0) {
     follow_rank_0(met, launch.rank, timeout);
     return std::nullopt;

@@ -82,7 +82,7 @@ def test_across_hosts_rank_0_gathers_the_results(lockstep, network):
 
     if has_mpi("openmpi"):
         shutil.rmtree(lockstep.folder / "out")
-        across(lockstep, network, "openmpi", 1, lockstep.path, *CHECK, "--method", "mpi", env=settings)
+        across(lockstep, network, "openmpi", 1, lockstep.path, *CHECK, "--method", "mpi")
         assert checked(lockstep) == {("mpi", 2, "pass")}
 
     elastic = ("--min-ranks", 1, "--out", network.private / "out")
