@@ -241,6 +241,8 @@ class NcclReader:
         words += line.text.split()
         self._partial = (number, words)
         layout = self._layout = self._layout or layout_of_row(words)
+        if layout and layout.labels == ["redop", "root"] and words[3:4] == ["-1"]:
+            words.insert(3, "none")  # hypercube_perf leaves that column empty
         if layout and len(words) >= layout.width:
             try:
                 run.rows.add(*read_row(words, layout, number, run.ranks))
