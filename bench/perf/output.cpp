@@ -1,9 +1,11 @@
 #include "bench/perf/output.hpp"
 
-#include <fmt/core.h>
+#include <fmt/ranges.h>
 
 #include <cmath>
+#include <ctime>
 
+#include "bench/timing/statistics.hpp"
 #include "lib/collective_table.hpp"
 
 namespace lockstep::bench {
@@ -17,11 +19,6 @@ std::string_view type_name(DataType type) {
   return type == DataType::float8_e5m2 ? "f8e5m2" : name_of(type);
 }
 
-std::string_view op_name(const Point& point) {
-  if (point.op == Op::product) return "prod";
-  return point.op == Op::average ? "avg" : point.op_name();
-}
-
 int root_of(const Point& point) { return has_root(point.collective) ? point.root : -1; }
 
 /// With as many of two decimals as fit.
@@ -33,11 +30,75 @@ std::string in_width(double value, std::size_t width) {
   return fmt::format("{:.1e}", value);
 }
 
-std::string half_text(const std::optional<PerfFigure>& figure, bool checked) {
-  constexpr std::string_view columns = "  {:>7}  {:>6}  {:>6}  {:>6}";
-  if (!figure) return fmt::format(columns, "N/A", "N/A", "N/A", "N/A");
-  return fmt::format(columns, in_width(figure->time_us, 7), in_width(figure->algbw, 6),
-                     in_width(figure->busbw, 6), checked ? std::to_string(figure->wrong) : "N/A");
+/// The iterations of one figure, each as long as it took the slowest process.
+struct Spread {
+  Spread(const PerfFigure& figure, std::int64_t skipped) {
+    for (const std::vector<double>& process : figure.iterations_us) keep_longest(all, process);
+    sorted.assign(all.begin() + skipped, all.end());
+    std::ranges::sort(sorted);
+    average = mean(sorted);
+    for (const double time : sorted) deviation += (time - average) * (time - average);
+    deviation = std::sqrt(deviation / static_cast<double>(sorted.size()));
+  }
+
+  [[nodiscard]] double deviation_percent() const { return average > 0 ? 100 * deviation / average : 0; }
+
+  std::vector<double> all;
+  /// This and what follows leave out the skipped ones.
+  std::vector<double> sorted;
+  double average = 0;
+  double deviation = 0;
+};
+
+using Cells = std::array<std::string, 4>;
+
+/// Half of a line of the table. The second cells are shown only with -I.
+std::string half_line(const PerfSettings& settings, const Cells& cells, const Cells& spread) {
+  const std::string text =
+      fmt::format("  {:>7}  {:>6}  {:>6}  {:>6}", cells[0], cells[1], cells[2], cells[3]);
+  return settings.columns.iterations ? text + fmt::format("  {:>7}", fmt::join(spread, "  ")) : text;
+}
+
+std::string half_text(const PerfSettings& settings, const std::optional<PerfFigure>& figure) {
+  Cells spread_cells{"N/A", "N/A", "N/A", "N/A"};
+  if (!figure) return half_line(settings, spread_cells, spread_cells);
+  if (settings.columns.iterations) {
+    const Spread spread(*figure, settings.columns.skipped);
+    spread_cells = {in_width(spread.sorted.front(), 7), in_width(spread.sorted.back(), 7),
+                    in_width(percentile(spread.sorted, 0.99), 7), in_width(spread.deviation_percent(), 7)};
+  }
+  return half_line(settings,
+                   {in_width(figure->time_us, 7), in_width(figure->algbw, 6), in_width(figure->busbw, 6),
+                    settings.sweep.mode.checks > 0 ? std::to_string(figure->wrong) : "N/A"},
+                   spread_cells);
+}
+
+/// The last column, which is empty without -S.
+std::string timestamp_cell(const PerfSettings& settings, std::string_view text) {
+  return settings.columns.timestamp ? fmt::format("{:>21}", text) : "";
+}
+
+std::string local_time_text() {
+  const std::time_t now = std::time(nullptr);
+  std::tm local{};
+  std::array<char, 32> text{};
+  std::strftime(text.data(), text.size(), "%Y-%m-%d %H:%M:%S", localtime_r(&now, &local));
+  return text.data();
+}
+
+std::string heading_lines(const PerfSettings& settings) {
+  constexpr std::string_view columns = "# {:>10}  {:>12}  {:>8}  {:>6}  {:>6}{}{}{}\n";
+  const std::string names =
+      half_line(settings, {settings.columns.cpu_time ? "cputime" : "time", "algbw", "busbw", "#wrong"},
+                {"i_min", "i_max", "i_p99", "i_cv%"});
+  const std::string units =
+      half_line(settings, {"(us)", "(GB/s)", "(GB/s)", ""}, {"(us)", "(us)", "(us)", "(%)"});
+  return (settings.columns.iterations ? fmt::format("#\n#{:>95}{:>58}\n", "out-of-place (+ per-iteration)",
+                                                    "in-place (+ per-iteration)")
+                                      : fmt::format("#\n#{:>74}{:>31}\n", "out-of-place", "in-place")) +
+         fmt::format(columns, "size", "count", "type", "redop", "root", names, names,
+                     timestamp_cell(settings, "timestamp")) +
+         fmt::format(columns, "(B)", "(elements)", "", "", "", units, units, "");
 }
 
 std::string settings_lines(const PerfSettings& settings, const ProgramRanks& group) {
@@ -46,12 +107,21 @@ std::string settings_lines(const PerfSettings& settings, const ProgramRanks& gro
   const std::string step =
       range.factor > 1 ? fmt::format("{:g}(factor)", range.factor) : fmt::format("{}(bytes)", range.step);
   std::string text = fmt::format(
-      "# nThread 1 nGpus 1 minBytes {} maxBytes {} step: {} warmup iters: {} iters: {} agg iters: {} "
-      "validation: {} graph: {}\n",
-      range.first, range.last, step, settings.repetitions.warmups, settings.repetitions.timed, mode.group,
-      mode.checks, mode.graph_launches);
-  if (!mode.back_to_back)
-    text += "# Blocking Enabled: wait for completion and barrier after each collective\n";
+      "# nThread {} nGpus {} minBytes {} maxBytes {} step: {} warmup iters: {} iters: {} agg iters: {} "
+      "validation: {} graph: {} unalign: {}\n",
+      settings.threads, settings.gpus, range.first, range.last, step, settings.repetitions.warmups,
+      settings.repetitions.timed, mode.group, mode.checks, mode.graph_launches, mode.misalignment);
+  // In the order of the enum.
+  constexpr std::array blocking{"", "wait and barrier after each iteration; time includes barrier",
+                                "wait after each iteration, no barrier",
+                                "wait and barrier after each iteration; time excludes barrier"};
+  if (settings.blocking != Blocking::nothing)
+    text += fmt::format("# Blocking Enabled: {}\n", blocking.at(static_cast<std::size_t>(settings.blocking)));
+  if (settings.columns.iterations) {
+    text += fmt::format(
+        "# Per-Iteration Report: i_* uses each iteration's slowest rank, and skips the first {}\n",
+        settings.columns.skipped);
+  }
   text += fmt::format("# {} memory, {} and {}; pacing {}\n",
                       mode.place == BufferPlace::device ? "Device" : "Host", mode.buffers(),
                       mode.shared ? mode.memory() : "private", mode.pacing());
@@ -61,12 +131,32 @@ std::string settings_lines(const PerfSettings& settings, const ProgramRanks& gro
   return text;
 }
 
+JsonObject json_spread(const PerfFigure& figure, std::int64_t skipped) {
+  std::vector<std::string> lists;
+  for (const std::vector<double>& times : figure.iterations_us)
+    lists.push_back(fmt::format("[{}]", fmt::join(times, ",")));
+  // A JsonObject takes lists of lists only as text.
+  JsonObject object = JsonObject::parse(
+      lists.size() > 1 ? fmt::format(R"({{"per_process_max_times_us":[{}]}})", fmt::join(lists, ",")) : "{}");
+  const Spread spread(figure, skipped);
+  return object.set("skipped_iterations", skipped)
+      .set("min_us", spread.sorted.front())
+      .set("max_us", spread.sorted.back())
+      .set("avg_us", spread.average)
+      .set("p50_us", spread.sorted[spread.sorted.size() / 2])
+      .set("p95_us", percentile(spread.sorted, 0.95))
+      .set("p99_us", percentile(spread.sorted, 0.99))
+      .set("stdev_us", spread.deviation)
+      .set("cv_pct", spread.deviation_percent())
+      .set("times_us", spread.all);
+}
+
 JsonObject json_row(const PerfSettings& settings, const PerfRow& row) {
   JsonObject object;
   object.set("size", row.point.bytes())
       .set("count", row.point.count)
       .set("type", type_name(row.point.type))
-      .set("redop", op_name(row.point))
+      .set("redop", row.point.label)
       .set("root", fmt::format("{:6}", root_of(row.point)))
       .set("actual_iterations", settings.repetitions.timed);
   for (const bool in_place : {false, true}) {
@@ -74,21 +164,26 @@ JsonObject json_row(const PerfSettings& settings, const PerfRow& row) {
     if (!figure) continue;
     // NaN is written as null.
     const double wrong = settings.sweep.mode.checks > 0 ? static_cast<double>(figure->wrong) : std::nan("");
-    object.set(in_place ? "in_place" : "out_of_place", JsonObject()
-                                                           .set("time", figure->time_us)
-                                                           .set("alg_bw", figure->algbw)
-                                                           .set("bus_bw", figure->busbw)
-                                                           .set("nwrong", wrong));
+    const std::string half = in_place ? "in_place" : "out_of_place";
+    object.set(half, JsonObject()
+                         .set(settings.columns.cpu_time ? "cpu_time" : "time", figure->time_us)
+                         .set("alg_bw", figure->algbw)
+                         .set("bus_bw", figure->busbw)
+                         .set("nwrong", wrong));
+    if (settings.columns.iterations)
+      object.set(half + "_per_iter", json_spread(*figure, settings.columns.skipped));
   }
   return object;
 }
 
 JsonObject json_config(const PerfSettings& settings, const ProgramRanks& group) {
   std::vector<JsonObject> devices;
-  for (const ProgramRanks::RankInfo& info : group.ranks()) {
+  // nccl-tests lists only each process's first.
+  for (std::size_t rank = 0; rank < group.ranks().size(); rank += settings.ranks_per_process()) {
+    const ProgramRanks::RankInfo& info = group.ranks()[rank];
     devices.push_back(JsonObject()
-                          .set("rank", devices.size())
-                          .set("group", 0)
+                          .set("rank", rank)
+                          .set("group", info.group)
                           .set("pid", info.pid)
                           .set("hostname", info.host)
                           .set("device", info.gpu)
@@ -97,8 +192,8 @@ JsonObject json_config(const PerfSettings& settings, const ProgramRanks& group) 
   }
   const Sweep& sweep = settings.sweep;
   JsonObject config;
-  config.set("nthreads", 1)
-      .set("ngpus", 1)
+  config.set("nthreads", settings.threads)
+      .set("ngpus", settings.gpus)
       .set("minimum_bytes", sweep.range.first)
       .set("maximum_bytes", sweep.range.last)
       .set("warmup_iters", settings.repetitions.warmups)
@@ -107,12 +202,19 @@ JsonObject json_config(const PerfSettings& settings, const ProgramRanks& group) 
       .set("validation", sweep.mode.checks)
       .set("graph", sweep.mode.graph_launches)
       .set("blocking_collectives", sweep.mode.back_to_back ? "false" : "true")
+      .set("per_iter_timing", settings.columns.iterations ? "true" : "false")
+      .set("per_iter_skip", settings.columns.skipped)
       .set("devices", devices);
   return sweep.range.factor > 1 ? config.set("step_factor", sweep.range.factor)
                                 : config.set("step_bytes", sweep.range.step);
 }
 
 }  // namespace
+
+void keep_longest(std::vector<double>& longest, std::span<const double> times) {
+  longest.resize(times.size());
+  for (std::size_t i = 0; i < times.size(); ++i) longest[i] = std::max(longest[i], times[i]);
+}
 
 std::string perf_header(const PerfSettings& settings, ProgramRanks& group) {
   std::string text = fmt::format("# Lockstep {} method {}\n", LOCKSTEP_VERSION, group.comm().method());
@@ -121,22 +223,17 @@ std::string perf_header(const PerfSettings& settings, ProgramRanks& group) {
   text += settings_lines(settings, group) + "#\n# Using devices\n";
   int rank = 0;
   for (const ProgramRanks::RankInfo& info : group.ranks()) {
-    text += fmt::format("#  Rank {:2} Group  0 Pid {:6} on {:>10} device {:2} [{}] {}\n", rank++, info.pid,
-                        info.host, info.gpu, info.bus, info.model);
+    text += fmt::format("#  Rank {:2} Group {:2} Pid {:6} on {:>10} device {:2} [{}] {}\n", rank++,
+                        info.group, info.pid, info.host, info.gpu, info.bus, info.model);
   }
-  constexpr std::string_view columns = "# {:>10}  {:>12}  {:>8}  {:>6}  {:>6}{}{}\n";
-  constexpr std::string_view names = "     time   algbw   busbw  #wrong";
-  constexpr std::string_view units = "     (us)  (GB/s)  (GB/s)        ";
-  text += fmt::format("#\n#{:>74}{:>31}\n", "out-of-place", "in-place");
-  text += fmt::format(columns, "size", "count", "type", "redop", "root", names, names);
-  return text + fmt::format(columns, "(B)", "(elements)", "", "", "", units, units);
+  return text + heading_lines(settings);
 }
 
 std::string perf_row(const PerfSettings& settings, const PerfRow& row) {
-  const bool checked = settings.sweep.mode.checks > 0;
-  return fmt::format("{:12}  {:12}  {:>8}  {:>6}  {:6}{}{}\n", row.point.bytes(), row.point.count,
-                     type_name(row.point.type), op_name(row.point), root_of(row.point),
-                     half_text(row.halves[0], checked), half_text(row.halves[1], checked));
+  return fmt::format("{:12}  {:12}  {:>8}  {:>6}  {:6}{}{}{}\n", row.point.bytes(), row.point.count,
+                     type_name(row.point.type), row.point.label, root_of(row.point),
+                     half_text(settings, row.halves[0]), half_text(settings, row.halves[1]),
+                     timestamp_cell(settings, local_time_text()));
 }
 
 std::string perf_footer(const PerfSettings& settings, const PerfTotals& totals) {

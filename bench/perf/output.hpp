@@ -1,9 +1,10 @@
-// The table and the JSON file of nccl-tests 2.17, which other people's scripts parse.
+// The table and the JSON file of nccl-tests 2.19, which other people's scripts parse.
 #pragma once
 
 #include <array>
 
-#include "bench/perf/perf.hpp"
+#include "bench/perf/program_ranks.hpp"
+#include "bench/perf/rows.hpp"
 #include "lib/json_object.hpp"
 
 namespace lockstep::bench {
@@ -15,10 +16,15 @@ struct PerfFigure {
   double algbw = 0;
   double busbw = 0;
   std::int64_t wrong = 0;
+  /// With -I: for each process, the time of a call in each iteration.
+  std::vector<std::vector<double>> iterations_us;
 };
 
+/// Raises each of the longest times so far to the one at its place in `times`.
+void keep_longest(std::vector<double>& longest, std::span<const double> times);
+
 struct PerfRow {
-  Point point;
+  PerfPoint point;
   /// Out of place, then in place. Nothing where the method cannot do that.
   std::array<std::optional<PerfFigure>, 2> halves;
 };

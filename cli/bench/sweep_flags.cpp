@@ -26,11 +26,14 @@ void add_names(Flags& flags, const std::string& names, const std::string& hint, 
 }
 
 /// The flags that were given override the defaults that contradict them.
-void settle_range(const Flags& flags, bench::SizeRange& range) {
+void settle_step(const Flags& flags, bench::SizeRange& range) {
   if (flags.given("-i") && flags.given("-f") && range.factor > 1)
     refuse("give a step (-i) or a factor (-f), not both");
   if (flags.given("-i")) range.factor = 1;
   if (flags.given("-f") && !flags.given("-i")) range.step = 0;
+}
+
+void settle_range(const Flags& flags, bench::SizeRange& range) {
   if (!flags.given("-e")) range.last = std::max(range.first, range.last);
   if (!flags.given("-b")) range.first = std::min(range.first, range.last);
 }
@@ -44,7 +47,6 @@ void add_coverage(Flags& flags, SweepFlags& target) {
   flags.after_parsing([&flags, &sweep] { settle_range(flags, sweep.range); });
   add_names(flags, "-d,--datatype,--dtype", "TYPE", "The type (default float32)", sweep.types,
             target.all_types, parse_data_type);
-  add_names(flags, "-o,--op", "OP", "The reduction (default sum)", sweep.ops, target.all_ops, parse_op);
   flags.value("-r,--root", "RANK|all", "The root (default 0)", [&sweep](const std::string& given) {
     const auto root = given == "all" ? -1 : to_integer(given).value_or(max_ranks);
     if (root < -1 || root >= max_ranks) refuse("give a rank or 'all', not '{}'", given);
@@ -57,11 +59,6 @@ void add_mode(Flags& flags, bench::Mode& mode) {
   flags.integer("-c,--check", mode.checks, 0, most_iterations,
                 "0 verifies nothing; 1 every call; more adds untimed calls");
   flags.integer("-u,--unalign", mode.misalignment, 0, 4096, "Elements by which the buffers are misaligned");
-  add_code(flags, "-z,--blocking", 3,
-           "0 makes calls back to back; 1 puts a barrier between them; 2 waits for each", [&mode](int code) {
-             mode.back_to_back = code != 1;
-             mode.waits = code == 2;
-           });
   add_code(flags, "-R,--local_register", 3,
            "0 uses private buffers; 1 and 2 shared ones, or on a GPU 1 registers them and 2 makes a window",
            [&mode](int code) {
@@ -87,6 +84,19 @@ void add_code(Flags& flags, const std::string& names, int count, const std::stri
 }
 
 void SweepFlags::add(Flags& flags) {
+  add_shared(flags);
+  flags.after_parsing([&flags, this] { settle_step(flags, sweep.range); });
+  static const std::vector<Op> every_op(all_ops.begin(), all_ops.end());
+  add_names(flags, "-o,--op", "OP", "The reduction (default sum)", sweep.ops, every_op, parse_op);
+  add_code(flags, "-z,--blocking", 3,
+           "0 makes calls back to back; 1 puts a barrier between them; 2 waits for each",
+           [&mode = sweep.mode](int code) {
+             mode.back_to_back = code != 1;
+             mode.waits = code == 2;
+           });
+}
+
+void SweepFlags::add_shared(Flags& flags) {
   add_coverage(flags, *this);
   flags.integer("-n,--iters", iterations, 1, most_iterations, "Timed iterations for each size");
   flags.integer("-w,--warmup_iters", warmups, 0, most_iterations, "Iterations before those");

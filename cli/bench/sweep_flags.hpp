@@ -15,6 +15,8 @@ void add_code(Flags& flags, const std::string& names, int count, const std::stri
 struct SweepFlags {
   /// The fields' values at this point are the defaults.
   void add(Flags& flags);
+  /// All but -o and -z, which mean more in the *_perf programs. Here a factor overrides a step.
+  void add_shared(Flags& flags);
 
   bench::Sweep sweep;
   /// Zero and negative mean what they do in a Comparison.
@@ -23,7 +25,6 @@ struct SweepFlags {
   bench::RankAverage average = bench::RankAverage::mean;
   /// What "all" stands for.
   std::vector<DataType> all_types{all_data_types.begin(), all_data_types.end()};
-  std::vector<Op> all_ops{lockstep::all_ops.begin(), lockstep::all_ops.end()};
 };
 
 }  // namespace lockstep::cli

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from built import BUILD, need_method
-from test_perf import PROGRAMS
+from test_perf import PROGRAMS, rows_of
 
 CI = Path(__file__).resolve().parents[2] / "ci"
 STAND_IN = BUILD / "suites" / "gpu" / "stand_in.so"
@@ -148,9 +148,34 @@ def test_a_wrong_value_on_the_device_is_located(lockstep, flags):
     assert output.count("(rank 1: element 1023 has the bits") == 2
 
 
-@pytest.mark.parametrize(
-    ("flags", "message"), [("-g 2", "mpirun -n 2"), ("-t 4", "--ranks 4"), ("-G 1 -z 1", "give -z 0")]
-)
+def devices_of(output):
+    return [int(device) for device in re.findall(r"#  Rank .* device +(\d+) \[", output)]
+
+
+def test_one_command_takes_eight_gpus_and_the_sizes_that_they_have_room_for(lockstep):
+    flags = ("-b", "1K", "-e", "8G", "-f", 1000000, "-n", 2, "-g", 8)
+    output = lockstep(*DOUBLE, *flags, program=lockstep.path.with_name("all_reduce_perf")).stdout
+    assert devices_of(output) == list(range(8)) and "Out of bounds values : 0 OK" in output
+    assert "# Reducing maxBytes to " in output and [row[0] for row in rows_of(output)] == ["1024"]
+
+
+def test_a_variable_names_the_first_gpu_of_a_hypercube(lockstep):
+    program, first = lockstep.path.with_name("hypercube_perf"), {"NCCL_TESTS_DEVICE": "3"}
+    done = lockstep(*DOUBLE, *ONE_SIZE, "-g", 4, "-G", 2, "-z", 3, "-I", 1, program=program, env=first)
+    assert devices_of(done.stdout) == [3, 4, 5, 6] and "Out of bounds values : 0 OK" in done.stdout
+    assert "-I is left out" in done.stderr and "-z 3 is left out" in done.stderr
+
+
+def test_groups_keep_their_own_gpus_and_time_iterations_on_the_stream(lockstep):
+    flags = (*ONE_SIZE, "-g", 2, "-o", "mulsum", "-I", 1, "-J", "out.json")
+    output = perf(lockstep, "all_reduce", *flags, env={"NCCL_TESTS_SPLIT_MASK": "0x1"}).stdout
+    assert devices_of(output) == [0, 1, 2, 3] and "Rank  2 Group  1" in output
+    (result,) = json.loads((lockstep.folder / "out.json").read_text())["results"]
+    assert (result["redop"], result["in_place"]["nwrong"]) == ("mulsum", 0)
+    assert len(result["in_place_per_iter"]["times_us"]) == 3
+
+
+@pytest.mark.parametrize(("flags", "message"), [("-g 3 -t 3", "ask for 9 GPUs"), ("-G 1 -z 1", "give -z 0")])
 def test_what_a_gpu_run_cannot_honour_is_refused(lockstep, flags, message):
     program = lockstep.path.with_name("all_reduce_perf")
     assert message in lockstep(*DOUBLE, *flags.split(), program=program, status=2).stderr

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 
 import pytest
@@ -116,9 +117,74 @@ def test_under_mpirun(lockstep, launcher, engine, method):
 
 def test_all_means_the_types_and_ops_of_nccl_tests(perf):
     rows = rows_of(perf("-b", 64, "-e", 64, "-d", "all", "-o", "all", "-n", 1, "-c", 0).stdout)
-    assert len(rows) == 12 * 5
-    assert {row[3] for row in rows} == {"sum", "prod", "max", "min", "avg"}
+    # Six of the types are floats, which alone have mulsum.
+    assert len(rows) == 12 * 5 + 6
+    assert {row[3] for row in rows} == {"sum", "prod", "max", "min", "avg", "mulsum"}
     assert {row[8] for row in rows} == {"N/A"}
+
+
+def test_mulsum_is_verified_in_every_float(perf):
+    output = perf(
+        "-b", "1K", "-e", "1K", "-n", 2, "-g", 3, "-d", "all", "-o", "mulsum", name="reduce_scatter"
+    )
+    assert [(row[3], row[8], row[12]) for row in rows_of(output.stdout)] == [("mulsum", "0", "0")] * 6
+    assert "# Not timed: mulsum takes only floats\n" in output.stdout
+
+
+def test_blocks_are_rounded_down_to_16_bytes(perf):
+    rows = rows_of(perf("-b", 24, "-e", 216, "-f", 3, "-i", 1, "-n", 1, "-g", 2, name="all_gather").stdout)
+    assert [row[:2] for row in rows] == [["0", "0"], ["64", "8"], ["192", "24"]]
+
+
+def test_a_series_has_its_cycles_before_the_next_and_sendrecv_shows_its_op(perf):
+    rows = rows_of(perf("-b", 8, "-e", 8, "-n", 1, "-N", 2, "-o", "sum,max", name="sendrecv").stdout)
+    assert [row[3] for row in rows] == ["sum", "sum", "max", "max"]
+
+
+def test_a_hypercube_gathers_among_a_power_of_two_and_its_log_imports(lockstep, perf):
+    output = perf(*SMALL, "-g", 4, name="hypercube").stdout
+    # The column of the op is empty.
+    assert "        1024            64     float              -1  " in output
+    assert [(row[5] == row[6], row[7], row[11]) for row in rows_of(output)] == [(True, "0", "0")] * 3
+    (lockstep.folder / "perf.log").write_text(output)
+    assert "hypercube, 4 ranks, 6 timings: passed" in lockstep("import", "perf.log", "--out", "out").stdout
+    assert "a power of two of ranks, not 3" in perf(*SMALL, "-g", 3, name="hypercube", status=77).stderr
+
+
+def test_every_program_also_has_the_name_of_a_build_with_mpi(lockstep):
+    for name in (*PROGRAMS, "hypercube"):
+        assert lockstep.path.with_name(f"{name}_perf_mpi").resolve() == lockstep.path
+    program = lockstep.path.with_name("all_reduce_perf_mpi")
+    assert_passed(lockstep(*SMALL, "--method", "shm", "-V", 32, program=program).stdout, "shm", 1)
+
+
+@pytest.mark.parametrize(
+    ("blocking", "said"),
+    [(0, "pacing back_to_back"), (1, "includes barrier"), (2, "no barrier"), (3, "excludes barrier")],
+)
+def test_each_iteration_is_timed_in_every_blocking_mode(lockstep, perf, blocking, said):
+    # More than one batch.
+    flags = ("-b", 64, "-e", 64, "-n", 105, "-m", 2, "-c", 2, "-I", 1, "-K", 100, "-J", "out.json")
+    output = perf(*flags, "-z", blocking, "-g", 2).stdout
+    assert said in output and "#wrong    i_min    i_max    i_p99    i_cv%     time" in output
+    (row,) = rows_of(output)
+    (result,) = json.loads((lockstep.folder / "out.json").read_text())["results"]
+    spread = result["out_of_place_per_iter"]
+    assert len(row) == 21 and len(spread["times_us"]) == 105
+    kept = spread["times_us"][100:]
+    assert (spread["min_us"], spread["max_us"], spread["p99_us"]) == (min(kept), max(kept), max(kept))
+    assert [float(cell) for cell in row[9:11]] == pytest.approx([min(kept), max(kept)], rel=0.05, abs=0.01)
+
+
+def test_rows_can_show_the_cpus_time_and_the_time_of_day(perf):
+    output = perf(*SMALL, "-C", 1, "-S", 1).stdout
+    assert "  cputime   algbw" in output and "#wrong            timestamp\n" in output
+    assert len(re.findall(r" 0  \d{4}-\d\d-\d\d \d\d:\d\d:\d\d\n", output)) == 3
+
+
+def test_a_skip_of_every_iteration_is_left_out_with_a_warning(perf):
+    done = perf(*SMALL, "-I", 1, "-K", 3)
+    assert "-K is left out" in done.stderr and "skips the first 0" in done.stdout
 
 
 def test_a_wrong_timed_call_fails_and_voids_its_bandwidth(perf, unreliable):
@@ -161,7 +227,10 @@ def test_output_that_cannot_be_written_fails_the_run(lockstep, perf, ranks):
         ("-G 2", "--cudagraph"),
         ("-y 1", "--stream_null"),
         ("-Q 1", "unknown flag '-Q'"),
-        ("-o mulsum", "unknown op"),
+        ("-o median", "unknown op"),
+        ("-z 4", "--blocking"),
+        ("-V 0", "--device_cta_count"),
+        ("-D 1", "Only 0"),
         ("-b 64M -e 8", "above the last"),
         ("-b 8 -e 64 -i 0", "never advances"),
         ("-b 4096T", "does not fit in memory"),
@@ -174,10 +243,9 @@ def test_what_cannot_be_honoured_is_refused(perf, arguments, message):
     assert message in result.stderr and not result.stdout
 
 
-def test_several_gpus_a_process_are_refused_under_a_launcher(lockstep):
-    program = lockstep.path.with_name("all_reduce_perf")
-    result = lockstep("run", "--ranks", 2, "--method", "shm", "--", program, "-g", 2, status=1)
-    assert "give -g 1" in result.stderr
+@pytest.mark.parametrize("name", ["SPLIT", "SPLIT_MASK", "DEVICE"])
+def test_a_variable_that_means_nothing_is_refused(perf, name):
+    assert f"NCCL_TESTS_{name} is 'x', but must be" in perf(env={f"NCCL_TESTS_{name}": "x"}, status=2).stderr
 
 
 @pytest.mark.parametrize(
