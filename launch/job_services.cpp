@@ -99,7 +99,7 @@ PoolSetup JobServices::local_setup() const {
   return setup;
 }
 
-// It leaves out the token: the connection is not encrypted, and the agent has it already.
+// It leaves out the token, which the agent has already.
 OpenPool JobServices::describe_for_agent(const std::string& dialled) const {
   const std::string store = store_address(Endpoint::resolve(dialled, 0));
   std::error_code no_folder;

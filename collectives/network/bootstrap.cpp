@@ -1,10 +1,12 @@
 #include "collectives/network/bootstrap.hpp"
 
+#include <cstring>
 #include <set>
 
 #include "collectives/transports/tcp/connector.hpp"
 #include "lib/fail.hpp"
 #include "lib/range_tree.hpp"
+#include "lib/sealing.hpp"
 #include "lib/text.hpp"
 #include "lib/token.hpp"
 
@@ -40,7 +42,8 @@ constexpr const char* inquiry = "?";
 
 /// One rank's part in a start-up in which no rank asks more of the store as the group grows. A rank finds
 /// only its children there. Requests go up, and the list of members comes down, over connections that last
-/// for the start-up. Only a failure's decision goes to the store, where the first one stands for all.
+/// for the start-up, sealed with the group's secret. Only a failure's decision goes to the store, where the
+/// first one stands for all.
 class TreeBootstrap {
  public:
   TreeBootstrap(const BootstrapSettings& settings, const JoinRequest& self)
@@ -55,19 +58,20 @@ class TreeBootstrap {
     requests_[0].listener = Endpoint::of_socket(listener.get());
     settings_.store.set(request_key(settings_, settings_.rank), requests_[0].encode());
     const auto [first, secret] = read_rank_zero();
+    secret_ = secret;
 
     // A rank that cannot be reached is named before the others' time is up.
     Connector connector(secret, settings_.rank, std::move(listener), settings_.timeout / 2);
     std::vector<Neighbour> children;
     for (const Branch& child : path_.back().children()) children.push_back(dial(connector, child, first));
     for (const Neighbour& neighbour : children) {
-      move_bytes(neighbour, POLLIN,
-                 &requests_[static_cast<std::size_t>(neighbour.peer.position - settings_.rank)],
-                 static_cast<std::size_t>(neighbour.peer.count) * sizeof(JoinRequest));
+      const std::string branch =
+          receive(neighbour, static_cast<std::size_t>(neighbour.peer.count) * sizeof(JoinRequest));
+      std::memcpy(&requests_[static_cast<std::size_t>(neighbour.peer.position - settings_.rank)],
+                  branch.data(), branch.size());
     }
-    std::string decision = settings_.rank == 0 ? acceptance(secret, requests_) : ask_parent(connector);
-    for (const Neighbour& neighbour : children)
-      move_bytes(neighbour, POLLOUT, decision.data(), decision.size());
+    const std::string decision = settings_.rank == 0 ? acceptance(secret, requests_) : ask_parent(connector);
+    for (const Neighbour& neighbour : children) send_to(neighbour, decision);
     return peers_in(settings_, decision);
   }
 
@@ -118,15 +122,32 @@ class TreeBootstrap {
         poll_for(watched, slice.left());
       }
     });
-    move_bytes(parent, POLLOUT, requests_.data(), requests_.size() * sizeof(JoinRequest));
-    std::string decision(acceptance_bytes(settings_.size), '\0');
-    move_bytes(parent, POLLIN, decision.data(), decision.size());
-    return decision;
+    send_to(parent,
+            {reinterpret_cast<const char*>(requests_.data()), requests_.size() * sizeof(JoinRequest)});
+    return receive(parent, acceptance_bytes(settings_.size));
   }
 
-  void move_bytes(const Neighbour& neighbour, short direction, void* data, std::size_t bytes) {
+  /// One message goes each way between two neighbours, so this tells it from all others.
+  static std::string label_of(int sender, int receiver) { return fmt::format("{} to {}", sender, receiver); }
+
+  void send_to(const Neighbour& neighbour, std::string_view message) {
+    std::string sealed = seal(secret_, label_of(settings_.rank, neighbour.peer.position), message);
+    move_bytes(neighbour, POLLOUT, sealed);
+  }
+
+  std::string receive(const Neighbour& neighbour, std::size_t bytes) {
+    const int peer = neighbour.peer.position;
+    const std::size_t added_by_seal = seal(secret_, "", "").size();
+    std::string sealed(bytes + added_by_seal, '\0');
+    move_bytes(neighbour, POLLIN, sealed);
+    if (auto message = unseal(secret_, label_of(peer, settings_.rank), sealed)) return std::move(*message);
+    propose(peer,
+            refusal(peer, ErrorCode::aborted,
+                    fmt::format("what rank {} sent rank {} was changed on the way", peer, settings_.rank)));
+  }
+
+  void move_bytes(const Neighbour& neighbour, short direction, std::span<char> rest) {
     const int fd = neighbour.socket.get();
-    std::span rest(static_cast<char*>(data), bytes);
     await(neighbour.peer.position, [&](const Deadline& slice) {
       while (!rest.empty() && wait_until_ready(fd, direction, slice)) {
         const ssize_t moved = direction == POLLIN ? recv(fd, rest.data(), rest.size(), 0)
@@ -194,6 +215,7 @@ class TreeBootstrap {
   Seconds time_to_answer_;
   /// Of this rank's branch.
   std::vector<JoinRequest> requests_;
+  std::string secret_;
 };
 
 }  // namespace

@@ -25,6 +25,16 @@ LogEntries entries_of(const std::optional<std::string>& reply) {
   return entries;
 }
 
+/// Moves the channel on until `is_done`, which reads from it, or until a fault. False if the deadline passes.
+bool drive(SecureChannel& channel, const Deadline& deadline, FunctionRef<bool()> is_done) {
+  while (true) {
+    channel.flush();
+    if (is_done() || channel.fault() != SecureChannel::Fault::none) return true;
+    const pollfd awaited = channel.descriptor();
+    if (!wait_until_ready(awaited.fd, awaited.events, deadline)) return false;
+  }
+}
+
 class RemoteStore final : public ClosableStore, public LogStore, public KeyEraser {
  public:
   RemoteStore(std::string address, std::string token, Duration timeout)
@@ -35,12 +45,14 @@ class RemoteStore final : public ClosableStore, public LogStore, public KeyErase
 
   void await_server() { idle_.push_back(open(/*first=*/true)); }
 
-  /// Once. On false, errno says why.
-  bool try_server(const Deadline& deadline) {
+  /// Once. On false, `reason` says why.
+  bool try_server(const Deadline& deadline, std::string& reason) {
     Descriptor socket = dial(deadline);
-    if (!socket || !shake_hands(socket.get(), deadline)) return false;
-    idle_.push_back(std::move(socket));
-    return true;
+    if (!socket) reason = errno_text(errno);
+    std::optional<SecureChannel> channel =
+        socket ? shake_hands(std::move(socket), deadline, reason) : std::nullopt;
+    if (channel) idle_.push_back(std::move(*channel));
+    return channel.has_value();
   }
 
   void set(const std::string& key, const std::string& value) override {
@@ -84,23 +96,19 @@ class RemoteStore final : public ClosableStore, public LogStore, public KeyErase
     std::string request(bytes_of(header));
     request.append(key).append(expected).append(value);
 
-    Descriptor socket = borrow();
-    const Deadline deadline(timeout_ + wait);
-    ReplyHeader reply{};
-    if (!send_fully(socket.get(), request.data(), request.size(), deadline) ||
-        !receive_fully(socket.get(), &reply, sizeof reply, deadline)) {
-      lost(errno);
-    }
-    if (reply.value_bytes > longest_string) lost(EPROTO);
-    std::string held(reply.value_bytes, '\0');
-    if (!receive_fully(socket.get(), held.data(), held.size(), deadline)) lost(errno);
+    SecureChannel channel = borrow();
+    channel.send(request);
+    std::optional<std::string> reply;
+    if (!drive(channel, Deadline(timeout_ + wait), [&] { return (reply = channel.receive()).has_value(); }))
+      fail_silent();
+    if (!reply) fail_lost(channel.trouble());
 
     const std::lock_guard lock(mutex_);
-    if (!is_closed_) idle_.push_back(std::move(socket));
-    return reply.found != 0 ? std::optional(std::move(held)) : std::nullopt;
+    if (!is_closed_) idle_.push_back(std::move(channel));
+    return reply->starts_with(found) ? std::optional(reply->substr(1)) : std::nullopt;
   }
 
-  Descriptor borrow() {
+  SecureChannel borrow() {
     std::unique_lock lock(mutex_);
     // A forked child has none of its parent's connections.
     if (!std::exchange(connected_in_, {}).is_current()) idle_.clear();
@@ -108,49 +116,53 @@ class RemoteStore final : public ClosableStore, public LogStore, public KeyErase
       lock.unlock();
       return open(/*first=*/false);
     }
-    Descriptor socket = std::move(idle_.back());
+    SecureChannel channel = std::move(idle_.back());
     idle_.pop_back();
-    return socket;
+    return channel;
   }
 
   /// At first the store may not be up yet. Later, nobody at the address means that it has gone.
-  Descriptor open(bool first) {
+  SecureChannel open(bool first) {
     const Deadline deadline(timeout_);
     for (Seconds pause{0.001};; pause = std::min(2 * pause, Seconds(0.1))) {
-      Descriptor socket = dial(deadline);
-      if (socket && shake_hands(socket.get(), deadline)) return socket;
-      const int reason = errno;
-      if (!socket && !first) lost(reason);
+      std::string reason;
+      if (Descriptor socket = dial(deadline)) {
+        if (auto channel = shake_hands(std::move(socket), deadline, reason)) return std::move(*channel);
+      } else {
+        if (!first && errno == ETIMEDOUT) fail_silent();
+        reason = errno_text(errno);
+        if (!first) fail_lost(reason);
+      }
       if (deadline.passed()) {
         fail(ErrorCode::timeout, "no store answered at {} within {:g} s: {}", address_, timeout_.count(),
-             errno_text(reason));
+             reason);
       }
       std::this_thread::sleep_for(std::min(pause, deadline.left()));
     }
   }
 
-  /// False if the connection broke, as it does when a crowded server drops it.
-  bool shake_hands(int socket, const Deadline& deadline) {
-    Challenge challenge{};
-    if (!receive_fully(socket, &challenge, sizeof challenge, deadline)) return false;
-    if (challenge.greeting != greeting) refuse("what listens at {} is not a store of this version", address_);
-    const Answer answer{client_proof(token_, challenge.nonce), random_nonce()};
-    Proof proof{};
-    if (!send_fully(socket, &answer, sizeof answer, deadline) ||
-        !receive_fully(socket, &proof, sizeof proof, deadline)) {
-      return false;
-    }
-    if (!same_proof(proof, server_proof(token_, answer.nonce))) {
+  /// Nothing if the connection broke, as it does when a crowded server drops it, and then `reason` says how.
+  std::optional<SecureChannel> shake_hands(Descriptor socket, const Deadline& deadline, std::string& reason) {
+    using Fault = SecureChannel::Fault;
+    SecureChannel channel = open_channel(std::move(socket), SecureChannel::Side::caller, token_);
+    const bool is_in_time = drive(channel, deadline, [&] {
+      channel.receive();
+      return channel.is_authenticated();
+    });
+    if (channel.fault() == Fault::not_lockstep || channel.fault() == Fault::other_version)
+      refuse("what listens at {} is not a store of this version", address_);
+    if (channel.fault() == Fault::other_token)
       refuse("the store at {} has another token, so it belongs to another job", address_);
-    }
-    return true;
+    if (is_in_time && channel.fault() == Fault::none) return channel;
+    reason = is_in_time ? channel.trouble() : errno_text(ETIMEDOUT);
+    return std::nullopt;
   }
 
-  [[noreturn]] void lost(int reason) const {
-    if (reason == ETIMEDOUT) {
-      fail(ErrorCode::timeout, "the store at {} did not reply within {:g} s", address_, timeout_.count());
-    }
-    fail(ErrorCode::peer_lost, "lost the store at {}: {}", address_, errno_text(reason));
+  [[noreturn]] void fail_silent() const {
+    fail(ErrorCode::timeout, "the store at {} did not reply within {:g} s", address_, timeout_.count());
+  }
+  [[noreturn]] void fail_lost(const std::string& reason) const {
+    fail(ErrorCode::peer_lost, "lost the store at {}: {}", address_, reason);
   }
 
   std::string address_;
@@ -159,7 +171,7 @@ class RemoteStore final : public ClosableStore, public LogStore, public KeyErase
   std::string token_;
   Seconds timeout_;
   std::mutex mutex_;
-  std::vector<Descriptor> idle_;
+  std::vector<SecureChannel> idle_;
   OwningProcess connected_in_;
   bool is_closed_ = false;
 };
@@ -179,9 +191,8 @@ std::shared_ptr<ClosableStore> try_store(const std::string& address, const std::
                                          Seconds timeout, Seconds wait_limit, std::string& reason) {
   auto store = std::make_shared<RemoteStore>(address, token, timeout);
   try {
-    if (store->try_server(Deadline(wait_limit))) return store;
-    const int number = errno;
-    reason = fmt::format("no store answered at {}: {}", address, errno_text(number));
+    if (store->try_server(Deadline(wait_limit), reason)) return store;
+    reason = fmt::format("no store answered at {}: {}", address, reason);
   } catch (const Error& error) {
     reason = error.what();
   }

@@ -1,9 +1,8 @@
 // What a served store and its clients say to each other.
 //
-// The server sends a Challenge, the client an Answer, and the server its own Proof, or zeros if the
-// answer was wrong. Then the client sends one request at a time: a RequestHeader and three strings.
-// Each gets a ReplyHeader and one string. A request about a log has a LogPlace as its second string, and its
-// reply holds the entries, each after its length.
+// They talk through a SecureChannel. The client sends one request at a time: a RequestHeader and three
+// strings. A reply is empty, or `found` and a value. A request about a log has a LogPlace as its second
+// string, and its reply's value holds the entries, each after its length.
 #pragma once
 
 #include <bit>
@@ -11,25 +10,15 @@
 
 #include "lib/deadline.hpp"
 #include "lib/fail.hpp"
-#include "lib/token.hpp"
+#include "lib/os/secure_channel.hpp"
 
 namespace lockstep::store_protocol {
 
 static_assert(std::endian::native == std::endian::little);
 
-/// "lkstore" and the version.
-inline constexpr std::array<char, 8> greeting{'l', 'k', 's', 't', 'o', 'r', 'e', '1'};
+inline constexpr const char* version = "Lockstep's store (protocol 2)";
 inline constexpr std::size_t longest_string = std::size_t{1} << 20;
-
-struct Challenge {
-  std::array<char, 8> greeting;
-  std::uint64_t nonce;
-};
-
-struct Answer {
-  Proof proof;
-  std::uint64_t nonce;
-};
+inline constexpr char found = '+';
 
 // NOLINTNEXTLINE(performance-enum-size): no padding
 enum class Verb : std::uint32_t { set, wait, compare_and_swap, append_to_log, read_log, erase };
@@ -46,17 +35,8 @@ struct RequestHeader {
   double wait_seconds;
 };
 
-struct ReplyHeader {
-  std::uint32_t found;
-  std::uint32_t value_bytes;
-};
-
-// The two sides prove different messages, so neither's proof can be played back as the other's.
-inline Proof client_proof(std::string_view token, std::uint64_t nonce) {
-  return prove(token, nonce, "store client", 12);
-}
-inline Proof server_proof(std::string_view token, std::uint64_t nonce) {
-  return prove(token, nonce, "store server", 12);
+inline SecureChannel open_channel(Descriptor socket, SecureChannel::Side side, std::string token) {
+  return {std::move(socket), side, std::move(token), version, sizeof(RequestHeader) + 3 * longest_string};
 }
 
 template <class Message>

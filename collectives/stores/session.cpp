@@ -1,7 +1,5 @@
 #include "collectives/stores/session.hpp"
 
-#include <sys/socket.h>
-
 #include "collectives/stores/scoped_store.hpp"
 
 namespace lockstep::store_protocol {
@@ -12,66 +10,42 @@ constexpr Seconds time_to_answer{10};
 /// Leaves room for an index, so that the table never refuses the key.
 constexpr std::size_t longest_log_name = longest_string - 32;
 
-bool well_formed(const RequestHeader& header) {
+bool well_formed(std::string_view request) {
+  if (request.size() < sizeof(RequestHeader)) return false;
+  const auto header = decode<RequestHeader>(request);
   const bool is_about_log = header.verb == Verb::append_to_log || header.verb == Verb::read_log;
   if (is_about_log && header.expected_bytes != sizeof(LogPlace)) return false;
-  return header.verb <= Verb::erase && header.key_bytes <= longest_string &&
-         header.expected_bytes <= longest_string && header.value_bytes <= longest_string;
+  return header.verb <= Verb::erase &&
+         std::max({header.key_bytes, header.expected_bytes, header.value_bytes}) <= longest_string &&
+         request.size() == sizeof header + header.key_bytes + header.expected_bytes + header.value_bytes;
 }
-
-bool would_block() { return errno == EAGAIN || errno == EINTR; }
 
 }  // namespace
 
-Session::Session(Descriptor socket, Store& table, std::string_view token)
-    : socket_(std::move(socket)),
+Session::Session(Descriptor socket, Store& table, std::string token)
+    : channel_(open_channel(std::move(socket), SecureChannel::Side::listener, std::move(token))),
       table_(&table),
-      token_(token),
-      deadline_(time_to_answer),
-      output_(bytes_of(Challenge{greeting, nonce_})) {}
+      deadline_(time_to_answer) {}
 
 // A client that does not read its reply is not read from, which bounds what it can make us hold.
 pollfd Session::descriptor() const {
-  return {socket_.get(), static_cast<short>(output_.empty() ? POLLIN : POLLOUT), 0};
-}
-
-std::size_t Session::bytes_wanted() const {
-  if (!admitted_) return sizeof(Answer);
-  if (input_.size() < sizeof(RequestHeader)) return sizeof(RequestHeader);
-  const auto header = decode<RequestHeader>(input_);
-  return sizeof header + header.key_bytes + header.expected_bytes + header.value_bytes;
+  return {channel_.descriptor().fd, static_cast<short>(channel_.backlog() == 0 ? POLLIN : POLLOUT), 0};
 }
 
 void Session::receive() {
-  if (!output_.empty()) return;
-  while (input_.size() < bytes_wanted()) {
-    const std::size_t held = input_.size();
-    input_.resize(std::min(bytes_wanted(), held + (std::size_t{64} << 10)));
-    const ssize_t got = recv(socket_.get(), input_.data() + held, input_.size() - held, 0);
-    input_.resize(held + static_cast<std::size_t>(std::max<ssize_t>(got, 0)));
-    if (got < 0 && would_block()) return;
-    const bool has_header = admitted_ && input_.size() >= sizeof(RequestHeader);
-    if (got <= 0 || awaited_ || (has_header && !well_formed(decode<RequestHeader>(input_)))) {
-      socket_ = {};
-      return;
-    }
-  }
-  admitted_ ? serve_request() : check_answer();
-  input_.clear();
+  if (channel_.backlog() > 0) return;
+  const std::optional<std::string> request = channel_.receive();
+  if (admitted() && !awaited_) deadline_ = Deadline(Deadline::longest);
+  if (!request) return;
+  if (awaited_ || !well_formed(*request)) return channel_.close("its request is malformed or out of turn");
+  serve(*request);
 }
 
-void Session::check_answer() {
-  const auto answer = decode<Answer>(input_);
-  admitted_ = same_proof(answer.proof, client_proof(token_, nonce_));
-  output_ = bytes_of(admitted_ ? server_proof(token_, answer.nonce) : Proof{});
-  deadline_ = Deadline(admitted_ ? Deadline::longest : Seconds(0));
-}
-
-void Session::serve_request() {
-  const auto header = decode<RequestHeader>(input_);
-  const std::string key = input_.substr(sizeof header, header.key_bytes);
-  const std::string expected = input_.substr(sizeof header + key.size(), header.expected_bytes);
-  const std::string value = input_.substr(input_.size() - header.value_bytes);
+void Session::serve(const std::string& request) {
+  const auto header = decode<RequestHeader>(request);
+  const std::string key = request.substr(sizeof header, header.key_bytes);
+  const std::string expected = request.substr(sizeof header + key.size(), header.expected_bytes);
+  const std::string value = request.substr(request.size() - header.value_bytes);
   switch (header.verb) {
     case Verb::set:
       table_->set(key, value);
@@ -101,8 +75,7 @@ void Session::serve_request() {
 }
 
 void Session::reply(const std::optional<std::string>& value) {
-  output_ = bytes_of(ReplyHeader{value ? 1U : 0U, value ? checked_length(*value) : 0});
-  if (value) output_ += *value;
+  channel_.send(value ? found + *value : "");
   awaited_.reset();
   awaited_log_.reset();
   deadline_ = Deadline(Deadline::longest);
@@ -112,7 +85,7 @@ void Session::reply_with(const LogEntries& entries) {
   std::string all;
   for (const std::string& entry : entries) all.append(bytes_of(checked_length(entry))).append(entry);
   if (all.size() <= longest_string) return reply(all);
-  socket_ = {};
+  channel_.close("the entries are too long for one reply");
 }
 
 void Session::advance() {
@@ -126,18 +99,8 @@ void Session::advance() {
       reply(value);
     }
   }
-  flush();
-  if (!admitted_ && deadline_.passed()) socket_ = {};
-}
-
-void Session::flush() {
-  if (output_.empty()) return;
-  const ssize_t sent = send(socket_.get(), output_.data(), output_.size(), MSG_NOSIGNAL);
-  if (sent >= 0) {
-    output_.erase(0, static_cast<std::size_t>(sent));
-  } else if (!would_block()) {
-    socket_ = {};
-  }
+  channel_.flush();
+  if (!admitted() && deadline_.passed()) channel_.close("it proved nothing in time");
 }
 
 }  // namespace lockstep::store_protocol

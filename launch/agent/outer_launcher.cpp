@@ -14,7 +14,6 @@
 #include "launch/messages/encoding.hpp"
 #include "lib/fail.hpp"
 #include "lib/os/machine.hpp"
-#include "lib/sealing.hpp"
 #include "lib/text.hpp"
 
 namespace lockstep::launch {
@@ -87,11 +86,9 @@ class WaitingAgents {
     return hosts;
   }
 
-  /// A JoinInfo holds its job's token, and the store's traffic is not encrypted.
   void send_job(const std::string& host, const std::string& info) {
     WaitingAgent& agent = agents_.at(host);
-    const std::string key = job_key(agent.rank, agent.jobs++);
-    met_.store->set(key, seal(met_.token, key, info));
+    met_.store->set(job_key(agent.rank, agent.jobs++), info);
   }
 
  private:
@@ -125,12 +122,11 @@ bool take_role(Store& store, int rank, Seconds timeout) {
 
 void serve_jobs(const detail::Rendezvous& met, int rank) {
   for (int number = 0;; ++number) {
-    const std::string key = job_key(rank, number);
-    const auto info = unseal(met.token, key, await_from_rank_0(*met.store, key));
-    if (!info) return;
+    const std::string info = await_from_rank_0(*met.store, job_key(rank, number));
+    if (info.empty()) return;
     Outcome outcome;
     try {
-      outcome = serve_job(JoinInfo::parse(*info));
+      outcome = serve_job(JoinInfo::parse(info));
     } catch (const Error& error) {
       outcome.cause = error.what();
     }

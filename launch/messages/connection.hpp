@@ -1,25 +1,20 @@
-// The connection between a launcher and one of its agents.
-//
-// Each side first sends its version_name() on a line, and a nonce. Every frame after that ends in a proof,
-// under the job's token, of both nonces, its direction, its number and its bytes, so none can be forged,
-// changed or played back.
+// The connection between a launcher and one of its agents: a SecureChannel under the job's token, with
+// heartbeats.
 #pragma once
 
 #include <string>
 #include <vector>
 
-#include "lib/os/descriptor.hpp"
-#include "lib/token.hpp"
+#include "lib/os/secure_channel.hpp"
 
 namespace lockstep::launch {
 
-/// "Lockstep 0.1.0 (protocol 3)". Processes on two hosts compare this before they decode anything.
+/// "Lockstep 0.1.0 (protocol 4)". Processes on two hosts compare this before they decode anything.
 std::string version_name();
 /// Why we refuse a peer whose version_name() is another.
 std::string describe_version_mismatch(std::string_view theirs);
 
-/// Carries encoded messages in authenticated frames, and notices when the other side falls silent. Never
-/// blocks.
+/// Carries encoded messages, and notices when the other side falls silent. Never blocks.
 class AgentConnection {
  public:
   enum class Side : std::uint8_t { launcher, agent };
@@ -34,42 +29,26 @@ class AgentConnection {
   /// Sends and receives what it can.
   std::vector<std::string> exchange();
   /// Only sends.
-  void flush();
+  void flush() { channel_.flush(); }
   void set_silence_limit(Seconds silence_limit) { silence_limit_ = silence_limit; }
 
-  [[nodiscard]] pollfd descriptor() const;
+  [[nodiscard]] pollfd descriptor() const { return channel_.descriptor(); }
   /// Whether the other side has shown that it knows the token.
-  [[nodiscard]] bool is_authenticated() const { return received_ > 0; }
+  [[nodiscard]] bool is_authenticated() const { return channel_.is_authenticated(); }
   /// Why it broke; empty while it works.
-  [[nodiscard]] const std::string& trouble() const { return trouble_; }
-  [[nodiscard]] bool has_other_version() const { return has_other_version_; }
+  [[nodiscard]] std::string trouble() const;
+  [[nodiscard]] bool has_other_version() const { return !other_version().empty(); }
   /// The bytes that are still to be sent.
-  [[nodiscard]] std::size_t backlog() const { return output_.size() - written_; }
+  [[nodiscard]] std::size_t backlog() const { return channel_.backlog(); }
 
  private:
-  /// Returns why nothing more will come, if so.
-  std::string fill();
-  void take_greeting();
-  void take_frames(std::vector<std::string>& messages);
-  void break_off(std::string trouble);
+  /// The other side's version_name(), if it was refused for that.
+  [[nodiscard]] std::string other_version() const;
 
-  Descriptor socket_;
-  std::string token_;
-  Side side_;
+  SecureChannel channel_;
   Seconds silence_limit_;
-  std::string nonce_ = random_token();
-  /// Empty until the other side has greeted.
-  std::string sending_key_;
-  std::string receiving_key_;
-  std::uint64_t sent_ = 0;
-  std::uint64_t received_ = 0;
-  std::string output_;
-  std::size_t written_ = 0;
-  std::string input_;
   RunningClock::time_point heard_ = RunningClock::now();
   Deadline next_heartbeat_{heartbeat};
-  std::string trouble_;
-  bool has_other_version_ = false;
 };
 
 }  // namespace lockstep::launch

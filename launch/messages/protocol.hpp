@@ -18,7 +18,7 @@
 
 namespace lockstep::launch {
 
-inline constexpr int protocol_number = 3;
+inline constexpr int protocol_number = 4;
 
 // ---- What a pool is told. In an elastic job a `rank` is a worker's number.
 

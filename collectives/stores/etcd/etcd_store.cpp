@@ -9,6 +9,7 @@
 #include "collectives/stores/scoped_store.hpp"
 #include "lib/os/fork.hpp"
 #include "lib/sealing.hpp"
+#include "lib/token.hpp"
 
 namespace lockstep::etcd {
 namespace {

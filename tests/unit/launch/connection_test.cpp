@@ -40,12 +40,13 @@ struct Tap {
 struct Tapped {
   explicit Tapped(const std::string& agents_token = "secret")
       : agent(agents_token, AgentConnection::Side::agent) {
-    for (int round = 0; round < 2; ++round) {
+    for (int round = 0; round < 3; ++round) {
       const std::string down = launcher.sent();
       const std::string up = agent.sent();
       EXPECT_EQ((down + up).find("secret"), std::string::npos);
       agent.take(down);
       launcher.take(up);
+      agents_handshake += up;
     }
   }
   std::string frame(std::string_view body) {
@@ -55,6 +56,7 @@ struct Tapped {
 
   Tap launcher{"secret", AgentConnection::Side::launcher};
   Tap agent;
+  std::string agents_handshake;
 };
 
 RC_GTEST_PROP(AgentConnection, CarriesAnyBytesHoweverTheyAreCut,
@@ -87,6 +89,57 @@ TEST(AgentConnection, DeliversAFrameOnceAndOnlyWhereItWasSent) {
   EXPECT_EQ(pair.launcher.take(frame).size(), 1U);
   EXPECT_TRUE(pair.launcher.take(frame).empty());
   EXPECT_NE(pair.launcher.connection->trouble(), "");
+}
+
+RC_GTEST_PROP(AgentConnection, ShowsNothingOfAMessage, (const std::string& body)) {
+  Tapped pair;
+  const std::string message = "a password, " + body;
+  const std::string frame = pair.frame(message);
+  RC_ASSERT(frame.find("password") == std::string::npos);
+  RC_ASSERT(pair.frame(message) != frame);
+}
+
+RC_GTEST_PROP(AgentConnection, DeliversFramesOnlyUpToOneThatIsOutOfPlace, ()) {
+  constexpr int count = 4;
+  Tapped pair;
+  std::vector<std::string> frames(count);
+  for (int number = 0; number < count; ++number) frames[number] = pair.frame(std::to_string(number));
+  std::string stream;
+  std::vector<std::string> expected;
+  bool is_in_order = true;
+  for (const int number :
+       *rc::gen::container<std::vector<int>>(count, rc::gen::resize(100, rc::gen::inRange(0, count)))) {
+    stream += frames[number];
+    is_in_order = is_in_order && number == std::ssize(expected);
+    if (is_in_order) expected.push_back(prefix + std::to_string(number));
+  }
+  RC_ASSERT(pair.launcher.take(stream) == expected);
+  RC_ASSERT(pair.launcher.connection->trouble().empty() == is_in_order);
+}
+
+RC_GTEST_PROP(AgentConnection, AdmitsNoAgentWhoseHandshakeHasAChangedBit, ()) {
+  Tap launcher("secret", AgentConnection::Side::launcher);
+  Tap agent("secret", AgentConnection::Side::agent);
+  agent.take(launcher.sent());
+  std::string handshake = agent.sent();
+  char& victim = handshake[*rc::gen::resize(100, rc::gen::inRange<std::size_t>(0, handshake.size()))];
+  victim = static_cast<char>(victim ^ (1 << *rc::gen::inRange(0, 8)));
+  launcher.take(handshake);
+  RC_ASSERT(!launcher.connection->is_authenticated());
+}
+
+TEST(AgentConnection, AdmitsNobodyWhoRepeatsARecordedHandshake) {
+  Tap later("secret", AgentConnection::Side::launcher);
+  later.take(Tapped().agents_handshake);
+  EXPECT_EQ(later.connection->trouble(), "it has another token");
+}
+
+TEST(AgentConnection, SaysNothingToAnotherService) {
+  Tap agent("secret", AgentConnection::Side::agent);
+  EXPECT_EQ(agent.sent(), "");
+  agent.take("SSH-2.0-OpenSSH\r\n");
+  EXPECT_EQ(agent.sent(), "");
+  EXPECT_EQ(agent.connection->trouble(), "it is no Lockstep");
 }
 
 TEST(AgentConnection, BothSidesLearnOfAnotherToken) {
