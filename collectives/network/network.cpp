@@ -32,7 +32,7 @@ void relax() {
 
 }  // namespace
 
-Endpoints::Endpoints(const std::string& address, bool listens) : memory(MemoryFile::create()) {
+Endpoints::Endpoints(const std::string& address, bool listens) {
   const Endpoint any_port = Endpoint::resolve(address.empty() ? "127.0.0.1" : address, 0);
   notices = bind_datagram(any_port);
   if (listens) listener = listen_on(any_port);
@@ -41,7 +41,7 @@ Endpoints::Endpoints(const std::string& address, bool listens) : memory(MemoryFi
 PeerInfo Endpoints::member() const {
   return {.stream = listener ? Endpoint::of_socket(listener.get()) : Endpoint(),
           .notices = Endpoint::of_socket(notices.get()),
-          .memory_fd = memory.fd()};
+          .mailbox = mailbox.number()};
 }
 
 PeerNetwork::PeerNetwork(PeerTable peers, Endpoints endpoints, const NetworkSettings& settings)
@@ -57,7 +57,8 @@ PeerNetwork::PeerNetwork(PeerTable peers, Endpoints endpoints, const NetworkSett
   const std::size_t near = peers_.members.size() - remote.size();
   try {
     if (near > 1) {
-      host_.emplace(peers_, std::move(endpoints.memory),
+      mailbox_ = std::move(endpoints.mailbox);
+      host_.emplace(peers_, share_new_file(),
                     settings.extra_memory + ShmTransport::memory_needed(near, capacity_));
       shm_.emplace(*host_, host_->memory() + settings.extra_memory, capacity_);
     }
@@ -69,6 +70,40 @@ PeerNetwork::PeerNetwork(PeerTable peers, Endpoints endpoints, const NetworkSett
     monitor_.handle_notices();
     poison(error);
     throw;
+  }
+}
+
+MemoryFile PeerNetwork::share_new_file() {
+  const auto is_near = [this](int peer) { return peers_[peer].host == peers_[peers_.rank].host; };
+  int first = 0;
+  while (!is_near(first)) ++first;
+  if (first != peers_.rank) return await_file(first);
+  MemoryFile file = MemoryFile::create();
+  for (int peer = first + 1; peer < peers_.size(); ++peer) {
+    if (is_near(peer)) post_file(peer, file);
+  }
+  return file;
+}
+
+void PeerNetwork::post_file(int peer, const MemoryFile& file) {
+  for (const Deadline deadline(monitor_.timeout()); !Mailbox::try_post(peers_, peer, file);
+       poll_for({}, tick)) {
+    monitor_.handle_notices(peer);
+    if (deadline.passed()) monitor_.timed_out(peer);
+  }
+}
+
+MemoryFile PeerNetwork::await_file(int sender) {
+  // A sender may post and then leave, so it is lost only if nothing has come since it was seen to be gone.
+  bool has_gone = false;
+  for (const Deadline deadline(monitor_.timeout());;) {
+    if (std::optional<MemoryFile> file = mailbox_->try_take(peers_)) return std::move(*file);
+    if (deadline.passed()) monitor_.timed_out(sender);
+    pollfd awaited = mailbox_->descriptor();
+    if (poll_for({&awaited, 1}, has_gone ? Seconds(0) : Seconds(tick))) continue;
+    if (has_gone) monitor_.lost(sender);
+    monitor_.handle_notices(sender);
+    has_gone = !Mailbox::is_open(peers_[sender]);
   }
 }
 

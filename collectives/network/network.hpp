@@ -5,6 +5,7 @@
 
 #include "collectives/network/monitor.hpp"
 #include "collectives/network/yield_history.hpp"
+#include "collectives/transports/shm/mailbox.hpp"
 #include "collectives/transports/shm/shm_transport.hpp"
 #include "collectives/transports/tcp/tcp_transport.hpp"
 
@@ -17,7 +18,7 @@ struct Endpoints {
 
   Descriptor notices;
   Descriptor listener;
-  MemoryFile memory;
+  Mailbox mailbox;
 };
 
 struct NetworkSettings {
@@ -40,6 +41,8 @@ class PeerNetwork {
   Monitor& monitor() { return monitor_; }
   /// Only where memory is shared. It starts with the engine's extra memory.
   HostMemory& host() { return *host_; }
+  /// Collective among the ranks that share memory with this one. All get the same new, empty file.
+  MemoryFile share_new_file();
 
   Transport& transport(int peer) {
     return shm_ && peers_[peer].host == peers_[peers_.rank].host ? static_cast<Transport&>(*shm_) : *tcp_;
@@ -68,11 +71,14 @@ class PeerNetwork {
 
  private:
   void wait_slowly(Channel channel, Condition condition);
+  void post_file(int peer, const MemoryFile& file);
+  MemoryFile await_file(int sender);
 
   PeerTable peers_;
   Monitor monitor_;
   bool may_spin_;
   std::size_t capacity_ = 0;
+  std::optional<Mailbox> mailbox_;
   std::optional<HostMemory> host_;
   std::optional<ShmTransport> shm_;
   std::optional<TcpTransport> tcp_;

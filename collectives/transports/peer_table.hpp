@@ -12,8 +12,8 @@ struct PeerInfo {
   Endpoint stream;
   Endpoint notices;
   std::int32_t pid = 0;
-  /// An empty memory file. A host's ranks share that of its first.
-  std::int32_t memory_fd = -1;
+  /// With the pid, it names the rank's Mailbox.
+  std::uint32_t mailbox = 0;
   /// Numbered from 0 in order of first appearance.
   std::int32_t host = 0;
   /// Whether the ranks on its machine have a core each.

@@ -17,23 +17,16 @@ SharedBuffers::SharedBuffers(PeerNetwork& network, Board& board)
 
 std::shared_ptr<void> SharedBuffers::allocate(std::size_t bytes) {
   const std::size_t stride = round_up(bytes, 4096);
-  std::optional<MemoryFile> file;
-  int fd = -1;
-  if (board_.rank() == 0) {
-    // Committing more than there is would not fail, but wake the out-of-memory killer.
-    if (bytes > available_memory() / inputs_.size()) {
-      fail(ErrorCode::aborted, "cannot allocate {} on each of {} ranks: the host has {} available",
-           format_size(bytes), inputs_.size(), format_size(available_memory()));
-    }
-    fd = file.emplace(MemoryFile::create()).fd();
-    std::memcpy(board_.own(sizeof fd), &fd, sizeof fd);
+  // Committing more than there is would not fail, but wake the out-of-memory killer.
+  if (board_.rank() == 0 && bytes > available_memory() / inputs_.size()) {
+    fail(ErrorCode::aborted, "cannot allocate {} on each of {} ranks: the host has {} available",
+         format_size(bytes), inputs_.size(), format_size(available_memory()));
   }
   board_.meet();
-  std::memcpy(&fd, board_.of(0, sizeof fd), sizeof fd);
-  if (!file) file = MemoryFile::open(0, network_.peers()[0].pid, fd);
-  const std::shared_ptr<std::byte> mapping = file->map(inputs_.size() * stride);
+  const MemoryFile file = network_.share_new_file();
+  const std::shared_ptr<std::byte> mapping = file.map(inputs_.size() * stride);
   const std::size_t own = static_cast<std::size_t>(board_.rank()) * stride;
-  file->commit(own, stride);
+  file.commit(own, stride);
   board_.meet();
 
   std::erase_if(allocations_, [](const Allocation& old) { return old.mapping.expired(); });

@@ -4,8 +4,6 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include <csignal>
-
 #include "lib/aligned_memory.hpp"
 
 namespace lockstep {
@@ -30,12 +28,9 @@ HostMemory::HostMemory(const PeerTable& peers, MemoryFile file, std::size_t byte
     if (peers[rank].host != peers[peers.rank].host) continue;
     indices_[static_cast<std::size_t>(rank)] = ranks_.size();
     ranks_.push_back(rank);
-    processes_.emplace_back(static_cast<int>(syscall(SYS_pidfd_open, peers[rank].pid, 0)));
-    endings_.push_back({processes_.back().get(), POLLIN, 0});
+    processes_.add(peers[rank].pid);
   }
   own_index_ = index_of(peers.rank);
-  const PeerInfo& first = peers[ranks_.front()];
-  if (own_index_ != 0) file_ = MemoryFile::open(ranks_.front(), first.pid, first.memory_fd);
   mapping_ = file_.map(own_bytes() + bytes);
   file_.commit(0, own_bytes());
 }
@@ -90,13 +85,11 @@ void HostMemory::finish_call(std::uint64_t number) {
 }
 
 bool HostMemory::has_gone(std::size_t index) const {
-  if (state_of(index).has_left) return true;
-  if (processes_[index]) return endings_[index].revents != 0;
-  return kill(peers_[ranks_[index]].pid, 0) != 0 && errno == ESRCH;
+  return state_of(index).has_left || processes_.has_ended(index);
 }
 
 int HostMemory::find_lost(Channel channel) {
-  poll_for(endings_, Seconds(0));
+  processes_.look();
   if (channel.lane == Lane::collective) {
     for (std::size_t index = 0; index < size(); ++index) {
       if (has_gone(index) && state_of(index).finished_call <= state_of(own_index_).finished_call)

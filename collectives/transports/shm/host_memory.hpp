@@ -6,13 +6,14 @@
 #include "collectives/transports/peer_table.hpp"
 #include "collectives/transports/shm/memory_file.hpp"
 #include "collectives/transports/transport.hpp"
+#include "lib/os/process_watch.hpp"
 
 namespace lockstep {
 
 class HostMemory {
  public:
-  /// Joins the ranks on this rank's host, with `bytes` of zeroed memory beside its own. `file` is the one
-  /// that this rank gave in its PeerInfo.
+  /// Joins the ranks on this rank's host, with `bytes` of zeroed memory beside its own. All of them give
+  /// the same file.
   HostMemory(const PeerTable& peers, MemoryFile file, std::size_t bytes);
   ~HostMemory();
 
@@ -54,9 +55,7 @@ class HostMemory {
   std::size_t own_index_ = 0;
   MemoryFile file_;
   std::shared_ptr<std::byte> mapping_;
-  /// Readable once the rank's process has ended. Empty where the kernel has no such descriptors.
-  std::vector<Descriptor> processes_;
-  std::vector<pollfd> endings_;
+  ProcessWatch processes_;
 };
 
 }  // namespace lockstep

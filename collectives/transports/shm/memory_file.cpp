@@ -16,23 +16,6 @@ MemoryFile MemoryFile::create() {
   return MemoryFile(std::move(file));
 }
 
-MemoryFile MemoryFile::open(int rank, int pid, int fd) {
-  const std::string path = fmt::format("/proc/{}/fd/{}", pid, fd);
-  std::string target(64, '\0');
-  // The number may by now stand for some other file, which must not be resized.
-  const bool is_there = readlink(path.c_str(), target.data(), target.size()) > 0;
-  if (is_there ? !target.starts_with("/memfd:lockstep") : errno == ENOENT) {
-    blame(rank, ErrorCode::peer_lost, "rank {} (process {}) died or left before sharing its memory", rank,
-          pid);
-  }
-  Descriptor file(::open(path.c_str(), O_RDWR | O_CLOEXEC));
-  if (!file) {
-    fail(ErrorCode::aborted, "cannot open rank {}'s shared memory at {}: {}; the method tcp does without it",
-         rank, path, errno_text(errno));
-  }
-  return MemoryFile(std::move(file));
-}
-
 std::shared_ptr<std::byte> MemoryFile::map(std::size_t bytes) const {
   rlimit limit{};
   // Past this limit, ftruncate would raise SIGXFSZ.

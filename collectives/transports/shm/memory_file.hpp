@@ -11,8 +11,8 @@ namespace lockstep {
 class MemoryFile {
  public:
   static MemoryFile create();
-  /// One that another rank on this host holds open.
-  static MemoryFile open(int rank, int pid, int fd);
+  /// One that another rank made.
+  explicit MemoryFile(Descriptor file) : file_(std::move(file)) {}
 
   [[nodiscard]] int fd() const { return file_.get(); }
 
@@ -22,7 +22,6 @@ class MemoryFile {
   void commit(std::size_t offset, std::size_t bytes) const;
 
  private:
-  explicit MemoryFile(Descriptor file) : file_(std::move(file)) {}
   Descriptor file_;
 };
 

@@ -12,7 +12,9 @@ BootstrapSettings settings_of(Store& store, int rank, double timeout = 60) {
   return {store, "m/", rank, crowd, "tcp", std::to_string(rank / 8), Seconds(timeout)};
 }
 
-PeerInfo member_of(int rank) { return {.notices = Endpoint::resolve("127.0.0.1", 0), .memory_fd = rank}; }
+PeerInfo member_of(int rank) {
+  return {.notices = Endpoint::resolve("127.0.0.1", 0), .mailbox = static_cast<std::uint32_t>(rank)};
+}
 
 /// Every rank but the culprit must fail with that error.
 void expect_all_to_blame(Store& store, int culprit, double timeout, ErrorCode code, std::string_view words) {
@@ -40,7 +42,7 @@ TEST(TreeBootstrap, EveryRankGetsTheSameListInOrder) {
     EXPECT_EQ(peers.secret, tables[0].secret);
     ASSERT_EQ(peers.size(), crowd);
     for (int peer = 0; peer < crowd; ++peer) {
-      EXPECT_EQ(peers[peer].memory_fd, peer);
+      EXPECT_EQ(static_cast<int>(peers[peer].mailbox), peer);
       EXPECT_EQ(peers[peer].host, peer / 8);
     }
   }
