@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "launch/hosts/scheduler.hpp"
+#include "launch/hosts/slurm_step.hpp"
 #include "lib/fail.hpp"
 #include "lib/text.hpp"
 
@@ -64,6 +65,8 @@ std::vector<std::string> remote_command(std::string_view launcher, const std::st
   if (launcher.find(command_mark) != std::string_view::npos) return words;
   if (words.front() == "ssh" || words.front().ends_with("/ssh")) {
     words.push_back(quoted);
+  } else if (launcher == srun_launcher) {
+    return step_with_whole_share(words, host, command);
   } else {
     words.insert(words.end(), command.begin(), command.end());
   }

@@ -13,11 +13,19 @@ constexpr std::size_t longest_ssh_line = 4096;
 constexpr std::size_t scatter_block = std::size_t{8} << 20;
 constexpr Seconds time_for_ssh_to_exit{2};
 
+/// The name by which a person knows the command: "srun" for `env -u NAME srun`.
+std::string program_of(const std::vector<std::string>& command) {
+  std::size_t at = 0;
+  while (command.front() == "env" && at + 3 < command.size() && command[at + 1] == "-u") at += 2;
+  const std::string& path = command[at == 0 ? 0 : at + 1];
+  return path.substr(path.rfind('/') + 1);
+}
+
 }  // namespace
 
 void RemotePool::start_agent(const std::vector<std::string>& command, const std::string& join_info,
                              bool outlives_us) {
-  program_ = command.front().substr(command.front().rfind('/') + 1);
+  program_ = program_of(command);
   // It is far shorter than what a pipe holds.
   const Pipe input = Pipe::open();
   if (!write_fully(input.writer.get(), join_info)) fail_system("write an agent's input");
@@ -131,7 +139,7 @@ void RemotePool::handle_events(const Wakeup& wakeup) {
       if (connection_) handle(decode<AgentMessage>(message));
     }
   }
-  if (connection_ && !connection_->trouble().empty()) fail(std::string(connection_->trouble()));
+  if (connection_ && !connection_->trouble().empty()) fail(connection_->trouble());
   const std::string last_line = last_line_.empty() ? "" : ": " + last_line_;
   // A command that exits with 0 may have left the agent running.
   if (awaits_agent() && status != 0)

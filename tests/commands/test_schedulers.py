@@ -60,3 +60,11 @@ def test_an_allocation_that_cannot_be_used_whole_is_refused_unless_hosts_are_nam
     env = {"SLURM_JOB_ID": "7", "SLURM_JOB_NODELIST_HET_GROUP_0": "localhost", **variables}
     assert cause in lockstep("run", "--", "true", env=env, status=2).stderr
     lockstep("run", "--hosts", "localhost", "--", "true", env=env)
+
+
+def test_a_slurm_job_whose_gpus_cannot_be_found_is_refused(lockstep):
+    job = {"JOB_ID": "7", "JOB_NODELIST": "a,b", "TASKS_PER_NODE": "2(x2)", "GPUS_PER_TASK": "1"}
+    env = {f"SLURM_{name}": value for name, value in job.items()}
+    env |= {"PATH": str(lockstep.folder), "LOCKSTEP_ADDRESS": "127.0.0.1"}
+    said = lockstep("run", "--", "/bin/true", env=env, status=1).stderr
+    assert "with SLURM_GPUS_PER_TASK=1, scontrol must say" in said and "it cannot be run" in said

@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import stat
 import subprocess
 import time
 from pathlib import Path
@@ -24,9 +25,11 @@ MailProg=/bin/true
 ProctrackType=proctrack/linuxproc
 TaskPlugin=task/none
 SelectType=select/cons_tres
+SelectTypeParameters=CR_Core
 SlurmdParameters=config_overrides
 SchedulerParameters=bf_interval=1
-NodeName={nodes} CPUs=2
+GresTypes=gpu
+NodeName={nodes} {node}
 PartitionName=all Nodes=ALL Default=YES
 """
 
@@ -34,13 +37,19 @@ PartitionName=all Nodes=ALL Default=YES
 class Slurm:
     """A cluster of a test's own. Calling it runs a command on the first node."""
 
-    def __init__(self, lockstep, network, prefix, nodes):
+    def __init__(self, lockstep, network, prefix, nodes, gpus):
         self.lockstep, self.network, self.prefix = lockstep, network, prefix
         folder = lockstep.folder / "slurm"
         (folder / "state").mkdir(parents=True)
         (plugins,) = prefix.glob("usr/lib/*/slurm-wlm")
         hosts = network.add_hosts(nodes)
-        text = CONFIGURATION.format(plugins=plugins, folder=folder, nodes=",".join(hosts))
+        resources = f"CPUs={2 * gpus} Gres=gpu:{gpus}" if gpus else "CPUs=2"
+        text = CONFIGURATION.format(plugins=plugins, folder=folder, nodes=",".join(hosts), node=resources)
+        # Slurm takes any device for a GPU's. These are /dev/null under other names.
+        devices = [folder / f"nvidia{gpu}" for gpu in range(gpus)]
+        for device in devices:
+            os.mknod(device, stat.S_IFCHR | 0o600, Path(os.devnull).stat().st_rdev)
+        (folder / "gres.conf").write_text("".join(f"Name=gpu File={device}\n" for device in devices))
         (folder / "slurm.conf").write_text(text)
         (folder / "cgroup.conf").write_text("CgroupPlugin=cgroup/v1\n")
         (folder / "munge.key").write_bytes(os.urandom(128))
@@ -67,7 +76,11 @@ class Slurm:
         self.await_that(lambda: self("sinfo", "-h", "-o", "%D %t", status=None).stdout == idle)
 
     def daemon(self, name):
-        return min((self.prefix / "usr" / "sbin").glob(name + "*"))
+        """Under its proper name, without which it ignores GPUs. Debian's file has a suffix."""
+        link = self.lockstep.folder / "slurm" / name
+        if not link.exists():
+            link.symlink_to(min((self.prefix / "usr" / "sbin").glob(name + "*")))
+        return link
 
     def serve(self, host, name, *arguments):
         with (self.lockstep.folder / "slurm" / f"{name}-{host}.log").open("w") as log:
@@ -92,7 +105,7 @@ def slurm(lockstep, network):
     prefix = lockstep.build / "slurm"
     if not (prefix / "complete").exists():
         pytest.skip(f"Slurm is not in {prefix}; run ci/setup-slurm")
-    return lambda nodes: Slurm(lockstep, network, prefix, nodes)
+    return lambda nodes, gpus=0: Slurm(lockstep, network, prefix, nodes, gpus)
 
 
 def test_ranks_follow_the_allocation_in_steps_of_their_own(lockstep, slurm):
@@ -177,6 +190,28 @@ def test_ranks_fill_every_component_of_a_heterogeneous_job(lockstep, slurm):
     cluster("sbatch", "--output=log", *components, f"--wrap={shlex.join(command)}")
     cluster.await_that(lambda: not cluster("squeue", "-h").stdout)
     assert sorted((lockstep.folder / "log").read_text().splitlines()) == expected
+
+
+def test_an_agent_gets_all_that_the_job_has_on_its_node(lockstep, slurm):
+    # Room for all the jobs, so that none waits for the end of the one before.
+    cluster = slurm(2, gpus=16)
+    script = 'echo $(hostname) $SLURM_CPUS_ON_NODE $CUDA_VISIBLE_DEVICES "$SLURM_CPUS_PER_TASK"'
+    command = ("lockstep", "run", "--", "sh", "-c", script)
+
+    def shares(request, **variables):
+        """For each node: the CPUs and GPUs of its step, and what its ranks are told of a task's CPUs."""
+        done = cluster("salloc", *request.split(), *command, env=variables)
+        lines = sorted({tuple(line.split(" ")[1:]) for line in done.stdout.splitlines()})
+        return [(int(cpus), len(gpus.split(",")), told) for _, cpus, gpus, told in lines]
+
+    # This Slurm passes --cpus-per-task on to steps only through that variable.
+    per_task = "--nodes=2 --ntasks=4 --ntasks-per-node=2 --gpus-per-task=1 --cpus-per-task=2"
+    assert shares(per_task, SRUN_CPUS_PER_TASK="2") == [(4, 2, "2")] * 2
+    # Slurm may spread these in any way.
+    assert sum(gpus for _, gpus, _ in shares("--nodes=2 --ntasks-per-node=2 --gpus=4")) == 4
+    assert shares("--nodes=2 --gres=gpu:2 --ntasks-per-gpu=1") == [(2, 2, "")] * 2
+    components = "--nodelist=node1 --ntasks=1 --gpus=3 : --nodelist=node2 --ntasks=2 --gpus-per-task=1"
+    assert shares(components) == [(1, 3, ""), (2, 2, "")]
 
 
 def test_the_example_script_names_the_bad_nodes_and_qualifies_the_rest(
