@@ -46,6 +46,12 @@ def test_all_to_all_v_works_in_place_beside_a_rank_with_only_empty_blocks(lockst
     play(lockstep, method, 3, "empty_rank")
 
 
+@pytest.mark.parametrize("method", MPIS)
+def test_each_rank_chooses_for_itself_whether_to_work_in_place(lockstep, method):
+    strict = ["env", *(f"{name}={value}" for name, value in profiler(lockstep, method, "strict").items())]
+    play(lockstep, method, 3, "some_in_place", before=strict)
+
+
 @pytest.mark.parametrize("method", [*MPIS, "gloo", "gloo:ring"])
 def test_split(lockstep, method):
     play(lockstep, method, 3, "split")

@@ -19,7 +19,7 @@ foreach(engine mpi mpich)
     target_include_directories(own_${engine} SYSTEM PRIVATE
                                $<TARGET_PROPERTY:lockstep_plugin_${engine},INCLUDE_DIRECTORIES>)
 
-    foreach(tool profile faulty)
+    foreach(tool profile faulty strict)
       add_library(${tool}_${engine} MODULE ${tool}_mpi.cpp)
       target_include_directories(${tool}_${engine} SYSTEM PRIVATE
                                  $<TARGET_PROPERTY:lockstep_plugin_${engine},INCLUDE_DIRECTORIES>)

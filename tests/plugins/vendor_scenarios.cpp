@@ -109,6 +109,53 @@ void exchanges_in_place_beside_an_empty_rank() {
   comm.barrier();
 }
 
+/// Rank 1 works in place, and the others do not.
+template <class Result>
+void mix_in_place(Communicator& comm, Operations<Result> calls, std::size_t n) {
+  const int size = comm.size();
+  const std::size_t own = n * comm.rank();
+  const std::vector<std::size_t> counts(size, n);
+  const Values block = values_of(comm.rank(), n);
+  const Values blocks = values_of(comm.rank(), n * size);
+  // In place, the input and the output begin at those elements of one buffer.
+  const auto check = [&](const std::string& name, const Values& input, std::size_t in_at, const Values& right,
+                         std::size_t out_at, const std::function<Result(Buffer, Buffer)>& call) {
+    Values whole(n * size);
+    Values apart(right.size());
+    std::ranges::copy(input, whole.data() + in_at);
+    int* const result = comm.rank() == 1 ? whole.data() + out_at : apart.data();
+    const Buffer in(whole.data() + in_at, input.size());
+    const Buffer out(result, right.size());
+    if constexpr (std::is_void_v<Result>)
+      call(in, out);
+    else
+      call(in, out).wait();
+    expect(Values(result, result + right.size()) == right, "the right result from " + name);
+  };
+  const Values gathered = joined(size, [&](int r) { return values_of(r, n); });
+  const Values exchanged = joined(size, [&](int r) { return values_of(r, n, own); });
+  check("all_reduce", block, 0, sums(size, n), 0,
+        [&](Buffer in, Buffer out) { return calls.all_reduce(in, out); });
+  check("all_gather", block, own, gathered, 0,
+        [&](Buffer in, Buffer out) { return calls.all_gather(in, out); });
+  check("all_gather_v", block, own, gathered, 0,
+        [&](Buffer in, Buffer out) { return calls.all_gather_v(in, out, counts); });
+  check("all_to_all", blocks, 0, exchanged, 0,
+        [&](Buffer in, Buffer out) { return calls.all_to_all(in, out); });
+  check("all_to_all_v", blocks, 0, exchanged, 0,
+        [&](Buffer in, Buffer out) { return calls.all_to_all_v(in, counts, out, counts); });
+  check("reduce_scatter", blocks, 0, sums(size, n, own), own,
+        [&](Buffer in, Buffer out) { return calls.reduce_scatter(in, out); });
+}
+
+void works_in_place_on_some_ranks() {
+  Communicator comm = Communicator::from_environment();
+  for (const std::size_t n : {0, 5, 20'000}) {
+    mix_in_place<void>(comm, comm, n);
+    mix_in_place(comm, comm.async(), n);
+  }
+}
+
 void splits() {
   Communicator comm = Communicator::from_environment();
   std::optional<Communicator> pair = comm.split(comm.rank() == 1 ? -1 : 0, -comm.rank());
@@ -202,6 +249,7 @@ int main(int argc, char** argv) {
   using namespace lockstep::scenarios;
   return play({{"collectives", makes_each_collective},
                {"empty_rank", exchanges_in_place_beside_an_empty_rank},
+               {"some_in_place", works_in_place_on_some_ranks},
                {"split", splits},
                {"large", answers_for_large_counts},
                {"both_ways", calls_both_ways},

@@ -55,14 +55,33 @@ int copy_input(const Api& api, const lockstep_call& call, void* to, int rank, MP
                           rank, copy_tag, comm, MPI_STATUS_IGNORE);
 }
 
+/// Whether the standard wants MPI_IN_PLACE from all ranks or from none. In the others, only the root has a
+/// say.
+bool needs_agreement(const lockstep_call& call) {
+  return call.collective == LOCKSTEP_ALL_REDUCE || call.collective == LOCKSTEP_REDUCE_SCATTER ||
+         call.collective == LOCKSTEP_ALL_GATHER || call.collective == LOCKSTEP_ALL_GATHER_V ||
+         call.collective == LOCKSTEP_ALL_TO_ALL || call.collective == LOCKSTEP_ALL_TO_ALL_V;
+}
+
+/// How many elements into the output the input of such a call lies, if MPI is to take it in place.
+std::size_t place_of_input(const lockstep_group& group, const lockstep_call& call) {
+  if (call.collective == LOCKSTEP_ALL_GATHER_V)
+    return std::reduce(call.out_counts, call.out_counts + group.rank);
+  return call.collective == LOCKSTEP_ALL_GATHER ? group.rank * call.count : 0;
+}
+
+bool reduces_into_own_block(const lockstep_group& group, const lockstep_call& call) {
+  return call.collective == LOCKSTEP_REDUCE_SCATTER &&
+         lies_at(call.out, call.in, group.rank * call.count, call);
+}
+
 }  // namespace
 
 const char* objection(const lockstep_group* group, const lockstep_call* call) {
   if (call->collective > LOCKSTEP_SEND_RECEIVE) return "MPI has no such collective";
   if (call->op != LOCKSTEP_NO_OP && op_of(*call) == MPI_OP_NULL) return "MPI has no such op";
   if (datatype_of(*call) == MPI_DATATYPE_NULL) return "this MPI has no such type";
-  if (call->collective == LOCKSTEP_REDUCE_SCATTER && call->count > 0 && group->size > 1 &&
-      lies_at(call->out, call->in, group->rank * call->count, *call)) {
+  if (call->unrepaired != 0 && call->count > 0 && group->size > 1 && reduces_into_own_block(*group, *call)) {
     return "in place, MPI leaves the result in the first block instead of the rank's own";
   }
   if (const char* reason = repair_objection(*group, *call)) return reason;
@@ -78,6 +97,53 @@ void Transfer::Layout<Api>::assign(const std::size_t* sizes, int ranks) {
   std::exclusive_scan(sizes, sizes + ranks, offsets.begin(), std::size_t{0});
 }
 
+/// Each rank of a program chooses for itself whether to work in place, and none knows what the others chose.
+/// So every call of one collective reaches MPI in the same form, and a rank that chose the other makes a
+/// copy.
+template <class Api>
+int Transfer::agree_on_input(const Api& api, const lockstep_group& group, MPI_Comm comm, const void*& input) {
+  const lockstep_call& call = *call_;
+  const std::size_t place = place_of_input(group, call);
+  const bool lies_in_place = lies_at(call.in, call.out, place, call);
+  // `check` and `bench` choose alike on all ranks.
+  if (call.unrepaired != 0) {
+    // Where one buffer is empty, equal addresses mean nothing.
+    const bool is_even = call.collective != LOCKSTEP_ALL_TO_ALL_V ||
+                         std::equal(call.in_counts, call.in_counts + group.size, call.out_counts);
+    if (lies_in_place && is_even) input = MPI_IN_PLACE;
+    return MPI_SUCCESS;
+  }
+  // These are always in place, since the copy can go straight to the output.
+  if (call.collective == LOCKSTEP_ALL_REDUCE || call.collective == LOCKSTEP_ALL_GATHER ||
+      call.collective == LOCKSTEP_ALL_GATHER_V) {
+    input = MPI_IN_PLACE;
+    if (lies_in_place || call.count == 0) return MPI_SUCCESS;
+    return copy_input(api, call, static_cast<std::byte*>(call.out) + place * call.element_size, group.rank,
+                      comm);
+  }
+  // The others never are. Their input has a block for each rank.
+  if (!lies_in_place && !reduces_into_own_block(group, call)) return MPI_SUCCESS;
+  const auto count_for = [&](int peer) {
+    return call.collective == LOCKSTEP_ALL_TO_ALL_V ? call.in_counts[peer] : call.count;
+  };
+  std::size_t bytes = 0;
+  for (int peer = 0; peer < group.size; ++peer) bytes += count_for(peer) * call.element_size;
+  copy_.reset(new (std::nothrow) std::byte[bytes]);
+  if (!copy_) return MPI_ERR_NO_MEM;
+  input = copy_.get();
+  // Block by block, since the whole may be more than MPI can count.
+  lockstep_call block = call;
+  std::size_t start = 0;
+  for (int peer = 0; peer < group.size; ++peer) {
+    block.in = static_cast<const std::byte*>(call.in) + start;
+    block.count = count_for(peer);
+    if (const int code = copy_input(api, block, copy_.get() + start, group.rank, comm); code != MPI_SUCCESS)
+      return code;
+    start += block.count * call.element_size;
+  }
+  return MPI_SUCCESS;
+}
+
 template <class Api>
 int Transfer::dispatch(const Api& api, const lockstep_group& group, MPI_Comm comm, MPI_Request* request) {
   const lockstep_call& call = *call_;
@@ -85,13 +151,17 @@ int Transfer::dispatch(const Api& api, const lockstep_group& group, MPI_Comm com
   MPI_Datatype type = datatype_of(call);
   const bool is_root = group.rank == call.root;
   const std::size_t own = group.rank * call.count;
+  const void* input = call.in;
+  if (needs_agreement(call)) {
+    if (const int code = agree_on_input(api, group, comm, input); code != MPI_SUCCESS) return code;
+  }
   switch (call.collective) {
     case LOCKSTEP_ALL_REDUCE:
-      return api.all_reduce(request, source(call), call.out, count, type, sound_op_of(call), comm);
+      return api.all_reduce(request, input, call.out, count, type, sound_op_of(call), comm);
     case LOCKSTEP_REDUCE:
       return reduce(api, group, comm, request);
     case LOCKSTEP_REDUCE_SCATTER:
-      return api.reduce_scatter(request, source(call), call.out, count, type, sound_op_of(call), comm);
+      return api.reduce_scatter(request, input, call.out, count, type, sound_op_of(call), comm);
     case LOCKSTEP_BROADCAST:
       // MPI_Bcast has one buffer.
       if (is_root && count > 0 && call.in != call.out) {
@@ -100,9 +170,9 @@ int Transfer::dispatch(const Api& api, const lockstep_group& group, MPI_Comm com
       }
       return api.broadcast(request, call.out, count, type, call.root, comm);
     case LOCKSTEP_ALL_GATHER:
-      return api.all_gather(request, source(call, own), count, type, call.out, count, type, comm);
+      return api.all_gather(request, input, count, type, call.out, count, type, comm);
     case LOCKSTEP_ALL_TO_ALL:
-      return api.all_to_all(request, source(call), count, type, call.out, count, type, comm);
+      return api.all_to_all(request, input, count, type, call.out, count, type, comm);
     case LOCKSTEP_GATHER:
       return api.gather(request, is_root ? source(call, own) : call.in, count, type, call.out, count, type,
                         call.root, comm);
@@ -115,7 +185,7 @@ int Transfer::dispatch(const Api& api, const lockstep_group& group, MPI_Comm com
     case LOCKSTEP_SEND_RECEIVE:
       return send_receive(api, comm, request);
     default:
-      return variable_counts(api, group, comm, request);
+      return variable_counts(api, group, input, comm, request);
   }
 }
 
@@ -135,34 +205,17 @@ int Transfer::reduce(const Api& api, const lockstep_group& group, MPI_Comm comm,
 }
 
 template <class Api>
-int Transfer::variable_counts(const Api& api, const lockstep_group& group, MPI_Comm comm,
+int Transfer::variable_counts(const Api& api, const lockstep_group& group, const void* input, MPI_Comm comm,
                               MPI_Request* request) {
   const lockstep_call& call = *call_;
   MPI_Datatype type = datatype_of(call);
   auto& [in, out] = std::get<Layouts<Api>>(layouts_);
   out.assign(call.out_counts, group.size);
   if (call.collective == LOCKSTEP_ALL_GATHER_V) {
-    return api.all_gather_v(request, source(call, out.offsets[group.rank]), out.counts[group.rank], type,
-                            call.out, out.counts.data(), out.offsets.data(), type, comm);
+    return api.all_gather_v(request, input, out.counts[group.rank], type, call.out, out.counts.data(),
+                            out.offsets.data(), type, comm);
   }
   in.assign(call.in_counts, group.size);
-  // Where one buffer is empty, equal addresses mean nothing.
-  const void* input = in.counts == out.counts ? source(call) : call.in;
-  // All ranks or none must give MPI_IN_PLACE, and one with only empty blocks cannot tell what the others do.
-  if (input == MPI_IN_PLACE && call.unrepaired == 0) {
-    copy_.reset(new (std::nothrow)
-                    std::byte[std::reduce(call.in_counts, call.in_counts + group.size) * call.element_size]);
-    if (!copy_) return MPI_ERR_NO_MEM;
-    lockstep_call block = call;
-    for (int peer = 0; peer < group.size; ++peer) {
-      const std::size_t start = static_cast<std::size_t>(in.offsets[peer]) * call.element_size;
-      block.in = static_cast<const std::byte*>(call.in) + start;
-      block.count = call.in_counts[peer];
-      if (const int code = copy_input(api, block, copy_.get() + start, group.rank, comm); code != MPI_SUCCESS)
-        return code;
-    }
-    input = copy_.get();
-  }
   return api.all_to_all_v(request, input, in.counts.data(), in.offsets.data(), type, call.out,
                           out.counts.data(), out.offsets.data(), type, comm);
 }

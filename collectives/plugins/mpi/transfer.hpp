@@ -43,16 +43,19 @@ class Transfer {
   template <class Api>
   int dispatch(const Api& api, const lockstep_group& group, MPI_Comm comm, MPI_Request* request);
   template <class Api>
+  int agree_on_input(const Api& api, const lockstep_group& group, MPI_Comm comm, const void*& input);
+  template <class Api>
   int reduce(const Api& api, const lockstep_group& group, MPI_Comm comm, MPI_Request* request);
   template <class Api>
-  int variable_counts(const Api& api, const lockstep_group& group, MPI_Comm comm, MPI_Request* request);
+  int variable_counts(const Api& api, const lockstep_group& group, const void* input, MPI_Comm comm,
+                      MPI_Request* request);
   template <class Api>
   int send_receive(const Api& api, MPI_Comm comm, MPI_Request* request);
   lockstep_status check_received(lockstep_error* error);
 
   const lockstep_call* call_ = nullptr;
   std::tuple<Layouts<IntFunctions>, Layouts<LargeFunctions>> layouts_;
-  /// The input of an in-place all_to_all_v.
+  /// The input of an in-place call that MPI is given out of place.
   std::unique_ptr<std::byte[]> copy_;
   /// The collective or the send, then the receive.
   std::array<MPI_Request, 2> requests_{MPI_REQUEST_NULL, MPI_REQUEST_NULL};
