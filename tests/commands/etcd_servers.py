@@ -92,6 +92,12 @@ class Etcd:
         process.kill()
         process.wait()
 
+    def restart_with(self, certificates):
+        self.close()
+        self._certificates = certificates
+        for member in range(len(self.ports)):
+            self.start(member)
+
     def close(self):
         for member in list(self.processes):
             self.kill(member)

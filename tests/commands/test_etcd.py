@@ -97,6 +97,21 @@ def test_tls_with_client_certificates(lockstep, start_etcd):
         assert "no TLS connection with etcd" in output_of(start_rank(lockstep, f"{url}?{settings}", 0))
 
 
+def test_an_etcd_that_wants_a_login_is_named_as_that(lockstep, start_etcd):
+    server = start_etcd()
+    server.ask("auth/user/add", name="root", password="secret")
+    server.ask("auth/user/grant", user="root", role="root")
+    server.ask("auth/enable")
+    assert "has authentication on" in output_of(start_rank(lockstep, server.url, 0))
+
+    # Now its HTTP server answers in plain text, before the gateway is asked.
+    files = make_certificates(lockstep.folder / "tls")
+    server.restart_with(files)
+    url = f"{server.url}?cacert={files}/ca.pem&cert={files}/client.pem&key={files}/client.key"
+    said = output_of(start_rank(lockstep, url, 0))
+    assert "has authentication on" in said and "CommonName" in said
+
+
 def test_endpoints_that_are_down_are_passed_over_or_named(lockstep, etcd):
     down = f"127.0.0.1:{free_port()}"
     assert "sum 1" in output_of(start_rank(lockstep, etcd.url.replace("//", f"//{down},"), 0, size=1))

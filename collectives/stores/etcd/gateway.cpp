@@ -29,6 +29,20 @@ std::optional<JsonObject> as_json(const std::string& text) {
   }
 }
 
+/// With authentication on, the gateway wants a password. It passes on no user from a client's certificate, so
+/// etcd turns down one that names a user, in plain text, and otherwise says that the user's name is empty.
+bool wants_login(std::string_view complaint) {
+  return complaint.find("CommonName of client") != std::string_view::npos ||
+         complaint.find("user name is empty") != std::string_view::npos;
+}
+
+[[noreturn]] void refuse_login(const std::string& endpoint, std::string_view complaint) {
+  refuse(
+      "etcd at {} has authentication on, and Lockstep cannot log in; use one that asks only for a client "
+      "certificate (it says: {})",
+      endpoint, complaint);
+}
+
 }  // namespace
 
 std::string Gateway::address_of(std::string_view path) const {
@@ -44,12 +58,17 @@ std::optional<JsonObject> Gateway::parse_reply(const Http::Reply& reply, std::st
   std::optional<JsonObject> message = reply.status == 0 ? std::nullopt : as_json(reply.text);
   if (!message) {
     if (reply.status == 0 || reply.status >= 500) return std::nullopt;
-    refuse("what answers at {} is not etcd 3.4 or later with its gateway on, or wants TLS ({})", endpoint,
-           problem);
+    const std::string said(trim(reply.text.substr(0, std::min<std::size_t>(reply.text.find('\n'), 200))));
+    if (wants_login(said)) refuse_login(endpoint, said);
+    if (reply.status == 401 || reply.status == 403)
+      refuse("what answers at {} denies access ({}: {})", endpoint, problem, said);
+    refuse("what answers at {} is not etcd 3.4 or later with its gateway on, or wants TLS ({}: {})", endpoint,
+           problem, said);
   }
   if (reply.status == 200 && !message->has("error")) return message;
   if (message->has("message")) problem = message->text("message");
   const std::int64_t code = message->has("code") ? message->integer("code") : 0;
+  if (wants_login(problem)) refuse_login(endpoint, problem);
   if (code == not_found && problem.find("lease") != std::string::npos) fail_expired();
   const bool is_full = code == resource_exhausted && problem.find("space") != std::string::npos;
   if (is_full || code == invalid_argument || code == permission_denied || code == unauthenticated) {
