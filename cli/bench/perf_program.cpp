@@ -63,11 +63,12 @@ Status start_ranks(bench::PerfSettings& settings) {
   if (bench::has_launcher()) world.emplace(settings);
   // No line callback may throw, so the failure waits for the job's end.
   int output_error = 0;
+  const Traits traits = find_method(settings.options).traits;
   Job job{.command = worker_command(settings),
           .ranks = settings.ranks_per_process(),
           .options = settings.options,
-          // The processes of a host would all choose the same cores.
-          .pin = !world && find_method(settings.options).traits.gains_from_pinning,
+          // The processes of a host would all choose the same cores, but each has GPUs of its own.
+          .pin = traits.needs_gpus || (!world && traits.gains_from_pinning),
           .on_line = [&](int, bool is_error, std::string_view line) {
             const int stream = is_error ? STDERR_FILENO : STDOUT_FILENO;
             if (!write_fully(stream, fmt::format("{}\n", line)) && !is_error) output_error = errno;

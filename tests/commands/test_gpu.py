@@ -104,6 +104,8 @@ def test_an_in_place_all_to_all_is_not_timed_with_a_copy_of_ours(lockstep):
     result = lockstep("bench", "all_to_all", *DOUBLE, *ONE_SIZE, "-N", 1, "--in-place", "--out", "out", status=None)
     assert "NCCL has no all-to-all in place" in result.stdout + result.stderr
     assert not lockstep.records("out", "timing")
+    for name in ("alltoall", "alltoallv"):
+        assert "N/A" not in perf(lockstep, name, *ONE_SIZE).stdout
 
 
 def test_pinning_leaves_a_rank_on_a_gpu_more_than_one_core(lockstep):

@@ -26,8 +26,8 @@ struct Log {
 
   /// `lead` stands before the host, the process, the thread and the device, and `message` after them.
   void write(const char* lead, const std::string& message) const {
-    std::fprintf(file, "%sdouble:%d:%d [%d] %s\n", lead, getpid(), static_cast<int>(syscall(SYS_gettid)), std::max(current_device(), 0),
-                 message.c_str());
+    std::fprintf(file, "%sdouble:%d:%d [%d] %s\n", lead, getpid(), static_cast<int>(syscall(SYS_gettid)),
+                 std::max(current_device(), 0), message.c_str());
     std::fflush(file);
   }
 
