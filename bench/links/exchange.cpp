@@ -137,13 +137,14 @@ class Exchange {
 
   void send_all(ExchangeResult& result) {
     std::optional<MessageBuffer> message(std::in_place, comm_, first_size());
-    Seconds time = time_send(*message, 0, result);
-    result.bytes = bytes_ > 0 ? bytes_ : filling_size(first_size(), time.count(), 2e-6 * result.latency_us);
-    time *= result.bytes / first_size();
-    const int repeats = time < long_enough
-                            ? static_cast<int>(std::clamp<double>(time_for_repeats / time, 2, most_repeats))
-                            : 0;
-    if (repeats == 0) result.bytes = first_size();
+    const Seconds time = time_send(*message, 0, result);
+    result.bytes = first_size();
+    int repeats = 0;
+    if (time < long_enough) {
+      if (bytes_ == 0) result.bytes = filling_size(first_size(), time.count(), 2e-6 * result.latency_us);
+      const Seconds longest = time * (result.bytes / first_size());
+      repeats = static_cast<int>(std::clamp<double>(time_for_repeats / longest, 2, most_repeats));
+    }
     publish("bytes", static_cast<int>(result.bytes));
     publish("repeats", repeats);
     if (result.bytes != message->bytes()) message.emplace(comm_, result.bytes);

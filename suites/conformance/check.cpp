@@ -88,6 +88,8 @@ class MethodCheck {
         filter_(settings.time_limit) {
     std::ranges::copy(setting.variables, std::back_inserter(dispatcher_.method.variables));
     settings_text_ = with_settings("", dispatcher_.method.variables);
+    if (method.traits.reads_nccl_variables)
+      dispatcher_.method.variables.emplace_back("LOCKSTEP_NCCL_UPLOAD_OUTPUT", "1");
     // A setting of ours is a claim about what ran, where the user's own only describes the site.
     if (!setting.collectives.empty())
       dispatcher_.method.variables.emplace_back("LOCKSTEP_NCCL_NO_FALLBACK", "1");

@@ -63,7 +63,9 @@ def test_goodput_counts_real_kills_against_an_undisturbed_job(lockstep):
     (found,) = lockstep.records("out", "goodput")
     assert (found["method"], found["recovery"], found["kills_per_minute"]) == ("shm", "in_place", 600)
     assert 0 < found["kills"] <= 10 * found["seconds"] + 1
-    assert found["share"] == pytest.approx(found["samples_per_second"] / found["undisturbed_samples_per_second"])
+    assert found["share"] == pytest.approx(
+        found["samples_per_second"] / found["undisturbed_samples_per_second"]
+    )
     lockstep("report", "out")
     assert "Goodput" in (lockstep.folder / "out/report.html").read_text()
 

@@ -68,7 +68,9 @@ def test_full_claims_only_the_settings_that_an_older_nccl_used(lockstep):
     claimed = {each.get("setting") for each in lockstep.records("out", "check") if each["status"] == "pass"}
     algorithms = {re.match(r"NCCL_ALGO=(\w+)", setting)[1] for setting in claimed if setting}
     assert algorithms == {"Ring", "PAT"}
-    assert re.search("with NCCL_ALGO=NVLS .*NCCL falls back to Ring/Simple for such a call of all_gather", output)
+    assert re.search(
+        "with NCCL_ALGO=NVLS .*NCCL falls back to Ring/Simple for such a call of all_gather", output
+    )
 
 
 def test_a_barrier_works_where_allreduce_has_no_algorithm(lockstep):
@@ -90,7 +92,9 @@ def test_one_rank_is_checked_with_scaled_sums_and_without_what_nccl_lacks(lockst
     narrow = ("--collective", "all_reduce", "--dtype", "float32,float8_e4m3", "--op", "sum,average")
     flags = (*narrow, "--ranks", 1, "--budget", 0.1, "--allow", "known", "--out", "out")
     lockstep("check", *DOUBLE, *flags, env={"LOCKSTEP_DOUBLE_TRACE": "trace"})
-    assert any("no average of 8-bit floats" in each.get("detail", "") for each in lockstep.records("out", "check"))
+    assert any(
+        "no average of 8-bit floats" in each.get("detail", "") for each in lockstep.records("out", "check")
+    )
     assert "scaled sum" in (lockstep.folder / "trace").read_text()
 
 
@@ -101,7 +105,9 @@ def test_registered_buffers_come_from_nccls_allocator(lockstep, code, event):
 
 
 def test_an_in_place_all_to_all_is_not_timed_with_a_copy_of_ours(lockstep):
-    result = lockstep("bench", "all_to_all", *DOUBLE, *ONE_SIZE, "-N", 1, "--in-place", "--out", "out", status=None)
+    result = lockstep(
+        "bench", "all_to_all", *DOUBLE, *ONE_SIZE, "-N", 1, "--in-place", "--out", "out", status=None
+    )
     assert "NCCL has no all-to-all in place" in result.stdout + result.stderr
     assert not lockstep.records("out", "timing")
     for name in ("alltoall", "alltoallv"):
@@ -259,7 +265,9 @@ def test_ctest_gives_the_shards_their_gpus(lockstep):
 
 def gpu_check(lockstep, *flags, status=0, **variables):
     env = {"LOCKSTEP_DOUBLE_GPUS": "1", "LOCKSTEP_BUILD": str(BUILD), **variables}
-    lockstep("--double", *flags, "--out", "out", program=CI / "gpu-check", env=env, timeout=280, status=status)
+    lockstep(
+        "--double", *flags, "--out", "out", program=CI / "gpu-check", env=env, timeout=280, status=status
+    )
     return (lockstep.folder / "out" / "summary.txt").read_text()
 
 
@@ -300,5 +308,7 @@ def test_the_bundle_runs_from_anywhere_and_says_that_there_is_no_gpu(lockstep, m
     with tarfile.open(lockstep.folder / "packed.tar.gz") as packed:
         assert not [name for name in packed.getnames() if "double" in name or "stand_in" in name]
     lockstep("xzf", "packed.tar.gz", program="tar")
-    result = lockstep("--only", "check,cpu", program="lockstep-gpu/gpu-check", env={"CUDA_VISIBLE_DEVICES": ""}, status=77)
+    result = lockstep(
+        "--only", "check,cpu", program="lockstep-gpu/gpu-check", env={"CUDA_VISIBLE_DEVICES": ""}, status=77
+    )
     assert re.search("the CPU methods +pass", result.stdout) and "there is no GPU" in result.stderr

@@ -154,7 +154,9 @@ def test_a_site_runs_the_suites_under_its_own_ctest(installed, prefix, tmp_path)
     passed = re.findall(r"#\d+: (\S+) \.+ +Passed", printed)
     assert passed == ["check.tcp.reductions", "check.tcp.movement", "train.tcp", "drill.tcp", "report"]
     assert printed.count("(Skipped)") == 5
-    assert "<b>PASS" in re.sub(r"<h1[^>]*>", "<b>", (tmp_path / "acceptance/suite-results/report.html").read_text())
+    assert "<b>PASS" in re.sub(
+        r"<h1[^>]*>", "<b>", (tmp_path / "acceptance/suite-results/report.html").read_text()
+    )
     assert "100% tests passed" in run("ctest", "--test-dir", tmp_path / "acceptance", "-R", "drill|report")
 
 

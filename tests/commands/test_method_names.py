@@ -29,7 +29,11 @@ def test_records_carry_each_name_as_it_was_typed(lockstep, command):
     flags, kind = COMMANDS[command]
     names = ("--method", f"shm,mpich@{library}", "--variant", "mine=tcp:ring;OMP_PROC_BIND=false")
     lockstep(*command.split(), *flags, *names, "--out", "out")
-    assert {record["method"] for record in lockstep.records("out", kind)} == {"shm", f"mpich@{library}", "mine"}
+    assert {record["method"] for record in lockstep.records("out", kind)} == {
+        "shm",
+        f"mpich@{library}",
+        "mine",
+    }
     mine = next(record for record in lockstep.records("out", "method") if record["method"] == "mine")
     assert (mine["base_method"], mine["variables"]) == ("tcp:ring", {"OMP_PROC_BIND": "false"})
 
@@ -39,7 +43,9 @@ def test_all_is_every_available_method(lockstep, command):
     flags, kind = COMMANDS[command]
     lockstep(*command.split(), *flags, "--method", "all", "--out", "out", env={"CUDA_VISIBLE_DEVICES": ""})
     ran = {record["method"] for record in lockstep.records("out", kind) if record.get("status") != "skip"}
-    assert {name.partition(":")[0] for name in ran} == set(filter(has_method, ("shm", "tcp", "mpi", "mpich", "gloo")))
+    assert {name.partition(":")[0] for name in ran} == set(
+        filter(has_method, ("shm", "tcp", "mpi", "mpich", "gloo"))
+    )
 
 
 def test_a_variants_variables_reach_its_ranks_and_no_others(lockstep, unreliable):

@@ -82,7 +82,16 @@ def test_a_host_that_cannot_reach_the_launcher_says_what_it_tried(network, locks
 def test_qualify_drills_on_a_host_that_it_kept(network, lockstep, training_data):
     network.add_hosts(3)
     # A drill over TCP could not pass on node1.
-    flags = ("--method", "tcp", "--stage", "links,drill", "--data", training_data, "--out", network.private / "out")
+    flags = (
+        "--method",
+        "tcp",
+        "--stage",
+        "links,drill",
+        "--data",
+        training_data,
+        "--out",
+        network.private / "out",
+    )
     said = launch(network, lockstep, "qualify", *flags, env=lockstep.bad_host("node1 flip"), status=1).stdout
     assert "node1 corrupts data" in said and "\nFAIL: links on tcp\n" in said
     assert "on node2, 2 rounds passed" in said

@@ -18,7 +18,9 @@ def methods_in(records):
 
 
 def test_every_stage_runs_on_every_method_and_the_table_comes_last(lockstep):
-    output = lockstep("qualify", "--method", "shm", "--variant", "mine=tcp;OMP_PROC_BIND=false", *SHORT).stdout
+    output = lockstep(
+        "qualify", "--method", "shm", "--variant", "mine=tcp;OMP_PROC_BIND=false", *SHORT
+    ).stdout
     assert output.startswith("Qualifying shm, mine with 2 ranks.")
     assert "\nPASS: shm, mine\n" in output
     assert output.splitlines()[-1] == f"Report: {lockstep.folder}/out/report.html"
@@ -68,7 +70,9 @@ def test_a_method_whose_exact_run_ends_with_other_weights_fails(lockstep, unreli
 
 def test_a_failing_stage_does_not_stop_the_others_and_python_is_optional(lockstep, unreliable):
     environment = {"UNRELIABLE": "flip 1", "LOCKSTEP_PYTHON": "no-such-python"}
-    result = lockstep("qualify", *unreliable, "--stage", "check,bench,audit", *SHORT, env=environment, status=1)
+    result = lockstep(
+        "qualify", *unreliable, "--stage", "check,bench,audit", *SHORT, env=environment, status=1
+    )
     assert "\nFAIL: check on unreliable, bench on unreliable, audit on unreliable" in result.stdout
     assert lockstep.records("out", "timing")
     assert lockstep.records("out")[-1]["status"] == "fail"
@@ -81,7 +85,9 @@ def test_a_failing_stage_does_not_stop_the_others_and_python_is_optional(lockste
 
 def test_a_wrong_sum_fails_the_accumulation_check(lockstep, unreliable):
     # Two sums in which the ranks compare their settings come first, then two buckets and the window's counts.
-    result = lockstep("qualify", *unreliable, "--stage", "audit", *SHORT, env={"UNRELIABLE": "flip 5"}, status=1)
+    result = lockstep(
+        "qualify", *unreliable, "--stage", "audit", *SHORT, env={"UNRELIABLE": "flip 5"}, status=1
+    )
     assert "audit on unreliable" in result.stdout
     verdict = lockstep.records("out", "audit")[0]
     assert (verdict["check"], verdict["status"]) == ("accumulation", "fail")
@@ -106,7 +112,9 @@ def test_an_interrupted_run_says_so(lockstep, unreliable):
 
 @pytest.mark.parametrize("command", [("qualify", "--stage", "bench"), ("bench", "all_reduce")])
 def test_an_interrupt_is_not_held_against_the_method(lockstep, unreliable, command):
-    process = lockstep.start(*command, *unreliable, "--timeout", 200, "--out", "out", env={"UNRELIABLE": "hang 1"})
+    process = lockstep.start(
+        *command, *unreliable, "--timeout", 200, "--out", "out", env={"UNRELIABLE": "hang 1"}
+    )
     assert "FAIL" not in lockstep.interrupt_once_there(process, "hanging")
     assert (process.returncode, lockstep.records("out")[-1]["status"]) == (1, "interrupted")
     assert not lockstep.records("out", "failure")
@@ -114,7 +122,9 @@ def test_an_interrupt_is_not_held_against_the_method(lockstep, unreliable, comma
 
 @pytest.mark.parametrize("last", ["timing", "end"])
 def test_the_results_end_and_the_page_is_written_whenever_it_is_interrupted(lockstep, last):
-    process = lockstep.start("qualify", "--method", "shm", "--ranks", 1, "--stage", "check,bench,audit", *SHORT)
+    process = lockstep.start(
+        "qualify", "--method", "shm", "--ranks", 1, "--stage", "check,bench,audit", *SHORT
+    )
     results, deadline = lockstep.folder / "out/results.jsonl", time.monotonic() + 200
     while not (results.exists() and f'{{"kind":"{last}"' in results.read_text()):
         assert time.monotonic() < deadline

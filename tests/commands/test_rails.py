@@ -55,13 +55,15 @@ def test_links_sends_more_where_latency_would_hide_the_bandwidth(lockstep, monke
     assert lockstep.records("out", "network")[0]["bytes"] > 4 << 20
 
 
-def test_qualify_gives_each_gpu_a_rank_and_sweeps_as_far_as_memory_allows(lockstep):
-    where = on_hosts(lockstep, "node[1-2]")
-    output = lockstep("qualify", *where, "--stage", "bench", "--out", "out").stdout
+def test_qualify_gives_each_gpu_of_each_host_a_rank(lockstep):
+    output = lockstep("qualify", *on_hosts(lockstep, "node[1-2]"), "--stage", "audit", "--out", "out").stdout
     assert "with a rank on each GPU" in output
-    timings = lockstep.records("out", "timing")
-    assert {each["ranks"] for each in timings} == {4}
-    assert max(each["bytes"] for each in timings) == 32 << 20
+    assert {each["ranks"] for each in lockstep.records("out", "audit")} == {4}
+
+
+def test_qualify_sweeps_as_far_as_the_gpus_memory_allows(lockstep):
+    lockstep("qualify", "--plugin", DOUBLE, "--ranks", 1, "--stage", "bench", "--out", "out")
+    assert max(each["bytes"] for each in lockstep.records("out", "timing")) == 32 << 20
 
 
 def test_qualify_says_which_gpus_its_ranks_leave_idle(lockstep):

@@ -63,11 +63,16 @@ lockstep_call Transfer::stage(const lockstep_call& call, RankAndSize place, CUst
   out_ = call.out;
   out_offset_ = layout.out;
   out_bytes_ = layout.out_bytes;
-  if (layout.in_bytes != 0) {
-    char* const pinned = static_cast<char*>(pinned_) + layout.in;
-    std::memcpy(pinned, call.in, layout.in_bytes);
-    check(driver().copy(device_ + layout.in, address_of(pinned), layout.in_bytes, stream), "cuMemcpyAsync");
-  }
+  const auto upload = [&](const void* data, std::size_t offset, std::size_t bytes) {
+    if (bytes == 0) return;
+    char* const pinned = static_cast<char*>(pinned_) + offset;
+    std::memcpy(pinned, data, bytes);
+    check(driver().copy(device_ + offset, address_of(pinned), bytes, stream), "cuMemcpyAsync");
+  };
+  // `check` asks for this, or an earlier call's result could hide output that NCCL leaves unwritten.
+  static const bool uploads_output = environment_value("LOCKSTEP_NCCL_UPLOAD_OUTPUT") == "1";
+  if (uploads_output) upload(call.out, layout.out, layout.out_bytes);
+  upload(call.in, layout.in, layout.in_bytes);
   lockstep_call staged = call;
   staged.in = layout.in_bytes != 0 ? pointer_to(device_ + layout.in) : nullptr;
   staged.out = layout.out_bytes != 0 ? pointer_to(device_ + layout.out) : nullptr;

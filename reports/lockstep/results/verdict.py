@@ -107,7 +107,9 @@ def _on_methods(methods: list[str]) -> str:
 def _bad_hosts(run: Run) -> str:
     nodes = [node for network in run.networks.values() for node in network.nodes.values()]
     named = {
-        "Rejected": list(dict.fromkeys(f"{node.host} ({node.verdict})" for node in nodes if node.is_rejected)),
+        "Rejected": list(
+            dict.fromkeys(f"{node.host} ({node.verdict})" for node in nodes if node.is_rejected)
+        ),
         "Bad links": [link for network in run.networks.values() for link in network.bad_links],
     }
     return "".join(f" {title}: {listed(names, 4)}." for title, names in named.items() if names)
