@@ -1,5 +1,6 @@
 #include "bench/perf/split.hpp"
 
+#include <algorithm>
 #include <array>
 #include <cctype>
 #include <charconv>

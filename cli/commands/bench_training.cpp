@@ -2,6 +2,8 @@
 // they are missing.
 #ifdef LOCKSTEP_HAS_MODELS
 
+#include <fmt/core.h>
+
 #include "cli/bench/comparison_flags.hpp"
 #include "cli/commands/commands.hpp"
 #include "cli/training/job_flags.hpp"

@@ -11,7 +11,7 @@ namespace lockstep::qualify {
 namespace {
 
 /// The sample's size for each method, and when it is cut short on a slow or busy machine.
-constexpr Seconds budget{3};
+constexpr Seconds check_budget{3};
 constexpr Seconds time_limit{8};
 
 /// The ranks asked for; then an odd count and a power of two, where algorithms take other paths.
@@ -47,7 +47,7 @@ std::string describe(const conformance::CheckResult& result) {
 void check(Qualification& qualification, const Candidate& method) {
   const JobSettings& job = qualification.settings.job;
   const bool strict = qualification.settings.strict;
-  const conformance::Scope scope{.ranks = rank_counts(job.ranks), .budget = budget};
+  const conformance::Scope scope{.ranks = rank_counts(job.ranks), .budget = check_budget};
   const conformance::CheckSettings settings{
       .method = method,
       .cluster = job.cluster,

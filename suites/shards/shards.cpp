@@ -147,14 +147,17 @@ std::string ctest_script(const Settings& settings, const std::vector<std::string
     const std::string name = quoted_for_cmake({shard.name()});
     script += fmt::format("add_test({} {} --gtest_filter={}.{})\n", name, quoted_for_cmake(command),
                           shard.suite, shard.test_name());
+    // A vendor's lesser algorithms stall at some sizes.
+    const bool is_slow =
+        shard.suite == "check" && shard.part.empty() && !shard.method.method.traits.is_native;
     const std::string groups = shard.needs_gpus() ? fmt::format(" RESOURCE_GROUPS {},gpus:1",
                                                                 gpus > 0 ? std::min(gpus, wanted) : wanted)
                                                   : "";
     script += fmt::format(
-        "set_tests_properties({} PROPERTIES LABELS [[{};{}]] PROCESSORS {} TIMEOUT {} SKIP_RETURN_CODE "
+        "set_tests_properties({} PROPERTIES LABELS [[{};{}{}]] PROCESSORS {} TIMEOUT {} SKIP_RETURN_CODE "
         "77{})\n",
-        name, shard.suite, shard.method.method.engine, std::max(settings.ranks, 2), ctest_timeout.count(),
-        groups);
+        name, shard.suite, shard.method.method.engine, is_slow ? ";slow" : "", std::max(settings.ranks, 2),
+        ctest_timeout.count(), groups);
     script += fmt::format("lockstep_note_shard({} {})\n", name, shard.folder_name());
   }
   return script;

@@ -22,8 +22,10 @@ foreach(file ${files})
 endforeach()
 
 # The others mostly wait, so they share the machine. These compile, or compare the speeds of links.
-set_tests_properties(commands.install commands.links commands.slurm PROPERTIES PROCESSORS 2)
-set_tests_properties(commands.install PROPERTIES TIMEOUT 900)
+set_tests_properties(commands.install commands.links commands.packages commands.slurm PROPERTIES PROCESSORS 2)
+set_tests_properties(commands.install commands.packages PROPERTIES TIMEOUT 900)
+# `ci/test` leaves these out, to stay quick.
+set_property(TEST commands.mpi_hosts commands.packages APPEND PROPERTY LABELS slow)
 
 add_executable(engine_rank engine_rank.cpp)
 target_link_libraries(engine_rank PRIVATE lockstep_collectives)

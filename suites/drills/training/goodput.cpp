@@ -62,7 +62,9 @@ class GoodputLaunch {
     // Too slow to finish is a figure, but only for a job that was still making steps.
     if (outcome.kind == Outcome::Kind::timed_out && kills_ > 0 && seconds_since(latest_) < budget.count())
       return {};
-    // So are kills that come faster than its checkpoints.
+    // A kill can land after the last step, and then takes only the job's summary.
+    if (outcome.kind == Outcome::Kind::failed && kills_ > 0 && step_ == training.config.steps) return {};
+    // Kills that come faster than its checkpoints give a figure too.
     if (kills_ > 1 && outcome.cause.starts_with(keeps_failing)) return {};
     if (!outcome.cause.empty() && !last_error_line.empty())
       outcome.cause += "; last said: " + last_error_line;

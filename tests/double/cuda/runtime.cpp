@@ -12,6 +12,7 @@
 #include "tests/double/cuda/devices.hpp"
 #include "tests/double/cuda/memory.hpp"
 #include "tests/double/cuda/streams.hpp"
+#include "tests/double/script.hpp"
 
 namespace doubles = lockstep::doubles;
 
