@@ -4,12 +4,11 @@
 #include <cstdlib>
 
 #include "collectives/communicator/environment.hpp"
-#include "collectives/communicator/rendezvous.hpp"
 #include "lib/fail.hpp"
 #include "lib/host_port.hpp"
 #include "lib/os/interfaces.hpp"
 #include "lib/os/machine.hpp"
-#include "lib/sealing.hpp"
+#include "lib/token.hpp"
 
 namespace lockstep::bench {
 namespace {
@@ -19,21 +18,12 @@ constexpr const char* printed_key = "perf/printed";
 /// How long a process whose ranks have failed waits for the others.
 constexpr Seconds time_to_print{2};
 
-/// Every process can work it out from the job's own token, so it is never sent.
-std::string wider_token(const Options& options) {
-  const auto launch = detail::foreign_launch();
-  return derive_name(launch ? detail::meet_under(*launch, options).token
-                            : environment_variable("LOCKSTEP_TOKEN").value_or(""),
-                     "the ranks of -g");
-}
-
 }  // namespace
 
 WiderWorld::WiderWorld(PerfSettings& settings)
     : timeout_(settings.options.timeout.value_or(default_timeout)) {
   Options& options = settings.options;
   const Membership processes = detail::membership_from_environment(options);
-  token_ = wider_token(options);
   const int each = settings.ranks_per_process();
   if (processes.size > max_ranks / each)
     refuse("{} processes with {} ranks each are more than the {} of a job", processes.size, each, max_ranks);
@@ -45,7 +35,11 @@ WiderWorld::WiderWorld(PerfSettings& settings)
   if (extremes[0] != -extremes[1])
     refuse("-g times -t must be the same in every process, but is from {} to {}", -extremes[1], extremes[0]);
   std::string address;
+  // The store is encrypted, and a broadcast is not. On one host the job's own token is no secret.
+  const std::string token_key = processes.prefix + "perf/token";
   if (processes.rank == 0) {
+    token_ = random_token();
+    processes.store->set(token_key, token_);
     const std::string host = options.address.empty() ? "127.0.0.1" : choose_address(options.address);
     served_ = serve_store(join_host_port(host, 0), token_);
     address = served_->address();
@@ -54,7 +48,10 @@ WiderWorld::WiderWorld(PerfSettings& settings)
   address.resize(longest_address);
   comm.broadcast(address, 0);
   address.resize(address.find('\0'));
-  if (!served_) connected_ = Store::connect(address, token_, timeout_);
+  if (!served_) {
+    token_ = processes.store->wait(token_key, timeout_).value_or("");
+    connected_ = Store::connect(address, token_, timeout_);
+  }
   settings.wider = {processes.rank * each, processes.size * each, address};
 }
 

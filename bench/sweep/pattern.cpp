@@ -54,6 +54,25 @@ std::uint64_t input_value(Op op, std::uint64_t room, std::uint64_t rank, std::ui
   return random % room;
 }
 
+double rounded_to(DataType type, double value) {
+  const auto real = static_cast<float>(value);
+  if (type == DataType::float16) return Float16Format::widen(Float16Format::narrow(real));
+  if (type == DataType::bfloat16) return BFloat16Format::widen(BFloat16Format::narrow(real));
+  if (type == DataType::float8_e4m3) return Float8E4M3Format::widen(Float8E4M3Format::narrow(real));
+  if (type == DataType::float8_e5m2) return Float8E5M2Format::widen(Float8E5M2Format::narrow(real));
+  return type == DataType::float32 ? real : value;
+}
+
+std::uint64_t input_of(DataType type, Op op, std::uint64_t rank, std::uint64_t ranks, std::size_t index) {
+  if (op != Op::average || !is_float(type) || std::has_single_bit(ranks))
+    return input_value(op, room_in(type), rank, ranks, index);
+  // NCCL multiplies each term by a rounded 1/n before it adds, so each is a multiple of n that survives this.
+  const double factor = rounded_to(type, 1 / static_cast<double>(ranks));
+  std::uint64_t share = input_value(Op::sum, room_in(type) / ranks, rank, ranks, index);
+  while (rounded_to(type, static_cast<double>(share * ranks) * factor) != static_cast<double>(share)) --share;
+  return share * ranks;
+}
+
 std::uint64_t apply(Op op, std::uint64_t a, std::uint64_t b) {
   if (op == Op::product) return a * b;
   if (op == Op::min) return std::min(a, b);
@@ -86,16 +105,14 @@ ValuePattern ValuePattern::of_bits(DataType type) {
 }
 
 ValuePattern ValuePattern::of_input(DataType type, Op op, int rank, int ranks) {
-  return {type, [=](std::size_t index) {
-            return encode(type, input_value(op, room_in(type), rank, ranks, index));
-          }};
+  return {type, [=](std::size_t index) { return encode(type, input_of(type, op, rank, ranks, index)); }};
 }
 
 ValuePattern ValuePattern::of_result(DataType type, Op op, int ranks, int scale) {
   return {type, [=](std::size_t index) {
-            std::uint64_t result = input_value(op, room_in(type), 0, ranks, index);
+            std::uint64_t result = input_of(type, op, 0, ranks, index);
             for (int rank = 1; rank < ranks; ++rank) {
-              result = apply(op, result, input_value(op, room_in(type), rank, ranks, index));
+              result = apply(op, result, input_of(type, op, rank, ranks, index));
             }
             return encode(type, op == Op::average ? result / ranks : result * scale);
           }};

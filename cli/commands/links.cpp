@@ -4,6 +4,7 @@
 #include "cli/support/common_flags.hpp"
 #include "cli/support/print.hpp"
 #include "cli/support/run_folder.hpp"
+#include "launch/host_survey.hpp"
 #include "launch/hosts/gpus.hpp"
 #include "lib/aligned_memory.hpp"
 #include "lib/counted.hpp"
@@ -46,6 +47,25 @@ links::Settings parse_links(const Arguments& arguments, CommonFlags& common) {
   common.ranks = static_cast<int>(hosts.size());
   if (!common.names_methods()) common.options.method = "tcp";
   return settings;
+}
+
+/// A host that lacks a GPU is rejected, so that it does not take that rail from the others.
+void choose_rails(const Candidate& method, links::Settings& settings, RunFolder& run, Progress& progress) {
+  Cluster& cluster = settings.cluster;
+  const std::vector<launch::HostGpus> hosts =
+      launch::survey_gpus(method.options, cluster.slots(), cluster).hosts;
+  for (const HostFailure& fault : launch::find_gpu_faults(hosts, /*all_need_gpus=*/true)) {
+    settings.absent.push_back(fault);
+    std::erase_if(cluster.hosts, [&](const HostSlots& host) { return host.name == fault.host; });
+  }
+  if (cluster.hosts.empty()) return;
+  settings.gpus =
+      gpus_per_host(launch::probe_on_hosts(method.method, method.options, cluster.slots(), cluster));
+  const int idle = launch::count_usable_gpus(hosts, cluster) - settings.gpus * cluster.slots();
+  if (idle <= 0) return;
+  const std::string reason = fmt::format("{} on rails that some host was not granted", counted(idle, "GPU"));
+  run.not_tested("links", method.name, reason);
+  progress.print("Not tested: " + reason);
 }
 
 void print_hosts(const links::Result& result, Progress& progress) {
@@ -98,7 +118,6 @@ Status links_command(const Arguments& arguments) {
   const Candidate method = common.probed(common.chosen_methods()).front();
   method.require_if_named();
   settings.method = method;
-  settings.gpus = gpus_per_host(method.library);
   if (!method.library.launcher.empty()) {
     fail(ErrorCode::unsupported,
          "{} cannot carry links, since one pair's failure would end all its ranks; use tcp", method.name);
@@ -109,6 +128,7 @@ Status links_command(const Arguments& arguments) {
   settings.absent = run.survey_hosts(common, print_warning);
   settings.cluster = common.cluster;
   Progress progress;
+  if (method.method.traits.needs_gpus) choose_rails(method, settings, run, progress);
   settings.on_progress = [&progress](const std::string& text) { progress.show(text); };
   try {
     return conclude_links(links::check_links(settings, run.sink()), method.name, run, progress);

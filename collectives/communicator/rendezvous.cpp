@@ -35,13 +35,17 @@ class StoreRendezvous {
         timeout_(options.timeout.value_or(default_timeout)),
         deadline_(timeout_) {
     const bool is_left_to_us = !can_meet_under(launch) && !environment_variable("LOCKSTEP_STORE");
-    is_left_to_us&& has_launcher_channel(launch) ? meet_through_launcher() : meet_as_set();
+    if (is_left_to_us && has_launcher_channel(launch)) {
+      meet_through_launcher();
+    } else {
+      meet_as_set();
+    }
     const std::string routable = launch.rank == 0 ? admit_all() : await_admission();
     // A rank on the store's own host may have reached it over loopback, which is no use to the others.
     if (!is_routable(found_) && !routable.empty()) found_ = address_towards(Endpoint::resolve(routable, 1));
   }
 
-  [[nodiscard]] Rendezvous result() const { return {store_, found_, place_.token}; }
+  [[nodiscard]] Rendezvous result() const { return {store_, found_}; }
   void close(bool may_wait) const {
     if (getpid() == process_) store_->close(Deadline(may_wait ? timeout_ : Seconds(0)));
   }

@@ -10,8 +10,6 @@ struct Rendezvous {
   std::shared_ptr<Store> store;
   /// Where this rank's peers can reach it, as a number. Empty for loopback.
   std::string address;
-  /// What admitted the ranks.
-  std::string token;
 };
 
 /// Collective the first time in a process; later calls give the same. The store is served by rank 0, unless

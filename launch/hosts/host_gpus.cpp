@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "collectives/engines/plugin/child.hpp"
+#include "launch/hosts/gpus.hpp"
 #include "launch/hosts/scheduler.hpp"
 #include "lib/counted.hpp"
 #include "lib/device/gpu.hpp"
@@ -147,6 +148,15 @@ HostGpus examine_gpus(const Options& options) {
   if (gpus.library.gpus > 0) gpus.free_bytes = free_gpu_memory();
   if (gpus.usable == 0 && answer != "0") gpus.trouble = answer;
   return gpus;
+}
+
+int count_usable_gpus(const std::vector<HostGpus>& hosts, const Cluster& cluster) {
+  int count = 0;
+  for (const HostGpus& it : hosts) {
+    const bool is_in = std::ranges::count(cluster.hosts, it.host, &HostSlots::name) > 0;
+    if (is_in || !cluster.needs_agents(cluster.slots())) count += gpus_per_host(it.library);
+  }
+  return count;
 }
 
 std::vector<HostFailure> find_gpu_faults(const std::vector<HostGpus>& hosts, bool all_need_gpus) {

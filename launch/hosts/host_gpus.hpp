@@ -31,4 +31,7 @@ HostGpus examine_gpus(const Options& options);
 /// another has. One with no sign of a GPU is at fault only if `all_need_gpus`.
 std::vector<HostFailure> find_gpu_faults(const std::vector<HostGpus>& hosts, bool all_need_gpus);
 
+/// Of those hosts that are in the cluster, or of this one if that is all there is.
+int count_usable_gpus(const std::vector<HostGpus>& hosts, const Cluster& cluster);
+
 }  // namespace lockstep::launch

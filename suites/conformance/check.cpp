@@ -85,7 +85,7 @@ class MethodCheck {
                  .takes_device_buffers = result.library.takes_device_buffers || result.library.gpus > 0,
                  .has_streams = result.library.gpus > 0},
         causes_(bugs_affecting(settings.known, method, result.library)),
-        filter_(settings.time_limit) {
+        filter_(settings.time_limit, settings.cluster.hosts.size()) {
     std::ranges::copy(setting.variables, std::back_inserter(dispatcher_.method.variables));
     settings_text_ = with_settings("", dispatcher_.method.variables);
     if (method.traits.reads_nccl_variables)

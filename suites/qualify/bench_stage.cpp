@@ -1,7 +1,5 @@
 #include <fmt/core.h>
 
-#include <bit>
-
 #include "bench/limits/limits.hpp"
 #include "bench/sweep/results.hpp"
 #include "lib/os/machine.hpp"
@@ -19,13 +17,6 @@ bench::Sweep short_sweep(int ranks) {
   return sweep;
 }
 
-/// NVLink and a rail of InfiniBand are full only at gigabytes. The two buffers leave half the memory to NCCL.
-bench::Sweep gpu_sweep(std::uint64_t free_bytes) {
-  const auto last =
-      std::clamp<std::uint64_t>(std::bit_floor(free_bytes / 4), 16 << 20, std::uint64_t{8} << 30);
-  return {.range = {.first = 4, .last = last}};
-}
-
 std::string summary_of(const bench::SweepResult& result, const bench::MethodResult& method_result) {
   const bench::Point& small = result.points.front();
   const bench::Point& large = result.points.back();
@@ -34,19 +25,37 @@ std::string summary_of(const bench::SweepResult& result, const bench::MethodResu
                      large.bus_bandwidth(method_result.cases.back().time_us()), format_size(large.bytes()));
 }
 
-/// Those with GPUs, or those without.
-void time_methods(Qualification& qualification, bool on_gpus) {
-  bench::Comparison comparison = comparison_of(qualification, Seconds(0.05), Seconds(on_gpus ? 30 : 4));
-  std::erase_if(comparison.methods, [&](const MethodVariant& method) {
-    return find_method(method.options).traits.needs_gpus != on_gpus;
-  });
-  if (comparison.methods.empty()) return;
-  const bench::Sweep sweep = on_gpus ? gpu_sweep(qualification.gpu_bytes) : short_sweep(comparison.ranks);
-  const bench::SweepResult result = bench::run_sweep(sweep, comparison);
+/// NVLink and a rail of InfiniBand are full only at gigabytes. The two buffers leave half the memory to NCCL,
+/// and a call should take under two seconds, going by the largest so far.
+void time_large_sizes(Qualification& qualification, const Candidate& method, std::uint64_t bytes,
+                      double time_us) {
+  bench::Comparison comparison = comparison_of(qualification, Seconds(0.05), Seconds(10));
+  comparison.methods = {method};
+  const int sharers = method.library.gpus == max_ranks ? comparison.ranks : 1;
+  const auto in_time = static_cast<std::uint64_t>(static_cast<double>(bytes) * 2e6 / time_us);
+  const std::uint64_t last =
+      std::min({qualification.gpu_bytes / 4 / sharers, in_time, std::uint64_t{8} << 30});
+  if (last < 2 * bytes) return;
+  const bench::SweepResult result =
+      bench::run_sweep({.range = {.first = 2 * bytes, .last = last}}, comparison);
   bench::write_records(result, qualification.run.sink());
   add_rows(qualification, result.methods, result.labels(),
            [&](std::size_t index) { return summary_of(result, result.methods[index]); });
-  if (qualification.interrupted || on_gpus) return;
+}
+
+void time_methods(Qualification& qualification) {
+  const bench::Comparison comparison = comparison_of(qualification, Seconds(0.05), Seconds(4));
+  const bench::SweepResult result = bench::run_sweep(short_sweep(comparison.ranks), comparison);
+  bench::write_records(result, qualification.run.sink());
+  add_rows(qualification, result.methods, result.labels(),
+           [&](std::size_t index) { return summary_of(result, result.methods[index]); });
+  for (std::size_t index = 0; index < result.methods.size() && !qualification.interrupted; ++index) {
+    const Candidate& method = qualification.methods[index];
+    const bench::Series& largest = result.methods[index].cases.back();
+    if (method.method.traits.needs_gpus && largest.has_figure())
+      time_large_sizes(qualification, method, result.points.back().bytes(), largest.time_us());
+  }
+  if (qualification.interrupted) return;
   for (const bench::Limit& limit : bench::measure_limits(result.sizes(), comparison.budget))
     qualification.run.append(limit.record());
 }
@@ -54,8 +63,7 @@ void time_methods(Qualification& qualification, bool on_gpus) {
 }  // namespace
 
 void bench_stage(Qualification& qualification) {
-  for (const bool on_gpus : {false, true})
-    qualification.attempt("", [&] { time_methods(qualification, on_gpus); });
+  qualification.attempt("", [&] { time_methods(qualification); });
 }
 
 }  // namespace lockstep::qualify

@@ -22,17 +22,20 @@ void note_idle_gpus(Qualification& qualification, const std::vector<launch::Host
 }
 
 /// Gives each GPU a rank, or else says how many the job leaves idle.
-void share_out_gpus(Qualification& qualification, const Candidate& method) {
+void share_out_gpus(Qualification& qualification, const Candidate& method,
+                    const std::vector<launch::HostGpus>& hosts) {
   JobSettings& job = qualification.settings.job;
   if (job.ranks == 0) return;
   const int each =
       gpus_per_host(launch::probe_on_hosts(method.method, method.options, job.ranks, job.cluster));
-  const int all = each * std::max(static_cast<int>(job.cluster.hosts.size()), 1);
+  int all = each * std::max(static_cast<int>(job.cluster.hosts.size()), 1);
   // One rank would leave the other methods with nothing to move.
   if (qualification.settings.uses_every_gpu && all >= 2) {
     for (HostSlots& host : job.cluster.hosts) host.slots = each;
     job.ranks = std::min(all, max_ranks);
   }
+  // Every host gets as many ranks as the one with the fewest GPUs.
+  all = std::max(all, launch::count_usable_gpus(hosts, job.cluster));
   if (job.ranks < all)
     qualification.skip(method.name,
                        fmt::format("{} ranks leave {} of {} GPUs idle", job.ranks, all - job.ranks, all));
@@ -73,7 +76,7 @@ void gpu_stage(Qualification& qualification) {
   }
   // If all are at fault, the other methods can still be judged on them.
   if (is_any_left) qualification.drop_hosts(names);
-  if (are_wanted) share_out_gpus(qualification, *on_gpus);
+  if (are_wanted) share_out_gpus(qualification, *on_gpus, survey.hosts);
 }
 
 }  // namespace lockstep::qualify

@@ -60,7 +60,7 @@ constexpr std::array stages{
     Stage{"gpus", gpu_stage},
     Stage{"methods", methods_stage},
     Stage{"links", links_stage, "checks and times each pair of hosts"},
-    Stage{"hosts", rejected_hosts_stage},
+    Stage{"rejections", rejected_hosts_stage},
     Stage{"check", check_stage, "holds each collective to a reference", 4},
     Stage{"bench", bench_stage, "times all_reduce", 4},
     Stage{"accumulation", accumulation_stage, "times training against the passes in a step", 4},

@@ -114,6 +114,22 @@ def test_an_in_place_all_to_all_is_not_timed_with_a_copy_of_ours(lockstep):
         assert "N/A" not in perf(lockstep, name, *ONE_SIZE).stdout
 
 
+@pytest.mark.parametrize("ranks", [3, 7])
+def test_nccls_rounded_average_is_not_taken_for_a_wrong_one(lockstep, ranks):
+    flags = (*ONE_SIZE, "-o", "avg", "-d", "all")
+    assert "Out of bounds values : 0 OK" in perf(lockstep, "all_reduce", *flags, ranks=ranks).stdout
+    faults = {"LOCKSTEP_DOUBLE_FAULTS": "flip_bit:1"}
+    perf(lockstep, "all_reduce", *ONE_SIZE, "-o", "avg", ranks=ranks, env=faults, status=1)
+
+
+def test_a_wrong_value_names_its_gpu(lockstep):
+    case = "all_reduce,dtype=int32,op=sum,ranks=3,count=100"
+    output = lockstep(
+        "check", *DOUBLE, "--case", case, env={"LOCKSTEP_DOUBLE_FAULTS": "flip_bit_on_gpu_2"}, status=1
+    )
+    assert "rank 2 on GPU 2 of " in output.stdout
+
+
 def test_pinning_leaves_a_rank_on_a_gpu_more_than_one_core(lockstep):
     show = ("sh", "-c", "echo $(nproc) $LOCKSTEP_PIN_NEAR_GPU")
     output = lockstep("run", *DOUBLE, "--ranks", 1, "--pin", "--", *show).stdout
@@ -293,6 +309,11 @@ def test_gpu_check_goes_on_after_a_failure_and_leaves_a_small_archive(lockstep):
     with tarfile.open(lockstep.folder / "out.tar.gz") as packed:
         assert packed.extractfile("out/summary.txt").read().decode() == summary
     assert "choose from kernels check" in lockstep("--only", "all", program=CI / "gpu-check", status=2).stderr
+
+
+def test_gpu_check_does_not_take_wrong_values_for_a_gpu_that_cannot_be_shared(lockstep):
+    summary = gpu_check(lockstep, "--only", "resets", status=1, LOCKSTEP_DOUBLE_FAULTS="flip_bit")
+    assert "FAILED: wrong values" in summary and re.search("resets on the GPU +not run", summary)
 
 
 def test_the_parts_of_gpu_check_fit_in_ten_minutes():

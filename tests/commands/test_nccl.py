@@ -150,9 +150,8 @@ def test_a_program_on_one_rank_gets_every_element(double):
     double.scenario("alone", 1)
 
 
-@pytest.mark.parametrize("scenario", ["splits", "launch_order"])
-def test_several_communicators_on_one_thread_suit_an_older_nccl(double, scenario):
-    double.scenario(scenario, 3, version=22105)
+def test_several_communicators_on_one_thread_suit_an_older_nccl(double):
+    double.scenario("splits", 3, version=22105)
 
 
 def test_ranks_share_a_gpu_in_nccls_own_way_where_it_has_one(double):

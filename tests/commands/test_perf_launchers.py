@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from built import need_method
-from launchers import OPEN_MPI_5, across, under
+from launchers import OPEN_MPI_5, across, free_port, under
 from test_perf import SMALL, assert_passed, rows_of
 from test_run import wait_until
 
@@ -48,6 +48,22 @@ def test_without_libpmix_the_ranks_meet_through_open_mpi(lockstep, network):
     path = f"LD_LIBRARY_PATH={lockstep.folder}:{OPEN_MPI_5}/lib"
     words = (program(lockstep), *SMALL, "--method", "tcp")
     assert_passed(across(lockstep, network, "openmpi5", 1, "env", path, *words).stdout, "tcp", 2)
+
+
+def test_the_ranks_of_g_get_a_token_that_the_launchers_own_does_not_give_away(lockstep):
+    def token_of_a_run():
+        world = {"WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "LOCKSTEP_TOKEN": "the same each time"}
+        world["LOCKSTEP_STORE"] = f"127.0.0.1:{free_port()}"
+        endless = ("--method", "tcp", "-g", 2, "-b", 8, "-e", 8, "-N", 0)
+        program = lockstep.path.with_name("all_reduce_perf")
+        first, _ = (lockstep.start(*endless, program=program, env={**world, "RANK": rank}) for rank in "01")
+        assert first.stdout.readline()
+        child = Path(f"/proc/{first.pid}/task/{first.pid}/children").read_text().split()[0]
+        variables = Path(f"/proc/{child}/environ").read_text()
+        lockstep.close()
+        return re.search("LOCKSTEP_WIDER_TOKEN=([0-9a-f]{32})", variables)[1]
+
+    assert token_of_a_run() != token_of_a_run()
 
 
 def test_an_mpi_cannot_have_several_ranks_in_a_process(lockstep):

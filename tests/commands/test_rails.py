@@ -11,7 +11,7 @@ pytestmark = pytest.mark.skipif(not DOUBLE.exists(), reason="the double needs th
 ON_HOST = """#!/bin/sh
 export LOCKSTEP_DOUBLE_HOST=$1
 shift
-case $LOCKSTEP_DOUBLE_HOST in {bad}) export LOCKSTEP_DOUBLE_FAULTS={fault} ;; esac
+case $LOCKSTEP_DOUBLE_HOST in {bad}) export LOCKSTEP_DOUBLE_{fault} ;; esac
 exec "$@"
 """
 
@@ -23,7 +23,7 @@ def gpus(monkeypatch):
     monkeypatch.setenv("LOCKSTEP_DOUBLE_MIB", "128")
 
 
-def on_hosts(lockstep, hosts, bad="none", fault=""):
+def on_hosts(lockstep, hosts, bad="none", fault="FAULTS="):
     script = lockstep.folder / "on_host"
     script.write_text(ON_HOST.format(bad=bad, fault=fault))
     script.chmod(0o755)
@@ -31,7 +31,7 @@ def on_hosts(lockstep, hosts, bad="none", fault=""):
 
 
 def test_links_names_the_bad_gpu_and_its_host(lockstep):
-    where = on_hosts(lockstep, "node[1-3]", "node2", "flip_bit_on_gpu_1")
+    where = on_hosts(lockstep, "node[1-3]", "node2", "FAULTS=flip_bit_on_gpu_1")
     output = lockstep("links", *where, "--bytes", "4K", "--slow-below", 0, "--out", "out", status=1).stdout
     assert "GPU 1 of node2 corrupts data" in output and "FAIL: 1 rejected host, 0 bad links" in output
     nodes = {(each["host"], each["gpu"]): each["verdict"] for each in lockstep.records("out", "node")}
@@ -41,8 +41,15 @@ def test_links_names_the_bad_gpu_and_its_host(lockstep):
     assert "nccl-double, GPU 1" in (lockstep.folder / "out/report.html").read_text()
 
 
+def test_a_host_that_lacks_a_gpu_fails_and_the_others_keep_their_rails(lockstep):
+    where = on_hosts(lockstep, "node[1-3]", "node1", "GPUS=1")
+    output = lockstep("links", *where, "--bytes", "4K", "--slow-below", 0, "--out", "out", status=1).stdout
+    assert "node1 has 1 usable GPU, where node2 has 2" in output
+    assert {each["gpu"] for each in lockstep.records("out", "link")} == {0, 1}
+
+
 def test_links_names_a_rail_that_is_slow_on_every_host(lockstep):
-    where = on_hosts(lockstep, "node[1-2]", "*", "slow_on_gpu_0")
+    where = on_hosts(lockstep, "node[1-2]", "*", "FAULTS=slow_on_gpu_0")
     output = lockstep("links", *where, "--bytes", "256K", "--out", "out", status=1).stdout
     assert "the rail of GPU 0 is slow" in output
     lockstep("report", "out", status=1)
@@ -50,7 +57,7 @@ def test_links_names_a_rail_that_is_slow_on_every_host(lockstep):
 
 def test_links_sends_more_where_latency_would_hide_the_bandwidth(lockstep, monkeypatch):
     monkeypatch.setenv("LOCKSTEP_DOUBLE_GPUS", "1")
-    where = on_hosts(lockstep, "node[1-2]", "*", "slow_launch")
+    where = on_hosts(lockstep, "node[1-2]", "*", "FAULTS=slow_launch")
     lockstep("links", *where, "--slow-below", 0, "--out", "out")
     assert lockstep.records("out", "network")[0]["bytes"] > 4 << 20
 

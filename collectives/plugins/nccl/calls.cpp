@@ -224,6 +224,7 @@ const char* objection_to(const lockstep_call& call, RankAndSize place, int capab
   if (!nccl_type(call.type)) return "NCCL does not reduce 16-bit integers";
   if (call.postscale != 1 || (call.prescale != 1 && call.op != LOCKSTEP_SUM))
     return "NCCL scales only before a sum";
+  if (call.prescale != 1 && call.element_size == 1) return "the plug-in does not scale 8-bit floats";
   if (call.prescale != 1 && !scalar_of(call)) {
     return "NCCL takes the scale in the data's type: give one that float16 or bfloat16 holds exactly";
   }

@@ -67,8 +67,11 @@ CaseOutcome combine_results(const std::vector<CaseOutcome>& results, const std::
     if (const auto finding = disagreement(results)) combined.findings.push_back(*finding);
     if (const auto finding = early_exit(results, hosts)) combined.findings.push_back(*finding);
   }
-  for (Finding& finding : combined.findings)
-    finding.host = hosts.at(static_cast<std::size_t>(finding.rank)).name;
+  for (Finding& finding : combined.findings) {
+    const RankHost& place = hosts.at(static_cast<std::size_t>(finding.rank));
+    finding.host = place.name;
+    finding.gpu = place.gpu;
+  }
   return combined;
 }
 
@@ -150,6 +153,7 @@ class WorkerJob {
     if (finding.rank >= 0) {
       const auto rank = static_cast<std::size_t>(finding.rank);
       finding.host = hosts_[rank].name;
+      finding.gpu = hosts_[rank].gpu;
       if (finding.fits(Symptom::crash) && !first_lines_[rank].empty())
         finding.detail += "; it said: " + first_lines_[rank];
     }

@@ -21,8 +21,10 @@ constexpr std::uint64_t memory_margin = 3;
 
 }  // namespace
 
-CaseFilter::CaseFilter(std::optional<Seconds> time_limit)
-    : deadline_(time_limit.value_or(Deadline::longest)), memory_(available_memory()) {}
+CaseFilter::CaseFilter(std::optional<Seconds> time_limit, std::size_t hosts)
+    : deadline_(time_limit.value_or(Deadline::longest)),
+      memory_(available_memory()),
+      hosts_(std::max<std::size_t>(hosts, 1)) {}
 
 bool CaseFilter::accepts(const Case& c) {
   const std::string reason = reason_to_leave_out(c);
@@ -36,7 +38,10 @@ std::string CaseFilter::reason_to_leave_out(const Case& c) const {
     // The report looks for these words.
     return fmt::format("they did not fit in the time limit of {:.0f} s", deadline_.seconds());
   }
-  if (bytes_at_once(c) * static_cast<std::uint64_t>(c.ranks) * memory_margin > memory_) {
+  // A small case's ranks may all be on the first host.
+  const auto ranks = static_cast<std::uint64_t>(c.ranks);
+  const std::uint64_t neighbours = std::max((ranks + hosts_ - 1) / hosts_, std::min<std::uint64_t>(ranks, 8));
+  if (bytes_at_once(c) * neighbours * memory_margin > memory_) {
     return fmt::format("their buffers would take over a third of the {} of free memory",
                        format_size(memory_));
   }

@@ -10,7 +10,8 @@ namespace lockstep::conformance {
 /// Decides, as a check goes on, which of its cases to leave out after all, and counts them.
 class CaseFilter {
  public:
-  explicit CaseFilter(std::optional<Seconds> time_limit);
+  /// Each of the `hosts` is taken to have as much free memory as this one.
+  explicit CaseFilter(std::optional<Seconds> time_limit, std::size_t hosts = 1);
 
   /// Lets cases begin until this share of the time limit has passed, so that later ones get their turn.
   void allow_until(double share) { share_ = share; }
@@ -35,6 +36,7 @@ class CaseFilter {
   double share_ = 1;
   std::size_t accepted_ = 0;
   std::uint64_t memory_;
+  std::size_t hosts_;
   std::string stopped_;
   std::vector<KnownBug> fatal_bugs_;
   std::map<Collective, int> penalties_;

@@ -72,7 +72,8 @@ bool Finding::is_fully_explained() const {
 }
 
 std::string Finding::text() const {
-  std::string line = rank < 0 ? "" : fmt::format("rank {}{}{}: ", rank, host.empty() ? "" : " on ", host);
+  const std::string place = gpu < 0 ? host : fmt::format("GPU {} of {}", gpu, host);
+  std::string line = rank < 0 ? "" : fmt::format("rank {}{}{}: ", rank, host.empty() ? "" : " on ", place);
   if (wrong == 0) return line + detail;
   if (call > 0) line += fmt::format("in call {}, ", call + 1);
   if (wrong > 1) line += fmt::format("{} wrong in elements {} to {}; ", wrong, first, last);

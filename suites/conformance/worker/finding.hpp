@@ -64,6 +64,8 @@ struct Finding {
   std::int64_t last = 0;
   std::string expected;
   std::string actual;
+  /// The rank's, or -1.
+  int gpu = -1;
 
   [[nodiscard]] bool fits(Symptom symptom) const;
   /// Whether it has a symptom that is given only if it accounts for every wrong element. No other guess at

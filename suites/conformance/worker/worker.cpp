@@ -60,7 +60,7 @@ void run_batches(CaseRunner& runner, Store& store, const CheckTask& task) {
   }
   if (task.asks_for_support && engine.rank() == 0)
     reply<CheckTask>(Support{list_combinations(engine), runner.open_route(Route::device).empty()});
-  reply<CheckTask>(RankHost{host_name(), host_identity()});
+  reply<CheckTask>(RankHost{host_name(), host_identity(), engine.info().device.value_or(-1)});
   const Case barrier{{Collective::barrier}, engine.size()};
   for (std::int64_t number = 0;; ++number) {
     // The next batch comes when all ranks have finished this one, and each has a watchdog of its own.

@@ -31,6 +31,8 @@ struct RankHost {
   std::string name;
   /// Ranks with the same one can compare their times.
   std::string clock;
+  /// -1 for none.
+  int gpu = -1;
 };
 
 /// A rank's last reply, if an error ends it.

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <csignal>
 #include <filesystem>
+#include <utility>
 
 #include "bench/timing/statistics.hpp"
 #include "launch/task.hpp"
@@ -62,8 +63,6 @@ class GoodputLaunch {
     // Too slow to finish is a figure, but only for a job that was still making steps.
     if (outcome.kind == Outcome::Kind::timed_out && kills_ > 0 && seconds_since(latest_) < budget.count())
       return {};
-    // A kill can land after the last step, and then takes only the job's summary.
-    if (outcome.kind == Outcome::Kind::failed && kills_ > 0 && step_ == training.config.steps) return {};
     // Kills that come faster than its checkpoints give a figure too.
     if (kills_ > 1 && outcome.cause.starts_with(keeps_failing)) return {};
     if (!outcome.cause.empty() && !last_error_line.empty())
@@ -83,6 +82,8 @@ class GoodputLaunch {
     if (!first_) first_ = latest_;
     // After a restart it is lower: steps that are made again are no progress.
     step_ = step.step;
+    // A generation begins by reporting the last step again, with the ranks that had made it.
+    if (std::exchange(generation_, step.generation) != step.generation) return;
     // Until the last victim is replaced, another kill could take the job's only copy of its state.
     if (step.ranks < ranks || step.generation <= struck_generation_) return;
     // In the middle of each interval, so that a job of any length gets its share.
@@ -102,6 +103,7 @@ class GoodputLaunch {
   int rate_;
   int round_;
   int kills_ = 0;
+  std::int64_t generation_ = -1;
   std::int64_t struck_generation_ = -1;
   std::vector<ProcessId> workers_;
   std::optional<Clock::time_point> first_;
