@@ -73,7 +73,7 @@ def test_goodput_counts_real_kills_against_an_undisturbed_job(lockstep):
 def test_kills_that_outrun_the_checkpoints_are_a_figure_and_no_failure(lockstep):
     need_models()
     need_method("mpich")
-    flags = ("--method", "mpich", "--ranks", 2, "--kill-rate", 6000, "--time", 0.3, "-N", 1, "--timeout", 20)
+    flags = ("--method", "mpich", "--ranks", 2, "--kill-rate", 6000, "--time", 0.3, "-N", 1, "--timeout", 10)
     lockstep("bench", "goodput", *flags, "--out", "out")
     assert [each["recovery"] for each in lockstep.records("out", "goodput")] == ["restart"]
 

@@ -45,7 +45,10 @@ class GoodputLaunch {
 
   Outcome run(TrainingJob training, Seconds budget) {
     std::string last_error_line;
-    training.time_limit = training.method.options.timeout.value_or(default_timeout) + most_budgets * budget;
+    const Seconds timeout = training.method.options.timeout.value_or(default_timeout);
+    training.time_limit = timeout + most_budgets * budget;
+    // A job does not restart in the last moments before its limit.
+    const Deadline nearly_over(*training.time_limit - Seconds(0.2));
     training.adjust = [&](Job& job, const TrainTask& task, const OnTrainReply& take) {
       job.command = worker_command(GoodputTask{task});
       job.on_line = [&](int worker, bool is_error, std::string_view line) {
@@ -61,7 +64,8 @@ class GoodputLaunch {
     };
     Outcome outcome = run_training(training).outcome;
     // Too slow to finish is a figure, but only for a job that was still making steps.
-    if (outcome.kind == Outcome::Kind::timed_out && kills_ > 0 && seconds_since(latest_) < budget.count())
+    const bool was_lost = outcome.kind == Outcome::Kind::timed_out || outcome.kind == Outcome::Kind::failed;
+    if (was_lost && nearly_over.left() < Seconds(0.1) && kills_ > 0 && Clock::now() - latest_ < timeout / 2)
       return {};
     // Kills that come faster than its checkpoints give a figure too.
     if (kills_ > 1 && outcome.cause.starts_with(keeps_failing)) return {};
