@@ -78,14 +78,13 @@ TrainingJob job_of(const Qualification& qualification, const TrainingConfig& con
           }};
 }
 
-/// Of one process on the first host, which settles a tie between methods.
+/// Of one process on the first host, which settles a tie, and judges a method that has no other beside it.
 std::string digest_alone(const Qualification& qualification, const TrainingConfig& config) {
   TrainingJob job = job_of(qualification, config, {{"shm", {.method = "shm"}}});
   job.ranks = 1;
   job.on_progress = [](std::string_view) {};
   const auto [outcome, summary] = run_training(job);
-  if (!summary)
-    fail(ErrorCode::aborted, "the methods' exact runs differ, and one process fails: {}", outcome.cause);
+  if (!summary) fail(ErrorCode::aborted, "the exact run of one process fails: {}", outcome.cause);
   return summary->weights_digest;
 }
 
@@ -109,7 +108,7 @@ void hold_to_one_digest(Qualification& qualification) {
   });
   std::size_t methods = 0;
   for (const auto& [digest, names] : by_digest) methods += names.size();
-  const auto is_of_most = [&](const auto& entry) { return 2 * entry.second.size() > methods; };
+  const auto is_of_most = [&](const auto& entry) { return methods > 1 && 2 * entry.second.size() > methods; };
   const auto most = std::ranges::find_if(by_digest, is_of_most);
   if (by_digest.empty() || qualification.is_interrupted()) return;
   const std::string right = most != by_digest.end() ? most->first : digest_alone(qualification, config);

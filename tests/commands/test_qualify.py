@@ -68,6 +68,14 @@ def test_a_method_whose_exact_run_ends_with_other_weights_fails(lockstep, unreli
     assert "\nFAIL: train on bad\n" in output
 
 
+def test_the_exact_run_of_a_lone_method_is_held_to_one_process(lockstep, unreliable):
+    need_models()
+    method = ("--variant", "bad=unreliable;UNRELIABLE=halve 4")
+    output = lockstep("qualify", *unreliable, *method, "--stage", "train", *SHORT, status=1).stdout
+    assert output.startswith("Qualifying bad with")
+    assert re.search(r"^train +bad +FAIL .*not that of one process", output, re.M)
+
+
 def test_a_failing_stage_does_not_stop_the_others_and_python_is_optional(lockstep, unreliable):
     environment = {"UNRELIABLE": "flip 1", "LOCKSTEP_PYTHON": "no-such-python"}
     result = lockstep(
