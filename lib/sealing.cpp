@@ -13,6 +13,7 @@ namespace {
 
 constexpr std::size_t nonce_bytes = crypto_aead_xchacha20poly1305_ietf_NPUBBYTES;
 constexpr std::size_t tag_bytes = crypto_aead_xchacha20poly1305_ietf_ABYTES;
+static_assert(nonce_bytes + tag_bytes == seal_bytes);
 constexpr int base64_variant = sodium_base64_VARIANT_ORIGINAL;
 
 const unsigned char* readable(std::string_view text) {

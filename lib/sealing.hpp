@@ -10,6 +10,9 @@ namespace lockstep {
 /// 32 hexadecimal digits that depend on both, and reveal neither.
 std::string derive_name(std::string_view token, std::string_view label);
 
+/// What seal() adds to a text: its nonce and its tag.
+inline constexpr std::size_t seal_bytes = 40;
+
 /// Encrypts and authenticates (XChaCha20-Poly1305). It opens only with the same token and label.
 std::string seal(std::string_view token, std::string_view label, std::string_view plain);
 std::optional<std::string> unseal(std::string_view token, std::string_view label, std::string_view sealed);

@@ -1,5 +1,6 @@
 #include "bench/perf/output.hpp"
 
+#include <fmt/chrono.h>
 #include <fmt/ranges.h>
 
 #include <cmath>
@@ -76,14 +77,6 @@ std::string half_text(const PerfSettings& settings, const std::optional<PerfFigu
 /// The last column, which is empty without -S.
 std::string timestamp_cell(const PerfSettings& settings, std::string_view text) {
   return settings.columns.timestamp ? fmt::format("{:>21}", text) : "";
-}
-
-std::string local_time_text() {
-  const std::time_t now = std::time(nullptr);
-  std::tm local{};
-  std::array<char, 32> text{};
-  std::strftime(text.data(), text.size(), "%Y-%m-%d %H:%M:%S", localtime_r(&now, &local));
-  return text.data();
 }
 
 std::string heading_lines(const PerfSettings& settings) {
@@ -233,7 +226,7 @@ std::string perf_row(const PerfSettings& settings, const PerfRow& row) {
   return fmt::format("{:12}  {:12}  {:>8}  {:>6}  {:6}{}{}{}\n", row.point.bytes(), row.point.count,
                      type_name(row.point.type), row.point.label, root_of(row.point),
                      half_text(settings, row.halves[0]), half_text(settings, row.halves[1]),
-                     timestamp_cell(settings, local_time_text()));
+                     timestamp_cell(settings, fmt::format("{:%F %T}", fmt::localtime(std::time(nullptr)))));
 }
 
 std::string perf_footer(const PerfSettings& settings, const PerfTotals& totals) {

@@ -45,8 +45,7 @@ CallVariant PacedBenchmark::variant_for(const PerfPoint& point, const CommStream
       gather_by_hypercube(calls, given, rank, size, stream);
     };
   }
-  const bool wants_marks = settings_.columns.iterations || settings_.columns.cpu_time;
-  if (wants_marks && settings_.sweep.mode.back_to_back) variant.on_issued = [this] { mark(); };
+  if (wants_marks() && settings_.sweep.mode.back_to_back) variant.on_issued = [this] { mark(); };
   return variant;
 }
 
@@ -77,13 +76,12 @@ void PacedBenchmark::prepare(std::int64_t iterations) {
 }
 
 void PacedBenchmark::run(std::int64_t iterations) {
-  const bool wants_marks = settings_.columns.iterations || settings_.columns.cpu_time;
   attempt([&] {
-    if (wants_marks) mark();
+    if (wants_marks()) mark();
     calls_.run(iterations);
   });
   if (settings_.blocking == Blocking::timed_barrier) ranks_.barrier();
-  if (wants_marks && !settings_.sweep.mode.back_to_back) mark();
+  if (wants_marks() && !settings_.sweep.mode.back_to_back) mark();
 }
 
 WrongValues PacedBenchmark::verify(std::int64_t iterations) {

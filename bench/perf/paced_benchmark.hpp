@@ -37,6 +37,9 @@ class PacedBenchmark : public Benchmark {
 
   CallVariant variant_for(const PerfPoint& point, const CommStream* stream);
   void attempt(FunctionRef<void()> step);
+  [[nodiscard]] bool wants_marks() const {
+    return settings_.columns.iterations || settings_.columns.cpu_time;
+  }
   void mark();
   void keep_times(std::int64_t iterations);
 

@@ -1,6 +1,5 @@
 #include "collectives/communicator/meeting_place.hpp"
 
-#include <arpa/inet.h>
 #include <unistd.h>
 
 #include <future>
@@ -46,12 +45,6 @@ FirstHost parse_first_host(const std::string& text) {
            text, "etcd://HOST:PORT");
   }
   return {given.host, port};
-}
-
-bool is_numeric_host(const std::string& host) {
-  in6_addr ignored{};
-  const std::string bare = host.substr(0, host.find('%'));
-  return inet_pton(AF_INET, host.c_str(), &ignored) == 1 || inet_pton(AF_INET6, bare.c_str(), &ignored) == 1;
 }
 
 /// A name server may stay silent for longer than the deadline, so a thread asks it.

@@ -137,8 +137,7 @@ class TreeBootstrap {
 
   std::string receive(const Neighbour& neighbour, std::size_t bytes) {
     const int peer = neighbour.peer.position;
-    const std::size_t added_by_seal = seal(secret_, "", "").size();
-    std::string sealed(bytes + added_by_seal, '\0');
+    std::string sealed(bytes + seal_bytes, '\0');
     move_bytes(neighbour, POLLIN, sealed);
     if (auto message = unseal(secret_, label_of(peer, settings_.rank), sealed)) return std::move(*message);
     propose(peer,

@@ -43,7 +43,8 @@ std::vector<std::string> assignments_to(std::span<const std::string_view> names)
   return found;
 }
 
-/// What scontrol prints, its errors included.
+/// What scontrol prints, its errors included. It is no Process, whose wait() would reap the job's children
+/// too.
 std::string describe_job(std::string job) {
   std::array<std::string, 4> words{"scontrol", "--details", "show", "job"};
   std::array<char*, 6> arguments{words[0].data(), words[1].data(), words[2].data(), words[3].data(),

@@ -14,11 +14,7 @@ namespace lockstep {
 namespace {
 
 std::optional<Endpoint> numeric_address(const std::string& text) {
-  in6_addr ignored{};
-  const std::string bare = text.substr(0, text.find('%'));
-  if (inet_pton(AF_INET, text.c_str(), &ignored) != 1 && inet_pton(AF_INET6, bare.c_str(), &ignored) != 1) {
-    return std::nullopt;
-  }
+  if (!is_numeric_host(text)) return std::nullopt;
   return Endpoint::resolve(text, 0);
 }
 
@@ -75,6 +71,12 @@ std::optional<Endpoint> of_host_name(const std::string& name, const std::vector<
 }
 
 }  // namespace
+
+bool is_numeric_host(const std::string& host) {
+  in6_addr ignored{};
+  const std::string bare = host.substr(0, host.find('%'));
+  return inet_pton(AF_INET, host.c_str(), &ignored) == 1 || inet_pton(AF_INET6, bare.c_str(), &ignored) == 1;
+}
 
 std::vector<Interface> local_interfaces() {
   ifaddrs* first = nullptr;

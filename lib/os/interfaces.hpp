@@ -13,6 +13,9 @@ struct Interface {
   Endpoint address;
 };
 
+/// Whether it is an IPv4 or IPv6 address, and so needs no name server.
+bool is_numeric_host(const std::string& host);
+
 /// Those that are up, IPv4 before IPv6. Link-local IPv6 is left out, since its scope means nothing to a peer.
 std::vector<Interface> local_interfaces();
 

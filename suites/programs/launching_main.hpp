@@ -55,10 +55,8 @@ class Cases {
 
  private:
   void report(benchmark::State& state, const MethodResult& result) {
-    if (result.outcome.kind == Outcome::Kind::interrupted) throw std::runtime_error("interrupted");
+    if (result.outcome.kind == Outcome::Kind::interrupted) fail(ErrorCode::aborted, "interrupted");
     const Problems problems = problems_of(result, {"this case"});
-    if (result.outcome.kind == Outcome::Kind::interrupted)
-      fail(ErrorCode::aborted, "{}", result.outcome.cause);
     has_failed_ = has_failed_ || !problems.failures.empty();
     if (!problems.failures.empty()) return state.SkipWithError(problems.failures.front().c_str());
     const Series& series = result.cases.front();

@@ -17,9 +17,9 @@ namespace {
 drill::Settings short_drill(int ranks) { return {.ranks = ranks_to_kill_among(ranks), .rounds = 2}; }
 
 DrillResult drill_here(drill::TrainingDrill& drill, const DrillTask& task, const RecordSink& sink) {
-  if (const std::string obstacle = obstacle_on_this_host(task.method, task.ranks); !obstacle.empty())
+  const Availability library = probe_on_this_host(task.method);
+  if (const std::string obstacle = obstacle_on_this_host(library, task.ranks); !obstacle.empty())
     return {Row::Status::skip, obstacle};
-  const Availability library = probe(find_method(task.method.options), task.method.options);
   std::string findings;
   const auto rounds = drill.run(task.method, library.recovery, [&](drill::Round round) {
     round.folder = task.folder / std::filesystem::path(round.folder).filename();

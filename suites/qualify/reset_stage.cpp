@@ -19,7 +19,7 @@ void time_resets(Qualification& qualification) {
   comparison.cluster = {.facts = comparison.cluster.facts};
   comparison.methods.clear();
   for (const Candidate& method : qualification.methods) {
-    const std::string obstacle = obstacle_on_this_host(method, comparison.ranks);
+    const std::string obstacle = obstacle_on_this_host(probe_on_this_host(method), comparison.ranks);
     obstacle.empty() ? comparison.methods.push_back(method) : qualification.skip(method.name, obstacle);
   }
   const bench::ResetResults results = bench::run_resets(resets, qualification.run.sink());
@@ -36,9 +36,13 @@ void time_resets(Qualification& qualification) {
 
 int ranks_to_kill_among(int ranks) { return std::clamp(ranks, 3, 4); }
 
-std::string obstacle_on_this_host(const MethodVariant& method, int ranks) {
-  const Availability library = probe(find_method(method.options), method.options);
+Availability probe_on_this_host(const MethodVariant& method) {
+  Availability library = probe(find_method(method.options), method.options);
   require_available(method.name, library);
+  return library;
+}
+
+std::string obstacle_on_this_host(const Availability& library, int ranks) {
   if (library.gpus == 0 || library.gpus >= ranks) return "";
   return fmt::format("it takes {} GPUs on this host, which has {}", ranks, library.gpus);
 }

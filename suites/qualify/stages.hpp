@@ -30,8 +30,10 @@ void reset_stage(Qualification& qualification);
 int ranks_to_kill_among(int ranks);
 /// Empty for this host, unless it was rejected or never was one of the job's.
 std::string host_for_kills(const Cluster& cluster);
-/// Why an available method cannot have that many ranks here; empty if it can.
-std::string obstacle_on_this_host(const MethodVariant& method, int ranks);
+/// Throws `unsupported` if the method is unavailable here.
+Availability probe_on_this_host(const MethodVariant& method);
+/// Why what that found cannot have so many ranks; empty if it can.
+std::string obstacle_on_this_host(const Availability& library, int ranks);
 
 /// On one of the hosts that are left; on this one if it can.
 void drill_stage(Qualification& qualification);

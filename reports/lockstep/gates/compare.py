@@ -145,8 +145,7 @@ def _curves(runs: list[Run]) -> Curves:
     curves: Curves = {}
     for run in runs:
         for series in run.timings.series():
-            named = series._replace(method=run.named(series.method)) if run.names else series
-            curves.setdefault(named, []).append((run, series))
+            curves.setdefault(run.named_series(series), []).append((run, series))
     return curves
 
 

@@ -30,10 +30,6 @@ class Curve:
     points: list[Point]
 
 
-def _named(run: Run, series: Series) -> Series:
-    return series._replace(method=run.named(series.method))
-
-
 def _pooled(members: list[tuple[Run, Series]]) -> list[Point]:
     points = (point for run, series in members for point in run.timings.curve(series) if point.bytes)
     if len(members) == 1:
@@ -48,7 +44,7 @@ class SpeedGroup:
     def __init__(self, members: list[tuple[Run, Series]], palette: Palette) -> None:
         self.workload, self.mode, *_ = members[0][1]
         # The runs of one side of a comparison are repeats. Other runs are drawn side by side.
-        lines = grouped(members, lambda each: (_named(*each), each[0].side or each[0].label))
+        lines = grouped(members, lambda each: (Run.named_series(*each), each[0].side or each[0].label))
         self.curves_left_out = max(0, len(lines) - _MOST_CURVES)
         runs_of = Counter(series for series, _ in lines)
         curves: list[Curve] = []
@@ -62,8 +58,8 @@ class SpeedGroup:
         self.ratios: list[str] = []
         if any(point.busbw for curve in curves for point in evenly_spaced(curve.points, _MOST_POINTS)):
             self.charts.append(_bandwidth(curves, limits))
-        mpi = next((_named(*each) for each in members if each[1].method.partition("@")[0] == "mpi"), None)
-        if compared := _ratios(curves, mpi):
+        mpis = (run.named_series(each) for run, each in members if each.method.partition("@")[0] == "mpi")
+        if compared := _ratios(curves, next(mpis, None)):
             chart, self.ratios = compared
             self.charts.append(chart)
 

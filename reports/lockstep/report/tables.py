@@ -126,7 +126,7 @@ def _timing_rows(runs: list[Run]) -> Iterator[Sequence[object]]:
                 low, high = point.spread_us
                 yield (
                     _label(run),
-                    series._replace(method=run.named(series.method)).label,
+                    run.named_series(series).label,
                     Value(size(point.bytes), point.bytes),
                     float(point.time_us),
                     Value(f"{figure(low)} to {figure(high)}" if low < high else "", high / low),

@@ -12,7 +12,7 @@ from lockstep.results.data_movement import DataMovement
 from lockstep.results.fields import Malformed, Record, child, name, names, number, positive, whole
 from lockstep.results.findings import HARMLESS, Findings
 from lockstep.results.network import NETWORK_KINDS, Network
-from lockstep.results.timings import Timings
+from lockstep.results.timings import Series, Timings
 from lockstep.support.text import counted, show, words_of
 
 IMPORT_COMMAND = "lockstep import"
@@ -157,6 +157,9 @@ class Run:
 
     def named(self, method: str) -> str:
         return self.names.get(method, method)
+
+    def named_series(self, series: Series) -> Series:
+        return series._replace(method=self.named(series.method)) if self.names else series
 
     def of_kind(self, kind: str) -> list[Record]:
         return self.records.get(kind, [])

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lockstep.results.fields import Record, child, name
+from lockstep.results.readings import grouped
 from lockstep.results.run import Run
 from lockstep.results.tuning import can_tune
 from lockstep.support.text import clip, counted, listed, printable, show, words_of
@@ -98,10 +99,8 @@ def _as_run(identity: Identity, environment: dict[str, str], hosts: int) -> Iden
 
 def _identities(run: Run) -> dict[str, Identity | None]:
     """By typed name. None where the run does not say which library it was."""
-    declared: dict[str, list[Record]] = {}
-    for record in run.of_kind("method"):
-        if record.get("available") is not False:
-            declared.setdefault(name(record, "method"), []).append(record)
+    available = (record for record in run.of_kind("method") if record.get("available") is not False)
+    declared = grouped(available, lambda record: name(record, "method"))
     used = [
         *declared,
         *(method for method, suite, _ in run.status_counts if suite != "expect"),
@@ -135,9 +134,7 @@ def _distinctions(group: list[Stack]) -> list[str]:
 
 
 def _tell_apart(stacks: list[Stack]) -> None:
-    alike: dict[str, list[Stack]] = {}
-    for stack in stacks:
-        alike.setdefault(stack.label, []).append(stack)
+    alike = grouped(stacks, lambda stack: stack.label)
     for group in (group for group in alike.values() if len(group) > 1):
         for stack, distinction in zip(group, _distinctions(group), strict=True):
             stack.distinction = distinction
