@@ -1,9 +1,3 @@
-find_package(fmt REQUIRED)
-find_package(hwy 1.0.3 REQUIRED)
-find_package(nlohmann_json 3.10 REQUIRED)
-pkg_check_modules(lockstep_sodium REQUIRED IMPORTED_TARGET libsodium)
-pkg_check_modules(lockstep_xxhash REQUIRED IMPORTED_TARGET libxxhash)
-
 lockstep_room(lib . device history kernels os results)
 target_link_libraries(lockstep_lib
   PUBLIC fmt::fmt Threads::Threads
@@ -23,7 +17,7 @@ if(LOCKSTEP_XXHASH_DISPATCHES)
   set_source_files_properties(hash.cpp PROPERTIES COMPILE_DEFINITIONS LOCKSTEP_XXHASH_DISPATCHES)
 endif()
 
-# The rules for secrets are one file, which the Python package holds since it can be installed alone.
+# The rules for secrets are one file, which the Python package reads too.
 set(secret_rules_file ${PROJECT_SOURCE_DIR}/reports/lockstep/secret_rules.json)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${secret_rules_file})
 file(READ ${secret_rules_file} secret_rules)

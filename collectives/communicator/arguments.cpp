@@ -168,8 +168,9 @@ void Arguments::uneven(const ConstBuffer& in, Counts in_counts, const Buffer& ou
   check_overlap(in, out, is_symmetric ? std::optional<std::ptrdiff_t>(0) : std::nullopt);
 }
 
-void Arguments::exchange(const ConstBuffer* in, int to, const Buffer* out, int from) {
+void Arguments::exchange(const ConstBuffer* in, int to, const Buffer* out, int from, int tag) {
   take_buffers(in, out);
+  call_.tag = tag;
   if (in != nullptr) {
     check_rank("the receiver", to);
     call_.to = to;
@@ -185,6 +186,15 @@ void Arguments::exchange(const ConstBuffer* in, int to, const Buffer* out, int f
   }
   if (call_.to == rank_) check_count("output", call_.receive_count, call_.count);
   if (in != nullptr && out != nullptr) check_overlap(*in, *out, std::nullopt);
+}
+
+void Arguments::receive_any(const Buffer& out, int& from, int tag) {
+  if (size_ == 1) reject("there is no other rank to receive from");
+  take_buffers(nullptr, &out);
+  call_.tag = tag;
+  call_.from = any_rank;
+  call_.sender = &from;
+  call_.receive_count = out.count();
 }
 
 }  // namespace lockstep::detail

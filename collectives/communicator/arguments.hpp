@@ -21,7 +21,8 @@ class Arguments {
   /// For one whose output has blocks of these lengths. If its input is one block, it has no `in_counts`.
   void uneven(const ConstBuffer& in, Counts in_counts, const Buffer& out, Counts out_counts, int root = 0);
   /// Either buffer may be absent.
-  void exchange(const ConstBuffer* in, int to, const Buffer* out, int from);
+  void exchange(const ConstBuffer* in, int to, const Buffer* out, int from, int tag = 0);
+  void receive_any(const Buffer& out, int& from, int tag);
 
  private:
   [[noreturn]] void reject(const std::string& reason) const;

@@ -134,6 +134,11 @@ std::shared_ptr<void> Communicator::allocate_elements(std::size_t count, std::si
   return group.allocate(count * element_size);
 }
 
+void Communicator::set_timeout(std::chrono::duration<double> timeout) {
+  check_timeout({.timeout = timeout});
+  existing(group_).set_timeout(timeout);
+}
+
 void Communicator::abort() noexcept {
   if (group_ != nullptr) group_->engine().poison(Error(ErrorCode::aborted, "abort() was called"));
 }
@@ -154,6 +159,12 @@ void Request::wait() {
   operation_->await();
   operation_->rethrow();
   operation_.reset();
+}
+
+bool Request::wait_for(std::chrono::duration<double> span) {
+  if (operation_ && operation_->is_in_owning_process() && !operation_->await_for(span)) return false;
+  wait();
+  return true;
 }
 
 bool Request::done() const noexcept { return !operation_ || operation_->is_done(); }

@@ -49,6 +49,16 @@ std::shared_ptr<Operation> Group::start(const Call& call) {
   return operation;
 }
 
+void Group::await(Operation& operation) {
+  try {
+    while (has_interrupt_check() && !operation.await_for(RunningClock::nap)) throw_if_interrupted();
+  } catch (const Error& error) {
+    engine_.poison(error);
+  }
+  operation.await();
+  operation.rethrow();
+}
+
 void Group::reject(const std::string& reason) {
   // As for bad arguments: the peers are already waiting for this call.
   const Error error(ErrorCode::invalid_argument, reason);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "collectives/communicator/progress.hpp"
+#include "lib/interrupt.hpp"
 
 namespace lockstep::detail {
 
@@ -16,6 +17,8 @@ class Group {
   GuardedEngine& engine() { return engine_; }
 
   void run(const Call& call) {
+    // A vendor's call cannot be interrupted on the thread that makes it.
+    if (info_.is_plugin && threads_ && has_interrupt_check()) return await(*start(call));
     admit(call);
     repeat(call);
   }
@@ -36,6 +39,9 @@ class Group {
   /// Aborts this group, and makes another of the survivors.
   std::unique_ptr<Group> shrink(const std::vector<int>& survivors, Membership next);
   std::shared_ptr<void> allocate(std::size_t bytes);
+  void set_timeout(Seconds timeout) {
+    in_turn([&](Engine& engine) { engine.set_timeout(timeout); });
+  }
 
  private:
   /// Throws `unsupported` if the engine cannot make the call.
@@ -50,10 +56,10 @@ class Group {
   void in_turn(const Work& work) {
     if (holding_for_) require_none_held();
     if (!progress_ || !progress_->is_busy() || !engine_.is_in_owning_process()) return engine_.use(work);
-    const auto operation = progress_->submit(std::function<void()>([&] { engine_.use(work); }));
-    operation->await();
-    operation->rethrow();
+    await(*progress_->submit(std::function<void()>([&] { engine_.use(work); })));
   }
+  /// Throws the operation's error.
+  void await(Operation& operation);
 
   Membership membership_;
   /// A copy, so that it outlasts an engine which the harness replaces.

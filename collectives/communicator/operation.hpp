@@ -1,10 +1,13 @@
 #pragma once
 
 #include <atomic>
+#include <condition_variable>
 #include <exception>
 #include <functional>
+#include <mutex>
 
 #include "collectives/engines/engine.hpp"
+#include "lib/deadline.hpp"
 #include "lib/os/fork.hpp"
 
 namespace lockstep::detail {
@@ -40,14 +43,24 @@ class Operation {
 
   void finish(std::exception_ptr error) noexcept {
     error_ = std::move(error);
-    done_ = 1;
+    {
+      const std::scoped_lock lock(mutex_);
+      done_ = 1;
+    }
     done_.notify_all();
+    finished_.notify_all();
   }
   [[nodiscard]] bool is_done() const noexcept { return done_ != 0; }
   [[nodiscard]] bool is_in_owning_process() const { return owner_.is_current(); }
   /// Needs no deadline of its own: the engine's waits have one. A forked child has no thread to wait for.
   void await() const noexcept {
     if (is_in_owning_process()) done_.wait(0);
+  }
+  /// The same for at most `span`. True if it has finished.
+  bool await_for(Seconds span) {
+    if (is_done() || !is_in_owning_process()) return is_done();
+    std::unique_lock lock(mutex_);
+    return finished_.wait_for(lock, std::min(span, Deadline::longest), [this] { return is_done(); });
   }
   void rethrow() const {
     if (error_) std::rethrow_exception(error_);
@@ -62,6 +75,9 @@ class Operation {
   std::exception_ptr error_;
   std::atomic<int> done_ = 1;
   std::atomic<int> begun_ = 1;
+  /// For await_for(), since an atomic has no wait with a limit.
+  std::mutex mutex_;
+  std::condition_variable finished_;
 };
 
 }  // namespace lockstep::detail

@@ -89,14 +89,30 @@ Result Operations<Result>::all_to_all_v(ConstBuffer in, Counts in_counts, Buffer
 
 template <class Result>
 Result Operations<Result>::send(ConstBuffer in, int to) {
+  return send(in, to, 0);
+}
+
+template <class Result>
+Result Operations<Result>::send(ConstBuffer in, int to, int tag) {
   return submit<Result>(group_, stream_, Collective::send_receive,
-                        [&](Arguments&& a) { a.exchange(&in, to, nullptr, -1); });
+                        [&](Arguments&& a) { a.exchange(&in, to, nullptr, -1, tag); });
 }
 
 template <class Result>
 Result Operations<Result>::receive(Buffer out, int from) {
+  return receive(out, from, 0);
+}
+
+template <class Result>
+Result Operations<Result>::receive(Buffer out, int from, int tag) {
   return submit<Result>(group_, stream_, Collective::send_receive,
-                        [&](Arguments&& a) { a.exchange(nullptr, -1, &out, from); });
+                        [&](Arguments&& a) { a.exchange(nullptr, -1, &out, from, tag); });
+}
+
+template <class Result>
+Result Operations<Result>::receive_any(Buffer out, int& from, int tag) {
+  return submit<Result>(group_, stream_, Collective::send_receive,
+                        [&](Arguments&& a) { a.receive_any(out, from, tag); });
 }
 
 template <class Result>

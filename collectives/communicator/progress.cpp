@@ -81,7 +81,7 @@ void Progress::begin(std::shared_ptr<Operation> operation) {
   if (pending) {
     const Call& call = operation->call();
     const LineKey key =
-        is_message(*operation) ? LineKey(call.to, call.from) : LineKey(-2, ++collectives_begun_);
+        is_message(*operation) ? LineKey{call.to, call.from, call.tag} : LineKey{-2, ++collectives_begun_};
     begun_[key].push_back({std::move(operation), std::move(pending)});
   } else {
     finish(*operation, std::move(error));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <condition_variable>
 #include <deque>
 #include <map>
@@ -36,9 +37,9 @@ class Progress {
     std::shared_ptr<Operation> operation;
     std::unique_ptr<Pending> pending;
   };
-  /// Messages with the same peers finish in order, so only the first of them needs a test. The key is those
-  /// peers, or for any other call a number of its own.
-  using LineKey = std::pair<std::int64_t, std::int64_t>;
+  /// Messages with the same peers and tag finish in order, so only the first of them needs a test. The key is
+  /// those, or for any other call a number of its own.
+  using LineKey = std::array<std::int64_t, 3>;
 
   std::shared_ptr<Operation> spare_operation();
   void enqueue(std::shared_ptr<Operation> operation);

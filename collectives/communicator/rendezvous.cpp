@@ -11,6 +11,7 @@
 #include "collectives/communicator/meeting_place.hpp"
 #include "collectives/stores/closable.hpp"
 #include "collectives/stores/etcd.hpp"
+#include "collectives/stores/sliced_wait.hpp"
 #include "lib/fail.hpp"
 #include "lib/json_object.hpp"
 #include "lib/os/interfaces.hpp"
@@ -100,6 +101,7 @@ class StoreRendezvous {
         const bool is_news = first_reason.empty() || !deadline_.passed();
         if (&address == &addresses.front() && is_news) first_reason = reason;
       }
+      throw_if_interrupted();
       std::this_thread::sleep_for(std::min(pause, deadline_.left()));
     }
     blame(0, ErrorCode::timeout, "rank {} of the {} that {} started did not find rank 0 within {:g} s: {}",
@@ -137,7 +139,7 @@ class StoreRendezvous {
     const std::string nonce = random_token();
     if (launch_.rank != 0) {
       shared->set(claim_key(launch_.rank), nonce);
-      const auto fresh = shared->wait(nonce, deadline_.left());
+      const auto fresh = wait_interruptibly(*shared, nonce, deadline_.left());
       if (!fresh) blame(0, ErrorCode::timeout, "{}, or an earlier rank did not", absence_of(0));
       store_ = connect_etcd(url, place_.token + *fresh, timeout_);
       if (!claim_rank()) refuse("another process has joined as rank {}", launch_.rank);
@@ -150,7 +152,7 @@ class StoreRendezvous {
       for (const int rank : awaited) {
         if (const auto asked = shared->wait(claim_key(rank), Seconds(0))) shared->set(*asked, nonce);
       }
-      store_->wait(claim_key(awaited.back()), Seconds(0.1));
+      wait_interruptibly(*store_, claim_key(awaited.back()), Seconds(0.1));
       std::erase_if(awaited, [&](int rank) { return store_->wait(claim_key(rank), Seconds(0)).has_value(); });
     }
   }
@@ -172,7 +174,7 @@ class StoreRendezvous {
   std::string admit_all() {
     std::string routable = is_routable(chosen_) ? chosen_ : is_routable(found_) ? found_ : "";
     for (int rank = 1; rank < launch_.size; ++rank) {
-      const auto claim = store_->wait(claim_key(rank), deadline_.left());
+      const auto claim = wait_interruptibly(*store_, claim_key(rank), deadline_.left());
       if (!claim) refuse_all(rank, ErrorCode::timeout, absence_of(rank));
       const JsonObject theirs = JsonObject::parse(*claim);
       if (theirs.integer("size") != launch_.size) {
@@ -188,7 +190,7 @@ class StoreRendezvous {
 
   std::string await_admission() {
     // Rank 0 was there first, so it gives up first, and says on whom.
-    const auto text = store_->wait("welcome", timeout_ + Seconds(1));
+    const auto text = wait_interruptibly(*store_, "welcome", timeout_ + Seconds(1));
     if (!text) blame(0, ErrorCode::timeout, "{}", absence_of(0));
     const JsonObject welcome = JsonObject::parse(*text);
     if (!welcome.has("cause")) return welcome.text("landmark");

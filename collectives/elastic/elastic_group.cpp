@@ -187,6 +187,12 @@ void ElasticGroup::add(const std::string& name, Buffer state) {
   worker_->state_.add(name, state);
 }
 
+void ElasticGroup::add(const std::string& name, std::function<std::string()> save,
+                       std::function<void(const std::string&)> load) {
+  if (worker_->has_run_) refuse("the state '{}' must be added before run()", name);
+  worker_->state_.add(name, {std::move(save), std::move(load)});
+}
+
 void ElasticGroup::on_reset(std::function<void(Communicator&, const Reset&)> callback) {
   worker_->callbacks_.push_back(std::move(callback));
 }

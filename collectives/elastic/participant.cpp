@@ -4,6 +4,7 @@
 #include "collectives/elastic/entry.hpp"
 #include "collectives/elastic/tree_batcher.hpp"
 #include "collectives/stores/scoped_store.hpp"
+#include "collectives/stores/sliced_wait.hpp"
 #include "lib/fail.hpp"
 #include "lib/milestone.hpp"
 #include "lib/os/quiet_thread.hpp"
@@ -33,12 +34,9 @@ class GenerationStore final : public Store, public KeyEraser {
   void erase(const std::string& key) override { erase_key(*store_, prefix_ + key); }
 
   std::optional<std::string> wait(const std::string& key, Duration timeout) override {
-    const Deadline deadline(timeout);
-    for (Seconds slice{0.002};; slice = std::min(2 * slice, Seconds(0.1))) {
-      if (auto value = store_->wait(prefix_ + key, std::min(slice, deadline.left()))) return value;
+    return wait_in_slices(*store_, prefix_ + key, timeout, [this] {
       if (is_broken_()) throw Error(ErrorCode::aborted, "a worker failed while the group was forming");
-      if (deadline.passed()) return std::nullopt;
-    }
+    });
   }
 
   std::string compare_and_swap(const std::string& key, const std::string& expected,
@@ -176,6 +174,7 @@ GroupState Participant::await_generation(WorkerId suspect, const std::atomic<boo
     const auto [group_state, seen] = journal_.view();
     const std::int64_t number = group_state.generation().number;
     const Phase phase = group_state.phase();
+    throw_if_interrupted();
     if (group_state.has_ended() || leaving) return group_state;
     if (!group_state.has(worker_)) {
       if (!recovery_.creates)

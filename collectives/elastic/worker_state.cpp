@@ -16,6 +16,13 @@ void WorkerState::add(const std::string& name, Buffer part) {
   layout_ = digest(name.data(), name.size(), fold(layout_, part.count(), part.type(), part.memory()));
 }
 
+void WorkerState::add(const std::string& name, SerializedPart part) {
+  if (!part.save || !part.load)
+    refuse("the state '{}' needs a function to save it, and one to load it", name);
+  serialized_.push_back(std::move(part));
+  layout_ = digest(name.data(), name.size(), layout_);
+}
+
 bool WorkerState::end_step() {
   if (++steps_ % interval_ != 0) return false;
   commit();
@@ -27,10 +34,14 @@ void WorkerState::commit() {
   if (interval_ == 1) return;
   if (snapshot_.parts.empty()) snapshot_ = make_image();
   copy(snapshot_.parts, parts_);
+  for (SerializedPart& part : serialized_) part.snapshot = part.save();
 }
 
 void WorkerState::restore() {
-  if (interval_ > 1 && committed_ != stateless) copy(parts_, snapshot_.parts);
+  if (interval_ > 1 && committed_ != stateless) {
+    copy(parts_, snapshot_.parts);
+    for (const SerializedPart& part : serialized_) part.load(part.snapshot);
+  }
   steps_ = committed_;
 }
 
@@ -82,7 +93,19 @@ void WorkerState::sync(Communicator& comm, const Generation& generation) {
     comm.broadcast(part, generation.source);
     pass_milestone(Milestone::in_transfer);
   }
-  if (!is_source) copy(parts_, spare.parts);
+  std::vector<std::string> received;
+  for (const SerializedPart& part : serialized_) {
+    std::string& bytes = received.emplace_back(is_source ? part.save() : "");
+    std::uint64_t length = bytes.size();
+    comm.broadcast(Buffer(&length, 1), generation.source);
+    bytes.resize(length);
+    comm.broadcast(Buffer(bytes.data(), bytes.size(), DataType::uint8), generation.source);
+    pass_milestone(Milestone::in_transfer);
+  }
+  if (!is_source) {
+    copy(parts_, spare.parts);
+    for (std::size_t i = 0; i < received.size(); ++i) serialized_[i].load(received[i]);
+  }
   steps_ = std::max<std::int64_t>(generation.steps, 0);
   commit();
 }

@@ -13,10 +13,18 @@ namespace lockstep::elastic {
 /// The memory that a worker registered, and how far it has come.
 class WorkerState {
  public:
+  /// State that its owner turns into bytes and back.
+  struct SerializedPart {
+    std::function<std::string()> save;
+    std::function<void(const std::string&)> load;
+    std::string snapshot;
+  };
+
   explicit WorkerState(int commit_interval)
       : interval_(commit_interval), layout_(static_cast<std::uint64_t>(commit_interval)) {}
 
   void add(const std::string& name, Buffer part);
+  void add(const std::string& name, SerializedPart part);
 
   [[nodiscard]] std::int64_t steps() const { return steps_; }
   /// True if that made a commit.
@@ -44,6 +52,7 @@ class WorkerState {
 
   std::int64_t interval_;
   std::vector<Buffer> parts_;
+  std::vector<SerializedPart> serialized_;
   /// The last communicator's; failing that, the current device is used.
   std::optional<int> gpu_;
   /// A hash of what was registered.

@@ -6,6 +6,9 @@
 
 namespace lockstep {
 
+/// As Call::from, takes a message from whichever rank sends one.
+inline constexpr int any_rank = -2;
+
 /// One collective call, after its arguments were checked. It owns nothing.
 struct Call {
   Collective collective = Collective::barrier;
@@ -30,6 +33,9 @@ struct Call {
   std::size_t receive_count = 0;
   /// Of both buffers.
   Memory memory = Memory::host;
+  /// For send_receive: the tag of both halves, and where a receive from any rank says which it was.
+  int tag = 0;
+  int* sender = nullptr;
 };
 
 /// The type in which values travel.

@@ -17,6 +17,10 @@ std::unique_ptr<Engine> Engine::shrink(const std::vector<int>& /*survivors*/, co
 
 void Engine::enqueue(std::span<const Call> /*calls*/, void* stream) { Engine::synchronize(stream); }
 
+void Engine::set_timeout(std::chrono::duration<double> /*timeout*/) {
+  fail(ErrorCode::unsupported, "method '{}' keeps the timeout that it was built with", info_.method);
+}
+
 void Engine::synchronize(void* /*stream*/) {
   fail(ErrorCode::unsupported, "method '{}' makes no calls on a stream; nccl does", info_.method);
 }

@@ -95,6 +95,9 @@ class Engine {
   /// Waits briefly for a reason to test the begun calls again.
   virtual void idle();
 
+  /// For later waits, and later splits. By default it throws `unsupported`.
+  virtual void set_timeout(std::chrono::duration<double> timeout);
+
   /// Puts such calls on a cudaStream_t as one, and does not wait. By default both throw `unsupported`.
   virtual void enqueue(std::span<const Call> calls, void* stream);
   /// Waits for the stream, for at most the timeout.

@@ -3,6 +3,7 @@
 #include <cstring>
 #include <set>
 
+#include "collectives/stores/sliced_wait.hpp"
 #include "collectives/transports/tcp/connector.hpp"
 #include "lib/fail.hpp"
 #include "lib/range_tree.hpp"
@@ -18,7 +19,7 @@ std::string decide(const BootstrapSettings& settings, const JoinRequest& self) {
   const Deadline deadline(settings.timeout);
   std::vector<JoinRequest> requests{self};
   for (int rank = 1; rank < settings.size; ++rank) {
-    const auto bytes = settings.store.wait(request_key(settings, rank), deadline.left());
+    const auto bytes = wait_interruptibly(settings.store, request_key(settings, rank), deadline.left());
     if (!bytes) throw_refusal(settings, refusal_of_missing_rank(settings, rank));
     requests.push_back(JoinRequest::decode(*bytes));
     if (std::string decision = refusal_of_mismatch(self, requests.back(), rank); !decision.empty())
@@ -29,7 +30,8 @@ std::string decide(const BootstrapSettings& settings, const JoinRequest& self) {
 
 std::string await_decision(const BootstrapSettings& settings, const JoinRequest& self) {
   settings.store.set(request_key(settings, settings.rank), self.encode());
-  if (auto decision = settings.store.wait(decision_key(settings), settings.timeout)) return *decision;
+  if (auto decision = wait_interruptibly(settings.store, decision_key(settings), settings.timeout))
+    return *decision;
   for (int rank = 1; rank < settings.size; ++rank) {
     if (!settings.store.wait(request_key(settings, rank), Seconds(0)))
       return refusal_of_missing_rank(settings, rank);
@@ -173,6 +175,7 @@ class TreeBootstrap {
          slice = std::min(2 * slice, time_to_answer_ / 4)) {
       if (const auto decision = settings_.store.wait(decision_key(settings_), Seconds(0)))
         obey(peer, *decision);
+      throw_if_interrupted();
       if (deadline_.passed()) propose(peer, inquiry);
     }
   }

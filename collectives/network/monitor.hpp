@@ -43,6 +43,7 @@ class Monitor {
   Monitor(const PeerTable& peers, Descriptor socket, Seconds timeout);
 
   [[nodiscard]] Seconds timeout() const { return timeout_; }
+  void set_timeout(Seconds timeout) { timeout_ = timeout; }
   [[nodiscard]] const LoggedCall& call() const { return log_.current(); }
   void begin_call(const Signature& signature) {
     log_.append(signature);

@@ -3,6 +3,7 @@
 #include <sched.h>
 
 #include "lib/fail.hpp"
+#include "lib/interrupt.hpp"
 
 namespace lockstep {
 namespace {
@@ -149,6 +150,7 @@ void PeerNetwork::wait_slowly(Channel channel, Condition condition) {
     const bool owes_sockets = tcp_ && &awaited != &*tcp_ && !tcp_->backlog().empty();
     if (awaited.sleep(ready, owes_sockets ? Seconds(microseconds(50)) : Seconds(tick))) return;
     if (ready() || check(channel, ready)) return;
+    throw_if_interrupted();
     if (deadline.passed()) monitor_.timed_out(channel.peer);
     if (Clock::now() >= next_question) {
       monitor_.ask(channel.peer);
@@ -169,6 +171,20 @@ bool PeerNetwork::check(Channel channel, Condition ready) {
   const int lost = looks_lost ? awaited.find_lost(channel) : -1;
   if (lost >= 0) monitor_.lost(lost);
   return false;
+}
+
+bool PeerNetwork::check_any(Condition ready) {
+  Channel channel{peers_.rank, Lane::direct};
+  for (int peer = 0; peer < peers_.size(); ++peer) {
+    if (peer == peers_.rank) continue;
+    channel.peer = peer;
+    if (transport(peer).find_lost(channel) >= 0) continue;
+    monitor_.handle_notices();
+    monitor_.fail_early();
+    check_poison();
+    return false;
+  }
+  return check(channel, ready);
 }
 
 bool PeerNetwork::is_flushed(Channel channel) {

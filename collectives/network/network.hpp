@@ -56,6 +56,8 @@ class PeerNetwork {
   bool spin_and_yield(Condition ready);
   /// For a caller that polls: throws unless a wait for `ready` could still end. True if it has.
   bool check(Channel channel, Condition ready);
+  /// The same for a message from any rank, which may come until all of them have gone.
+  bool check_any(Condition ready);
   /// Work that must go on during every wait.
   void set_background(std::function<void()> work) { background_ = std::move(work); }
 

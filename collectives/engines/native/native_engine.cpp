@@ -47,6 +47,7 @@ class SingleRankEngine final : public Engine {
   std::unique_ptr<Engine> split(int color, const Membership& /*child*/) override {
     return color < 0 ? nullptr : std::make_unique<SingleRankEngine>(info_.method);
   }
+  void set_timeout(Seconds /*timeout*/) override {}
   void poison(const Error& /*error*/) noexcept override {}
 
  private:
@@ -101,6 +102,11 @@ class NativeEngine final : public Engine {
                                                                             : nullptr;
   }
   void idle() override { point_to_point_.idle(); }
+
+  void set_timeout(Seconds timeout) override {
+    options_.timeout = timeout;
+    network_.monitor().set_timeout(timeout);
+  }
 
   std::unique_ptr<Engine> split(int color, const Membership& child) override {
     return color < 0 ? nullptr : make_native_engine(asked_, child, options_, network_.may_spin());

@@ -144,6 +144,7 @@ class PluginEngine final : public Engine {
 
   [[nodiscard]] std::string objection(const Call& call) const override {
     if (call.reduction.compression != Compression::none) return "it has no compression";
+    if (call.tag != 0 || call.from == any_rank) return "only shm and tcp take tags, or receive from any rank";
     if (has_scales(call.reduction) && (table_.flags & LOCKSTEP_TAKES_SCALES) == 0) return "it has no scaling";
     const lockstep_call theirs = to_plugin(call, info_.is_repaired);
     const char* reason = table_.objection(&group_, &theirs);

@@ -34,6 +34,8 @@ class LOCKSTEP_API Request {
 
   /// Returns when the call has finished, or throws its Error.
   void wait();
+  /// The same for at most `span`. False if the call goes on, and can be waited for again.
+  [[nodiscard]] bool wait_for(std::chrono::duration<double> span);
   /// Whether wait() would return or throw at once.
   [[nodiscard]] bool done() const noexcept;
 
@@ -127,6 +129,12 @@ class LOCKSTEP_API Operations {
   /// Messages between two ranks arrive in order. A send may wait until its receive has begun.
   Result send(ConstBuffer in, int to);
   Result receive(Buffer out, int from);
+  /// On shm and tcp, a receive takes only messages with its tag, and may overtake those with another. The
+  /// two calls above use the tag 0.
+  Result send(ConstBuffer in, int to, int tag);
+  Result receive(Buffer out, int from, int tag);
+  /// From whichever rank sends that tag. `from` must live as long as `out`, and then holds that rank.
+  Result receive_any(Buffer out, int& from, int tag = 0);
   /// Both at once, so that ranks can exchange or shift without waiting for each other.
   Result send_receive(ConstBuffer in, int to, Buffer out, int from);
 
@@ -211,6 +219,9 @@ class LOCKSTEP_API Communicator : public Operations<void> {
   SharedBuffer<T> allocate(std::size_t count) {
     return SharedBuffer<T>(allocate_elements(count, sizeof(T)), count);
   }
+
+  /// Replaces Options::timeout for this rank's later calls. Only on shm and tcp.
+  void set_timeout(std::chrono::duration<double> timeout);
 
   /// From any thread: poisons the communicator, so that waiting and later calls throw `aborted`.
   void abort() noexcept;

@@ -69,6 +69,10 @@ class LOCKSTEP_API ElasticGroup {
   void add_object(const std::string& name, T& object) {
     add(name, Buffer(&object, sizeof(T), DataType::uint8));
   }
+  /// The same for state whose size or place changes. `save` gives it as bytes, and `load` replaces it with
+  /// what some worker's `save` gave.
+  void add(const std::string& name, std::function<std::string()> save,
+           std::function<void(const std::string&)> load);
 
   /// Called on every worker at the start of each generation, after the state is in step.
   void on_reset(std::function<void(Communicator&, const Reset&)> callback);

@@ -7,6 +7,7 @@
 #include <lockstep/elastic.hpp>
 #include <lockstep/error.hpp>
 #include <lockstep/fusion.hpp>
+#include <lockstep/interrupt.hpp>
 #include <lockstep/options.hpp>
 #include <lockstep/recorder.hpp>
 #include <lockstep/reduction.hpp>

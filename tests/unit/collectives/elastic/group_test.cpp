@@ -59,7 +59,14 @@ struct Scenario {
     if (worker != 0) learner.momentum[0] = 99;
     ElasticGroup group(worker, own_store ? own_store : store, options);
     group.add("weights", learner.weights);
-    group.add("momentum", learner.momentum);
+    // As bytes, so that every scenario covers both kinds of state.
+    Values& momentum = learner.momentum;
+    group.add(
+        "momentum",
+        [&] { return std::string(reinterpret_cast<char*>(momentum.data()), 4 * momentum.size()); },
+        [&](const std::string& bytes) {
+          bytes.copy(reinterpret_cast<char*>(momentum.data()), bytes.size());
+        });
     group.add_object("step", learner.step);
     group.on_reset([&](Communicator& /*comm*/, const Reset& reset) {
       result.sizes.push_back(reset.ranks_after);
