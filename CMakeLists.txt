@@ -13,6 +13,7 @@ cmake_dependent_option(LOCKSTEP_BUILD_TESTS "Build the tests and Google Benchmar
 option(LOCKSTEP_WARNINGS_AS_ERRORS "Fail on compiler warnings" OFF)
 
 include(cmake/rooms.cmake)
+include(cmake/dependencies.cmake)
 
 add_subdirectory(lib)
 add_subdirectory(collectives)
@@ -35,6 +36,7 @@ if(LOCKSTEP_BUILD_TESTS)
 endif()
 
 include(cmake/library.cmake)
+add_subdirectory(python)
 include(cmake/install.cmake)
 if(PROJECT_IS_TOP_LEVEL)
   include(cmake/packages.cmake)

@@ -42,5 +42,5 @@ jobs:
       - run: apt-get update && apt-get install -y --no-install-recommends ca-certificates git
       - uses: actions/checkout@v4
       - run: git config --global --add safe.directory "$PWD"
-      - run: ci/setup build extras test
+      - run: ci/setup build extras wheel test
       - run: ci/lint

@@ -1,5 +1,3 @@
-find_package(CLI11 2.1 REQUIRED)
-
 lockstep_room(cli bench commands support)
 if(TARGET lockstep_models)
   target_sources(lockstep_cli PRIVATE training/job_flags.cpp)
@@ -13,12 +11,13 @@ add_executable(lockstep::lockstep ALIAS lockstep)
 target_link_libraries(lockstep PRIVATE lockstep_cli)
 target_link_options(lockstep PRIVATE LINKER:--gc-sections)
 
-file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/share/lockstep)
-file(CREATE_LINK ${PROJECT_SOURCE_DIR}/reports ${PROJECT_BINARY_DIR}/share/lockstep/python SYMBOLIC)
-
 install(FILES completion.bash RENAME lockstep DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/bash-completion/completions)
 
-# The programs of nccl-tests are this one under other names, which the table of collectives gives.
+# The programs of nccl-tests are this one under other names, which the table of collectives gives. They are
+# links, which a wheel cannot hold.
+if(SKBUILD)
+  return()
+endif()
 set(table ${PROJECT_SOURCE_DIR}/lib/collective_table.hpp)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${table})
 file(READ ${table} rows)

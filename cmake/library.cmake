@@ -4,11 +4,14 @@
 add_library(lockstep_shared SHARED $<TARGET_OBJECTS:lockstep_lib> $<TARGET_OBJECTS:lockstep_collectives>)
 add_library(lockstep::collectives ALIAS lockstep_shared)
 
-# Before 1.0, each minor version may change the ABI.
 set(exports ${PROJECT_SOURCE_DIR}/cmake/exports.map)
 set_target_properties(lockstep_shared PROPERTIES
-  OUTPUT_NAME lockstep EXPORT_NAME collectives LINKER_LANGUAGE CXX LINK_DEPENDS ${exports}
-  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+  OUTPUT_NAME lockstep EXPORT_NAME collectives LINKER_LANGUAGE CXX LINK_DEPENDS ${exports})
+# Before 1.0, each minor version may change the ABI. A version takes links, which a wheel cannot hold.
+if(NOT SKBUILD)
+  set_target_properties(lockstep_shared PROPERTIES
+    VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+endif()
 target_link_libraries(lockstep_shared PRIVATE lockstep_lib)
 add_dependencies(lockstep_shared lockstep_collectives)
 target_link_options(lockstep_shared PRIVATE LINKER:--version-script=${exports} LINKER:--gc-sections LINKER:--as-needed)

@@ -24,7 +24,8 @@ if(PROJECT_IS_TOP_LEVEL)
   endif()
   find_program(LOCKSTEP_CCACHE ccache)
   if(LOCKSTEP_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
-    set(CMAKE_CXX_COMPILER_LAUNCHER ${LOCKSTEP_CCACHE})
+    # With paths made relative, build/ and the wheel's build-wheel/ share their objects.
+    set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${LOCKSTEP_CCACHE})
   endif()
 endif()
 
@@ -34,8 +35,6 @@ if(LOCKSTEP_WARNINGS_AS_ERRORS)
   add_compile_options(-Werror)
 endif()
 
-find_package(Threads REQUIRED)
-find_package(PkgConfig REQUIRED)
 
 # lockstep_room(NAME DIRS...) makes the static library lockstep_NAME from the sources in DIRS.
 # Its headers are reached as "NAME/..." through a link that only its dependents see, so an include

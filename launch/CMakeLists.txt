@@ -1,5 +1,2 @@
-find_package(cereal REQUIRED)
-pkg_check_modules(lockstep_hwloc REQUIRED IMPORTED_TARGET hwloc)
-
 lockstep_room(launch . agent hosts messages pools process)
 target_link_libraries(lockstep_launch PUBLIC lockstep_collectives cereal::cereal PRIVATE PkgConfig::lockstep_hwloc)

@@ -4,11 +4,9 @@ find_library(LOCKSTEP_DNNL_LIBRARY dnnl)
 find_package(ZLIB)
 find_package(OpenMP COMPONENTS CXX)
 if(NOT (LOCKSTEP_DNNL_INCLUDE_DIR AND LOCKSTEP_DNNL_LIBRARY AND ZLIB_FOUND AND OpenMP_CXX_FOUND))
-  message(STATUS "Building without the models: they need oneDNN, zlib and OpenMP")
+  message(STATUS "Building without the models: they need oneDNN (libdnnl-dev), zlib (zlib1g-dev) and OpenMP")
   return()
 endif()
-find_package(hwy 1.0.3 REQUIRED)
-find_package(nlohmann_json 3.10 REQUIRED)
 
 lockstep_room(models data nn nn/convolution nn/graph nn/layers
   training training/checkpoints training/strategies training/trainer)

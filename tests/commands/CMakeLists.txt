@@ -57,6 +57,7 @@ if(TARGET lockstep_models)
   add_subdirectory(pytorch)
 endif()
 add_subdirectory(frameworks)
+add_subdirectory(wheel)
 
 add_executable(elastic_fit ${PROJECT_SOURCE_DIR}/examples/elastic/elastic_fit.cpp)
 target_link_libraries(elastic_fit PRIVATE lockstep::collectives)

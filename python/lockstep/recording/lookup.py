@@ -1,4 +1,4 @@
-"""Finds a job's scheduler and its Horovod elastic state.
+"""Finds a job's scheduler and its elastic state.
 
 Both point to the optimizer, and nothing points back, so they are looked up among the process's objects, once
 a generation.
@@ -28,7 +28,9 @@ def scheduler_of(optimizer: torch.optim.Optimizer) -> Any:
     """The one that counts the schedule's advances. None if there is none, or several apart."""
     if "initial_lr" not in optimizer.param_groups[0]:  # Every scheduler leaves this.
         return None
-    found = [s for s in instances_of(lr_scheduler.LRScheduler) if getattr(s, "optimizer", None) is optimizer]
+    # If the optimizer is a wrapper, the scheduler may have been given the one inside.
+    own = (optimizer, getattr(optimizer, "optimizer", optimizer))
+    found = [s for s in instances_of(lr_scheduler.LRScheduler) if getattr(s, "optimizer", None) in own]
     parts = [part for scheduler in found for part in getattr(scheduler, "_schedulers", ())]
     outermost = [s for s in found if s not in parts and not isinstance(s, lr_scheduler.ReduceLROnPlateau)]
     if len(outermost) != 1:
@@ -45,5 +47,7 @@ def position_of(scheduler: Any) -> int | None:
 
 
 def elastic_states() -> list[Any]:
-    elastic = sys.modules.get("horovod.common.elastic")
-    return instances_of(elastic.State) if elastic else []
+    """Horovod's and ours. Both have register_reset_callbacks()."""
+    classes = {"horovod.common.elastic": "State", "lockstep.torch.elastic": "ElasticState"}
+    loaded = [getattr(sys.modules[module], name) for module, name in classes.items() if module in sys.modules]
+    return [state for kind in loaded for state in instances_of(kind)]

@@ -36,6 +36,9 @@ class World(NamedTuple):
 
 def current_world() -> World:
     """By the framework that the job has started, or else by its launcher."""
+    comm = getattr(sys.modules.get("lockstep.torch.job"), "current", None)
+    if comm:
+        return World(comm.rank, comm.size)
     distributed = sys.modules.get("torch.distributed")
     if distributed and distributed.is_available() and distributed.is_initialized():
         return World(distributed.get_rank(), distributed.get_world_size())

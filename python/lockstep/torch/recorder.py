@@ -1,4 +1,4 @@
-"""Records a PyTorch job, alone or under DistributedDataParallel or Horovod, for `lockstep audit`.
+"""Records a PyTorch job, alone or under DistributedDataParallel, Horovod or Lockstep, for `lockstep audit`.
 
     recorder = record(model, optimizer, "DIR")  # follows every optimizer.step()
     recorder.samples(indices, epoch=epoch)      # optional; before each backward pass
@@ -44,7 +44,7 @@ def record(
     Only this call raises, for a wrong argument. Later trouble is logged, and the job goes on.
 
     every: takes digests at every n-th step only.
-    passes: the backward passes of a full window; by default Horovod's `backward_passes_per_step`.
+    passes: the backward passes of a full window; by default the optimizer's `backward_passes_per_step`.
     epoch_samples: how many different samples a whole epoch uses, over all ranks.
     epoch_padding: how many repeats an epoch's last step may hold; by default one less than the ranks.
     schedule: False for a scheduler that is meant to advance several times an update.
@@ -68,6 +68,8 @@ class Recorder:
         self._guard = history.guard
         self._replica = Replica(model, optimizer, self._guard)
         self._watcher = PassWatcher(self._on_pass, self._skip, self._guard)
+        # Our own DistributedOptimizer says when it makes a pass, so it needs no watching.
+        self._window = vars(optimizer).get("_window")
         self._follows_schedule = schedule
         self._scheduler: Any = None
         self._elastic_states: list[Any] = []
@@ -83,7 +85,10 @@ class Recorder:
                 _intercept(optimizer, "step", Recorder._step)
                 _intercept(optimizer, "zero_grad", Recorder._zero_grad)
             vars(optimizer)["_lockstep_recorder"] = self
-            self._watcher.watch(self._replica.trained())
+            if self._window:
+                self._window.on_pass = self._on_pass_of_window
+            else:
+                self._watcher.watch(self._replica.trained())
             clipping.call_before_clipping(self._on_clipping)
 
     def samples(self, indices: Any, epoch: int | None = None) -> None:
@@ -93,7 +98,7 @@ class Recorder:
     def reset(self) -> None:
         """Call it on every rank that goes back to an earlier state without a new process.
 
-        Horovod's elastic state does so by itself.
+        An elastic state, Lockstep's or Horovod's, does so by itself.
         """
         with self._guard.stopping_on_error():
             self._history.leave()
@@ -117,11 +122,11 @@ class Recorder:
             if state not in self._elastic_states:
                 state.register_reset_callbacks([self.reset])
                 self._elastic_states.append(state)
-        horovod_passes = getattr(self._optimizer, "backward_passes_per_step", 1)
+        own_passes = getattr(self._optimizer, "backward_passes_per_step", 1)
         self._history.begin(
             current_world(),
             self._replica.first_state(),
-            window_passes=self._history.settings.passes or (horovod_passes if horovod_passes > 1 else None),
+            window_passes=self._history.settings.passes or (own_passes if own_passes > 1 else None),
             schedule_start=lookup.position_of(self._scheduler),
         )
 
@@ -133,6 +138,11 @@ class Recorder:
         self._history.write_intents(passes=1)
         self._note_setting()
         self._norm_before_clipping = None
+
+    def _on_pass_of_window(self) -> None:
+        if not self._guard.stopped:
+            with self._guard.stopping_on_error():
+                self._on_pass()
 
     def _on_clipping(self) -> None:
         if self._guard.stopped or self._norm_before_clipping is not None or not self._history.sampled:
@@ -168,7 +178,7 @@ class Recorder:
             self._stepping = False
         if not self._guard.stopped:
             with self._guard.stopping_on_error():
-                self._after_step()
+                self._after_step(was_refused=bool(self._window) and not result)
         return result
 
     def _before_step(self) -> None:
@@ -186,15 +196,18 @@ class Recorder:
             return False
         return norm_of(self._replica.gradients()) == 0 and not self._optimizer.state
 
-    def _after_step(self) -> None:
+    def _after_step(self, was_refused: bool) -> None:
         if not self._history.world:
             return
         if self._history.has_batch:
             self._history.write_intents(passes=0)
-        if self._watcher.passes == 0:  # The weights that it watches may have been frozen since.
+        if self._window:
+            if self._window.options["clip_norm"]:
+                self._norm_before_clipping = self._window.norm
+        elif self._watcher.passes == 0:  # The weights that it watches may have been frozen since.
             self._watcher.watch(self._replica.trained())
         # GradScaler leaves it to a fused optimizer to skip.
-        skipped = bool(getattr(self._optimizer, "found_inf", False))
+        skipped = was_refused or bool(getattr(self._optimizer, "found_inf", False))
         before, self._weights_before = self._weights_before, []
         moves = (now.detach().cpu() - then for now, then in zip(self._replica.trained(), before))  # noqa: B905
         # Infinity less infinity is NaN.

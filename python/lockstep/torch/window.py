@@ -1,0 +1,237 @@
+"""Takes the gradients of each backward pass to the library's Accumulator, and its result back."""
+
+import weakref
+import zlib
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.utils.hooks import unserializable_hook
+
+import lockstep
+from lockstep import InvalidArgumentError, _native
+from lockstep.recording.tensors import bytes_of
+from lockstep.torch import job
+
+TYPES = (torch.float32, torch.float16, torch.bfloat16)
+
+
+class Window:
+    """The passes of one optimizer between two of its steps.
+
+    A pass ends in the Accumulator only when the next begins or the window closes. So a backward pass never
+    waits for a peer, and the last one's buckets travel for as long as can be.
+    """
+
+    def __init__(self, optimizer: torch.optim.Optimizer, most_passes: int, overlap: bool, **options: Any) -> None:
+        self.most_passes = most_passes
+        self.passes = 0
+        self.closed = 0  # How many windows it has closed.
+        self.outcome: str | None = None  # Of a window that is closed, until the next begins.
+        self.norm = 0.0  # Of the last result, before clipping.
+        self.options = options
+        self.on_pass: Callable[[], None] | None = None  # For the recorder.
+        self._optimizer = optimizer
+        self._overlap = overlap
+        self._hooks: dict[torch.Tensor, list[Any]] = {}
+        weakref.finalize(self, _remove_all, self._hooks)
+
+        self._accumulator: _native.Accumulator | None = None
+        self._built_for: tuple[lockstep.Communicator, int, list[int]] | None = None
+        # For each weight that is trained, its place in the Accumulator's list and the float32 tensor there.
+        self._places: dict[torch.Tensor, tuple[int, torch.Tensor]] = {}
+        self._is_in_pass = False
+        self._is_weighted = False
+        self._in_pass: set[torch.Tensor] = set()  # The weights that the last pass reached.
+        self._in_window: set[torch.Tensor] = set()
+        self._marks: dict[torch.Tensor, tuple[int, int] | None] = {}
+        self.watch()
+
+    def watch(self) -> list[torch.Tensor]:
+        """Hooks the weights that are trained now, and returns them in the order of a backward pass."""
+        groups = self._optimizer.param_groups
+        weights = [weight for group in groups for weight in group["params"] if weight.requires_grad][::-1]
+        for weight in weights:
+            if weight not in self._hooks:
+                self._hooks[weight] = _hook(weight, weakref.ref(self))
+        return weights
+
+    def begin_pass(self) -> None:
+        samples = job.pass_samples
+        if self.passes == 0:
+            self._prepare()
+            self._is_weighted, self.outcome = samples is not None, None
+        elif self.passes == self.most_passes:
+            raise InvalidArgumentError(
+                f"this is backward pass {self.passes + 1} since the optimizer's last step, but "
+                f"backward_passes_per_step is {self.most_passes}"
+            )
+        elif self._is_weighted != (samples is not None):
+            raise InvalidArgumentError("make all of a step's passes with optimizer.backward(), or none")
+        else:
+            self._library().end_pass()
+        self._library().begin_pass(1 if samples is None else samples)
+        self.passes += 1
+        self._is_in_pass, self._in_pass = True, set()
+        if self.on_pass:
+            self.on_pass()
+
+    def take(self, weight: torch.Tensor) -> None:
+        """Called when a pass has given the weight its gradient."""
+        if not self._is_in_pass:
+            self.begin_pass()
+            torch.autograd.Variable._execution_engine.queue_callback(self.end_pass)
+        if weight not in self._places or weight.grad is None:
+            return
+        place, tensor = self._places[weight]
+        gradient = weight.grad.detach().to_dense()
+        if weight not in self._in_pass:
+            tensor.copy_(gradient)
+        elif self._overlap:
+            raise InvalidArgumentError(
+                "a weight got a second gradient in one pass, as under reentrant checkpointing; checkpoint with "
+                "use_reentrant=False, or give the optimizer overlap=False"
+            )
+        else:
+            tensor.add_(gradient)
+        self._in_pass.add(weight)
+        if self._overlap:
+            self._library().ready(place)
+
+    def end_pass(self) -> None:
+        for weight, (place, tensor) in self._places.items():
+            if weight not in self._in_pass:
+                tensor.zero_()
+                if self._overlap:
+                    self._library().ready(place)
+        self._in_window |= self._in_pass
+        self._is_in_pass = False
+        self.note_gradients()
+
+    def close(self, is_joining: bool = False) -> bool:
+        """Collective. Gives each weight the window's gradient. False if all ranks are only joining."""
+        if self.passes == 0:
+            self._prepare()
+        self._require_gradients_untouched()
+        flags = bytearray(weight in self._in_window for weight in self._places)
+        flags.append(self.passes > 0 or not is_joining)
+        job.communicator().all_reduce(flags, "max")
+        if not flags.pop():
+            return False
+        outcome = self._library().end_pass() if self.passes else "open"
+        self.outcome = self._library().flush() if outcome == "open" else outcome
+        self.norm = self._library().norm
+        for (weight, (_, tensor)), is_used in zip(self._places.items(), flags, strict=True):
+            self._deliver(weight, tensor if is_used else None)
+        self.passes, self._in_pass, self._in_window = 0, set(), set()
+        self.closed += 1
+        self.note_gradients()
+        return True
+
+    def abandon(self) -> None:
+        """Drops the passes so far and the communicator, as at a reset."""
+        self._accumulator = self._built_for = self.outcome = None
+        self.passes, self._is_in_pass, self._in_pass, self._in_window = 0, False, set(), set()
+        for weight in self._hooks:
+            weight.grad = None
+
+    def note_gradients(self) -> None:
+        self._marks = {weight: _mark(weight) for weight in self._places}
+
+    def _library(self) -> _native.Accumulator:
+        assert self._accumulator
+        return self._accumulator
+
+    def _prepare(self) -> None:
+        """Collective if the communicator, the passes or the trained weights are not those of the last window."""
+        weights, comm = self.watch(), job.communicator()
+        wanted = (comm, self.most_passes, list(map(id, weights)))
+        if wanted == self._built_for:
+            return
+        earlier = self._places
+        self._places = {
+            weight: (place, earlier[weight][1] if weight in earlier else _tensor_for(weight))
+            for place, weight in enumerate(weights)
+        }
+        tensors = [tensor for _, tensor in self._places.values()]
+        self._accumulator = _native.Accumulator(comm, tensors, passes=self.most_passes, **self.options)
+        if not job.is_elastic:  # There the state is the same by construction.
+            _require_equal(comm, weights)
+        self._built_for = wanted
+
+    def _require_gradients_untouched(self) -> None:
+        """A change would be lost, since the Accumulator has its own copy."""
+        if self._is_in_pass:
+            raise InvalidArgumentError("the last backward pass did not finish, so this step cannot be made")
+        for weight in self._places:
+            if _mark(weight) == self._marks.get(weight):
+                continue
+            if weight in self._in_pass or (weight.grad is not None and weight.grad.to_dense().any()):
+                raise InvalidArgumentError(
+                    "a gradient was changed before it was reduced; call optimizer.synchronize() before you "
+                    "clip or unscale"
+                )
+
+    def _deliver(self, weight: torch.Tensor, tensor: torch.Tensor | None) -> None:
+        # As in one process, the optimizer passes over a weight that no pass reached.
+        if tensor is None or (self.outcome != "update" and self.norm == 0):
+            weight.grad = None
+            return
+        if self.outcome == "skipped":
+            tensor.fill_(torch.nan)  # So that a GradScaler lowers its scale, on every rank.
+        fits = weight.dtype == tensor.dtype and weight.stride() == tensor.stride()
+        weight.grad = tensor if fits else torch.empty_like(weight).copy_(tensor)
+
+
+def _hook(weight: torch.Tensor, window: Callable[[], Window | None]) -> list[Any]:
+    """The hooks keep neither the window nor the weight alive."""
+    weak_weight = weakref.ref(weight)
+
+    def clear(_: torch.Tensor) -> None:
+        if (living := weak_weight()) is not None:
+            living.grad = None  # So that it gets this pass's gradient alone.
+
+    def take(reached: torch.Tensor) -> None:
+        if living := window():
+            living.take(reached)
+
+    return [
+        weight.register_hook(unserializable_hook(clear)),
+        weight.register_post_accumulate_grad_hook(unserializable_hook(take)),
+    ]
+
+
+def _remove_all(hooks: dict[torch.Tensor, list[Any]]) -> None:
+    for pair in hooks.values():
+        for hook in pair:
+            hook.remove()
+
+
+def _tensor_for(weight: torch.Tensor) -> torch.Tensor:
+    if weight.dtype not in TYPES or not weight.is_cpu or hasattr(weight, "device_mesh"):
+        raise InvalidArgumentError(
+            "DistributedOptimizer takes whole weights of float32, float16 or bfloat16 on the CPU, not a "
+            f"{type(weight).__name__} of {weight.dtype} on {weight.device}"
+        )
+    return torch.zeros(weight.shape, dtype=torch.float32, device="cpu")
+
+
+def _mark(weight: torch.Tensor) -> tuple[int, int] | None:
+    """It changes if the gradient is replaced or written."""
+    gradient = weight.grad
+    return None if gradient is None else (id(gradient), gradient._version)
+
+
+def _require_equal(comm: lockstep.Communicator, weights: list[torch.Tensor]) -> None:
+    """Ranks that start apart would stay apart, while the loss falls all the same."""
+    digest = 0
+    for weight in weights:
+        digest = zlib.crc32(bytes_of(weight), digest)
+    digests = torch.empty(comm.size, dtype=torch.int64, device="cpu")
+    comm.all_gather(digests.new_tensor([digest]), digests)
+    if others := (digests != digests[0]).nonzero().flatten().tolist():
+        raise lockstep.MismatchError(
+            f"ranks 0 and {others[0]} start from different weights; call "
+            "lockstep.torch.broadcast_parameters(model) before the first pass",
+            others[0],
+        )

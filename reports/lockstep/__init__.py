@@ -1,1 +1,0 @@
-"""Reads Lockstep's result files: reports, imports, comparisons and expectations."""
