@@ -59,7 +59,14 @@ bool is_c_contiguous(const nb::ndarray<nb::ro>& array) {
   return true;
 }
 
+/// PyTorch can conjugate or negate a tensor by a flag, which DLPack does not carry.
+bool has_pending_sign(nb::handle object) {
+  return nb::hasattr(object, "is_neg") && (object.attr("is_neg")().is(Py_True) || object.attr("is_conj")().is(Py_True));
+}
+
 nb::ndarray<nb::ro> import_array(nb::handle object, Array::Use use) {
+  if (!PyCapsule_CheckExact(object.ptr()) && has_pending_sign(object))
+    refuse("a tensor's memory is not its values; pass its resolve_conj().resolve_neg()");
   if (nb::ndarray<> writable; use == Array::Use::write && nb::try_cast(object, writable, false))
     return nb::ndarray<nb::ro>(writable);
   nb::ndarray<nb::ro> array;

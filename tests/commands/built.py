@@ -13,6 +13,7 @@ import pytest
 
 BUILD = Path(os.environ.get("LOCKSTEP_BUILD", Path(__file__).resolve().parents[2] / "build")).resolve()
 CACHE = dict(re.findall(r"^(\w+):\w+=(.*)$", (BUILD / "CMakeCache.txt").read_text(), re.MULTILINE))
+PYTHON_PACKAGE = BUILD / "share/lockstep/python"
 HAS_MODELS = (BUILD / "models" / "liblockstep_models.a").exists()
 
 

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from built import PYTHON_PACKAGE
 
-PACKAGE = Path(__file__).resolve().parents[2] / "reports"
-sys.path.insert(0, str(PACKAGE))
+sys.path.insert(0, str(PYTHON_PACKAGE))
 
 from lockstep.numpy import record  # noqa: E402
 
@@ -85,7 +85,7 @@ def lines_of(path):
 
 def script(lockstep, text, **settings):
     start = "import numpy as np\nfrom lockstep.numpy import record\nweights = {'w': np.zeros(3)}\n"
-    environment = {"PYTHONPATH": str(PACKAGE), **settings.pop("env", {})}
+    environment = {"PYTHONPATH": str(PYTHON_PACKAGE), **settings.pop("env", {})}
     return lockstep("-B", "-c", start + text, program=sys.executable, env=environment, **settings)
 
 
@@ -332,4 +332,16 @@ def test_wrong_settings_are_refused_at_once(tmp_path, wrong):
 
 def test_a_recorder_imports_nothing_heavy():
     text = "import sys, lockstep.numpy; assert not {'matplotlib', 'jinja2', 'torch'} & set(sys.modules)"
-    subprocess.run([sys.executable, "-B", "-c", text], cwd=PACKAGE, check=True, timeout=200)
+    subprocess.run([sys.executable, "-B", "-c", text], cwd=PYTHON_PACKAGE, check=True, timeout=200)
+
+
+def test_no_module_of_a_recorder_evaluates_its_annotations():
+    """The recorders run on Python 3.9, where `float | None` raises."""
+    listing = [sys.executable, "-B", "-c", "import sys, lockstep.numpy; print(*sys.modules)"]
+    names = subprocess.check_output(listing, cwd=PYTHON_PACKAGE, text=True, timeout=200).split()
+    modules = [name.replace(".", "/") for name in names if name.startswith("lockstep.")]
+    modules += ["lockstep/__init__", "lockstep/torch/__init__", "lockstep/torch/recorder"]
+    files = {*(PYTHON_PACKAGE / f"{it}.py" for it in modules), *PYTHON_PACKAGE.glob("lockstep/recording/[a-z]*.py")}
+    texts = {file.name: file.read_text() for file in files if file.is_file()}
+    assert "text.py" in texts
+    assert [name for name, text in texts.items() if "from __future__ import annotations" not in text] == []

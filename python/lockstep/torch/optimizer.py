@@ -88,7 +88,6 @@ class DistributedOptimizer(torch.optim.Optimizer):
         if is_update:
             self.optimizer.step()
         self._window.note_gradients()
-        self._window.watch()
         return is_update
 
     def join(self, scheduler: torch.optim.lr_scheduler.LRScheduler | None = None) -> None:
@@ -104,7 +103,6 @@ class DistributedOptimizer(torch.optim.Optimizer):
         if self._window.passes:
             raise InvalidArgumentError("zero_grad() came between a backward pass and step(), and cannot undo it")
         self._window.outcome = None
-        self._window.watch()
         self.optimizer.zero_grad(set_to_none)
 
     def state_dict(self) -> Any:

@@ -48,13 +48,12 @@ class Window:
         self.watch()
 
     def watch(self) -> list[torch.Tensor]:
-        """Hooks the weights that are trained now, and returns them in the order of a backward pass."""
-        groups = self._optimizer.param_groups
-        weights = [weight for group in groups for weight in group["params"] if weight.requires_grad][::-1]
+        """Hooks the optimizer's weights, and returns those that are trained, in a backward pass's order."""
+        weights = [weight for group in self._optimizer.param_groups for weight in group["params"]]
         for weight in weights:
-            if weight not in self._hooks:
+            if weight not in self._hooks and (weight.requires_grad or weight.is_floating_point()):
                 self._hooks[weight] = _hook(weight, weakref.ref(self))
-        return weights
+        return [weight for weight in reversed(weights) if weight.requires_grad]
 
     def begin_pass(self) -> None:
         samples = job.pass_samples
@@ -81,8 +80,10 @@ class Window:
         if not self._is_in_pass:
             self.begin_pass()
             torch.autograd.Variable._execution_engine.queue_callback(self.end_pass)
-        if weight not in self._places or weight.grad is None:
+        if weight.grad is None:
             return
+        if weight not in self._places:
+            raise InvalidArgumentError("a weight began to be trained between two passes of one step")
         place, tensor = self._places[weight]
         gradient = weight.grad.detach().to_dense()
         if weight not in self._in_pass:
@@ -123,6 +124,8 @@ class Window:
         self.norm = self._library().norm
         for (weight, (_, tensor)), is_used in zip(self._places.items(), flags, strict=True):
             self._deliver(weight, tensor if is_used else None)
+        for frozen in self._hooks.keys() - self._places.keys():
+            frozen.grad = None
         self.passes, self._in_pass, self._in_window = 0, set(), set()
         self.closed += 1
         self.note_gradients()
@@ -195,10 +198,14 @@ def _hook(weight: torch.Tensor, window: Callable[[], Window | None]) -> list[Any
         if living := window():
             living.take(reached)
 
-    return [
+    # A frozen weight takes no hook, but may be thawed just before a pass.
+    is_trained, weight.requires_grad = weight.requires_grad, True
+    hooks = [
         weight.register_hook(unserializable_hook(clear)),
         weight.register_post_accumulate_grad_hook(unserializable_hook(take)),
     ]
+    weight.requires_grad = is_trained
+    return hooks
 
 
 def _remove_all(hooks: dict[torch.Tensor, list[Any]]) -> None:

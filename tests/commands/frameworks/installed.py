@@ -4,10 +4,9 @@ import os
 from pathlib import Path
 
 import pytest
-from built import BUILD
+from built import BUILD, PYTHON_PACKAGE
 
 HERE = Path(__file__).resolve().parent
-SOURCE = HERE.parents[2]
 HOMES = {"ddp": ("pytorch-venv", "ci/setup-pytorch"), "horovod": ("horovod-env", "ci/setup-horovod")}
 
 
@@ -18,7 +17,7 @@ def environment(framework):
         pytest.skip(f"{BUILD / home} is missing; run {script}")
     return {
         "PATH": os.pathsep.join([str(programs), str(BUILD / "bin"), os.environ["PATH"]]),
-        "PYTHONPATH": str(SOURCE / "reports"),
+        "PYTHONPATH": str(PYTHON_PACKAGE),
         "OMP_NUM_THREADS": "1",
         "GLOO_SOCKET_IFNAME": "lo",
         "UCX_TLS": "sm,self",

@@ -19,7 +19,7 @@ EPOCHS = 3
 SAMPLES = 50  # So an epoch is 5 steps, the last of them short.
 
 
-def main(faults=(), commit_every=1, loader_workers=None, slow=False, timeout=60):
+def main(faults=(), commit_every=1, loader_workers=None, slow=False, timeout=60, forgets=None):
     worker = int(os.environ.get("LOCKSTEP_RANK", "0"))
     torch.manual_seed(0)
     data = torch.utils.data.TensorDataset(torch.randn(SAMPLES, 5), torch.randn(SAMPLES, 2))
@@ -31,6 +31,8 @@ def main(faults=(), commit_every=1, loader_workers=None, slow=False, timeout=60)
     state = lt.ElasticState(model, optimizer, scheduler, sampler, epochs_ended=[])
     recorder = lt.record(model, optimizer, "histories", epoch_samples=SAMPLES)
     sizes = []
+    if forgets:  # A planted fault: this part does not go back at a reset.
+        getattr(state, forgets).load_state_dict = lambda _: None
 
     def at(moment):
         for number, (action, *place) in enumerate(faults):

@@ -226,6 +226,22 @@ def test_it_trains_as_one_process_with_all_samples_does(options):
     on_process_group(3, body)
 
 
+def test_a_weight_that_is_thawed_counts_from_the_next_step_on_and_not_within_one():
+    def body(rank):
+        first, last = nn.Parameter(torch.ones(())), nn.Parameter(torch.ones(()), requires_grad=False)
+        optimizer = lt.DistributedOptimizer(torch.optim.SGD([first, last], lr=1), backward_passes_per_step=2)
+        optimizer.step()
+        last.requires_grad_()
+        (first.clone() + last * (1 + 2 * rank)).backward()  # It reaches the thawed weight first.
+        optimizer.step()
+        assert (first, last) == (0, -1)
+        (first * last.requires_grad_(False)).backward()
+        with pytest.raises(ValueError, match="began to be trained between two passes"):
+            (first * last.requires_grad_()).backward()
+
+    on_process_group(2, body)
+
+
 def test_narrow_weights_and_a_gradient_scaler():
     def body(rank):
         weight = nn.Parameter(torch.zeros(2, dtype=torch.bfloat16))

@@ -1,5 +1,6 @@
 """torch.distributed on the back end "lockstep". Nothing here imports it: PyTorch must find it."""
 
+import gc
 import os
 import random
 import signal
@@ -41,7 +42,7 @@ class Layouts:
         if kind == "plain" or tensor.dim() != 2:
             return tensor.clone()
         if kind == "transposed":
-            return tensor.T.contiguous().T
+            return tensor.T.clone(memory_format=torch.contiguous_format).T
         rows, columns = tensor.shape
         memory = torch.ones((rows + 1, 2 * columns) if kind == "gaps" else (rows + 1, columns), dtype=tensor.dtype)
         view = memory[1:, ::2] if kind == "gaps" else memory[1:]
@@ -151,8 +152,8 @@ def test_tensors_whose_memory_is_not_their_values():
         numbers = torch.tensor([1 + 2j, 0])
         dist.reduce_scatter_single(out := torch.zeros(1, dtype=numbers.dtype), numbers.conj() if rank else numbers)
         assert out == [2, 0][rank]
-        dist.all_reduce(negated := numbers[:1].conj().imag if rank else torch.tensor([5.0]))
-        assert negated.item() == 3
+        dist.all_gather_single(out := torch.zeros(2), numbers[:1].conj().imag if rank else torch.tensor([5.0]))
+        assert out.tolist() == [5, -2]
         weight = torch.nn.Parameter(torch.ones(2, 3).T)
         with torch.inference_mode():
             inferred = torch.ones(2, 3).T
@@ -285,6 +286,18 @@ def test_subgroups_by_rank_and_by_splitting():
         assert x == [2, 4][rank % 2]
 
     on_process_group(4, body)
+
+
+def test_pytorchs_debug_mode_can_wrap_it():
+    def body(rank):
+        dist.set_debug_level(dist.DebugLevel.DETAIL)
+        group = dist.new_group()
+        gc.collect()
+        dist.all_reduce(total := torch.ones(1), group=group)
+        dist.all_reduce(total, group=group, async_op=True).wait()
+        assert total == 4
+
+    on_process_group(2, body)
 
 
 def test_it_stands_beside_a_back_end_for_another_device():

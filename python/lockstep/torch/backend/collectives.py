@@ -19,6 +19,9 @@ from lockstep.torch.backend.work import Work
 
 Tensors = list[Tensor]
 
+# Under TORCH_DISTRIBUTED_DEBUG=DETAIL, PyTorch keeps only the C++ half of a back end.
+_in_use: set[LockstepBackend] = set()
+
 
 class LockstepBackend(Backend):
     """Each collective checks its arguments at once, and gives the group a function that makes the call."""
@@ -31,6 +34,7 @@ class LockstepBackend(Backend):
     def __init__(self, store: dist.Store, rank: int, job_ranks: list[int], timeout: timedelta) -> None:
         super().__init__(rank, len(job_ranks))
         self._group = Group(store, rank, job_ranks, timeout.total_seconds())
+        _in_use.add(self)
 
     @classmethod
     def create(cls, settings: Any, _options: object) -> LockstepBackend:
@@ -249,10 +253,11 @@ class LockstepBackend(Backend):
 
     def abort(self) -> None:
         self._group.abort()
-        self._group.close()
+        self.shutdown()
 
     def shutdown(self) -> None:
         self._group.close()
+        _in_use.discard(self)
 
     # Checks. As with PyTorch's own back ends, a call that fails one leaves the group as it was.
 

@@ -3,10 +3,13 @@
 import os
 import re
 import struct
+import sys
 from pathlib import Path
 
 import pytest
+from built import PYTHON_PACKAGE
 
+sys.path.insert(0, str(PYTHON_PACKAGE))
 from lockstep.recording.world import LAUNCHERS, current_world
 
 ROOT = Path(__file__).parents[2]
@@ -23,7 +26,7 @@ def test_the_recorders_know_every_launcher_that_the_library_does():
 
 
 def test_no_other_module_reads_a_rank_variable():
-    files = ROOT.glob("reports/lockstep/**/*.py")
+    files = [*ROOT.glob("reports/lockstep/**/*.py"), *ROOT.glob("python/lockstep/**/*.py")]
     assert [file.name for file in files if RANK_VARIABLE.search(file.read_text())] == ["world.py"]
 
 
