@@ -84,10 +84,11 @@ def complaint_of(job: list[str]) -> str:
 
 def main(paths: list[str]) -> int:
     files = [ROOT / path for path in paths]
+    commands = read_commands(ROOT / "build")
+    if any(path.startswith("python/") and path.endswith(".cpp") for path in paths):
+        commands = read_commands(ROOT / "build-wheel") | commands  # Only the wheel's build has the binding.
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        complaints = list(
-            filter(None, pool.map(complaint_of, jobs_for(files, read_commands(ROOT / "build"))))
-        )
+        complaints = list(filter(None, pool.map(complaint_of, jobs_for(files, commands))))
     if cycle := find_folder_cycle(files):
         complaints.append("These folders include each other: " + " -> ".join(map(str, cycle)))
     for complaint in complaints:

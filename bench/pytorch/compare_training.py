@@ -5,47 +5,19 @@ Exits 1 if a model misses its target.
 
 import argparse
 import json
-import multiprocessing
-import os
 import statistics
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-import ddp_peer
 import torch
-from ddp_peer import RANKS, SAMPLES_PER_RANK
+from ddp_peer import SAMPLES_PER_RANK, samples_per_second
 from torch_data import FASHION_MNIST
+from torch_ranks import PATIENCE_SECONDS, RANKS, PyTorchRanks
 
 STEPS = {"mlp": 150, "lenet": 50, "resnet20": 8}  # A second or two of PyTorch each.
 TARGETS = {"mlp": 2.0, "lenet": 1.5, "resnet20": 1.3}
-PATIENCE_SECONDS = 600
-
-
-class PyTorchRanks:
-    """Kept between rounds, because importing PyTorch takes longer than a round."""
-
-    def __init__(self, scratch: Path) -> None:
-        before = dict(os.environ)
-        os.environ.update(ddp_peer.ENVIRONMENT)
-        context = multiprocessing.get_context("spawn")
-        self._pipes = []
-        for rank in range(RANKS):
-            ours, theirs = context.Pipe()
-            context.Process(
-                target=ddp_peer.serve, args=(rank, scratch / "store", theirs), daemon=True
-            ).start()
-            self._pipes.append(ours)
-        os.environ.clear()
-        os.environ.update(before)
-
-    def speed(self, model: str) -> float:
-        for pipe in self._pipes:
-            pipe.send((model, STEPS[model]))
-        if not all(pipe.poll(PATIENCE_SECONDS) for pipe in self._pipes):
-            sys.exit(f"PyTorch gave no answer in {PATIENCE_SECONDS} s")
-        return min(float(pipe.recv()) for pipe in self._pipes)
 
 
 def lockstep_speed(program: Path, model: str, out: Path) -> float:
@@ -115,7 +87,8 @@ def main() -> int:
         for model in dict.fromkeys(arguments.model or STEPS):
             pairs = []
             for turn in range(arguments.rounds):
-                theirs = pytorch.speed(model)  # First, so that its start-up is over before ours is timed.
+                # First, so that its start-up is over before ours is timed.
+                theirs = min(pytorch.run("gloo", samples_per_second, model, STEPS[model]))
                 pairs.append((lockstep_speed(arguments.lockstep, model, scratch / f"{model}-{turn}"), theirs))
             verdicts.append(print_row(model, pairs))
     return 0 if all(verdicts) else 1

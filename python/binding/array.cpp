@@ -61,7 +61,8 @@ bool is_c_contiguous(const nb::ndarray<nb::ro>& array) {
 
 /// PyTorch can conjugate or negate a tensor by a flag, which DLPack does not carry.
 bool has_pending_sign(nb::handle object) {
-  return nb::hasattr(object, "is_neg") && (object.attr("is_neg")().is(Py_True) || object.attr("is_conj")().is(Py_True));
+  return nb::hasattr(object, "is_neg") &&
+         (object.attr("is_neg")().is(Py_True) || object.attr("is_conj")().is(Py_True));
 }
 
 nb::ndarray<nb::ro> import_array(nb::handle object, Array::Use use) {

@@ -9,8 +9,6 @@ namespace lockstep::python {
 namespace {
 
 using namespace nb::literals;
-using Seconds = std::chrono::duration<double>;
-
 /// A Python object with the methods of lockstep.Store.
 class PythonStore final : public Store {
  public:

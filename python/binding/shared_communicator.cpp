@@ -69,7 +69,6 @@ SharedRequest::~SharedRequest() {
 }
 
 bool SharedRequest::wait(std::optional<double> timeout) {
-  using Seconds = std::chrono::duration<double>;
   constexpr double slice = 0.05;
   for (double left = timeout.value_or(HUGE_VAL);; left -= slice) {
     bool has_finished = false;

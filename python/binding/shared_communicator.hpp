@@ -13,6 +13,8 @@
 
 namespace lockstep::python {
 
+using Seconds = std::chrono::duration<double>;
+
 /// What one call uses until it has finished.
 struct CallData {
   Array in;

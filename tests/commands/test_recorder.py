@@ -5,7 +5,6 @@ import random
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,7 +12,7 @@ from built import PYTHON_PACKAGE
 
 sys.path.insert(0, str(PYTHON_PACKAGE))
 
-from lockstep.numpy import record  # noqa: E402
+from lockstep.numpy import record
 
 INPUTS = np.random.default_rng(1).normal(size=(50, 3))
 TARGETS = INPUTS @ [1.0, -2.0, 0.5] + 1
@@ -341,7 +340,10 @@ def test_no_module_of_a_recorder_evaluates_its_annotations():
     names = subprocess.check_output(listing, cwd=PYTHON_PACKAGE, text=True, timeout=200).split()
     modules = [name.replace(".", "/") for name in names if name.startswith("lockstep.")]
     modules += ["lockstep/__init__", "lockstep/torch/__init__", "lockstep/torch/recorder"]
-    files = {*(PYTHON_PACKAGE / f"{it}.py" for it in modules), *PYTHON_PACKAGE.glob("lockstep/recording/[a-z]*.py")}
+    files = {
+        *(PYTHON_PACKAGE / f"{it}.py" for it in modules),
+        *PYTHON_PACKAGE.glob("lockstep/recording/[a-z]*.py"),
+    }
     texts = {file.name: file.read_text() for file in files if file.is_file()}
     assert "text.py" in texts
     assert [name for name, text in texts.items() if "from __future__ import annotations" not in text] == []

@@ -38,7 +38,9 @@ class SyncBatchNorm(_BatchNorm):
         totals = _SumOverRanks.apply(torch.cat([sums, sums.new_tensor([batch.numel() // batch.shape[1]])]))
         count = totals[-1].item()
         if count < 2:
-            raise ValueError(f"training needs more than 1 value for each channel, but all ranks have {count:g}")
+            raise ValueError(
+                f"training needs more than 1 value for each channel, but all ranks have {count:g}"
+            )
         mean = totals[:-1] / count
         centered = batch - mean.to(torch.promote_types(batch.dtype, torch.float32)).view(per_channel)
         variance = _SumOverRanks.apply(centered.square().sum(others, dtype=torch.float64)) / count

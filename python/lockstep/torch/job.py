@@ -27,7 +27,9 @@ def communicator() -> lockstep.Communicator:
         )
     if current is None and dist.is_initialized():
         store = dist.PrefixStore("lockstep.torch", dist.group.WORLD.get_group_store())
-        current = connect(store, dist.get_rank(), dist.get_world_size(), dist.default_pg_timeout.total_seconds())
+        current = connect(
+            store, dist.get_rank(), dist.get_world_size(), dist.default_pg_timeout.total_seconds()
+        )
     elif current is None:
         current = lockstep.Communicator.from_environment()
     return current

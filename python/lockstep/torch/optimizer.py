@@ -101,7 +101,9 @@ class DistributedOptimizer(torch.optim.Optimizer):
     def zero_grad(self, set_to_none: bool = True) -> None:
         """It is never needed, since each step starts from nothing."""
         if self._window.passes:
-            raise InvalidArgumentError("zero_grad() came between a backward pass and step(), and cannot undo it")
+            raise InvalidArgumentError(
+                "zero_grad() came between a backward pass and step(), and cannot undo it"
+            )
         self._window.outcome = None
         self.optimizer.zero_grad(set_to_none)
 

@@ -21,7 +21,12 @@ class ElasticSampler:
     """
 
     def __init__(
-        self, dataset: Any, batch_size: int, micro_batch: int | None = None, seed: int = 0, shuffle: bool = True
+        self,
+        dataset: Any,
+        batch_size: int,
+        micro_batch: int | None = None,
+        seed: int = 0,
+        shuffle: bool = True,
     ) -> None:
         if batch_size < 1 or (micro_batch is not None and micro_batch < 1) or not 0 <= seed < 1 << 64:
             raise InvalidArgumentError("batch_size and micro_batch count from 1, and the seed from 0")
@@ -48,13 +53,16 @@ class ElasticSampler:
         return math.ceil(self._order["batch_size"] / self._pass_size() / job.size())
 
     def __iter__(self) -> Iterator[Share]:
-        for self.share in self._shares_left():
+        for share in self._shares_left():
+            self.share = share
             self._position += 1
-            yield self.share
+            yield share
         # Only now, so that after a reset at an epoch's last commit, what follows the loop still runs.
         self.epoch, self._position = self.epoch + 1, 0
 
-    def batches(self, collate_fn: Callable[[list[Any]], Any] = default_collate, **options: Any) -> Iterator[Any]:
+    def batches(
+        self, collate_fn: Callable[[list[Any]], Any] = default_collate, **options: Any
+    ) -> Iterator[Any]:
         """The same with a loaded batch for each list of indices. The options are a DataLoader's."""
         shares = _LoadedShares(self._dataset, collate_fn)
         loader = DataLoader(shares, batch_size=None, sampler=self._shares_left(), collate_fn=list, **options)

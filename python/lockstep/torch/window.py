@@ -23,7 +23,9 @@ class Window:
     waits for a peer, and the last one's buckets travel for as long as can be.
     """
 
-    def __init__(self, optimizer: torch.optim.Optimizer, most_passes: int, overlap: bool, **options: Any) -> None:
+    def __init__(
+        self, optimizer: torch.optim.Optimizer, most_passes: int, overlap: bool, **options: Any
+    ) -> None:
         self.most_passes = most_passes
         self.passes = 0
         self.closed = 0  # How many windows it has closed.
@@ -90,8 +92,8 @@ class Window:
             tensor.copy_(gradient)
         elif self._overlap:
             raise InvalidArgumentError(
-                "a weight got a second gradient in one pass, as under reentrant checkpointing; checkpoint with "
-                "use_reentrant=False, or give the optimizer overlap=False"
+                "a weight got a second gradient in one pass, as under reentrant checkpointing; checkpoint "
+                "with use_reentrant=False, or give the optimizer overlap=False"
             )
         else:
             tensor.add_(gradient)
@@ -146,7 +148,7 @@ class Window:
         return self._accumulator
 
     def _prepare(self) -> None:
-        """Collective if the communicator, the passes or the trained weights are not those of the last window."""
+        """Collective if the communicator, the passes or the trained weights are not the last window's."""
         weights, comm = self.watch(), job.communicator()
         wanted = (comm, self.most_passes, list(map(id, weights)))
         if wanted == self._built_for:

@@ -74,7 +74,10 @@ def main(faults=(), commit_every=1, loader_workers=None, slow=False, timeout=60,
         "ending": ending,
         "is_keeper": state.is_keeper,
         "sizes": sizes,
-        "state": [zlib.crc32(b"".join(it.detach().numpy().tobytes() for it in tensors)), scheduler.get_last_lr()],
+        "state": [
+            zlib.crc32(b"".join(it.detach().numpy().tobytes() for it in tensors)),
+            scheduler.get_last_lr(),
+        ],
         "steps": sampler.steps,
         "epochs_ended": state.epochs_ended,
     }

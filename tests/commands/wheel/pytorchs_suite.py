@@ -1,6 +1,6 @@
 """PyTorch's distributed_test.py as a pytest module, which test_pytorchs_suite.py runs.
 
-Many of its tests skip unless the back end is called "gloo". So with UNDER_TEST=lockstep, ours takes that name.
+Many of its tests skip unless the back end is called "gloo". With UNDER_TEST=lockstep, ours takes that name.
 """
 
 import multiprocessing

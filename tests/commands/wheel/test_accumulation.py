@@ -185,7 +185,7 @@ def test_pytorch_22192_and_74944_batch_norm_sees_the_joined_batch(first):
 
 
 class Branching(nn.Module):
-    """A convolution in channels-last, a sparse table, a layer that few samples reach, and one that none do."""
+    """A convolution in channels-last, a sparse table, a layer that few samples reach, and an idle one."""
 
     def __init__(self):
         super().__init__()
@@ -208,7 +208,10 @@ def test_it_trains_as_one_process_with_all_samples_does(options):
 
     def body(rank):
         alone, model = Branching(), Branching()
-        plain, optimizer = adam(alone), lt.DistributedOptimizer(adam(model), backward_passes_per_step=3, **options)
+        plain, optimizer = (
+            adam(alone),
+            lt.DistributedOptimizer(adam(model), backward_passes_per_step=3, **options),
+        )
         for step in range(6):
             for each in (alone, model):
                 each.late.requires_grad_(step in (2, 3, 5))
@@ -266,7 +269,9 @@ def test_a_weight_under_two_reentrant_checkpoints_is_right_or_refused():
     def body(rank):
         def run(model):
             value = torch.ones((), requires_grad=True)
-            parts = [checkpoint(lambda x, n=n: n * model.weight * x, value, use_reentrant=True) for n in (1, 2)]
+            parts = [
+                checkpoint(lambda x, n=n: n * model.weight * x, value, use_reentrant=True) for n in (1, 2)
+            ]
             model.optimizer.backward(sum(parts), 1)
             return model.step()
 
@@ -286,7 +291,12 @@ def test_a_weight_under_two_reentrant_checkpoints_is_right_or_refused():
         (lambda model: model.optimizer.backward(model.weight * 1, 2), "all of a step's passes"),
         (lambda model: model.optimizer.backward(model.weight * 1, 0.5), "whole number"),
         (lambda model: model.optimizer.step(lambda: 0), "no closure"),
-        (lambda model: lt.DistributedOptimizer(torch.optim.SGD(nn.Linear(1, 1).double().parameters())).step(), "float64"),
+        (
+            lambda model: lt.DistributedOptimizer(
+                torch.optim.SGD(nn.Linear(1, 1).double().parameters())
+            ).step(),
+            "float64",
+        ),
     ],
 )
 def test_what_would_be_lost_without_a_word_is_refused(misuse, message):

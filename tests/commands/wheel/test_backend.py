@@ -44,7 +44,9 @@ class Layouts:
         if kind == "transposed":
             return tensor.T.clone(memory_format=torch.contiguous_format).T
         rows, columns = tensor.shape
-        memory = torch.ones((rows + 1, 2 * columns) if kind == "gaps" else (rows + 1, columns), dtype=tensor.dtype)
+        memory = torch.ones(
+            (rows + 1, 2 * columns) if kind == "gaps" else (rows + 1, columns), dtype=tensor.dtype
+        )
         view = memory[1:, ::2] if kind == "gaps" else memory[1:]
         self.padded.append((memory, view))
         return view.copy_(tensor)
@@ -150,9 +152,13 @@ def test_tensors_whose_memory_is_not_their_values():
         with pytest.raises(ValueError, match="expanded tensor") if rank else torch.no_grad():
             dist.all_reduce(torch.ones(1).expand(2) if rank else torch.tensor([1.0, 2.0]))
         numbers = torch.tensor([1 + 2j, 0])
-        dist.reduce_scatter_single(out := torch.zeros(1, dtype=numbers.dtype), numbers.conj() if rank else numbers)
+        dist.reduce_scatter_single(
+            out := torch.zeros(1, dtype=numbers.dtype), numbers.conj() if rank else numbers
+        )
         assert out == [2, 0][rank]
-        dist.all_gather_single(out := torch.zeros(2), numbers[:1].conj().imag if rank else torch.tensor([5.0]))
+        dist.all_gather_single(
+            out := torch.zeros(2), numbers[:1].conj().imag if rank else torch.tensor([5.0])
+        )
         assert out.tolist() == [5, -2]
         weight = torch.nn.Parameter(torch.ones(2, 3).T)
         with torch.inference_mode():
@@ -182,7 +188,15 @@ def test_every_op():
     def body(rank):
         a, b = (values(peer, 9, dtype=torch.int32) for peer in range(2))
         ops = [Op.PRODUCT, Op.MIN, Op.MAX, Op.BAND, Op.BOR, Op.BXOR, Op.AVG]
-        results = [a * b, a.minimum(b), a.maximum(b), a & b, a | b, a ^ b, (a + b).div(2, rounding_mode="trunc")]
+        results = [
+            a * b,
+            a.minimum(b),
+            a.maximum(b),
+            a & b,
+            a | b,
+            a ^ b,
+            (a + b).div(2, rounding_mode="trunc"),
+        ]
         for op, expected in zip(ops, results, strict=True):
             dist.all_reduce(x := (a, b)[rank].clone(), op)
             assert torch.equal(x, expected), op
@@ -268,7 +282,9 @@ def test_other_back_ends_works_are_as_they_were():
         work = dist.all_reduce(torch.ones(1), group=gloo, async_op=True)
         work.wait()
         assert work.is_completed()
-        assert dist.recv(torch.ones(1), group=gloo) == 1 if rank == 0 else not dist.send(torch.ones(1), 0, gloo)
+        assert (
+            dist.recv(torch.ones(1), group=gloo) == 1 if rank == 0 else not dist.send(torch.ones(1), 0, gloo)
+        )
 
     on_process_group(2, body)
 
@@ -432,7 +448,11 @@ def test_ranks_on_several_hosts_need_no_setting(lockstep, network, tmp_path, mee
     first, second = network.add_hosts(2)
     processes = []
     for rank, host in enumerate([first, first, second]):
-        url = f"tcp://{'localhost' if host == first else first}:29500" if meeting == "tcp" else f"file://{tmp_path}/f"
+        url = (
+            f"tcp://{'localhost' if host == first else first}:29500"
+            if meeting == "tcp"
+            else f"file://{tmp_path}/f"
+        )
         env = {"RANK": str(rank), "MEETING": url, "GLOO_SOCKET_IFNAME": ""}
         processes.append(lockstep.start(host, sys.executable, "-c", ON_HOSTS, program=network.enter, env=env))
     for process in processes:

@@ -114,7 +114,11 @@ def test_the_drill_passes_it(lockstep):
 def test_the_audit_fails_a_state_that_lacks_a_part(lockstep, forgets, finding):
     settings = {"faults": [["kill", 0, 3, "updated"]], "forgets": forgets}
     lockstep(*command(2, "--min-ranks", 1, **settings))
-    failed = [line.split()[0] for line in lockstep("audit", "histories", status=1).stdout.splitlines() if " fail " in line.lower()]
+    failed = [
+        line.split()[0]
+        for line in lockstep("audit", "histories", status=1).stdout.splitlines()
+        if " fail " in line.lower()
+    ]
     assert set(failed) & set(finding.split("|")), failed
 
 
@@ -127,7 +131,9 @@ def test_the_sampler_gives_each_sample_once_an_epoch_however_the_ranks_change(mo
         for _ in range(2 * len(lt.ElasticSampler(*settings))):
             size, taken = choose.randint(1, 6), []
             for rank in range(size):
-                monkeypatch.setattr("lockstep.torch.job.current", type("Group", (), {"rank": rank, "size": size}))
+                monkeypatch.setattr(
+                    "lockstep.torch.job.current", type("Group", (), {"rank": rank, "size": size})
+                )
                 sampler = lt.ElasticSampler(*settings)
                 sampler.load_state_dict(saved)
                 if (share := next(iter(sampler), None)) is None:  # The epoch had ended.
@@ -157,11 +163,17 @@ def commit_after_a_pass(state):
     [
         (lambda state: state.commit(), "belongs in the function that run"),
         (lambda state: state.run(lambda: commit_after_a_pass(state)), "before optimizer.step"),
-        (lambda state: state.run(lambda: (next(iter(state.sampler)), state.commit())), "before optimizer.step"),
+        (
+            lambda state: state.run(lambda: (next(iter(state.sampler)), state.commit())),
+            "before optimizer.step",
+        ),
         (lambda state: (lt.rank(), state.run(print)), "used before ElasticState.run"),
         (lambda state: (state.run(print), lt.rank()), "only inside ElasticState.run"),
         (lambda state: state.load_state_dict({}), "has no"),
-        (lambda state: state.sampler.load_state_dict(lt.ElasticSampler(range(5), 2).state_dict()), "samples=4"),
+        (
+            lambda state: state.sampler.load_state_dict(lt.ElasticSampler(range(5), 2).state_dict()),
+            "samples=4",
+        ),
     ],
 )
 def test_what_a_reset_would_get_wrong_is_refused(misuse, message):

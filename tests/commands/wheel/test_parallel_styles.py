@@ -101,7 +101,9 @@ def test_dtensor_and_tensor_parallelism():
             assert torch.equal(tensor.full_tensor(), whole)
         partial = type(tensor).from_local(whole * (rank + 1), mesh, [Partial("avg")])
         assert torch.equal(partial.redistribute(mesh, [Shard(1)]).full_tensor(), 1.5 * whole)
-        assert_trained(train(parallelize_module(network(), mesh, {"0": ColwiseParallel(), "2": RowwiseParallel()})))
+        assert_trained(
+            train(parallelize_module(network(), mesh, {"0": ColwiseParallel(), "2": RowwiseParallel()}))
+        )
 
     on_process_group(2, body)
 
@@ -123,7 +125,9 @@ def test_functional_collectives():
 
 def test_a_distributed_checkpoint_loads_on_other_ranks(tmp_path):
     def save(rank):
-        state = train(fully_shard(network(), mesh=init_device_mesh("cpu", (2,))), slice(rank, None, 2)).state_dict()
+        state = train(
+            fully_shard(network(), mesh=init_device_mesh("cpu", (2,))), slice(rank, None, 2)
+        ).state_dict()
         checkpoint.save(state, checkpoint_id=tmp_path / "blocking")
         checkpoint.async_save(copy.copy(state), checkpoint_id=tmp_path / "background").result()
 

@@ -9,7 +9,15 @@ SOURCE = Path(__file__).resolve().parents[3]
 
 def commit_the_source(folder):
     """As it is now, and not as it was last committed."""
-    git = ["git", f"--git-dir={folder}", f"--work-tree={SOURCE}", "-c", "user.name=test", "-c", "user.email=test"]
+    git = [
+        "git",
+        f"--git-dir={folder}",
+        f"--work-tree={SOURCE}",
+        "-c",
+        "user.name=test",
+        "-c",
+        "user.email=test",
+    ]
     subprocess.run(["git", "init", "--quiet", "--bare", folder], check=True, timeout=60)
     for words in (["add", "--all"], ["commit", "--quiet", "--message=test"]):
         subprocess.run([*git, *words], check=True, timeout=60)
@@ -29,5 +37,7 @@ def test_it_names_what_is_missing_and_then_installs_all_that_can_be_built(lockst
     lockstep("check", "--method", "shm", "--out", "out", program=programs / "lockstep")
     lockstep("report", "out", program=programs / "lockstep")
     script = "import lockstep, lockstep.numpy; print(lockstep.Communicator.from_environment().size)"
-    ranks = lockstep("run", "--ranks", 2, "--", programs / "python", "-c", script, program=programs / "lockstep")
+    ranks = lockstep(
+        "run", "--ranks", 2, "--", programs / "python", "-c", script, program=programs / "lockstep"
+    )
     assert sorted(ranks.stdout.splitlines()) == ["[0] 2", "[1] 2"]

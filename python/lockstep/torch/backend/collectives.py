@@ -121,7 +121,9 @@ class LockstepBackend(Backend):
     def allgather_coalesced(self, output_lists: list[Tensors], inputs: Tensors, options: Any) -> Work | None:
         """`output_lists` has a list for each rank, with a tensor for each input."""
         if any(len(outputs) != len(inputs) for outputs in output_lists):
-            raise InvalidArgumentError(f"each list of outputs needs a tensor for each of {len(inputs)} inputs")
+            raise InvalidArgumentError(
+                f"each list of outputs needs a tensor for each of {len(inputs)} inputs"
+            )
         columns = [
             self._blocks([outputs[index] for outputs in output_lists], tensor, self.rank())
             for index, tensor in enumerate(inputs)
@@ -187,7 +189,9 @@ class LockstepBackend(Backend):
 
         def call(comm: Communicator) -> None:
             whole = room_for(outputs)
-            comm.all_to_all_v(readable(joined(inputs)), counts_of(inputs), readable(whole), counts_of(outputs))
+            comm.all_to_all_v(
+                readable(joined(inputs)), counts_of(inputs), readable(whole), counts_of(outputs)
+            )
             write_parts(outputs, whole)
 
         return self._group.run(call, outputs, options)
@@ -268,7 +272,9 @@ class LockstepBackend(Backend):
 
     def _check_message(self, peer: int | None, tag: int) -> None:
         if peer is not None and (peer == self.rank() or not 0 <= peer < self.size()):
-            raise InvalidArgumentError(f"rank {self.rank()} of {self.size()} cannot exchange with rank {peer}")
+            raise InvalidArgumentError(
+                f"rank {self.rank()} of {self.size()} cannot exchange with rank {peer}"
+            )
         if tag < 0:
             raise InvalidArgumentError(f"the tag is {tag}, but must not be negative")
 

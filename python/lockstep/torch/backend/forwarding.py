@@ -25,7 +25,7 @@ _asking = threading.local()
 def install() -> None:
     if torch.__version__ >= "2.16.0.dev0":
         return
-    Work.get_future = _revealing(Work.get_future)  # type: ignore[method-assign]
+    Work.get_future = _revealing(Work.get_future)  # type: ignore[method-assign, assignment]
     for theirs, ours in [
         ("is_completed", "is_completed"),
         ("result", "result"),

@@ -1,0 +1,81 @@
+"""The wheel as a whole: alone in a new environment, and beside PyTorch."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from built import HAS_MODELS, need_method
+from pages import follow
+
+import lockstep as ls
+
+SOURCE = Path(__file__).resolve().parents[3]
+PACKAGE = Path(ls.__file__).parent
+
+
+def test_the_guide_to_pytorch(lockstep, tmp_path):
+    follow(lockstep, PACKAGE, "guides/pytorch.md")
+    assert '"lockstep"' in (tmp_path / "train.py").read_text()
+
+
+def test_the_references_example(lockstep):
+    follow(lockstep, PACKAGE, "reference/python.md")
+
+
+def test_it_qualifies_this_host_from_a_new_environment_with_no_compiler(lockstep, tmp_path):
+    (wheel,) = SOURCE.glob("build-wheel/dist/*.whl")
+    lockstep("-m", "venv", "venv", program=sys.executable)
+    programs = tmp_path / "venv/bin"
+    alone = {"PATH": str(programs)}
+    lockstep("install", "--only-binary=:all:", wheel, program=programs / "pip", env=alone, timeout=600)
+    flags = ("--method", "shm", "--out", "out")
+    lockstep("qualify", *flags, program=programs / "lockstep", env=alone, timeout=600)
+    assert "PASS" in (tmp_path / "out/report.html").read_text()
+    assert bool(lockstep.records("out", "training")) == HAS_MODELS
+
+
+def test_it_takes_from_the_system_only_what_every_linux_has():
+    allowed = re.compile(r"lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|z)\.so\.")
+    for file in [*PACKAGE.glob("bin/*"), *PACKAGE.rglob("*.so")]:
+        loaded = re.findall(r"(\S+) => (\S+)", subprocess.check_output(["ldd", file], text=True, timeout=60))
+        outside = [name for name, path in loaded if not path.startswith(str(PACKAGE))]
+        assert [name for name in outside if not allowed.match(name)] == [], file
+
+
+@pytest.mark.parametrize(
+    ("imports", "method"), [("torch, lockstep._native", "gloo"), ("lockstep._native, torch", "shm")]
+)
+def test_it_loads_beside_pytorchs_own_libraries(lockstep, imports, method):
+    """PyTorch holds fmt, oneDNN, OpenMP and Gloo."""
+    need_method(method)
+    script = f"""import {imports}
+comm = lockstep.Communicator.from_environment()
+result = torch.conv2d(torch.ones(8, 8, 32, 32), torch.ones(8, 8, 3, 3))
+comm.all_reduce(result)
+assert (result == 144).all()
+comm.broadcast(result, 7)"""
+    run = lockstep("run", "--ranks", 2, "--method", method, "--", "python", "-c", script, status=1)
+    assert "InvalidArgumentError" in run.stderr and "AssertionError" not in run.stderr
+
+
+def test_a_cpp_program_links_the_library_in_it(lockstep):
+    example = PACKAGE / "share/doc/lockstep/examples/elastic"
+    lockstep("-S", example, "-B", "build", f"-DCMAKE_PREFIX_PATH={PACKAGE}", program="cmake")
+    lockstep("--build", "build", program="cmake")
+    assert (
+        "30 steps" in lockstep("run", "--ranks", 2, "--", "build/elastic_fit", 30, program="lockstep").stdout
+    )
+
+
+def test_the_stubs_match_the_binding_and_find_a_users_mistake(lockstep, tmp_path):
+    lockstep("-m", "mypy.stubtest", "lockstep._native", program="python")
+    (tmp_path / "user.py").write_text(
+        "import lockstep, numpy\n"
+        "comm = lockstep.Communicator.from_environment(timeout=5)\n"
+        "comm.asynchronous.all_reduce(numpy.ones(2), 'max').wait()\n"
+        "comm.all_reduce(numpy.ones(2), 'mean')\n"
+    )
+    errors = lockstep("-m", "mypy", "--strict", "user.py", program="python", status=1).stdout
+    assert re.findall(r"user.py:(\d+): error", errors) == ["4"]
