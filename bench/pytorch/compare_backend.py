@@ -11,16 +11,15 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
 from pathlib import Path
 
 import torch
 import torch.distributed as dist
 from ddp_peer import SAMPLES_PER_RANK, samples_per_second
 from torch_data import FASHION_MNIST
-from torch_ranks import RANKS, PyTorchRanks
+from torch_ranks import RANKS, PyTorchRanks, let_gloo_preempt
 
-HERE = Path(__file__).resolve().parent
+JOB = Path(__file__).resolve().with_name("recovering_job.py")
 SIZES = [8 << power for power in range(24)]  # Bytes, up to 64 MiB.
 DDP_STEPS = 150
 RECOVERY_RANKS = 4
@@ -42,8 +41,15 @@ def all_reduce_seconds(group: dist.ProcessGroup, size: int) -> float:
     return seconds
 
 
-def step_seconds(group: dist.ProcessGroup) -> float:
-    return RANKS * SAMPLES_PER_RANK / samples_per_second(group, "mlp", DDP_STEPS)
+def step_seconds(group: dist.ProcessGroup, reduces: bool = True) -> float:
+    return RANKS * SAMPLES_PER_RANK / samples_per_second(group, "mlp", DDP_STEPS, reduces)
+
+
+def untuned_step_seconds(group: dist.ProcessGroup) -> float:
+    let_gloo_preempt(True)
+    seconds = step_seconds(group)
+    let_gloo_preempt(False)
+    return seconds
 
 
 def print_row(name: str, pairs: list[tuple[float, float]]) -> float:
@@ -56,25 +62,33 @@ def print_row(name: str, pairs: list[tuple[float, float]]) -> float:
     return ratio
 
 
-def in_turns(
-    ranks: PyTorchRanks, rounds: int, measure: Callable[..., float], *arguments: object
-) -> list[tuple[float, float]]:
+def compare_all_reduce(ranks: PyTorchRanks, rounds: int, size: int) -> float:
     def slowest(backend: str) -> float:
-        return max(ranks.run(backend, measure, *arguments))
+        return max(ranks.run(backend, all_reduce_seconds, size))
 
-    return [(slowest("lockstep"), slowest("gloo")) for _ in range(rounds)]
+    return print_row(f"all_reduce, {size} B", [(slowest("lockstep"), slowest("gloo")) for _ in range(rounds)])
+
+
+def compare_steps(ranks: PyTorchRanks, rounds: int) -> float:
+    """A step that reduces nothing shows the most that any back end could gain."""
+    ours, theirs, untuned, alone = [], [], [], []
+    for _ in range(rounds):
+        ours.append(max(ranks.run("lockstep", step_seconds)))
+        theirs.append(max(ranks.run("gloo", step_seconds)))
+        untuned.append(max(ranks.run("gloo", untuned_step_seconds)))
+        alone.append(max(ranks.run("gloo", step_seconds, False)))
+    ratio = print_row("DDP step of the mlp", list(zip(ours, theirs, strict=True)))
+    print_row("  against untuned Gloo", list(zip(ours, untuned, strict=True)))
+    print_row("  if we reduced nothing", list(zip(alone, theirs, strict=True)))
+    return ratio
 
 
 def recovery_pairs(rounds: int, out: Path) -> list[tuple[float, float]]:
-    """torchrun's job has no model and no checkpoint, and has recovered after one sum."""
     programs = Path(sys.executable).parent
     ours = [programs / "lockstep", "run", f"--ranks={RECOVERY_RANKS}", "--min-ranks=1", "--", sys.executable]
     theirs = [programs / "torchrun", "--standalone", "--local-addr=127.0.0.1", "--max-restarts=1"]
     theirs += [f"--nproc-per-node={RECOVERY_RANKS}", "--monitor-interval=0.005"]
-    peers = {
-        "lockstep.torch": [*ours, HERE / "elastic_peer.py"],
-        "torchrun": [*theirs, HERE.parent / "reset/torchrun_peer.py"],
-    }
+    peers = {"lockstep.torch": [*ours, JOB], "torchrun": [*theirs, JOB]}
     command = [str(programs / "lockstep"), "bench", "reset", f"--ranks={RECOVERY_RANKS}", f"--out={out}"]
     command += ["-N", str(rounds), "--method=shm"]
     command += [f"--peer={name}={shlex.join(map(str, words))}" for name, words in peers.items()]
@@ -108,16 +122,11 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
         ranks = PyTorchRanks(Path(folder))
         if "all_reduce" in parts:
-            ratios = [
-                print_row(f"all_reduce, {size} B", in_turns(ranks, rounds, all_reduce_seconds, size))
-                for size in SIZES
-            ]
+            ratios = [compare_all_reduce(ranks, rounds, size) for size in SIZES]
             results.append(("all_reduce, geometric mean", statistics.geometric_mean(ratios), 8.0))
             results.append(("all_reduce, worst size", min(ratios), 3.0))
         if "ddp" in parts:
-            results.append(
-                ("DDP step", print_row("DDP step of the mlp", in_turns(ranks, rounds, step_seconds)), 1.5)
-            )
+            results.append(("DDP step", compare_steps(ranks, rounds), 1.5))
         if "recovery" in parts:
             pairs = recovery_pairs(rounds, Path(folder, "resets"))
             results.append(("recovery", print_row("SIGKILL to next step", pairs), 50.0))

@@ -6,6 +6,7 @@ import time
 import torch
 import torch.distributed as dist
 import torch_models
+from torch.distributed.algorithms.ddp_comm_hooks.debugging_hooks import noop_hook
 from torch_data import FASHION_MNIST, first_samples
 from torch_ranks import RANKS
 
@@ -19,7 +20,7 @@ def samples() -> tuple[torch.Tensor, torch.Tensor]:
     return first_samples(FASHION_MNIST, SAMPLES_IN_MEMORY)
 
 
-def samples_per_second(group: dist.ProcessGroup, name: str, steps: int) -> float:
+def samples_per_second(group: dist.ProcessGroup, name: str, steps: int, reduces: bool = True) -> float:
     images, labels = samples()
     model = torch.nn.parallel.DistributedDataParallel(
         torch_models.build(name).to(memory_format=torch.channels_last),
@@ -28,6 +29,8 @@ def samples_per_second(group: dist.ProcessGroup, name: str, steps: int) -> float
         gradient_as_bucket_view=True,
         static_graph=True,
     )
+    if not reduces:
+        model.register_comm_hook(None, noop_hook)
     optimizer = torch.optim.SGD(model.parameters(), lr=0.05, momentum=0.9, fused=True)
     batches = torch.randint(len(labels), (WARM_UP_STEPS + steps, SAMPLES_PER_RANK))
 

@@ -48,12 +48,13 @@ class PyTorchRanks:
         return [float(pipe.recv()) for pipe in self._pipes]
 
 
-def keep_gloo_from_preempting() -> None:
+def let_gloo_preempt(may_preempt: bool) -> None:
     """Gloo's I/O thread spins out its time slice if it preempts the holder of a connection's lock."""
+    policy = os.SCHED_OTHER if may_preempt else os.SCHED_BATCH
     dist.barrier()  # By its end the thread has its name.
     for thread in Path("/proc/self/task").iterdir():
         if (thread / "comm").read_text().strip() == "gloo_tcp_loop":
-            os.sched_setscheduler(int(thread.name), os.SCHED_BATCH, os.sched_param(0))
+            os.sched_setscheduler(int(thread.name), policy, os.sched_param(0))
 
 
 @functools.cache
@@ -68,7 +69,7 @@ def serve(rank: int, store: Path, driver: Connection) -> None:
         os.sched_setaffinity(0, {cores[rank]})
     torch.manual_seed(rank)
     dist.init_process_group("gloo", store=dist.FileStore(str(store), RANKS), rank=rank, world_size=RANKS)
-    keep_gloo_from_preempting()
+    let_gloo_preempt(False)
     with contextlib.suppress(EOFError):
         while True:
             backend, measure, arguments = driver.recv()

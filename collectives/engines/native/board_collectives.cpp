@@ -29,6 +29,11 @@ void copy_bytes(std::byte* out, const std::byte* in, std::size_t bytes, Stores s
   }
 }
 
+/// In place, each line of the output has just been read, so a streaming store would save no read.
+Stores stores_for_reduction(const Call& call) {
+  return call.in == call.out ? Stores::cached : stores_for(call.count * size_of(call.type));
+}
+
 }  // namespace
 
 BoardCollectives::BoardCollectives(PeerNetwork& network, Board& board)
@@ -83,7 +88,7 @@ void BoardCollectives::offer_to_each(const std::byte* in, std::size_t block, std
 
 void BoardCollectives::all_reduce_whole(const Call& call, const Reducer& reducer) {
   const std::size_t element = size_of(call.type);
-  const Stores stores = stores_for(call.count * element);
+  const Stores stores = stores_for_reduction(call);
   for_each_tile(call.count * element, Board::area_bytes, [&](std::size_t offset, std::size_t bytes) {
     offer_to_all(call.in + offset, bytes);
     board_.meet();
@@ -98,7 +103,7 @@ void BoardCollectives::all_reduce_by_slices(const Call& call, const Reducer& red
   constexpr std::size_t piece = 8192;
   constexpr std::size_t area = Board::area_bytes;
   const std::size_t element = size_of(call.type);
-  const Stores stores = stores_for(call.count * element);
+  const Stores stores = stores_for_reduction(call);
   const int neighbour = (board_.rank() + 1) % board_.size();
   for_each_tile(call.count * element, area, [&](std::size_t offset, std::size_t bytes) {
     const std::size_t slice = round_up(ceil_div(bytes, size_), cache_line);
