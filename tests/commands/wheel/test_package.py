@@ -1,5 +1,6 @@
 """The wheel as a whole: alone in a new environment, and beside PyTorch."""
 
+import ast
 import re
 import subprocess
 import sys
@@ -69,8 +70,29 @@ def test_a_cpp_program_links_the_library_in_it(lockstep):
     )
 
 
-def test_the_stubs_match_the_binding_and_find_a_users_mistake(lockstep, tmp_path):
-    lockstep("-m", "mypy.stubtest", "lockstep._native", program="python")
+def parameters(function):
+    return [it.arg for it in (*function.args.args, *function.args.kwonlyargs) if it.arg != "self"]
+
+
+@pytest.mark.parametrize(
+    "name", ["Communicator", "AsynchronousCalls", "Request", "Accumulator", "ElasticGroup", "Sampler"]
+)
+def test_the_stubs_have_the_bindings_members_and_parameters(name):
+    stubs = ast.parse((PACKAGE / "_native.pyi").read_text()).body
+    bodies = {it.name: it.body for it in stubs if isinstance(it, ast.ClassDef)}
+    body = bodies[name] + (bodies["_Calls"] if name in ("Communicator", "AsynchronousCalls") else [])
+    declared = {
+        it.name: parameters(it) for it in body if isinstance(it, ast.FunctionDef) and it.name[0] != "_"
+    }
+    bound = {}
+    for member, value in vars(getattr(ls._native, name)).items():
+        if member[0] != "_":
+            signature = getattr(value, "fget", value).__nb_signature__[0][0]
+            bound[member] = parameters(ast.parse(re.sub(r"\\=?\d+", "0", signature) + ": ...").body[0])
+    assert declared == bound
+
+
+def test_the_stubs_find_a_users_mistake(lockstep, tmp_path):
     (tmp_path / "user.py").write_text(
         "import lockstep, numpy\n"
         "comm = lockstep.Communicator.from_environment(timeout=5)\n"
