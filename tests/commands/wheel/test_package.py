@@ -88,7 +88,9 @@ def test_the_stubs_have_the_bindings_members_and_parameters(name):
     for member, value in vars(getattr(ls._native, name)).items():
         if member[0] != "_":
             signature = getattr(value, "fget", value).__nb_signature__[0][0]
-            bound[member] = parameters(ast.parse(re.sub(r"\\=?\d+", "0", signature) + ": ...").body[0])
+            # A property has no name there, and a default is a backslash and a number.
+            text = "def f" + signature[signature.index("(") :].replace("\\", "") + ": ..."
+            bound[member] = parameters(ast.parse(text).body[0])
     assert declared == bound
 
 
