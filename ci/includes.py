@@ -1,6 +1,8 @@
 """Checks what the unity build hides: that each C++ file compiles alone, and that folders include one way.
 
-includes.py FILE...   takes paths from the repository's root, and the compile commands in build/
+includes.py [--folders-only] FILE...
+
+It takes paths from the repository's root, and the compile commands in build/.
 """
 
 import functools
@@ -82,13 +84,15 @@ def complaint_of(job: list[str]) -> str:
     return f"{job[-1]} does not compile alone:\n{done.stderr}" if done.returncode else ""
 
 
-def main(paths: list[str]) -> int:
+def main(arguments: list[str]) -> int:
+    paths = [argument for argument in arguments if argument != "--folders-only"]
     files = [ROOT / path for path in paths]
     commands = read_commands(ROOT / "build")
     if any(path.startswith("python/") and path.endswith(".cpp") for path in paths):
         commands = read_commands(ROOT / "build-wheel") | commands  # Only the wheel's build has the binding.
+    jobs = [] if "--folders-only" in arguments else jobs_for(files, commands)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        complaints = list(filter(None, pool.map(complaint_of, jobs_for(files, commands))))
+        complaints = list(filter(None, pool.map(complaint_of, jobs)))
     if cycle := find_folder_cycle(files):
         complaints.append("These folders include each other: " + " -> ".join(map(str, cycle)))
     for complaint in complaints:

@@ -59,6 +59,10 @@ endif()
 add_subdirectory(frameworks)
 add_subdirectory(wheel)
 
+add_test(NAME lint.includes WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+         COMMAND bash -o pipefail -c "git ls-files -z '*.cpp' '*.hpp' '*.h' | xargs -0 ${LOCKSTEP_PYTHON} ci/includes.py")
+set_tests_properties(lint.includes PROPERTIES LABELS slow PROCESSORS 2 TIMEOUT 1800 FIXTURES_REQUIRED wheel)
+
 add_executable(elastic_fit ${PROJECT_SOURCE_DIR}/examples/elastic/elastic_fit.cpp)
 target_link_libraries(elastic_fit PRIVATE lockstep::collectives)
 set_target_properties(elastic_fit PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
