@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include <csignal>
 #include <tuple>
 
@@ -15,13 +17,18 @@ namespace {
 using elastic::Event;
 using Phase = elastic::GroupState::Phase;
 
-/// While it lives, SIGTERM sets a flag.
+/// While it lives, SIGTERM sets a flag. It still ends a forked child.
 class SigtermFlag {
  public:
   explicit SigtermFlag(std::atomic<bool>& flag) {
     target = &flag;
+    owner = getpid();
     struct sigaction action {};
-    action.sa_handler = [](int /*number*/) { *target = true; };
+    action.sa_handler = [](int number) {
+      if (getpid() == owner) return void(*target = true);
+      std::signal(number, SIG_DFL);
+      raise(number);
+    };
     action.sa_flags = SA_RESTART;
     sigaction(SIGTERM, &action, &previous_);
   }
@@ -31,6 +38,7 @@ class SigtermFlag {
 
  private:
   static inline std::atomic<std::atomic<bool>*> target = nullptr;
+  static inline std::atomic<pid_t> owner = 0;
   struct sigaction previous_ {};
 };
 
@@ -208,6 +216,7 @@ ElasticGroup::Ending ElasticGroup::run(const std::function<void(Communicator&)>&
 
 void ElasticGroup::commit() { worker_->commit(); }
 void ElasticGroup::leave() noexcept { worker_->leaving_ = true; }
+bool ElasticGroup::is_leaving() const noexcept { return worker_->leaving_; }
 std::int64_t ElasticGroup::generation() const { return worker_->participant_.generation(); }
 std::int64_t ElasticGroup::steps() const { return std::max<std::int64_t>(worker_->state_.steps(), 0); }
 bool ElasticGroup::is_keeper() const { return worker_->is_keeper_; }

@@ -144,6 +144,7 @@ void bind_elastic_group(nb::module_& module) {
       .def("commit", &ElasticGroup::commit)
       .def("leave", &ElasticGroup::leave)
       .def_prop_ro("generation", &ElasticGroup::generation)
+      .def_prop_ro("is_leaving", &ElasticGroup::is_leaving)
       .def_prop_ro("is_keeper", &ElasticGroup::is_keeper);
 }
 

@@ -24,14 +24,21 @@ class ScheduleCheck final : public Check {
     }
     if (first.rate && merged.job->ranks > 1) ++rates_;
     if (first.schedule) ++positions_;
-    if (first.schedule && due_ && *first.schedule < due_->most) ++pauses_;
+    if (first.schedule && due_) count_advance(merged, *first.schedule < due_->most);
     due_.reset();
     // Frameworks differ on whether a skipped update counts.
     if (first.schedule) due_ = {*first.schedule + (first.skipped || may_pause_ ? 0 : 1), *first.schedule + 1};
     just_reset_ = false;
+    was_skipped_ = first.skipped;
   }
 
   Verdict conclude() override {
+    // A schedule may go by epochs, but one that rests nowhere else has lost an advance at that reset.
+    if (first_pause_at_reset_ && !pauses_elsewhere_ && advances_ > pauses_) {
+      findings.fail({first_pause_at_reset_->first, first_pause_at_reset_->second,
+                     "the schedule advances with every update, but not with the last before this reset",
+                     "the state is committed or saved before the schedule advances"});
+    }
     if (positions_ > 0) {
       return findings.or_else(Status::pass, fmt::format("{}one advance an update, over {}",
                                                         may_pause_ && pauses_ > 0 ? "at most " : "",
@@ -50,6 +57,13 @@ class ScheduleCheck final : public Check {
     std::int64_t least = 0;
     std::int64_t most = 0;
   };
+
+  void count_advance(const MergedStep& merged, bool has_paused) {
+    ++(has_paused ? pauses_ : advances_);
+    if (!has_paused || was_skipped_) return;
+    if (!just_reset_) pauses_elsewhere_ = true;
+    if (just_reset_ && !first_pause_at_reset_) first_pause_at_reset_ = {merged.step, merged.replicas[0].rank};
+  }
 
   void check_position(const MergedStep& merged, const Replica& replica) {
     const std::optional<std::int64_t> position = replica.commit.schedule;
@@ -82,6 +96,11 @@ class ScheduleCheck final : public Check {
   std::optional<Due> due_ = Due{};
   bool just_reset_ = false;
   bool may_pause_ = false;
+  bool was_skipped_ = false;
+  bool pauses_elsewhere_ = false;
+  /// Its step, and a rank.
+  std::optional<std::pair<std::int64_t, int>> first_pause_at_reset_;
+  std::int64_t advances_ = 0;
   std::int64_t pauses_ = 0;
   std::int64_t positions_ = 0;
   std::int64_t rates_ = 0;

@@ -85,6 +85,8 @@ class LOCKSTEP_API ElasticGroup {
 
   /// Makes this worker leave at its next commit. From any thread, or a signal handler.
   void leave() noexcept;
+  /// Whether leave() or a SIGTERM has asked for that.
+  [[nodiscard]] bool is_leaving() const noexcept;
 
   [[nodiscard]] std::int64_t generation() const;
   /// The steps that the state holds, whichever workers made them.

@@ -16,6 +16,7 @@ __all__ = [
     "ElasticState",
     "Recorder",
     "SyncBatchNorm",
+    "broadcast_optimizer_state",
     "broadcast_parameters",
     "communicator",
     "rank",
@@ -26,9 +27,10 @@ __all__ = [
 if TYPE_CHECKING:
     from lockstep.torch.batch_norm import SyncBatchNorm
     from lockstep.torch.elastic import ElasticState
-    from lockstep.torch.job import broadcast_parameters, communicator, rank, size
+    from lockstep.torch.job import communicator, rank, size
     from lockstep.torch.optimizer import DistributedOptimizer
     from lockstep.torch.sampler import ElasticSampler
+    from lockstep.torch.start import broadcast_optimizer_state, broadcast_parameters
 else:
     # These need the compiled library and a recent PyTorch, and the recorder needs neither.
     _MODULES = {
@@ -36,6 +38,8 @@ else:
         "ElasticSampler": "sampler",
         "ElasticState": "elastic",
         "SyncBatchNorm": "batch_norm",
+        "broadcast_optimizer_state": "start",
+        "broadcast_parameters": "start",
     }
 
     def __getattr__(name: str) -> object:

@@ -1,14 +1,12 @@
 """The communicator over which this process trains."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
-import torch
 import torch.distributed as dist
 
 import lockstep
 from lockstep.torch.backend.rendezvous import connect
-from lockstep.torch.backend.tensors import Output
 
 # None until it is first needed, and in an elastic job between generations.
 current: lockstep.Communicator | None = None
@@ -41,14 +39,6 @@ def rank() -> int:
 
 def size() -> int:
     return communicator().size
-
-
-def broadcast_parameters(model: torch.nn.Module | Mapping[str, torch.Tensor], root_rank: int = 0) -> None:
-    """Gives every rank the root's parameters and buffers. It takes a module or its state_dict()."""
-    for tensor in (model.state_dict() if isinstance(model, torch.nn.Module) else model).values():
-        if isinstance(tensor, torch.Tensor):
-            with Output(tensor, is_also_read=True) as array:
-                communicator().broadcast(array, root_rank)
 
 
 def become_elastic() -> None:

@@ -21,6 +21,9 @@ class DistributedOptimizer(torch.optim.Optimizer):
     overlap: sends gradients while a full step's last pass is still running.
     """
 
+    # For a fused optimizer, a GradScaler would leave the scale on this wrapper, where nothing reads it.
+    _step_supports_amp_scaling = False
+
     def __init__(
         self,
         optimizer: torch.optim.Optimizer,
@@ -49,6 +52,9 @@ class DistributedOptimizer(torch.optim.Optimizer):
     def __getattr__(self, name: str) -> Any:
         return getattr(vars(self).get("optimizer"), name)
 
+    def __getstate__(self) -> dict[str, Any]:
+        raise TypeError("a DistributedOptimizer cannot be copied or pickled; use its state_dict()")
+
     @property
     def backward_passes_per_step(self) -> int:
         return self._window.most_passes
@@ -61,7 +67,7 @@ class DistributedOptimizer(torch.optim.Optimizer):
     def backward(self, loss: torch.Tensor, samples: int, **options: Any) -> None:
         """One pass, whose loss is the mean over that many samples or tokens. It counts by that number.
 
-        A plain `loss.backward()` is a pass too, and all such passes count alike.
+        A plain `loss.backward()` is a pass too. Those of a rank add up, and the ranks are averaged.
         """
         if not 0 <= samples == int(samples):
             raise InvalidArgumentError(f"samples is a whole number from 0 up, not {samples!r}")
@@ -102,7 +108,8 @@ class DistributedOptimizer(torch.optim.Optimizer):
         """It is never needed, since each step starts from nothing."""
         if self._window.passes:
             raise InvalidArgumentError(
-                "zero_grad() came between a backward pass and step(), and cannot undo it"
+                "zero_grad() came between a backward pass and step(), and cannot undo it; freeze these "
+                "weights for a pass that should not train them"
             )
         self._window.outcome = None
         self.optimizer.zero_grad(set_to_none)

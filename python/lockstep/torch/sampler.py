@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import torch
+from torch.utils._pytree import tree_map_only
 from torch.utils.data import DataLoader, default_collate
 
 from lockstep import InvalidArgumentError, _native
@@ -18,6 +20,8 @@ class ElasticSampler:
 
     batch_size: the samples of a step over all ranks. An epoch's last step may have fewer.
     micro_batch: the samples of one pass. By default each rank makes one pass. A share can be empty.
+    equal_passes: fills shares up with empty passes, for a model whose passes communicate. An ElasticState
+        sets it for a model with SyncBatchNorm.
     """
 
     def __init__(
@@ -27,13 +31,17 @@ class ElasticSampler:
         micro_batch: int | None = None,
         seed: int = 0,
         shuffle: bool = True,
+        equal_passes: bool = False,
     ) -> None:
         if batch_size < 1 or (micro_batch is not None and micro_batch < 1) or not 0 <= seed < 1 << 64:
             raise InvalidArgumentError("batch_size and micro_batch count from 1, and the seed from 0")
         self.micro_batch = micro_batch
+        self.equal_passes = equal_passes
+        self.after_step: Callable[[], None] = lambda: None  # For an ElasticState.
         self.epoch = 0
         self.share: Share = []  # The one that was given last.
         self._position = 0  # The steps of this epoch that were given.
+        self._gave_last_step = False
         self._dataset = dataset
         self._order = {"samples": len(dataset), "batch_size": batch_size, "seed": seed, "shuffle": shuffle}
         self._sampler = _native.Sampler(len(dataset), batch_size, seed, bool(shuffle))
@@ -56,9 +64,11 @@ class ElasticSampler:
         for share in self._shares_left():
             self.share = share
             self._position += 1
+            self._gave_last_step = self._position == len(self)
             yield share
+            self.after_step()
         # Only now, so that after a reset at an epoch's last commit, what follows the loop still runs.
-        self.epoch, self._position = self.epoch + 1, 0
+        self._begin_next_epoch()
 
     def batches(
         self, collate_fn: Callable[[list[Any]], Any] = default_collate, **options: Any
@@ -77,15 +87,25 @@ class ElasticSampler:
         for name, own in self._order.items():
             if state[name] != own:
                 raise InvalidArgumentError(f"this sampler has {name}={own}, but the saved one {state[name]}")
-        self.epoch, self._position = state["epoch"], state["position"]
+        self.epoch, self._position, self._gave_last_step = state["epoch"], state["position"], False
 
     def _pass_size(self) -> int:
         return self.micro_batch or math.ceil(self._order["batch_size"] / job.size())
 
+    def _begin_next_epoch(self) -> None:
+        self.epoch, self._position, self._gave_last_step = self.epoch + 1, 0, False
+
     def _shares_left(self) -> Iterator[Share]:
-        steps = range(self.steps + 1, (self.epoch + 1) * len(self) + 1)
-        pass_size, rank, size = self._pass_size(), job.rank(), job.size()
-        return (self._sampler.deal(step, pass_size, rank, size) for step in steps)
+        if self._gave_last_step:  # The last loop was left there, as one over zip() or islice() is.
+            self._begin_next_epoch()
+        return map(self._deal, range(self.steps + 1, (self.epoch + 1) * len(self) + 1))
+
+    def _deal(self, step: int) -> Share:
+        share = self._sampler.deal(step, self._pass_size(), job.rank(), job.size())
+        if self.equal_passes:
+            passes = math.ceil(len(self._sampler.deal(step, self._pass_size(), 0, 1)) / job.size())
+            share += [[] for _ in range(passes - len(share))]
+        return share
 
 
 class _LoadedShares:
@@ -96,4 +116,9 @@ class _LoadedShares:
         self._collate = collate
 
     def __getitem__(self, share: Share) -> list[Any]:
-        return [self._collate([self._dataset[index] for index in indices]) for indices in share]
+        return [self._batch(indices) for indices in share]
+
+    def _batch(self, indices: list[int]) -> Any:
+        # No samples cannot be collated, so an empty batch takes its shapes from one.
+        batch = self._collate([self._dataset[index] for index in indices or [0]])
+        return batch if indices else tree_map_only(torch.Tensor, lambda tensor: tensor[:0], batch)

@@ -1,7 +1,6 @@
 """Takes the gradients of each backward pass to the library's Accumulator, and its result back."""
 
 import weakref
-import zlib
 from collections.abc import Callable
 from typing import Any
 
@@ -10,8 +9,8 @@ from torch.utils.hooks import unserializable_hook
 
 import lockstep
 from lockstep import InvalidArgumentError, _native
-from lockstep.recording.tensors import bytes_of
 from lockstep.torch import job
+from lockstep.torch.start import require_equal_start
 
 TYPES = (torch.float32, torch.float16, torch.bfloat16)
 
@@ -21,6 +20,9 @@ class Window:
 
     A pass ends in the Accumulator only when the next begins or the window closes. So a backward pass never
     waits for a peer, and the last one's buckets travel for as long as can be.
+
+    Plain passes, which have no count of samples, add up as in PyTorch. The Accumulator gets their sum as one
+    sample in the last of them.
     """
 
     def __init__(
@@ -46,8 +48,12 @@ class Window:
         self._is_weighted = False
         self._in_pass: set[torch.Tensor] = set()  # The weights that the last pass reached.
         self._in_window: set[torch.Tensor] = set()
-        self._marks: dict[torch.Tensor, tuple[int, int] | None] = {}
+        self._marks: dict[torch.Tensor, object] = {}
         self.watch()
+
+    @property
+    def is_mid_step(self) -> bool:
+        return self.passes > 0 or self.outcome is not None
 
     def watch(self) -> list[torch.Tensor]:
         """Hooks the optimizer's weights, and returns those that are trained, in a backward pass's order."""
@@ -59,6 +65,8 @@ class Window:
 
     def begin_pass(self) -> None:
         samples = job.pass_samples
+        if self.outcome == "update":
+            raise InvalidArgumentError("a backward pass came between synchronize() and step()")
         if self.passes == 0:
             self._prepare()
             self._is_weighted, self.outcome = samples is not None, None
@@ -71,8 +79,8 @@ class Window:
             raise InvalidArgumentError("make all of a step's passes with optimizer.backward(), or none")
         else:
             self._library().end_pass()
-        self._library().begin_pass(1 if samples is None else samples)
         self.passes += 1
+        self._library().begin_pass(int(self._is_read()) if samples is None else samples)
         self._is_in_pass, self._in_pass = True, set()
         if self.on_pass:
             self.on_pass()
@@ -88,9 +96,10 @@ class Window:
             raise InvalidArgumentError("a weight began to be trained between two passes of one step")
         place, tensor = self._places[weight]
         gradient = weight.grad.detach().to_dense()
-        if weight not in self._in_pass:
+        goes_at_once = self._overlap and self._is_read()
+        if not self._holds_gradient(weight):
             tensor.copy_(gradient)
-        elif self._overlap:
+        elif goes_at_once and weight in self._in_pass:
             raise InvalidArgumentError(
                 "a weight got a second gradient in one pass, as under reentrant checkpointing; checkpoint "
                 "with use_reentrant=False, or give the optimizer overlap=False"
@@ -98,15 +107,15 @@ class Window:
         else:
             tensor.add_(gradient)
         self._in_pass.add(weight)
-        if self._overlap:
+        if goes_at_once:
             self._library().ready(place)
 
     def end_pass(self) -> None:
         for weight, (place, tensor) in self._places.items():
-            if weight not in self._in_pass:
+            if not self._holds_gradient(weight):
                 tensor.zero_()
-                if self._overlap:
-                    self._library().ready(place)
+            if weight not in self._in_pass and self._overlap and self._is_read():
+                self._library().ready(place)
         self._in_window |= self._in_pass
         self._is_in_pass = False
         self.note_gradients()
@@ -122,6 +131,9 @@ class Window:
         if not flags.pop():
             return False
         outcome = self._library().end_pass() if self.passes else "open"
+        if self.passes and not self._is_read():  # The window is short.
+            self._library().begin_pass(1)
+            outcome = self._library().end_pass()
         self.outcome = self._library().flush() if outcome == "open" else outcome
         self.norm = self._library().norm
         for (weight, (_, tensor)), is_used in zip(self._places.items(), flags, strict=True):
@@ -141,7 +153,24 @@ class Window:
             weight.grad = None
 
     def note_gradients(self) -> None:
-        self._marks = {weight: _mark(weight) for weight in self._places}
+        self._marks = {weight: self._mark(weight) for weight in self._places}
+
+    def _mark(self, weight: torch.Tensor) -> object:
+        """It changes if the gradient is replaced or written."""
+        gradient = weight.grad
+        if gradient is None:
+            return None
+        # A GradScaler, or a write through `data`, leaves the version as it was.
+        total = gradient.detach().sum().item().hex() if weight in self._in_pass else None
+        return id(gradient), gradient._version, total
+
+    def _is_read(self) -> bool:
+        """Whether the Accumulator reads the tensors in this pass."""
+        return self._is_weighted or self.passes == self.most_passes
+
+    def _holds_gradient(self, weight: torch.Tensor) -> bool:
+        """Whether its tensor has a gradient that the next must be added to."""
+        return weight in self._in_pass or (not self._is_weighted and weight in self._in_window)
 
     def _library(self) -> _native.Accumulator:
         assert self._accumulator
@@ -161,7 +190,7 @@ class Window:
         tensors = [tensor for _, tensor in self._places.values()]
         self._accumulator = _native.Accumulator(comm, tensors, passes=self.most_passes, **self.options)
         if not job.is_elastic:  # There the state is the same by construction.
-            _require_equal(comm, weights)
+            require_equal_start(weights, self._optimizer)
         self._built_for = wanted
 
     def _require_gradients_untouched(self) -> None:
@@ -169,12 +198,12 @@ class Window:
         if self._is_in_pass:
             raise InvalidArgumentError("the last backward pass did not finish, so this step cannot be made")
         for weight in self._places:
-            if _mark(weight) == self._marks.get(weight):
+            if self._mark(weight) == self._marks.get(weight):
                 continue
             if weight in self._in_pass or (weight.grad is not None and weight.grad.to_dense().any()):
                 raise InvalidArgumentError(
                     "a gradient was changed before it was reduced; call optimizer.synchronize() before you "
-                    "clip or unscale"
+                    "clip or unscale, and before a GradScaler's step()"
                 )
 
     def _deliver(self, weight: torch.Tensor, tensor: torch.Tensor | None) -> None:
@@ -193,7 +222,7 @@ def _hook(weight: torch.Tensor, window: Callable[[], Window | None]) -> list[Any
     weak_weight = weakref.ref(weight)
 
     def clear(_: torch.Tensor) -> None:
-        if (living := weak_weight()) is not None:
+        if (living := weak_weight()) is not None and _will_accumulate(living):
             living.grad = None  # So that it gets this pass's gradient alone.
 
     def take(reached: torch.Tensor) -> None:
@@ -210,6 +239,14 @@ def _hook(weight: torch.Tensor, window: Callable[[], Window | None]) -> list[Any
     return hooks
 
 
+def _will_accumulate(weight: torch.Tensor) -> bool:
+    """False under torch.autograd.grad(), which runs a weight's hooks but leaves its `grad` alone."""
+    try:
+        return bool(torch._C._will_engine_execute_node(torch.autograd.graph.get_gradient_edge(weight).node))
+    except RuntimeError:
+        return False
+
+
 def _remove_all(hooks: dict[torch.Tensor, list[Any]]) -> None:
     for pair in hooks.values():
         for hook in pair:
@@ -223,24 +260,3 @@ def _tensor_for(weight: torch.Tensor) -> torch.Tensor:
             f"{type(weight).__name__} of {weight.dtype} on {weight.device}"
         )
     return torch.zeros(weight.shape, dtype=torch.float32, device="cpu")
-
-
-def _mark(weight: torch.Tensor) -> tuple[int, int] | None:
-    """It changes if the gradient is replaced or written."""
-    gradient = weight.grad
-    return None if gradient is None else (id(gradient), gradient._version)
-
-
-def _require_equal(comm: lockstep.Communicator, weights: list[torch.Tensor]) -> None:
-    """Ranks that start apart would stay apart, while the loss falls all the same."""
-    digest = 0
-    for weight in weights:
-        digest = zlib.crc32(bytes_of(weight), digest)
-    digests = torch.empty(comm.size, dtype=torch.int64, device="cpu")
-    comm.all_gather(digests.new_tensor([digest]), digests)
-    if others := (digests != digests[0]).nonzero().flatten().tolist():
-        raise lockstep.MismatchError(
-            f"ranks 0 and {others[0]} start from different weights; call "
-            "lockstep.torch.broadcast_parameters(model) before the first pass",
-            others[0],
-        )

@@ -6,6 +6,7 @@ A fault is [action, worker, step, moment], where a worker is named by the number
 import json
 import os
 import signal
+import subprocess
 import sys
 import time
 import zlib
@@ -28,10 +29,16 @@ def main(faults=(), commit_every=1, loader_workers=None, slow=False, timeout=60,
     optimizer = lt.DistributedOptimizer(torch.optim.SGD(model.parameters(), lr=0.1, momentum=0.9), exact=True)
     scheduler = torch.optim.lr_scheduler.ExponentialLR(optimizer, 0.9)
     sampler = lt.ElasticSampler(data, batch_size=12, micro_batch=2, seed=3)
-    state = lt.ElasticState(model, optimizer, scheduler, sampler, epochs_ended=[])
+    epochs_ended = []
+    state = lt.ElasticState(model, optimizer, scheduler, sampler, epochs_ended=epochs_ended)
     recorder = lt.record(model, optimizer, "histories", epoch_samples=SAMPLES)
     sizes = []
-    if forgets:  # A planted fault: this part does not go back at a reset.
+    # Planted faults: a part does not go back at a reset, or the schedule goes back one step too far.
+    if forgets == "advance":
+        type(scheduler).load_state_dict = lambda _, it: vars(scheduler).update(
+            it, last_epoch=max(it["last_epoch"] - 1, 0)
+        )
+    elif forgets:
         getattr(state, forgets).load_state_dict = lambda _: None
 
     def at(moment):
@@ -44,6 +51,9 @@ def main(faults=(), commit_every=1, loader_workers=None, slow=False, timeout=60,
                     for _ in range(10_000):
                         time.sleep(0.01)
                         state.commit()
+                if action == "preempt":  # As a scheduler does, to all of its processes.
+                    subprocess.Popen(["bash", "-c", f"kill -TERM -- -{os.getpgrp()}"])
+                    time.sleep(100)  # Until PyTorch notices that the loader's worker has died.
                 os.kill(os.getpid(), getattr(signal, f"SIG{action.upper()}"))
 
     def train():
@@ -59,13 +69,16 @@ def main(faults=(), commit_every=1, loader_workers=None, slow=False, timeout=60,
                 at("reduced")
                 optimizer.step()
                 scheduler.step()
+                assert model.training
+                model.eval()  # As a script that validates after the update.
                 at("updated")
-                lt.communicator().barrier()  # As a script that averages its loss after the update.
+                lt.communicator().barrier()
+                model.train()
                 if sampler.steps % commit_every == 0:
                     state.commit()
                     at("committed")
                 time.sleep(0.05 * slow)
-            state.epochs_ended.append(epoch)
+            epochs_ended.append(epoch)
         at("end")
 
     ending = state.run(train, timeout=timeout)
@@ -79,7 +92,7 @@ def main(faults=(), commit_every=1, loader_workers=None, slow=False, timeout=60,
             scheduler.get_last_lr(),
         ],
         "steps": sampler.steps,
-        "epochs_ended": state.epochs_ended,
+        "epochs_ended": epochs_ended,
     }
     Path(f"worker{worker}.json").write_text(json.dumps(result))
     if ending == "finished":

@@ -19,14 +19,14 @@ torch.optim.SGD([nn.Parameter()])  # Here once, and not in each fork, PyTorch im
 class Scalar:
     """One weight from 0, at a rate of 1, so that it moves by minus the gradient."""
 
-    def __init__(self, k, **options):
+    def __init__(self, k, fused=None, **options):
         self.weight = nn.Parameter(torch.zeros(()))
-        inner = torch.optim.SGD([self.weight], lr=1)
+        inner = torch.optim.SGD([self.weight], lr=1, fused=fused)
         self.optimizer = lt.DistributedOptimizer(inner, backward_passes_per_step=k, **options)
 
     def passes(self, *gradients):
         for gradient in gradients:
-            (self.weight * gradient).backward()
+            self.optimizer.backward(self.weight * gradient, samples=1)
 
     def step(self, *gradients):
         """Returns the gradient that was applied, or None."""
@@ -65,7 +65,59 @@ def test_horovod_3783_two_optimizers_each_keep_their_own_window():
             (one.weight * 4 + other.weight * 7).backward()
         return first, (one.step(), other.step())
 
-    assert on_process_group(2, body) == [((2, 20), (4, 7))] * 2
+    assert on_process_group(2, body) == [((2, 20), (6, 10.5))] * 2
+
+
+@pytest.mark.parametrize("overlap", [True, False])
+def test_plain_passes_add_up_and_the_ranks_that_made_some_are_averaged(overlap):
+    """As under Horovod and DDP, whose scripts divide the loss themselves."""
+
+    def body(rank):
+        weights = [nn.Parameter(torch.zeros(())) for _ in range(3)]
+        inner = torch.optim.SGD(weights, lr=1)
+        optimizer = lt.DistributedOptimizer(inner, backward_passes_per_step=3, overlap=overlap)
+        for _ in range(2):
+            for number in range([3, 2, 0][rank]):
+                (weights[0] * (1 + number) + weights[1 + (number > 0)] * 4).backward()
+            optimizer.step()
+        return [weight.item() for weight in weights]
+
+    assert on_process_group(3, body) == [[-9, -8, -12]] * 3
+
+
+def test_autograd_grad_leaves_the_gradients_alone():
+    def body(rank):
+        model = Scalar(1)
+        model.passes(3)
+        torch.autograd.grad(model.weight * 5, model.weight)
+        model.optimizer.synchronize()
+        torch.autograd.grad(model.weight * 5, model.weight)
+        return model.step(), model.step(2)
+
+    assert on_process_group(2, body) == [(3, 2)] * 2
+
+
+def test_a_checkpoint_that_one_rank_has_read_must_be_broadcast():
+    def body(rank):
+        model = nn.Linear(3, 3)
+        adam = torch.optim.Adam(model.parameters(), lr=1 + rank)
+        if rank == 0:
+            model.weight.sum().backward()
+            adam.step()
+            adam.zero_grad()
+        optimizer = lt.DistributedOptimizer(adam)
+        lt.broadcast_parameters(model.named_parameters())
+        with pytest.raises(TypeError, match="use broadcast_optimizer_state"):
+            lt.broadcast_parameters(optimizer.state_dict())
+        with pytest.raises(ls.MismatchError, match="different optimizer states"):
+            optimizer.step()
+        lt.broadcast_optimizer_state(optimizer)
+        model.weight.square().sum().backward()
+        optimizer.step()
+        return model.weight.tolist()
+
+    first, second = on_process_group(2, body)
+    assert first == second
 
 
 def test_transformers_34191_passes_count_by_their_samples():
@@ -250,10 +302,10 @@ def test_narrow_weights_and_a_gradient_scaler():
         weight = nn.Parameter(torch.zeros(2, dtype=torch.bfloat16))
         optimizer = lt.DistributedOptimizer(torch.optim.SGD([weight], lr=1), backward_passes_per_step=300)
         for _ in range(300):
-            weight.sum().backward()
+            optimizer.backward(weight.sum(), 1)
         assert optimizer.step() and weight.tolist() == [-1, -1]
 
-        model, scaler = Scalar(1), torch.amp.GradScaler("cpu", init_scale=4)
+        model, scaler = Scalar(1, fused=True), torch.amp.GradScaler("cpu", init_scale=4)
         for gradient in (math.inf if rank else 1, 3):
             model.optimizer.zero_grad()
             scaler.scale(model.weight * gradient).backward()
@@ -282,13 +334,22 @@ def test_a_weight_under_two_reentrant_checkpoints_is_right_or_refused():
     on_process_group(1, body)
 
 
+def step_under_a_scaler(model):
+    scaler = torch.amp.GradScaler("cpu")
+    model.optimizer.backward(scaler.scale(model.weight * 1), 1)
+    scaler.step(model.optimizer)
+
+
 @pytest.mark.parametrize(
     ("misuse", "message"),
     [
         (lambda model: nn.utils.clip_grad_norm_([model.weight], 1), r"call optimizer.synchronize\(\)"),
         (lambda model: setattr(model.weight, "grad", None), "changed before it was reduced"),
         (lambda model: model.optimizer.zero_grad(), "between a backward pass and step"),
-        (lambda model: model.optimizer.backward(model.weight * 1, 2), "all of a step's passes"),
+        (lambda model: model.weight.grad.data.clamp_(max=1), "changed before it was reduced"),
+        (step_under_a_scaler, "before a GradScaler's step"),
+        (lambda model: (model.optimizer.synchronize(), model.passes(1)), "between synchronize"),
+        (lambda model: (model.weight * 1).backward(), "all of a step's passes"),
         (lambda model: model.optimizer.backward(model.weight * 1, 0.5), "whole number"),
         (lambda model: model.optimizer.step(lambda: 0), "no closure"),
         (

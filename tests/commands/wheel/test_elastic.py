@@ -1,16 +1,20 @@
 """elastic_job.py under real signals. Each run must end with an undisturbed one's bits, and pass the audit."""
 
 import contextlib
+import itertools
 import json
 import os
 import random
+import signal
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
 from conftest import Lockstep
-from ranks import fork
+from ranks import FORK, fork, on_process_group
 
 import lockstep as ls
 import lockstep.torch as lt
@@ -105,12 +109,22 @@ def test_open_mpi_6322_a_job_that_gives_up_keeps_its_last_commit_and_leaves_noth
     assert not [name for name in set(os.listdir("/dev/shm")) - before if "lockstep" in name]
 
 
+def test_a_sigterm_that_also_ends_the_loaders_workers_loses_nothing(lockstep):
+    faults = [["preempt", 1, 2, "pass"], ["preempt", 0, 7, "pass"]]
+    lockstep(*command(2, "--min-ranks", 1, faults=faults, loader_workers=1), status=1)
+    endings = [(it["ending"], it["is_keeper"], it["steps"]) for it in results_of(lockstep)]
+    assert endings == [("gave_up", True, 6), ("left", False, 1)]
+
+
 def test_the_drill_passes_it(lockstep):
     job = (lockstep.path, *command(3, "--min-ranks", 1, slow=True))
     assert "PASS" in lockstep("drill", "--fault", "kill:0@4,kill:1@8", "--", *job).stdout
 
 
-@pytest.mark.parametrize(("forgets", "finding"), [("sampler", "samples"), ("optimizer", "replicas|resets")])
+@pytest.mark.parametrize(
+    ("forgets", "finding"),
+    [("sampler", "samples"), ("optimizer", "replicas|resets"), ("advance", "schedule")],
+)
 def test_the_audit_fails_a_state_that_lacks_a_part(lockstep, forgets, finding):
     settings = {"faults": [["kill", 0, 3, "updated"]], "forgets": forgets}
     lockstep(*command(2, "--min-ranks", 1, **settings))
@@ -147,6 +161,61 @@ def test_the_sampler_gives_each_sample_once_an_epoch_however_the_ranks_change(mo
             assert all(len(step) == batch for step in epoch[:-1])
 
 
+def test_a_loop_that_stops_at_the_last_step_has_ended_its_epoch():
+    def body(_):
+        sampler = lt.ElasticSampler(torch.arange(6), 2)
+        return [len(list(itertools.islice(sampler.batches(), 3))) for _ in range(3)], sampler.steps
+
+    assert fork(1, body) == [([3, 3, 3], 9)]
+
+
+def test_synchronized_batch_norm_gets_a_pass_on_every_rank_of_a_short_step():
+    def body(rank):
+        torch.manual_seed(0)
+        data, alone = torch.randn(14, 3), torch.nn.BatchNorm1d(3)
+        model = lt.SyncBatchNorm.convert(torch.nn.BatchNorm1d(3))
+        for batches in lt.ElasticSampler(data, 12, shuffle=False, equal_passes=True).batches():
+            (batch,) = batches
+            model(batch)
+        alone(data[:12]), alone(data[12:])
+        torch.testing.assert_close(model.state_dict(), alone.state_dict())
+        return len(batch)
+
+    assert sorted(on_process_group(3, body)) == [0, 0, 2]
+
+    def chooses_it(_):
+        state = fresh_state(norm=lt.SyncBatchNorm(3))
+        state.run(print)
+        return state.sampler.equal_passes
+
+    assert fork(1, chooses_it) == [True]
+
+
+def test_a_scripts_own_names_for_the_values_stay_good():
+    def body(_):
+        values = {"tensor": torch.zeros(2), "array": np.zeros(2), "table": {}, "meter": SimpleNamespace(n=0)}
+        state = fresh_state(**values)
+        state.load_state_dict(
+            {**state.state_dict(), "tensor": torch.ones(2), "array": np.ones(2)}
+            | {"table": {1: 1}, "meter": SimpleNamespace(n=1)}
+        )
+        state.run(print)
+        assert all(getattr(state, name) is value for name, value in values.items())
+        assert (values["tensor"][1], values["array"][1], values["table"][1], values["meter"].n) == (1,) * 4
+
+    fork(1, body)
+
+
+def test_sigterm_still_ends_a_child_that_was_forked_in_the_job():
+    def train():
+        child = FORK.Process(target=lambda: (os.kill(os.getpid(), signal.SIGTERM), os._exit(0)))
+        child.start()
+        child.join(60)
+        assert child.exitcode == -signal.SIGTERM
+
+    fork(1, lambda _: fresh_state().run(train))
+
+
 def fresh_state(**values):
     model = torch.nn.Linear(1, 1)
     optimizer = lt.DistributedOptimizer(torch.optim.SGD(model.parameters()))
@@ -158,6 +227,18 @@ def commit_after_a_pass(state):
     state.commit()
 
 
+def step_after_the_commit(state, change):
+    state.scheduler, state.seen = torch.optim.lr_scheduler.ExponentialLR(state.optimizer, 0.5), 0
+
+    def train():
+        for _ in state.sampler:
+            state.optimizer.step()
+            state.commit()
+            change()
+
+    state.run(train)
+
+
 @pytest.mark.parametrize(
     ("misuse", "message"),
     [
@@ -167,6 +248,8 @@ def commit_after_a_pass(state):
             lambda state: state.run(lambda: (next(iter(state.sampler)), state.commit())),
             "before optimizer.step",
         ),
+        (lambda it: step_after_the_commit(it, lambda: it.scheduler.step()), "scheduler changed after"),
+        (lambda it: step_after_the_commit(it, lambda: setattr(it, "seen", 1)), "seen changed after"),
         (lambda state: (lt.rank(), state.run(print)), "used before ElasticState.run"),
         (lambda state: (state.run(print), lt.rank()), "only inside ElasticState.run"),
         (lambda state: state.load_state_dict({}), "has no"),
