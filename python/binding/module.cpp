@@ -9,7 +9,8 @@ namespace lockstep::python {
 namespace {
 
 using namespace nb::literals;
-/// A Python object with the methods of lockstep.Store.
+
+/// A Python object with the methods of `_Store` in _native.pyi.
 class PythonStore final : public Store {
  public:
   explicit PythonStore(nb::object store) : store_(std::move(store)) {}

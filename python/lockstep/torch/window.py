@@ -161,7 +161,7 @@ class Window:
         if gradient is None:
             return None
         # A GradScaler, or a write through `data`, leaves the version as it was.
-        total = gradient.detach().sum().item().hex() if weight in self._in_pass else None
+        total = gradient.detach().float().sum().item().hex() if weight in self._in_pass else None
         return id(gradient), gradient._version, total
 
     def _is_read(self) -> bool:
