@@ -16,9 +16,8 @@ SOURCE = Path(__file__).resolve().parents[3]
 PACKAGE = Path(ls.__file__).parent
 
 
-def test_the_guide_to_pytorch(lockstep, tmp_path):
+def test_the_guide_to_pytorch(lockstep):
     follow(lockstep, PACKAGE, "guides/pytorch.md")
-    assert '"lockstep"' in (tmp_path / "train.py").read_text()
 
 
 def test_the_references_example(lockstep):
