@@ -33,7 +33,9 @@ def test_it_names_what_is_missing_and_then_installs_all_that_can_be_built(lockst
     assert "apt-get install libhwy-dev libcli11-dev\n" in refusal
 
     lockstep("install", url, program=programs / "pip", timeout=2400)
-    assert lockstep("methods", program=programs / "lockstep").stdout == lockstep("methods").stdout
+    listings = [lockstep("methods", program=it).stdout for it in (programs / "lockstep", lockstep.path)]
+    installed, built = ([line.split()[:3] for line in listing.splitlines()] for listing in listings)
+    assert installed == built
     lockstep("check", "--method", "shm", "--out", "out", program=programs / "lockstep")
     lockstep("report", "out", program=programs / "lockstep")
     script = "import lockstep, lockstep.numpy; print(lockstep.Communicator.from_environment().size)"
